@@ -1,0 +1,365 @@
+/*
+ * libgpureduce: tensor reductions and softmax, computed by the gpureduce daemon.
+ *
+ *     float x[6] = {1, 2, 3, 4, 5, 6}, sums[2];
+ *     gred_tensor in = gred_dense(GRED_F32, 2, (int64_t[]){2, 3}, x);
+ *     gred_tensor out = gred_dense(GRED_F32, 1, (int64_t[]){2}, sums);
+ *     gred_job job = gred_job_along(GRED_SUM, &in, 1, &out);
+ *     gred_client *client;
+ *     if (gred_connect(NULL, &client) || gred_run(client, &job, NULL))
+ *         fprintf(stderr, "%s\n", gred_last_error(client));
+ *     gred_disconnect(client);
+ *
+ * The library starts no threads, keeps no global state, prints nothing and raises no signals.
+ * A client and its buffers are used by one thread at a time. After fork() the child connects
+ * anew; in it an inherited client refuses every call, and gred_disconnect() frees the child's
+ * copy without disturbing the parent.
+ *
+ * Structs begin with their own size, so that later releases can add members at the end. Make
+ * them with the inline functions here, or set `size` yourself.
+ */
+#ifndef GPUREDUCE_H
+#define GPUREDUCE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GRED_MAX_RANK 8
+#define GRED_MAX_ELEMENTS (INT64_C(1) << 40)
+
+/* ---- Vocabulary. The numbers are those of gpureduce.proto and never change. ---- */
+
+typedef enum gred_status {
+    GRED_OK = 0,
+    GRED_ERR_INVALID = 1,     /* the request makes no sense; the message says which part */
+    GRED_ERR_UNSUPPORTED = 2, /* a field or enum number that this release does not know */
+    GRED_ERR_LIMIT = 3,       /* past a stated limit or quota, which the message names */
+    GRED_ERR_NO_MEMORY = 4,   /* host or device memory ran out; only this request failed */
+    GRED_ERR_NO_DEVICE = 5,   /* the device that was asked for cannot run the job */
+    GRED_ERR_COMPILE = 6,     /* the GPU compiler failed or crashed */
+    GRED_ERR_DEVICE = 7,      /* the GPU failed; the daemon is about to exit */
+    GRED_ERR_SKIPPED = 8,     /* the job was marked `follows`, and the request before it failed */
+    GRED_ERR_NO_DAEMON = 9,   /* no socket was named, and neither default socket exists */
+    GRED_ERR_CONNECT = 10,    /* the socket is missing, refuses, or has an untrusted owner */
+    GRED_ERR_DISCONNECTED = 11, /* the connection ended; jobs in flight may or may not have run */
+    GRED_ERR_PROTOCOL = 12,     /* the other end sent something malformed */
+    GRED_ERR_FORKED = 13,       /* the client belongs to the parent of this process */
+    GRED_ERR_AGAIN = 14         /* gred_wait() ran out of time; the job is still in flight */
+} gred_status;
+
+typedef enum gred_dtype {
+    GRED_DTYPE_DEFAULT = 0, /* where a type may be left to the operator */
+    GRED_F16 = 1,
+    GRED_BF16 = 2,
+    GRED_F32 = 3,
+    GRED_F64 = 4,
+    GRED_I8 = 5,
+    GRED_U8 = 6,
+    GRED_I16 = 7,
+    GRED_U16 = 8,
+    GRED_I32 = 9,
+    GRED_U32 = 10,
+    GRED_I64 = 11,
+    GRED_BOOL = 12,   /* one byte; anything but 0 is true */
+    GRED_F8E4M3 = 13, /* input only; no infinities (PyTorch's float8_e4m3fn) */
+    GRED_F8E5M2 = 14, /* input only */
+    GRED_STATE = 15   /* 64 opaque bytes, aligned to 8: a partial result. See gred_job. */
+} gred_dtype;
+
+typedef enum gred_op {
+    GRED_OP_NONE = 0,
+    GRED_SUM = 1,
+    GRED_MEAN = 2,
+    GRED_MIN = 3,
+    GRED_MAX = 4,
+    GRED_ARGMIN = 5,
+    GRED_ARGMAX = 6,
+    GRED_VAR = 7,
+    GRED_SOFTMAX = 8,
+    GRED_LOG_SOFTMAX = 9,
+    GRED_SOFTMAX_BACKWARD = 10,
+    GRED_LOG_SOFTMAX_BACKWARD = 11,
+    GRED_PROD = 12,
+    GRED_PROD_NONZERO = 13,
+    GRED_ABSMAX = 14,
+    GRED_ANY = 15,
+    GRED_ALL = 16,
+    GRED_COUNT_NONZERO = 17,
+    GRED_NORM = 18,
+    GRED_STD = 19,
+    GRED_LOGSUMEXP = 20,
+    GRED_LOG_SUM = 21
+} gred_op;
+
+/* In each of these, 0 is the default. */
+typedef enum gred_device { GRED_DEVICE_AUTO, GRED_DEVICE_CPU, GRED_DEVICE_GPU } gred_device;
+typedef enum gred_nan { GRED_NAN_PROPAGATE, GRED_NAN_OMIT, GRED_NAN_ZERO } gred_nan;
+typedef enum gred_pick { GRED_FIRST, GRED_LAST } gred_pick;
+typedef enum gred_eps_mode { GRED_EPS_ADD, GRED_EPS_MAX } gred_eps_mode;
+typedef enum gred_round { GRED_ROUND_NEAREST, GRED_ROUND_TRUNC } gred_round;
+typedef enum gred_masked { GRED_MASKED_NAN, GRED_MASKED_ZERO } gred_masked;
+
+/* Names as the command line spells them ("log-softmax", "bf16"); NULL for an unknown number.
+ * Operators, and types, are numbered from 1 without gaps. */
+const char *gred_status_name(gred_status status);
+const char *gred_op_name(gred_op op);
+const char *gred_dtype_name(gred_dtype dtype);
+
+/* Bytes in one element; 0 for an unknown type. */
+size_t gred_dtype_size(gred_dtype dtype);
+
+/* The release of this library, such as "0.1.0". */
+const char *gred_version(void);
+
+/* ---- Tensors and jobs ---- */
+
+typedef struct gred_client gred_client;
+typedef struct gred_buffer gred_buffer;
+
+/*
+ * A view of memory. Element (0, ..., 0) lies at `data`, or `offset` bytes into `buffer` if that
+ * is set. Memory of a shared buffer is used in place, however it is named. Any other memory is
+ * copied: an input when the job is submitted, an output when the job is waited for.
+ */
+typedef struct gred_tensor {
+    size_t size;
+    gred_dtype dtype;
+    int32_t rank;
+    int64_t shape[GRED_MAX_RANK];
+    int64_t strides[GRED_MAX_RANK]; /* in elements; negative is fine, and so is 0 on an input */
+    const char *layout; /* NULL, or a oneDNN tag such as "nChw16c" that replaces the strides */
+    void *data;
+    gred_buffer *buffer;
+    uint64_t offset;
+} gred_tensor;
+
+/* Values of gred_job.axis_count besides a count. A count of 0 folds nothing. */
+#define GRED_AXES_DEFAULT (-1) /* the last axis for the softmax family, otherwise all */
+#define GRED_AXES_ALL (-2)
+#define GRED_AXES_INFER (-3) /* those on which `out`, of the input's rank, differs from it */
+
+/*
+ * One operator applied to one input. The output may keep the reduced axes as 1 or drop them.
+ * An option that means nothing to the operator must stay at its default.
+ *
+ * Partial results: give a reduction an `out` of type GRED_STATE and it stops before its last
+ * step. Run the same operator, with the same options, on an `x` of such states, and it merges
+ * them over the given axes, into a result or into further states.
+ */
+typedef struct gred_job {
+    size_t size;
+    gred_op op;
+    int32_t axis_count;
+    int32_t axes[GRED_MAX_RANK]; /* negative ones count from the end */
+
+    const gred_tensor *x;       /* the input; for a backward operator, the forward result y */
+    const gred_tensor *dy;      /* the gradient, for a backward operator */
+    const gred_tensor *out;     /* the result; for argmin and argmax, i64 or i32 indices */
+    const gred_tensor *indices; /* optional i64 or i32 output of min, max and absmax */
+
+    double alpha, beta;   /* out = alpha * result + beta * out; 1 and 0 */
+    double p, eps;        /* norm; 2 and 0 */
+    double correction;    /* var and std divide by N - correction; 0 */
+    double temperature;   /* softmax and log-softmax; 1 */
+    int64_t index_offset; /* added to every index: where a piece begins in the whole */
+
+    gred_dtype accumulate;   /* GRED_F32 or GRED_F64; by default f64 only for f64 input */
+    gred_dtype state_source; /* when x holds states: the type of the data they were made from */
+    gred_nan nan;
+    gred_pick tie;       /* which of equal extremes wins */
+    gred_pick nan_index; /* which of several NaNs wins */
+    gred_eps_mode eps_mode;
+    int32_t no_root;    /* norm: leave out the p-th root */
+    gred_round round;   /* from a float result to an integer output */
+    gred_masked masked; /* what the softmax of a row of only -inf is */
+    gred_device device;
+    int32_t follows; /* fail with GRED_ERR_SKIPPED if this client's previous request failed */
+    int32_t reserved; /* 0 */
+} gred_job;
+
+/* A row-major tensor at `data`. */
+static inline gred_tensor gred_dense(gred_dtype dtype, int rank, const int64_t *shape,
+                                     const void *data)
+{
+    gred_tensor tensor;
+    uint64_t stride = 1;
+    int axis;
+
+    memset(&tensor, 0, sizeof tensor);
+    tensor.size = sizeof tensor;
+    tensor.dtype = dtype;
+    tensor.rank = rank;
+    tensor.data = (void *)data;
+    for (axis = rank <= GRED_MAX_RANK ? rank - 1 : -1; axis >= 0; axis--) {
+        tensor.shape[axis] = shape[axis];
+        tensor.strides[axis] = (int64_t)stride;
+        stride *= (uint64_t)shape[axis];
+    }
+    return tensor;
+}
+
+/* A job over the operator's default axes, with every option at its default. */
+static inline gred_job gred_job_of(gred_op op, const gred_tensor *x, const gred_tensor *out)
+{
+    gred_job job;
+
+    memset(&job, 0, sizeof job);
+    job.size = sizeof job;
+    job.op = op;
+    job.axis_count = GRED_AXES_DEFAULT;
+    job.x = x;
+    job.out = out;
+    job.alpha = 1;
+    job.p = 2;
+    job.temperature = 1;
+    return job;
+}
+
+/* The same along one axis. */
+static inline gred_job gred_job_along(gred_op op, const gred_tensor *x, int axis,
+                                      const gred_tensor *out)
+{
+    gred_job job = gred_job_of(op, x, out);
+
+    job.axis_count = 1;
+    job.axes[0] = axis;
+    return job;
+}
+
+/* ---- Connecting ---- */
+
+/*
+ * Connects to the daemon at `socket_path`; if that is NULL, at $GPUREDUCE_SOCKET, else at
+ * $XDG_RUNTIME_DIR/gpureduce/socket, else at /run/gpureduce/socket.
+ *
+ * *client is set even on failure, so that gred_last_error() can say why. Always pass it to
+ * gred_disconnect().
+ */
+gred_status gred_connect(const char *socket_path, gred_client **client);
+
+/* Abandons jobs in flight, and frees the client and all its buffers. NULL is ignored. */
+void gred_disconnect(gred_client *client);
+
+/* A sentence on the latest failure, valid until the next call on the client. NULL is allowed. */
+const char *gred_last_error(const gred_client *client);
+
+/* ---- Running jobs ---- */
+
+typedef struct gred_report {
+    size_t size;
+    gred_device device; /* where the job ran */
+    uint32_t slices;    /* in how many pieces */
+    uint64_t queued_ns; /* from its arrival to its start */
+    uint64_t run_ns;
+} gred_report;
+
+/* Runs a job and waits for it. `report` may be NULL; otherwise set its `size`. */
+gred_status gred_run(gred_client *client, const gred_job *job, gred_report *report);
+
+typedef uint64_t gred_ticket;
+
+/*
+ * Sends a job without waiting. The structs may be reused at once. The outputs, and inputs in
+ * buffers, must stay untouched until gred_wait() has returned the job's result. Jobs on buffers
+ * behave as if they ran in the order of submission, so one may read what an earlier one writes.
+ */
+gred_status gred_submit(gred_client *client, const gred_job *job, gred_ticket *ticket);
+
+/*
+ * Waits for a submitted job, at most `timeout_ms` if that is not negative. Any status but
+ * GRED_ERR_AGAIN uses up the ticket. Tickets may be waited for in any order.
+ */
+gred_status gred_wait(gred_client *client, gred_ticket ticket, int timeout_ms, gred_report *report);
+
+/*
+ * A descriptor that becomes readable when replies arrive; -1 if not connected. Any call may read
+ * ahead, so poll it only once gred_ready() has returned GRED_ERR_AGAIN.
+ */
+int gred_fd(const gred_client *client);
+
+/* Names a job for which gred_wait() would return at once, or returns GRED_ERR_AGAIN. */
+gred_status gred_ready(gred_client *client, gred_ticket *ticket);
+
+/* ---- Asking about a job without running it ---- */
+
+typedef struct gred_explanation {
+    size_t size;
+    gred_dtype out_dtype;
+    int32_t out_rank;
+    int64_t out_shape[GRED_MAX_RANK];
+    gred_device device;       /* where it would run */
+    uint32_t passes;          /* over the data and over partial results */
+    uint64_t workspace_bytes; /* that the daemon would hold, and charge to the user, meanwhile */
+    const char *plan;         /* lines for people; valid until the next call on the client */
+} gred_explanation;
+
+/*
+ * Checks and plans a job. Its tensors need no memory, and `out` may be NULL: the output is then
+ * row-major, of `out_dtype` (GRED_DTYPE_DEFAULT for the operator's choice), and has the reduced
+ * axes as 1 if `keepdims` is set. Set `explanation->size` first.
+ */
+gred_status gred_explain(gred_client *client, const gred_job *job, gred_dtype out_dtype,
+                         int keepdims, gred_explanation *explanation);
+
+/* The bytes that `tensor` spans, with any padding of its layout; -1 if it is not valid. */
+int64_t gred_tensor_bytes(const gred_tensor *tensor);
+
+/* ---- Buffers. New ones read as zeros. ---- */
+
+/* Memory that this process and the daemon both map, aligned to a page. */
+gred_status gred_shared_alloc(gred_client *client, uint64_t bytes, gred_buffer **buffer);
+
+/* Memory that the daemon owns, on the GPU if it has one. */
+gred_status gred_resident_alloc(gred_client *client, uint64_t bytes, gred_buffer **buffer);
+
+/* The address of a shared buffer; NULL for a resident one. */
+void *gred_buffer_data(const gred_buffer *buffer);
+
+/* Copy into and out of a buffer, after the jobs submitted so far that use those bytes. */
+gred_status gred_buffer_write(gred_buffer *buffer, uint64_t offset, const void *from,
+                              uint64_t bytes);
+gred_status gred_buffer_read(gred_buffer *buffer, uint64_t offset, void *to, uint64_t bytes);
+
+/* Jobs in flight keep the memory alive in the daemon. NULL is ignored. */
+void gred_buffer_free(gred_buffer *buffer);
+
+/* ---- The daemon ---- */
+
+/* A named figure: a limit, or a counter such as "kernels_compiled". */
+typedef struct gred_figure {
+    const char *name;
+    uint64_t value;
+} gred_figure;
+
+/* Its pointers stay valid until the next call on the client. */
+typedef struct gred_daemon_info {
+    size_t size;
+    const char *version;
+    uint64_t instance_id;      /* differs with each start */
+    uint32_t numerics_version; /* equal versions give equal bits */
+    uint32_t cpu_threads;
+    const char *cpu_variant;      /* "avx512", "avx2", "neon" or "baseline" */
+    const char *gpu_name;         /* "" without a GPU, as are the next two */
+    const char *gpu_runtime;      /* "hip" or "cuda" */
+    const char *gpu_architecture; /* such as "gfx90a" or "sm_90" */
+    const char *no_gpu_reason;    /* "" with a GPU */
+    uint64_t gpu_memory_bytes;
+    const gred_figure *limits;
+    size_t limit_count;
+    const gred_figure *counters;
+    size_t counter_count;
+} gred_daemon_info;
+
+/* Set `info->size` first. */
+gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
