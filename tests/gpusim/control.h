@@ -1,0 +1,30 @@
+/* How a test steers and watches the simulator: settings, the event log and injected faults, all
+ * from the environment, which is read once. Any thread may call these. */
+#ifndef GPUSIM_CONTROL_H
+#define GPUSIM_CONTROL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct gpusim_settings {
+    uint64_t wave, seed, memory, devices;
+};
+
+const struct gpusim_settings *gpusim_settings(void);
+
+void gpusim_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Opens every exported function. Logs the call, hangs or crashes if told to, and returns whether
+ * the call must fail. */
+bool gpusim_call_fails(const char *function);
+
+/* Trouble of the simulator's own aborts, so that no test takes it for the device's answer. */
+_Noreturn void gpusim_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void *gpusim_need(void *allocated) __attribute__((returns_nonnull));
+char *gpusim_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Writes a new file in `directory` (NULL: the temporary one). The caller frees the path. */
+char *gpusim_write_new_file(const char *directory, const void *bytes, size_t size);
+
+#endif

@@ -1,0 +1,16 @@
+/* The host's C++ compiler, behind the cache in $GPUSIM_OBJECT_CACHE. Any thread may call it. */
+#ifndef GPUSIM_HOST_COMPILER_H
+#define GPUSIM_HOST_COMPILER_H
+
+#include <stddef.h>
+
+struct gpusim_bytes {
+    char *data;
+    size_t size;
+};
+
+/* Returns a shared object, with no data if `unit` does not compile. The caller frees the data and
+ * the compiler's messages in `log`. */
+struct gpusim_bytes gpusim_host_compile(const char *unit, char **log);
+
+#endif
