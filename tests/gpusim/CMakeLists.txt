@@ -47,3 +47,23 @@ if(EXISTS ${GRED_CUDA_INCLUDE_DIR}/cuda.h AND EXISTS ${GRED_CUDA_INCLUDE_DIR}/nv
 else()
     message(STATUS "GPU simulator: no CUDA front, its headers are missing (GRED_CUDA_INCLUDE_DIR)")
 endif()
+
+# One program for each vendor, run once at each wave width it has.
+function(gpusim_add_tests vendor waves)
+    add_executable(test_gpusim_${vendor} test/scenario.c test/test_gpusim.c)
+    target_link_libraries(test_gpusim_${vendor} PRIVATE ${ARGN} PkgConfig::CMOCKA Threads::Threads)
+    target_compile_definitions(test_gpusim_${vendor} PRIVATE
+        KERNELS_PATH="${CMAKE_CURRENT_SOURCE_DIR}/test/kernels.hpp")
+    foreach(wave ${waves})
+        add_test(NAME gpusim_${vendor}_wave${wave} COMMAND test_gpusim_${vendor})
+        set_tests_properties(gpusim_${vendor}_wave${wave} PROPERTIES TIMEOUT 120 ENVIRONMENT
+            "GPUSIM_WAVE=${wave};LD_LIBRARY_PATH=${CMAKE_BINARY_DIR}/gpusim/${vendor}")
+    endforeach()
+endfunction()
+
+if(TARGET gpusim_hip)
+    gpusim_add_tests(hip "32;64" gpusim_hip)
+endif()
+if(TARGET gpusim_cuda)
+    gpusim_add_tests(cuda 32 gpusim_cuda gpusim_nvrtc)
+endif()
