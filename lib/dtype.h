@@ -1,0 +1,23 @@
+/* What the planner needs to know of an element type. Conversions are in kernels/math/convert.h. */
+#ifndef GRED_DTYPE_H
+#define GRED_DTYPE_H
+
+#include <stdbool.h>
+
+#include "gpureduce.h"
+
+#define GRED_STATE_BYTES 64
+
+struct gred_dtype_info {
+    const char *name;
+    int size;
+    int alignment;
+    bool integer; /* bool counts as one */
+    bool input_only;
+    int64_t lowest, highest; /* of an integer type */
+};
+
+/* NULL for an unknown number. */
+const struct gred_dtype_info *gred_dtype_info(gred_dtype dtype);
+
+#endif

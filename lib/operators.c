@@ -1,0 +1,156 @@
+#include "lib/operators.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "lib/dtype.h"
+#include "lib/util.h"
+
+#define FOLD(name, integer_name) GRED_FOLD_##name, GRED_FOLD_##integer_name
+#define RULES(step, yields) GRED_STEP_##step, GRED_YIELDS_##yields
+
+/* clang-format off */
+static const struct gred_operator operators[] = {
+    [GRED_SUM]     = {"sum",     FOLD(sum, int_sum),           RULES(PLAIN, TOTAL), .omitted = NAN},
+    [GRED_MEAN]    = {"mean",    FOLD(sum, sum),               RULES(MEAN, REAL),   .omitted = NAN},
+    [GRED_LOG_SUM] = {"log-sum", FOLD(sum, sum),               RULES(LOG, REAL),    .omitted = NAN},
+    [GRED_PROD]    = {"prod",    FOLD(product, int_product),   RULES(PLAIN, TOTAL), .omitted = 1},
+    [GRED_PROD_NONZERO] =
+        {"prod-nonzero",         FOLD(product, int_product),   RULES(SKIP_ZEROS, TOTAL), .omitted = 1},
+
+    [GRED_MIN]     = {"min",     FOLD(extremum, int_extremum), RULES(MIN, INPUT),   NAN, .takes = GRED_TAKES_TIES},
+    [GRED_MAX]     = {"max",     FOLD(extremum, int_extremum), RULES(PLAIN, INPUT), NAN, .takes = GRED_TAKES_TIES},
+    [GRED_ABSMAX]  = {"absmax",  FOLD(extremum, int_extremum), RULES(ABS, INPUT),   NAN, .takes = GRED_TAKES_TIES},
+    [GRED_ARGMIN]  = {"argmin",  FOLD(extremum, int_extremum), RULES(MIN, INDEX),   NAN, .takes = GRED_TAKES_TIES},
+    [GRED_ARGMAX]  = {"argmax",  FOLD(extremum, int_extremum), RULES(PLAIN, INDEX), NAN, .takes = GRED_TAKES_TIES},
+
+    [GRED_ANY]     = {"any",     FOLD(nonzero, nonzero),       RULES(ANY, BOOL),    .omitted = 0},
+    [GRED_ALL]     = {"all",     FOLD(nonzero, nonzero),       RULES(ALL, BOOL),    .omitted = 1},
+    [GRED_COUNT_NONZERO] =
+        {"count-nonzero",        FOLD(nonzero, nonzero),       RULES(PLAIN, COUNT), .omitted = 0},
+
+    [GRED_NORM]    = {"norm",    FOLD(power_sum, power_sum),   RULES(ROOT, REAL),   0,   .takes = GRED_TAKES_NORM},
+    [GRED_VAR]     = {"var",     FOLD(moments, moments),       RULES(PLAIN, REAL),  NAN, .takes = GRED_TAKES_CORRECTION},
+    [GRED_STD]     = {"std",     FOLD(moments, moments),       RULES(ROOT, REAL),   NAN, .takes = GRED_TAKES_CORRECTION},
+
+    [GRED_LOGSUMEXP] = {"logsumexp", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
+        .row = GRED_ROW_log_softmax},
+    [GRED_SOFTMAX] = {"softmax", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
+        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_softmax, .normalizes = true},
+    [GRED_LOG_SOFTMAX] = {"log-softmax", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
+        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, .normalizes = true},
+    [GRED_SOFTMAX_BACKWARD] = {"softmax-backward", FOLD(sum, sum), RULES(PLAIN, REAL),
+        .row = GRED_ROW_softmax_backward, .normalizes = true},
+    [GRED_LOG_SOFTMAX_BACKWARD] = {"log-softmax-backward", FOLD(sum, sum), RULES(PLAIN, REAL),
+        .row = GRED_ROW_log_softmax_backward, .normalizes = true},
+};
+/* clang-format on */
+
+#define NARROW_INFO(name, fields, reals, traits) {#name, fields, traits, false},
+#define WIDE_INFO(name, fields, reals, traits) {#name, fields, traits, true},
+const struct gred_fold_info gred_folds[] = {GRED_NARROW_FOLDS(NARROW_INFO)
+                                                GRED_WIDE_FOLDS(WIDE_INFO)};
+
+#define ROW_INFO(name, terms, chunks, ...) \
+    [GRED_ROW_##name] = {#name, GRED_FOLD_##terms, GRED_FOLD_##chunks, __VA_ARGS__},
+const struct gred_row_info gred_row_operators[] = {[GRED_ROW_NONE] = {"none", .inputs = 1},
+                                                   GRED_ROW_OPERATORS(ROW_INFO)};
+
+const struct gred_operator *gred_operator(gred_op op)
+{
+    return (unsigned)op < GRED_COUNT(operators) && operators[op].name ? &operators[op] : NULL;
+}
+
+const char *gred_op_name(gred_op op)
+{
+    const struct gred_operator *row = gred_operator(op);
+
+    return row ? row->name : NULL;
+}
+
+gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype input)
+{
+    const struct gred_dtype_info *info = gred_dtype_info(input);
+
+    if (op->yields == GRED_YIELDS_BOOL)
+        return GRED_BOOL;
+    if (op->yields == GRED_YIELDS_INDEX || op->yields == GRED_YIELDS_COUNT)
+        return GRED_I64;
+    if (info->integer && op->yields != GRED_YIELDS_INPUT)
+        return op->yields == GRED_YIELDS_TOTAL ? GRED_I64 : GRED_F64;
+    return info->input_only ? GRED_F32 : input;
+}
+
+/* Trades the table's fold for a quicker or a more careful one, where the job calls for it. */
+static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool must_count)
+{
+    const struct gred_operator *op = gred_operator(job->op);
+    enum gred_fold fold = gred_dtype_info(input)->integer ? op->integer_fold : op->fold;
+    bool omits = job->nan == GRED_NAN_OMIT;
+    bool squares_fit_f64 = input != GRED_F64;
+
+    if (fold == GRED_FOLD_sum && op->row == GRED_ROW_NONE && (omits || must_count))
+        return GRED_FOLD_counted_sum;
+    if (fold == GRED_FOLD_moments && (omits || !squares_fit_f64))
+        return GRED_FOLD_wide_moments;
+    if (fold == GRED_FOLD_power_sum && job->p == 1)
+        return GRED_FOLD_abs_sum;
+    if (fold == GRED_FOLD_power_sum && job->p == 2 && squares_fit_f64)
+        return GRED_FOLD_square_sum;
+    if (fold == GRED_FOLD_power_sum && isinf(job->p))
+        return gred_dtype_info(input)->integer ? GRED_FOLD_int_extremum : GRED_FOLD_extremum;
+    return fold;
+}
+
+static bool needs_wide_words(const gred_job *job, enum gred_fold fold, gred_dtype input,
+                             int64_t count, bool partial)
+{
+    if (gred_folds[fold].wide_only || gred_dtype_info(input)->integer)
+        return true;
+    /* Exact at either width; a narrow state has 30 bits for the index. */
+    if (fold == GRED_FOLD_extremum)
+        return input == GRED_F64 || partial || count + job->index_offset >= INT64_C(1) << 30;
+    if (job->temperature < FLT_MIN || job->temperature > FLT_MAX)
+        return true;
+    return job->accumulate ? job->accumulate == GRED_F64 : input == GRED_F64;
+}
+
+struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_t count,
+                                   bool partial)
+{
+    const struct gred_operator *op = gred_operator(job->op);
+    const struct gred_dtype_info *type = gred_dtype_info(input);
+    enum gred_fold fold = choose_fold(job, input, partial || count == 0);
+    enum gred_step step = isinf(job->p) ? GRED_STEP_ABS : op->step;
+    bool omits = job->nan == GRED_NAN_OMIT;
+    bool replaces = job->nan == GRED_NAN_ZERO || (omits && !isnan(op->omitted));
+    int64_t empty = step == GRED_STEP_MIN ? type->highest : type->lowest;
+
+    return (struct gred_recipe){
+        .fold = fold,
+        .row = op->row,
+        .word = needs_wide_words(job, fold, input, count, partial) ? 8 : 4,
+        .params = {
+            .alpha = job->alpha,
+            .beta = job->beta,
+            /* Beyond this, N^(1/p) rounds to 1 for any N, and p * log2(x) might overflow. */
+            .p = job->p < 0x1p64 ? job->p : 0x1p64,
+            .eps = job->eps,
+            .correction = job->correction,
+            .temperature = job->temperature,
+            .nan_value = omits && replaces ? op->omitted : 0,
+            .count = count,
+            .index_offset = job->index_offset,
+            .empty_extremum = step == GRED_STEP_ABS ? 0 : empty,
+            .step = step,
+            .scaled = job->alpha != 1 || job->beta != 0,
+            .replace_nan = replaces && !type->integer,
+            .omit_nan = omits,
+            .tie_last = job->tie == GRED_LAST,
+            .nan_last = job->nan_index == GRED_LAST,
+            .eps_max = job->eps_mode == GRED_EPS_MAX,
+            .no_root = job->no_root != 0,
+            .truncate = job->round == GRED_ROUND_TRUNC,
+            .masked_zero = job->masked == GRED_MASKED_ZERO,
+        }};
+}

@@ -1,0 +1,86 @@
+/*
+ * The planner: from a problem to passes, and from a pass to slices. It is pure and knows no
+ * device; a device only says how it likes a pass cut, which never changes a result's bits.
+ *
+ * Passes run one after another. The slices of one pass are independent.
+ */
+#ifndef GRED_PLAN_H
+#define GRED_PLAN_H
+
+#include <stdio.h>
+
+#include "lib/problem.h"
+
+enum gred_pass_kind {
+    GRED_PASS_FOLD,      /* each chunk of elements to a state, or each row to its result */
+    GRED_PASS_MERGE,     /* the same from states */
+    GRED_PASS_NORMALIZE, /* the softmax family, on rows that the device takes whole */
+    GRED_PASS_APPLY,     /* its last step alone, given each row's state */
+    GRED_PASS_ZERO,      /* the padding of a blocked output */
+};
+
+/* What an operand of a pass lies in: one of the job's tensors, by role, or the workspace. */
+enum { GRED_WORKSPACE = GRED_SLOTS, GRED_MEMORIES };
+
+struct gred_pass {
+    enum gred_pass_kind kind;
+    enum gred_fold fold;
+    enum gred_row_operator row;
+    int word;
+    bool across; /* neighbouring rows lie closer together than neighbouring positions */
+    struct {
+        int memory;
+        int64_t offset; /* from element 0 of that memory */
+    } operands[GRED_SLOTS];
+    struct gred_work work;
+
+    /* The device's choices, besides work.chunk. */
+    int strategy;
+    int64_t slice_rows, slice_chunks;
+};
+
+struct gred_slice {
+    int64_t first_row, rows;
+    int64_t first_chunk, chunks;
+};
+
+/*
+ * Sets work.chunk and the device's other choices, given the rest of a pass. A chunk is a power of
+ * two, at least 2, and for a row operator a multiple of GRED_ROW_CHUNK. A device declines a
+ * NORMALIZE pass by choosing a chunk shorter than the row.
+ */
+struct gred_cutter {
+    void (*cut)(const struct gred_cutter *cutter, struct gred_pass *pass);
+    const char *(*strategy_name)(const struct gred_pass *pass);
+};
+
+struct gred_plan {
+    struct gred_pass *passes;
+    int count;
+    int64_t workspace_bytes;
+};
+
+/* On failure there is nothing to free. */
+gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *problem,
+                           const struct gred_cutter *cutter, struct gred_error *error);
+void gred_plan_free(struct gred_plan *plan);
+
+/* Writes a line for each pass. */
+void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cutter, FILE *stream);
+
+int64_t gred_pass_chunks(const struct gred_pass *pass);
+int64_t gred_pass_slices(const struct gred_pass *pass);
+struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number);
+
+/* Whether each element has an output of its own, rather than each chunk. */
+static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
+{
+    return pass->kind == GRED_PASS_NORMALIZE || pass->kind == GRED_PASS_APPLY;
+}
+
+static inline const struct gred_dim *gred_reduced_dims(const struct gred_work *work)
+{
+    return work->dims + work->kept_rank;
+}
+
+#endif

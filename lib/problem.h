@@ -1,0 +1,52 @@
+/* Validation: from a job as a client wrote it to a problem that the planner can trust. */
+#ifndef GRED_PROBLEM_H
+#define GRED_PROBLEM_H
+
+#include "lib/operators.h"
+#include "lib/view.h"
+
+/* The tensors of a job, in the order of enum gred_slot: x, dy, out, indices. */
+extern const char *const gred_role_names[GRED_SLOTS];
+
+static inline const gred_tensor *gred_job_tensor(const gred_job *job, int role)
+{
+    const gred_tensor *const tensors[GRED_SLOTS] = {job->x, job->dy, job->out, job->indices};
+
+    return tensors[role];
+}
+
+static inline bool gred_role_is_output(int role)
+{
+    return role >= GRED_OUT;
+}
+
+struct gred_problem {
+    const struct gred_operator *op;
+    struct gred_recipe recipe;
+    unsigned reduced; /* a bit for each reduced axis of x */
+    struct gred_view views[GRED_SLOTS];
+};
+
+/* The output that a job would write if it named none: row-major, and without memory. */
+gred_status gred_default_output(const gred_job *job, gred_dtype dtype, bool keepdims,
+                                gred_tensor *out, struct gred_error *error);
+
+/* Checks everything but where the tensors lie. */
+gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
+                              struct gred_error *error);
+
+/* Where element 0 of a tensor lies. Tensors in different spaces cannot overlap. */
+struct gred_whereabouts {
+    uint64_t space;
+    int64_t offset;
+};
+
+/* Refuses misaligned tensors, and outputs that overlap anything, in-place softmax aside. */
+gred_status gred_problem_check_memory(const struct gred_problem *problem,
+                                      const struct gred_whereabouts where[GRED_SLOTS],
+                                      struct gred_error *error);
+
+/* Checks the operator's number and its options. In options.c. */
+gred_status gred_options_check(const gred_job *job, struct gred_error *error);
+
+#endif

@@ -1,0 +1,131 @@
+/*
+ * What a kernel is told: the shape of one pass over the data, and the options of its job.
+ *
+ * The planner writes these structs and the kernels of every device read them. This file is also
+ * part of the GPU source, so it holds only plain types with the same layout on host and device.
+ */
+#ifndef GRED_WORK_H
+#define GRED_WORK_H
+
+#include <stdint.h>
+
+/* Raised by any change to any result's bits. tests/conformance pins it with golden hashes. */
+#define GRED_NUMERICS_VERSION 1
+
+/* The softmax family takes each chunk of this many elements against the chunk's own maximum. */
+#define GRED_ROW_CHUNK 4096
+
+#define GRED_MAX_DIMS 18
+#define GRED_MAX_FIELDS 5
+
+/*
+ * A fold is a small state, how an element enters it, how two states merge and a last step; see
+ * kernels/math/state.h. A state is `fields` words of 32 or 64 bits, of which the first `reals`
+ * are floating-point numbers and the others integers.
+ */
+enum gred_fold_trait {
+    GRED_READS_INTEGERS = 1,  /* elements enter as i64 */
+    GRED_YIELDS_INTEGERS = 2, /* the result is an i64 */
+    GRED_ANY_ORDER = 4        /* merging is exact, so every order gives the same bits */
+};
+
+/* clang-format off */
+/*    name          fields reals traits */
+#define GRED_NARROW_FOLDS(F)                                                                   \
+    F(sum,          1,     1,    0)                                                            \
+    F(counted_sum,  3,     1,    0)                                                            \
+    F(extremum,     2,     0,    GRED_ANY_ORDER)                                               \
+    F(peak,         1,     1,    GRED_ANY_ORDER)                                               \
+    F(split_sum,    2,     2,    0)                                                            \
+    F(exp_sum,      3,     3,    0)
+/* These exist with 64-bit words only. */
+#define GRED_WIDE_FOLDS(F)                                                                     \
+    F(moments,      4,     4,    0)                                                            \
+    F(wide_moments, 5,     5,    0)                                                            \
+    F(abs_sum,      1,     1,    0)                                                            \
+    F(square_sum,   1,     1,    0)                                                            \
+    F(power_sum,    2,     2,    0)                                                            \
+    F(product,      2,     2,    0)                                                            \
+    F(nonzero,      1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS)                        \
+    F(int_sum,      1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)  \
+    F(int_product,  1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)  \
+    F(int_extremum, 2,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)
+#define GRED_FOLDS(F) GRED_NARROW_FOLDS(F) GRED_WIDE_FOLDS(F)
+
+/*
+ * A row operator maps each element to a term, adds the terms up chunk by chunk with one fold,
+ * merges the chunks with another, and maps each element again; see kernels/math/row_operators.h.
+ */
+/*    name                  terms      chunks   inputs has_peak output_from_terms */
+#define GRED_ROW_OPERATORS(R)                                                                  \
+    R(softmax,              sum,       exp_sum, 1,     1,       1)                             \
+    R(log_softmax,          split_sum, exp_sum, 1,     1,       0)                             \
+    R(softmax_backward,     sum,       sum,     2,     0,       0)                             \
+    R(log_softmax_backward, sum,       sum,     2,     0,       0)
+/* clang-format on */
+
+#define GRED_FOLD_NUMBER(name, ...) GRED_FOLD_##name,
+enum gred_fold { GRED_FOLDS(GRED_FOLD_NUMBER) GRED_FOLD_COUNT };
+
+#define GRED_ROW_NUMBER(name, ...) GRED_ROW_##name,
+enum gred_row_operator { GRED_ROW_NONE, GRED_ROW_OPERATORS(GRED_ROW_NUMBER) GRED_ROW_COUNT };
+
+/* Which of the operators that share a fold is meant. */
+enum gred_step {
+    GRED_STEP_PLAIN,
+    GRED_STEP_MEAN,
+    GRED_STEP_LOG,
+    GRED_STEP_ROOT,
+    GRED_STEP_MIN,
+    GRED_STEP_ABS,
+    GRED_STEP_SKIP_ZEROS,
+    GRED_STEP_ANY,
+    GRED_STEP_ALL
+};
+
+struct gred_params {
+    double alpha, beta;
+    double p, eps, correction, temperature;
+    double nan_value; /* what a NaN is read as, if replace_nan is set */
+    int64_t count;    /* elements per result */
+    int64_t index_offset;
+    int64_t empty_extremum; /* the integer minimum or maximum of nothing */
+    int32_t step;           /* enum gred_step */
+    int32_t scaled;         /* alpha or beta is not at its default */
+    int32_t replace_nan, omit_nan;
+    int32_t tie_last, nan_last;
+    int32_t eps_max, no_root;
+    int32_t truncate, masked_zero;
+};
+
+/* The operands of a pass. AUX is the indices of a reduction, or the row states of an apply pass. */
+enum gred_slot { GRED_X, GRED_DY, GRED_OUT, GRED_AUX, GRED_SLOTS };
+
+/*
+ * One digit of a flat index, least significant first. Rows are numbered by the kept dimensions,
+ * and positions within a row by the reduced ones.
+ *
+ * An axis takes `span` flat numbers, of which the first `valid` are data and the rest filler.
+ * Giving each reduced axis a span that is a power of two turns "fold the axes one at a time" into
+ * a single pairwise tree over positions. A blocked axis has several digits: all but its first
+ * have a span of 0.
+ */
+struct gred_dim {
+    int64_t span, valid;
+    int64_t weight; /* of one step along the axis, in the logical index that argmax reports */
+    int64_t extent; /* of this digit */
+    int64_t stride[GRED_SLOTS]; /* in bytes */
+};
+
+struct gred_work {
+    struct gred_params params;
+    int64_t rows, positions;
+    int64_t chunk;                   /* positions folded to one state: a power of two */
+    int64_t chunk_stride;            /* bytes between the states that neighbouring chunks write */
+    int32_t dtype[GRED_SLOTS];       /* 0 where the operand is absent */
+    int32_t size[GRED_SLOTS];        /* bytes per element; states in a workspace are packed */
+    int32_t kept_rank, reduced_rank; /* each at least 1 */
+    struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, then the reduced ones */
+};
+
+#endif
