@@ -1,0 +1,32 @@
+add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/fold.c cpu/rows.c cpu/tiles.c cpu/variants.c)
+target_link_libraries(gred_cpu PUBLIC gred_core m)
+
+# Compiles the SIMD sources once more, for one instruction set. cpu/variants.c has the same list.
+function(gred_add_variant name)
+    foreach(part words32 words64 edges)
+        set(target gred_${name}_${part})
+        if(part STREQUAL edges)
+            add_library(${target} OBJECT cpu/simd_edges.c)
+        else()
+            string(REPLACE words "" bits ${part})
+            add_library(${target} OBJECT cpu/simd_words.c)
+            target_compile_definitions(${target} PRIVATE WORD_BITS=${bits})
+        endif()
+        target_compile_definitions(${target} PRIVATE VARIANT=${name})
+        # Neither -fno option changes a result. Folds share one signature, so most ignore part of it.
+        target_compile_options(${target} PRIVATE ${ARGN}
+            -fno-math-errno -fno-trapping-math -Wno-unused-parameter)
+        target_link_libraries(${target} PRIVATE gred_core)
+        target_sources(gred_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+    endforeach()
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+    gred_add_variant(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+    gred_add_variant(avx2 -mavx2 -mfma -mf16c)
+    gred_add_variant(baseline)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    gred_add_variant(neon)
+else()
+    gred_add_variant(baseline)
+endif()

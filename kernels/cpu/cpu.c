@@ -1,0 +1,130 @@
+#include "kernels/cpu/run.h"
+#include "lib/copy.h"
+
+/* Tiles of this size stay in the first-level cache from one kernel to the next. */
+#define TILE_BYTES 8192
+
+/* Rows at least this long are worth spreading over the lanes one at a time. */
+#define LONG_ROW_BYTES 4096
+
+#define STREAMING_BYTES (16 * GRED_MIB)
+
+/* Tiles follow the input's memory, unless their lines would be too short to fill vectors. */
+static bool lies_along(const struct cpu_run *run)
+{
+    const struct gred_work *work = run->work;
+
+    if (run->pass->across)
+        return work->dims[0].extent < 4 && work->positions >= 32;
+    return (run->pass->row ? work->positions : gred_reduced_dims(work)->valid) >= 4 ||
+           work->dims[0].extent < 4;
+}
+
+/* Sets how many positions a tile has, and returns how many rows a band has. */
+static int64_t size_tiles(struct cpu_run *run)
+{
+    const struct gred_work *work = run->work;
+    const struct gred_dim *inner = gred_reduced_dims(work);
+    int64_t tile_words = TILE_BYTES / run->pass->word, lanes = run->kernels->lanes;
+    int64_t side_by_side = gred_min(work->dims[0].extent, CPU_BAND_ROWS);
+    int64_t positions = gred_max(work->positions, 1);
+
+    if (run->pass->kind == GRED_PASS_MERGE || run->pass->kind == GRED_PASS_ZERO) {
+        run->leaf = 1;
+        return CPU_BAND_ROWS;
+    }
+    if (run->pass->row) {
+        int64_t rows = gred_max(tile_words / positions / lanes, 1) * lanes;
+
+        run->leaf = GRED_ROW_CHUNK;
+        if (run->along)
+            return positions * run->pass->word > LONG_ROW_BYTES ? 1 : rows;
+        return gred_clamp(CPU_KEPT_WORDS / 16 / positions / 32 * 32, 32, CPU_BAND_ROWS);
+    }
+
+    /* A tile keeps to one axis, and if it can, to one block of it. */
+    int64_t longest = gred_min(inner->span, gred_pow2_ceil(inner->extent));
+
+    if (!run->along) {
+        run->leaf = gred_min(gred_max(gred_pow2_floor(tile_words / side_by_side), 8), longest);
+        return CPU_BAND_ROWS;
+    }
+    run->leaf = gred_min(tile_words, longest);
+    if (longest * run->pass->word > LONG_ROW_BYTES)
+        return 1;
+    return gred_max(tile_words / longest, lanes);
+}
+
+static void zero_band(const struct cpu_run *run)
+{
+    static const char zeros[64];
+
+    gred_copy_run(run->band[GRED_OUT], run->work->dims[0].stride[GRED_OUT], zeros, 0, run->lanes,
+                  run->work->size[GRED_OUT]);
+}
+
+static void fold_band(struct cpu_run *run, int64_t chunk)
+{
+    struct cpu_panel states = cpu_take_states(run);
+
+    cpu_fold_range(run, chunk * run->work->chunk, run->work->chunk, states);
+    cpu_write_states(run, chunk * run->work->chunk_stride, states);
+}
+
+static void run_band(struct cpu_run *run, int64_t chunk)
+{
+    switch (run->pass->kind) {
+    case GRED_PASS_FOLD:
+    case GRED_PASS_MERGE:
+        fold_band(run, chunk);
+        break;
+    case GRED_PASS_NORMALIZE:
+        cpu_normalize(run);
+        break;
+    case GRED_PASS_APPLY:
+        cpu_apply(run, chunk * run->work->chunk, run->work->chunk);
+        break;
+    case GRED_PASS_ZERO:
+        zero_band(run);
+        break;
+    }
+}
+
+void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pass,
+                   struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch)
+{
+    const struct gred_work *work = &pass->work;
+    unsigned traits = gred_folds[pass->fold].traits;
+    int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
+    struct cpu_run run = {
+        .pass = pass,
+        .work = work,
+        .params = &work->params,
+        .kernels = pass->word == 4 ? variant->narrow : variant->wide,
+        .edges = variant->edges,
+        .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
+        .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
+        .streams = gred_pass_maps_elements(pass) &&
+                   work->rows * work->positions * work->size[GRED_OUT] >= STREAMING_BYTES,
+    };
+
+    run.along = lies_along(&run);
+
+    int64_t band_rows = size_tiles(&run), end = slice.first_row + slice.rows;
+
+    for (int64_t row = slice.first_row; row < end; row += run.lanes) {
+        struct gred_place place = gred_locate_row(work, row);
+
+        run.lanes = gred_min(gred_min(band_rows, place.run), end - row);
+        for (int slot = 0; slot < GRED_SLOTS; slot++)
+            if (work->dtype[slot])
+                run.band[slot] = memory[pass->operands[slot].memory] + pass->operands[slot].offset +
+                                 place.offset[slot];
+        for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
+            run.scratch = scratch;
+            run_band(&run, slice.first_chunk + chunk);
+        }
+    }
+    if (run.streams)
+        run.edges->fence();
+}

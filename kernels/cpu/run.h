@@ -1,0 +1,89 @@
+/*
+ * One slice in progress, shared by the files that run it:
+ *
+ *   cpu.c     takes the slice a band of rows at a time
+ *   fold.c    walks the pairwise tree over a band's positions
+ *   rows.c    the chunks of the softmax family
+ *   tiles.c   moves tiles and states between the job's memory and the kernels
+ */
+#ifndef GRED_CPU_RUN_H
+#define GRED_CPU_RUN_H
+
+#include "kernels/cpu/cpu.h"
+#include "lib/locate.h"
+#include "lib/util.h"
+
+/* The most rows in a band, and the most words of a band that a row operator keeps in scratch. */
+#define CPU_BAND_ROWS 2048
+#define CPU_KEPT_WORDS (1 << 18)
+
+struct cpu_run {
+    const struct gred_pass *pass;
+    const struct gred_work *work;
+    const struct gred_params *params;
+    const struct cpu_word_kernels *kernels;
+    const struct cpu_edge_kernels *edges;
+    char *scratch; /* the first free byte: a stack */
+    int reads;     /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
+    int yields;    /* likewise, what results are */
+    bool along;    /* how tiles are laid out */
+    bool streams;  /* the output is too large to be worth caching */
+    int64_t leaf;  /* the most positions in a tile */
+
+    /* The band: `lanes` rows that are neighbours on the innermost kept dimension. */
+    int64_t lanes;
+    char *band[GRED_SLOTS];
+    struct cpu_chunk *kept; /* the band's chunks, while a row operator needs them again */
+};
+
+static inline void *cpu_take_words(struct cpu_run *run, int64_t count)
+{
+    void *words = run->scratch;
+
+    run->scratch += gred_round_up(count * run->pass->word, 64) + CPU_SLACK;
+    return words;
+}
+
+static inline struct cpu_panel cpu_take_panel(struct cpu_run *run, int fields, int64_t lanes)
+{
+    struct cpu_panel panel = {.data = cpu_take_words(run, lanes)};
+
+    panel.pitch = run->scratch - panel.data;
+    run->scratch = panel.data + fields * panel.pitch;
+    return panel;
+}
+
+/* A panel for the band that can hold a state of the pass's fold. */
+static inline struct cpu_panel cpu_take_states(struct cpu_run *run)
+{
+    return cpu_take_panel(run, gred_folds[run->pass->fold].fields, run->lanes);
+}
+
+/* ---- fold.c ---- */
+
+/* The states of the band's positions [first, first + length), for a power of two `length`. */
+void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out);
+
+/* Like the fold's own kernel, but keeps all lanes busy when the tile is a single long row. */
+void cpu_fold_tile(struct cpu_run *run, enum gred_fold fold, const struct cpu_tile *tile,
+                   struct cpu_panel out);
+
+/* ---- rows.c ---- */
+
+/* The states of the band's chunk that begins at `first`. */
+void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out);
+void cpu_normalize(struct cpu_run *run);
+void cpu_apply(struct cpu_run *run, int64_t first, int64_t length);
+
+/* ---- tiles.c. A tile is valid until the scratch stack is popped. ---- */
+
+/* Points into the job's memory if the kernels can read it there, and into scratch otherwise. */
+struct cpu_tile cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count);
+void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile);
+
+void cpu_read_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_panel to);
+
+/* Writes states as they are or, if the pass has real outputs, their results. */
+void cpu_write_states(struct cpu_run *run, int64_t offset, struct cpu_panel states);
+
+#endif

@@ -1,0 +1,76 @@
+/*
+ * The shape of a fold. Each fold NAME in the list in lib/work.h defines, once for all devices:
+ *
+ *   state  NAME_identity(void)
+ *   state  NAME_enter(params, real x, word index)   the state of one element
+ *   state  NAME_merge(params, state a, state b)     a holds the earlier elements
+ *   result NAME_finish(params, state s)
+ *
+ * Merging the identity into a state must leave every bit of it alone: a GPU merges filler where
+ * a CPU skips it. Integers travel in reals, by their bits.
+ */
+#ifndef GRED_MATH_STATE_H
+#define GRED_MATH_STATE_H
+
+#include "kernels/math/elementary.h"
+#include "lib/work.h"
+
+/* Fields that a fold does not use cost nothing once its functions are inlined. */
+typedef struct {
+    real field[GRED_MAX_FIELDS];
+} state;
+
+typedef struct {
+    real value;
+    word index;
+} result;
+
+typedef const struct gred_params *params;
+
+#define FOLD_CONSTANTS(name, fields, reals, traits) \
+    name##_fields = fields, name##_reals = reals, name##_traits = traits,
+enum { GRED_FOLDS(FOLD_CONSTANTS) };
+
+/* MEMBER(FOLD, merge) is sum_merge where FOLD is defined as sum. */
+#define PASTE(a, b) a##_##b
+#define MEMBER(name, member) PASTE(name, member)
+
+GRED_INLINE state state_of_3(real a, real b, real c)
+{
+    state s = {{a, b, c, splat(0), splat(0)}};
+
+    return s;
+}
+
+GRED_INLINE state state_of_2(real a, real b)
+{
+    return state_of_3(a, b, splat(0));
+}
+
+GRED_INLINE state state_of(real a)
+{
+    return state_of_2(a, splat(0));
+}
+
+GRED_INLINE state pick_state(mask which, state a, state b)
+{
+    UNROLL
+    for (int f = 0; f < GRED_MAX_FIELDS; f++)
+        a.field[f] = pick(which, a.field[f], b.field[f]);
+    return a;
+}
+
+GRED_INLINE result result_of(real value)
+{
+    result r = {value, splat_word(0)};
+
+    return r;
+}
+
+/* A mask that is the same in every lane. */
+GRED_INLINE mask everywhere(int condition)
+{
+    return splat_word(condition) != 0;
+}
+
+#endif
