@@ -36,16 +36,16 @@ extern "C" {
 
 typedef enum gred_status {
     GRED_OK = 0,
-    GRED_ERR_INVALID = 1,     /* the request makes no sense; the message says which part */
-    GRED_ERR_UNSUPPORTED = 2, /* a field or enum number that this release does not know */
-    GRED_ERR_LIMIT = 3,       /* past a stated limit or quota, which the message names */
-    GRED_ERR_NO_MEMORY = 4,   /* host or device memory ran out; only this request failed */
-    GRED_ERR_NO_DEVICE = 5,   /* the device that was asked for cannot run the job */
-    GRED_ERR_COMPILE = 6,     /* the GPU compiler failed or crashed */
-    GRED_ERR_DEVICE = 7,      /* the GPU failed; the daemon is about to exit */
-    GRED_ERR_SKIPPED = 8,     /* the job was marked `follows`, and the request before it failed */
-    GRED_ERR_NO_DAEMON = 9,   /* no socket was named, and neither default socket exists */
-    GRED_ERR_CONNECT = 10,    /* the socket is missing, refuses, or has an untrusted owner */
+    GRED_ERR_INVALID = 1,       /* the request makes no sense; the message says which part */
+    GRED_ERR_UNSUPPORTED = 2,   /* a field or enum number that this release does not know */
+    GRED_ERR_LIMIT = 3,         /* past a stated limit or quota, which the message names */
+    GRED_ERR_NO_MEMORY = 4,     /* host or device memory ran out; only this request failed */
+    GRED_ERR_NO_DEVICE = 5,     /* the device that was asked for cannot run the job */
+    GRED_ERR_COMPILE = 6,       /* the GPU compiler failed or crashed */
+    GRED_ERR_DEVICE = 7,        /* the GPU failed; the daemon is about to exit */
+    GRED_ERR_SKIPPED = 8,       /* the job was marked `follows`, and the job before it failed */
+    GRED_ERR_NO_DAEMON = 9,     /* no socket was named, and neither default socket exists */
+    GRED_ERR_CONNECT = 10,      /* the socket is missing, refuses, or has an untrusted owner */
     GRED_ERR_DISCONNECTED = 11, /* the connection ended; jobs in flight may or may not have run */
     GRED_ERR_PROTOCOL = 12,     /* the other end sent something malformed */
     GRED_ERR_FORKED = 13,       /* the client belongs to the parent of this process */
@@ -178,7 +178,7 @@ typedef struct gred_job {
     gred_round round;   /* from a float result to an integer output */
     gred_masked masked; /* what the softmax of a row of only -inf is */
     gred_device device;
-    int32_t follows; /* fail with GRED_ERR_SKIPPED if this client's previous request failed */
+    int32_t follows;  /* fail with GRED_ERR_SKIPPED if this client's previous job failed */
     int32_t reserved; /* 0 */
 } gred_job;
 

@@ -1,0 +1,12 @@
+add_library(gpureduce SHARED buffers.c calls.c connect.c jobs.c mirror.c status.c)
+target_include_directories(gpureduce PUBLIC include)
+target_link_libraries(gpureduce PRIVATE gred_core gred_proto)
+target_link_options(gpureduce PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libgpureduce.map)
+set_target_properties(gpureduce PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION 0 C_VISIBILITY_PRESET default
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpureduce.map PUBLIC_HEADER include/gpureduce.h)
+install(TARGETS gpureduce)
+
+add_subdirectory(cli)
+add_subdirectory(examples)

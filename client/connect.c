@@ -1,0 +1,171 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "client/client.h"
+#include "proto/frame.h"
+#include "proto/sockets.h"
+
+/* The daemon greets at once, even while its GPU starts; systemd may have to start it first. */
+#define GREETING_SECONDS 30
+
+const char *gred_version(void)
+{
+    return GRED_VERSION;
+}
+
+static gred_status cannot_connect(gred_client *client, const char *path, const char *why)
+{
+    return gred_fail(&client->error, GRED_ERR_CONNECT, "no daemon at %s: %s", path, why);
+}
+
+/* Anyone might have made a socket that the user did not name. */
+static gred_status check_peer(gred_client *client, const char *path)
+{
+    struct ucred peer;
+    struct stat directory;
+    socklen_t size = sizeof peer;
+
+    if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return cannot_connect(client, path, strerror(errno));
+    /* Root is the peer when systemd made the socket. */
+    if (peer.uid == geteuid() || peer.uid == 0 ||
+        (stat(GRED_SYSTEM_SOCKET_DIRECTORY, &directory) == 0 && peer.uid == directory.st_uid))
+        return GRED_OK;
+    return gred_fail(&client->error, GRED_ERR_CONNECT,
+                     "the daemon at %s is run by user %u, who is neither you nor the owner of %s; "
+                     "name the socket if you trust it",
+                     path, (unsigned)peer.uid, GRED_SYSTEM_SOCKET_DIRECTORY);
+}
+
+static gred_status greet(gred_client *client, const char *path)
+{
+    uint8_t greeting[GRED_GREETING_BYTES];
+    ssize_t got = send(client->fd, gred_greeting_of_req, sizeof greeting, MSG_NOSIGNAL);
+
+    if (got > 0)
+        got = TEMP_FAILURE_RETRY(recv(client->fd, greeting, sizeof greeting, MSG_WAITALL));
+    if (got < 0 && errno == EAGAIN)
+        return cannot_connect(client, path, "the socket does not answer");
+    if (got <= 0)
+        return cannot_connect(client, path,
+                              "it closed the connection, as it does at its limit of connections");
+    if (got != sizeof greeting || memcmp(greeting, gred_greeting_of_rep, sizeof greeting) != 0)
+        return cannot_connect(client, path, "the socket speaks another protocol");
+    return GRED_OK;
+}
+
+static gred_status open_socket(gred_client *client, const char *path, bool named)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct timeval patience = {.tv_sec = GREETING_SECONDS};
+
+    if (!*path || strlen(path) >= sizeof address.sun_path)
+        return gred_fail(&client->error, GRED_ERR_CONNECT,
+                         "a socket path has 1 to %zu bytes, but '%s' has %zu",
+                         sizeof address.sun_path - 1, path, strlen(path));
+    memcpy(address.sun_path, path, strlen(path));
+    client->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (client->fd < 0 ||
+        setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+        setsockopt(client->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
+        TEMP_FAILURE_RETRY(connect(client->fd, (struct sockaddr *)&address, sizeof address)) != 0)
+        return cannot_connect(client, path, strerror(errno));
+    if (!named)
+        GRED_TRY(check_peer(client, path));
+    GRED_TRY(greet(client, path));
+
+    /* A job may take as long as it takes. */
+    patience.tv_sec = 0;
+    setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    return GRED_OK;
+}
+
+static bool is_absent(const char *path)
+{
+    return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+static gred_status find_and_open(gred_client *client, const char *path)
+{
+    const char *variable = secure_getenv(GRED_SOCKET_VARIABLE);
+    const char *runtime = secure_getenv("XDG_RUNTIME_DIR");
+    char own[256] = "";
+
+    if (path || (variable && *variable))
+        return open_socket(client, path ? path : variable, true);
+    if (runtime && *runtime) {
+        snprintf(own, sizeof own, "%s/" GRED_USER_SOCKET, runtime);
+        /* After su, this may be another user's directory, and closed to us. */
+        if (access(own, F_OK) == 0)
+            return open_socket(client, own, false);
+    }
+    if (!is_absent(GRED_SYSTEM_SOCKET))
+        return open_socket(client, GRED_SYSTEM_SOCKET, false);
+    return gred_fail(&client->error, GRED_ERR_NO_DAEMON,
+                     "no daemon is running: there is no socket at %s%s%s, and $%s is not set", own,
+                     *own ? " or " : "", GRED_SYSTEM_SOCKET, GRED_SOCKET_VARIABLE);
+}
+
+gred_status gred_connect(const char *socket_path, gred_client **result)
+{
+    gred_client *client = *result = calloc(1, sizeof *client);
+
+    if (!client)
+        return GRED_ERR_NO_MEMORY;
+    client->fd = -1;
+    client->owner = getpid();
+    gred_list_init(&client->in_flight);
+    gred_list_init(&client->answered);
+    gred_list_init(&client->buffers);
+    gred_list_init(&client->spare_staging);
+
+    gred_status status = find_and_open(client, socket_path);
+
+    if (status && client->fd >= 0) {
+        close(client->fd);
+        client->fd = -1;
+    }
+    client->ending = client->error;
+    return status;
+}
+
+void gred_disconnect(gred_client *client)
+{
+    if (!client)
+        return;
+    if (client->fd >= 0) {
+        /* Forked children may hold copies of the descriptor, which close() would wait for. */
+        if (client->owner == getpid())
+            shutdown(client->fd, SHUT_RDWR);
+        close(client->fd);
+        client->fd = -1;
+    }
+
+    struct gred_list *link;
+
+    while ((link = gred_list_pop(&client->in_flight)) || (link = gred_list_pop(&client->answered)))
+        gred_call_free(GRED_OWNER(link, struct gred_call, link));
+    while ((link = gred_list_pop(&client->buffers)) ||
+           (link = gred_list_pop(&client->spare_staging)))
+        gred_buffer_free(GRED_OWNER(link, gred_buffer, link));
+    gred__reply__free_unpacked(client->lent_reply, NULL);
+    free(client->lent_figures);
+    free(client->in.data);
+    free(client->out.data);
+    free(client);
+}
+
+const char *gred_last_error(const gred_client *client)
+{
+    return client ? client->error.message : "out of host memory";
+}
+
+int gred_fd(const gred_client *client)
+{
+    return client && client->owner == getpid() ? client->fd : -1;
+}

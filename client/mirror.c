@@ -1,0 +1,85 @@
+#include "client/client.h"
+#include "lib/copy.h"
+
+/* Whether each axis begins where the closer ones have ended, so that none is interleaved. */
+static bool is_nested(const struct gred_view *view, const int *order, int count)
+{
+    for (int i = 1; i < count; i++)
+        if (gred_abs(view->strides[order[i]]) <
+            gred_abs(view->strides[order[i - 1]]) * view->shape[order[i - 1]])
+            return false;
+    return true;
+}
+
+void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, void *data,
+                      bool output)
+{
+    struct gred_view *packed = &mirror->packed;
+    int order[GRED_MAX_RANK], count = gred_view_order(view, order);
+    int64_t step = view->item;
+
+    *mirror = (struct gred_mirror){.data = data, .view = *view, .packed = *view};
+
+    /* No packed layout folds like an interleaved one; such an input goes as it lies. */
+    if (view->block_count || (!output && !is_nested(view, order, count)))
+        return;
+
+    packed->low = 0;
+    packed->high = view->item;
+    for (int i = 0; i < count; i++) {
+        int axis = order[i];
+        int64_t stride = view->strides[axis];
+
+        if (stride == 0)
+            continue;
+        packed->strides[axis] = stride < 0 ? -step : step;
+        *(stride < 0 ? &packed->low : &packed->high) +=
+            packed->strides[axis] * (view->shape[axis] - 1);
+        step *= view->shape[axis];
+
+        /* Axes with a gap between them keep one, or the daemon would fold them as one axis. */
+        if (!output && i + 1 < count &&
+            gred_abs(view->strides[order[i + 1]]) != gred_abs(stride) * view->shape[axis])
+            step += view->item;
+    }
+}
+
+static void copy_axes(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
+                      const char *from, const int *order, int count)
+{
+    int axis = order[count - 1];
+
+    if (count == 1) {
+        gred_copy_run(to, to_view->strides[axis], from, from_view->strides[axis],
+                      to_view->shape[axis], to_view->item);
+        return;
+    }
+    for (int64_t i = 0; i < to_view->shape[axis]; i++)
+        copy_axes(to_view, to + i * to_view->strides[axis], from_view,
+                  from + i * from_view->strides[axis], order, count - 1);
+}
+
+/* `to` and `from` are the addresses of element 0. */
+static void copy_view(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
+                      const char *from)
+{
+    int order[GRED_MAX_RANK], count = gred_view_order(to_view, order), broadcast = 0;
+
+    if (memcmp(to_view->strides, from_view->strides, sizeof to_view->strides) == 0) {
+        memcpy(to + to_view->low, from + to_view->low, (size_t)(to_view->high - to_view->low));
+        return;
+    }
+    while (broadcast < count - 1 && to_view->strides[order[broadcast]] == 0)
+        broadcast++;
+    copy_axes(to_view, to, from_view, from, order + broadcast, count - broadcast);
+}
+
+void gred_mirror_fill(const struct gred_mirror *mirror, char *storage)
+{
+    copy_view(&mirror->packed, storage - mirror->packed.low, &mirror->view, mirror->data);
+}
+
+void gred_mirror_drain(const struct gred_mirror *mirror, const char *storage)
+{
+    copy_view(&mirror->view, mirror->data, &mirror->packed, storage - mirror->packed.low);
+}
