@@ -1,0 +1,25 @@
+/* What a run has reached, so that a change to a generator cannot quietly stop testing something. */
+#ifndef CONFORMANCE_COVERAGE_H
+#define CONFORMANCE_COVERAGE_H
+
+#include "trial.h"
+
+struct coverage {
+    int count;
+    char features[256][40];
+};
+
+__attribute__((format(printf, 2, 3))) void cover(struct coverage *coverage, const char *format,
+                                                 ...);
+
+/* Notes a job's operator, types, options, axes and layouts. */
+void cover_trial(struct coverage *coverage, const struct trial *trial);
+
+/* Notes the verb and the strategy of each line of a plan. */
+void cover_plan(struct coverage *coverage, const char *plan);
+
+/* Each prints what was never reached, and returns whether everything was. */
+bool covers_all_jobs(const struct coverage *coverage, gred_device device);
+bool covers_all_strategies(const struct coverage *coverage, gred_device device);
+
+#endif

@@ -1,0 +1,66 @@
+/*
+ * Random layouts, data and options. The golden hashes need them to be the same on every host, so
+ * they use nothing but integers and IEEE double arithmetic.
+ */
+#ifndef CONFORMANCE_GENERATE_H
+#define CONFORMANCE_GENERATE_H
+
+#include "suite.h"
+
+/* ---- In generate_layout.c ---- */
+
+/* Permuted, reversed and with gaps; with `broadcasts`, some strides may be 0. */
+struct tensor random_strides(struct random *random, gred_dtype dtype, struct shape shape,
+                             bool broadcasts);
+
+/*
+ * Dense, strided or tagged. Blocks are `block_base` times a power of two, so that those of a job's
+ * tensors divide one another.
+ */
+struct tensor random_layout(struct random *random, gred_dtype dtype, struct shape shape,
+                            int block_base, bool broadcasts);
+
+int random_block_base(struct random *random);
+
+/* ---- In generate_data.c ---- */
+
+enum flavour {
+    BELL,
+    TIES,      /* a few small whole numbers, and zeros of both signs */
+    NEAR_ONE,  /* of either sign, so that a long product stays in range */
+    SCATTERED, /* magnitudes from 2^-12 to 2^12 */
+    OFF_CENTRE,
+    NEGATIVE,
+    LOGITS,
+    CONSTANT,
+    ANY_BITS,
+    FLAVOURS
+};
+
+/* Gives an input its memory and its values. Gaps and padding hold NaN or large numbers. */
+void fill(struct random *random, struct tensor *tensor, enum flavour flavour);
+
+/* The same for a tensor that has its memory. */
+void refill(struct random *random, struct tensor *tensor, enum flavour flavour);
+
+/* Fills the trial's inputs with something that suits its operator, at times with special values. */
+void fill_inputs(struct suite *suite, struct trial *trial);
+
+/* ---- In generate_job.c ---- */
+
+/* Sets options that the operator takes. `turn` leads through the rarer ones in order. */
+void random_options(struct random *random, gred_job *job, int turn);
+
+gred_dtype random_output_type(struct random *random, const struct trial *trial);
+
+/* Sets alpha and beta at times, and with beta fills the output, which has its memory. */
+void random_scaling(struct random *random, struct trial *trial);
+
+/* A trial of an operator on `x` with row-major others and default options, filled and ready. */
+struct trial plain_trial(struct random *random, gred_op op, struct tensor x, unsigned reduced,
+                         enum flavour flavour);
+
+/* The type that a caller would usually ask for. */
+gred_dtype usual_output_type(gred_op op, gred_dtype input);
+
+#endif

@@ -1,0 +1,93 @@
+#include <math.h>
+
+#include "generate.h"
+
+static void norm_options(struct random *random, gred_job *job, int turn)
+{
+    static const double powers[] = {2, 1, 3, INFINITY, 2, 1.5, 1, 7.25, 2, 40};
+    static const double epsilons[] = {0, 1e-12, 0.5, 1000};
+
+    job->p = powers[turn % COUNT(powers)];
+    if (isinf(job->p))
+        return;
+    job->eps = PICK(random, epsilons);
+    job->eps_mode = random_below(random, 2);
+    job->no_root = one_in(random, 2);
+}
+
+void random_options(struct random *random, gred_job *job, int turn)
+{
+    static const gred_nan nans[] = {GRED_NAN_PROPAGATE, GRED_NAN_PROPAGATE, GRED_NAN_OMIT,
+                                    GRED_NAN_ZERO};
+    static const gred_dtype accumulators[] = {0, 0, 0, 0, GRED_F32, GRED_F64};
+    static const double corrections[] = {0, 1, 1, 0.5, 3, -1};
+    static const double temperatures[] = {1, 1, 0.7, 2, 0.05, 30};
+
+    job->nan = PICK(random, nans);
+    job->accumulate = PICK(random, accumulators);
+    if (has_trait(job->op, BACKWARD) && job->nan == GRED_NAN_OMIT)
+        job->nan = GRED_NAN_PROPAGATE;
+    if (has_trait(job->op, SELECTS)) {
+        job->tie = random_below(random, 2);
+        job->nan_index = random_below(random, 2);
+    }
+    if (has_trait(job->op, CORRECTED))
+        job->correction = PICK(random, corrections);
+    if (has_trait(job->op, TEMPERED)) {
+        job->temperature = PICK(random, temperatures);
+        job->masked = random_below(random, 2);
+    }
+    if (job->op == GRED_NORM)
+        norm_options(random, job, turn);
+}
+
+gred_dtype usual_output_type(gred_op op, gred_dtype input)
+{
+    if (op == GRED_ANY || op == GRED_ALL)
+        return GRED_BOOL;
+    if (has_trait(op, GIVES_INDEX | COUNTS))
+        return GRED_I64;
+    if (is_integer(input) && !has_trait(op, SELECTS))
+        return op == GRED_SUM || has_trait(op, MULTIPLIES) ? GRED_I64 : GRED_F64;
+    return input > LAST_OUTPUT_TYPE ? GRED_F32 : input;
+}
+
+gred_dtype random_output_type(struct random *random, const struct trial *trial)
+{
+    if (has_trait(trial->job.op, GIVES_INDEX))
+        return one_in(random, 2) ? GRED_I64 : GRED_I32;
+    if (one_in(random, 2))
+        return random_between(random, 1, LAST_OUTPUT_TYPE);
+    /* f64 shows every bit of the accumulator. */
+    return one_in(random, 4) ? GRED_F64 : usual_output_type(trial->job.op, trial->tensors[X].dtype);
+}
+
+void random_scaling(struct random *random, struct trial *trial)
+{
+    static const double alphas[] = {1, 2, -1, 0.1, 100, 0};
+    static const double betas[] = {0, 0, 1, -0.5, 0.3};
+    struct tensor *out = &trial->tensors[trial->written];
+
+    if (is_integer(out->dtype) && one_in(random, 2))
+        trial->job.round = GRED_ROUND_TRUNC;
+    if (!one_in(random, 4))
+        return;
+    trial->job.alpha = PICK(random, alphas);
+    trial->job.beta = PICK(random, betas);
+    if (trial->job.beta != 0 && trial->written == OUT)
+        refill(random, out, one_in(random, 8) ? ANY_BITS : BELL);
+}
+
+struct trial plain_trial(struct random *random, gred_op op, struct tensor x, unsigned reduced,
+                         enum flavour flavour)
+{
+    struct trial trial = trial_of(op, x, reduced);
+
+    fill(random, &trial.tensors[X], flavour);
+    if (has_trait(op, BACKWARD)) {
+        trial.tensors[DY] = tensor_dense(x.dtype, x.shape);
+        fill(random, &trial.tensors[DY], BELL);
+    }
+    trial_dense_output(&trial, usual_output_type(op, x.dtype));
+    return trial;
+}

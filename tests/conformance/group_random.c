@@ -1,0 +1,138 @@
+/* Seeded combinations of every operator, type, option, shape and layout. */
+#include "generate.h"
+
+/* Kernels change course at powers of two, so extents gather round them. */
+static int64_t random_extent(struct random *random, int64_t most)
+{
+    int64_t power = INT64_C(1) << random_below(random, 64 - __builtin_clzll(most));
+
+    if (one_in(random, 2))
+        return larger(power + random_between(random, -1, 1), 1);
+    return random_between(random, power, smaller(2 * power, most));
+}
+
+static struct shape random_shape(struct suite *suite)
+{
+    static const int ranks[] = {0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8};
+    static const int64_t budgets[SIZES][4] = {
+        [SMALL] = {300, 2000, 4000, 12000},
+        [NORMAL] = {100, 1000, 8000, 60000},
+        [LARGEST] = {100, 2000, 30000, 400000},
+    };
+    struct random *random = &suite->random;
+    struct shape shape = {.rank = PICK(random, ranks)};
+    int64_t budget = PICK(random, budgets[suite->size]);
+    int order[GRED_MAX_RANK];
+
+    random_order(random, shape.rank, order);
+    for (int i = 0; i < shape.rank; i++) {
+        int to_come = shape.rank - 1 - i;
+        int64_t most = larger(budget >> to_come, 2);
+        int64_t extent = random_extent(random, to_come > 2 ? smaller(most, 5) : most);
+
+        if (to_come == 0 && !one_in(random, 4))
+            extent = larger(extent, most - random_below(random, most / 2));
+        shape.extents[order[i]] = extent;
+        budget /= extent;
+    }
+    if (shape.rank && one_in(random, 20))
+        shape.extents[order[0]] = 0;
+    return shape;
+}
+
+static unsigned random_axes(struct random *random, int rank)
+{
+    if (rank && one_in(random, 3))
+        return 1u << (one_in(random, 2) ? rank - 1 : random_below(random, rank));
+    return (unsigned)random_below(random, 1 << rank);
+}
+
+/* Says the same axes in another way. Returns whether the output must keep the input's rank. */
+static bool respell_axes(struct random *random, struct trial *trial)
+{
+    const struct shape *shape = &trial->tensors[X].shape;
+    bool normalizes = has_trait(trial->job.op, NORMALIZES);
+    unsigned all = (1u << shape->rank) - 1, usual = normalizes ? all & ~(all >> 1) : all;
+    gred_job *job = &trial->job, listed = *job;
+    int order[GRED_MAX_RANK];
+
+    if (trial->reduced == usual && one_in(random, 2)) {
+        job->axis_count = GRED_AXES_DEFAULT;
+    } else if (trial->reduced == all && one_in(random, 2)) {
+        job->axis_count = GRED_AXES_ALL;
+    } else if (!normalizes && one_in(random, 6)) {
+        job->axis_count = GRED_AXES_INFER;
+    } else {
+        random_order(random, job->axis_count, order);
+        for (int i = 0; i < job->axis_count; i++)
+            job->axes[i] = listed.axes[order[i]] - (one_in(random, 3) ? shape->rank : 0);
+    }
+    return job->axis_count == GRED_AXES_INFER;
+}
+
+static void add_indices(struct random *random, struct trial *trial, int block_base)
+{
+    bool gives_index = has_trait(trial->job.op, GIVES_INDEX);
+
+    if (!gives_index && one_in(random, 2)) {
+        gred_dtype dtype = one_in(random, 2) ? GRED_I64 : GRED_I32;
+        struct shape shape = trial_result_shape(trial, one_in(random, 2));
+
+        if (trial->job.axis_count == GRED_AXES_INFER)
+            shape = trial->tensors[OUT].shape;
+        trial_set_output(trial, INDICES, random_layout(random, dtype, shape, block_base, false));
+    }
+
+    gred_dtype dtype = trial->tensors[gives_index ? OUT : INDICES].dtype;
+    const struct shape *shape = &trial->tensors[X].shape;
+
+    if (dtype && one_in(random, 4))
+        trial->job.index_offset = random_below(random, INT64_C(1) << (dtype == GRED_I64 ? 40 : 30));
+    trial->refused =
+        dtype && !shape_count(shape, trial->reduced) && shape_count(shape, ~trial->reduced);
+}
+
+static gred_dtype random_input_type(struct random *random)
+{
+    static const gred_dtype common[] = {GRED_F32, GRED_F32, GRED_F16, GRED_BF16, GRED_F64};
+
+    return one_in(random, 2) ? PICK(random, common) : random_between(random, 1, LAST_INPUT_TYPE);
+}
+
+static void run(struct suite *suite, int number)
+{
+    struct random *random = &suite->random;
+    gred_op op = 1 + number % LAST_OPERATOR;
+    struct shape shape = random_shape(suite);
+    gred_dtype dtype = random_input_type(random);
+    int block_base = random_block_base(random);
+    bool in_place = has_trait(op, NORMALIZES) && dtype <= LAST_OUTPUT_TYPE && one_in(random, 3);
+    struct tensor x = random_layout(random, dtype, shape, block_base, !in_place);
+    struct trial trial = trial_of(op, x, random_axes(random, shape.rank));
+    bool keepdims = respell_axes(random, &trial) || one_in(random, 2);
+
+    random_options(random, &trial.job, number / LAST_OPERATOR);
+    if (has_trait(op, BACKWARD)) {
+        gred_dtype gradient = in_place || !one_in(random, 3) ? dtype : random_input_type(random);
+
+        trial.tensors[DY] = random_layout(random, gradient, shape, block_base, !in_place);
+    }
+    fill_inputs(suite, &trial);
+
+    if (in_place) {
+        trial.written = has_trait(op, BACKWARD) && !one_in(random, 3) ? DY : X;
+    } else {
+        gred_dtype out = random_output_type(random, &trial);
+
+        shape = trial_result_shape(&trial, keepdims);
+        trial_set_output(&trial, OUT, random_layout(random, out, shape, block_base, false));
+    }
+    random_scaling(random, &trial);
+    if (has_trait(op, SELECTS))
+        add_indices(random, &trial, block_base);
+    suite_run(suite, &trial);
+    trial_free(&trial);
+}
+
+const struct group random_group = {
+    "random", {6 * LAST_OPERATOR, 1500, 20000}, .endless = true, run, covers_all_jobs};

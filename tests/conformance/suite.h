@@ -1,0 +1,49 @@
+/*
+ * The suite is groups of numbered cases, and a case is one or more trials. A case depends on
+ * nothing but the seed, the size, its group and its number, so any one can be run alone.
+ */
+#ifndef CONFORMANCE_SUITE_H
+#define CONFORMANCE_SUITE_H
+
+#include "backend.h"
+#include "coverage.h"
+
+enum size { SMALL, NORMAL, LARGEST, SIZES };
+
+struct suite {
+    enum size size;
+    struct backend *backend;
+    struct backend *twin; /* whose bits the back end must give; NULL when only hashing */
+    bool verbose;
+    int64_t results, unpromised;
+
+    /* Of the group in hand. */
+    uint64_t hash;
+    struct coverage coverage;
+
+    /* Of the case in hand. */
+    struct random random;  /* for its shapes, options and data */
+    struct random manners; /* for the back end, which must not disturb the other */
+    const char *reproduction;
+    bool failed;
+};
+
+struct group {
+    const char *name;
+    int cases[SIZES];
+    bool endless; /* any number makes a case, so --cases applies */
+    void (*run)(struct suite *suite, int number);
+    bool (*covers)(const struct coverage *coverage, gred_device device);
+};
+
+extern const struct group random_group, strategies_group, order_group, states_group, numeric_group,
+    widths_group, accuracy_group, huge_group;
+
+/* Runs a trial and checks all that holds for every job. Its tensors then have their `after`. */
+void suite_run(struct suite *suite, struct trial *trial);
+
+/* Fails the case in hand. Only its first failure is printed. */
+__attribute__((format(printf, 3, 4))) void
+suite_fail(struct suite *suite, const struct trial *trial, const char *format, ...);
+
+#endif

@@ -1,0 +1,144 @@
+#include "trial.h"
+
+const struct operator_info operators[LAST_OPERATOR + 1] = {
+    [GRED_SUM] = {"sum", ACCUMULATES},
+    [GRED_MEAN] = {"mean", ACCUMULATES},
+    [GRED_LOG_SUM] = {"log-sum", ACCUMULATES},
+    [GRED_PROD] = {"prod", MULTIPLIES},
+    [GRED_PROD_NONZERO] = {"prod-nonzero", MULTIPLIES},
+    [GRED_MIN] = {"min", SELECTS},
+    [GRED_MAX] = {"max", SELECTS},
+    [GRED_ABSMAX] = {"absmax", SELECTS},
+    [GRED_ARGMIN] = {"argmin", SELECTS | GIVES_INDEX},
+    [GRED_ARGMAX] = {"argmax", SELECTS | GIVES_INDEX},
+    [GRED_ANY] = {"any", COUNTS},
+    [GRED_ALL] = {"all", COUNTS},
+    [GRED_COUNT_NONZERO] = {"count-nonzero", COUNTS},
+    [GRED_NORM] = {"norm", 0},
+    [GRED_VAR] = {"var", CORRECTED},
+    [GRED_STD] = {"std", CORRECTED},
+    [GRED_LOGSUMEXP] = {"logsumexp", ACCUMULATES},
+    [GRED_SOFTMAX] = {"softmax", ACCUMULATES | NORMALIZES | TEMPERED},
+    [GRED_LOG_SOFTMAX] = {"log-softmax", ACCUMULATES | NORMALIZES | TEMPERED},
+    [GRED_SOFTMAX_BACKWARD] = {"softmax-backward", ACCUMULATES | NORMALIZES | BACKWARD},
+    [GRED_LOG_SOFTMAX_BACKWARD] = {"log-softmax-backward", ACCUMULATES | NORMALIZES | BACKWARD},
+};
+
+struct trial trial_of(gred_op op, struct tensor x, unsigned reduced)
+{
+    struct trial trial = {.job = gred_job_of(op, NULL, NULL),
+                          .reduced = reduced & ((1u << x.shape.rank) - 1),
+                          .tensors[X] = x,
+                          .written = OUT};
+
+    trial.job.axis_count = 0;
+    for (int axis = 0; axis < x.shape.rank; axis++)
+        if (reduced >> axis & 1)
+            trial.job.axes[trial.job.axis_count++] = axis;
+    return trial;
+}
+
+struct shape trial_result_shape(const struct trial *trial, bool keepdims)
+{
+    const struct shape *input = &trial->tensors[X].shape;
+    struct shape result = {0};
+
+    if (has_trait(trial->job.op, NORMALIZES))
+        return *input;
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (!(trial->reduced >> axis & 1))
+            result.extents[result.rank++] = input->extents[axis];
+        else if (keepdims)
+            result.extents[result.rank++] = 1;
+    }
+    return result;
+}
+
+void trial_set_output(struct trial *trial, enum role role, struct tensor tensor)
+{
+    tensor_allocate(&tensor, is_integer(tensor.dtype) ? 0xa5 : 0xff);
+    trial->tensors[role] = tensor;
+}
+
+void trial_dense_output(struct trial *trial, gred_dtype dtype)
+{
+    trial_set_output(trial, OUT, tensor_dense(dtype, trial_result_shape(trial, false)));
+}
+
+gred_job trial_job(const struct trial *trial, unsigned char *const memory[ROLES],
+                   gred_tensor views[ROLES])
+{
+    gred_job job = trial->job;
+
+    for (int role = 0; role < ROLES; role++)
+        if (memory[role])
+            views[role] = tensor_view(&trial->tensors[role], memory[role]);
+    job.x = &views[X];
+    job.dy = memory[DY] ? &views[DY] : NULL;
+    job.out = &views[trial->written];
+    job.indices = memory[INDICES] ? &views[INDICES] : NULL;
+    return job;
+}
+
+void trial_options(const struct trial *trial,
+                   void (*visit)(void *context, const char *name, double value), void *context)
+{
+    const gred_job *job = &trial->job;
+    const struct {
+        const char *name;
+        double value, usual;
+    } options[] = {
+        {"alpha", job->alpha, 1},
+        {"beta", job->beta, 0},
+        {"p", job->p, 2},
+        {"eps", job->eps, 0},
+        {"correction", job->correction, 0},
+        {"temperature", job->temperature, 1},
+        {"index-offset", (double)job->index_offset, 0},
+        {"accumulate-f32", job->accumulate == GRED_F32, 0},
+        {"accumulate-f64", job->accumulate == GRED_F64, 0},
+        {"nan-omit", job->nan == GRED_NAN_OMIT, 0},
+        {"nan-zero", job->nan == GRED_NAN_ZERO, 0},
+        {"tie-last", job->tie, 0},
+        {"nan-index-last", job->nan_index, 0},
+        {"eps-mode-max", job->eps_mode, 0},
+        {"no-root", job->no_root, 0},
+        {"round-trunc", job->round, 0},
+        {"masked-zero", job->masked, 0},
+    };
+
+    for (int i = 0; i < COUNT(options); i++)
+        if (options[i].value != options[i].usual)
+            visit(context, options[i].name, options[i].value);
+}
+
+static void print_option(void *stream, const char *name, double value)
+{
+    fprintf(stream, " %s=%.12g", name, value);
+}
+
+void trial_print(const struct trial *trial, FILE *stream)
+{
+    static const char *const names[ROLES] = {"x", "dy", "out", "indices"};
+
+    fprintf(stream, "    %s over {", operators[trial->job.op].name);
+    for (int axis = 0; axis < GRED_MAX_RANK; axis++)
+        if (trial->reduced >> axis & 1)
+            fprintf(stream, trial->reduced >> axis > 1 ? "%d," : "%d", axis);
+    fputc('}', stream);
+    trial_options(trial, print_option, stream);
+    for (enum role role = 0; role < ROLES; role++) {
+        if (!trial->tensors[role].dtype)
+            continue;
+        fprintf(stream, "\n    %s%s: ", names[role],
+                role == trial->written && role != OUT ? " and out" : "");
+        tensor_print(&trial->tensors[role], stream);
+    }
+    fputc('\n', stream);
+}
+
+void trial_free(struct trial *trial)
+{
+    for (int role = 0; role < ROLES; role++)
+        tensor_free(&trial->tensors[role]);
+}

@@ -1,0 +1,80 @@
+/* A trial is one job with its tensors, and whatever its author knows about the outcome. */
+#ifndef CONFORMANCE_TRIAL_H
+#define CONFORMANCE_TRIAL_H
+
+#include "tensor.h"
+
+#define LAST_OPERATOR GRED_LOG_SUM
+
+enum trait {
+    NORMALIZES = 1 << 0,  /* an output for each element */
+    BACKWARD = 1 << 1,    /* takes dy */
+    SELECTS = 1 << 2,     /* one element wins, by the tie rules */
+    GIVES_INDEX = 1 << 3, /* and its index is the result */
+    TEMPERED = 1 << 4,    /* takes temperature and masked */
+    CORRECTED = 1 << 5,   /* takes correction */
+    MULTIPLIES = 1 << 6,
+    COUNTS = 1 << 7,     /* looks only at whether an element is zero */
+    ACCUMULATES = 1 << 8 /* works in the type that `accumulate` names */
+};
+
+struct operator_info {
+    const char *name;
+    unsigned traits;
+};
+
+extern const struct operator_info operators[LAST_OPERATOR + 1];
+
+static inline bool has_trait(gred_op op, unsigned traits)
+{
+    return operators[op].traits & traits;
+}
+
+enum role { X, DY, OUT, INDICES, ROLES };
+
+struct trial {
+    gred_job job;     /* without its tensors */
+    unsigned reduced; /* a bit for each axis, however the job names them */
+    struct tensor tensors[ROLES];
+    enum role written;           /* OUT, or the input that the job overwrites */
+    const struct tensor *source; /* when x holds states: the data that they were made from */
+
+    bool refused; /* the contract wants GRED_ERR_INVALID */
+
+    /* Results known beforehand, row after row. The list repeats if it is short. */
+    const double *answers;
+    int64_t answer_count;
+    double answer_tolerance; /* relative */
+    bool answers_suffice;    /* too large for the reference */
+
+    double worst_share; /* set by the check: the largest error, as a share of its bound */
+};
+
+/* A job with default options over `reduced`. It takes over `x`, and has no output yet. */
+struct trial trial_of(gred_op op, struct tensor x, unsigned reduced);
+
+struct shape trial_result_shape(const struct trial *trial, bool keepdims);
+
+/* Gives an output its memory, which holds NaN if the type has one. */
+void trial_set_output(struct trial *trial, enum role role, struct tensor tensor);
+
+/* The same for a row-major result without the reduced axes. */
+void trial_dense_output(struct trial *trial, gred_dtype dtype);
+
+static inline const struct tensor *trial_output(const struct trial *trial)
+{
+    return &trial->tensors[trial->written];
+}
+
+/* The job, on copies of the tensors' memory. It points into `views`. */
+gred_job trial_job(const struct trial *trial, unsigned char *const memory[ROLES],
+                   gred_tensor views[ROLES]);
+
+/* Calls `visit` with each option that is not at its default. */
+void trial_options(const struct trial *trial,
+                   void (*visit)(void *context, const char *name, double value), void *context);
+
+void trial_print(const struct trial *trial, FILE *stream);
+void trial_free(struct trial *trial);
+
+#endif

@@ -1,0 +1,273 @@
+#include "verify.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "order.h"
+
+/* ---- One result ---- */
+
+/* The last steps of a job. Each is monotonic, so they carry the ends of an interval with them. */
+static long double deliver(const gred_job *job, gred_dtype dtype, long double result, bool integer,
+                           uint64_t old)
+{
+    double value = (double)result;
+
+    if (job->beta != 0)
+        value = fma(job->alpha, value, job->beta * (double)decode(dtype, old));
+    else if (job->alpha != 1)
+        value *= job->alpha;
+    else if (integer && result < 0x1p63L)
+        return decode(dtype, encode_integer(dtype, (int64_t)result));
+    return decode(dtype, encode_real(dtype, value, job->round));
+}
+
+static bool conforms(const gred_job *job, gred_dtype dtype, const struct expected *expected,
+                     uint64_t old, uint64_t bits)
+{
+    long double got = decode(dtype, bits);
+    bool scaled = job->alpha != 1 || job->beta != 0;
+
+    if (isnan(got) ? bits != encode_real(dtype, NAN, job->round) : dtype == GRED_BOOL && bits > 1)
+        return false;
+    if (isinf(expected->bound))
+        return true;
+    if (!scaled && expected->bound > 0 && fabsl(got - expected->value) <= expected->bound)
+        return true;
+
+    long double least = expected->may_vanish ? 0 : expected->value - expected->bound;
+    long double most = expected->bound > 0 ? expected->value + expected->bound : expected->value;
+    long double low = deliver(job, dtype, least, expected->integer, old);
+    long double high = deliver(job, dtype, most, expected->integer, old);
+
+    if (isnan(low) || isnan(high))
+        return isnan(got) || !isnan(low) || !isnan(high);
+    if (dtype == GRED_BOOL && got == 0 && least < most) {
+        /* "Not zero" is the one step that is not monotonic: zero may lie between the ends. */
+        uint64_t wide_old = encode_real(GRED_F64, (double)decode(dtype, old), job->round);
+
+        low = deliver(job, GRED_F64, least, false, wide_old);
+        high = deliver(job, GRED_F64, most, false, wide_old);
+    }
+    if (expected->signed_zero && got == 0 && !signbit(got) != !signbit(high))
+        return false;
+    return fminl(low, high) <= got && got <= fmaxl(low, high);
+}
+
+/* ---- One trial ---- */
+
+struct inspection {
+    const struct trial *trial;
+    struct verdict verdict;
+    int64_t row, position; /* of the result in hand */
+};
+
+static void judge(struct inspection *inspection, const struct tensor *tensor, int64_t offset,
+                  const gred_job *job, const struct expected *expected, const char *authority)
+{
+    uint64_t old = load_bits(tensor->dtype, tensor->before + offset);
+    uint64_t bits = load_bits(tensor->dtype, tensor->after + offset);
+    struct verdict *verdict = &inspection->verdict;
+
+    if (verdict->fault[0] || conforms(job, tensor->dtype, expected, old, bits))
+        return;
+    snprintf(verdict->fault, sizeof verdict->fault,
+             "row %" PRId64 ", place %" PRId64 " is %.19Lg (bits %" PRIx64
+             "), but %s gives %.19Lg within %.3Lg",
+             inspection->row, inspection->position, decode(tensor->dtype, bits), bits, authority,
+             expected->value, expected->bound);
+}
+
+static void judge_index(struct inspection *inspection, const struct tensor *tensor, int64_t index)
+{
+    gred_job unscaled = gred_job_of(GRED_ARGMAX, NULL, NULL);
+
+    judge(inspection, tensor, tensor->origin + tensor_offset(tensor, ALL_AXES, inspection->row),
+          &unscaled, &(struct expected){.value = index, .integer = true}, "the reference's index");
+}
+
+static void judge_result(struct inspection *inspection, int64_t offset,
+                         const struct expected *expected)
+{
+    const struct trial *trial = inspection->trial;
+    const struct tensor *out = trial_output(trial);
+    struct verdict *verdict = &inspection->verdict;
+
+    verdict->results++;
+    verdict->unpromised += isinf(expected->bound) != 0;
+    if (has_trait(trial->job.op, GIVES_INDEX))
+        judge_index(inspection, out, expected->index);
+    else
+        judge(inspection, out, offset, &trial->job, expected, "the reference");
+    if (trial->tensors[INDICES].dtype)
+        judge_index(inspection, &trial->tensors[INDICES], expected->index);
+
+    if (out->dtype == GRED_F64 && expected->bound > 0 && !expected->may_vanish) {
+        long double error =
+            decode(GRED_F64, load_bits(GRED_F64, out->after + offset)) - expected->value;
+
+        verdict->worst_share = fmax(verdict->worst_share, (double)(fabsl(error) / expected->bound));
+    }
+}
+
+/* Finds the elements of a tensor, row by row. */
+struct walk {
+    const struct tensor *tensor;
+    unsigned kept;
+    int64_t length;
+    int64_t *offsets; /* within a row */
+};
+
+static struct walk walk_of(const struct tensor *tensor, unsigned reduced)
+{
+    return (struct walk){tensor, ~reduced, shape_count(&tensor->shape, reduced),
+                         tensor_offsets(tensor, reduced)};
+}
+
+static struct walk output_walk(const struct trial *trial, const struct tensor *tensor)
+{
+    return walk_of(tensor, has_trait(trial->job.op, NORMALIZES) ? trial->reduced : 0);
+}
+
+static int64_t walk_rows(const struct walk *walk)
+{
+    return walk->length ? shape_count(&walk->tensor->shape, walk->kept) : 0;
+}
+
+static int64_t walk_start(const struct walk *walk, int64_t row)
+{
+    return walk->tensor->origin + tensor_offset(walk->tensor, walk->kept, row);
+}
+
+static void gather(const struct walk *walk, int64_t row, long double *values)
+{
+    gred_dtype dtype = walk->tensor->dtype;
+    int64_t start = walk_start(walk, row);
+
+    for (int64_t i = 0; i < walk->length; i++)
+        values[i] =
+            decode(dtype, load_bits(dtype, walk->tensor->before + start + walk->offsets[i]));
+}
+
+static void compare_with_reference(struct inspection *inspection)
+{
+    const struct trial *trial = inspection->trial;
+    struct walk x = walk_of(trial->source ? trial->source : &trial->tensors[X], trial->reduced);
+    struct walk dy = walk_of(&trial->tensors[DY], trial->reduced);
+    struct walk out = output_walk(trial, trial_output(trial));
+    struct order order = order_of(x.tensor, trial->reduced);
+    bool ordered = trial->job.op == GRED_SUM && !is_integer(x.tensor->dtype) && !trial->source;
+    struct expected *results = allocate(out.length * (int64_t)sizeof *results);
+    struct row row = {
+        .job = &trial->job,
+        .dtype = x.tensor->dtype,
+        .wide = accumulates_in_f64(trial),
+        .count = x.length,
+        .x = allocate(x.length * (int64_t)sizeof *row.x),
+        .dy = dy.tensor->dtype ? allocate(x.length * (int64_t)sizeof *row.dy) : NULL,
+    };
+
+    for (int64_t number = 0, rows = walk_rows(&out); number < rows; number++) {
+        int64_t start = walk_start(&out, number);
+
+        inspection->row = number;
+        inspection->position = 0;
+        gather(&x, number, row.x);
+        if (row.dy)
+            gather(&dy, number, row.dy);
+        if (ordered) {
+            struct expected sum = ordered_sum(&order, &row);
+
+            judge(inspection, out.tensor, start, &trial->job, &sum, "the order of additions");
+        }
+        reference(&row, results);
+        for (int64_t i = 0; i < out.length; i++) {
+            inspection->position = i;
+            judge_result(inspection, start + out.offsets[i], &results[i]);
+        }
+    }
+    free(row.dy);
+    free(row.x);
+    free(results);
+    free(out.offsets);
+    free(dy.offsets);
+    free(x.offsets);
+}
+
+static void compare_with_answers(struct inspection *inspection)
+{
+    const struct trial *trial = inspection->trial;
+    struct walk out = output_walk(trial, trial_output(trial));
+    int64_t next = 0;
+
+    for (int64_t number = 0, rows = walk_rows(&out); number < rows; number++) {
+        int64_t start = walk_start(&out, number);
+
+        inspection->row = number;
+        for (int64_t i = 0; i < out.length; i++) {
+            double answer = trial->answers[next];
+            double bound = isfinite(answer) ? fabs(answer) * trial->answer_tolerance : 0;
+
+            inspection->position = i;
+            judge(inspection, out.tensor, start + out.offsets[i], &trial->job,
+                  &(struct expected){.value = answer, .bound = bound}, "the known answer");
+            next = next + 1 < trial->answer_count ? next + 1 : 0;
+        }
+    }
+    free(out.offsets);
+}
+
+/* The memory as it should be if the elements are right: padding is zero, the rest as it was. */
+static unsigned char *memory_with_results(const struct trial *trial, const struct tensor *tensor)
+{
+    unsigned char *memory = memcpy(allocate(tensor->bytes), tensor->before, tensor->bytes);
+    struct walk walk = output_walk(trial, tensor);
+    int item = types[tensor->dtype].bytes;
+
+    if (tensor->block_count)
+        memset(memory + tensor->origin, 0, tensor_span(tensor) * item);
+    for (int64_t number = 0, rows = walk_rows(&walk); number < rows; number++) {
+        int64_t start = walk_start(&walk, number);
+
+        for (int64_t i = 0; i < walk.length; i++)
+            memcpy(memory + start + walk.offsets[i], tensor->after + start + walk.offsets[i], item);
+    }
+    free(walk.offsets);
+    return memory;
+}
+
+static void check_surroundings(struct inspection *inspection, enum role role)
+{
+    const struct trial *trial = inspection->trial;
+    const struct tensor *tensor = &trial->tensors[role];
+    bool written = !trial->refused && (role == trial->written || role == INDICES);
+    unsigned char *owned = written ? memory_with_results(trial, tensor) : NULL;
+    const unsigned char *wanted = written ? owned : tensor->before;
+
+    if (memcmp(wanted, tensor->after, tensor->bytes) != 0) {
+        int64_t at = 0;
+
+        while (wanted[at] == tensor->after[at])
+            at++;
+        snprintf(inspection->verdict.fault, sizeof inspection->verdict.fault,
+                 "byte %" PRId64 " from element 0 of %s is %#x, not %#x", at - tensor->origin,
+                 written ? "an output, in a guard, gap or padding," : "a tensor that is only read",
+                 tensor->after[at], wanted[at]);
+    }
+    free(owned);
+}
+
+struct verdict verify(const struct trial *trial)
+{
+    struct inspection inspection = {.trial = trial};
+    bool has_results = !trial->refused && trial_output(trial)->dtype != GRED_STATE;
+
+    for (enum role role = 0; role < ROLES; role++)
+        if (trial->tensors[role].dtype)
+            check_surroundings(&inspection, role);
+    if (has_results && trial->answers)
+        compare_with_answers(&inspection);
+    if (has_results && !trial->answers_suffice)
+        compare_with_reference(&inspection);
+    return inspection.verdict;
+}
