@@ -1,0 +1,75 @@
+/*
+ * One client's socket: frames in, frames out. Loop thread only.
+ *
+ * Callbacks do little but mark a connection as touched. Once per turn of the loop, each touched
+ * connection starts what can start, sends all its replies in one write, and is freed if it is
+ * over. So nothing is ever freed under a caller.
+ */
+#ifndef GRED_CONNECTION_H
+#define GRED_CONNECTION_H
+
+#include "server/task.h"
+
+#define CONNECTION_MAX_DESCRIPTORS 4
+
+struct bytes {
+    uint8_t *data;
+    size_t begin, end, capacity;
+};
+
+struct connection {
+    struct server *server;
+    struct account *account;
+    struct gred_list link, touched;
+    int fd;
+    uv_poll_t poll;
+    int events;
+    bool greeted, gone;
+
+    struct bytes in;     /* what has been read and not yet handled; mostly nothing */
+    size_t frame_bytes;  /* of the incomplete frame in `in`, once known and charged */
+    uint64_t discarding; /* bytes still to come of a frame that was refused */
+    struct bytes out;
+    int descriptors[CONNECTION_MAX_DESCRIPTORS], descriptor_count;
+
+    struct buffer *buffers;
+    uint64_t last_handle;
+
+    int64_t unanswered;
+    struct gred_list waiting, running;
+    struct task *tasks_by_route;
+    struct task *last_job; /* while it is unfinished */
+    bool last_job_failed;
+    struct turn turns[DEVICE_COUNT];
+};
+
+/* Takes over `fd`. */
+void connection_accept(struct server *server, int fd);
+
+void connection_send(struct connection *connection, const struct gred_route *route,
+                     const Gred__Reply *reply);
+void connection_refuse(struct connection *connection, const struct gred_route *route,
+                       const struct gred_error *error);
+
+/* The oldest descriptor that came with the stream, now the caller's; or -1. */
+int connection_take_descriptor(struct connection *connection);
+
+void connection_touch(struct connection *connection);
+void connection_serve(struct connection *connection);
+
+/* Stops listening to the client, and cancels its work. */
+void connection_drop(struct connection *connection);
+
+/* ---- reader.c ---- */
+
+bool connection_wants_input(const struct connection *connection);
+void connection_read(struct connection *connection);
+
+/* Handles the frames that were read while the connection took no more. */
+void connection_catch_up(struct connection *connection);
+
+/* Makes room for `more` bytes at the end, charging the user for the memory. */
+bool bytes_reserve(struct bytes *bytes, size_t more, struct account *account);
+void bytes_free(struct bytes *bytes, struct account *account);
+
+#endif

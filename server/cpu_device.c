@@ -1,0 +1,213 @@
+#include "server/cpu_device.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "server/server.h"
+#include "server/task.h"
+
+/* Running a job this small takes less time than waking a worker for it. */
+#define TINY_ELEMENTS 16384
+
+/* Host memory of this size gets a mapping of its own, and is unmapped off the loop thread. */
+#define LARGE_BYTES (4 * GRED_MIB)
+
+struct cpu_worker {
+    struct cpu_device *cpu;
+    uv_thread_t thread;
+    void *scratch;
+};
+
+static struct cpu_device *cpu_of(struct device *device)
+{
+    return GRED_OWNER(device, struct cpu_device, base);
+}
+
+static void *map_zeros(int64_t bytes)
+{
+    void *memory =
+        mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+struct unmapping {
+    uv_work_t work;
+    void *address;
+    int64_t bytes;
+};
+
+static void unmap_now(uv_work_t *work)
+{
+    struct unmapping *unmapping = GRED_OWNER(work, struct unmapping, work);
+
+    munmap(unmapping->address, (size_t)unmapping->bytes);
+}
+
+static void unmapped(uv_work_t *work, int status)
+{
+    (void)status;
+    free(GRED_OWNER(work, struct unmapping, work));
+}
+
+void unmap_soon(uv_loop_t *loop, void *address, int64_t bytes)
+{
+    struct unmapping *unmapping = bytes >= LARGE_BYTES ? malloc(sizeof *unmapping) : NULL;
+
+    if (!unmapping) {
+        munmap(address, (size_t)bytes);
+        return;
+    }
+    *unmapping = (struct unmapping){.address = address, .bytes = bytes};
+    uv_queue_work(loop, &unmapping->work, unmap_now, unmapped);
+}
+
+static void run_claim(const struct cpu_device *cpu, const struct claim *claim, void *scratch)
+{
+    const struct task *task = claim->task;
+    char *memory[GRED_MEMORIES];
+
+    for (int i = 0; i < GRED_MEMORIES; i++)
+        memory[i] = region_pointer(task->memory[i]);
+    if (task->kind == TASK_JOB) {
+        const struct gred_pass *pass = &task->plan.passes[claim->stage];
+
+        cpu_run_slice(cpu->variant, pass, gred_pass_slice(pass, claim->slice), memory, scratch);
+    } else {
+        int64_t offset = claim->slice * task->slice_bytes;
+
+        memcpy(memory[GRED_OUT] + offset, memory[GRED_X] + offset, (size_t)claim_bytes(claim));
+    }
+}
+
+static void work(void *argument)
+{
+    struct cpu_worker *worker = argument;
+    struct queue *queue = &worker->cpu->base.queue;
+    struct claim claim;
+
+    while (queue_claim(queue, &claim)) {
+        run_claim(worker->cpu, &claim, worker->scratch);
+        queue_settle(queue, &claim, 1, NULL);
+    }
+}
+
+static bool is_tiny(const struct task *task)
+{
+    int64_t elements = task->kind == TASK_COPY ? task->bytes / 4 : 0;
+
+    for (int i = 0; i < task->plan.count; i++) {
+        const struct gred_work *work = &task->plan.passes[i].work;
+
+        elements += work->rows * gred_max(work->positions, 1);
+    }
+    return elements <= TINY_ELEMENTS;
+}
+
+static void run_here(struct cpu_device *cpu, struct task *task)
+{
+    struct claim claim = {.task = task};
+    int64_t slices;
+
+    task->progress.started_ns = uv_hrtime();
+    for (; (slices = task_slices(task, claim.stage)); claim.stage++)
+        for (claim.slice = 0; claim.slice < slices; claim.slice++, task->progress.slices_run++)
+            run_claim(cpu, &claim, cpu->loop_scratch);
+    task->progress.ended_ns = uv_hrtime();
+    task_finish(task);
+}
+
+static void admit(struct device *device, struct task *task)
+{
+    int64_t bytes = task->workspace_bytes;
+    void *workspace = !bytes                ? NULL
+                      : bytes < LARGE_BYTES ? calloc(1, (size_t)bytes)
+                                            : map_zeros(bytes);
+
+    if (bytes && !workspace) {
+        gred_error_set(&task->error, GRED_ERR_NO_MEMORY,
+                       "the host has no room for %" PRId64 " bytes", bytes);
+        task_finish(task);
+        return;
+    }
+    if (bytes >= LARGE_BYTES)
+        madvise(workspace, (size_t)bytes, MADV_HUGEPAGE);
+    task->memory[GRED_WORKSPACE].address = (uintptr_t)workspace;
+    if (task->kind == TASK_ALLOCATE)
+        task_finish(task); /* it is zero already */
+    else if (is_tiny(task))
+        run_here(cpu_of(device), task);
+    else
+        queue_push(&device->queue, task);
+}
+
+static void release(struct device *device, struct region memory, int64_t bytes)
+{
+    if (bytes < LARGE_BYTES)
+        free(region_pointer(memory));
+    else if (memory.address)
+        unmap_soon(&cpu_of(device)->server->loop, region_pointer(memory), bytes);
+}
+
+static void retire(struct device *device, struct task *task)
+{
+    release(device, task->memory[GRED_WORKSPACE], task->workspace_bytes);
+}
+
+static const struct gred_cutter *cutter(struct device *device, const struct gred_problem *problem,
+                                        bool staged)
+{
+    (void)problem;
+    (void)staged;
+    return &cpu_of(device)->cutter.base;
+}
+
+gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
+                             struct gred_error *error)
+{
+    const struct settings *settings = &server->settings;
+    int threads = settings->threads ? (int)settings->threads : (int)uv_available_parallelism();
+
+    *cpu = (struct cpu_device){.base = {.number = DEVICE_CPU,
+                                        .cutter = cutter,
+                                        .admit = admit,
+                                        .retire = retire,
+                                        .release = release},
+                               .server = server,
+                               .variant = *settings->cpu_variant
+                                              ? cpu_variant_named(settings->cpu_variant)
+                                              : cpu_variant_at(0),
+                               .cutter = cpu_cutter(threads, settings->cpu_slice_elements),
+                               .loop_scratch = map_zeros(CPU_SCRATCH_BYTES),
+                               .workers = calloc((size_t)threads, sizeof *cpu->workers)};
+    queue_init(&cpu->base.queue, &server->tasks_finished);
+    if (!cpu->variant)
+        return gred_fail(error, GRED_ERR_NO_DEVICE,
+                         "this processor cannot run the cpu-variant '%s'; its best is %s",
+                         settings->cpu_variant, cpu_variant_at(0)->name);
+    if (!cpu->loop_scratch || !cpu->workers)
+        return gred_no_memory(error);
+
+    for (; cpu->worker_count < threads; cpu->worker_count++) {
+        struct cpu_worker *worker = &cpu->workers[cpu->worker_count];
+
+        *worker = (struct cpu_worker){.cpu = cpu, .scratch = map_zeros(CPU_SCRATCH_BYTES)};
+        if (!worker->scratch || uv_thread_create(&worker->thread, work, worker) != 0)
+            return gred_fail(error, GRED_ERR_NO_MEMORY, "cannot start %d threads", threads);
+    }
+    return GRED_OK;
+}
+
+void cpu_device_stop(struct cpu_device *cpu)
+{
+    queue_close(&cpu->base.queue);
+    for (int i = 0; i < cpu->worker_count; i++) {
+        uv_thread_join(&cpu->workers[i].thread);
+        munmap(cpu->workers[i].scratch, CPU_SCRATCH_BYTES);
+    }
+    if (cpu->loop_scratch)
+        munmap(cpu->loop_scratch, CPU_SCRATCH_BYTES);
+    free(cpu->workers);
+    queue_destroy(&cpu->base.queue);
+}

@@ -1,0 +1,208 @@
+#include "server/queue.h"
+
+#include <stdlib.h>
+
+#include "server/task.h"
+
+/* What a slice costs beyond its bytes, so that a flood of tiny jobs is not free. */
+#define SLICE_OVERHEAD_BYTES 16384
+
+static struct turn *turn_of(struct gred_list *link)
+{
+    return GRED_OWNER(link, struct turn, link);
+}
+
+static struct task *task_of(struct gred_list *link)
+{
+    return GRED_OWNER(link, struct task, progress.link);
+}
+
+void turn_init(struct turn *turn, struct turn *parent)
+{
+    *turn = (struct turn){.parent = parent};
+    gred_list_init(&turn->link);
+    gred_list_init(&turn->members);
+}
+
+void queue_init(struct queue *queue, uv_async_t *wake_loop)
+{
+    *queue = (struct queue){.wake_loop = wake_loop};
+    if (uv_mutex_init(&queue->mutex) || uv_cond_init(&queue->work))
+        abort();
+    turn_init(&queue->users, NULL);
+    gred_list_init(&queue->finished);
+}
+
+void queue_destroy(struct queue *queue)
+{
+    uv_cond_destroy(&queue->work);
+    uv_mutex_destroy(&queue->mutex);
+}
+
+/* Charges a connection and its user, and puts each where it now belongs, or out of the queue. */
+static void reseat(struct queue *queue, struct turn *connection, uint64_t cost)
+{
+    for (struct turn *turn = connection; turn; turn = turn->parent) {
+        struct turn *parent = turn->parent ? turn->parent : &queue->users;
+        struct gred_list *place = &parent->members;
+
+        /* Being away earns no credit. */
+        if (turn->served < parent->pace)
+            turn->served = parent->pace;
+        if (cost)
+            parent->pace = turn->served;
+        else if (gred_list_empty(&turn->link) == gred_list_empty(&turn->members))
+            return;
+        turn->served += cost;
+        gred_list_remove(&turn->link);
+        if (gred_list_empty(&turn->members))
+            continue;
+        while (place->previous != &parent->members &&
+               turn_of(place->previous)->served > turn->served)
+            place = place->previous;
+        gred_list_insert_before(place, &turn->link);
+    }
+}
+
+/* Offers the slices of the task's current stage, or reports the task finished. */
+static void begin_stage(struct queue *queue, struct task *task)
+{
+    struct progress *progress = &task->progress;
+    struct turn *turn = task->turn;
+
+    progress->claimed = 0;
+    progress->slices = task->error.status ? 0 : task_slices(task, progress->stage);
+    if (!progress->slices) {
+        progress->ended_ns = uv_hrtime();
+        if (gred_list_empty(&queue->finished))
+            uv_async_send(queue->wake_loop);
+        gred_list_insert_before(&queue->finished, &progress->link);
+        return;
+    }
+    gred_list_insert_before(progress->stage ? turn->members.next : &turn->members, &progress->link);
+    reseat(queue, turn, 0);
+    if (queue->idle_workers)
+        uv_cond_signal(&queue->work);
+}
+
+void queue_push(struct queue *queue, struct task *task)
+{
+    uv_mutex_lock(&queue->mutex);
+    begin_stage(queue, task);
+    uv_mutex_unlock(&queue->mutex);
+}
+
+/* Withdraws the slices that nobody has claimed. Returns whether there were any. */
+static bool fail(struct queue *queue, struct task *task, const struct gred_error *why)
+{
+    struct progress *progress = &task->progress;
+
+    if (!task->error.status)
+        task->error = *why;
+    if (progress->claimed == progress->slices)
+        return false;
+    progress->slices = progress->claimed;
+    gred_list_remove(&progress->link);
+    reseat(queue, task->turn, 0);
+    return true;
+}
+
+void queue_cancel(struct queue *queue, struct task *task, const struct gred_error *why)
+{
+    uv_mutex_lock(&queue->mutex);
+    if (!task->progress.ended_ns && fail(queue, task, why) && !task->progress.running)
+        begin_stage(queue, task);
+    uv_mutex_unlock(&queue->mutex);
+}
+
+struct task *queue_collect(struct queue *queue)
+{
+    uv_mutex_lock(&queue->mutex);
+
+    struct gred_list *link = gred_list_pop(&queue->finished);
+
+    uv_mutex_unlock(&queue->mutex);
+    return link ? task_of(link) : NULL;
+}
+
+void queue_close(struct queue *queue)
+{
+    uv_mutex_lock(&queue->mutex);
+    queue->closed = true;
+    uv_cond_broadcast(&queue->work);
+    uv_mutex_unlock(&queue->mutex);
+}
+
+static bool peek(struct queue *queue, struct claim *claim)
+{
+    if (gred_list_empty(&queue->users.members))
+        return false;
+
+    struct turn *connection = turn_of(turn_of(queue->users.members.next)->members.next);
+    struct task *task = task_of(connection->members.next);
+
+    *claim = (struct claim){task, task->progress.stage, task->progress.claimed};
+    return true;
+}
+
+static void take(struct queue *queue, const struct claim *claim)
+{
+    struct progress *progress = &claim->task->progress;
+
+    if (progress->slices_run++ == 0)
+        progress->started_ns = uv_hrtime();
+    progress->running++;
+    if (++progress->claimed == progress->slices)
+        gred_list_remove(&progress->link);
+    reseat(queue, claim->task->turn, (uint64_t)claim_bytes(claim) + SLICE_OVERHEAD_BYTES);
+}
+
+bool queue_claim(struct queue *queue, struct claim *claim)
+{
+    bool found;
+
+    uv_mutex_lock(&queue->mutex);
+    queue->idle_workers++;
+    while (!(found = peek(queue, claim)) && !queue->closed)
+        uv_cond_wait(&queue->work, &queue->mutex);
+    queue->idle_workers--;
+    if (found)
+        take(queue, claim);
+
+    /* Each worker wakes the next, so that no more of them wake than there is work for. */
+    if (queue->idle_workers && !gred_list_empty(&queue->users.members))
+        uv_cond_signal(&queue->work);
+    uv_mutex_unlock(&queue->mutex);
+    return found;
+}
+
+bool queue_claim_more(struct queue *queue, struct claim *claim,
+                      bool (*fits)(void *context, const struct claim *), void *context)
+{
+    uv_mutex_lock(&queue->mutex);
+
+    bool found = peek(queue, claim) && fits(context, claim);
+
+    if (found)
+        take(queue, claim);
+    uv_mutex_unlock(&queue->mutex);
+    return found;
+}
+
+void queue_settle(struct queue *queue, const struct claim *claims, int count,
+                  const struct gred_error *error)
+{
+    uv_mutex_lock(&queue->mutex);
+    for (int i = 0; i < count; i++) {
+        struct task *task = claims[i].task;
+        struct progress *progress = &task->progress;
+
+        if (error)
+            fail(queue, task, error);
+        if (--progress->running == 0 && progress->claimed == progress->slices) {
+            progress->stage++;
+            begin_stage(queue, task);
+        }
+    }
+    uv_mutex_unlock(&queue->mutex);
+}

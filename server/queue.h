@@ -1,0 +1,86 @@
+/*
+ * A device's run queue: it hands out slices to the device's workers.
+ *
+ * The loop thread pushes and cancels tasks, and collects the finished ones. Workers claim and
+ * settle slices. One mutex guards the queue, its turns, and each task's `progress` and `error`;
+ * from push to collection the loop thread touches nothing else of a task that a worker reads.
+ *
+ * Users take turns, and within a user the connections do: the one that has been served the fewest
+ * bytes goes next. Within a connection the oldest task does.
+ */
+#ifndef GRED_QUEUE_H
+#define GRED_QUEUE_H
+
+#include <uv.h>
+
+#include "lib/error.h"
+#include "lib/list.h"
+
+struct task;
+
+/* A user's or a connection's place in the queue of one device. */
+struct turn {
+    struct gred_list link;    /* in the parent's members, while this has members itself */
+    struct gred_list members; /* turns, least served first; of a connection, its tasks */
+    struct turn *parent;      /* NULL for a user */
+    uint64_t served;
+    uint64_t pace; /* what the member that went last had been served by then */
+};
+
+/* A task runs stage by stage: a job has one for each pass. */
+struct progress {
+    struct gred_list link;
+    int stage;
+    int64_t slices, claimed, running; /* of this stage */
+    uint32_t slices_run;
+    uint64_t started_ns, ended_ns;
+};
+
+struct claim {
+    struct task *task;
+    int stage;
+    int64_t slice;
+};
+
+struct queue {
+    uv_mutex_t mutex;
+    uv_cond_t work;
+    uv_async_t *wake_loop;
+    struct turn users;
+    struct gred_list finished;
+    int idle_workers;
+    bool closed;
+};
+
+void turn_init(struct turn *turn, struct turn *parent);
+
+void queue_init(struct queue *queue, uv_async_t *wake_loop);
+void queue_destroy(struct queue *queue);
+
+/* ---- The loop thread ---- */
+
+void queue_push(struct queue *queue, struct task *task);
+
+/* Fails the task once its running slices have ended. It need not have been pushed yet. */
+void queue_cancel(struct queue *queue, struct task *task, const struct gred_error *why);
+
+/* A finished task, or NULL. */
+struct task *queue_collect(struct queue *queue);
+
+/* Makes the workers' queue_claim() return false. */
+void queue_close(struct queue *queue);
+
+/* ---- Workers ---- */
+
+/* Waits for the next slice. */
+bool queue_claim(struct queue *queue, struct claim *claim);
+
+/* Takes the next slice if there is one, and `fits` (called under the mutex) accepts it. */
+bool queue_claim_more(struct queue *queue, struct claim *claim,
+                      bool (*fits)(void *context, const struct claim *), void *context);
+
+/* Ends slices, and fails their tasks unless `error` is NULL. */
+void queue_settle(struct queue *queue, const struct claim *claims, int count,
+                  const struct gred_error *error);
+
+#endif

@@ -1,0 +1,198 @@
+#include "server/request.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "server/connection.h"
+#include "server/server.h"
+
+/* What a message may decode to beyond its own size. No valid one comes near. */
+#define DECODING_ALLOWANCE (16 * GRED_KIB)
+
+#define HOST_COPY_SLICE_BYTES (4 * GRED_MIB)
+#define GPU_CLEAR_SLICE_BYTES GRED_GIB
+
+static gred_status check_known(const ProtobufCMessage *message, struct gred_error *error)
+{
+    const ProtobufCMessageDescriptor *type = message->descriptor;
+
+    if (message->n_unknown_fields)
+        return gred_fail(error, GRED_ERR_UNSUPPORTED, "%s has the unknown field number %" PRIu32,
+                         type->short_name, message->unknown_fields[0].tag);
+    for (const ProtobufCFieldDescriptor *field = type->fields;
+         field < type->fields + type->n_fields; field++) {
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+
+        const void *quantifier = (const char *)message + field->quantifier_offset;
+        ProtobufCMessage *const *children = (const void *)((const char *)message + field->offset);
+        size_t count = *children != NULL;
+
+        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+            count = *(const size_t *)quantifier;
+            children = *(ProtobufCMessage *const *const *)children;
+        } else if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
+            count = *(const uint32_t *)quantifier == field->id;
+        }
+        for (size_t i = 0; i < count; i++)
+            GRED_TRY(check_known(children[i], error));
+    }
+    return GRED_OK;
+}
+
+gred_status request_take_output(struct task *task, int64_t bytes, ProtobufCBinaryData *data)
+{
+    int64_t limit = task->connection->server->settings.message_bytes;
+
+    if (bytes > limit - task->reply_bytes)
+        return gred_fail(&task->error, GRED_ERR_LIMIT,
+                         "a reply with %" PRId64 " bytes of output is past the limit message-bytes "
+                         "of %" PRId64 "; use a shared buffer",
+                         task->reply_bytes + bytes, limit);
+    task->reply_bytes += bytes;
+    data->len = (size_t)bytes;
+    return task_take(task, bytes, &data->data);
+}
+
+static gred_status share(struct task *task)
+{
+    int fd = connection_take_descriptor(task->connection);
+
+    if (fd < 0)
+        return gred_invalid(&task->error, "no descriptor came with the request to share one");
+
+    gred_status status = buffer_share(task->connection, fd, &task->reply.buffer, &task->error);
+
+    close(fd);
+    return status;
+}
+
+static gred_status release(struct task *task, uint64_t handle)
+{
+    struct buffer *buffer;
+
+    GRED_TRY(buffer_find(task->connection, handle, &buffer, &task->error));
+    buffer_release(task->connection, buffer);
+    return GRED_OK;
+}
+
+static gred_status allocate(struct task *task, uint64_t bytes, struct device **device)
+{
+    struct server *server = task->connection->server;
+
+    task->kind = TASK_ALLOCATE;
+    task->workspace_bytes = task->bytes = bytes < INT64_MAX ? (int64_t)bytes : INT64_MAX;
+    task->slice_bytes = GPU_CLEAR_SLICE_BYTES;
+    *device = server->devices[server->devices[DEVICE_GPU] ? DEVICE_GPU : DEVICE_CPU];
+    return GRED_OK;
+}
+
+static gred_status use_range(struct task *task, int role, const Gred__Range *range, uint64_t bytes)
+{
+    struct buffer *buffer;
+
+    GRED_TRY(buffer_find(task->connection, range->buffer, &buffer, &task->error));
+    if (range->offset > (uint64_t)buffer->bytes || bytes > (uint64_t)buffer->bytes - range->offset)
+        return gred_invalid(&task->error,
+                            "%" PRIu64 " bytes at offset %" PRIu64
+                            " reach past the end of a buffer of %" PRId64,
+                            bytes, range->offset, buffer->bytes);
+    task_use(task, role, buffer, (int64_t)range->offset, (int64_t)(range->offset + bytes),
+             (int64_t)range->offset);
+    return GRED_OK;
+}
+
+static gred_status copy(struct task *task, const Gred__Copy *message, struct device **device)
+{
+    struct server *server = task->connection->server;
+    const struct use *from = &task->uses[GRED_X], *to = &task->uses[GRED_OUT];
+
+    if (message->source_case == GRED__COPY__SOURCE_FROM)
+        GRED_TRY(use_range(task, GRED_X, message->from, message->bytes));
+    else if (message->data.len == message->bytes)
+        task->memory[GRED_X].address = (uintptr_t)message->data.data;
+    else
+        return gred_invalid(&task->error, "a copy of %" PRIu64 " bytes came with %zu",
+                            message->bytes, message->data.len);
+    task->kind = TASK_COPY;
+    task->bytes = (int64_t)message->bytes;
+
+    if (message->to) {
+        GRED_TRY(use_range(task, GRED_OUT, message->to, message->bytes));
+    } else {
+        GRED_TRY(request_take_output(task, task->bytes, &task->reply.data));
+        task->memory[GRED_OUT].address = (uintptr_t)task->reply.data.data;
+    }
+    if (uses_overlap(from, to))
+        return gred_invalid(&task->error, "the two ranges of a copy overlap");
+
+    bool on_gpu = task->memory[GRED_X].on_gpu || task->memory[GRED_OUT].on_gpu;
+
+    task->slice_bytes = on_gpu ? server->settings.gpu_piece_bytes : HOST_COPY_SLICE_BYTES;
+    *device = server->devices[on_gpu ? DEVICE_GPU : DEVICE_CPU];
+    return GRED_OK;
+}
+
+static gred_status dispatch(struct task *task, const Gred__Request *request, struct device **device)
+{
+    switch (request->kind_case) {
+    case GRED__REQUEST__KIND_JOB:
+        return job_prepare(task, request->job, device);
+    case GRED__REQUEST__KIND_EXPLAIN:
+        return job_explain(task, request->explain);
+    case GRED__REQUEST__KIND_STATUS:
+        return status_describe(task);
+    case GRED__REQUEST__KIND_SHARE:
+        return share(task);
+    case GRED__REQUEST__KIND_ALLOCATE:
+        return allocate(task, request->allocate, device);
+    case GRED__REQUEST__KIND_RELEASE:
+        return release(task, request->release);
+    case GRED__REQUEST__KIND_COPY:
+        return copy(task, request->copy, device);
+    default:
+        return gred_invalid(&task->error, "the request is empty");
+    }
+}
+
+static gred_status decode(struct task *task, const uint8_t *body, size_t size,
+                          struct device **device)
+{
+    ProtobufCAllocator allocator = arena_allocator(&task->arena);
+    int64_t charge = (int64_t)(sizeof *task + size);
+
+    /* Until it is known to be something else, so that a job that follows a lost one is skipped. */
+    task->kind = TASK_JOB;
+    GRED_TRY(
+        account_charge(task->connection->account, RESOURCE_QUEUED_BYTES, charge, &task->error));
+    task->queued_bytes = charge;
+
+    const Gred__Request *request = gred__request__unpack(&allocator, size, body);
+
+    if (!request)
+        return gred_invalid(&task->error, task->arena.exhausted
+                                              ? "the message has far too many fields for a request"
+                                              : "the message is not a protobuf gred.Request");
+    if (request->kind_case != GRED__REQUEST__KIND_JOB)
+        task->kind = TASK_QUESTION;
+    GRED_TRY(check_known(&request->base, &task->error));
+    return dispatch(task, request, device);
+}
+
+void request_handle(struct connection *connection, const struct gred_route *route,
+                    const uint8_t *body, size_t size)
+{
+    struct device *device = NULL;
+
+    if (task_exists(connection, route))
+        return;
+
+    struct task *task = task_new(connection, route, size + DECODING_ALLOWANCE);
+
+    if (!task)
+        connection_drop(connection);
+    else if (decode(task, body, size, &device) == GRED_OK && device)
+        task_submit(task, device);
+    else
+        task_finish(task);
+}

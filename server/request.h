@@ -1,0 +1,40 @@
+/*
+ * From a frame's body to a task. Each handler either fails with task->error set, or has filled in
+ * task->reply, or has chosen a device for the task.
+ */
+#ifndef GRED_REQUEST_H
+#define GRED_REQUEST_H
+
+#include "server/task.h"
+
+void request_handle(struct connection *connection, const struct gred_route *route,
+                    const uint8_t *body, size_t size);
+
+/* Memory for `bytes` of output that will travel in the reply. */
+gred_status request_take_output(struct task *task, int64_t bytes, ProtobufCBinaryData *data);
+
+/* ---- job.c ---- */
+gred_status job_prepare(struct task *task, const Gred__Job *message, struct device **device);
+gred_status job_explain(struct task *task, const Gred__Job *message);
+
+/* ---- job_decode.c ---- */
+
+/* A job as the library's checks take it. It points into itself, and into the message. */
+struct decoded_job {
+    gred_job job;
+    gred_tensor tensors[GRED_SLOTS];
+    const Gred__Tensor *sources[GRED_SLOTS]; /* NULL for an output that was left to the daemon */
+};
+
+gred_status job_decode(struct decoded_job *decoded, const Gred__Job *message,
+                       struct gred_error *error);
+
+/* ---- job_log.c ---- */
+
+/* Logs a valid job as a line that `gpureduce replay` reads. */
+void job_log(const gred_job *job, const struct gred_problem *problem);
+
+/* ---- status.c ---- */
+gred_status status_describe(struct task *task);
+
+#endif

@@ -1,0 +1,263 @@
+#include "server/settings.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <ini.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "lib/util.h"
+#include "server/log.h"
+
+struct setting {
+    const char *name;
+    size_t offset;
+    int64_t initial, least, most;
+    const char *choices[4]; /* for a word, stored as its index */
+    bool text;
+};
+
+#define AT(member) offsetof(struct settings, member)
+#define NUMBER(initial_, least_, most_) .initial = (initial_), .least = (least_), .most = (most_)
+#define QUOTA(name, resource, total_, per_user_)                             \
+    {name, AT(total[resource]), NUMBER(total_, 1, HUGE)},                    \
+    {                                                                        \
+        name "-per-user", AT(per_user[resource]), NUMBER(per_user_, 1, HUGE) \
+    }
+#define HUGE (INT64_C(1) << 50)
+
+static const struct setting table[] = {
+    {"socket", AT(socket), .text = true},
+    {"cache-dir", AT(cache_dir), .text = true},
+    {"cpu-variant", AT(cpu_variant), .text = true},
+    {"device", AT(device), .choices = {"auto", "cpu", "gpu"}},
+    {"gpu-runtime", AT(gpu_runtime), .choices = {"auto", "hip", "cuda"}},
+    {"log-jobs", AT(log_jobs), .choices = {"no", "yes"}},
+    {"threads", AT(threads), NUMBER(0, 1, 1024)},
+    {"drain-seconds", AT(drain_seconds), NUMBER(10, 0, 3600)},
+    {"cpu-slice-elements", AT(cpu_slice_elements), NUMBER(1 << 20, 16, 1 << 24)},
+    {"gpu-streams", AT(gpu_streams), NUMBER(4, 1, 32)},
+    {"gpu-piece-bytes", AT(gpu_piece_bytes), NUMBER(16 * GRED_MIB, GRED_MIB, GRED_GIB)},
+    {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, 1 << 30)},
+    {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20)},
+    {"cache-bytes", AT(cache_bytes), NUMBER(256 * GRED_MIB, 0, HUGE)},
+    {"compile-seconds", AT(compile_seconds), NUMBER(120, 1, 3600)},
+
+    /* The limits, which come last. */
+    {"message-bytes", AT(message_bytes), NUMBER(16 * GRED_MIB, 512 * GRED_KIB, GRED_GIB)},
+    {"unanswered-requests", AT(unanswered_requests), NUMBER(4096, 1, 1 << 20)},
+    {"buffers-per-connection", AT(buffers_per_connection), NUMBER(4096, 1, 1 << 20)},
+    QUOTA("connections", RESOURCE_CONNECTIONS, 4096, 1024),
+    /* Linux allows a process 65530 mappings. */
+    QUOTA("buffers", RESOURCE_BUFFERS, 49152, 16384),
+    QUOTA("shared-bytes", RESOURCE_SHARED_BYTES, 0, 0),
+    QUOTA("resident-bytes", RESOURCE_RESIDENT_BYTES, 0, 0),
+    QUOTA("queued-bytes", RESOURCE_QUEUED_BYTES, 2 * GRED_GIB, 512 * GRED_MIB),
+    QUOTA("compiles", RESOURCE_COMPILES, 1024, 256),
+};
+
+static const char usage[] =
+    "Usage: gpureduced [OPTION]...\n"
+    "Runs tensor reductions and softmax for other processes, on a GPU or the CPU.\n"
+    "\n"
+    "  --socket PATH       listen here (default: $GPUREDUCE_SOCKET, else\n"
+    "                      $XDG_RUNTIME_DIR/gpureduce/socket, else /run/gpureduce/socket)\n"
+    "  --device auto|cpu|gpu\n"
+    "                      cpu: load no GPU runtime; gpu: fail without a GPU, and run\n"
+    "                      jobs there unless they ask for the CPU (default: auto)\n"
+    "  --threads N         CPU workers (default: one for each core)\n"
+    "  --cache-dir DIR     keep compiled GPU kernels here (default: ~/.cache/gpureduce)\n"
+    "  --config FILE       read 'name = value' lines; flags take precedence\n"
+    "  --set NAME=VALUE    set anything that the file can\n"
+    "  --help, --version\n"
+    "\n"
+    "Settings:\n";
+
+static int64_t *number_in(const struct settings *settings, const struct setting *setting)
+{
+    return (int64_t *)(void *)((char *)settings + setting->offset);
+}
+
+/* A whole number, perhaps followed by K, M, G or T for a power of 1024. */
+static bool read_number(const char *text, int64_t *number)
+{
+    static const char units[] = "KMGT";
+    char *end;
+
+    errno = 0;
+    *number = strtoll(text, &end, 10);
+    if (errno || end == text)
+        return false;
+    if (!*end)
+        return true;
+
+    const char *unit = strchr(units, *end);
+
+    return unit && !end[1] &&
+           !__builtin_mul_overflow(*number, GRED_KIB << 10 * (unit - units), number);
+}
+
+static gred_status set_word(int64_t *to, const struct setting *setting, const char *value,
+                            struct gred_error *error)
+{
+    const char *const *choices = setting->choices;
+
+    for (*to = 0; choices[*to]; ++*to)
+        if (strcmp(choices[*to], value) == 0)
+            return GRED_OK;
+    return gred_invalid(error, "%s is '%s', but must be %s%s%s or %s", setting->name, value,
+                        choices[0], choices[2] ? ", " : "", choices[2] ? choices[1] : "",
+                        choices[*to - 1]);
+}
+
+static gred_status set(struct settings *settings, const char *name, const char *value,
+                       struct gred_error *error)
+{
+    const struct setting *setting = table;
+
+    while (strcmp(setting->name, name) != 0)
+        if (++setting == table + GRED_COUNT(table))
+            return gred_invalid(error, "there is no setting '%s'; --help lists them", name);
+    if (setting->text) {
+        if (snprintf((char *)settings + setting->offset, PATH_MAX, "%s", value) >= PATH_MAX)
+            return gred_invalid(error, "%s is too long", name);
+        return GRED_OK;
+    }
+
+    int64_t *number = number_in(settings, setting);
+
+    if (setting->choices[0])
+        return set_word(number, setting, value, error);
+    if (!read_number(value, number) || *number < setting->least || *number > setting->most)
+        return gred_invalid(error, "%s is '%s', but must be a number from %" PRId64 " to %" PRId64,
+                            name, value, setting->least, setting->most);
+    return GRED_OK;
+}
+
+struct file_reader {
+    struct settings *settings;
+    struct gred_error error;
+};
+
+static int set_from_file(void *user, const char *section, const char *name, const char *value)
+{
+    struct file_reader *reader = user;
+
+    (void)section;
+    return reader->error.status || set(reader->settings, name, value, &reader->error) == GRED_OK;
+}
+
+static void read_file(struct settings *settings, const char *path)
+{
+    struct file_reader reader = {.settings = settings};
+
+    /* An indented line is a setting like any other, and a line may hold a whole path. */
+    ini_allow_multiline = false;
+    ini_stop_on_first_error = true;
+    ini_max_line = 2 * PATH_MAX;
+
+    int line = ini_parse(path, set_from_file, &reader);
+
+    if (line < 0)
+        log_line("cannot read %s: %s", path, strerror(errno));
+    else if (line > 0)
+        log_line("%s:%d: %s", path, line,
+                 reader.error.status ? reader.error.message : "expected 'name = value' in UTF-8");
+    if (line)
+        exit(EX_CONFIG);
+}
+
+static void set_from_flag(struct settings *settings, const char *flag, const char *value)
+{
+    struct gred_error error;
+    char name[64];
+
+    if (strcmp(flag, "set") == 0) {
+        size_t length = strcspn(value, "=");
+
+        snprintf(name, sizeof name, "%.*s", (int)length, value);
+        flag = name;
+        value += length + (value[length] == '=');
+    }
+    if (set(settings, flag, value, &error)) {
+        log_line("%s", error.message);
+        exit(EX_USAGE);
+    }
+}
+
+static void print_help(void)
+{
+    fputs(usage, stdout);
+    for (size_t i = 0; i < GRED_COUNT(table); i++)
+        printf("  %-24s%s", table[i].name, i % 3 == 2 || i + 1 == GRED_COUNT(table) ? "\n" : "");
+}
+
+/* Flags override the file wherever they stand, so the file gets a round of its own first. */
+static void read_flags(struct settings *settings, int argc, char **argv, bool file_round)
+{
+    static const struct option flags[] = {
+        {"socket", required_argument, NULL, 's'},
+        {"device", required_argument, NULL, 's'},
+        {"threads", required_argument, NULL, 's'},
+        {"set", required_argument, NULL, 's'},
+        {"cache-dir", required_argument, NULL, 's'},
+        {"config", required_argument, NULL, 'c'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {NULL, 0, NULL, 0},
+    };
+    int flag, index = 0;
+
+    optind = 0;
+    while ((flag = getopt_long(argc, argv, "h", flags, &index)) != -1) {
+        if (flag == 'c' && file_round)
+            read_file(settings, optarg);
+        else if (flag == 's' && !file_round)
+            set_from_flag(settings, flags[index].name, optarg);
+        else if (flag == 'h')
+            print_help();
+        else if (flag == 'v')
+            puts("gpureduced " GRED_VERSION);
+        if (flag != 'c' && flag != 's')
+            exit(flag == '?' ? EX_USAGE : EX_OK);
+    }
+    if (optind < argc) {
+        log_line("unexpected argument '%s'; try --help", argv[optind]);
+        exit(EX_USAGE);
+    }
+}
+
+void settings_load(struct settings *settings, int argc, char **argv)
+{
+    memset(settings, 0, sizeof *settings);
+    for (size_t i = 0; i < GRED_COUNT(table); i++)
+        if (!table[i].text)
+            *number_in(settings, &table[i]) = table[i].initial;
+    read_flags(settings, argc, argv, true);
+    read_flags(settings, argc, argv, false);
+}
+
+static const struct setting *setting_at(size_t offset)
+{
+    const struct setting *setting = table;
+
+    while (setting->offset != offset)
+        setting++;
+    return setting;
+}
+
+const char *settings_name_of(const struct settings *settings, const int64_t *member)
+{
+    return setting_at((size_t)((const char *)member - (const char *)settings))->name;
+}
+
+bool settings_limit_at(const struct settings *settings, size_t number, gred_figure *limit)
+{
+    number += (size_t)(setting_at(AT(message_bytes)) - table);
+    if (number >= GRED_COUNT(table))
+        return false;
+    *limit = (gred_figure){table[number].name, (uint64_t)*number_in(settings, &table[number])};
+    return true;
+}

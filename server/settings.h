@@ -1,0 +1,56 @@
+/* What an operator can set, from flags and the configuration file. Constant once the daemon runs.
+ */
+#ifndef GRED_SETTINGS_H
+#define GRED_SETTINGS_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "lib/error.h"
+
+/* What is rationed for each user and in total. */
+enum resource {
+    RESOURCE_CONNECTIONS,
+    RESOURCE_BUFFERS,
+    RESOURCE_SHARED_BYTES,
+    RESOURCE_RESIDENT_BYTES, /* workspaces too */
+    RESOURCE_QUEUED_BYTES,
+    RESOURCE_COMPILES,
+    RESOURCE_COUNT
+};
+
+/* Where docs/daemon.md gives a default that depends on the host, 0 or "" stands for it here. */
+struct settings {
+    char socket[PATH_MAX];
+    char cache_dir[PATH_MAX];
+    char cpu_variant[PATH_MAX];
+    int64_t device;      /* gred_device */
+    int64_t gpu_runtime; /* 0 for either, else 1 + an index into gpu_vendors */
+    int64_t threads;
+    int64_t log_jobs;
+    int64_t drain_seconds;
+
+    int64_t cpu_slice_elements;
+    int64_t gpu_streams;
+    int64_t gpu_piece_bytes;
+    int64_t gpu_slice_elements;
+    int64_t cache_kernels;
+    int64_t cache_bytes;
+    int64_t compile_seconds;
+
+    int64_t message_bytes;
+    int64_t unanswered_requests;
+    int64_t buffers_per_connection;
+    int64_t total[RESOURCE_COUNT], per_user[RESOURCE_COUNT];
+};
+
+/* Exits, as sysexits.h says, after --help or --version and on a mistake. */
+void settings_load(struct settings *settings, int argc, char **argv);
+
+/* The name that sets one of the members of `settings`. */
+const char *settings_name_of(const struct settings *settings, const int64_t *member);
+
+/* The limits, for status; false past the last. */
+bool settings_limit_at(const struct settings *settings, size_t number, gred_figure *limit);
+
+#endif

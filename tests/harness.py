@@ -1,0 +1,122 @@
+"""Starts daemons for tests, each on a socket of its own, and checks how they end."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("GRED_BUILD", ROOT / "build")).resolve()
+BIN = BUILD / "bin"
+
+# name: (runtime, wave width)
+SIMULATORS = {"hip32": ("hip", 32), "hip64": ("hip", 64), "cuda": ("cuda", 32)}
+ALARMS = re.compile(r"gpusim: (violation|leak)|Sanitizer|runtime error")
+
+
+def require(condition, why):
+    """Skips the test unless `condition`; where GRED_NO_SKIPS is set, as in CI, fails it."""
+    if not condition:
+        (pytest.fail if os.environ.get("GRED_NO_SKIPS") else pytest.skip)(why)
+
+
+def simulator_environment(name):
+    runtime, wave = SIMULATORS[name]
+    folder = BUILD / "gpusim" / runtime
+    require(any(folder.glob("*.so*")), f"the {runtime} simulator is not built: no vendor headers")
+    objects = Path(os.environ.get("GPUSIM_OBJECT_CACHE", BUILD / "gpusim" / "objects"))
+    objects.mkdir(parents=True, exist_ok=True)
+    return {
+        "LD_LIBRARY_PATH": str(folder),
+        "GPUSIM_WAVE": str(wave),
+        "GPUSIM_OBJECT_CACHE": str(objects),
+    }
+
+
+class Daemon:
+    """A gpureduced on the CPU, or on a simulated GPU. Use it in a `with` block.
+
+    Keyword arguments are settings: `gpu_streams=2` is `--set gpu-streams=2`.
+    """
+
+    def __init__(self, *flags, simulator=None, env=None, **settings):
+        # Not under pytest's tmp_path, which can be too long for a socket address.
+        self.folder = Path(tempfile.mkdtemp(prefix="gred-"))
+        self.socket = str(settings.pop("socket", self.folder / "socket"))
+        defaults = {"device": "cpu", "cache_dir": self.folder / "cache"}
+        self.env = dict(os.environ)
+        if simulator:
+            defaults |= {"device": "gpu", "gpu_runtime": SIMULATORS[simulator][0]}
+            self.env |= simulator_environment(simulator)
+        self.env |= env or {}
+        self.command = [BIN / "gpureduced", "--socket", self.socket]
+        for name, value in (defaults | settings).items():
+            self.command += ["--set", f"{name.replace('_', '-')}={value}"]
+        self.command += flags
+        self.process = None
+
+    def start(self):
+        with open(self.folder / "log", "w") as log:
+            self.process = subprocess.Popen(self.command, env=self.env, stderr=log)
+        deadline = time.monotonic() + 60
+        while "ready on" not in self.log:
+            assert self.process.poll() is None, f"the daemon did not start:\n{self.log}"
+            assert time.monotonic() < deadline, f"the daemon is not ready:\n{self.log}"
+            time.sleep(0.005)
+        return self
+
+    def stop(self, expect=0):
+        """Sends SIGTERM unless the daemon has ended, and checks its exit code and its log."""
+        process, self.process = self.process, None
+        if process.poll() is None:
+            process.send_signal(signal.SIGTERM)
+        try:
+            code = process.wait(60)
+        finally:
+            process.kill()
+        assert code == expect and not ALARMS.search(self.log), f"exit code {code}:\n{self.log}"
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            if self.process:
+                self.process.kill()
+            shutil.rmtree(self.folder)
+            raise
+
+    def __exit__(self, *_):
+        try:
+            if self.process:
+                self.stop()
+        finally:
+            shutil.rmtree(self.folder)
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def cli(self, *arguments, check=True, **options):
+        """Runs `gpureduce` against this daemon."""
+        done = subprocess.run(
+            [BIN / "gpureduce", *map(str, arguments)],
+            env=os.environ | {"GPUREDUCE_SOCKET": self.socket},
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+            **options,
+        )
+        assert not ALARMS.search(done.stderr), done.stderr
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def status(self):
+        return json.loads(self.cli("status", "--json").stdout)
