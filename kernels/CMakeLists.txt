@@ -30,3 +30,13 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 else()
     gred_add_variant(baseline)
 endif()
+
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.hpp gpu/launch.h math/*.h)
+add_custom_command(
+    OUTPUT gpu_source.c
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/embed.cmake
+    DEPENDS gpu/embed.cmake ${gpu_sources} ../lib/work.h ../lib/locate.h
+            ../client/include/gpureduce.h)
+add_library(gred_gpu STATIC gpu/strategy.c gpu_source.c)
+target_link_libraries(gred_gpu PUBLIC gred_core)

@@ -1,0 +1,140 @@
+/*
+ * Lanes for kernels/math on a GPU, where a lane is one thread's number; and all that differs
+ * between HIP and CUDA. The run-time compilers come with no standard headers, and disagree on
+ * which types they define, so this source includes nothing and names its own.
+ */
+#define int16_t short
+#define int32_t int
+#define int64_t long long
+#define uint8_t unsigned char
+#define uint16_t unsigned short
+#define uint32_t unsigned
+#define uint64_t unsigned long long
+
+#define GRED_INLINE static __device__ __forceinline__
+#define METHOD __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+
+/* Every access to device memory goes through this, so that the simulator can check it. */
+#if defined(GRED_GLOBAL)
+#elif defined(__AMDGCN__)
+#define GRED_GLOBAL(type, address) ((type *)(__attribute__((address_space(1))) type *)(address))
+#else
+#define GRED_GLOBAL(type, address) ((type *)__cvta_global_to_generic(address))
+#endif
+
+GRED_INLINE uint32_t bits_of_f32(float x)
+{
+    return (uint32_t)__float_as_int(x);
+}
+
+GRED_INLINE float f32_of_bits(uint32_t bits)
+{
+    return __int_as_float((int)bits);
+}
+
+GRED_INLINE uint64_t bits_of_f64(double x)
+{
+    return (uint64_t)__double_as_longlong(x);
+}
+
+GRED_INLINE double f64_of_bits(uint64_t bits)
+{
+    return __longlong_as_double((int64_t)bits);
+}
+
+#if defined(__CUDA_ARCH__) || defined(__AMDGCN__)
+#define HAS_F16
+
+GRED_INLINE float f32_of_f16(uint32_t half)
+{
+#ifdef __CUDA_ARCH__
+    float value;
+
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((uint16_t)half));
+    return value;
+#else
+    return (float)__builtin_bit_cast(_Float16, (uint16_t)half);
+#endif
+}
+
+GRED_INLINE uint32_t f16_of_f32(float value)
+{
+#ifdef __CUDA_ARCH__
+    uint16_t half;
+
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return half;
+#else
+    /* Without the barrier, the compiler may fold this into the product that made the value, and
+     * round once where the CPU rounds twice. */
+    asm("" : "+v"(value));
+    return __builtin_bit_cast(uint16_t, (_Float16)value);
+#endif
+}
+#endif
+
+/* Within 32 lanes, which is what makes one source right for waves of 32 and of 64. */
+GRED_INLINE int shuffle_xor(int value, int distance)
+{
+#ifdef FOR_CUDA
+    return __shfl_xor_sync(0xffffffffu, value, distance);
+#else
+    return __shfl_xor(value, distance, 32);
+#endif
+}
+
+#if WORD_BITS == 32
+typedef float scalar;
+typedef int32_t integer;
+typedef uint32_t uword;
+#define OF_WIDTH(name) name##f32
+#define LIBM(name) name##f
+#define real_of(bits) f32_of_bits((uword)(bits))
+#else
+typedef double scalar;
+typedef int64_t integer;
+typedef uint64_t uword;
+#define OF_WIDTH(name) name##f64
+#define LIBM(name) name
+#define real_of(bits) f64_of_bits((uword)(bits))
+#endif
+
+typedef scalar real;
+typedef integer word;
+typedef bool mask;
+
+/* Macros, since an unoptimised build for the simulator would pay for a call to each. */
+#define splat(x) ((real)(x))
+#define splat_word(x) ((word)(x))
+#define to_real(x) ((real)(x))
+#define bits_of(x) ((word)OF_WIDTH(bits_of_)(x))
+#define fused(a, b, c) LIBM(fma)(a, b, c)
+#define root(x) LIBM(sqrt)(x)
+
+GRED_INLINE real pick(mask which, real a, real b)
+{
+    return which ? a : b;
+}
+
+GRED_INLINE word pick_word(mask which, word a, word b)
+{
+    return which ? a : b;
+}
+
+GRED_INLINE real larger(real a, real b)
+{
+    return a > b ? a : b;
+}
+
+/* The value of the lane whose number differs from this one's in the bit `distance`. */
+GRED_INLINE real from_neighbour(real x, int distance)
+{
+    uword bits = (uword)bits_of(x);
+    uword other = (uint32_t)shuffle_xor((int)bits, distance);
+
+#if WORD_BITS == 64
+    other |= (uword)(uint32_t)shuffle_xor((int)(bits >> 32), distance) << 32;
+#endif
+    return real_of(other);
+}

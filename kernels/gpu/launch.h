@@ -1,0 +1,29 @@
+/* What a launch tells a kernel. Shared by the host and the GPU source. */
+#ifndef GRED_GPU_LAUNCH_H
+#define GRED_GPU_LAUNCH_H
+
+#include "lib/work.h"
+
+#define GPU_KERNEL_NAME "gred_kernel"
+
+/* How a kernel finds a position: the simplest way that is right for the pass. */
+#define GPU_FLAT 0    /* one reduced dimension */
+#define GPU_NESTED 1  /* two, the inner with a span that is a power of two */
+#define GPU_GENERAL 2 /* gred_locate() */
+
+/* One slice of one job. Slices of any jobs that use the same kernel can share a launch. */
+struct gpu_entry {
+    uint32_t first_block; /* of the launch */
+    uint32_t row_blocks, chunks;
+    uint32_t chunks_vary_fastest; /* so that neighbouring blocks read neighbouring memory */
+    int64_t first_row, end_row, first_chunk;
+    uint64_t address[GRED_SLOTS]; /* of row 0, position 0 */
+    struct gred_work work;
+};
+
+struct gpu_launch {
+    uint64_t table; /* the address of `count` entries */
+    uint64_t count;
+};
+
+#endif

@@ -1,0 +1,300 @@
+#include "kernels/gpu/strategy.h"
+
+#include "lib/util.h"
+
+/* Every threshold and size of the strategies. These are starting points, not yet tuned on a GPU. */
+static const struct {
+    int packet_bytes;
+    int line_bytes;        /* that a warp reads from each position of wide columns, at least */
+    int block, most_block; /* the larger is for keeping a softmax row on chip */
+    int thread_bytes;      /* of input or of words that a thread holds in registers */
+    int thread_elements;
+    int thread_states;
+    int lane_rows_up_to;    /* positions */
+    int wide_columns_from;  /* rows side by side */
+    int generic_rows_up_to; /* and at most GRED_ROW_CHUNK positions */
+} tuning = {
+    .packet_bytes = 16,
+    .line_bytes = 128,
+    .block = 256,
+    .most_block = 1024,
+    .thread_bytes = 128,
+    .thread_elements = 32,
+    .thread_states = 8,
+    .lane_rows_up_to = 128,
+    .wide_columns_from = 32,
+    .generic_rows_up_to = 16,
+};
+
+static int elements_per_thread(const struct gred_pass *pass)
+{
+    if (pass->kind == GRED_PASS_MERGE)
+        return tuning.thread_states;
+
+    /* A row operator holds its inputs until the end, as words; a fold only until they enter. */
+    int64_t bytes = pass->row ? gred_max(pass->word, pass->work.size[GRED_X]) *
+                                    gred_row_operators[pass->row].inputs
+                              : pass->work.size[GRED_X];
+
+    return (int)gred_min(tuning.thread_bytes / bytes, tuning.thread_elements);
+}
+
+/* Positions are bucketed by powers of two; merges, being cheap, much more coarsely. */
+static int64_t bucket_of(const struct gred_pass *pass)
+{
+    int64_t span = gred_max(gred_pow2_ceil(pass->work.positions), 2), states = tuning.thread_states;
+
+    if (pass->kind != GRED_PASS_MERGE)
+        return span;
+    return span <= states ? states : span <= 32 * states ? 32 * states : tuning.block * states;
+}
+
+static int packet_of(const struct gred_pass *pass)
+{
+    return pass->kind == GRED_PASS_MERGE ? 1 : tuning.packet_bytes / pass->work.size[GRED_X];
+}
+
+/* A packet along a row must not straddle two runs of the innermost dimension. */
+static int packet_along(const struct gred_pass *pass)
+{
+    const struct gred_dim *inner = gred_reduced_dims(&pass->work);
+    int64_t packet =
+        gred_min(gred_min(packet_of(pass), elements_per_thread(pass)), bucket_of(pass));
+    bool blocked = inner->extent < inner->valid;
+
+    if (pass->work.reduced_rank > 1 &&
+        (inner->span % packet || (blocked && inner->extent % packet)))
+        return 1;
+    return (int)packet;
+}
+
+static enum gpu_strategy choose(const struct gred_pass *pass)
+{
+    int64_t bucket = bucket_of(pass);
+
+    if (pass->across && pass->work.dims[0].extent >= tuning.wide_columns_from)
+        return GPU_WIDE_COLUMNS;
+    if (pass->across && pass->kind != GRED_PASS_MERGE)
+        return GPU_NARROW_COLUMNS;
+    if (bucket <= (pass->kind == GRED_PASS_MERGE ? tuning.thread_states : packet_along(pass)))
+        return GPU_THREAD_ROWS;
+    if (bucket <= tuning.lane_rows_up_to)
+        return GPU_LANE_ROWS;
+    return bucket <= 32 * elements_per_thread(pass) ? GPU_WARP_ROWS : GPU_BLOCK_ROWS;
+}
+
+/* Gives each thread `positions` of a row, in as many steps as a warp's sharers can deal out. */
+static void interleave(struct gpu_spec *spec, int64_t positions)
+{
+    spec->steps =
+        (int)gred_min(positions / spec->packet, gred_min(spec->sharers, 32 / spec->columns));
+    spec->run = (int)positions / spec->steps;
+}
+
+static void shape_rows(struct gpu_spec *spec, const struct gred_pass *pass)
+{
+    int64_t held = elements_per_thread(pass), bucket = bucket_of(pass);
+    int64_t longest = pass->kind == GRED_PASS_NORMALIZE ? tuning.most_block * held
+                      : pass->row                       ? GRED_ROW_CHUNK
+                                                        : tuning.block * held;
+    int64_t span = gred_min(bucket, longest), packets = span / (spec->packet = packet_along(pass));
+
+    if (pass->strategy == GPU_LANE_ROWS)
+        spec->sharers = (int)gred_clamp(packets / 2, 2, 16);
+    else if (pass->strategy == GPU_WARP_ROWS)
+        spec->sharers = (int)gred_min(packets, 32);
+    else if (pass->strategy == GPU_BLOCK_ROWS)
+        spec->sharers = (int)(span / held);
+    interleave(spec, span / spec->sharers);
+}
+
+static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
+{
+    int64_t held = elements_per_thread(pass), side_by_side = pass->work.dims[0].extent;
+    int64_t columns = gred_min(gred_pow2_ceil(side_by_side), 32);
+
+    if (pass->strategy == GPU_WIDE_COLUMNS) {
+        int64_t packet = gred_min(packet_of(pass), held / 4);
+
+        spec->width = spec->packet = side_by_side % packet ? 1 : (int)packet;
+        if (pass->kind != GRED_PASS_MERGE)
+            columns = gred_min(tuning.line_bytes / (spec->width * pass->work.size[GRED_X]), 32);
+    }
+
+    int64_t loads = held / spec->width;
+    int64_t span =
+        gred_min(bucket_of(pass), pass->row ? GRED_ROW_CHUNK : tuning.block / columns * loads);
+
+    loads = gred_min(loads, span);
+    spec->sharers = (int)(span / loads);
+    if (pass->strategy == GPU_WIDE_COLUMNS)
+        columns = gred_clamp(tuning.block / spec->sharers, columns, 32);
+    spec->columns = (int)gred_min(columns, tuning.most_block / spec->sharers);
+
+    /* Whole lines are read either way, so consecutive positions save shuffles for nothing. */
+    if (pass->strategy == GPU_WIDE_COLUMNS)
+        spec->run = (int)loads;
+    else
+        interleave(spec, loads);
+}
+
+static int addressing_of(const struct gred_work *work)
+{
+    const struct gred_dim *dims = gred_reduced_dims(work);
+
+    if (work->reduced_rank == 1)
+        return GPU_FLAT;
+    if (work->reduced_rank == 2 && dims[1].span && dims[0].span == gred_pow2_ceil(dims[0].span))
+        return GPU_NESTED;
+    return GPU_GENERAL;
+}
+
+struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    struct gpu_spec spec = {.kind = pass->kind,
+                            .fold = pass->fold,
+                            .row = pass->row,
+                            .word = pass->word,
+                            .scaled = work->params.scaled && work->dtype[GRED_OUT] != GRED_STATE,
+                            .tempered = work->params.temperature != 1,
+                            .replaces_nan =
+                                work->params.replace_nan && pass->kind != GRED_PASS_MERGE,
+                            .addressing = addressing_of(work),
+                            .columns = 1,
+                            .width = 1,
+                            .sharers = 1,
+                            .run = 1,
+                            .steps = 1,
+                            .packet = 1};
+
+    memcpy(spec.dtype, work->dtype, sizeof spec.dtype);
+    if (pass->kind == GRED_PASS_ZERO) {
+        spec.addressing = GPU_FLAT;
+    } else if (pass->strategy == GPU_GENERIC) {
+        spec.addressing = GPU_GENERAL;
+        spec.sharers = tuning.block;
+        interleave(&spec, GRED_ROW_CHUNK / tuning.block);
+    } else if (pass->strategy == GPU_WIDE_COLUMNS || pass->strategy == GPU_NARROW_COLUMNS) {
+        shape_columns(&spec, pass);
+    } else {
+        shape_rows(&spec, pass);
+    }
+    spec.block = (int)gred_max(tuning.block, spec.columns * spec.sharers);
+    return spec;
+}
+
+/* How many (row, chunk) cells a slice may have. */
+static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gred_pass *pass)
+{
+    const int32_t *size = pass->work.size;
+    int64_t positions = gred_clamp(pass->work.positions, 1, pass->work.chunk);
+    int64_t cells = cutter->slice_elements / positions;
+
+    if (!cutter->piece_bytes)
+        return cells;
+
+    /* A packed row may be padded to a whole number of packets. */
+    int64_t padded =
+        positions > tuning.packet_bytes ? gred_round_up(positions, tuning.packet_bytes) : positions;
+    int64_t bytes = padded * (size[GRED_X] + size[GRED_DY]) + size[GRED_AUX] +
+                    (gred_pass_maps_elements(pass) ? padded : 1) * size[GRED_OUT];
+
+    return gred_min(cells, (cutter->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
+}
+
+static void cut(const struct gred_cutter *base, struct gred_pass *pass)
+{
+    const struct gpu_cutter *cutter = GRED_OWNER(base, const struct gpu_cutter, base);
+    bool small = cutter->generic && pass->kind != GRED_PASS_MERGE;
+
+    pass->strategy = (int)(small || pass->kind == GRED_PASS_ZERO ? GPU_GENERIC : choose(pass));
+
+    struct gpu_spec spec = gpu_spec_of(pass);
+
+    pass->work.chunk = gred_max((int64_t)spec.sharers * spec.steps * spec.run, 2);
+
+    int64_t cells = gred_max(cells_per_slice(cutter, pass), spec.width);
+    int64_t chunks = gred_pass_chunks(pass);
+
+    if (pass->across) {
+        pass->slice_rows = gred_min(cells, pass->work.rows) / spec.width * spec.width;
+        pass->slice_chunks = gred_min(cells / pass->slice_rows, chunks);
+    } else {
+        pass->slice_chunks = gred_min(cells, chunks);
+        pass->slice_rows = cells / pass->slice_chunks;
+    }
+}
+
+static const char *strategy_name(const struct gred_pass *pass)
+{
+    static const char *const names[GPU_STRATEGY_COUNT] = {
+        [GPU_THREAD_ROWS] = "thread-rows",   [GPU_LANE_ROWS] = "lane-rows",
+        [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
+        [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
+        [GPU_GENERIC] = "generic",
+    };
+
+    return names[pass->strategy];
+}
+
+struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_elements,
+                             int64_t piece_bytes)
+{
+    int64_t positions = problem->recipe.params.count;
+    int64_t rows =
+        problem->views[GRED_OUT].count / (problem->op->normalizes ? gred_max(positions, 1) : 1);
+
+    return (struct gpu_cutter){{cut, strategy_name},
+                               slice_elements,
+                               piece_bytes,
+                               rows <= tuning.generic_rows_up_to && positions <= GRED_ROW_CHUNK};
+}
+
+uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
+                        const struct gpu_spec *spec, struct gred_slice slice)
+{
+    entry->row_blocks =
+        (uint32_t)gred_ceil_div(slice.rows, spec->block / spec->sharers * spec->width);
+    entry->chunks = (uint32_t)slice.chunks;
+    entry->chunks_vary_fastest = !pass->across;
+    entry->first_row = slice.first_row;
+    entry->end_row = slice.first_row + slice.rows;
+    entry->first_chunk = slice.first_chunk;
+    entry->work = pass->work;
+    return entry->row_blocks * entry->chunks;
+}
+
+/* The size of the pieces that an operand is moved in; any valid one if the operand is absent. */
+static int access_size(int dtype)
+{
+    return (int)gred_clamp((int64_t)gred_dtype_size((gred_dtype)dtype), 1, 8);
+}
+
+struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
+{
+    static const char *const kinds[] = {
+        [GRED_PASS_FOLD] = "FOLD",           [GRED_PASS_MERGE] = "MERGE",
+        [GRED_PASS_NORMALIZE] = "NORMALIZE", [GRED_PASS_APPLY] = "APPLY",
+        [GRED_PASS_ZERO] = "ZERO",
+    };
+    const struct gred_row_info *row = &gred_row_operators[spec->row];
+    const int32_t *dtype = spec->dtype;
+    struct gpu_defines defines;
+    int length = snprintf(
+        defines.text, sizeof defines.text,
+        "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DDY_TYPE=%d -DDY_SIZE=%d "
+        "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
+        "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DSHARERS=%d -DRUN=%d -DSTEPS=%d "
+        "-DPACKET=%d",
+        kinds[spec->kind], gred_folds[spec->fold].name, spec->word * 8, dtype[GRED_X],
+        access_size(dtype[GRED_X]), dtype[GRED_DY], access_size(dtype[GRED_DY]), dtype[GRED_OUT],
+        access_size(dtype[GRED_OUT]), dtype[GRED_AUX] ? access_size(dtype[GRED_AUX]) : 0,
+        spec->scaled, spec->tempered, spec->replaces_nan, spec->addressing, spec->block,
+        spec->columns, spec->width, spec->sharers, spec->run, spec->steps, spec->packet);
+
+    if (spec->row)
+        snprintf(defines.text + length, sizeof defines.text - (size_t)length,
+                 " -DROW=%s -DTERM_FOLD=%s", row->name, gred_folds[row->term_fold].name);
+    return defines;
+}

@@ -1,0 +1,61 @@
+/*
+ * The host's side of the GPU kernel: which specialisation runs a pass, and in what pieces.
+ * Pure, like the planner. No choice made here changes the bits of a result.
+ */
+#ifndef GRED_GPU_STRATEGY_H
+#define GRED_GPU_STRATEGY_H
+
+#include "kernels/gpu/launch.h"
+#include "lib/plan.h"
+
+enum gpu_strategy {
+    GPU_THREAD_ROWS,    /* a row is one thread's packet */
+    GPU_LANE_ROWS,      /* 2 to 16 lanes per row, many rows per block */
+    GPU_WARP_ROWS,      /* 32 lanes per row, and no barrier */
+    GPU_BLOCK_ROWS,     /* several warps per row; longer rows go in chunks, with later passes */
+    GPU_WIDE_COLUMNS,   /* lanes across neighbouring rows, with vector loads */
+    GPU_NARROW_COLUMNS, /* a warp reads a flat stretch, and shuffles sort it into rows */
+    GPU_GENERIC,        /* one kernel for all small jobs, so that they can share a launch */
+    GPU_STRATEGY_COUNT
+};
+
+/* All that a kernel is specialised on: never an exact shape, or the cache would never warm. */
+struct gpu_spec {
+    int32_t kind, fold, row, word;
+    int32_t dtype[GRED_SLOTS];
+    int32_t scaled, tempered, replaces_nan;
+    int32_t addressing;
+    int32_t block, columns, width, sharers, run, steps, packet; /* see tile.hpp */
+};
+
+struct gpu_cutter {
+    struct gred_cutter base;
+    int64_t slice_elements;
+    int64_t
+        piece_bytes; /* the most that a slice's operands may take when packed; 0 if they are not */
+    bool generic;
+};
+
+/* Packed operands begin on multiples of this. */
+#define GPU_PIECE_ALIGNMENT 256
+
+struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_elements,
+                             int64_t piece_bytes);
+
+/* For a pass that a gpu_cutter has cut. */
+struct gpu_spec gpu_spec_of(const struct gred_pass *pass);
+
+/* Fills in all but first_block and the addresses, and returns the number of blocks. */
+uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
+                        const struct gpu_spec *spec, struct gred_slice slice);
+
+/* Compiler options, separated by spaces. */
+struct gpu_defines {
+    char text[512];
+};
+struct gpu_defines gpu_defines_of(const struct gpu_spec *spec);
+
+/* kernel.hpp with all that it includes. */
+extern const char gpu_kernel_source[];
+
+#endif

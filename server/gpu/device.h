@@ -1,0 +1,33 @@
+/* The inside of the GPU device: gpu.c starts and stops it, admission.c readies tasks for it. */
+#ifndef GRED_GPU_DEVICE_H
+#define GRED_GPU_DEVICE_H
+
+#include "server/gpu/pool.h"
+#include "server/gpu/stream.h"
+
+struct gpu {
+    struct device base;
+    struct server *server;
+    struct runtime runtime;
+    struct errands errands;
+    struct pool pool;
+    struct kernel_cache kernels;
+    struct gpu_cutter cutter; /* for the job that is being planned */
+    int stream_count;
+    struct stream *streams;
+
+    struct errand lifecycle;
+    gpu_started *started;
+    struct gred_error absence; /* why there is no GPU after all */
+};
+
+static inline struct gpu *gpu_of(struct device *device)
+{
+    return GRED_OWNER(device, struct gpu, base);
+}
+
+void gpu_admit(struct device *device, struct task *task);
+bool gpu_withdraw(struct device *device, struct task *task);
+void gpu_retire(struct device *device, struct task *task);
+
+#endif

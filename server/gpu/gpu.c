@@ -1,0 +1,173 @@
+#include "server/gpu/compiler.h"
+#include "server/gpu/device.h"
+#include "server/server.h"
+
+/* ---- Starting and stopping, on the errand thread ---- */
+
+static gred_status open_vendor(struct gpu *gpu, const struct gpu_vendor *vendor,
+                               struct gred_error *error)
+{
+    char compiler[128];
+
+    if (runtime_open(&gpu->runtime, vendor, error) ||
+        compiler_identify(vendor, compiler, sizeof compiler, error)) {
+        runtime_close(&gpu->runtime);
+        return error->status;
+    }
+    disk_cache_open(&gpu->kernels.disk, &gpu->server->settings, vendor, compiler,
+                    gpu->runtime.description.architecture);
+    return GRED_OK;
+}
+
+static gred_status open_any_vendor(struct gpu *gpu, struct gred_error *error)
+{
+    int64_t wanted = gpu->server->settings.gpu_runtime;
+    char reasons[sizeof error->message] = "";
+
+    for (const struct gpu_vendor *vendor = gpu_vendors; vendor < gpu_vendors + VENDOR_COUNT;
+         vendor++) {
+        size_t used = strlen(reasons);
+        struct gred_error why;
+
+        if (wanted && wanted != vendor->number + 1)
+            continue;
+        if (open_vendor(gpu, vendor, &why) == GRED_OK)
+            return GRED_OK;
+        snprintf(reasons + used, sizeof reasons - used, "%s%s: %.240s", used ? "; " : "",
+                 vendor->name, why.message);
+    }
+    return gred_fail(error, GRED_ERR_NO_DEVICE, "%s", reasons);
+}
+
+static void close_device(struct errand *errand)
+{
+    struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
+
+    queue_close(&gpu->base.queue);
+    while (gpu->stream_count)
+        stream_close(&gpu->streams[--gpu->stream_count]);
+    disk_cache_close(&gpu->kernels.disk);
+    runtime_close(&gpu->runtime);
+}
+
+static void open_device(struct errand *errand)
+{
+    struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
+    const struct settings *settings = &gpu->server->settings;
+    gred_status status = open_any_vendor(gpu, &gpu->absence);
+
+    while (!status && gpu->stream_count < settings->gpu_streams)
+        status = stream_open(&gpu->streams[gpu->stream_count++], &gpu->runtime, &gpu->base.queue,
+                             settings->gpu_piece_bytes, &gpu->absence);
+    if (status)
+        close_device(errand);
+}
+
+/* ---- On the loop thread ---- */
+
+static void opened(struct errand *errand)
+{
+    struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
+
+    gpu->started(gpu->server, gpu->absence.status ? NULL : &gpu->base, &gpu->absence);
+}
+
+static const struct gred_cutter *cutter(struct device *device, const struct gred_problem *problem,
+                                        bool staged)
+{
+    struct gpu *gpu = gpu_of(device);
+    const struct settings *settings = &gpu->server->settings;
+
+    gpu->cutter =
+        gpu_cutter(problem, settings->gpu_slice_elements, staged ? settings->gpu_piece_bytes : 0);
+    return &gpu->cutter.base;
+}
+
+static void release(struct device *device, struct region memory, int64_t bytes)
+{
+    if (memory.on_gpu)
+        pool_give(&gpu_of(device)->pool, memory.address, bytes);
+    else
+        free(region_pointer(memory));
+}
+
+struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_error *error)
+{
+    struct gpu *gpu = calloc(1, sizeof *gpu);
+    struct stream *streams = calloc((size_t)server->settings.gpu_streams, sizeof *streams);
+
+    if (!gpu || !streams || !errands_start(&gpu->errands, &server->loop)) {
+        free(gpu);
+        free(streams);
+        (void)gred_no_memory(error);
+        return NULL;
+    }
+    gpu->base = (struct device){.number = DEVICE_GPU,
+                                .cutter = cutter,
+                                .admit = gpu_admit,
+                                .withdraw = gpu_withdraw,
+                                .retire = gpu_retire,
+                                .release = release};
+    gpu->server = server;
+    gpu->streams = streams;
+    gpu->started = started;
+    queue_init(&gpu->base.queue, &server->tasks_finished);
+    pool_init(&gpu->pool, &gpu->runtime, &gpu->errands);
+    kernel_cache_init(&gpu->kernels, &server->loop, &server->settings, &gpu->runtime,
+                      &gpu->errands);
+    errand_send(&gpu->errands, &gpu->lifecycle, open_device, opened);
+    return gpu;
+}
+
+static void closed(struct errand *errand)
+{
+    errands_stop(&GRED_OWNER(errand, struct gpu, lifecycle)->errands);
+}
+
+static void kernels_emptied(struct kernel_cache *kernels)
+{
+    struct gpu *gpu = GRED_OWNER(kernels, struct gpu, kernels);
+
+    pool_empty(&gpu->pool);
+    errand_send(&gpu->errands, &gpu->lifecycle, close_device, closed);
+}
+
+void gpu_stop(struct gpu *gpu)
+{
+    kernel_cache_close(&gpu->kernels, kernels_emptied);
+}
+
+void gpu_free(struct gpu *gpu)
+{
+    if (!gpu)
+        return;
+    queue_destroy(&gpu->base.queue);
+    free(gpu->streams);
+    free(gpu);
+}
+
+const struct gpu_description *gpu_describe(const struct gpu *gpu)
+{
+    return &gpu->runtime.description;
+}
+
+bool gpu_counter_at(struct gpu *gpu, size_t number, gred_figure *counter)
+{
+    uint64_t launches = 0;
+
+    for (int i = 0; i < gpu->stream_count; i++)
+        launches += atomic_load_explicit(&gpu->streams[i].launches, memory_order_relaxed);
+
+    const gred_figure counters[] = {
+        {"launches", launches},
+        {"kernels_loaded", (uint64_t)gpu->kernels.loaded},
+        {"kernels_compiled", gpu->kernels.compiled},
+        {"kernels_from_disk", gpu->kernels.from_disk},
+        {"gpu_allocations", gpu->pool.allocations},
+        {"gpu_spare_bytes", (uint64_t)gpu->pool.spare_bytes},
+    };
+
+    if (number < GRED_COUNT(counters))
+        *counter = counters[number];
+    return number < GRED_COUNT(counters);
+}

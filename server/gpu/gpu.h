@@ -1,0 +1,33 @@
+/* The GPU as a device, as the rest of the daemon sees it. Loop thread only. */
+#ifndef GRED_GPU_H
+#define GRED_GPU_H
+
+#include "server/device.h"
+
+struct gpu;
+
+struct gpu_description {
+    const char *runtime;
+    char name[256], architecture[256];
+    uint64_t memory_bytes;
+};
+
+/* Gets the device, or NULL and the reason why there is none. */
+typedef void gpu_started(struct server *server, struct device *device,
+                         const struct gred_error *why);
+
+/* Looks for a GPU, off the loop thread, and then calls `started`. NULL if it cannot even look. */
+struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_error *error);
+
+/* Once `started` has been called and no task is left. The loop runs on until the GPU is let go. */
+void gpu_stop(struct gpu *gpu);
+
+/* After the loop has ended. NULL is ignored. */
+void gpu_free(struct gpu *gpu);
+
+const struct gpu_description *gpu_describe(const struct gpu *gpu);
+
+/* False past the last. */
+bool gpu_counter_at(struct gpu *gpu, size_t number, gred_figure *counter);
+
+#endif

@@ -1,0 +1,227 @@
+#include "server/gpu/kernel_cache.h"
+
+#include "server/log.h"
+
+#define MOST_COMPILERS 4
+
+static struct kernel *kernel_on(struct errand *errand)
+{
+    return GRED_OWNER(errand, struct kernel, errand);
+}
+
+/* ---- On the errand thread ---- */
+
+static gred_status load(struct kernel *kernel, struct code code)
+{
+    const struct runtime *runtime = kernel->cache->runtime;
+    void *module;
+
+    GRED_TRY(RUNTIME_CALL(runtime, &kernel->error, load_module, &module, code.bytes));
+    if (RUNTIME_CALL(runtime, &kernel->error, get_function, &kernel->function, module,
+                     GPU_KERNEL_NAME)) {
+        runtime->unload_module(module);
+        return kernel->error.status;
+    }
+    kernel->module = module;
+    return GRED_OK;
+}
+
+static void load_from_disk(struct errand *errand)
+{
+    struct kernel *kernel = kernel_on(errand);
+    struct code code;
+
+    if (disk_cache_get(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text, &code))
+        load(kernel, code);
+    free(code.bytes);
+}
+
+/* Code that the driver refuses is the compiler's fault; a broken device shows at the next launch.
+ */
+static void load_and_store(struct errand *errand)
+{
+    struct kernel *kernel = kernel_on(errand);
+    struct code code = kernel->compilation.code;
+
+    if (load(kernel, code) == GRED_OK)
+        disk_cache_put(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text, code);
+    else if (kernel->error.status == GRED_ERR_DEVICE)
+        kernel->error.status = GRED_ERR_COMPILE;
+    free(code.bytes);
+}
+
+static void unload(struct errand *errand)
+{
+    struct kernel *kernel = kernel_on(errand);
+
+    kernel->cache->runtime->unload_module(kernel->module);
+}
+
+/* ---- Leaving the cache ---- */
+
+static void free_kernel(struct errand *errand)
+{
+    free(kernel_on(errand));
+}
+
+static void discard(struct kernel *kernel)
+{
+    struct kernel_cache *cache = kernel->cache;
+
+    HASH_DELETE(hh, cache->table, kernel);
+    gred_list_remove(&kernel->link);
+    if (kernel->state == KERNEL_READY) {
+        cache->loaded--;
+        errand_send(cache->errands, &kernel->errand, unload, free_kernel);
+    } else {
+        free(kernel);
+    }
+    if (cache->emptied && !cache->table)
+        cache->emptied(cache);
+}
+
+static void evict(struct kernel_cache *cache)
+{
+    int64_t limit = cache->emptied ? 0 : cache->settings->cache_kernels;
+    struct gred_list *link;
+
+    while (cache->loaded > limit && (link = gred_list_pop(&cache->unused)))
+        discard(GRED_OWNER(link, struct kernel, link));
+}
+
+void kernel_hold(struct kernel *kernel)
+{
+    if (kernel->holders++ == 0 && kernel->state == KERNEL_READY)
+        gred_list_remove(&kernel->link);
+}
+
+/* A compile that has begun is finished though nobody waits for it; one that has not is dropped. */
+void kernel_let_go(struct kernel *kernel)
+{
+    if (--kernel->holders)
+        return;
+    if (kernel->state == KERNEL_READY) {
+        gred_list_insert_before(&kernel->cache->unused, &kernel->link);
+        evict(kernel->cache);
+    } else if (kernel->state == KERNEL_QUEUED || kernel->state == KERNEL_FAILED) {
+        discard(kernel);
+    }
+}
+
+/* ---- Entering it ---- */
+
+static void settle(struct errand *errand)
+{
+    struct kernel *kernel = kernel_on(errand);
+    struct gred_list *link;
+
+    kernel_hold(kernel);
+    kernel->state = kernel->module ? KERNEL_READY : KERNEL_FAILED;
+    kernel->cache->loaded += kernel->state == KERNEL_READY;
+    evict(kernel->cache);
+    while ((link = gred_list_pop(&kernel->waiters))) {
+        struct kernel_waiter *waiter = GRED_OWNER(link, struct kernel_waiter, link);
+
+        waiter->wake(waiter);
+    }
+    kernel_let_go(kernel);
+}
+
+static void start_compilers(struct kernel_cache *cache);
+
+static void compiled(struct compilation *compilation)
+{
+    struct kernel *kernel = GRED_OWNER(compilation, struct kernel, compilation);
+    struct kernel_cache *cache = kernel->cache;
+
+    cache->compilers--;
+    start_compilers(cache);
+    if (compilation->error.status) {
+        if (!cache->emptied)
+            log_line("%s; defines: %s", compilation->error.message,
+                     gpu_defines_of(&kernel->spec).text);
+        kernel->error = compilation->error;
+        settle(&kernel->errand);
+        return;
+    }
+    cache->compiled++;
+    kernel->state = KERNEL_ON_ERRAND;
+    errand_send(cache->errands, &kernel->errand, load_and_store, settle);
+}
+
+static void start_compilers(struct kernel_cache *cache)
+{
+    struct gred_list *link;
+
+    while (cache->compilers < MOST_COMPILERS && (link = gred_list_pop(&cache->queued))) {
+        struct kernel *kernel = GRED_OWNER(link, struct kernel, link);
+
+        cache->compilers++;
+        kernel->state = KERNEL_COMPILING;
+        compilation_start(&kernel->compilation, cache->loop, &cache->runtime->description,
+                          gpu_defines_of(&kernel->spec).text, cache->settings->compile_seconds,
+                          compiled);
+    }
+}
+
+static void looked_on_disk(struct errand *errand)
+{
+    struct kernel *kernel = kernel_on(errand);
+    struct kernel_cache *cache = kernel->cache;
+
+    if (kernel->module) {
+        cache->from_disk++;
+        settle(errand);
+    } else if (!kernel->holders) {
+        discard(kernel);
+    } else {
+        kernel->state = KERNEL_QUEUED;
+        gred_list_insert_before(&cache->queued, &kernel->link);
+        start_compilers(cache);
+    }
+}
+
+struct kernel *kernel_find(struct kernel_cache *cache, const struct gpu_spec *spec)
+{
+    struct kernel *kernel;
+
+    HASH_FIND(hh, cache->table, spec, sizeof *spec, kernel);
+    return kernel;
+}
+
+struct kernel *kernel_fetch(struct kernel_cache *cache, const struct gpu_spec *spec)
+{
+    struct kernel *kernel = malloc(sizeof *kernel);
+
+    if (!kernel)
+        return NULL;
+    *kernel = (struct kernel){.spec = *spec, .cache = cache, .state = KERNEL_ON_ERRAND};
+    gred_list_init(&kernel->link);
+    gred_list_init(&kernel->waiters);
+    HASH_ADD(hh, cache->table, spec, sizeof *spec, kernel);
+    errand_send(cache->errands, &kernel->errand, load_from_disk, looked_on_disk);
+    return kernel;
+}
+
+void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+                       const struct runtime *runtime, struct errands *errands)
+{
+    *cache = (struct kernel_cache){.loop = loop,
+                                   .settings = settings,
+                                   .runtime = runtime,
+                                   .errands = errands,
+                                   .disk.directory = -1};
+    gred_list_init(&cache->queued);
+    gred_list_init(&cache->unused);
+}
+
+void kernel_cache_close(struct kernel_cache *cache, void (*emptied)(struct kernel_cache *))
+{
+    cache->emptied = emptied;
+    if (!cache->table)
+        emptied(cache);
+    for (struct kernel *kernel = cache->table; kernel; kernel = kernel->hh.next)
+        if (kernel->state == KERNEL_COMPILING)
+            compilation_kill(&kernel->compilation);
+    evict(cache);
+}

@@ -1,0 +1,42 @@
+/*
+ * Device memory, kept for reuse because freeing it waits for every stream. Each block is an
+ * allocation of its own, in one of four sizes per power of two. Blocks come back dirty: whoever
+ * takes one must write every byte before anyone reads it. Loop thread only.
+ */
+#ifndef GRED_GPU_POOL_H
+#define GRED_GPU_POOL_H
+
+#include "server/gpu/errands.h"
+#include "server/gpu/runtime.h"
+
+struct pool {
+    const struct runtime *runtime;
+    struct errands *errands;
+    struct gred_list spare; /* most recently used last */
+    int64_t spare_bytes, spare_count;
+    uint64_t allocations;
+};
+
+struct pool_request {
+    struct errand errand;
+    struct pool *pool;
+    int64_t bytes;
+    void (*done)(struct pool_request *);
+
+    uint64_t address; /* 0 if it failed, with `error` set */
+    struct gred_error error;
+};
+
+void pool_init(struct pool *pool, const struct runtime *runtime, struct errands *errands);
+
+/* Calls `done`, at once if a spare block fits. */
+void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
+               void (*done)(struct pool_request *));
+
+/* `bytes` is what was asked for. */
+void pool_give(struct pool *pool, uint64_t address, int64_t bytes);
+
+/* Sends errands that free every spare block. */
+void pool_empty(struct pool *pool);
+
+#endif

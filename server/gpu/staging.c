@@ -1,0 +1,143 @@
+#include "server/gpu/staging.h"
+
+#include "lib/copy.h"
+#include "lib/locate.h"
+#include "lib/util.h"
+
+/* Long rows are padded to this many elements, so that each begins aligned for packets. */
+#define ROW_GRANULE 16
+
+struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int slot)
+{
+    const struct gred_work *work = &pass->work;
+    int64_t size = work->size[slot];
+    struct piece piece = {.pass = pass,
+                          .slot = slot,
+                          .by_position = slot < GRED_OUT ||
+                                         (slot == GRED_OUT && gred_pass_maps_elements(pass)),
+                          .first_row = slice.first_row,
+                          .rows = slice.rows,
+                          .columns = 1};
+
+    if (piece.by_position) {
+        piece.first_column = slice.first_chunk * work->chunk;
+        piece.columns = gred_min(slice.chunks * work->chunk, work->positions - piece.first_column);
+    } else if (slot == GRED_OUT) {
+        piece.first_column = slice.first_chunk;
+        piece.columns = slice.chunks;
+    }
+
+    bool padded =
+        piece.by_position && !pass->across && gred_min(work->chunk, work->positions) > ROW_GRANULE;
+    int64_t line = padded ? gred_round_up(piece.columns, ROW_GRANULE) : piece.columns;
+
+    piece.row_pitch = pass->across ? size : line * size;
+    piece.column_pitch = pass->across ? piece.rows * size : size;
+    piece.bytes = gred_round_up(piece.rows * line * size, GPU_PIECE_ALIGNMENT);
+    return piece;
+}
+
+/* One side of a copy of rows x columns. */
+struct plane {
+    char *first;
+    int64_t stride[2];
+};
+
+static void copy_plane(struct plane to, struct plane from, const int64_t count[2], int inner,
+                       int64_t item)
+{
+    int outer = !inner;
+
+    if (to.stride[outer] == count[inner] * to.stride[inner] &&
+        from.stride[outer] == count[inner] * from.stride[inner]) {
+        gred_copy_run(to.first, to.stride[inner], from.first, from.stride[inner],
+                      count[0] * count[1], item);
+        return;
+    }
+    for (int64_t i = 0; i < count[outer]; i++)
+        gred_copy_run(to.first + i * to.stride[outer], to.stride[inner],
+                      from.first + i * from.stride[outer], from.stride[inner], count[inner], item);
+}
+
+/* Moves `rows` rows that lie at one stride, a run of columns at a time. */
+static void move_rows(const struct piece *piece, char *row, char *packed, int64_t rows, bool packs)
+{
+    const struct gred_work *work = &piece->pass->work;
+    const struct gred_dim *inner = gred_reduced_dims(work);
+    int slot = piece->slot;
+    int64_t step = piece->by_position ? inner->stride[slot] : work->chunk_stride;
+
+    for (int64_t done = 0; done < piece->columns;) {
+        int64_t column = piece->first_column + done, offset = column * step, run = piece->columns;
+
+        if (piece->by_position) {
+            struct gred_place place = gred_locate_position(work, column);
+
+            offset = place.offset[slot];
+            run = gred_min(place.run, piece->columns - done);
+        }
+        if (run == 0) {
+            done += inner->span - column % inner->span; /* filler lasts to the end of the span */
+            continue;
+        }
+
+        struct plane host = {row + offset, {work->dims[0].stride[slot], step}};
+        struct plane dense = {packed + done * piece->column_pitch,
+                              {piece->row_pitch, piece->column_pitch}};
+
+        copy_plane(packs ? dense : host, packs ? host : dense, (int64_t[]){rows, run},
+                   !piece->pass->across && run > 1, work->size[slot]);
+        done += run;
+    }
+}
+
+static void move(const struct piece *piece, char *origin, char *packed, bool packs)
+{
+    for (int64_t done = 0; done < piece->rows && piece->columns;) {
+        struct gred_place place = gred_locate_row(&piece->pass->work, piece->first_row + done);
+        int64_t rows = gred_min(place.run, piece->rows - done);
+
+        move_rows(piece, origin + place.offset[piece->slot], packed + done * piece->row_pitch, rows,
+                  packs);
+        done += rows;
+    }
+}
+
+void piece_pack(const struct piece *piece, char *origin, char *packed)
+{
+    move(piece, origin, packed, true);
+}
+
+void piece_unpack(const struct piece *piece, char *origin, char *packed)
+{
+    move(piece, origin, packed, false);
+}
+
+/* Strides under which flat number n lies at n * pitch. */
+static void make_dense(struct gred_dim *dims, int rank, int slot, int64_t pitch)
+{
+    int64_t stride = 0;
+
+    for (struct gred_dim *dim = dims; dim < dims + rank; dim++) {
+        if (dim->span) {
+            stride = pitch;
+            pitch *= dim->span;
+        }
+        dim->stride[slot] = stride;
+        stride *= dim->extent;
+    }
+}
+
+void piece_redirect(const struct piece *piece, struct gpu_entry *entry, uint64_t address)
+{
+    struct gred_work *work = &entry->work;
+
+    make_dense(work->dims, work->kept_rank, piece->slot, piece->row_pitch);
+    if (piece->by_position)
+        make_dense(work->dims + work->kept_rank, work->reduced_rank, piece->slot,
+                   piece->column_pitch);
+    else if (piece->slot == GRED_OUT)
+        work->chunk_stride = piece->column_pitch;
+    entry->address[piece->slot] = address - (uint64_t)(piece->first_row * piece->row_pitch +
+                                                       piece->first_column * piece->column_pitch);
+}

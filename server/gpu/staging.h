@@ -1,0 +1,37 @@
+/*
+ * Operands in host memory, on their way to and from the GPU.
+ *
+ * What a slice needs of such an operand is packed into a dense rectangle, and the slice's strides
+ * are rewritten to match, so the kernel cannot tell. Only elements that the slice writes are
+ * unpacked: neither the gaps in an output nor stale bytes of the staging area ever move.
+ */
+#ifndef GRED_GPU_STAGING_H
+#define GRED_GPU_STAGING_H
+
+#include "kernels/gpu/strategy.h"
+
+struct piece {
+    const struct gred_pass *pass;
+    int slot;
+    bool by_position; /* its columns are positions; otherwise chunks */
+    int64_t first_row, rows, first_column, columns;
+    int64_t row_pitch, column_pitch; /* in bytes */
+    int64_t bytes;                   /* a multiple of GPU_PIECE_ALIGNMENT */
+};
+
+struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int slot);
+
+static inline bool piece_is_output(const struct piece *piece)
+{
+    return piece->slot == GRED_OUT ||
+           (piece->slot == GRED_AUX && piece->pass->kind != GRED_PASS_APPLY);
+}
+
+/* `origin` is row 0, position 0 of the operand. */
+void piece_pack(const struct piece *piece, char *origin, char *packed);
+void piece_unpack(const struct piece *piece, char *origin, char *packed);
+
+/* Points an entry's operand at the packed piece, which is at `address` on the device. */
+void piece_redirect(const struct piece *piece, struct gpu_entry *entry, uint64_t address);
+
+#endif

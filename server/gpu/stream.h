@@ -1,0 +1,57 @@
+/*
+ * A GPU stream and the thread that feeds it. The thread claims slices, stages their host operands
+ * through its pinned area, launches, and waits. Packing, transfers and kernels overlap because
+ * there are several streams.
+ *
+ * Whatever small slices are queued when a stream comes free go together, in one launch for each
+ * kernel. Nothing waits in order to fill a batch.
+ */
+#ifndef GRED_GPU_STREAM_H
+#define GRED_GPU_STREAM_H
+
+#include <stdatomic.h>
+
+#include "server/gpu/kernel_cache.h"
+#include "server/gpu/staging.h"
+
+#define STREAM_BATCH 256
+
+/* Memory of one size on both sides of the bus. */
+struct twin {
+    char *host; /* pinned */
+    uint64_t device;
+};
+
+struct stream {
+    const struct runtime *runtime;
+    struct queue *queue;
+    void *handle;
+    uv_thread_t thread;
+    bool running;
+    int64_t area_bytes;
+    struct twin area, table;
+    atomic_uint_fast64_t launches; /* written by the stream's thread, read by the loop's */
+
+    /* The batch. Inputs fill the area from its start, and outputs from its end. */
+    int count;
+    int64_t reserved_bytes;
+    struct claim claims[STREAM_BATCH];
+    int64_t input_end, output_begin;
+    bool reads_outputs;
+    int output_count;
+    struct staged_output {
+        struct piece piece;
+        char *origin;
+        int64_t at;
+    } outputs[2 * STREAM_BATCH];
+};
+
+/* Both wait for the device. Close a stream even if opening it failed, after closing its queue. */
+gred_status stream_open(struct stream *stream, const struct runtime *runtime, struct queue *queue,
+                        int64_t area_bytes, struct gred_error *error);
+void stream_close(struct stream *stream);
+
+/* The kernel for the claimed slice of a job. In admission.c, which holds it for the task. */
+const struct kernel *kernel_for_claim(const struct claim *claim);
+
+#endif
