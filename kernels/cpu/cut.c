@@ -20,7 +20,8 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
     int64_t budget = gred_min(fair_share, cutter->slice_elements);
     int64_t side_by_side = pass->across ? work->dims[0].extent : 1;
     int64_t band = gred_min(side_by_side, pass->row ? LEAST_BAND_ROWS : CPU_BAND_ROWS);
-    int64_t least_chunk = pass->row ? GRED_ROW_CHUNK : gred_clamp(budget, 2, LEAST_CHUNK);
+    int64_t least_chunk =
+        pass->row ? GRED_ROW_CHUNK : gred_clamp(gred_pow2_floor(budget), 2, LEAST_CHUNK);
 
     work->chunk = gred_max(gred_pow2_floor(budget / band), least_chunk);
     if (pass->kind == GRED_PASS_NORMALIZE)
