@@ -205,13 +205,17 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
     GRED_TRY(check_states(problem, job, error));
     GRED_TRY(check_indices(problem, job, count, error));
 
-    /* With two inputs, the wider decides how wide the arithmetic is. */
-    gred_dtype input = job->dy && job->dy->dtype == GRED_F64 ? GRED_F64 : source_type(job);
+    bool partial = x->dtype == GRED_STATE || job->out->dtype == GRED_STATE;
+    struct gred_recipe *recipe = &problem->recipe;
 
-    problem->recipe =
-        gred_recipe_for(job, input, count, x->dtype == GRED_STATE || job->out->dtype == GRED_STATE);
-    if (job->dy && job->nan == GRED_NAN_ZERO)
-        problem->recipe.params.replace_nan = 1;
+    *recipe = gred_recipe_for(job, source_type(job), count, partial);
+    if (job->dy) {
+        /* The arithmetic must do for both inputs. */
+        struct gred_recipe other = gred_recipe_for(job, job->dy->dtype, count, partial);
+
+        recipe->word = other.word > recipe->word ? other.word : recipe->word;
+        recipe->params.replace_nan |= other.params.replace_nan;
+    }
     return GRED_OK;
 }
 
