@@ -1,0 +1,55 @@
+#include "job_options.h"
+
+#include "failure.h"
+#include "parse.h"
+
+enum kind { REAL, INTEGER, DTYPE, WORD };
+
+#define AT(member) offsetof(gred_job, member)
+
+static const struct job_option {
+    const char *name;
+    size_t offset;
+    enum kind kind;
+    const char *words[4]; /* in the order of their enum */
+} options[] = {
+    {"alpha", AT(alpha), .kind = REAL},
+    {"beta", AT(beta), .kind = REAL},
+    {"p", AT(p), .kind = REAL},
+    {"eps", AT(eps), .kind = REAL},
+    {"correction", AT(correction), .kind = REAL},
+    {"temperature", AT(temperature), .kind = REAL},
+    {"index-offset", AT(index_offset), .kind = INTEGER},
+    {"accumulate", AT(accumulate), .kind = DTYPE},
+    {"state-source", AT(state_source), .kind = DTYPE},
+    {"nan", AT(nan), WORD, {"propagate", "omit", "zero"}},
+    {"tie", AT(tie), WORD, {"first", "last"}},
+    {"nan-index", AT(nan_index), WORD, {"first", "last"}},
+    {"eps-mode", AT(eps_mode), WORD, {"add", "max"}},
+    {"no-root", AT(no_root), WORD, {"no", "yes"}},
+    {"round", AT(round), WORD, {"nearest", "trunc"}},
+    {"masked", AT(masked), WORD, {"nan", "zero"}},
+    {"device", AT(device), WORD, {"auto", "cpu", "gpu"}},
+};
+
+int job_option_set(gred_job *job, const char *name, const char *value)
+{
+    const struct job_option *option = options;
+
+    while (strcmp(option->name, name) != 0)
+        if (++option == options + COUNT(options))
+            return fail(EX_USAGE, "a job has no option '%s'", name);
+
+    void *member = (char *)job + option->offset;
+
+    switch (option->kind) {
+    case REAL:
+        return parse_real(name, value, member);
+    case INTEGER:
+        return parse_integer(name, value, 0, INT64_MAX, member);
+    case DTYPE:
+        return parse_dtype(name, value, member);
+    default:
+        return parse_word(name, value, option->words, member);
+    }
+}

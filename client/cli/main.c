@@ -1,0 +1,71 @@
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+
+#include "commands.h"
+#include "failure.h"
+#include "help.h"
+#include "parse.h"
+
+static const struct command {
+    const char *name; /* NULL for any operator's */
+    enum command_bit bit;
+    int (*run)(const struct arguments *arguments, struct session *session);
+    const char *help;
+} commands[] = {
+    {"explain", FOR_EXPLAIN, explain_command, explain_help},
+    {"status", FOR_STATUS, status_command, status_help},
+    {NULL, FOR_OPERATORS, compute_command, general_help},
+};
+
+static const struct command *find_command(const char *name)
+{
+    for (const struct command *each = commands; each < commands + COUNT(commands); each++)
+        if (each->name ? strcmp(each->name, name) == 0 : find_op(name) != GRED_OP_NONE)
+            return each;
+    return NULL;
+}
+
+static int run(int argc, char **argv, struct session *session)
+{
+    struct arguments arguments;
+
+    TRY(arguments_parse(&arguments, argc, argv));
+
+    const struct command *command = arguments.word_count ? find_command(arguments.words[0]) : NULL;
+
+    if (arguments.help) {
+        fputs(command ? command->help : general_help, stdout);
+        return 0;
+    }
+    if (arguments.version) {
+        printf("gpureduce %s\n", gred_version());
+        return 0;
+    }
+    if (!arguments.word_count)
+        return fail(EX_USAGE, "name an operator and a file, as in 'gpureduce sum x.npy'; "
+                              "--help tells more");
+    if (!command)
+        return fail(EX_USAGE, "'%s' is neither an operator nor a command; --help lists them",
+                    arguments.words[0]);
+    TRY(arguments_check(&arguments, command->bit));
+    return command->run(&arguments, session);
+}
+
+int main(int argc, char **argv)
+{
+    struct session session = {0};
+
+    /* Names in files are UTF-8, and numbers have a decimal point, wherever the user lives. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    setvbuf(stderr, NULL, _IOLBF, 0);
+
+    int code = run(argc, argv, &session);
+
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !code)
+        code = fail(EX_IOERR, "cannot write to standard output: %s", strerror(errno));
+    if (code)
+        notify("%s", failure_message());
+    session_close(&session);
+    return code;
+}

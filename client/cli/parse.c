@@ -1,0 +1,121 @@
+#include "parse.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "failure.h"
+#include "text.h"
+
+int parse_real(const char *what, const char *text, double *value)
+{
+    char *end;
+
+    errno = 0;
+    *value = strtod(text, &end);
+    if (end == text || *end)
+        return fail(EX_USAGE, "%s is '%s', but must be a number", what, text);
+    if (errno == ERANGE && (*value == 0 || isinf(*value)))
+        return fail(EX_USAGE, "%s is '%s', which is beyond the range of f64", what, text);
+    return 0;
+}
+
+int parse_integer(const char *what, const char *text, int64_t least, int64_t most, int64_t *value)
+{
+    char *end;
+
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    if (errno || end == text || *end || *value < least || *value > most)
+        return fail(EX_USAGE, "%s is '%s', but must be a whole number from %" PRId64 " to %" PRId64,
+                    what, text, least, most);
+    return 0;
+}
+
+int parse_word(const char *what, const char *text, const char *const *words, int *index)
+{
+    struct phrase choices = {""};
+
+    for (*index = 0; words[*index]; ++*index) {
+        const char *joint = words[*index + 1] ? ", " : " or ";
+
+        if (strcmp(words[*index], text) == 0)
+            return 0;
+        phrase_append(&choices, "%s%s", *index ? joint : "", words[*index]);
+    }
+    return fail(EX_USAGE, "%s is '%s', but must be %s", what, text, choices.text);
+}
+
+int parse_list(const char *what, const char *text, const char *separators, int64_t *numbers,
+               int *count)
+{
+    *count = 0;
+    for (const char *at = text; *at; ++*count) {
+        char *end;
+
+        if (*count == GRED_MAX_RANK)
+            return fail(EX_USAGE, "%s is '%s', which is past the limit of %d axes", what, text,
+                        GRED_MAX_RANK);
+        errno = 0;
+        numbers[*count] = strtoll(at, &end, 10);
+        if (errno == ERANGE)
+            return fail(EX_USAGE, "%s is '%s', which overflows 64 bits", what, text);
+        if (end == at || (*end && (!strchr(separators, *end) || !end[1])))
+            return fail(EX_USAGE, "%s is '%s', but must be whole numbers with '%c' between them",
+                        what, text, separators[0]);
+        at = *end ? end + 1 : end;
+    }
+    return 0;
+}
+
+int parse_shape(const char *what, const char *text, const char *separators, gred_dtype dtype,
+                gred_tensor *tensor)
+{
+    int64_t shape[GRED_MAX_RANK] = {0};
+    int rank;
+
+    TRY(parse_list(what, text, separators, shape, &rank));
+    *tensor = gred_dense(dtype, rank, shape, NULL);
+    return 0;
+}
+
+int parse_axes(const char *what, const char *text, gred_job *job)
+{
+    int64_t axes[GRED_MAX_RANK];
+    int count;
+
+    if (strcmp(text, "all") == 0) {
+        job->axis_count = GRED_AXES_ALL;
+        return 0;
+    }
+    TRY(parse_list(what, strcmp(text, "none") == 0 ? "" : text, ",", axes, &count));
+    for (int i = 0; i < count; i++) {
+        if (axes[i] < INT32_MIN || axes[i] > INT32_MAX)
+            return fail(EX_USAGE, "axis %" PRId64 " is out of range", axes[i]);
+        job->axes[i] = (int32_t)axes[i];
+    }
+    job->axis_count = count;
+    return 0;
+}
+
+int parse_dtype(const char *what, const char *text, gred_dtype *dtype)
+{
+    const char *names[GRED_STATE] = {NULL};
+    int index;
+
+    /* States are not data, and no file holds them. */
+    for (gred_dtype each = 1; each < GRED_STATE; each++)
+        names[each - 1] = gred_dtype_name(each);
+    TRY(parse_word(what, text, names, &index));
+    *dtype = (gred_dtype)(index + 1);
+    return 0;
+}
+
+gred_op find_op(const char *name)
+{
+    for (gred_op op = 1; gred_op_name(op); op++)
+        if (strcmp(gred_op_name(op), name) == 0)
+            return op;
+    return GRED_OP_NONE;
+}

@@ -1,0 +1,29 @@
+/* Values as command lines and logs spell them. `what` names the value in a failure. */
+#ifndef CLI_PARSE_H
+#define CLI_PARSE_H
+
+#include <gpureduce.h>
+
+int parse_real(const char *what, const char *text, double *value);
+int parse_integer(const char *what, const char *text, int64_t least, int64_t most, int64_t *value);
+
+/* One of `words`, which ends with NULL, as its index. */
+int parse_word(const char *what, const char *text, const char *const *words, int *index);
+
+/* Up to GRED_MAX_RANK integers, or none, with one of `separators` between them. */
+int parse_list(const char *what, const char *text, const char *separators, int64_t *numbers,
+               int *count);
+
+/* Makes a row-major tensor without memory. */
+int parse_shape(const char *what, const char *text, const char *separators, gred_dtype dtype,
+                gred_tensor *tensor);
+
+/* "0,-1", "all", or "none" or nothing. */
+int parse_axes(const char *what, const char *text, gred_job *job);
+
+int parse_dtype(const char *what, const char *text, gred_dtype *dtype);
+
+/* GRED_OP_NONE if there is no such operator. */
+gred_op find_op(const char *name);
+
+#endif

@@ -1,0 +1,37 @@
+/* Small pieces of text for people, and their JSON twins. */
+#ifndef CLI_TEXT_H
+#define CLI_TEXT_H
+
+#include <gpureduce.h>
+#include <jansson.h>
+#include <stdio.h>
+
+/* Returned by value, so that one can be made inside the arguments of a printf. */
+struct phrase {
+    char text[256];
+};
+
+/* Adds to the end of a phrase, as far as there is room. */
+void phrase_append(struct phrase *phrase, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* "64x2048x7x7", or "scalar". */
+struct phrase shape_phrase(const gred_tensor *tensor);
+
+/* "1.5 MiB". */
+struct phrase bytes_phrase(uint64_t bytes);
+
+const char *device_name(gred_device device);
+
+/* Writes UTF-8 from a file so that it cannot steer a terminal: what might is written as \xNN. */
+void put_plain(const char *text, FILE *stream);
+
+/* The same as a JSON string, which cannot hold bytes that are not UTF-8 either. */
+json_t *plain_json(const char *text);
+
+json_t *shape_json(const gred_tensor *tensor);
+
+/* Prints a document on stdout and releases it. NULL stands for a failed allocation. */
+int print_json(json_t *document);
+
+#endif
