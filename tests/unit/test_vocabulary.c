@@ -1,0 +1,109 @@
+/* Both ends cast between the enums of gpureduce.proto and of gpureduce.h, so they must agree. */
+#include <ctype.h>
+
+#include "gpureduce.h"
+#include "gpureduce.pb-c.h"
+#include "lib/work.h"
+#include "unit.h"
+
+/* Whether "LOG_SUM" is "log-sum". */
+static bool is_spelled(const char *constant, const char *word)
+{
+    for (; *constant; constant++, word++)
+        if (*word != (*constant == '_' ? '-' : tolower(*constant)))
+            return false;
+    return !*word;
+}
+
+static void assert_named(const ProtobufCEnumDescriptor *type, int number, const char *word)
+{
+    const ProtobufCEnumValue *value = protobuf_c_enum_descriptor_get_value(type, number);
+
+    if (!value || !word || !is_spelled(value->name, word))
+        fail_msg("%s %d is %s in the protocol, but %s in the library", type->name, number,
+                 value ? value->name : "missing", word ? word : "missing");
+}
+
+TEST(operators_agree)
+{
+    int number = 1;
+
+    for (; gred_op_name(number); number++)
+        assert_named(&gred__operator__descriptor, number, gred_op_name(number));
+    assert_int_equal(number, gred__operator__descriptor.n_values);
+    assert_null(gred_op_name(GRED_OP_NONE));
+    assert_null(gred_op_name(-1));
+}
+
+TEST(types_agree)
+{
+    int number = 1;
+
+    for (; gred_dtype_name(number); number++)
+        assert_named(&gred__data_type__descriptor, number, gred_dtype_name(number));
+    assert_int_equal(number, gred__data_type__descriptor.n_values);
+    assert_int_equal(gred_dtype_size(number), 0);
+    assert_int_equal(gred_dtype_size(GRED_STATE), 64);
+}
+
+TEST(statuses_agree)
+{
+    for (int number = 0; number <= GRED_ERR_SKIPPED; number++)
+        assert_named(&gred__status__descriptor, number, gred_status_name(number));
+    for (int number = GRED_ERR_SKIPPED + 1; number <= GRED_ERR_AGAIN; number++) {
+        assert_non_null(gred_status_name(number));
+        assert_null(protobuf_c_enum_descriptor_get_value(&gred__status__descriptor, number));
+    }
+    assert_null(gred_status_name(GRED_ERR_AGAIN + 1));
+}
+
+TEST(options_agree)
+{
+    static const struct {
+        const ProtobufCEnumDescriptor *type;
+        const char *words[4];
+    } options[] = {
+        {&gred__device__descriptor,
+         {[GRED_DEVICE_AUTO] = "auto", [GRED_DEVICE_CPU] = "cpu", [GRED_DEVICE_GPU] = "gpu"}},
+        {&gred__nan__descriptor,
+         {[GRED_NAN_PROPAGATE] = "nan-propagate",
+          [GRED_NAN_OMIT] = "nan-omit",
+          [GRED_NAN_ZERO] = "nan-zero"}},
+        {&gred__pick__descriptor, {[GRED_FIRST] = "first", [GRED_LAST] = "last"}},
+        {&gred__eps_mode__descriptor, {[GRED_EPS_ADD] = "eps-add", [GRED_EPS_MAX] = "eps-max"}},
+        {&gred__round__descriptor,
+         {[GRED_ROUND_NEAREST] = "round-nearest", [GRED_ROUND_TRUNC] = "round-trunc"}},
+        {&gred__masked__descriptor,
+         {[GRED_MASKED_NAN] = "masked-nan", [GRED_MASKED_ZERO] = "masked-zero"}},
+    };
+
+    for (size_t i = 0; i < COUNT(options); i++) {
+        int number = 0;
+
+        for (; options[i].words[number]; number++)
+            assert_named(options[i].type, number, options[i].words[number]);
+        assert_int_equal(number, options[i].type->n_values);
+    }
+}
+
+TEST(roles_are_the_slots_of_a_pass)
+{
+    assert_named(&gred__role__descriptor, GRED_X, "x");
+    assert_named(&gred__role__descriptor, GRED_DY, "dy");
+    assert_named(&gred__role__descriptor, GRED_OUT, "out");
+    assert_named(&gred__role__descriptor, GRED_AUX, "indices");
+    assert_int_equal(GRED_SLOTS, gred__role__descriptor.n_values);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(operators_agree),
+        cmocka_unit_test(types_agree),
+        cmocka_unit_test(statuses_agree),
+        cmocka_unit_test(options_agree),
+        cmocka_unit_test(roles_are_the_slots_of_a_pass),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
