@@ -9,6 +9,9 @@
 
 /* ---- In generate_layout.c ---- */
 
+/* From 1 to about `most`. */
+int64_t random_extent(struct random *random, int64_t most);
+
 /* Permuted, reversed and with gaps; with `broadcasts`, some strides may be 0. */
 struct tensor random_strides(struct random *random, gred_dtype dtype, struct shape shape,
                              bool broadcasts);
@@ -51,6 +54,10 @@ void fill_inputs(struct suite *suite, struct trial *trial);
 /* Sets options that the operator takes. `turn` leads through the rarer ones in order. */
 void random_options(struct random *random, gred_job *job, int turn);
 
+/* Goes round the softmax family, or round the reductions. */
+gred_op nth_operator(int number, bool normalizes);
+
+gred_dtype random_input_type(struct random *random);
 gred_dtype random_output_type(struct random *random, const struct trial *trial);
 
 /* Sets alpha and beta at times, and with beta fills the output, which has its memory. */

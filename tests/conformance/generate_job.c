@@ -41,6 +41,22 @@ void random_options(struct random *random, gred_job *job, int turn)
         norm_options(random, job, turn);
 }
 
+gred_dtype random_input_type(struct random *random)
+{
+    static const gred_dtype common[] = {GRED_F32, GRED_F32, GRED_F16, GRED_BF16, GRED_F64};
+
+    return one_in(random, 2) ? PICK(random, common) : random_between(random, 1, LAST_INPUT_TYPE);
+}
+
+gred_op nth_operator(int number, bool normalizes)
+{
+    gred_op op = 0;
+
+    for (; number >= 0; number -= has_trait(op, NORMALIZES) == normalizes)
+        op = op % LAST_OPERATOR + 1;
+    return op;
+}
+
 gred_dtype usual_output_type(gred_op op, gred_dtype input)
 {
     if (op == GRED_ANY || op == GRED_ALL)

@@ -1,5 +1,15 @@
 #include "generate.h"
 
+/* Kernels change course at powers of two, so extents gather round them. */
+int64_t random_extent(struct random *random, int64_t most)
+{
+    int64_t power = INT64_C(1) << random_below(random, 64 - __builtin_clzll(most));
+
+    if (one_in(random, 2))
+        return larger(power + random_between(random, -1, 1), 1);
+    return random_between(random, power, smaller(2 * power, most));
+}
+
 struct tensor random_strides(struct random *random, gred_dtype dtype, struct shape shape,
                              bool broadcasts)
 {

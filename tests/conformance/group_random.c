@@ -1,16 +1,6 @@
 /* Seeded combinations of every operator, type, option, shape and layout. */
 #include "generate.h"
 
-/* Kernels change course at powers of two, so extents gather round them. */
-static int64_t random_extent(struct random *random, int64_t most)
-{
-    int64_t power = INT64_C(1) << random_below(random, 64 - __builtin_clzll(most));
-
-    if (one_in(random, 2))
-        return larger(power + random_between(random, -1, 1), 1);
-    return random_between(random, power, smaller(2 * power, most));
-}
-
 static struct shape random_shape(struct suite *suite)
 {
     static const int ranks[] = {0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8};
@@ -92,13 +82,6 @@ static void add_indices(struct random *random, struct trial *trial, int block_ba
         dtype && !shape_count(shape, trial->reduced) && shape_count(shape, ~trial->reduced);
 }
 
-static gred_dtype random_input_type(struct random *random)
-{
-    static const gred_dtype common[] = {GRED_F32, GRED_F32, GRED_F16, GRED_BF16, GRED_F64};
-
-    return one_in(random, 2) ? PICK(random, common) : random_between(random, 1, LAST_INPUT_TYPE);
-}
-
 static void run(struct suite *suite, int number)
 {
     struct random *random = &suite->random;
@@ -130,8 +113,7 @@ static void run(struct suite *suite, int number)
     random_scaling(random, &trial);
     if (has_trait(op, SELECTS))
         add_indices(random, &trial, block_base);
-    suite_run(suite, &trial);
-    trial_free(&trial);
+    suite_finish(suite, &trial);
 }
 
 const struct group random_group = {

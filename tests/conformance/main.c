@@ -22,7 +22,8 @@ static const char usage[] =
 static const char *const size_names[SIZES] = {"small", "normal", "huge"};
 
 static const struct group *const groups[] = {
-    &random_group,
+    &random_group,   &strategies_group, &order_group,  &invariance_group, &states_group,
+    &examples_group, &numeric_group,    &widths_group, &accuracy_group,   &huge_group,
 };
 
 static const struct golden {

@@ -5,14 +5,12 @@
 /* A blocked axis folds as one, and takes its place by its innermost stride. */
 static struct ordered_axis describe(const struct tensor *x, int axis)
 {
-    struct ordered_axis described = {.extent = x->shape.extents[axis], .stride = x->strides[axis]};
+    struct ordered_axis described = {.extent = x->shape.extents[axis]};
 
-    for (int b = x->block_count - 1; b >= 0; b--) {
-        if (x->blocks[b].axis == axis) {
-            described.stride = x->blocks[b].stride;
-            described.blocked = true;
-        }
-    }
+    if (described.extent)
+        described.stride = tensor_offset(x, 1u << axis, 1);
+    for (int64_t index = 2; index < described.extent && x->block_count; index++)
+        described.broken |= tensor_offset(x, 1u << axis, index) != index * described.stride;
     return described;
 }
 
@@ -37,7 +35,7 @@ struct order order_of(const struct tensor *x, unsigned reduced)
         axes[at] = next;
     }
     for (int i = 1; i < order.count; i++)
-        axes[i].continues = !axes[i].blocked && !axes[i - 1].blocked &&
+        axes[i].continues = !axes[i].broken && !axes[i - 1].broken &&
                             axes[i].stride == axes[i - 1].stride * axes[i - 1].extent;
     return order;
 }

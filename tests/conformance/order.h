@@ -10,7 +10,7 @@ struct order {
     struct ordered_axis {
         int64_t extent, stride;
         int64_t weight; /* in the logical index */
-        bool blocked;
+        bool broken;    /* by blocks, so that no one stride describes it */
         bool continues; /* counts as one with the axis before it */
     } axes[GRED_MAX_RANK];
 };

@@ -106,3 +106,9 @@ void suite_run(struct suite *suite, struct trial *trial)
         cover_plan(&suite->coverage, outcome.plan);
     free(outcome.plan);
 }
+
+void suite_finish(struct suite *suite, struct trial *trial)
+{
+    suite_run(suite, trial);
+    trial_free(trial);
+}

@@ -36,11 +36,14 @@ struct group {
     bool (*covers)(const struct coverage *coverage, gred_device device);
 };
 
-extern const struct group random_group, strategies_group, order_group, states_group, numeric_group,
-    widths_group, accuracy_group, huge_group;
+extern const struct group random_group, strategies_group, order_group, invariance_group,
+    states_group, examples_group, numeric_group, widths_group, accuracy_group, huge_group;
 
 /* Runs a trial and checks all that holds for every job. Its tensors then have their `after`. */
 void suite_run(struct suite *suite, struct trial *trial);
+
+/* The same, and then frees the trial. */
+void suite_finish(struct suite *suite, struct trial *trial);
 
 /* Fails the case in hand. Only its first failure is printed. */
 __attribute__((format(printf, 3, 4))) void

@@ -17,6 +17,14 @@ struct tensor tensor_dense(gred_dtype dtype, struct shape shape)
     return tensor;
 }
 
+struct tensor tensor_strided(gred_dtype dtype, struct shape shape, const int64_t *strides)
+{
+    struct tensor tensor = {.dtype = dtype, .shape = shape};
+
+    memcpy(tensor.strides, strides, shape.rank * sizeof *strides);
+    return tensor;
+}
+
 /* The suite writes a tag in letters from a, or in the old names of activations or weights. */
 static int axis_of(char letter, const char *tag, int rank)
 {
@@ -174,14 +182,40 @@ void tensor_set(struct tensor *tensor, int64_t number, double value)
                encode_real(tensor->dtype, value, GRED_ROUND_NEAREST));
 }
 
+void tensor_set_all(struct tensor *tensor, double value)
+{
+    struct tensor one = tensor_dense(tensor->dtype, SHAPE(1));
+
+    tensor_allocate(&one, 0);
+    tensor_set(&one, 0, value);
+    tensor_copy(tensor, &one);
+    tensor_free(&one);
+}
+
+void tensor_copy(struct tensor *to, const struct tensor *from)
+{
+    int64_t *targets = tensor_offsets(to, ALL_AXES), *sources = tensor_offsets(from, ALL_AXES);
+    int64_t count = shape_count(&to->shape, ALL_AXES), period = shape_count(&from->shape, ALL_AXES);
+
+    for (int64_t i = 0, source = 0; i < count; i++, source = source + 1 < period ? source + 1 : 0)
+        store_bits(to->dtype, to->before + to->origin + targets[i],
+                   load_bits(to->dtype, from->before + from->origin + sources[source]));
+    free(sources);
+    free(targets);
+}
+
 bool tensors_agree(const struct tensor *a, const struct tensor *b)
 {
-    for (int64_t i = shape_count(&a->shape, ALL_AXES) - 1; i >= 0; i--)
-        if (memcmp(a->after + a->origin + tensor_offset(a, ALL_AXES, i),
-                   b->after + b->origin + tensor_offset(b, ALL_AXES, i),
-                   types[a->dtype].bytes) != 0)
-            return false;
-    return true;
+    int64_t *in_a = tensor_offsets(a, ALL_AXES), *in_b = tensor_offsets(b, ALL_AXES);
+    int64_t count = shape_count(&a->shape, ALL_AXES), period = shape_count(&b->shape, ALL_AXES);
+    bool agree = true;
+
+    for (int64_t i = 0; i < count && agree; i++)
+        agree = load_bits(a->dtype, a->after + a->origin + in_a[i]) ==
+                load_bits(b->dtype, b->after + b->origin + in_b[i % period]);
+    free(in_b);
+    free(in_a);
+    return agree;
 }
 
 gred_tensor tensor_view(const struct tensor *tensor, unsigned char *memory)

@@ -14,6 +14,8 @@ struct shape {
 
 #define SHAPE(...) ((struct shape){COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 
+#define STRIDES(...) ((const int64_t[]){__VA_ARGS__})
+
 struct tensor {
     gred_dtype dtype; /* 0 for a tensor that is absent */
     struct shape shape;
@@ -32,6 +34,7 @@ struct tensor {
 
 /* These describe a tensor, which has no memory until tensor_allocate(). */
 struct tensor tensor_dense(gred_dtype dtype, struct shape shape);
+struct tensor tensor_strided(gred_dtype dtype, struct shape shape, const int64_t *strides);
 struct tensor tensor_tagged(gred_dtype dtype, struct shape shape, const char *tag);
 
 /* Every byte, in guards, gaps and padding too, starts as `filler`. */
@@ -53,7 +56,13 @@ int64_t *tensor_offsets(const struct tensor *tensor, unsigned axes);
 /* Sets the element that is `number`, counting row-major. */
 void tensor_set(struct tensor *tensor, int64_t number, double value);
 
-/* Whether two outputs of one type and count hold the same bits, whatever their layouts. */
+/* Gives every element one value. */
+void tensor_set_all(struct tensor *tensor, double value);
+
+/* Copies the first elements of `from`, row-major, until `to` is full; they repeat if need be. */
+void tensor_copy(struct tensor *to, const struct tensor *from);
+
+/* Whether output `a` holds the bits of `b`, repeated if need be, whatever their layouts. */
 bool tensors_agree(const struct tensor *a, const struct tensor *b);
 
 /* The tensor as the library takes it, in a copy of its memory. */

@@ -50,6 +50,10 @@ struct trial {
     double worst_share; /* set by the check: the largest error, as a share of its bound */
 };
 
+#define ANSWERS(trial, ...)                            \
+    ((trial)->answers = (const double[]){__VA_ARGS__}, \
+     (trial)->answer_count = COUNT(((const double[]){__VA_ARGS__})))
+
 /* A job with default options over `reduced`. It takes over `x`, and has no output yet. */
 struct trial trial_of(gred_op op, struct tensor x, unsigned reduced);
 

@@ -1,0 +1,147 @@
+/*
+ * Partial states: the first reduced axis is cut into pieces, each piece is reduced to states, and
+ * the states are merged. The result must meet the reference, and if the pieces are equal powers of
+ * two it must have the bits of the job in one piece. States are compared and hashed like any
+ * output.
+ */
+#include "generate.h"
+
+struct cutting {
+    struct suite *suite;
+    const struct trial *whole;
+    int axis;
+    int64_t inner; /* reduced elements for each index along `axis` */
+};
+
+static struct trial follower_of(const struct trial *whole, struct tensor x)
+{
+    struct trial trial = trial_of(whole->job.op, x, whole->reduced);
+
+    trial.job = whole->job;
+    if (x.dtype == GRED_STATE) {
+        trial.job.state_source = whole->tensors[X].dtype;
+        trial.source = &whole->tensors[X];
+    }
+    return trial;
+}
+
+/* The part of the input from `first` along the axis, in a copy of all its memory. */
+static struct trial piece_of(const struct cutting *cutting, int64_t first, int64_t length)
+{
+    struct tensor x = cutting->whole->tensors[X];
+
+    x.before = memcpy(allocate(x.bytes), x.before, x.bytes);
+    x.after = NULL;
+    x.layout[0] = 0; /* a tag would give the piece strides of its own */
+    x.origin += first * x.strides[cutting->axis] * types[x.dtype].bytes;
+    x.shape.extents[cutting->axis] = length;
+
+    struct trial trial = follower_of(cutting->whole, x);
+
+    if (has_trait(trial.job.op, SELECTS))
+        trial.job.index_offset = first * cutting->inner;
+    return trial;
+}
+
+/* Runs a trial into states, and puts them at `place` along the axis of `states`. */
+static void collect(const struct cutting *cutting, struct trial *trial, struct tensor *states,
+                    int64_t place)
+{
+    const struct tensor *out = &trial->tensors[OUT];
+    unsigned axis = 1u << cutting->axis;
+
+    trial->job.alpha = 1;
+    trial->job.beta = 0;
+    trial_dense_output(trial, GRED_STATE);
+    suite_run(cutting->suite, trial);
+    for (int64_t row = shape_count(&out->shape, ALL_AXES) - 1; row >= 0; row--)
+        memcpy(states->before + states->origin + tensor_offset(states, axis, place) +
+                   tensor_offset(states, ~axis, row),
+               out->after + out->origin + tensor_offset(out, ALL_AXES, row),
+               types[GRED_STATE].bytes);
+    trial_free(trial);
+}
+
+/*
+ * The job that merges a range, with its states made. With `levels` above 1 each of those is itself
+ * merged from quarters.
+ */
+static struct trial merger_of(const struct cutting *cutting, int64_t first, int64_t length,
+                              int64_t piece, int levels)
+{
+    struct shape shape = trial_result_shape(cutting->whole, true);
+
+    shape.extents[cutting->axis] = (length + piece - 1) / piece;
+
+    struct tensor states = random_strides(&cutting->suite->random, GRED_STATE, shape, false);
+
+    tensor_allocate(&states, 0xff);
+    for (int64_t done = 0; done < length; done += piece) {
+        int64_t part = smaller(piece, length - done);
+        struct trial trial = levels > 1
+                                 ? merger_of(cutting, first + done, part, piece / 4, levels - 1)
+                                 : piece_of(cutting, first + done, part);
+
+        collect(cutting, &trial, &states, done / piece);
+    }
+    return follower_of(cutting->whole, states);
+}
+
+static void copy_outputs(struct trial *to, const struct trial *from)
+{
+    for (enum role role = OUT; role < ROLES && from->tensors[role].dtype; role++) {
+        struct tensor *tensor = &to->tensors[role];
+
+        *tensor = from->tensors[role];
+        tensor->before = memcpy(allocate(tensor->bytes), tensor->before, tensor->bytes);
+        tensor->after = NULL;
+    }
+}
+
+static struct trial whole_trial(struct suite *suite, int number, struct tensor x, unsigned reduced)
+{
+    struct random *random = &suite->random;
+    gred_op op = nth_operator(number * 3, false);
+    struct trial whole = trial_of(op, x, reduced);
+
+    random_options(random, &whole.job, number / 17);
+    fill_inputs(suite, &whole);
+    trial_dense_output(&whole, has_trait(op, GIVES_INDEX) || one_in(random, 2)
+                                   ? usual_output_type(op, x.dtype)
+                                   : GRED_F64);
+    random_scaling(random, &whole);
+    if (has_trait(op, SELECTS) && !has_trait(op, GIVES_INDEX))
+        trial_set_output(&whole, INDICES, tensor_dense(GRED_I64, whole.tensors[OUT].shape));
+    return whole;
+}
+
+static void run(struct suite *suite, int number)
+{
+    struct random *random = &suite->random;
+    bool chunked = nth_operator(number * 3, false) == GRED_LOGSUMEXP;
+    bool even = !one_in(random, 4), by_columns = one_in(random, 2);
+    int levels = one_in(random, 4) ? 2 : 1;
+    int64_t inner = one_in(random, 4) ? 8 : 1;
+    int64_t least = chunked && even ? 4096 / inner : INT64_C(1) << random_below(random, 7);
+    int64_t piece = (even ? least : random_between(random, 1, 3 * least)) * (levels > 1 ? 4 : 1);
+    int64_t length = random_between(random, 1, piece * (chunked ? 3 : 6));
+    int64_t rows = random_extent(random, chunked || suite->size == SMALL ? 2 : 40);
+    gred_dtype dtype = random_input_type(random);
+    struct tensor x = tensor_tagged(dtype, SHAPE(rows, length, inner), by_columns ? "bca" : "abc");
+    struct trial whole = whole_trial(suite, number, x, 6);
+    struct cutting cutting = {suite, &whole, 1, inner};
+
+    suite_run(suite, &whole);
+
+    struct trial merger = merger_of(&cutting, 0, length, piece, levels);
+
+    copy_outputs(&merger, &whole);
+    suite_run(suite, &merger);
+    if (even && !tensors_agree(&merger.tensors[OUT], &whole.tensors[OUT]))
+        suite_fail(suite, &merger, "pieces of %d in %d levels do not give the bits of one piece",
+                   (int)(piece * inner), levels);
+    trial_free(&merger);
+    trial_free(&whole);
+}
+
+const struct group states_group = {"states", {9, 340, 3400}, .endless = true, .run = run};

@@ -1,0 +1,53 @@
+/* Shapes on which the devices change strategy, each with reductions and with the softmax family. */
+#include "generate.h"
+
+#define AXIS(number) (1u << (number))
+
+static const struct problem {
+    struct shape shape;
+    unsigned reduced;
+    const char *tag; /* of every tensor */
+} problems[] = {
+    {{2, {3, 50}}, AXIS(1), "ab"},      /* a small job */
+    {{2, {700, 4}}, AXIS(1), "ab"},     /* a row for each thread */
+    {{2, {90, 27}}, AXIS(1), "ab"},     /* for a few lanes */
+    {{2, {20, 600}}, AXIS(1), "ab"},    /* for a warp */
+    {{2, {17, 1500}}, AXIS(1), "ab"},   /* for a block */
+    {{2, {2, 33001}}, AXIS(1), "ab"},   /* for several passes */
+    {{2, {50, 64}}, AXIS(0), "ab"},     /* wide columns */
+    {{2, {4100, 33}}, AXIS(0), "ab"},   /* long ones, with no whole vectors across */
+    {{3, {9, 200, 3}}, AXIS(1), "abc"}, /* narrow columns */
+    {{2, {9000, 2}}, AXIS(0), "ab"},    /* long ones */
+    {{3, {12, 20, 50}}, AXIS(0) | AXIS(2), "abc"},
+    {{4, {5, 20, 6, 7}}, AXIS(1), "nChw16c"},
+    {{4, {5, 20, 6, 7}}, AXIS(2) | AXIS(3), "nChw16c"},
+};
+
+static void run(struct suite *suite, int number)
+{
+    struct random *random = &suite->random;
+    const struct problem *problem = &problems[number / 2 % COUNT(problems)];
+    int round = number / 2 / COUNT(problems);
+
+    /* The thresholds above are those of f32. Later rounds give the shapes to other types. */
+    gred_dtype dtype = round ? random_input_type(random) : GRED_F32;
+    gred_op op = nth_operator(number / 2, number % 2);
+    struct tensor x = tensor_tagged(dtype, problem->shape, problem->tag);
+    struct trial trial = trial_of(op, x, problem->reduced);
+    struct shape result = trial_result_shape(&trial, true);
+
+    random_options(random, &trial.job, round);
+    if (has_trait(op, BACKWARD))
+        trial.tensors[DY] = x;
+    fill_inputs(suite, &trial);
+    trial_set_output(&trial, OUT,
+                     tensor_tagged(usual_output_type(op, dtype), result, problem->tag));
+    if (has_trait(op, SELECTS) && !has_trait(op, GIVES_INDEX))
+        trial_set_output(&trial, INDICES, tensor_tagged(GRED_I64, result, problem->tag));
+    suite_finish(suite, &trial);
+}
+
+#define ROUND (2 * COUNT(problems))
+
+const struct group strategies_group = {
+    "strategies", {ROUND, 8 * ROUND, 68 * ROUND}, .endless = true, run, covers_all_strategies};
