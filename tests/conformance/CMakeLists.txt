@@ -12,3 +12,12 @@ endif()
 
 target_sources(conformance PRIVATE backend_daemon.c)
 target_link_libraries(conformance PRIVATE gpureduce)
+
+# Not find_package(dnnl): Debian's package file also demands OpenCL's development files.
+find_path(GRED_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h)
+find_library(GRED_DNNL_LIBRARY NAMES libdnnl.so.2)
+if(GRED_DNNL_INCLUDE_DIR AND GRED_DNNL_LIBRARY)
+    add_executable(against-onednn onednn.c)
+    target_include_directories(against-onednn SYSTEM PRIVATE ${GRED_DNNL_INCLUDE_DIR})
+    target_link_libraries(against-onednn PRIVATE gpureduce ${GRED_DNNL_LIBRARY} m)
+endif()

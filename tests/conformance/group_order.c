@@ -34,4 +34,4 @@ static void run(struct suite *suite, int number)
     suite_finish(suite, &trial);
 }
 
-const struct group order_group = {"order", {10, 500, 3000}, .endless = true, .run = run};
+const struct group order_group = {"order", {20, 500, 3000}, .endless = true, .run = run};

@@ -6,6 +6,8 @@
  */
 #include "generate.h"
 
+#define REDUCTIONS (LAST_OPERATOR - 4) /* all but the softmax family */
+
 struct cutting {
     struct suite *suite;
     const struct trial *whole;
@@ -101,10 +103,10 @@ static void copy_outputs(struct trial *to, const struct trial *from)
 static struct trial whole_trial(struct suite *suite, int number, struct tensor x, unsigned reduced)
 {
     struct random *random = &suite->random;
-    gred_op op = nth_operator(number * 3, false);
+    gred_op op = nth_operator(number, false);
     struct trial whole = trial_of(op, x, reduced);
 
-    random_options(random, &whole.job, number / 17);
+    random_options(random, &whole.job, number / REDUCTIONS);
     fill_inputs(suite, &whole);
     trial_dense_output(&whole, has_trait(op, GIVES_INDEX) || one_in(random, 2)
                                    ? usual_output_type(op, x.dtype)
@@ -118,14 +120,14 @@ static struct trial whole_trial(struct suite *suite, int number, struct tensor x
 static void run(struct suite *suite, int number)
 {
     struct random *random = &suite->random;
-    bool chunked = nth_operator(number * 3, false) == GRED_LOGSUMEXP;
+    bool chunked = nth_operator(number, false) == GRED_LOGSUMEXP;
     bool even = !one_in(random, 4), by_columns = one_in(random, 2);
     int levels = one_in(random, 4) ? 2 : 1;
     int64_t inner = one_in(random, 4) ? 8 : 1;
     int64_t least = chunked && even ? 4096 / inner : INT64_C(1) << random_below(random, 7);
     int64_t piece = (even ? least : random_between(random, 1, 3 * least)) * (levels > 1 ? 4 : 1);
     int64_t length = random_between(random, 1, piece * (chunked ? 3 : 6));
-    int64_t rows = random_extent(random, chunked || suite->size == SMALL ? 2 : 40);
+    int64_t rows = random_extent(random, chunked ? 2 : 40);
     gred_dtype dtype = random_input_type(random);
     struct tensor x = tensor_tagged(dtype, SHAPE(rows, length, inner), by_columns ? "bca" : "abc");
     struct trial whole = whole_trial(suite, number, x, 6);
@@ -144,4 +146,5 @@ static void run(struct suite *suite, int number)
     trial_free(&whole);
 }
 
-const struct group states_group = {"states", {9, 340, 3400}, .endless = true, .run = run};
+const struct group states_group = {
+    "states", {REDUCTIONS, 20 * REDUCTIONS, 200 * REDUCTIONS}, .endless = true, .run = run};

@@ -11,7 +11,7 @@ static const struct problem {
     {{2, {3, 50}}, AXIS(1), "ab"},      /* a small job */
     {{2, {700, 4}}, AXIS(1), "ab"},     /* a row for each thread */
     {{2, {90, 27}}, AXIS(1), "ab"},     /* for a few lanes */
-    {{2, {20, 600}}, AXIS(1), "ab"},    /* for a warp */
+    {{2, {20, 400}}, AXIS(1), "ab"},    /* for a warp */
     {{2, {17, 1500}}, AXIS(1), "ab"},   /* for a block */
     {{2, {2, 33001}}, AXIS(1), "ab"},   /* for several passes */
     {{2, {50, 64}}, AXIS(0), "ab"},     /* wide columns */

@@ -1,0 +1,27 @@
+"""Runs the conformance program."""
+
+import re
+import subprocess
+
+from harness import BIN
+
+UNAVAILABLE = 69  # EX_UNAVAILABLE
+
+
+def conformance(*arguments, program=(BIN / "conformance",), timeout=1200):
+    return subprocess.run(
+        [*program, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+
+
+def conforms(*arguments, **options):
+    """Demands that every case passes. With none skipped, the golden hashes were compared too."""
+    done = conformance(*arguments, **options)
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"^\d+ passed, 0 failed, 0 skipped\n\Z", done.stdout, re.M), done.stdout
+    return done.stdout

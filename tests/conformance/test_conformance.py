@@ -1,0 +1,76 @@
+"""The conformance suite on every device that this host can run or simulate."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from conformance.suite import UNAVAILABLE, conformance, conforms
+from harness import Daemon
+
+VARIANTS = ["avx512", "avx2", "baseline"]
+
+
+def skip_unless_runnable(variant):
+    probe = conformance("--direct", variant, "--group", "examples", "--case", 0)
+    if probe.returncode == UNAVAILABLE:
+        pytest.skip(f"this processor cannot run {variant}")
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_cpu_variant_through_the_daemon(variant):
+    skip_unless_runnable(variant)
+    with Daemon(cpu_variant=variant) as daemon:
+        assert f"on {variant}\n" in conforms("--socket", daemon.socket, "--device", "cpu")
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_cpu_variant_in_slices_of_every_size(variant):
+    skip_unless_runnable(variant)
+    conforms("--direct", variant, "--group", "random,strategies,order,states")
+
+
+@pytest.mark.parametrize(("threads", "slice_elements"), [(1, 16), (3, 1000), (16, 4096)])
+def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements):
+    with (
+        Daemon(threads=threads, cpu_slice_elements=slice_elements) as daemon,
+        ThreadPoolExecutor() as pool,
+    ):
+        clients = [
+            pool.submit(conforms, "--socket", daemon.socket, "--size", "small") for _ in range(2)
+        ]
+        for client in clients:
+            client.result()
+
+
+IN_PIECES = {
+    "gpu_piece_bytes": "1M",
+    "gpu_slice_elements": 4096,
+    "env": {"GPUSIM_MEMORY": str(32 << 20)},
+}
+
+
+@pytest.mark.parametrize(
+    ("simulator", "settings"),
+    [("hip64", {}), ("hip32", IN_PIECES), ("cuda", {})],
+    ids=["hip64", "hip32-in-pieces", "cuda"],
+)
+def test_simulated_gpu(simulator, settings):
+    with Daemon(simulator=simulator, **settings) as daemon:
+        conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small")
+
+
+def test_cpu_of_a_daemon_that_has_a_gpu():
+    with Daemon(simulator="hip64") as daemon:
+        conforms("--socket", daemon.socket, "--device", "cpu", "--size", "small")
+
+
+def test_a_device_that_is_not_there_fails_every_case(daemon):
+    done = conformance("--socket", daemon.socket, "--device", "gpu", "--group", "examples")
+    assert done.returncode == 1
+    assert "FAILED --size normal --seed 1 --group examples --case 1\n" in done.stdout
+    assert "\n0 passed, " in done.stdout
+
+
+@pytest.mark.slow
+def test_huge(daemon):
+    conforms("--socket", daemon.socket, "--size", "huge", timeout=3600)
