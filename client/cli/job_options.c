@@ -1,6 +1,9 @@
 #include "job_options.h"
 
+#include <stdbool.h>
+
 #include "failure.h"
+#include "number_text.h"
 #include "parse.h"
 
 enum kind { REAL, INTEGER, DTYPE, WORD };
@@ -51,5 +54,28 @@ int job_option_set(gred_job *job, const char *name, const char *value)
         return parse_dtype(name, value, member);
     default:
         return parse_word(name, value, option->words, member);
+    }
+}
+
+void job_options_describe(const gred_job *job, struct phrase *phrase)
+{
+    const gred_job usual = gred_job_of(job->op, NULL, NULL);
+
+    for (const struct job_option *option = options; option < options + COUNT(options); option++) {
+        const void *member = (const char *)job + option->offset;
+        bool wide = option->kind == REAL || option->kind == INTEGER;
+
+        if (memcmp(member, (const char *)&usual + option->offset, wide ? 8 : sizeof(int)) == 0)
+            continue;
+        phrase_append(phrase, " %s=", option->name);
+        if (wide)
+            phrase_append(
+                phrase, "%s",
+                number_text(option->kind == REAL ? GRED_F64 : GRED_I64, member, NOTATION_PLAIN)
+                    .text);
+        else if (option->kind == DTYPE)
+            phrase_append(phrase, "%s", gred_dtype_name(*(const gred_dtype *)member));
+        else
+            phrase_append(phrase, "%s", option->words[*(const int *)member]);
     }
 }

@@ -14,6 +14,7 @@ static const struct command {
     const char *help;
 } commands[] = {
     {"explain", FOR_EXPLAIN, explain_command, explain_help},
+    {"replay", FOR_REPLAY, replay_command, replay_help},
     {"status", FOR_STATUS, status_command, status_help},
     {NULL, FOR_OPERATORS, compute_command, general_help},
 };
