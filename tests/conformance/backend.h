@@ -8,7 +8,8 @@ struct outcome {
     gred_status status;
     char message[512]; /* why it failed */
     char manner[96];   /* what the back end chose, for a reproduction */
-    char *plan;        /* a line for each pass, or NULL. The caller frees it. */
+    int64_t slices;
+    char *plan; /* a line for each pass, or NULL. The caller frees it. */
 };
 
 struct backend {

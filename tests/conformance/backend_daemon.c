@@ -69,6 +69,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
 
     bool misplaced = !status && report.device != job.device;
 
+    outcome.slices = report.slices;
     outcome.status = misplaced ? GRED_ERR_NO_DEVICE : status;
     snprintf(outcome.message, sizeof outcome.message, "%s",
              misplaced ? "the report names another device" : gred_last_error(daemon->client));

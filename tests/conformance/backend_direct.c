@@ -25,10 +25,12 @@ static struct cpu_cutter choose_cutter(const struct trial *trial, struct random 
     return cpu_cutter(chosen, larger(slice, shape_count(&trial->tensors[X].shape, ALL_AXES) >> 12));
 }
 
-static void execute(const struct direct *direct, const struct gred_plan *plan, const gred_job *job,
-                    bool backwards)
+/* Returns the number of slices. */
+static int64_t execute(const struct direct *direct, const struct gred_plan *plan,
+                       const gred_job *job, bool backwards)
 {
     char *memory[GRED_MEMORIES] = {[GRED_WORKSPACE] = allocate(plan->workspace_bytes)};
+    int64_t total = 0;
 
     memset(memory[GRED_WORKSPACE], 0xff, plan->workspace_bytes);
     for (int role = 0; role < GRED_SLOTS; role++)
@@ -41,8 +43,10 @@ static void execute(const struct direct *direct, const struct gred_plan *plan, c
             cpu_run_slice(direct->variant, pass,
                           gred_pass_slice(pass, backwards ? slices - 1 - i : i), memory,
                           direct->scratch);
+        total += slices;
     }
     free(memory[GRED_WORKSPACE]);
+    return total;
 }
 
 static struct outcome run(struct backend *backend, const struct trial *trial,
@@ -71,7 +75,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
 
     gred_plan_print(&plan, &cutter.base, stream);
     fclose(stream);
-    execute(direct, &plan, &job, random && one_in(random, 2));
+    outcome.slices = execute(direct, &plan, &job, random && one_in(random, 2));
     gred_plan_free(&plan);
     return outcome;
 }

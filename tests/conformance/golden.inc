@@ -5,7 +5,7 @@
  * the version stays. Either way, a run that fails here prints the new lines.
  */
 {1, "small", "random", 0xdc5128d8049e96b0},
-{1, "small", "strategies", 0x7bb6dc48fdc6bc68},
+{1, "small", "strategies", 0xef2cdc595dbfe0a1},
 {1, "small", "order", 0x4465d46bcc41e5be},
 {1, "small", "invariance", 0xd65160fe28ad00b8},
 {1, "small", "states", 0x8b560cb789086da0},
@@ -14,7 +14,7 @@
 {1, "small", "widths", 0x9355773c6dbc99da},
 {1, "small", "accuracy", 0x7b18e80b84e2098f},
 {1, "normal", "random", 0xdd722ec36d17a964},
-{1, "normal", "strategies", 0xc946bf2508675b9c},
+{1, "normal", "strategies", 0xb80ae2e457c5c382},
 {1, "normal", "order", 0x8cca84924f27c64e},
 {1, "normal", "invariance", 0xaf92d201f2b3eaf0},
 {1, "normal", "states", 0x1c7ec23c9f10dcd1},

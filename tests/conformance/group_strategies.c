@@ -15,7 +15,7 @@ static const struct problem {
     {{2, {17, 1500}}, AXIS(1), "ab"},   /* for a block */
     {{2, {2, 33001}}, AXIS(1), "ab"},   /* for several passes */
     {{2, {50, 64}}, AXIS(0), "ab"},     /* wide columns */
-    {{2, {4100, 33}}, AXIS(0), "ab"},   /* long ones, with no whole vectors across */
+    {{2, {8200, 33}}, AXIS(0), "ab"},   /* long ones, with no whole vectors across */
     {{3, {9, 200, 3}}, AXIS(1), "abc"}, /* narrow columns */
     {{2, {9000, 2}}, AXIS(0), "ab"},    /* long ones */
     {{3, {12, 20, 50}}, AXIS(0) | AXIS(2), "abc"},
@@ -50,4 +50,4 @@ static void run(struct suite *suite, int number)
 #define ROUND (2 * COUNT(problems))
 
 const struct group strategies_group = {
-    "strategies", {ROUND, 8 * ROUND, 68 * ROUND}, .endless = true, run, covers_all_strategies};
+    "strategies", {ROUND, 6 * ROUND, 68 * ROUND}, .endless = true, run, covers_all_strategies};

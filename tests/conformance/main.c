@@ -247,9 +247,11 @@ int main(int argc, char **argv)
             run_group(&suite, &options, groups[i], &tally);
 
     suite.backend->close(suite.backend);
+    printf("%" PRId64 " jobs ran in %" PRId64 " slices\n", suite.jobs, suite.slices);
     if (suite.twin) {
         suite.twin->close(suite.twin);
-        printf("%" PRId64 " results met the reference, which promises nothing for %" PRId64 "\n",
+        printf("%" PRId64 " results went to the reference; the contract sets no bound on %" PRId64
+               "\n",
                suite.results, suite.unpromised);
     }
     printf("%d passed, %d failed, %d skipped\n", tally.passed, tally.failed, tally.skipped);

@@ -99,6 +99,8 @@ void suite_run(struct suite *suite, struct trial *trial)
     if (suite->verbose || suite->failed != failed_before)
         printf("    %s\n%s", outcome.manner, outcome.plan ? outcome.plan : "");
 
+    suite->jobs++;
+    suite->slices += outcome.slices;
     hash_memory(&suite->hash, trial_output(trial));
     hash_memory(&suite->hash, &trial->tensors[INDICES]);
     cover_trial(&suite->coverage, trial);

@@ -15,7 +15,7 @@ struct suite {
     struct backend *backend;
     struct backend *twin; /* whose bits the back end must give; NULL when only hashing */
     bool verbose;
-    int64_t results, unpromised;
+    int64_t jobs, slices, results, unpromised;
 
     /* Of the group in hand. */
     uint64_t hash;

@@ -1,5 +1,6 @@
 """The conformance suite on every device that this host can run or simulate."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -42,21 +43,20 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
             client.result()
 
 
-IN_PIECES = {
-    "gpu_piece_bytes": "1M",
-    "gpu_slice_elements": 4096,
-    "env": {"GPUSIM_MEMORY": str(32 << 20)},
-}
-
-
-@pytest.mark.parametrize(
-    ("simulator", "settings"),
-    [("hip64", {}), ("hip32", IN_PIECES), ("cuda", {})],
-    ids=["hip64", "hip32-in-pieces", "cuda"],
-)
-def test_simulated_gpu(simulator, settings):
-    with Daemon(simulator=simulator, **settings) as daemon:
+@pytest.mark.parametrize("simulator", ["hip64", "cuda"])
+def test_simulated_gpu(simulator):
+    with Daemon(simulator=simulator) as daemon:
         conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small")
+
+
+def test_simulated_gpu_that_takes_its_data_in_pieces():
+    memory = {"GPUSIM_MEMORY": str(16 << 20)}
+    with Daemon(
+        simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096, env=memory
+    ) as daemon:
+        output = conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small")
+    jobs, slices = re.search(r"(\d+) jobs ran in (\d+) slices", output).groups()
+    assert int(slices) > 2 * int(jobs)
 
 
 def test_cpu_of_a_daemon_that_has_a_gpu():
