@@ -33,6 +33,21 @@ static int add_old_output(struct computation *work, const struct arguments *argu
     return 0;
 }
 
+/* A name that promises another format would mislead whoever opens the file. */
+static int check_extension(const char *path)
+{
+    static const char *const others[] = {".safetensors", ".npz", ".csv", ".tsv", ".json", ".txt"};
+    const char *extension = path ? strrchr(path, '.') : NULL;
+
+    for (size_t i = 0; extension && i < COUNT(others); i++)
+        if (strcasecmp(extension, others[i]) == 0)
+            return fail(EX_USAGE,
+                        "%s would hold .npy, the one format that is written; for text, "
+                        "redirect standard output",
+                        path);
+    return 0;
+}
+
 static int choose_paths(struct computation *work, const struct arguments *arguments)
 {
     const char *values = work->paths[ROLE_OUT] = arguments->output;
@@ -40,7 +55,8 @@ static int choose_paths(struct computation *work, const struct arguments *argume
 
     if (values && indices && strcmp(values, indices) == 0)
         return fail(EX_USAGE, "the values and the indices cannot both go to %s", values);
-    return 0;
+    TRY(check_extension(values));
+    return check_extension(indices);
 }
 
 /* Puts each tensor in a shared buffer, which the daemon reads or writes in place. */

@@ -85,6 +85,10 @@ int output_file_open(struct output_file *file, const char *path)
     struct stat old;
 
     *file = (struct output_file){.path = path, .fd = -1};
+    if (strcmp(path, "-") == 0) {
+        file->fd = dup(STDOUT_FILENO);
+        return file->fd < 0 ? cannot_write(file, EX_CANTCREAT) : 0;
+    }
     if (stat(path, &old) != 0) {
         if (errno != ENOENT || !*path)
             return cannot_write(file, EX_CANTCREAT);

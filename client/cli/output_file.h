@@ -1,7 +1,7 @@
 /*
  * A file that appears whole or not at all. It is written under a temporary name beside its own,
  * which is removed after a failure or on a signal that ends the process. What is not a regular
- * file, such as /dev/stdout on a pipe, is written in place.
+ * file, such as a pipe, is written in place, and so is "-", the standard output.
  */
 #ifndef CLI_OUTPUT_FILE_H
 #define CLI_OUTPUT_FILE_H

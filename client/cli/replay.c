@@ -118,12 +118,14 @@ static int read_problems(struct log_line *line, char *text, const char *shape)
         line->words[count] = word;
         word = strtok_r(NULL, WORD_SEPARATORS, &rest);
     }
-    TRY(read_miopen_line(line, shape));
-    if (line->problem_count == 0)
-        TRY(read_daemon_line(line));
-    if (line->problem_count && word)
+
+    int code = read_miopen_line(line, shape);
+
+    if (!code && line->problem_count == 0)
+        code = read_daemon_line(line);
+    if (word && (code || line->problem_count))
         return fail(EX_DATAERR, "the line has more than %d words", MAX_LINE_WORDS);
-    return 0;
+    return code;
 }
 
 static int replay_text(struct replay *replay, char *text)
