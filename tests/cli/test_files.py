@@ -1,0 +1,203 @@
+"""Input files as other programs write them, and damaged ones."""
+
+import io
+import json
+import os
+import random
+import struct
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from cli.support import DTYPES, framed, narrow, npy_bytes, safetensors_bytes, widen
+
+ONE_TWO_THREE = np.float32([1, 2, 3]).tobytes()
+VECTOR = ("F32", [3], ONE_TWO_THREE)
+
+
+def saved(array, **options):
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, array, **options)
+    return stream.getvalue()
+
+
+def header(descr="'<f4'", shape="(3,)"):
+    return f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n"
+
+
+def entry(**changes):
+    fields = {"dtype": "F32", "shape": [3], "data_offsets": [0, 12]} | changes
+    return framed(json.dumps({"w": fields}).encode()) + ONE_TWO_THREE
+
+
+def test_fortran_order(cli):
+    assert cli.values("sum", np.arange(6, dtype="f4").reshape(2, 3).T, "--axis", 0) == [3, 12]
+    x = np.asfortranarray(np.arange(24).reshape(2, 3, 4))
+    assert cli.values("sum", x, "--axis", "none") == x.tolist()
+
+
+@pytest.mark.parametrize("code", ["f2", "f4", "f8", "i2", "u2", "i4", "u4", "i8"])
+def test_big_endian(cli, code):
+    assert cli.values("sum", np.array([1, 2, 3], ">" + code)) == 6
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("shape", [(), (0,), (3, 2), (1,) * 8])
+def test_header_versions(cli, version, shape):
+    x = np.arange(np.prod(shape), dtype="f4").reshape(shape) + np.float32(1)
+    name = cli.write("x.npy", saved(np.asarray(x), version=(version, 0)))
+    assert_array_equal(cli.array("sum", name, "--axis", "none"), x, strict=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{'shape':(3,1,),'fortran_order':False,'descr':'<f4'}",
+        ' { "fortran_order" : True ,\n\t"descr" : "=f4" , "shape" : ( 3 , 1 ) , }  \r\n',
+        "{'descr': 'f4', 'fortran_order': False, 'shape': (3L, 1L)}",
+        header() + " " * 70000,
+    ],
+    ids=["packed", "loose", "python2", "long"],
+)
+def test_headers_of_other_writers(cli, text):
+    assert cli.values("sum", cli.write("x.npy", npy_bytes(text, ONE_TWO_THREE, 2))) == 6
+
+
+@pytest.mark.parametrize("descr", ["'|V2'", "'<V2'"])
+def test_bf16_in_npy(cli, descr):
+    content = npy_bytes(header(descr), struct.pack("<3H", 0x3F80, 0x4000, 0x4100))
+    result = cli.json("sum", cli.write("x.npy", content))
+    assert (result["dtype"], result["values"]) == ("bf16", 11)
+
+
+def test_a_second_array_is_not_dropped_in_silence(cli):
+    content = saved(np.float32([1, 2, 3]))
+    done = cli("sum", cli.write("x.npy", content * 2))
+    assert done.stdout == "6\n"
+    assert f"{len(content)} bytes after its first array" in done.stderr
+
+
+def test_safetensors_types(cli):
+    arrays = {name: narrow([[1, 0], [2, 100]], name) for name in DTYPES}
+    tensors = {name: (name.upper(), [2, 2], array.tobytes()) for name, array in arrays.items()}
+    cli.write("m.safetensors", safetensors_bytes(tensors))
+    for name, array in arrays.items():
+        result = cli.json("max", f"m.safetensors:{name}", "--axis", 1)
+        assert (result["tensor"], result["dtype"]) == (name, name)
+        assert result["values"] == widen(array).max(1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits", "wanted"),
+    [("F8_E4M3", b"\x38\xc0\x7e", [1, -2, 448]), ("F8_E5M2", b"\x3c\xc0\x7b", [1, -2, 57344])],
+)
+def test_fp8(cli, dtype, bits, wanted):
+    name = cli.write("m.safetensors", safetensors_bytes({"w": (dtype, [3], bits)}))
+    assert_array_equal(cli.array("sum", name, "--axis", "none"), np.float32(wanted), strict=True)
+
+
+@pytest.mark.parametrize("padding", range(4))
+def test_unaligned_safetensors(cli, padding):
+    cli.write("m", safetensors_bytes({"a": ("U8", [3], b"abc"), "b": VECTOR}, padding))
+    assert cli.values("sum", "m:b") == 6
+
+
+def test_a_missing_or_wrong_name_lists_some(cli):
+    cli.write("m", safetensors_bytes({f"h.{n}.weight": VECTOR for n in range(20)}))
+    assert "20 tensors, as in FILE:TENSOR; it holds h.0.weight, " in cli.refusal(64, "sum", "m")
+    message = cli.refusal(64, "sum", "m:h.17")
+    assert "no tensor 'h.17'; it holds h.17.weight, h.0.weight" in message
+    assert "and 12 more" in message
+    assert "leave out ':w'" in cli.refusal(64, "sum", cli.write("x", saved(np.ones(1))) + ":w")
+
+
+def test_an_unusable_tensor_does_not_spoil_the_others(cli):
+    unusable = {"c": ("C64", [1], bytes(8)), "deep": ("U8", [1] * 9, b"a")}
+    cli.write("m", safetensors_bytes(unusable | {"w": VECTOR}))
+    assert cli.values("sum", "m:w") == 6
+    assert "m:c: its type C64 is not supported" in cli.refusal(65, "sum", "m:c")
+    assert "rank 9; the limit is 8" in cli.refusal(65, "sum", "m:deep")
+
+
+def test_colons_in_paths_and_names(cli):
+    (cli.folder / "12:30").mkdir()
+    cli.write("12", b"a shorter path that exists")
+    cli.write("12:30/a:b.npy", saved(np.float32([4, 5])))
+    cli.write("12:30/m:1", safetensors_bytes({"dense/kernel:0": VECTOR, "0": ("U8", [], b"\7")}))
+    assert cli.values("sum", "12:30/a:b.npy") == 9
+    assert cli.values("sum", "12:30/m:1:dense/kernel:0") == 6
+    assert cli.values("sum", "12:30/m:1:0") == 7
+
+
+def test_names_stay_plain_text(cli):
+    name = 'größe"\x1b[2J\n\x9b\u202e'
+    cli.write("m", safetensors_bytes({name: VECTOR, "other": VECTOR}))
+    message = cli.refusal(64, "sum", "m")
+    assert r'größe"\x1b[2J\x0a\xc2\x9b\xe2\x80\xae' in message
+    assert message[:-1].isprintable()
+
+    printed = cli("sum", f"m:{name}", "--json").stdout
+    assert printed.isascii() and printed[:-1].isprintable()
+    assert json.loads(printed)["tensor"] == name
+
+
+DAMAGED = {
+    "empty": (b"", "is empty"),
+    "text": (b"1, 2, 3\n4, 5, 6\n", "neither a .npy nor a .safetensors"),
+    "zip": (b"PK\3\4" + bytes(40), "zip archive"),
+    "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "LFS pointer"),
+    "pickled": (saved(np.array([{}], object)), "pickled"),
+    "structured": (saved(np.zeros(2, "f4,i4")), "structured"),
+    "complex": (saved(np.zeros(2, "c8")), "'<c8' is not supported"),
+    "u64": (saved(np.zeros(2, "u8")), "'<u8' is not supported"),
+    "fp8": (saved(np.zeros(2, "V1")), "which 8-bit format"),
+    "version": (npy_bytes(header(), ONE_TWO_THREE, 4), "version 4"),
+    "cut data": (saved(np.zeros(100, "f4"))[:-37], "cut off: 37 bytes are missing"),
+    "cut header": (saved(np.zeros(100, "f4"))[:28], "header: at least 100 bytes are missing"),
+    "terabytes": (npy_bytes(header(shape=f"({2**40},)")), f"{2**42} bytes are missing"),
+    "overflow": (npy_bytes(header(shape=f"({2**32}, {2**32})")), "overflows the limit of 2^40"),
+    "empty overflow": (npy_bytes(header(shape=f"(0, {2**62}, 4)")), "overflows the limit"),
+    "long extent": (npy_bytes(header(shape=f"({2**64},)")), "overflows 64 bits"),
+    "negative": (npy_bytes(header(shape="(-3,)"), ONE_TWO_THREE), "expected an extent"),
+    "rank": (saved(np.zeros((1,) * 9)), "rank 9; the limit is 8"),
+    "no shape": (npy_bytes("{'descr': '<f4', 'fortran_order': False}"), "lacks one of"),
+    "open quote": (npy_bytes("{'descr"), "expected a quoted string"),
+    "st cut data": (entry()[:-5], "cut off: 5 bytes are missing"),
+    "st cut header": (entry()[:-22], "header: at least 10 bytes are missing"),
+    "st long header": (struct.pack("<Q", 2**64 - 1) + b"{}", "the limit is 100000000"),
+    "st syntax": (framed(b'{"w": '), "header is damaged"),
+    "st twice": (framed(b'{"w": {}, "w": {}}'), "duplicate"),
+    "st nothing": (framed(b"{}"), "holds no tensors"),
+    "st size": (entry(shape=[4]), "has 12 bytes, but F32 of shape 4 takes 16"),
+    "st backwards": (entry(data_offsets=[12, 0]), "lacks a valid"),
+    "st far": (entry(data_offsets=[2**63 - 13, 2**63 - 1]), "bytes are missing"),
+    "st negative": (entry(shape=[-3]), "not a list of extents"),
+    "st overflow": (entry(shape=[2**62, 4]), "overflows the limit"),
+}
+
+
+@pytest.mark.parametrize("case", DAMAGED)
+def test_a_bad_file_is_refused_with_its_cause(cli, case):
+    content, cause = DAMAGED[case]
+    message = cli.refusal(65, "sum", cli.write("bad", content), "-o", "out.npy")
+    assert message.startswith("gpureduce: bad:") and cause in message
+    assert cli.listing() == ["bad"]
+
+
+def test_what_is_no_file(cli):
+    os.mkfifo(cli.folder / "pipe")
+    assert "absent.npy: No such file" in cli.refusal(66, "sum", "absent.npy")
+    assert "a directory" in cli.refusal(66, "sum", ".")
+    assert "a pipe" in cli.refusal(66, "sum", "pipe")
+
+
+@pytest.mark.parametrize("sound", [npy_bytes(header(), ONE_TWO_THREE), entry()], ids=["npy", "st"])
+def test_random_damage_gets_an_answer_or_a_refusal(cli, sound):
+    dice = random.Random(2)
+    for _ in range(40):
+        content = bytearray(sound)
+        at = dice.randrange(len(content))
+        content[at : at + dice.randrange(3)] = dice.choices(b"\0\xff'\"(){}[],:-9 ", k=2)
+        done = cli("sum", cli.write("x", content), check=False)
+        assert done.returncode in (0, 65), (content, done.stderr)

@@ -1,0 +1,101 @@
+"""Help, and command lines that are refused."""
+
+import re
+
+import numpy as np
+import pytest
+
+from cli.support import Cli
+from harness import ROOT, Daemon
+
+
+@pytest.fixture
+def cli(cli):
+    np.save(cli.folder / "x", np.ones((2, 3), "f4"))
+    np.save(cli.folder / "row", np.ones(5, "f4"))
+    np.save(cli.folder / "empty", np.ones((0, 3), "f4"))
+    return cli
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("", "name an operator"),
+        ("summ x.npy", "'summ' is neither an operator nor a command"),
+        ("sum", "sum takes one file, but got 0"),
+        ("sum x.npy x.npy", "sum takes one file, but got 2"),
+        ("softmax-backward x.npy", "takes two files"),
+        ("softmax-backward x.npy row.npy", "dy has the shape (5), but must have (2, 3)"),
+        ("sum x.npy --axes 0", "no option --axes"),
+        ("sum x.npy -qz", "no option -q"),
+        ("sum x.npy --keepdims=no", "--keepdims takes no value"),
+        ("sum x.npy --shape 2x3", "sum has no option --shape"),
+        ("sum x.npy --axis 2", "axis 2 is out of range"),
+        ("sum x.npy --axis 4294967296", "axis 4294967296 is out of range"),
+        ("sum x.npy --axis 1,-1", "axis 1 is repeated"),
+        ("sum x.npy --axis 0 --axis 1", "given twice"),
+        ("sum x.npy --axis 0,", "whole numbers"),
+        ("sum x.npy --axis 0.5", "whole numbers"),
+        ("sum x.npy --axis 0,1,2,3,4,5,6,7,8", "limit of 8 axes"),
+        ("sum x.npy --nan skip", "nan is 'skip', but must be propagate, omit or zero"),
+        ("sum x.npy --device tpu", "must be auto, cpu or gpu"),
+        ("sum x.npy --out-dtype float", "must be f16, bf16,"),
+        ("sum x.npy --out-dtype state", "must be f16, bf16,"),
+        ("sum x.npy --out-dtype f8e4m3", "for inputs only"),
+        ("sum x.npy --accumulate f16", "must be f32 or f64"),
+        ("sum x.npy --alpha 0,5", "alpha is '0,5', but must be a number"),
+        ("norm x.npy --p 1e999", "beyond the range"),
+        ("norm x.npy --p 0.5", "at least 1"),
+        ("softmax x.npy --temperature 0", "finite and positive"),
+        ("sum x.npy --p 3", "sum has no option p"),
+        ("sum x.npy --indices", "no separate indices"),
+        ("max x.npy --index-dtype i32", "--index-dtype needs"),
+        ("argmax x.npy --index-dtype i32 --out-dtype i64", "different types"),
+        ("max x.npy --indices --index-dtype u8", "indices are i64 or i32"),
+        ("max x.npy --indices-output out.npy", "cannot both go to out.npy"),
+        ("argmax empty.npy --axis 0", "a reduced axis is empty"),
+        ("sum x.npy --beta 1", "name it with --old-output"),
+        ("sum x.npy --old-output row.npy", "no effect without --beta"),
+        ("sum x.npy --axis 0 --beta 1 --old-output row.npy", "the output has the shape (5)"),
+        ("sum row.npy --beta 1 --old-output row.npy --out-dtype f64", "old output is f32"),
+    ],
+)
+def test_a_mistake_is_named_and_the_old_output_stays(cli, command, cause):
+    cli.write("out.npy", b"old")
+    before = cli.listing()
+    assert cause in cli.refusal(64, *command.split(), "-o", "out.npy")
+    assert cli.listing() == before and (cli.folder / "out.npy").read_bytes() == b"old"
+
+
+def test_an_option_without_its_value(cli):
+    assert "--axis needs a value" in cli.refusal(64, "sum", "x.npy", "--axis")
+
+
+def test_the_gpu_is_refused_with_the_reason(cli):
+    reason = cli.daemon.status()["no_gpu_reason"]
+    assert reason and reason in cli.refusal(69, "sum", "x.npy", "--device", "gpu")
+
+
+def test_a_named_socket_wins_and_needs_a_daemon(cli):
+    message = cli.refusal(69, "sum", "x.npy", "--socket", "absent")
+    assert "no daemon at absent: No such file" in message
+
+
+def test_a_quota_is_named(cli):
+    with Daemon(shared_bytes_per_user="64K") as small:
+        message = Cli(small, cli.folder).refusal(65, "sum", np.ones(2**16), "-o", "out.npy")
+    assert "shared-bytes-per-user" in message
+    assert cli.listing() == ["empty.npy", "in1.npy", "row.npy", "x.npy"]
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"gpureduce {cli.daemon.status()['version']}\n"
+
+
+def test_help_and_manual_name_every_option(cli):
+    source = (ROOT / "client/cli/arguments.c").read_text()
+    options = {f"--{name}" for name in re.findall(r'\{"([a-z-]+)", FOR_', source)}
+    pages = [cli(command, "--help").stdout for command in ("sum", "explain", "replay", "status")]
+    assert len(set(pages)) == 4 and all("Example" in page for page in pages)
+    for text in ("".join(pages), (ROOT / "docs/cli.md").read_text()):
+        assert {"--axis"} < options <= set(re.findall(r"--[a-z-]+", text))
