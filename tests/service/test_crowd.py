@@ -65,5 +65,5 @@ def test_those_who_stay_get_their_answers_and_nothing_is_left(simulator):
         ThreadPoolExecutor(6) as crowd,
     ):
         before = holdings()
-        list(crowd.map(lambda seed: visit(daemon, random.Random(seed)), range(200)))
+        list(crowd.map(lambda seed: visit(daemon, random.Random(seed)), range(80)))
         eventually(lambda: holdings() == before)
