@@ -25,7 +25,7 @@ struct backend {
 };
 
 /* These say why on stderr if they return NULL. The variant "best" is always there. */
-struct backend *direct_open(const char *variant);
+struct backend *direct_open(const char *name);
 struct backend *daemon_open(const char *socket, gred_device device);
 
 #endif

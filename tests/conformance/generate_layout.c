@@ -15,7 +15,7 @@ struct tensor random_strides(struct random *random, gred_dtype dtype, struct sha
 {
     struct tensor tensor = {.dtype = dtype, .shape = shape};
     bool permutes = one_in(random, 2), reverses = one_in(random, 2);
-    int order[GRED_MAX_RANK], gaps = (int)random_below(random, 3);
+    int order[GRED_MAX_RANK] = {0}, gaps = (int)random_below(random, 3);
     int64_t stride = 1;
 
     broadcasts = broadcasts && one_in(random, 3);
@@ -45,7 +45,7 @@ int random_block_base(struct random *random)
 /* Any order of axes, and up to three blocks, of which several may be on one axis. */
 static void invent_tag(struct random *random, int rank, int block_base, char *tag)
 {
-    int order[GRED_MAX_RANK], blocks = (int)random_below(random, 4);
+    int order[GRED_MAX_RANK] = {0}, blocks = (int)random_below(random, 4);
     bool permutes = one_in(random, 2);
     unsigned blocked = 0;
     char suffix[16] = "";

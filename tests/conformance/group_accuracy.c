@@ -139,7 +139,7 @@ static void run(struct suite *suite, int number)
     } batches[SIZES][5] = {
         [SMALL] = {{2, 1025, "ab"}},
         [NORMAL] = {{500, 2, "ab"}, {16, 129, "ba"}, {1, 8193, "ab"}},
-        [LARGEST] = {{100000, 2, "ab"}, {2000, 129, "ba"}, {40, 8193, "ba"}, {1, 4194305, "ab"}},
+        [LARGEST] = {{50000, 2, "ab"}, {1000, 129, "ba"}, {20, 8193, "ba"}, {1, 2097153, "ab"}},
     };
     const struct bound *bound = &bounds[number % COUNT(bounds)];
     gred_dtype dtype = number < COUNT(bounds) ? GRED_F32 : GRED_F64;

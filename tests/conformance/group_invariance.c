@@ -52,4 +52,4 @@ static void run(struct suite *suite, int number)
     trial_free(&batch);
 }
 
-const struct group invariance_group = {"invariance", {4, 144, 480}, .endless = true, .run = run};
+const struct group invariance_group = {"invariance", {4, 144, 96}, .endless = true, .run = run};

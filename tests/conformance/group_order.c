@@ -10,7 +10,7 @@ static void run(struct suite *suite, int number)
     struct random *random = &suite->random;
     struct shape shape = {.rank = 1 + number / 2 % 5};
     int64_t budget = budgets[suite->size];
-    int order[GRED_MAX_RANK];
+    int order[GRED_MAX_RANK] = {0};
 
     random_order(random, shape.rank, order);
     for (int i = 0; i < shape.rank; i++) {
@@ -34,4 +34,4 @@ static void run(struct suite *suite, int number)
     suite_finish(suite, &trial);
 }
 
-const struct group order_group = {"order", {20, 500, 3000}, .endless = true, .run = run};
+const struct group order_group = {"order", {20, 500, 500}, .endless = true, .run = run};

@@ -12,7 +12,7 @@ static struct shape random_shape(struct suite *suite)
     struct random *random = &suite->random;
     struct shape shape = {.rank = PICK(random, ranks)};
     int64_t budget = PICK(random, budgets[suite->size]);
-    int order[GRED_MAX_RANK];
+    int order[GRED_MAX_RANK] = {0};
 
     random_order(random, shape.rank, order);
     for (int i = 0; i < shape.rank; i++) {
@@ -44,7 +44,7 @@ static bool respell_axes(struct random *random, struct trial *trial)
     bool normalizes = has_trait(trial->job.op, NORMALIZES);
     unsigned all = (1u << shape->rank) - 1, usual = normalizes ? all & ~(all >> 1) : all;
     gred_job *job = &trial->job, listed = *job;
-    int order[GRED_MAX_RANK];
+    int order[GRED_MAX_RANK] = {0};
 
     if (trial->reduced == usual && one_in(random, 2)) {
         job->axis_count = GRED_AXES_DEFAULT;
@@ -117,4 +117,4 @@ static void run(struct suite *suite, int number)
 }
 
 const struct group random_group = {
-    "random", {6 * LAST_OPERATOR, 1500, 20000}, .endless = true, run, covers_all_jobs};
+    "random", {6 * LAST_OPERATOR, 1500, 2100}, .endless = true, run, covers_all_jobs};

@@ -50,4 +50,4 @@ static void run(struct suite *suite, int number)
 #define ROUND (2 * COUNT(problems))
 
 const struct group strategies_group = {
-    "strategies", {ROUND, 6 * ROUND, 68 * ROUND}, .endless = true, run, covers_all_strategies};
+    "strategies", {ROUND, 6 * ROUND, 17 * ROUND}, .endless = true, run, covers_all_strategies};

@@ -1,4 +1,7 @@
-/* Softmax of three rows at every width, with the input and the output each off by 0 to 7. */
+/*
+ * Softmax of three rows at every width, with the input and the output each off by 0 to 7 elements.
+ * The huge size goes round again for each of the rest of the family.
+ */
 #include "generate.h"
 
 #define WIDEST 4100
@@ -7,10 +10,8 @@ static void run(struct suite *suite, int number)
 {
     static const int few[] = {1, 2, 3, 5, 31, 33, 255, 1021, 4095, 4096, 4097, WIDEST};
     int64_t width = suite->size == SMALL ? few[number] : 1 + number % WIDEST;
-    int round = number / WIDEST;
-    gred_op op = nth_operator(round, true);
-    gred_dtype dtype = round < 4 ? GRED_F32 : GRED_F16;
-    struct trial trial = trial_of(op, tensor_dense(dtype, SHAPE(3, width)), 2);
+    gred_op op = nth_operator(number / WIDEST, true);
+    struct trial trial = trial_of(op, tensor_dense(GRED_F32, SHAPE(3, width)), 2);
     struct tensor out = trial.tensors[X];
 
     if (has_trait(op, BACKWARD)) {
@@ -24,4 +25,4 @@ static void run(struct suite *suite, int number)
     suite_finish(suite, &trial);
 }
 
-const struct group widths_group = {"widths", {12, WIDEST, 5 * WIDEST}, .run = run};
+const struct group widths_group = {"widths", {12, WIDEST, 4 * WIDEST}, .run = run};

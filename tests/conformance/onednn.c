@@ -21,7 +21,7 @@ struct layout {
 
 /* clang-format off */
 static const struct reduction_problem {
-    int rank;
+    int64_t rank;
     dnnl_dims_t from, to;
     struct layout input, output;
     bool bytes; /* the input is u8 */
@@ -62,7 +62,7 @@ static const struct reduction {
 };
 
 static const struct softmax_problem {
-    int rank;
+    int64_t rank;
     dnnl_dims_t shape;
     int axis;
     struct layout layout;

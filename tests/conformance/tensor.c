@@ -161,8 +161,8 @@ int64_t *tensor_offsets(const struct tensor *tensor, unsigned axes)
     int64_t *offsets = allocate(count * (int64_t)sizeof *offsets);
 
     offsets[0] = 0;
-    for (int axis = tensor->shape.rank - 1; axis >= 0 && count; axis--) {
-        if (!(axes >> axis & 1))
+    for (int axis = GRED_MAX_RANK - 1; axis >= 0 && count; axis--) {
+        if (axis >= tensor->shape.rank || !(axes >> axis & 1))
             continue;
         for (int64_t index = 1; index < tensor->shape.extents[axis]; index++) {
             int64_t step = axis_offset(tensor, axis, index);
@@ -208,9 +208,9 @@ bool tensors_agree(const struct tensor *a, const struct tensor *b)
 {
     int64_t *in_a = tensor_offsets(a, ALL_AXES), *in_b = tensor_offsets(b, ALL_AXES);
     int64_t count = shape_count(&a->shape, ALL_AXES), period = shape_count(&b->shape, ALL_AXES);
-    bool agree = true;
+    bool agree = period || !count;
 
-    for (int64_t i = 0; i < count && agree; i++)
+    for (int64_t i = 0; i < count && period && agree; i++)
         agree = load_bits(a->dtype, a->after + a->origin + in_a[i]) ==
                 load_bits(b->dtype, b->after + b->origin + in_b[i % period]);
     free(in_b);

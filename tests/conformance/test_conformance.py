@@ -54,9 +54,10 @@ def test_simulated_gpu_that_takes_its_data_in_pieces():
     with Daemon(
         simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096, env=memory
     ) as daemon:
-        output = conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small")
-    jobs, slices = re.search(r"(\d+) jobs ran in (\d+) slices", output).groups()
-    assert int(slices) > 2 * int(jobs)
+        small = ["--socket", daemon.socket, "--device", "gpu", "--size", "small"]
+        conforms(*small)
+        long_columns = conformance(*small, "--group", "strategies", "--case", 14).stdout
+    assert int(re.search(r"1 jobs ran in (\d+) slices", long_columns)[1]) >= 8200 * 33 // 4096
 
 
 def test_cpu_of_a_daemon_that_has_a_gpu():
