@@ -1,5 +1,5 @@
 /* Between device memory and a thread's registers. Types end here. */
-#include "kernels/gpu/tile.hpp"
+#include "kernels/gpu/whereabouts.hpp"
 #include "kernels/math/convert.h"
 #include "kernels/math/state.h"
 
@@ -36,50 +36,63 @@ template <int SIZE> struct alignas(LESSER(SIZE *PACKET, 16)) packet {
         pieces[i / PER_PIECE] |= (piece)((piece)bits << i % PER_PIECE * SIZE * 8);
     }
 
-    static METHOD bool fits(uint64_t address, int64_t stride, int count)
+    METHOD void load(uint64_t address)
     {
-        return count == PACKET &&
-               (PACKET == 1 || (stride == SIZE && address % alignof(packet) == 0));
+        if constexpr (sizeof(packet) == 16)
+            load_16_bytes(pieces, address);
+        else
+            *this = *GRED_GLOBAL(const packet, address);
+    }
+
+    METHOD void store(uint64_t address) const
+    {
+        if constexpr (sizeof(packet) < 16) {
+            *GRED_GLOBAL(packet, address) = *this;
+        } else {
+            UNROLL
+            for (int at = 0; at < sizeof(packet); at += 16)
+                store_16_bytes(address + at, pieces + at / PIECE);
+        }
     }
 };
 
 /* All of a thread's elements of one input. */
 template <int SLOT, int TYPE, int SIZE, bool INTEGERS> struct input {
-    typedef packet<SIZE> loaded;
+    typedef typename packet<SIZE>::element element;
 
-    loaded packets[PACKETS];
-    int counts[PACKETS];
-    word indices[PACKETS];
+    whereabouts<SLOT, SIZE, alignof(packet<SIZE>)> at;
+    packet<SIZE> packets[PACKETS];
 
-    /* Nothing waits for a load until get(), so all of them are in flight together. Lanes must
-     * follow positions, so a ragged or misaligned packet is read an element at a time. */
+    /* No load is waited for before all have been issued. */
     METHOD void load(const share &mine)
     {
-        int64_t stride = mine.packet_stride(SLOT);
+        at.find(mine);
+        if (at.whole) {
+            UNROLL
+            for (int n = 0; n < PACKETS; n++) {
+                packets[n] = packet<SIZE>();
+                if (at.count(n) > 0)
+                    packets[n].load(at.whole_address(n));
+            }
+            return;
+        }
+
+        element loose[ELEMENTS];
 
         UNROLL
-        for (int n = 0; n < PACKETS; n++) {
-            spot at = mine.find(SLOT, n);
-            uint64_t address = mine.row[SLOT] + at.offset;
-
-            counts[n] = mine.count(at);
-            indices[n] = (word)at.index;
-            packets[n] = loaded();
-            if (loaded::fits(address, stride, counts[n])) {
-                packets[n] = *GRED_GLOBAL(const loaded, address);
-                continue;
-            }
-            UNROLL
-            for (int i = 0; i < PACKET - (PACKET == 1); i++)
-                if (i < counts[n])
-                    packets[n].put(
-                        i, *GRED_GLOBAL(const typename loaded::element, address + i * stride));
+        for (int e = 0; e < ELEMENTS; e++)
+            loose[e] = has(e) ? *GRED_GLOBAL(const element, at.address(e)) : 0;
+        UNROLL
+        for (int e = 0; e < ELEMENTS; e++) {
+            if (e % PACKET == 0)
+                packets[e / PACKET] = packet<SIZE>();
+            packets[e / PACKET].put(e % PACKET, loose[e]);
         }
     }
 
     METHOD bool has(int e) const
     {
-        return e % PACKET < counts[e / PACKET];
+        return e % PACKET < at.count(e / PACKET);
     }
 
     METHOD real get(params p, int e) const
@@ -94,12 +107,9 @@ template <int SLOT, int TYPE, int SIZE, bool INTEGERS> struct input {
         return REPLACES_NAN && is_nan(x) ? (real)p->nan_value : x;
     }
 
-    METHOD word index(params p, const share &mine, int e) const
+    METHOD word index(params p, int e) const
     {
-        uword steps = WIDTH > 1 ? 0 : e % PACKET;
-
-        return (word)(indices[e / PACKET] + steps * (uword)mine.reduced->weight +
-                      (uword)p->index_offset);
+        return (word)(at.index(e) + (uword)p->index_offset);
     }
 };
 
@@ -122,26 +132,31 @@ GRED_INLINE out_packet::element encode(params p, real value, uint64_t address)
     return (out_packet::element)OF_WIDTH(encode_)(OUT_TYPE, value, p->truncate);
 }
 
-GRED_INLINE void store_packet(params p, const share &mine, int n, const real (&values)[PACKET])
+/* value(e) is the result for the thread's element e. */
+template <class Value>
+GRED_INLINE void store_elements(params p, const share &mine, const Value &value)
 {
-    spot at = mine.find(GRED_OUT, n);
-    uint64_t address = mine.row[GRED_OUT] + at.offset;
-    int64_t stride = mine.packet_stride(GRED_OUT);
-    int count = mine.count(at);
-    out_packet out = out_packet();
+    whereabouts<GRED_OUT, OUT_SIZE, alignof(out_packet)> at;
 
+    at.find(mine);
     UNROLL
-    for (int i = 0; i < PACKET; i++)
-        if (!SCALED || i < count)
-            out.put(i, encode<false>(p, values[i], address + i * stride));
-    if (out_packet::fits(address, stride, count)) {
-        *GRED_GLOBAL(out_packet, address) = out;
-        return;
+    for (int n = 0; n < PACKETS; n++) {
+        out_packet out = out_packet();
+
+        UNROLL
+        for (int i = 0; i < PACKET; i++)
+            if (!SCALED || i < at.count(n))
+                out.put(i, encode<false>(p, value(n * PACKET + i), at.address(n * PACKET + i)));
+        if (at.whole) {
+            if (at.count(n) > 0)
+                out.store(at.whole_address(n));
+            continue;
+        }
+        UNROLL
+        for (int i = 0; i < PACKET; i++)
+            if (i < at.count(n))
+                *GRED_GLOBAL(out_packet::element, at.address(n * PACKET + i)) = out.get(i);
     }
-    UNROLL
-    for (int i = 0; i < PACKET - (PACKET == 1); i++)
-        if (i < count)
-            *GRED_GLOBAL(out_packet::element, address + i * stride) = out.get(i);
 }
 
 template <class Fold> GRED_INLINE state load_state(uint64_t address)

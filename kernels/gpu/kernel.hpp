@@ -30,13 +30,12 @@ GRED_INLINE void run(params p, const share &mine)
 GRED_INLINE void run(params p, const share &mine)
 {
     state states[ELEMENTS], rows[WIDTH];
+    whereabouts<GRED_X, sizeof(real), sizeof(real)> at;
 
+    at.find(mine);
     UNROLL
-    for (int e = 0; e < ELEMENTS; e++) {
-        spot at = mine.find(GRED_X, e);
-
-        states[e] = at.valid ? load_state<Fold>(mine.row[GRED_X] + at.offset) : Fold::identity();
-    }
+    for (int e = 0; e < ELEMENTS; e++)
+        states[e] = at.count(e) > 0 ? load_state<Fold>(at.address(e)) : Fold::identity();
     fold_rows<Fold, WARPS>(
         p, mine, [&](int e) { return states[e]; }, rows);
     store_rows<Fold>(p, mine, rows);
@@ -48,9 +47,7 @@ GRED_INLINE void run(params p, const share &mine)
 {
     x_input x;
     state rows[WIDTH];
-    auto element = [&](int e) {
-        return Fold::enter(p, x.has(e), x.get(p, e), x.index(p, mine, e));
-    };
+    auto element = [&](int e) { return Fold::enter(p, x.has(e), x.get(p, e), x.index(p, e)); };
 
     x.load(mine);
     fold_rows<Fold, WARPS>(p, mine, element, rows);
@@ -117,19 +114,9 @@ struct chunk {
         UNROLL
         for (int w = 0; w < WIDTH; w++)
             by_row[w] = OWN(factors)(p, rows[w], peaks[w]);
-        UNROLL
-        for (int n = 0; n < PACKETS; n++) {
-            real values[PACKET];
-
-            UNROLL
-            for (int i = 0; i < PACKET; i++) {
-                int e = n * PACKET + i;
-
-                values[i] =
-                    OWN(output)(p, x.get(p, e), gradient(p, e), terms[e], by_row[e % WIDTH]);
-            }
-            store_packet(p, mine, n, values);
-        }
+        store_elements(p, mine, [&](int e) {
+            return OWN(output)(p, x.get(p, e), gradient(p, e), terms[e], by_row[e % WIDTH]);
+        });
     }
 };
 

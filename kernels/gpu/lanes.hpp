@@ -20,8 +20,52 @@
 #elif defined(__AMDGCN__)
 #define GRED_GLOBAL(type, address) ((type *)(__attribute__((address_space(1))) type *)(address))
 #else
-#define GRED_GLOBAL(type, address) ((type *)__cvta_global_to_generic(address))
+/* Not __cvta_global_to_generic(): with it, NVRTC 13.0 never finishes some of these kernels. */
+#define GRED_GLOBAL(type, address) ((type *)(address))
 #endif
+
+/*
+ * One 16-byte access. Left to themselves, both compilers split a struct into its members and merge
+ * them with the element-wise path beside it, which ends in 4-byte or 12-byte accesses.
+ */
+#ifdef __CUDA_ARCH__
+struct quad {
+    uint32_t a, b, c, d;
+};
+#define COPY_BYTES memcpy
+#else
+#define COPY_BYTES __builtin_memcpy
+typedef uint32_t quad __attribute__((vector_size(16), aligned(16)));
+#endif
+
+GRED_INLINE void load_16_bytes(void *to, uint64_t address)
+{
+    quad q;
+
+#ifdef __CUDA_ARCH__
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(q.a), "=r"(q.b), "=r"(q.c), "=r"(q.d)
+                 : "l"(address));
+#else
+    q = *GRED_GLOBAL(const quad, address);
+#endif
+    COPY_BYTES(to, &q, 16);
+}
+
+GRED_INLINE void store_16_bytes(uint64_t address, const void *from)
+{
+    quad q;
+
+    COPY_BYTES(&q, from, 16);
+#ifdef __CUDA_ARCH__
+    asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};"
+                 :
+                 : "r"(q.a), "r"(q.b), "r"(q.c), "r"(q.d), "l"(address)
+                 : "memory");
+#else
+    *GRED_GLOBAL(quad, address) = q;
+#endif
+}
 
 GRED_INLINE uint32_t bits_of_f32(float x)
 {

@@ -29,77 +29,22 @@ enum {
     PACKETS = ELEMENTS / PACKET
 };
 
-/* Where a packet's first element lies in its row. */
-struct spot {
-    int64_t offset, index;
-    int valid; /* positions that are data from here on, if fewer than PACKET */
-};
-
-static __device__ __attribute__((noinline)) spot find_anywhere(const gred_work *work, int slot,
-                                                               int64_t position)
-{
-    gred_place place = gred_locate_position(work, position);
-    spot found = {0, place.index, (int)(place.run < PACKET ? place.run : PACKET)};
-
-    UNROLL
-    for (int s = 0; s < GRED_SLOTS; s++)
-        found.offset = s == slot ? place.offset[s] : found.offset;
-    return found;
-}
-
 /* One thread's part of the tile. */
 struct share {
     const gred_work *work;
-    const gred_dim *reduced;
+    /* Copies, which the compiler need not read again after each store. */
+    gred_dim beside, inner, outer; /* the innermost kept dimension, and two reduced ones */
+    int64_t positions;
+
     uint64_t row[GRED_SLOTS]; /* addresses of its first row */
     bool has_rows;            /* threads without any still take part in shuffles and barriers */
     int64_t chunk, first_position;
     int column, sharer; /* within the team; `sharer` within the warp */
     int warp;           /* within the team */
 
-    METHOD int positions_before(int packet) const
-    {
-        int nth = packet * PACKET / WIDTH;
-
-        return nth / RUN * (WARP_SHARERS * RUN) + nth % RUN;
-    }
-
-    METHOD spot find(int slot, int packet) const
-    {
-        int64_t position = first_position + positions_before(packet);
-        int64_t left = has_rows ? work->positions - position : 0;
-        spot found = {0, 0, 0};
-
-        if (ADDRESSING == GPU_GENERAL)
-            return left > 0 ? find_anywhere(work, slot, position) : found;
-        if (ADDRESSING == GPU_NESTED) {
-            int64_t outer = position >> (__ffsll((int64_t)reduced[0].span) - 1);
-
-            position &= reduced[0].span - 1;
-            left = left > 0 ? reduced[0].valid - position : 0;
-            found.offset = outer * reduced[1].stride[slot];
-            found.index = outer * reduced[1].weight;
-        }
-        found.offset += position * reduced[0].stride[slot];
-        found.index += position * reduced[0].weight;
-        found.valid = (int)(left < 0 ? 0 : left < PACKET ? left : PACKET);
-        return found;
-    }
-
-    /* How many elements of a packet are data, and the bytes from each to the next. */
-    METHOD int count(spot at) const
-    {
-        return WIDTH > 1 && at.valid ? WIDTH : at.valid;
-    }
-
-    METHOD int64_t packet_stride(int slot) const
-    {
-        return WIDTH > 1 ? work->dims[0].stride[slot] : reduced[0].stride[slot];
-    }
-
     METHOD uint64_t address_of_row(int slot, int w) const
     {
-        return row[slot] + w * work->dims[0].stride[slot];
+        return row[slot] + w * beside.stride[slot];
     }
 };
 
@@ -134,7 +79,11 @@ GRED_INLINE share find_share(gpu_launch launch)
     share mine;
 
     mine.work = work;
-    mine.reduced = work->dims + work->kept_rank;
+    mine.beside = work->dims[0];
+    mine.inner = work->dims[work->kept_rank];
+    if (ADDRESSING == GPU_NESTED)
+        mine.outer = work->dims[work->kept_rank + 1];
+    mine.positions = work->positions;
     mine.column = thread % COLUMNS;
     mine.sharer = sharer % WARP_SHARERS;
     mine.warp = sharer / WARP_SHARERS;
@@ -149,7 +98,7 @@ GRED_INLINE share find_share(gpu_launch launch)
     mine.has_rows = row < entry->end_row;
     UNROLL
     for (int slot = 0; slot < GRED_SLOTS; slot++)
-        mine.row[slot] = entry->address[slot] + row * work->dims[0].stride[slot];
+        mine.row[slot] = entry->address[slot] + row * mine.beside.stride[slot];
     if (work->kept_rank > 1) {
         gred_place place = gred_locate_row(work, row);
 
