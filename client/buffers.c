@@ -20,6 +20,12 @@ static gred_status make_buffer(gred_client *client, const Gred__Request *request
     gred_status status =
         buffer ? gred_client_ask(client, request, fd, &reply) : gred_no_memory(&client->error);
 
+    /* The spares count against the user's quotas, and must not be what exhausts them. */
+    if (status == GRED_ERR_LIMIT && !gred_list_empty(&client->spare_staging)) {
+        GRED_LIST_EACH(link, &client->spare_staging)
+            gred_buffer_free(GRED_OWNER(link, gred_buffer, link));
+        status = gred_client_ask(client, request, fd, &reply);
+    }
     if (status) {
         free(buffer);
         return status;

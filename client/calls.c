@@ -208,7 +208,9 @@ gred_status gred_call_await(gred_client *client, struct gred_call *call, int tim
 
     while (!call->answered) {
         if (timeout_ms < 0) {
-            receive(client, 0);
+            /* The read waits by itself, unless an event loop has made gred_fd() non-blocking. */
+            if (!receive(client, 0) && client->fd >= 0)
+                poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, -1);
             continue;
         }
 

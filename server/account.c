@@ -49,8 +49,8 @@ void account_close(struct account *account)
     free_if_unused(account);
 }
 
-gred_status account_charge(struct account *account, enum resource resource, int64_t amount,
-                           struct gred_error *error)
+gred_status account_check(const struct account *account, enum resource resource, int64_t amount,
+                          struct gred_error *error)
 {
     const struct settings *settings = &account->server->settings;
     const int64_t *quota = &settings->per_user[resource], *total = &settings->total[resource];
@@ -64,6 +64,13 @@ gred_status account_charge(struct account *account, enum resource resource, int6
     if (amount > *total - account->server->used[resource])
         return gred_fail(error, GRED_ERR_LIMIT, "past the limit %s of %" PRId64 " for all users",
                          settings_name_of(settings, total), *total);
+    return GRED_OK;
+}
+
+gred_status account_charge(struct account *account, enum resource resource, int64_t amount,
+                           struct gred_error *error)
+{
+    GRED_TRY(account_check(account, resource, amount, error));
     account_adjust(account, resource, amount);
     return GRED_OK;
 }

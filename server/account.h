@@ -21,6 +21,10 @@ struct account *account_open(struct server *server, uid_t uid, struct gred_error
 void account_close(struct account *account);
 
 /* Fails, naming the setting, if that would pass the user's quota or the total. */
+gred_status account_check(const struct account *account, enum resource resource, int64_t amount,
+                          struct gred_error *error);
+
+/* The same, and then takes the amount. */
 gred_status account_charge(struct account *account, enum resource resource, int64_t amount,
                            struct gred_error *error);
 

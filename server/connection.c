@@ -86,12 +86,12 @@ void connection_refuse(struct connection *connection, const struct gred_route *r
 
 int connection_take_descriptor(struct connection *connection)
 {
-    int *descriptors = connection->descriptors, oldest = descriptors[0];
+    struct descriptor *descriptors = connection->descriptors, oldest = descriptors[0];
 
     if (!connection->descriptor_count)
         return -1;
     memmove(descriptors, descriptors + 1, (size_t)--connection->descriptor_count * sizeof oldest);
-    return oldest;
+    return oldest.fd;
 }
 
 static void flush(struct connection *connection)

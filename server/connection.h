@@ -30,7 +30,14 @@ struct connection {
     size_t frame_bytes;  /* of the incomplete frame in `in`, once known and charged */
     uint64_t discarding; /* bytes still to come of a frame that was refused */
     struct bytes out;
-    int descriptors[CONNECTION_MAX_DESCRIPTORS], descriptor_count;
+    uint64_t bytes_received, bytes_handled;
+
+    /* A descriptor lapses when the bytes that it came with have been handled. */
+    struct descriptor {
+        int fd;
+        uint64_t lapses_at;
+    } descriptors[CONNECTION_MAX_DESCRIPTORS];
+    int descriptor_count;
 
     struct buffer *buffers;
     uint64_t last_handle;

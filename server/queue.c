@@ -97,7 +97,8 @@ static bool fail(struct queue *queue, struct task *task, const struct gred_error
 {
     struct progress *progress = &task->progress;
 
-    if (!task->error.status)
+    /* A fault must reach the loop even from a task that has been cancelled. */
+    if (!task->error.status || why->status == GRED_ERR_DEVICE)
         task->error = *why;
     if (progress->claimed == progress->slices)
         return false;

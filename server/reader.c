@@ -35,10 +35,8 @@ static gred_status check_size(struct connection *connection, const struct gred_f
 
     int64_t bytes = (int64_t)(frame->head_bytes + frame->body_bytes);
 
-    if ((int64_t)available < bytes && !connection->frame_bytes) {
-        GRED_TRY(account_charge(connection->account, RESOURCE_QUEUED_BYTES, bytes, error));
-        account_adjust(connection->account, RESOURCE_QUEUED_BYTES, -bytes);
-    }
+    if ((int64_t)available < bytes && bytes > SMALL_REQUEST_BYTES && !connection->frame_bytes)
+        return account_check(connection->account, RESOURCE_QUEUED_BYTES, bytes, error);
     return GRED_OK;
 }
 
@@ -87,8 +85,15 @@ static size_t handle_all(struct connection *connection, const uint8_t *bytes, si
 {
     size_t used = 0, step = 1;
 
-    while (used < size && step && connection_wants_input(connection))
+    while (used < size && step && connection_wants_input(connection)) {
         used += step = handle_next(connection, bytes + used, size - used);
+        connection->bytes_handled += step;
+
+        /* Or the descriptor of a refused request would be taken for that of the next one. */
+        while (connection->descriptor_count &&
+               connection->descriptors[0].lapses_at <= connection->bytes_handled)
+            close(connection_take_descriptor(connection));
+    }
     return used;
 }
 
@@ -129,7 +134,8 @@ static void keep_descriptors(struct connection *connection, struct msghdr *messa
 
             memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
             if (connection->descriptor_count < CONNECTION_MAX_DESCRIPTORS) {
-                connection->descriptors[connection->descriptor_count++] = fd;
+                connection->descriptors[connection->descriptor_count++] =
+                    (struct descriptor){fd, connection->bytes_received};
             } else {
                 close(fd);
                 connection_drop(connection);
@@ -150,11 +156,13 @@ static size_t receive(struct connection *connection, uint8_t *to, size_t room)
                              .msg_controllen = sizeof control};
     ssize_t got = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
 
-    if (got > 0)
-        keep_descriptors(connection, &message);
-    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         connection_drop(connection);
-    return got > 0 ? (size_t)got : 0;
+    if (got <= 0)
+        return 0;
+    connection->bytes_received += (size_t)got;
+    keep_descriptors(connection, &message);
+    return (size_t)got;
 }
 
 /* Frames are handled straight from the server's one buffer; only a remainder is copied. */

@@ -159,13 +159,13 @@ static gred_status decode(struct task *task, const uint8_t *body, size_t size,
                           struct device **device)
 {
     ProtobufCAllocator allocator = arena_allocator(&task->arena);
+    struct account *account = task->connection->account;
     int64_t charge = (int64_t)(sizeof *task + size);
 
     /* Until it is known to be something else, so that a job that follows a lost one is skipped. */
     task->kind = TASK_JOB;
-    GRED_TRY(
-        account_charge(task->connection->account, RESOURCE_QUEUED_BYTES, charge, &task->error));
-    task->queued_bytes = charge;
+    if (size > SMALL_REQUEST_BYTES)
+        GRED_TRY(account_check(account, RESOURCE_QUEUED_BYTES, charge, &task->error));
 
     const Gred__Request *request = gred__request__unpack(&allocator, size, body);
 
@@ -176,7 +176,14 @@ static gred_status decode(struct task *task, const uint8_t *body, size_t size,
     if (request->kind_case != GRED__REQUEST__KIND_JOB)
         task->kind = TASK_QUESTION;
     GRED_TRY(check_known(&request->base, &task->error));
-    return dispatch(task, request, device);
+    GRED_TRY(dispatch(task, request, device));
+
+    /* Only what goes to a device stays in memory. */
+    if (*device) {
+        GRED_TRY(account_charge(account, RESOURCE_QUEUED_BYTES, charge, &task->error));
+        task->queued_bytes += charge;
+    }
+    return GRED_OK;
 }
 
 void request_handle(struct connection *connection, const struct gred_route *route,

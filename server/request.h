@@ -7,6 +7,9 @@
 
 #include "server/task.h"
 
+/* One this small is decoded even past the user's quota, for it may be what frees memory. */
+#define SMALL_REQUEST_BYTES 256
+
 void request_handle(struct connection *connection, const struct gred_route *route,
                     const uint8_t *body, size_t size);
 

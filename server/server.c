@@ -51,6 +51,9 @@ static void stop_if_idle(struct server *server)
     if (!server->stopping || !server->ready || server->stopped ||
         server->used[RESOURCE_CONNECTIONS])
         return;
+    /* Letting go of a broken device may hang or abort, and the kernel does it for us anyway. */
+    if (server->fault.status)
+        _exit(server->exit_code);
     server->stopped = true;
     if (server->gpu)
         gpu_stop(server->gpu);

@@ -39,6 +39,7 @@ static const struct setting table[] = {
     {"drain-seconds", AT(drain_seconds), NUMBER(10, 0, 3600)},
     {"cpu-slice-elements", AT(cpu_slice_elements), NUMBER(1 << 20, 16, 1 << 24)},
     {"gpu-streams", AT(gpu_streams), NUMBER(4, 1, 32)},
+    {"gpu-hang-seconds", AT(gpu_hang_seconds), NUMBER(120, 1, 86400)},
     {"gpu-piece-bytes", AT(gpu_piece_bytes), NUMBER(16 * GRED_MIB, GRED_MIB, GRED_GIB)},
     {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, 1 << 30)},
     {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20)},
@@ -158,8 +159,11 @@ static void read_file(struct settings *settings, const char *path)
     ini_stop_on_first_error = true;
     ini_max_line = 2 * PATH_MAX;
 
-    int line = ini_parse(path, set_from_file, &reader);
+    FILE *file = fopen(path, "re");
+    int line = file ? ini_parse_file(file, set_from_file, &reader) : -1;
 
+    if (file && ferror(file))
+        line = -1;
     if (line < 0)
         log_line("cannot read %s: %s", path, strerror(errno));
     else if (line > 0)
@@ -167,6 +171,7 @@ static void read_file(struct settings *settings, const char *path)
                  reader.error.status ? reader.error.message : "expected 'name = value' in UTF-8");
     if (line)
         exit(EX_CONFIG);
+    fclose(file);
 }
 
 static void set_from_flag(struct settings *settings, const char *flag, const char *value)

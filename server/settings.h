@@ -32,6 +32,7 @@ struct settings {
 
     int64_t cpu_slice_elements;
     int64_t gpu_streams;
+    int64_t gpu_hang_seconds;
     int64_t gpu_piece_bytes;
     int64_t gpu_slice_elements;
     int64_t cache_kernels;

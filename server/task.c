@@ -98,8 +98,13 @@ static bool conflict(const struct task *a, const struct task *b)
 
 static bool can_start(struct connection *connection, const struct task *task)
 {
+    struct gred_error unused;
     int running = 0;
 
+    /* What the running tasks give back may be enough, and alone it would not have been refused. */
+    if (!gred_list_empty(&connection->running) &&
+        account_check(connection->account, RESOURCE_RESIDENT_BYTES, task->workspace_bytes, &unused))
+        return false;
     GRED_LIST_EACH(link, &connection->running)
         if (++running == MAX_RUNNING || conflict(task, task_of(link)))
             return false;

@@ -16,6 +16,9 @@ struct gpu {
     int stream_count;
     struct stream *streams;
 
+    int64_t tasks;
+    uv_timer_t hang_watch; /* runs only while there are tasks */
+
     struct errand lifecycle;
     gpu_started *started;
     struct gred_error absence; /* why there is no GPU after all */

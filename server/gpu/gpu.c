@@ -72,6 +72,39 @@ static void opened(struct errand *errand)
     gpu->started(gpu->server, gpu->absence.status ? NULL : &gpu->base, &gpu->absence);
 }
 
+static void look_for_hang(uv_timer_t *timer)
+{
+    static const struct gred_error hung = {
+        GRED_ERR_DEVICE, "the GPU has hung: a stream took longer than gpu-hang-seconds"};
+    struct gpu *gpu = GRED_OWNER(timer, struct gpu, hang_watch);
+    uint64_t patience_ns = (uint64_t)gpu->server->settings.gpu_hang_seconds * 1000000000;
+
+    for (int i = 0; i < gpu->stream_count; i++) {
+        uint64_t since = atomic_load_explicit(&gpu->streams[i].busy_since_ns, memory_order_relaxed);
+
+        if (since && uv_hrtime() - since > patience_ns)
+            server_abandon(gpu->server, &hung);
+    }
+    if (!gpu->tasks)
+        uv_timer_stop(timer);
+}
+
+static void admit(struct device *device, struct task *task)
+{
+    struct gpu *gpu = gpu_of(device);
+
+    gpu->tasks++;
+    if (!uv_is_active((uv_handle_t *)&gpu->hang_watch))
+        uv_timer_start(&gpu->hang_watch, look_for_hang, 1000, 1000);
+    gpu_admit(device, task);
+}
+
+static void retire(struct device *device, struct task *task)
+{
+    gpu_of(device)->tasks--;
+    gpu_retire(device, task);
+}
+
 static const struct gred_cutter *cutter(struct device *device, const struct gred_problem *problem,
                                         bool staged)
 {
@@ -104,14 +137,15 @@ struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_e
     }
     gpu->base = (struct device){.number = DEVICE_GPU,
                                 .cutter = cutter,
-                                .admit = gpu_admit,
+                                .admit = admit,
                                 .withdraw = gpu_withdraw,
-                                .retire = gpu_retire,
+                                .retire = retire,
                                 .release = release};
     gpu->server = server;
     gpu->streams = streams;
     gpu->started = started;
     queue_init(&gpu->base.queue, &server->tasks_finished);
+    uv_timer_init(&server->loop, &gpu->hang_watch);
     pool_init(&gpu->pool, &gpu->runtime, &gpu->errands);
     kernel_cache_init(&gpu->kernels, &server->loop, &server->settings, &gpu->runtime,
                       &gpu->errands);
@@ -134,6 +168,7 @@ static void kernels_emptied(struct kernel_cache *kernels)
 
 void gpu_stop(struct gpu *gpu)
 {
+    uv_timer_stop(&gpu->hang_watch);
     kernel_cache_close(&gpu->kernels, kernels_emptied);
 }
 

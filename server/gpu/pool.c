@@ -57,6 +57,7 @@ static void trim(struct pool *pool, int64_t most_bytes)
         struct block *oldest = block_of(pool->spare.next);
 
         withdraw(pool, oldest);
+        pool->frees++;
         errand_send(pool->errands, &oldest->errand, free_on_device, forget);
     }
 }
@@ -96,8 +97,10 @@ static void allocated(struct errand *errand)
     struct pool *pool = request->pool;
     bool full = !request->address && request->error.status == GRED_ERR_NO_MEMORY;
 
-    if (full && pool->spare_count) {
+    if (full)
         pool_empty(pool);
+    if (full && pool->frees != request->frees_before) {
+        request->frees_before = pool->frees;
         errand_send(pool->errands, errand, allocate_on_device, allocated);
         return;
     }
@@ -114,6 +117,7 @@ void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
 {
     request->pool = pool;
     request->bytes = block_bytes(bytes);
+    request->frees_before = pool->frees;
     request->done = done;
     for (struct gred_list *link = pool->spare.previous; link != &pool->spare;
          link = link->previous) {

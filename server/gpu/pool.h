@@ -14,13 +14,14 @@ struct pool {
     struct errands *errands;
     struct gred_list spare; /* most recently used last */
     int64_t spare_bytes, spare_count;
-    uint64_t allocations;
+    uint64_t allocations, frees;
 };
 
 struct pool_request {
     struct errand errand;
     struct pool *pool;
     int64_t bytes;
+    uint64_t frees_before; /* the pool's, when the errand was sent */
     void (*done)(struct pool_request *);
 
     uint64_t address; /* 0 if it failed, with `error` set */

@@ -223,8 +223,11 @@ static void feed(void *argument)
 
     while (queue_claim(stream->queue, &stream->claims[0])) {
         gather(stream);
+        atomic_store_explicit(&stream->busy_since_ns, uv_hrtime(), memory_order_relaxed);
 
         bool done = attached && run_batch(stream, &error) == GRED_OK;
+
+        atomic_store_explicit(&stream->busy_since_ns, 0, memory_order_relaxed);
 
         queue_settle(stream->queue, stream->claims, stream->count, done ? NULL : &error);
     }

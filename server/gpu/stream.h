@@ -30,7 +30,9 @@ struct stream {
     bool running;
     int64_t area_bytes;
     struct twin area, table;
-    atomic_uint_fast64_t launches; /* written by the stream's thread, read by the loop's */
+    /* Written by the stream's thread, read by the loop's. */
+    atomic_uint_fast64_t launches;
+    atomic_uint_fast64_t busy_since_ns; /* 0 between batches */
 
     /* The batch. Inputs fill the area from its start, and outputs from its end. */
     int count;
