@@ -230,24 +230,8 @@ int main(void)
         SESSION_TEST_WITH(thousands_are_submitted_before_the_first_is_waited_for,
                           "unanswered-requests=4"),
         SESSION_TEST(an_event_loop_sees_each_job_once),
-        SESSION_/* As libuv, GLib and asyncio do to a descriptor that they are given. */
-TEST(a_wait_sleeps_even_if_the_descriptor_was_made_non_blocking)
-{
-    float sum = 0;
-    gred_ticket ticket;
-    int64_t start = now_ms();
-    clock_t used_before = clock();
-
-    assert_int_equal(fcntl(gred_fd(session.client), F_SETFL, O_NONBLOCK), 0);
-    while (now_ms() - start < 200) {
-        assert_ok(submit_count(64 * MIB, &sum, &ticket));
-        assert_ok(gred_wait(session.client, ticket, -1, NULL));
-        assert_true(sum == 64 * MIB);
-    }
-    assert_in_range((clock() - used_before) * 1000 / CLOCKS_PER_SEC, 0, (now_ms() - start) / 5);
-}
-
-TEST(a_time_out_keeps_the_ticket),
+        SESSION_TEST(a_wait_sleeps_even_if_the_descriptor_was_made_non_blocking),
+        SESSION_TEST(a_time_out_keeps_the_ticket),
         SESSION_TEST(a_follower_is_skipped_whichever_end_refused_its_leader),
         SESSION_TEST(partial_states_merge_into_the_whole),
         SESSION_TEST(explain_needs_no_memory_and_runs_nothing),
