@@ -232,14 +232,17 @@ def test_a_fault_fails_what_is_pending_and_ends_the_daemon(simulator, call, name
         assert words in daemon.log and not os.path.exists(daemon.socket)
 
 
-def test_a_hung_device_neither_blocks_the_cpu_nor_prevents_a_stop(tmp_path):
+def test_a_hung_device_does_not_block_the_cpu_and_then_ends_the_daemon(tmp_path):
     env = {"GPUSIM_FAULT": "hipStreamSynchronize:*:hang", "GPUSIM_LOG": str(tmp_path / "calls")}
-    with on_gpu(env=env, drain_seconds=0) as daemon, Client(daemon) as client:
-        client.send(SMALL)
+    with on_gpu(env=env, gpu_hang_seconds=2) as daemon, Client(daemon) as client:
+        _, follower = client.send_together([SMALL, job(pb.SUM, ones(3), follows=True)])
         eventually(lambda: "call hipStreamSynchronize" in (tmp_path / "calls").read_text())
-        assert client.run(pb.SUM, ones(MIB), device=pb.CPU) == MIB
+        with Client(daemon) as other:
+            assert other.run(pb.SUM, ones(100 * KIB), device=pb.CPU) == 100 * KIB
+        assert_refused(client.wait(follower), pb.DEVICE, "gpu-hang-seconds")
+        assert client.was_hung_up_on()
+        daemon.process.wait(60)
         daemon.stop(expect=os.EX_SOFTWARE)
-        assert "a device does not answer" in daemon.log
 
 
 def test_a_vanished_client_gives_the_device_back(daemon, client):
