@@ -44,6 +44,7 @@ static const struct setting table[] = {
     {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, 1 << 30)},
     {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20)},
     {"cache-bytes", AT(cache_bytes), NUMBER(256 * GRED_MIB, 0, HUGE)},
+    {"compilers", AT(compilers), NUMBER(4, 1, 256)},
     {"compile-seconds", AT(compile_seconds), NUMBER(120, 1, 3600)},
 
     /* The limits, which come last. */

@@ -37,7 +37,7 @@ struct settings {
     int64_t gpu_slice_elements;
     int64_t cache_kernels;
     int64_t cache_bytes;
-    int64_t compile_seconds;
+    int64_t compilers, compile_seconds;
 
     int64_t message_bytes;
     int64_t unanswered_requests;

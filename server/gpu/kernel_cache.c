@@ -2,8 +2,6 @@
 
 #include "server/log.h"
 
-#define MOST_COMPILERS 4
-
 static struct kernel *kernel_on(struct errand *errand)
 {
     return GRED_OWNER(errand, struct kernel, errand);
@@ -153,7 +151,8 @@ static void start_compilers(struct kernel_cache *cache)
 {
     struct gred_list *link;
 
-    while (cache->compilers < MOST_COMPILERS && (link = gred_list_pop(&cache->queued))) {
+    while (cache->compilers < cache->settings->compilers &&
+           (link = gred_list_pop(&cache->queued))) {
         struct kernel *kernel = GRED_OWNER(link, struct kernel, link);
 
         cache->compilers++;

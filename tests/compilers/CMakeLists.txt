@@ -1,0 +1,2 @@
+add_executable(kernel_families kernel_families.c)
+target_link_libraries(kernel_families PRIVATE gred_gpu)

@@ -1,0 +1,116 @@
+/*
+ * Prints the defines of one kernel of every family, a line each: every fold, row operator, kind of
+ * pass, strategy, and way of addressing occurs. It fails if one does not.
+ */
+#include <stdlib.h>
+
+#include "kernels/gpu/strategy.h"
+#include "lib/util.h"
+
+#define ROWS (1 << 2)
+#define COLUMNS (1 << 1)
+
+static const struct sample {
+    gred_op op;
+    gred_dtype in, out;
+    int64_t shape[3];
+    unsigned axes;
+    const char *layout;
+    double p, alpha, temperature;
+    gred_nan nan;
+} samples[] = {
+    {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
+    {GRED_SUM, GRED_F32, 0, {1, 4096, 4}, .axes = ROWS},
+    {GRED_SUM, GRED_F16, 0, {1, 256, 4096}, .axes = COLUMNS},
+    {GRED_SUM, GRED_F32, 0, {1, 8192, 4}, .axes = COLUMNS},
+    {GRED_SUM, GRED_F32, 0, {1, 1, 1024}, .axes = ROWS},
+    {GRED_MEAN, GRED_BF16, 0, {4, 64, 49}, .axes = 1 | ROWS, .nan = GRED_NAN_OMIT},
+    {GRED_ARGMAX, GRED_F32, 0, {1, 64, 3001}, .axes = ROWS},
+    {GRED_VAR, GRED_F32, 0, {1, 64, 768}, .axes = ROWS},
+    {GRED_STD, GRED_F64, 0, {1, 64, 8}, .axes = ROWS},
+    {GRED_NORM, GRED_BF16, 0, {1, 64, 4096}, .axes = ROWS},
+    {GRED_NORM, GRED_F8E4M3, 0, {1, 64, 32}, .axes = ROWS, .p = 1},
+    {GRED_NORM, GRED_F8E5M2, GRED_I8, {1, 64, 4}, .axes = ROWS, .p = 3, .alpha = 2},
+    {GRED_PROD, GRED_F64, GRED_BF16, {1, 64, 16}, .axes = ROWS},
+    {GRED_ALL, GRED_BOOL, 0, {1, 64, 16}, .axes = ROWS},
+    {GRED_SUM, GRED_U8, GRED_F32, {2, 20, 4}, .axes = COLUMNS, .layout = "aBc16b"},
+    {GRED_PROD, GRED_I16, GRED_U32, {1, 64, 16}, .axes = ROWS},
+    {GRED_MIN, GRED_I64, GRED_U16, {1, 64, 16}, .axes = ROWS},
+    {GRED_MAX, GRED_I32, GRED_STATE, {1, 64, 16}, .axes = ROWS},
+    {GRED_SOFTMAX, GRED_F32, 0, {1, 64, 32768}, .axes = ROWS},
+    {GRED_SOFTMAX, GRED_F16, 0, {1, 64, 77}, .axes = ROWS, .temperature = 2},
+    {GRED_SOFTMAX, GRED_F32, 0, {1, 19, 4096}, .axes = COLUMNS},
+    {GRED_LOG_SOFTMAX, GRED_BF16, 0, {1, 64, 128256}, .axes = ROWS},
+    {GRED_SOFTMAX_BACKWARD, GRED_F32, 0, {1, 64, 4096}, .axes = ROWS},
+    {GRED_LOG_SOFTMAX_BACKWARD, GRED_F64, 0, {1, 64, 16}, .axes = ROWS},
+};
+
+static unsigned folds, rows, kinds, strategies, addressings;
+
+static gred_status plan_sample(const struct sample *sample, struct gred_plan *plan,
+                               struct gred_error *error)
+{
+    gred_tensor x = gred_dense(sample->in, 3, sample->shape, NULL), out;
+    gred_job job = gred_job_of(sample->op, &x, NULL);
+    struct gred_problem problem;
+
+    job.axis_count = 0;
+    for (int axis = 0; axis < 3; axis++)
+        if (sample->axes >> axis & 1)
+            job.axes[job.axis_count++] = axis;
+    job.dy = gred_row_operators[gred_operator(sample->op)->row].inputs == 2 ? &x : NULL;
+    job.p = sample->p ? sample->p : job.p;
+    job.alpha = sample->alpha ? sample->alpha : job.alpha;
+    job.temperature = sample->temperature ? sample->temperature : job.temperature;
+    job.nan = sample->nan;
+    GRED_TRY(gred_default_output(&job, sample->out, true, &out, error));
+    x.layout = out.layout = sample->layout;
+    job.out = &out;
+    GRED_TRY(gred_problem_make(&problem, &job, error));
+
+    struct gpu_cutter cutter = gpu_cutter(&problem, 1 << 28, 0);
+
+    return gred_plan_make(plan, &problem, &cutter.base, error);
+}
+
+static void print_pass(const struct gred_pass *pass)
+{
+    const struct gred_row_info *row = &gred_row_operators[pass->row];
+    struct gpu_spec spec = gpu_spec_of(pass);
+
+    folds |= 1u << pass->fold | 1u << row->term_fold | (unsigned)row->has_peak << GRED_FOLD_peak;
+    rows |= 1u << pass->row;
+    kinds |= 1u << pass->kind;
+    strategies |= 1u << pass->strategy;
+    addressings |= 1u << spec.addressing;
+    puts(gpu_defines_of(&spec).text);
+}
+
+static bool covers(const char *what, unsigned seen, int count)
+{
+    if (seen + 1 != 1u << count)
+        fprintf(stderr, "no sample reaches %s number %d\n", what, __builtin_ctz(~seen));
+    return seen + 1 == 1u << count;
+}
+
+int main(void)
+{
+    for (size_t i = 0; i < GRED_COUNT(samples); i++) {
+        struct gred_plan plan;
+        struct gred_error error;
+
+        if (plan_sample(&samples[i], &plan, &error)) {
+            fprintf(stderr, "sample %zu: %s\n", i, error.message);
+            return EXIT_FAILURE;
+        }
+        for (int pass = 0; pass < plan.count; pass++)
+            print_pass(&plan.passes[pass]);
+        gred_plan_free(&plan);
+    }
+    return covers("fold", folds, GRED_FOLD_COUNT) && covers("row operator", rows, GRED_ROW_COUNT) &&
+                   covers("kind of pass", kinds, GRED_PASS_ZERO + 1) &&
+                   covers("strategy", strategies, GPU_STRATEGY_COUNT) &&
+                   covers("addressing", addressings, GPU_GENERAL + 1)
+               ? EXIT_SUCCESS
+               : EXIT_FAILURE;
+}
