@@ -32,7 +32,8 @@ static bool conforms(const gred_job *job, gred_dtype dtype, const struct expecte
         return false;
     if (isinf(expected->bound))
         return true;
-    if (!scaled && expected->bound > 0 && fabsl(got - expected->value) <= expected->bound)
+    /* Most results are right as they stand, and the rest of this function is slow. */
+    if (!scaled && !expected->signed_zero && fabsl(got - expected->value) <= expected->bound)
         return true;
 
     long double least = expected->may_vanish ? 0 : expected->value - expected->bound;
