@@ -172,7 +172,7 @@ def test_a_total_spans_all_users(name):
 
 @pytest.mark.parametrize("name", ["queued-bytes", "queued-bytes-per-user"])
 def test_queued_bytes(name):
-    request = job(pb.SUM, inline(np.ones(100 * KIB, "u1")))
+    request, larger = (job(pb.SUM, inline(np.ones(n * KIB, "u1"))) for n in (100, 300))
     words = f"past the limit {name} of {MIB}"
     with Daemon(threads=1, **{name: MIB}) as daemon, Client(daemon) as client:
         assert_refused(client.ask(bytes(2 * MIB)), pb.LIMIT, words)
@@ -181,8 +181,8 @@ def test_queued_bytes(name):
         with Client(daemon) as hoarder:
             hoarder.send_together([endless()] + [request] * 12)
             assert_refused(hoarder.receive()[1], pb.LIMIT, words)
-            assert_refused(client.ask(request), pb.LIMIT, words)
-        eventually(lambda: client.ask(request).status == pb.OK)
+            assert_refused(client.ask(larger), pb.LIMIT, words)
+        eventually(lambda: client.ask(larger).status == pb.OK)
 
         # Far more than the quota passes through, so nothing may stay charged.
         for _ in range(50):
@@ -196,8 +196,11 @@ def test_half_a_message_counts_as_queued():
     request = job(pb.SUM, inline(np.ones(300 * KIB, "u1")))
     with Daemon(queued_bytes_per_user=MIB) as daemon, Client(daemon) as client:
         with Client(daemon) as slow:
-            slow.socket.sendall(frame(slow.new_route(), bytes(900 * KIB))[:100])
-            eventually(lambda: client.ask(request).status == pb.LIMIT)
+            # Read together, so the answer to the first shows that the second has been seen.
+            first, second = slow.new_route(), slow.new_route()
+            slow.socket.sendall(frame(first, STATUS) + frame(second, bytes(900 * KIB))[:100])
+            succeeded(slow.wait(first))
+            assert_refused(client.ask(request), pb.LIMIT, "queued-bytes-per-user")
         eventually(lambda: client.ask(request).status == pb.OK)
 
 
