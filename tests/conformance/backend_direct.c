@@ -1,4 +1,4 @@
-/* Plans and runs a job in this process. Only this file sees the product's inner headers. */
+/* Plans and runs a job in this process, with no daemon. */
 #include <inttypes.h>
 
 #include "backend.h"

@@ -2,7 +2,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-#include "lib/work.h"
+#include "lib/work.h" /* for GRED_NUMERICS_VERSION alone */
 #include "suite.h"
 
 #define DEFAULT_SEED 1
