@@ -1,11 +1,8 @@
 #include "kernels/cpu/run.h"
 #include "lib/copy.h"
 
-/* Tiles of this size stay in the first-level cache from one kernel to the next. */
-#define TILE_BYTES 8192
-
-/* Rows at least this long are worth spreading over the lanes one at a time. */
-#define LONG_ROW_BYTES 4096
+/* A tile of several longer rows would not stay in the first-level cache. */
+#define LONG_ROW 1024
 
 #define STREAMING_BYTES (16 * GRED_MIB)
 
@@ -20,12 +17,12 @@ static bool lies_along(const struct cpu_run *run)
            work->dims[0].extent < 4;
 }
 
-/* Sets how many positions a tile has, and returns how many rows a band has. */
-static int64_t size_tiles(struct cpu_run *run)
+/* Sets how many positions a tile has, and returns how many of `rows` the next band may have. */
+static int64_t size_tiles(struct cpu_run *run, int64_t rows)
 {
     const struct gred_work *work = run->work;
     const struct gred_dim *inner = gred_reduced_dims(work);
-    int64_t tile_words = TILE_BYTES / run->pass->word, lanes = run->kernels->lanes;
+    int64_t tile_words = CPU_TILE_BYTES / run->pass->word, lanes = run->kernels->lanes;
     int64_t side_by_side = gred_min(work->dims[0].extent, CPU_BAND_ROWS);
     int64_t positions = gred_max(work->positions, 1);
 
@@ -34,11 +31,9 @@ static int64_t size_tiles(struct cpu_run *run)
         return CPU_BAND_ROWS;
     }
     if (run->pass->row) {
-        int64_t rows = gred_max(tile_words / positions / lanes, 1) * lanes;
-
         run->leaf = GRED_ROW_CHUNK;
         if (run->along)
-            return positions * run->pass->word > LONG_ROW_BYTES ? 1 : rows;
+            return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
         return gred_clamp(CPU_KEPT_WORDS / 16 / positions / 32 * 32, 32, CPU_BAND_ROWS);
     }
 
@@ -49,10 +44,15 @@ static int64_t size_tiles(struct cpu_run *run)
         run->leaf = gred_min(gred_max(gred_pow2_floor(tile_words / side_by_side), 8), longest);
         return CPU_BAND_ROWS;
     }
-    run->leaf = gred_min(tile_words, longest);
-    if (longest * run->pass->word > LONG_ROW_BYTES)
-        return 1;
-    return gred_max(tile_words / longest, lanes);
+    run->leaf = gred_min(2 * tile_words, longest);
+    if (longest <= LONG_ROW)
+        return gred_max(tile_words / longest, lanes);
+
+    /* Rows that are read where they lie need no cache, and several streams beat one. */
+    return cpu_reads_in_place(run, GRED_X) && rows >= lanes &&
+                   !(gred_folds[run->pass->fold].traits & GRED_ANY_ORDER)
+               ? lanes
+               : 1;
 }
 
 static void zero_band(const struct cpu_run *run)
@@ -110,12 +110,13 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
 
     run.along = lies_along(&run);
 
-    int64_t band_rows = size_tiles(&run), end = slice.first_row + slice.rows;
+    int64_t end = slice.first_row + slice.rows;
 
     for (int64_t row = slice.first_row; row < end; row += run.lanes) {
         struct gred_place place = gred_locate_row(work, row);
 
-        run.lanes = gred_min(gred_min(band_rows, place.run), end - row);
+        run.lanes = gred_min(place.run, end - row);
+        run.lanes = gred_min(run.lanes, size_tiles(&run, run.lanes));
         for (int slot = 0; slot < GRED_SLOTS; slot++)
             if (work->dtype[slot])
                 run.band[slot] = memory[pass->operands[slot].memory] + pass->operands[slot].offset +

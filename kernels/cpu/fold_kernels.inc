@@ -55,12 +55,17 @@ GRED_INLINE state OWN(enter_first)(params p, const scalar *from, int64_t count, 
 }
 
 /* Up to LANES rows that lie along memory, a square block at a time. */
-GRED_INLINE state OWN(along_in_order)(params p, struct cpu_tile *tile, const scalar *first,
+GRED_INLINE state OWN(along_in_order)(params p, const struct cpu_tile *tile, const scalar *first,
                                       int64_t rows)
 {
     const scalar *row[LANES];
     state stack[STACK_DEPTH], v[LANES], top = OWN(identity)();
     int64_t blocks = tile->count / LANES, rest = tile->count % LANES;
+    struct cpu_ahead ahead = tile->ahead;
+
+    /* Rows that adjoin are fetched in the order of memory, which is much the quickest. */
+    if (ahead.pitch == tile->count * ahead.item)
+        ahead.pitch = ahead.item *= LANES;
 
     UNROLL
     for (int i = 0; i < LANES; i++)
@@ -68,7 +73,7 @@ GRED_INLINE state OWN(along_in_order)(params p, struct cpu_tile *tile, const sca
     for (int64_t block = 0; block < blocks; block++) {
         UNROLL
         for (int i = 0; i < LANES; i++) {
-            prefetch(tile, LANES);
+            prefetch(ahead, i, block * LANES);
             v[i] = OWN(enter)(p, load(row[i] + block * LANES), splat_word(0));
         }
         top = OWN(push_onto)(p, stack, block, OWN(transpose)(p, v));
@@ -76,7 +81,7 @@ GRED_INLINE state OWN(along_in_order)(params p, struct cpu_tile *tile, const sca
     if (rest) {
         UNROLL
         for (int i = 0; i < LANES; i++) {
-            prefetch(tile, rest);
+            prefetch(ahead, i, blocks * LANES);
             v[i] = OWN(enter_first)(p, row[i] + blocks * LANES, rest, splat_word(0));
         }
         top = OWN(push_onto)(p, stack, blocks++, OWN(transpose)(p, v));
@@ -84,8 +89,61 @@ GRED_INLINE state OWN(along_in_order)(params p, struct cpu_tile *tile, const sca
     return OWN(drain)(p, stack, blocks, top);
 }
 
-/* The same where order is free: each lane runs down its share of a row, and they meet once. */
-GRED_INLINE state OWN(along_any_order)(params p, struct cpu_tile *tile, const scalar *first,
+/* Once more out of line, for where speed does not matter. */
+static __attribute__((noinline)) void OWN(transpose_in_place)(params p, state v[LANES])
+{
+    v[0] = OWN(transpose)(p, v);
+}
+
+/*
+ * One row, read straight through. Transposing LANES consecutive vectors gives one whose lanes are
+ * consecutive subtrees; that repeats, level by level, until lane 0 has the whole row.
+ */
+GRED_INLINE state OWN(along_alone)(params p, const struct cpu_tile *tile)
+{
+    real level[CPU_TILE_POSITIONS / (LANES * LANES)][OWN(fields)];
+    const struct cpu_panel vectors = {(char *)level, sizeof(real)};
+    const scalar *row = tile->data;
+    int64_t count = 0, at = 0;
+    state v[LANES];
+
+    for (; at + LANES * LANES <= tile->count; at += LANES * LANES) {
+        state entered[LANES];
+
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            if (i * LANES % CACHE_LINE_WORDS == 0)
+                prefetch(tile->ahead, 0, at + i * LANES);
+            entered[i] = OWN(enter)(p, load(row + at + i * LANES), splat_word(0));
+        }
+        put_state(vectors, count++ * OWN(fields) * LANES, OWN(transpose)(p, entered), OWN(fields));
+    }
+    if (at < tile->count) {
+        for (int i = 0; i < LANES; i++, at += LANES)
+            v[i] = at >= tile->count
+                       ? OWN(identity)()
+                       : OWN(enter_first)(p, row + at, gred_min(tile->count - at, LANES),
+                                          splat_word(0));
+        OWN(transpose_in_place)(p, v);
+        put_state(vectors, count++ * OWN(fields) * LANES, v[0], OWN(fields));
+    }
+    for (bool last = false; !last; count = gred_ceil_div(count, LANES)) {
+        last = count <= 1;
+        for (int64_t first = 0; first < gred_max(count, 1); first += LANES) {
+            for (int i = 0; i < LANES; i++)
+                v[i] = first + i < count
+                           ? get_state(vectors, (first + i) * OWN(fields) * LANES, OWN(fields))
+                           : OWN(identity)();
+            OWN(transpose_in_place)(p, v);
+            put_state(vectors, first * OWN(fields), v[0], OWN(fields));
+        }
+    }
+    return v[0];
+}
+
+/* Rows along memory where order is free: each lane runs down its share of a row, and they meet
+ * once. */
+GRED_INLINE state OWN(along_any_order)(params p, const struct cpu_tile *tile, const scalar *first,
                                        int64_t rows)
 {
     uword start =
@@ -103,13 +161,15 @@ GRED_INLINE state OWN(along_any_order)(params p, struct cpu_tile *tile, const sc
             state pair = OWN(merge)(p, OWN(enter)(p, load(from), (word)index),
                                     OWN(enter)(p, load(from + LANES), (word)(index + step)));
 
-            prefetch(tile, 2 * LANES);
+            prefetch(tile->ahead, i, tile->count - left);
+            if (VECTOR_BYTES == 64)
+                prefetch(tile->ahead, i, tile->count - left + LANES);
             s = OWN(merge)(p, s, pair);
         }
         for (; left > 0; left -= LANES, from += LANES, index += step) {
             int64_t count = left < LANES ? left : LANES;
 
-            prefetch(tile, count);
+            prefetch(tile->ahead, i, tile->count - left);
             s = OWN(merge)(p, s, OWN(enter_first)(p, from, count, (word)index));
         }
         v[i] = s;
@@ -126,30 +186,59 @@ GRED_INLINE state OWN(enter_line)(params p, const struct cpu_tile *tile, const s
                       splat_word((integer)(tile->index + position * tile->weight)));
 }
 
-/* Up to LANES rows that lie side by side, eight positions at a time. */
-GRED_INLINE state OWN(across)(params p, struct cpu_tile *tile, const scalar *first, int64_t rows)
+GRED_INLINE state OWN(eight_lines)(params p, const struct cpu_tile *tile, const scalar *first,
+                                   int64_t rows, int64_t position)
 {
-    state stack[STACK_DEPTH], v[8], top = OWN(identity)();
+    state v[8];
+
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        v[i] = OWN(enter_line)(p, tile, first, rows, position + i);
+    UNROLL
+    for (int i = 1; i < 8; i += 2)
+        v[i] = OWN(merge)(p, v[i - 1], v[i]);
+    return OWN(merge)(p, OWN(merge)(p, v[1], v[3]), OWN(merge)(p, v[5], v[7]));
+}
+
+/* Up to LANES rows that lie side by side, eight positions at a time. */
+GRED_INLINE state OWN(across)(params p, const struct cpu_tile *tile, const scalar *first,
+                              int64_t rows)
+{
+    state stack[STACK_DEPTH], singles[3], top = OWN(identity)();
     int64_t groups = tile->count / 8, rest = tile->count % 8;
 
     for (int64_t group = 0; group < groups; group++) {
         UNROLL
         for (int i = 0; i < 8; i++)
-            v[i] = OWN(enter_line)(p, tile, first, rows, group * 8 + i);
-        UNROLL
-        for (int i = 1; i < 8; i += 2)
-            v[i] = OWN(merge)(p, v[i - 1], v[i]);
-        top = OWN(merge)(p, OWN(merge)(p, v[1], v[3]), OWN(merge)(p, v[5], v[7]));
-        top = OWN(push_onto)(p, stack, group, top);
-        prefetch(tile, 4 * rows);
-        prefetch(tile, 4 * rows);
+            prefetch(tile->ahead, group * 8 + i, 0);
+        top = OWN(push_onto)(p, stack, group, OWN(eight_lines)(p, tile, first, rows, group * 8));
     }
     if (rest) {
-        for (int64_t i = 0; i < rest; i++)
-            top = OWN(push_onto)(p, v, i, OWN(enter_line)(p, tile, first, rows, groups * 8 + i));
-        top = OWN(push_onto)(p, stack, groups++, OWN(drain)(p, v, rest, top));
+        for (int64_t i = 0; i < rest; i++) {
+            prefetch(tile->ahead, groups * 8 + i, 0);
+            top = OWN(push_onto)(p, singles, i,
+                                 OWN(enter_line)(p, tile, first, rows, groups * 8 + i));
+        }
+        top = OWN(push_onto)(p, stack, groups++, OWN(drain)(p, singles, rest, top));
     }
     return OWN(drain)(p, stack, groups, top);
+}
+
+/* Eight long lines: no stack, and a whole cache line of each at a time, since lines that are a
+ * power of two apart evict each other. Returns the number of rows done. */
+GRED_INLINE int64_t OWN(across_eight)(params p, const struct cpu_tile *tile, struct cpu_panel out)
+{
+    int64_t lane = 0;
+
+    for (; lane + CACHE_LINE_WORDS <= tile->lanes; lane += CACHE_LINE_WORDS) {
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            prefetch(tile->ahead, i, lane);
+        for (int64_t at = lane; at < lane + CACHE_LINE_WORDS; at += LANES)
+            put_state(out, at, OWN(eight_lines)(p, tile, (const scalar *)tile->data + at, LANES, 0),
+                      OWN(fields));
+    }
+    return lane;
 }
 
 /* The copies tell the compiler that stores cannot change the options or the tile. */
@@ -157,17 +246,21 @@ static void OWN(fold_kernel)(params options, const struct cpu_tile *given, struc
 {
     const struct gred_params p = *options;
     struct cpu_tile tile = *given;
+    int64_t lane = !tile.along && tile.count == 8 ? OWN(across_eight)(&p, &tile, out) : 0;
 
-    for (int64_t lane = 0; lane < tile.lanes; lane += LANES) {
+    for (; lane < tile.lanes; lane += LANES) {
         int64_t rows = tile.lanes - lane < LANES ? tile.lanes - lane : LANES;
         const scalar *first = (const scalar *)tile.data + lane * (tile.along ? tile.pitch : 1);
         state s;
 
+        tile.ahead.first = given->ahead.first +
+                           (uintptr_t)(lane * (tile.along ? tile.ahead.pitch : tile.ahead.item));
         if (!tile.along)
-            s = rows == LANES ? OWN(across)(&p, &tile, first, LANES)
-                              : OWN(across)(&p, &tile, first, rows);
+            s = OWN(across)(&p, &tile, first, rows);
         else if (OWN(traits) & GRED_ANY_ORDER)
             s = OWN(along_any_order)(&p, &tile, first, rows);
+        else if (tile.lanes == 1)
+            s = OWN(along_alone)(&p, &tile);
         else
             s = OWN(along_in_order)(&p, &tile, first, rows);
         put_state(out, lane, s, OWN(fields));

@@ -16,7 +16,7 @@
 #define CPU_SLACK 64
 
 /* The most positions in a tile. */
-#define CPU_TILE_POSITIONS 65536
+#define CPU_TILE_POSITIONS GRED_ROW_CHUNK
 
 /*
  * `count` positions of `lanes` rows, as lines of contiguous words. If `along` is set each line is
@@ -29,10 +29,12 @@ struct cpu_tile {
     bool along;
     int64_t index, weight; /* the logical index of position 0, and its step */
 
-    /* Memory that will be wanted next: the kernel prefetches `ahead_item` bytes per word it reads.
-     */
-    const char *ahead;
-    int64_t ahead_item;
+    /* The tile that will be wanted next, in its own type. With each word that a kernel reads, it
+     * prefetches that word's counterpart there. In bytes; with steps of 0, nothing is fetched. */
+    struct cpu_ahead {
+        uintptr_t first;
+        int64_t pitch, item;
+    } ahead;
 };
 
 /* A state for each lane, field by field. */

@@ -2,14 +2,14 @@
 #define OWN(member) MEMBER(ROW, member)
 
 /* `count` is LANES, or what is left of a line. Stores may run over into the next line. */
-GRED_INLINE void OWN(terms_at)(params p, struct cpu_chunk *chunk, int64_t line, int64_t at,
+GRED_INLINE void OWN(terms_at)(params p, const struct cpu_chunk *chunk, int64_t line, int64_t at,
                                int64_t count)
 {
     real peak = per_lane(chunk, chunk->peaks, line, at);
 
-    prefetch(&chunk->x, count);
+    prefetch(chunk->x.ahead, line, at);
     if (OWN(inputs) == 2)
-        prefetch(&chunk->dy, count);
+        prefetch(chunk->dy.ahead, line, at);
     store(word_in(&chunk->terms, line, at),
           OWN(term)(p, load_from(&chunk->x, line, at, count),
                     load_from(&chunk->dy, line, at, count), peak));
@@ -30,7 +30,7 @@ GRED_INLINE void OWN(output_at)(params p, const struct cpu_chunk *chunk, struct 
 static void OWN(terms_kernel)(params options, const struct cpu_chunk *given)
 {
     const struct gred_params p = *options;
-    struct cpu_chunk chunk = *given;
+    const struct cpu_chunk chunk = *given;
     int64_t length = line_length(&chunk.x), whole = length - length % LANES;
 
     for (int64_t line = 0; line < line_count(&chunk.x); line++) {

@@ -17,7 +17,7 @@ static struct cpu_chunk take_chunk(struct cpu_run *run, int64_t first)
                                     .lanes = run->lanes,
                                     .count = count,
                                     .along = run->along,
-                                    .ahead = chunk.peaks};
+                                    .ahead.first = (uintptr_t)chunk.peaks};
     return chunk;
 }
 
@@ -37,7 +37,7 @@ static void compute_terms(struct cpu_run *run, struct cpu_chunk *chunk)
         struct cpu_tile x = chunk->x;
 
         /* Prefetching is left to the terms, whose arithmetic hides the wait. */
-        x.ahead_item = 0;
+        x.ahead = chunk->terms.ahead;
         peak->fold(run->params, &x, peaks);
         peak->finish(run->params, peaks, peaks, run->lanes);
     }
@@ -50,7 +50,7 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 
     read_inputs(run, first, &chunk);
     compute_terms(run, &chunk);
-    cpu_fold_tile(run, info_of(run)->term_fold, &chunk.terms, out);
+    run->kernels->folds[info_of(run)->term_fold].fold(run->params, &chunk.terms, out);
     run->kernels->rows[run->pass->row].seal(chunk.peaks, out, run->lanes);
 }
 

@@ -13,6 +13,9 @@
 #include "lib/locate.h"
 #include "lib/util.h"
 
+/* Tiles of this size stay in the first-level cache from one kernel to the next. */
+#define CPU_TILE_BYTES 8192
+
 /* The most rows in a band, and the most words of a band that a row operator keeps in scratch. */
 #define CPU_BAND_ROWS 2048
 #define CPU_KEPT_WORDS (1 << 18)
@@ -59,14 +62,16 @@ static inline struct cpu_panel cpu_take_states(struct cpu_run *run)
     return cpu_take_panel(run, gred_folds[run->pass->fold].fields, run->lanes);
 }
 
+/* Whether an input's elements are words already. */
+static inline bool cpu_reads_in_place(const struct cpu_run *run, int slot)
+{
+    return run->work->dtype[slot] == run->reads && !run->params->replace_nan;
+}
+
 /* ---- fold.c ---- */
 
 /* The states of the band's positions [first, first + length), for a power of two `length`. */
 void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out);
-
-/* Like the fold's own kernel, but keeps all lanes busy when the tile is a single long row. */
-void cpu_fold_tile(struct cpu_run *run, enum gred_fold fold, const struct cpu_tile *tile,
-                   struct cpu_panel out);
 
 /* ---- rows.c ---- */
 

@@ -4,14 +4,17 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/math/folds.h"
 #include "kernels/math/row_operators.h"
+#include "lib/util.h"
 
 /* Enough for CPU_TILE_POSITIONS in groups of two. */
-#define STACK_DEPTH 16
+#define STACK_DEPTH 12
 
-GRED_INLINE void prefetch(struct cpu_tile *tile, int64_t words)
+#define CACHE_LINE_WORDS (512 / WORD_BITS)
+
+GRED_INLINE void prefetch(struct cpu_ahead ahead, int64_t line, int64_t at)
 {
-    __builtin_prefetch(tile->ahead, 0, 2);
-    tile->ahead = (const char *)((uintptr_t)tile->ahead + (uintptr_t)(words * tile->ahead_item));
+    __builtin_prefetch(
+        (const void *)(ahead.first + (uintptr_t)(line * ahead.pitch + at * ahead.item)), 0, 2);
 }
 
 GRED_INLINE state get_state(struct cpu_panel panel, int64_t lane, int fields)

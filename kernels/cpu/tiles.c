@@ -3,6 +3,7 @@
 #include "lib/copy.h"
 
 #define BLOCK_WORDS 512
+#define LONG_LINE_BYTES 4096
 
 /* Moves `count` contiguous words from or to elements `stride` bytes apart. */
 typedef void line_mover(const struct cpu_run *run, int slot, char *words, char *elements,
@@ -85,6 +86,25 @@ static inline void move_tile(const struct cpu_run *run, int slot, int64_t first,
     }
 }
 
+/* Bytes from a tile to the one that comes after it: in this band, or else in the next. */
+static int64_t distance_to_next(const struct cpu_run *run, int slot, const struct gred_place *place,
+                                int64_t first, int64_t count)
+{
+    const struct gred_work *work = run->work;
+    const struct gred_dim *inner = gred_reduced_dims(work);
+
+    if (count < place->run)
+        return count * inner->stride[slot];
+
+    int64_t next = first + count;
+
+    if (count == place->left && next < work->positions)
+        next = gred_round_up(next, inner->span);
+    if (next < work->positions)
+        return gred_locate_position(work, next).offset[slot] - place->offset[slot];
+    return run->lanes * work->dims[0].stride[slot] - place->offset[slot];
+}
+
 struct cpu_tile cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count)
 {
     const struct gred_work *work = run->work;
@@ -100,14 +120,22 @@ struct cpu_tile cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int6
                             .lanes = run->lanes,
                             .count = count,
                             .along = run->along,
-                            .ahead = elements};
+                            .ahead.first = (uintptr_t)elements};
 
-    /* After a tile that is one stretch of memory, the next stretch is very likely to follow. */
-    if (in_lines && (lines == 1 || outer == length * size)) {
-        tile.ahead += lines * length * size;
-        tile.ahead_item = size;
+    bool in_place = in_lines && cpu_reads_in_place(run, slot);
+    bool one_stretch = lines == 1 || outer == length * size;
+
+    /* Hardware follows several long lines best by itself, if they are read at a steady pace. */
+    if (in_lines &&
+        !(in_place && lines > 1 && length * size >= LONG_LINE_BYTES && !run->pass->row)) {
+        int64_t distance = distance_to_next(run, slot, &place, first, count);
+
+        /* Where tiles follow each other, a short one must not leave the prefetching behind. */
+        if (one_stretch && distance == lines * length * size)
+            distance = gred_max(distance, CPU_TILE_BYTES);
+        tile.ahead = (struct cpu_ahead){(uintptr_t)elements + (uintptr_t)distance, outer, size};
     }
-    if (in_lines && work->dtype[slot] == run->reads && !run->params->replace_nan)
+    if (in_place)
         return tile;
 
     tile.data = cpu_take_words(run, lines * length);
