@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sysexits.h>
 
+#include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 #include "server/log.h"
 
@@ -41,7 +42,7 @@ static const struct setting table[] = {
     {"gpu-streams", AT(gpu_streams), NUMBER(4, 1, 32)},
     {"gpu-hang-seconds", AT(gpu_hang_seconds), NUMBER(120, 1, 86400)},
     {"gpu-piece-bytes", AT(gpu_piece_bytes), NUMBER(16 * GRED_MIB, GRED_MIB, GRED_GIB)},
-    {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, 1 << 30)},
+    {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, GPU_MOST_SLICE_ELEMENTS)},
     {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20)},
     {"cache-bytes", AT(cache_bytes), NUMBER(256 * GRED_MIB, 0, HUGE)},
     {"compilers", AT(compilers), NUMBER(4, 1, 256)},

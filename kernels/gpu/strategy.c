@@ -114,11 +114,15 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
     int64_t columns = gred_min(gred_pow2_ceil(side_by_side), 32);
 
     if (pass->strategy == GPU_WIDE_COLUMNS) {
-        int64_t packet = gred_min(packet_of(pass), held / 4);
+        /* The states of a thread's rows must fit its registers, and a block's its shared memory. */
+        int64_t most_rows =
+            gred_pow2_floor(tuning.thread_bytes / (gred_folds[pass->fold].fields * pass->word));
+        int64_t packet = gred_min(gred_min(packet_of(pass), held / 4), most_rows);
+        int64_t size = gred_max(pass->work.size[GRED_X], pass->row ? pass->word / 2 : 1);
 
         spec->width = spec->packet = side_by_side % packet ? 1 : (int)packet;
         if (pass->kind != GRED_PASS_MERGE)
-            columns = gred_min(tuning.line_bytes / (spec->width * pass->work.size[GRED_X]), 32);
+            columns = gred_min(tuning.line_bytes / (spec->width * size), 32);
     }
 
     int64_t loads = held / spec->width;

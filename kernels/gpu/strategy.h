@@ -36,6 +36,9 @@ struct gpu_cutter {
     bool generic;
 };
 
+/* More might take a launch past HIP's limit of 2^32 threads. */
+#define GPU_MOST_SLICE_ELEMENTS (1 << 29)
+
 /* Packed operands begin on multiples of this. */
 #define GPU_PIECE_ALIGNMENT 256
 

@@ -27,6 +27,7 @@ static const struct sample {
     {GRED_MEAN, GRED_BF16, 0, {4, 64, 49}, .axes = 1 | ROWS, .nan = GRED_NAN_OMIT},
     {GRED_ARGMAX, GRED_F32, 0, {1, 64, 3001}, .axes = ROWS},
     {GRED_VAR, GRED_F32, 0, {1, 64, 768}, .axes = ROWS},
+    {GRED_VAR, GRED_F16, 0, {1, 32, 4096}, .axes = COLUMNS},
     {GRED_STD, GRED_F64, 0, {1, 64, 8}, .axes = ROWS},
     {GRED_NORM, GRED_BF16, 0, {1, 64, 4096}, .axes = ROWS},
     {GRED_NORM, GRED_F8E4M3, 0, {1, 64, 32}, .axes = ROWS, .p = 1},

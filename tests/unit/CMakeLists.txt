@@ -10,6 +10,7 @@ gred_add_unit_test(frame LIBRARIES gred_proto)
 gred_add_unit_test(layout LIBRARIES gred_core)
 gred_add_unit_test(overlap LIBRARIES gred_core)
 gred_add_unit_test(plan LIBRARIES gred_core)
+gred_add_unit_test(strategy LIBRARIES gred_gpu)
 gred_add_unit_test(vocabulary LIBRARIES gred_core gred_proto)
 
 # These use only the public header, against a daemon that they start.

@@ -1,0 +1,100 @@
+/* Every GPU geometry that any shape selects must be one that the kernel and the hardware accept. */
+#include "kernels/gpu/strategy.h"
+#include "lib/util.h"
+#include "unit.h"
+
+/* What CUDA allows without opting in; AMD allows 64 KiB. The simulator does not check it. */
+#define SHARED_BYTES (48 * 1024)
+
+static bool is_power_of_two(int n)
+{
+    return n > 0 && (n & (n - 1)) == 0;
+}
+
+/* As fold_warps() in tree.hpp declares it, for each time that the kernel calls it. */
+static int shared_bytes(const struct gpu_spec *spec)
+{
+    const struct gred_row_info *row = &gred_row_operators[spec->row];
+    int fields = spec->row ? row->has_peak + gred_folds[row->term_fold].fields : 0;
+
+    if (!spec->row || spec->sharers * spec->steps * spec->run > GRED_ROW_CHUNK)
+        fields += gred_folds[spec->fold].fields;
+    if (spec->sharers * spec->columns <= 32)
+        return 0;
+    return spec->width * fields * spec->block / 32 * spec->columns * spec->word;
+}
+
+static void check_pass(const struct gred_pass *pass)
+{
+    struct gpu_spec spec = gpu_spec_of(pass);
+    int numbers[] = {spec.block, spec.columns, spec.width, spec.sharers,
+                     spec.run,   spec.steps,   spec.packet};
+
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        assert_true(is_power_of_two(numbers[i]));
+    assert_in_range(spec.block, spec.columns * spec.sharers, 1024);
+    assert_in_range(spec.steps, 1, gred_min(spec.sharers, 32 / spec.columns));
+    assert_in_range(spec.steps * spec.run * spec.width, spec.packet, 32);
+    assert_in_range(shared_bytes(&spec), 0, SHARED_BYTES);
+    assert_true(spec.width > 1 ? spec.packet == spec.width : spec.run % spec.packet == 0);
+    assert_int_equal(pass->work.dims[0].extent % spec.width, 0);
+    assert_true(pass->across ? pass->slice_rows % spec.width == 0 : spec.width == 1);
+    if (pass->row && gred_pass_chunks(pass) > 1)
+        assert_int_equal(pass->work.chunk, GRED_ROW_CHUNK);
+
+    struct gpu_entry entry;
+    uint64_t blocks = gpu_entry_make(&entry, pass, &spec, gred_pass_slice(pass, 0));
+
+    assert_in_range(blocks * (uint64_t)spec.block, 1, UINT32_MAX);
+}
+
+static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
+{
+    gred_tensor x = gred_dense(dtype, 3, shape, NULL), out;
+    struct gred_problem problem;
+    struct gred_plan plan;
+    struct gred_error error;
+
+    job.x = &x;
+    job.dy = gred_row_operators[gred_operator(job.op)->row].inputs == 2 ? &x : NULL;
+    if (job.dy)
+        job.nan = GRED_NAN_PROPAGATE;
+    assert_int_equal(gred_default_output(&job, 0, false, &out, &error), GRED_OK);
+    job.out = &out;
+    assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
+
+    /* The largest slices that the settings allow. */
+    struct gpu_cutter cutter = gpu_cutter(&problem, GPU_MOST_SLICE_ELEMENTS, 0);
+
+    assert_int_equal(gred_plan_make(&plan, &problem, &cutter.base, &error), GRED_OK);
+    for (int i = 0; i < plan.count; i++)
+        check_pass(&plan.passes[i]);
+    gred_plan_free(&plan);
+}
+
+TEST(every_geometry_is_possible)
+{
+    static const int64_t side_by_side[] = {1, 2, 3, 8, 17, 32, 33, 36, 4096};
+
+    for (gred_op op = GRED_SUM; gred_operator(op); op++) {
+        for (gred_dtype dtype = GRED_F16; dtype < GRED_STATE; dtype++) {
+            for (int shape = 0; shape < 18 * (int)COUNT(side_by_side); shape++) {
+                int64_t length = (INT64_C(1) << shape % 18) + random_in(0, 1);
+                int64_t inner = side_by_side[shape / 18];
+                int64_t outer = random_in(0, 1) ? 17 : GRED_MAX_ELEMENTS / length / inner;
+                gred_job job = gred_job_along(op, NULL, 1, NULL);
+
+                job.nan = (gred_nan)random_in(GRED_NAN_PROPAGATE, GRED_NAN_OMIT);
+                job.accumulate = random_in(0, 1) ? GRED_F64 : GRED_DTYPE_DEFAULT;
+                check_job(job, dtype, (int64_t[]){outer, length, inner});
+            }
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_geometry_is_possible)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
