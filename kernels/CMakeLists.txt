@@ -11,6 +11,11 @@ function(gred_add_variant name)
             string(REPLACE words "" bits ${part})
             add_library(${target} OBJECT cpu/simd_words.c)
             target_compile_definitions(${target} PRIVATE WORD_BITS=${bits})
+            # With UBSan's checks of addresses, which ASan covers, Clang takes minutes on this file.
+            if(GRED_SANITIZE)
+                target_compile_options(${target} PRIVATE
+                    -fno-sanitize=pointer-overflow,alignment,null,bounds,object-size)
+            endif()
         endif()
         target_compile_definitions(${target} PRIVATE VARIANT=${name})
         # Neither -fno option changes a result. Folds share one signature, so most ignore part of it.

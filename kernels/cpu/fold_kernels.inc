@@ -31,8 +31,10 @@ GRED_INLINE state OWN(transpose)(params p, state v[LANES])
 {
     UNROLL
     for (int level = 0; level < __builtin_ctz(LANES); level++) {
+        int pairs = LANES / 2 >> level;
+
         UNROLL
-        for (int i = 0; i < LANES / 2 >> level; i++) {
+        for (int i = 0; i < pairs; i++) {
             state earlier = v[2 * i], later = v[2 * i + 1];
 
             UNROLL

@@ -16,7 +16,7 @@
 #define GRED_INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
-/* The tests set VECTOR_BYTES to 64 without AVX-512, to run that width on any processor. */
+/* A test sets VECTOR_BYTES to 64, to run the width of AVX-512 on a processor without it. */
 #if defined(VECTOR_BYTES)
 #elif defined(__AVX512F__)
 #define VECTOR_BYTES 64

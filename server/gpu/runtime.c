@@ -52,7 +52,7 @@ static gred_status find_hip_architecture(struct runtime *runtime, void *library,
                                          struct gred_error *error)
 {
     _Alignas(8) char properties[4096] = {0};
-    int (*later)(void *, int) = dlsym(library, "hipGetDevicePropertiesR0600");
+    void *later = dlsym(library, "hipGetDevicePropertiesR0600");
     int (*get)(void *, int) = later ? later : dlsym(library, "hipGetDeviceProperties");
 
     if (!get)
