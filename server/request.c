@@ -19,8 +19,9 @@ static gred_status check_known(const ProtobufCMessage *message, struct gred_erro
     if (message->n_unknown_fields)
         return gred_fail(error, GRED_ERR_UNSUPPORTED, "%s has the unknown field number %" PRIu32,
                          type->short_name, message->unknown_fields[0].tag);
-    for (const ProtobufCFieldDescriptor *field = type->fields;
-         field < type->fields + type->n_fields; field++) {
+    for (unsigned f = 0; f < type->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[f];
+
         if (field->type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
 

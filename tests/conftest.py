@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
-from harness import Daemon
+from harness import ROOT, Daemon
+
+os.environ["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/leaks.supp:print_suppressions=0"
 
 
 @pytest.fixture(scope="module")

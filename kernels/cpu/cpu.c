@@ -118,7 +118,8 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
         run.lanes = gred_min(place.run, end - row);
         run.lanes = gred_min(run.lanes, size_tiles(&run, run.lanes));
         for (int slot = 0; slot < GRED_SLOTS; slot++)
-            if (work->dtype[slot])
+            if (work->dtype[slot] &&
+                memory[pass->operands[slot].memory]) /* an empty input has none */
                 run.band[slot] = memory[pass->operands[slot].memory] + pass->operands[slot].offset +
                                  place.offset[slot];
         for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
