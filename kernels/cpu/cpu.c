@@ -49,10 +49,7 @@ static int64_t size_tiles(struct cpu_run *run, int64_t rows)
         return gred_max(tile_words / longest, lanes);
 
     /* Rows that are read where they lie need no cache, and several streams beat one. */
-    return cpu_reads_in_place(run, GRED_X) && rows >= lanes &&
-                   !(gred_folds[run->pass->fold].traits & GRED_ANY_ORDER)
-               ? lanes
-               : 1;
+    return cpu_streams_rows(run) && rows >= lanes ? lanes : 1;
 }
 
 static void zero_band(const struct cpu_run *run)

@@ -68,6 +68,14 @@ static inline bool cpu_reads_in_place(const struct cpu_run *run, int slot)
     return run->work->dtype[slot] == run->reads && !run->params->replace_nan;
 }
 
+/* Whether the fold's kernel can read as many long rows at once as it has lanes, where they lie. */
+static inline bool cpu_streams_rows(const struct cpu_run *run)
+{
+    return !run->pass->row && cpu_reads_in_place(run, GRED_X) &&
+           gred_reduced_dims(run->work)->stride[GRED_X] == run->pass->word &&
+           !(gred_folds[run->pass->fold].traits & GRED_ANY_ORDER);
+}
+
 /* ---- fold.c ---- */
 
 /* The states of the band's positions [first, first + length), for a power of two `length`. */

@@ -81,27 +81,40 @@ static void sweep_all(void *argument)
     int64_t share = whole->bytes / whole->threads / 64 * 64;
     struct sweep parts[MOST_THREADS];
     pthread_t threads[MOST_THREADS];
+    pthread_attr_t attributes;
+    cpu_set_t allowed, one;
+    int core = -1;
 
+    if (sched_getaffinity(0, sizeof allowed, &allowed) || pthread_attr_init(&attributes))
+        err(EX_OSERR, "cannot tell which cores there are");
     for (int i = 0; i < whole->threads; i++) {
         parts[i] = (struct sweep){.from = whole->from + i * share,
                                   .to = whole->to ? whole->to + i * share : NULL,
                                   .bytes = share,
                                   .streams = whole->streams};
-        if (pthread_create(&threads[i], NULL, sweep_part, &parts[i]))
+        /* A new thread may otherwise spend much of its short life beside another on one core. */
+        do
+            core = (core + 1) % CPU_SETSIZE;
+        while (!CPU_ISSET(core, &allowed));
+        CPU_ZERO(&one);
+        CPU_SET(core, &one);
+        if (pthread_attr_setaffinity_np(&attributes, sizeof one, &one) ||
+            pthread_create(&threads[i], &attributes, sweep_part, &parts[i]))
             errx(EX_OSERR, "cannot start a thread");
     }
     for (int i = 0; i < whole->threads; i++)
         pthread_join(threads[i], NULL);
+    pthread_attr_destroy(&attributes);
 }
 
-/* Some processors read faster from several places at once, so the best of three ways counts. */
+/* Some processors read faster from several places at once, so the best of four ways counts. */
 struct rates host_rates(char *from, char *to, int64_t bytes, int threads, int repeats)
 {
     struct sweep sweep = {.from = from, .to = to, .bytes = bytes, .threads = threads};
     struct rates rates = {.copy = 2.0 * (double)bytes / best_time(sweep_all, &sweep, repeats)};
 
     sweep.to = NULL;
-    for (sweep.streams = 1; sweep.streams <= 4; sweep.streams *= 2)
+    for (sweep.streams = 1; sweep.streams <= 8; sweep.streams *= 2)
         rates.read = fmax(rates.read, (double)bytes / best_time(sweep_all, &sweep, repeats));
     return rates;
 }
