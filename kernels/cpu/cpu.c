@@ -17,6 +17,19 @@ static bool lies_along(const struct cpu_run *run)
            work->dims[0].extent < 4;
 }
 
+static int find_spare_dim(const struct cpu_run *run)
+{
+    const struct gred_dim *dims = gred_reduced_dims(run->work);
+
+    if (run->pass->kind != GRED_PASS_FOLD || run->pass->row || !run->along ||
+        dims[0].extent > LONG_ROW)
+        return 0;
+    for (int d = 1; d < run->work->reduced_rank; d++)
+        if (dims[d].span && dims[d].extent >= run->kernels->lanes)
+            return d;
+    return 0;
+}
+
 /* Sets how many positions a tile has, and returns how many of `rows` the next band may have. */
 static int64_t size_tiles(struct cpu_run *run, int64_t rows)
 {
@@ -45,6 +58,8 @@ static int64_t size_tiles(struct cpu_run *run, int64_t rows)
         return CPU_BAND_ROWS;
     }
     run->leaf = gred_min(2 * tile_words, longest);
+    if (run->spare_dim && rows < lanes)
+        return 1;
     if (longest <= LONG_ROW)
         return gred_max(tile_words / longest, lanes);
 
@@ -106,6 +121,8 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     };
 
     run.along = lies_along(&run);
+    run.spare_dim = find_spare_dim(&run);
+    memcpy(run.lane_stride, work->dims[0].stride, sizeof run.lane_stride);
 
     int64_t end = slice.first_row + slice.rows;
 

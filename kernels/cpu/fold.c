@@ -19,37 +19,62 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
 
         tile.index = place.index + run->params->index_offset;
         tile.weight = gred_reduced_dims(run->work)->weight;
+        tile.lane_weight = run->lane_weight;
         run->kernels->folds[run->pass->fold].fold(run->params, &tile, out);
     }
     run->scratch = mark;
 }
 
-/* Takes a long stretch of a lone row as one piece to each lane, since several streams beat one. */
-static bool fold_in_streams(struct cpu_run *run, int64_t first, int64_t length,
-                            struct cpu_panel out)
+/* Positions in each piece, if the range of a lone row is best taken a piece to a lane; or 0. */
+static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t length,
+                             struct cpu_run *pieces)
 {
-    const struct cpu_fold_kernels *kernels = &run->kernels->folds[run->pass->fold];
-    int64_t lanes = run->kernels->lanes, word = run->pass->word;
+    const struct gred_dim *dims = gred_reduced_dims(run->work), *dim = &dims[run->spare_dim];
+    int64_t lanes = run->kernels->lanes, most = lanes, unit = 1, steps = 1;
 
-    if (run->lanes > 1 || length != lanes * CPU_TILE_POSITIONS || !cpu_streams_rows(run))
+    if (run->spare_dim) {
+        /* Short runs would leave most lanes idle. */
+        for (const struct gred_dim *inner = dims; inner < dim; inner++)
+            unit *= gred_max(inner->span, 1);
+        most = gred_max(CPU_TILE_BYTES / run->pass->word / run->leaf, lanes);
+    } else if (cpu_streams_rows(run)) {
+        /* Long ones are read more quickly as several streams than as one. */
+        steps = CPU_TILE_POSITIONS;
+    } else {
+        return 0;
+    }
+
+    int64_t count = length / (unit * steps);
+
+    if (count < lanes || count > most ||
+        gred_locate(dim, run->work->reduced_rank - run->spare_dim, first / unit).run <
+            count * steps)
+        return 0;
+    *pieces = *run;
+    pieces->lanes = count;
+    pieces->lane_stride[GRED_X] = dim->stride[GRED_X] * steps;
+    pieces->lane_weight = dim->weight * steps;
+    return unit * steps;
+}
+
+static bool fold_in_pieces(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out)
+{
+    struct cpu_run pieces;
+    int64_t piece = run->lanes == 1 ? choose_pieces(run, first, length, &pieces) : 0;
+    int64_t word = run->pass->word;
+
+    if (!piece)
         return false;
 
-    struct gred_place place = gred_locate_position(run->work, first);
-    char *data = run->band[GRED_X] + place.offset[GRED_X];
-    struct cpu_tile pieces = {.data = data,
-                              .pitch = CPU_TILE_POSITIONS,
-                              .lanes = lanes,
-                              .count = CPU_TILE_POSITIONS,
-                              .along = true,
-                              .ahead.first = (uintptr_t)data};
+    struct cpu_panel states = cpu_take_states(&pieces);
 
-    if (place.run < length)
-        return false;
-
-    /* A panel's slack holds a vector of states, and the one after it that each merge reads. */
-    kernels->fold(run->params, &pieces, out);
-    for (int64_t step = 1; step < lanes; step *= 2)
-        kernels->merge(run->params, out, (struct cpu_panel){out.data + step * word, out.pitch}, 1);
+    cpu_fold_range(&pieces, first, piece, states);
+    for (int64_t step = 1; step < pieces.lanes; step *= 2)
+        run->kernels->folds[run->pass->fold].merge(
+            run->params, states, (struct cpu_panel){states.data + step * word, states.pitch},
+            pieces.lanes - step);
+    for (int f = 0; f < gred_folds[run->pass->fold].fields; f++)
+        memcpy(out.data + f * out.pitch, states.data + f * states.pitch, (size_t)word);
     return true;
 }
 
@@ -59,7 +84,7 @@ void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct c
         fold_leaf(run, first, length, out);
         return;
     }
-    if (fold_in_streams(run, first, length, out))
+    if (fold_in_pieces(run, first, length, out))
         return;
 
     int64_t half = length / 2;

@@ -156,7 +156,7 @@ GRED_INLINE state OWN(along_any_order)(params p, const struct cpu_tile *tile, co
     for (int i = 0; i < LANES; i++) {
         const scalar *from = first + (i < rows ? i : 0) * tile->pitch;
         int64_t left = i < rows ? tile->count : 0;
-        uword index = start;
+        uword index = start + (unsigned_integer)(i * tile->lane_weight);
         state s = OWN(identity)();
 
         for (; left >= 2 * LANES; left -= 2 * LANES, from += 2 * LANES, index += 2 * step) {
@@ -257,6 +257,7 @@ static void OWN(fold_kernel)(params options, const struct cpu_tile *given, struc
 
         tile.ahead.first = given->ahead.first +
                            (uintptr_t)(lane * (tile.along ? tile.ahead.pitch : tile.ahead.item));
+        tile.index = given->index + lane * tile.lane_weight;
         if (!tile.along)
             s = OWN(across)(&p, &tile, first, rows);
         else if (OWN(traits) & GRED_ANY_ORDER)

@@ -28,6 +28,7 @@ struct cpu_tile {
     int64_t lanes, count;
     bool along;
     int64_t index, weight; /* the logical index of position 0, and its step */
+    int64_t lane_weight;   /* its step from line to line, where they are pieces of one row */
 
     /* The tile that will be wanted next, in its own type. With each word that a kernel reads, it
      * prefetches that word's counterpart there. In bytes; with steps of 0, nothing is fetched. */

@@ -32,10 +32,12 @@ struct cpu_run {
     bool along;    /* how tiles are laid out */
     bool streams;  /* the output is too large to be worth caching */
     int64_t leaf;  /* the most positions in a tile */
+    int spare_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
 
     /* The band: `lanes` rows that are neighbours on the innermost kept dimension. */
     int64_t lanes;
     char *band[GRED_SLOTS];
+    int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
     struct cpu_chunk *kept; /* the band's chunks, while a row operator needs them again */
 };
 

@@ -64,7 +64,7 @@ static void write_line(const struct cpu_run *run, int slot, char *words, char *e
 static inline void move_tile(const struct cpu_run *run, int slot, int64_t first,
                              const struct cpu_tile *tile, line_mover *move)
 {
-    int64_t lane_stride = run->work->dims[0].stride[slot], word = run->pass->word;
+    int64_t lane_stride = run->lane_stride[slot], word = run->pass->word;
     int64_t step = gred_reduced_dims(run->work)->stride[slot];
     int64_t inner = tile->along ? step : lane_stride, outer = tile->along ? lane_stride : step;
 
@@ -102,14 +102,14 @@ static int64_t distance_to_next(const struct cpu_run *run, int slot, const struc
         next = gred_round_up(next, inner->span);
     if (next < work->positions)
         return gred_locate_position(work, next).offset[slot] - place->offset[slot];
-    return run->lanes * work->dims[0].stride[slot] - place->offset[slot];
+    return run->lanes * run->lane_stride[slot] - place->offset[slot];
 }
 
 struct cpu_tile cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count)
 {
     const struct gred_work *work = run->work;
     struct gred_place place = gred_locate_position(work, first);
-    int64_t lane_stride = work->dims[0].stride[slot], step = gred_reduced_dims(work)->stride[slot];
+    int64_t lane_stride = run->lane_stride[slot], step = gred_reduced_dims(work)->stride[slot];
     int64_t inner = run->along ? step : lane_stride, outer = run->along ? lane_stride : step;
     int64_t length = run->along ? count : run->lanes, lines = run->along ? run->lanes : count;
     int64_t size = work->size[slot];
