@@ -1,3 +1,4 @@
+/* clang-format off */
 /*
  * Numerics version, size, group, and the hash of every output of the group's default cases.
  *
