@@ -75,7 +75,7 @@ gred_status gred_client_check_owner(gred_client *client);
 
 /* Sends a request, with `fd` unless that is -1. The new call belongs to the client. */
 gred_status gred_call_send(gred_client *client, const Gred__Request *request, int fd,
-                           struct gred_call **call);
+                           struct gred_call **result);
 
 /* Reads replies until `call` is answered, or fails with GRED_ERR_AGAIN. */
 gred_status gred_call_await(gred_client *client, struct gred_call *call, int timeout_ms);

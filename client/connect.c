@@ -111,12 +111,8 @@ static gred_status find_and_open(gred_client *client, const char *path)
                      *own ? " or " : "", GRED_SYSTEM_SOCKET, GRED_SOCKET_VARIABLE);
 }
 
-gred_status gred_connect(const char *socket_path, gred_client **result)
+static gred_status start(gred_client *client, const char *socket_path)
 {
-    gred_client *client = *result = calloc(1, sizeof *client);
-
-    if (!client)
-        return GRED_ERR_NO_MEMORY;
     client->fd = -1;
     client->owner = getpid();
     gred_list_init(&client->in_flight);
@@ -132,6 +128,12 @@ gred_status gred_connect(const char *socket_path, gred_client **result)
     }
     client->ending = client->error;
     return status;
+}
+
+gred_status gred_connect(const char *socket_path, gred_client **client)
+{
+    *client = calloc(1, sizeof **client);
+    return *client ? start(*client, socket_path) : GRED_ERR_NO_MEMORY;
 }
 
 void gred_disconnect(gred_client *client)

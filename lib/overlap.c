@@ -47,7 +47,7 @@ static enum gred_overlap search(struct equation *equation, int at, int64_t low, 
         return GRED_DISJOINT;
     if (low == 0)
         return GRED_OVERLAPS;
-    if (high / term->unit * term->unit < low)
+    if (at == equation->count || high / term->unit * term->unit < low)
         return GRED_DISJOINT;
 
     int64_t first = gred_ceil_div(gred_max(low - term[1].reach, 0), term->stride);

@@ -27,7 +27,7 @@ static gred_status check_known(const ProtobufCMessage *message, struct gred_erro
 
         const void *quantifier = (const char *)message + field->quantifier_offset;
         ProtobufCMessage *const *children = (const void *)((const char *)message + field->offset);
-        size_t count = *children != NULL;
+        size_t count = 1;
 
         if (field->label == PROTOBUF_C_LABEL_REPEATED) {
             count = *(const size_t *)quantifier;
@@ -35,7 +35,7 @@ static gred_status check_known(const ProtobufCMessage *message, struct gred_erro
         } else if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
             count = *(const uint32_t *)quantifier == field->id;
         }
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count && children[i]; i++)
             GRED_TRY(check_known(children[i], error));
     }
     return GRED_OK;

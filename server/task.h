@@ -21,16 +21,19 @@ enum task_kind {
 
 struct task {
     enum task_kind kind;
+    bool registered; /* in the connection's table by route, once it has had to wait */
+    bool follows;
+    bool admitted; /* to its device */
+    bool staged;   /* some of a job's tensors are in host memory */
+
     struct connection *connection;
     struct gred_list link; /* in the connection's `waiting` or `running` */
     struct gred_route route;
-    UT_hash_handle hh; /* by route, once the task has had to wait */
-    bool registered;
+    UT_hash_handle hh;
     uint64_t arrived_ns;
     int64_t queued_bytes; /* charged to the user, as is `workspace_charge` */
     int64_t workspace_charge;
 
-    bool follows;
     struct task *leader, *follower; /* while the job that it follows is unfinished */
 
     /* The buffers that it holds references to, by role, and which bytes it uses. */
@@ -40,8 +43,6 @@ struct task {
     } uses[GRED_SLOTS];
 
     struct device *device;
-    bool admitted;
-    bool staged; /* some of a job's tensors are in host memory */
     struct turn *turn;
     struct gred_plan plan;
     int64_t bytes, slice_bytes;

@@ -146,7 +146,7 @@ static gred_status enqueue_jobs(struct stream *stream, struct gred_error *error)
 {
     struct gpu_entry *table = (struct gpu_entry *)(void *)stream->table.host;
     const struct claim *claims = stream->claims;
-    uint32_t ends[STREAM_BATCH];
+    uint32_t ends[STREAM_BATCH] = {0};
 
     stream->input_end = 0;
     stream->output_begin = stream->area_bytes;
