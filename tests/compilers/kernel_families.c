@@ -15,9 +15,9 @@ static const struct sample {
     gred_dtype in, out;
     int64_t shape[3];
     unsigned axes;
+    gred_nan nan;
     const char *layout;
     double p, alpha, temperature;
-    gred_nan nan;
 } samples[] = {
     {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
     {GRED_SUM, GRED_F32, 0, {1, 4096, 4}, .axes = ROWS},
