@@ -6,7 +6,8 @@ target_link_options(gpureduce PRIVATE
 set_target_properties(gpureduce PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION 0 C_VISIBILITY_PRESET default
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpureduce.map PUBLIC_HEADER include/gpureduce.h)
-install(TARGETS gpureduce)
+install(TARGETS gpureduce EXPORT gpureduce)
+include(package.cmake OPTIONAL)
 
 add_subdirectory(cli)
 add_subdirectory(examples)

@@ -33,6 +33,12 @@ const char *gred_status_name(gred_status status)
         [GRED_ERR_PROTOCOL] = "protocol",
         [GRED_ERR_FORKED] = "forked",
         [GRED_ERR_AGAIN] = "again",
+        [GRED_ERR_CANCELLED] = "cancelled",
+        [GRED_ERR_DEADLINE] = "deadline",
+        [GRED_ERR_LOST] = "lost",
+        [GRED_ERR_DENIED] = "denied",
+        [GRED_ERR_NOT_FOUND] = "not-found",
+        [GRED_ERR_EXISTS] = "exists",
     };
 
     return (unsigned)status < GRED_COUNT(names) ? names[status] : NULL;

@@ -15,6 +15,9 @@
  * anew; in it an inherited client refuses every call, and gred_disconnect() frees the child's
  * copy without disturbing the parent.
  *
+ * When the daemon goes away, calls in flight fail with GRED_ERR_DISCONNECTED and are never sent
+ * again. The next call connects anew. Shared buffers still work then; resident ones are lost.
+ *
  * Structs begin with their own size, so that later releases can add members at the end. Make
  * them with the inline functions here, or set `size` yourself.
  */
@@ -49,7 +52,13 @@ typedef enum gred_status {
     GRED_ERR_DISCONNECTED = 11, /* the connection ended; jobs in flight may or may not have run */
     GRED_ERR_PROTOCOL = 12,     /* the other end sent something malformed */
     GRED_ERR_FORKED = 13,       /* the client belongs to the parent of this process */
-    GRED_ERR_AGAIN = 14         /* gred_wait() ran out of time; the job is still in flight */
+    GRED_ERR_AGAIN = 14,        /* gred_wait() ran out of time; the job is still in flight */
+    GRED_ERR_CANCELLED = 15,    /* by gred_cancel(); outputs may be partly written */
+    GRED_ERR_DEADLINE = 16,     /* the job's deadline passed; outputs may be partly written */
+    GRED_ERR_LOST = 17,         /* the buffer went with a restart, or was published and removed */
+    GRED_ERR_DENIED = 18,       /* only for the daemon's user and root, or for the owner */
+    GRED_ERR_NOT_FOUND = 19,    /* nothing that this user may see is published under the name */
+    GRED_ERR_EXISTS = 20        /* this user has already published something under the name */
 } gred_status;
 
 typedef enum gred_dtype {
@@ -178,8 +187,9 @@ typedef struct gred_job {
     gred_round round;   /* from a float result to an integer output */
     gred_masked masked; /* what the softmax of a row of only -inf is */
     gred_device device;
-    int32_t follows;  /* fail with GRED_ERR_SKIPPED if this client's previous job failed */
-    int32_t reserved; /* 0 */
+    int32_t follows;      /* fail with GRED_ERR_SKIPPED if this client's previous job failed */
+    int32_t reserved;     /* 0 */
+    uint64_t deadline_us; /* fail if unfinished this long after reaching the daemon; 0 for never */
 } gred_job;
 
 /* A row-major tensor at `data`. */
@@ -271,6 +281,20 @@ typedef uint64_t gred_ticket;
 gred_status gred_submit(gred_client *client, const gred_job *job, gred_ticket *ticket);
 
 /*
+ * Like gred_submit(), but holds the request back, so that many go in one write and the daemon can
+ * run them together. They are sent by gred_flush(), by any other call that sends or waits, and
+ * whenever 32 KiB of them have gathered.
+ */
+gred_status gred_enqueue(gred_client *client, const gred_job *job, gred_ticket *ticket);
+gred_status gred_flush(gred_client *client);
+
+/*
+ * Asks that a job stop at its next slice, and does not wait. The ticket must still be waited for:
+ * the result is GRED_ERR_CANCELLED, or whatever the job ended with first.
+ */
+gred_status gred_cancel(gred_client *client, gred_ticket ticket);
+
+/*
  * Waits for a submitted job, at most `timeout_ms` if that is not negative. Any status but
  * GRED_ERR_AGAIN uses up the ticket. Tickets may be waited for in any order.
  */
@@ -278,7 +302,8 @@ gred_status gred_wait(gred_client *client, gred_ticket ticket, int timeout_ms, g
 
 /*
  * A descriptor that becomes readable when replies arrive; -1 if not connected. Any call may read
- * ahead, so poll it only once gred_ready() has returned GRED_ERR_AGAIN.
+ * ahead, so poll it only once gred_ready() has returned GRED_ERR_AGAIN. A call that connects anew
+ * replaces it, so ask for it before each poll, or after each submit to an idle client.
  */
 int gred_fd(const gred_client *client);
 
@@ -314,8 +339,27 @@ int64_t gred_tensor_bytes(const gred_tensor *tensor);
 /* Memory that this process and the daemon both map, aligned to a page. */
 gred_status gred_shared_alloc(gred_client *client, uint64_t bytes, gred_buffer **buffer);
 
+/*
+ * Makes a shared buffer of the caller's own memory: `fd` is a memfd sealed with F_SEAL_SHRINK, and
+ * `data` a shared mapping of all of it. Both stay the caller's and must outlive the buffer. This
+ * is how several clients, in threads or forked children, use the same memory.
+ */
+gred_status gred_shared_register(gred_client *client, int fd, void *data, gred_buffer **buffer);
+
 /* Memory that the daemon owns, on the GPU if it has one. */
 gred_status gred_resident_alloc(gred_client *client, uint64_t bytes, gred_buffer **buffer);
+
+/* For hipIpcOpenMemHandle() or cuIpcOpenMemHandle(), as gred_daemon_info.gpu_runtime says. */
+typedef struct gred_ipc_handle {
+    unsigned char bytes[64];
+} gred_ipc_handle;
+
+/*
+ * A resident buffer that a process with its own GPU context can map. It must synchronise its own
+ * writes before it submits a job on them, and close the handle before the buffer is freed.
+ */
+gred_status gred_exportable_alloc(gred_client *client, uint64_t bytes, gred_buffer **buffer,
+                                  gred_ipc_handle *handle);
 
 /* The address of a shared buffer; NULL for a resident one. */
 void *gred_buffer_data(const gred_buffer *buffer);
@@ -328,7 +372,42 @@ gred_status gred_buffer_read(gred_buffer *buffer, uint64_t offset, void *to, uin
 /* Jobs in flight keep the memory alive in the daemon. NULL is ignored. */
 void gred_buffer_free(gred_buffer *buffer);
 
-/* ---- The daemon ---- */
+/* ---- Published tensors: one read-only copy for many processes ---- */
+
+#define GRED_MAX_NAME 127 /* bytes, each a letter, a digit, '.', '_' or '-' */
+
+typedef enum gred_audience { GRED_SAME_USER, GRED_EVERYONE } gred_audience;
+
+/*
+ * Gives a name to a tensor in a resident buffer, once the jobs submitted so far have written it.
+ * The whole buffer is read-only from then on. It stays, on this user's quota, until the name is
+ * removed, even if the buffer is freed and the client disconnects.
+ */
+gred_status gred_publish(gred_client *client, const char *name, const gred_tensor *tensor,
+                         gred_audience audience);
+
+/*
+ * Fills in a view of "NAME", which is this user's, or of "USER/NAME", with a user's name or
+ * number. Set `tensor->size` first. Free `tensor->buffer` afterwards; it also holds the layout.
+ */
+gred_status gred_published_open(gred_client *client, const char *name, gred_tensor *tensor);
+
+/* Jobs already submitted finish. Buffers that were opened by the name are lost. */
+gred_status gred_published_remove(gred_client *client, const char *name);
+
+typedef struct gred_published {
+    const char *name;
+    uint32_t owner; /* a user id */
+    gred_audience audience;
+    uint64_t bytes;            /* that it keeps on its owner's quota */
+    const gred_tensor *tensor; /* without memory */
+} gred_published;
+
+/* This user's and those for everyone, oldest first. Valid until the next call on the client. */
+gred_status gred_published_list(gred_client *client, const gred_published *const **list,
+                                size_t *count);
+
+/* ---- The daemon. Its own user and root are its administrators. ---- */
 
 /* A named figure: a limit, or a counter such as "kernels_compiled". */
 typedef struct gred_figure {
@@ -353,10 +432,53 @@ typedef struct gred_daemon_info {
     size_t limit_count;
     const gred_figure *counters;
     size_t counter_count;
+    const char *gpu_bus_id;     /* such as "0000:03:00.0"; "" without a GPU */
+    const char *events_address; /* for nn_connect(); "" unless `administrator` */
+    uint64_t uptime_ns;
+    int32_t
+        administrator; /* whether the caller is one; others get no counters of all users' jobs */
+    int32_t pid;
 } gred_daemon_info;
 
 /* Set `info->size` first. */
 gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info);
+
+/* A connection. Its totals count from when it was made. */
+typedef struct gred_client_info {
+    uint64_t id;
+    uint32_t uid;
+    int32_t pid;         /* 0 if it is in a namespace that the daemon cannot see */
+    uint64_t unanswered; /* requests */
+    uint64_t shared_bytes, resident_bytes;
+    uint64_t jobs, failed_jobs;
+    uint64_t bytes, queued_ns, run_ns; /* of the jobs that succeeded; bytes read and written */
+    uint64_t batched; /* the sum of their batch sizes; 0 unless the caller is an administrator */
+} gred_client_info;
+
+/* This user's connections, or all for an administrator. Valid until the next call on the client. */
+gred_status gred_daemon_clients(gred_client *client, const gred_client_info *const **list,
+                                size_t *count);
+
+/* ---- The GPU's kernel cache. Without a GPU these fail with GRED_ERR_NO_DEVICE. ---- */
+
+typedef struct gred_kernel_info {
+    const char *description; /* for people; "" if the entry on disk is damaged or foreign */
+    uint64_t disk_bytes;     /* 0 if it is only in memory */
+    int32_t loaded;
+} gred_kernel_info;
+
+/* For administrators. Valid until the next call on the client. */
+gred_status gred_cache_list(gred_client *client, const gred_kernel_info *const **list,
+                            size_t *count);
+
+/*
+ * Compiles and loads the kernels that a job needs, on host data and on resident data, without
+ * running it. Its tensors need no memory, and `out` may be NULL for the default output.
+ */
+gred_status gred_cache_warm(gred_client *client, const gred_job *job);
+
+/* For administrators. Empties the cache on disk, and unloads the kernels that no job is using. */
+gred_status gred_cache_clear(gred_client *client);
 
 #ifdef __cplusplus
 }

@@ -54,7 +54,7 @@ TEST(statuses_agree)
         assert_non_null(gred_status_name(number));
         assert_null(protobuf_c_enum_descriptor_get_value(&gred__status__descriptor, number));
     }
-    assert_null(gred_status_name(GRED_ERR_AGAIN + 1));
+    assert_null(gred_status_name(GRED_ERR_EXISTS + 1));
 }
 
 TEST(options_agree)
