@@ -10,7 +10,7 @@ struct gpusim_index {
 /* The running GPU thread's view of the simulator. A call that breaks a rule does not return. */
 struct gpusim_runtime {
     struct gpusim_index thread_index, block_index, block_size, grid_size;
-    void *(*access)(unsigned long long address, unsigned size, unsigned alignment);
+    void *(*access)(unsigned long long address, unsigned size, unsigned alignment, int stores);
     void (*barrier)(void);
     int (*shuffle_xor)(unsigned long long members, int value, int lane_mask, int width);
 };

@@ -40,6 +40,8 @@ static struct {
     unsigned size, thread;
 } bad_access;
 
+static unsigned char *last_store; /* of this block */
+
 static void switch_to(struct thread *next)
 {
     struct thread *previous = running;
@@ -78,7 +80,8 @@ static int thread_shuffle_xor(unsigned long long members, int value, int lane_ma
     return running->received;
 }
 
-static void *thread_access(unsigned long long address, unsigned size, unsigned alignment)
+static void *thread_access(unsigned long long address, unsigned size, unsigned alignment,
+                           int stores)
 {
     void *bytes = gpusim_device_bytes(address, size);
     if (!bytes || address & (alignment - 1)) {
@@ -88,6 +91,8 @@ static void *thread_access(unsigned long long address, unsigned size, unsigned a
         bad_access.thread = running->index;
         switch_to(&scheduler);
     }
+    if (stores)
+        last_store = bytes;
     return bytes;
 }
 
@@ -184,6 +189,7 @@ gpusim_status gpusim_block_run(const struct gpusim_entry *entry, const struct gp
 {
     current_entry = entry;
     current_launch = launch;
+    last_store = NULL;
     runtime = (struct gpusim_runtime){
         .block_index = {index, 0, 0},
         .block_size = {launch->block, 1, 1},
@@ -202,5 +208,7 @@ gpusim_status gpusim_block_run(const struct gpusim_entry *entry, const struct gp
     do
         status = run_waves(launch->block, launch->wave);
     while (!status && threads[0].stop == AT_BARRIER);
+    if (launch->corrupts && last_store)
+        *last_store ^= 1;
     return status;
 }

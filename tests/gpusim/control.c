@@ -101,6 +101,9 @@ static void read_environment(void)
     settings.seed = read_number("GPUSIM_SEED", 1);
     settings.memory = read_number("GPUSIM_MEMORY", UINT64_C(1) << 30);
     settings.devices = read_number("GPUSIM_DEVICES", 1);
+    settings.corrupt_from = read_number("GPUSIM_CORRUPT", 0);
+    if (settings.devices > GPUSIM_MAX_DEVICES)
+        gpusim_die("GPUSIM_DEVICES must be at most %d", GPUSIM_MAX_DEVICES);
     if (settings.wave != 32 && settings.wave != 64)
         gpusim_die("GPUSIM_WAVE must be 32 or 64");
 
@@ -136,6 +139,13 @@ void gpusim_log(const char *format, ...)
     if (writev(log_fd, line, 2) < 0)
         gpusim_die("GPUSIM_LOG: %s", strerror(errno));
     free(text);
+}
+
+bool gpusim_launch_corrupts(void)
+{
+    static _Atomic uint64_t launches; /* counted by every thread that launches */
+    uint64_t first = gpusim_settings()->corrupt_from;
+    return first != 0 && ++launches >= first;
 }
 
 bool gpusim_call_fails(const char *function)

@@ -7,8 +7,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { GPUSIM_MAX_DEVICES = 16 };
+
 struct gpusim_settings {
-    uint64_t wave, seed, memory, devices;
+    uint64_t wave, seed, memory, devices, corrupt_from;
 };
 
 const struct gpusim_settings *gpusim_settings(void);
@@ -18,6 +20,9 @@ void gpusim_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Opens every exported function. Logs the call, hangs or crashes if told to, and returns whether
  * the call must fail. */
 bool gpusim_call_fails(const char *function);
+
+/* Counts a launch, and returns whether it must give wrong bits. */
+bool gpusim_launch_corrupts(void);
 
 /* Trouble of the simulator's own aborts, so that no test takes it for the device's answer. */
 _Noreturn void gpusim_die(const char *format, ...) __attribute__((format(printf, 1, 2)));

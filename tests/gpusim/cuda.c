@@ -19,9 +19,9 @@ static const struct gpusim_model model = {
 static bool initialised;
 static struct CUctx_st {
     unsigned references;
-} primary;
+} primary[GPUSIM_MAX_DEVICES];
 
-/* Static TLS, because LeakSanitizer can misjudge the bounds of a dlopened library's, and crash. */
+/* Static TLS, as gpusim_current_device is. */
 static _Thread_local CUcontext current __attribute__((tls_model("initial-exec")));
 
 static CUresult leave(gpusim_status status)
@@ -33,7 +33,7 @@ static CUresult leave(gpusim_status status)
 #define DRIVER_CALL(work) \
     leave(gpusim_enter(__func__) ?: initialised ? (work) : GPUSIM_NOT_INITIALISED)
 #define CONTEXT_CALL(work) \
-    DRIVER_CALL(current &&primary.references ? (work) : GPUSIM_INVALID_CONTEXT)
+    DRIVER_CALL(current && current->references ? (work) : GPUSIM_INVALID_CONTEXT)
 
 static gpusim_status initialise(unsigned flags)
 {
@@ -62,6 +62,11 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
     return DRIVER_CALL(gpusim_device_name(&model, name, len, dev));
 }
 
+CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
+{
+    return DRIVER_CALL(gpusim_device_bus_id(pciBusId, len, dev));
+}
+
 static gpusim_status read_attribute(int *value, CUdevice_attribute attribute)
 {
     switch (attribute) {
@@ -81,37 +86,39 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
     return DRIVER_CALL(gpusim_device_check(dev) ?: read_attribute(pi, attrib));
 }
 
-static gpusim_status retain(CUcontext *context)
+static gpusim_status retain(CUcontext *context, CUdevice device)
 {
-    primary.references++;
-    *context = &primary;
+    primary[device].references++;
+    *context = &primary[device];
     return GPUSIM_OK;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
-    return DRIVER_CALL(gpusim_device_check(dev) ?: retain(pctx));
+    return DRIVER_CALL(gpusim_device_check(dev) ?: retain(pctx, dev));
 }
 
-static gpusim_status release(void)
+static gpusim_status release(CUdevice device)
 {
-    if (primary.references == 0)
+    if (primary[device].references == 0)
         return GPUSIM_INVALID_CONTEXT;
-    primary.references--;
+    primary[device].references--;
     return GPUSIM_OK;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 {
-    return DRIVER_CALL(gpusim_device_check(dev) ?: release());
+    return DRIVER_CALL(gpusim_device_check(dev) ?: release(dev));
 }
 
 static gpusim_status make_current(CUcontext context)
 {
-    if (context && context != &primary)
-        return GPUSIM_INVALID_CONTEXT;
+    int device = 0;
+    while (context && context != &primary[device])
+        if (++device == GPUSIM_MAX_DEVICES)
+            return GPUSIM_INVALID_CONTEXT;
     current = context;
-    return GPUSIM_OK;
+    return gpusim_device_select(device);
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx)
@@ -135,6 +142,28 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 CUresult cuMemFree(CUdeviceptr dptr)
 {
     return CONTEXT_CALL(gpusim_free(dptr));
+}
+
+_Static_assert(sizeof(CUipcMemHandle) == GPUSIM_IPC_HANDLE_SIZE, "the vendor's handle");
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+    return CONTEXT_CALL(gpusim_export(pHandle->reserved, dptr));
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned int Flags)
+{
+    uint64_t address = 0;
+    CUresult result = CONTEXT_CALL(Flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS
+                                       ? GPUSIM_INVALID_VALUE
+                                       : gpusim_import(&address, handle.reserved));
+    *pdptr = address;
+    return result;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+{
+    return CONTEXT_CALL(gpusim_import_close(dptr));
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
@@ -165,6 +194,11 @@ CUresult cuStreamDestroy(CUstream hStream)
 CUresult cuStreamSynchronize(CUstream hStream)
 {
     return CONTEXT_CALL(gpusim_stream_wait((gpusim_handle)hStream));
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
+{
+    return CONTEXT_CALL(gpusim_upload_now(dstDevice, srcHost, ByteCount));
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,

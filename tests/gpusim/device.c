@@ -4,11 +4,18 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "control.h"
 
 struct gpusim_table gpusim_tables[GPUSIM_KINDS];
+_Thread_local int gpusim_current_device;
+
+static const char *const kind_names[] = {[GPUSIM_ALLOCATION] = "device allocation",
+                                         [GPUSIM_PINNED] = "pinned allocation",
+                                         [GPUSIM_STREAM] = "stream",
+                                         [GPUSIM_MODULE] = "module"};
 
 static gpusim_status sticky_error;
 static pid_t owner; /* the process that made the objects */
@@ -96,8 +103,27 @@ gpusim_status gpusim_device_name(const struct gpusim_model *model, char *name, i
 {
     if (size <= 0)
         return GPUSIM_INVALID_VALUE;
-    snprintf(name, size, "%s", model->name);
+    if (device == 0)
+        snprintf(name, size, "%s", model->name);
+    else
+        snprintf(name, size, "%s #%d", model->name, device);
     return gpusim_device_check(device);
+}
+
+gpusim_status gpusim_device_bus_id(char *text, int size, int device)
+{
+    if (size <= 0)
+        return GPUSIM_INVALID_VALUE;
+    snprintf(text, size, "0000:%02x:00.0", 0x10u + (unsigned)device);
+    return gpusim_device_check(device);
+}
+
+gpusim_status gpusim_device_select(int device)
+{
+    gpusim_status status = gpusim_device_check(device);
+    if (!status)
+        gpusim_current_device = device;
+    return status;
 }
 
 gpusim_handle gpusim_object_add(enum gpusim_kind kind, void *data, size_t size)
@@ -108,29 +134,38 @@ gpusim_handle gpusim_object_add(enum gpusim_kind kind, void *data, size_t size)
         table->objects =
             gpusim_need(reallocarray(table->objects, table->capacity, sizeof *table->objects));
     }
-    table->objects[table->count] = (struct gpusim_object){data, size};
+    table->objects[table->count] =
+        (struct gpusim_object){.data = data, .size = size, .device = gpusim_current_device};
     owner = getpid();
     return ++table->count;
 }
 
 void gpusim_object_release(struct gpusim_object *object)
 {
-    free(object->data);
+    if (object->sharing == GPUSIM_PRIVATE)
+        free(object->data);
+    else
+        shmdt(object->data);
     object->data = NULL;
+}
+
+gpusim_status gpusim_check_device(enum gpusim_kind kind, const struct gpusim_object *object)
+{
+    if (object->device == gpusim_current_device)
+        return GPUSIM_OK;
+    return gpusim_violation(GPUSIM_LAUNCH_FAILURE, "a thread on device %d uses a %s of device %d",
+                            gpusim_current_device, kind_names[kind], object->device);
 }
 
 static void report_leaks_of(enum gpusim_kind kind)
 {
-    static const char *const names[] = {[GPUSIM_ALLOCATION] = "device allocation",
-                                        [GPUSIM_PINNED] = "pinned allocation",
-                                        [GPUSIM_STREAM] = "stream",
-                                        [GPUSIM_MODULE] = "module"};
     for (gpusim_handle handle = 1; handle <= gpusim_tables[kind].count; handle++) {
         const struct gpusim_object *object = gpusim_object_find(kind, handle);
         if (object && object->size)
-            fprintf(stderr, "gpusim: leak: %s %zu, %zu bytes\n", names[kind], handle, object->size);
+            fprintf(stderr, "gpusim: leak: %s %zu, %zu bytes\n", kind_names[kind], handle,
+                    object->size);
         else if (object)
-            fprintf(stderr, "gpusim: leak: %s %zu\n", names[kind], handle);
+            fprintf(stderr, "gpusim: leak: %s %zu\n", kind_names[kind], handle);
     }
 }
 

@@ -16,6 +16,7 @@ enum {
     GPUSIM_POISON = 0xff, /* a NaN in every floating-point type */
     GPUSIM_MAX_BLOCK = 1024,
     GPUSIM_MAX_ARGUMENT = 4096,
+    GPUSIM_IPC_HANDLE_SIZE = 64,
 };
 
 /* X(name, HIP's code, CUDA's code, text) */
@@ -64,6 +65,12 @@ gpusim_status gpusim_device_check(int ordinal);
 gpusim_status gpusim_device_get(int *device, int ordinal);
 gpusim_status gpusim_device_name(const struct gpusim_model *model, char *name, int size,
                                  int device);
+gpusim_status gpusim_device_bus_id(char *text, int size, int device);
+gpusim_status gpusim_device_select(int device);
+
+/* The calling thread's. Static TLS, because LeakSanitizer can misjudge the bounds of a dlopened
+ * library's, and crash. */
+extern _Thread_local int gpusim_current_device __attribute__((tls_model("initial-exec")));
 
 enum gpusim_kind { GPUSIM_ALLOCATION, GPUSIM_PINNED, GPUSIM_STREAM, GPUSIM_MODULE, GPUSIM_KINDS };
 
@@ -73,6 +80,9 @@ typedef uintptr_t gpusim_handle;
 struct gpusim_object {
     void *data; /* NULL once released */
     size_t size;
+    int device; /* the one that was current when it was made */
+    enum { GPUSIM_PRIVATE, GPUSIM_EXPORTED, GPUSIM_IMPORTED } sharing;
+    int segment; /* of an exported allocation */
 };
 
 extern struct gpusim_table {
@@ -83,6 +93,8 @@ extern struct gpusim_table {
 gpusim_handle gpusim_object_add(enum gpusim_kind kind, void *data, size_t size);
 /* Frees the object's data and retires its handle. */
 void gpusim_object_release(struct gpusim_object *object);
+/* Using an object of another device than the thread's is a violation. */
+gpusim_status gpusim_check_device(enum gpusim_kind kind, const struct gpusim_object *object);
 
 /* NULL unless the handle is live. */
 static inline struct gpusim_object *gpusim_object_find(enum gpusim_kind kind, gpusim_handle handle)
@@ -101,14 +113,32 @@ static inline struct gpusim_object *gpusim_object_find(enum gpusim_kind kind, gp
 #define GPUSIM_ADDRESS_ORIGIN ((UINT64_C(1) << 52) + (UINT64_C(1) << 32) - 256)
 #define GPUSIM_OFFSET_BITS 36
 
-/* The host memory behind a range of device memory; NULL unless one live allocation holds it all. */
+static inline uint64_t gpusim_address_of(gpusim_handle allocation)
+{
+    return GPUSIM_ADDRESS_ORIGIN + ((uint64_t)allocation << GPUSIM_OFFSET_BITS);
+}
+
+static inline uint64_t gpusim_offset_of(uint64_t address)
+{
+    return (address - GPUSIM_ADDRESS_ORIGIN) % (UINT64_C(1) << GPUSIM_OFFSET_BITS);
+}
+
+/* NULL unless the address is in a live allocation, or just past its end. */
+static inline struct gpusim_object *gpusim_allocation_at(uint64_t address)
+{
+    struct gpusim_object *allocation = gpusim_object_find(
+        GPUSIM_ALLOCATION, (address - GPUSIM_ADDRESS_ORIGIN) >> GPUSIM_OFFSET_BITS);
+    return allocation && gpusim_offset_of(address) <= allocation->size ? allocation : NULL;
+}
+
+/* The host memory behind a range of device memory; NULL unless one live allocation of the current
+ * device holds it all. */
 static inline void *gpusim_device_bytes(uint64_t address, size_t size)
 {
-    uint64_t relative = address - GPUSIM_ADDRESS_ORIGIN;
-    uint64_t offset = relative % (UINT64_C(1) << GPUSIM_OFFSET_BITS);
-    const struct gpusim_object *allocation =
-        gpusim_object_find(GPUSIM_ALLOCATION, relative >> GPUSIM_OFFSET_BITS);
-    if (!allocation || offset > allocation->size || size > allocation->size - offset)
+    const struct gpusim_object *allocation = gpusim_allocation_at(address);
+    uint64_t offset = gpusim_offset_of(address);
+    if (!allocation || allocation->device != gpusim_current_device ||
+        size > allocation->size - offset)
         return NULL;
     return (char *)allocation->data + offset;
 }
@@ -127,6 +157,15 @@ struct gpusim_transfer {
 
 gpusim_status gpusim_transfer_check(const struct gpusim_transfer *transfer);
 gpusim_status gpusim_transfer_run(const struct gpusim_transfer *transfer);
+
+/* A synchronous upload, which unlike the queued ones takes pageable memory. */
+gpusim_status gpusim_upload_now(uint64_t to, const void *from, size_t size);
+
+/* sharing.c */
+
+gpusim_status gpusim_export(char handle[GPUSIM_IPC_HANDLE_SIZE], uint64_t address);
+gpusim_status gpusim_import(uint64_t *address, const char handle[GPUSIM_IPC_HANDLE_SIZE]);
+gpusim_status gpusim_import_close(uint64_t address);
 
 /* module.c: a module holds one kernel, so its handle is also the function's. */
 
@@ -159,6 +198,7 @@ struct gpusim_launch {
     gpusim_handle module;
     unsigned grid, block, wave;
     unsigned next_block, stride;
+    bool corrupts; /* each block flips a bit of its last store */
     _Alignas(16) char argument[GPUSIM_MAX_ARGUMENT];
 };
 
@@ -179,6 +219,7 @@ gpusim_status gpusim_stream_transfer(gpusim_handle handle, struct gpusim_transfe
 gpusim_status gpusim_stream_launch(gpusim_handle handle, const struct gpusim_model *model,
                                    const struct gpusim_launch_request *request);
 gpusim_status gpusim_stream_wait(gpusim_handle handle);
+/* Those of the current device. */
 gpusim_status gpusim_stream_wait_all(void);
 
 #endif

@@ -45,7 +45,7 @@ hipError_t hipDeviceGet(hipDevice_t *device, int ordinal)
 
 hipError_t hipSetDevice(int deviceId)
 {
-    return CALL(gpusim_device_check(deviceId));
+    return CALL(gpusim_device_select(deviceId));
 }
 
 static gpusim_status describe(hipDeviceProp_t *properties, int device)
@@ -69,6 +69,11 @@ hipError_t hipDeviceGetName(char *name, int len, hipDevice_t device)
     return CALL(gpusim_device_name(model(), name, len, device));
 }
 
+hipError_t hipDeviceGetPCIBusId(char *pciBusId, int len, int device)
+{
+    return CALL(gpusim_device_bus_id(pciBusId, len, device));
+}
+
 hipError_t hipMemGetInfo(size_t *free, size_t *total)
 {
     return CALL(gpusim_memory_info(free, total));
@@ -85,6 +90,28 @@ hipError_t hipMalloc(void **ptr, size_t size)
 hipError_t hipFree(void *ptr)
 {
     return CALL(gpusim_free((uintptr_t)ptr));
+}
+
+_Static_assert(sizeof(hipIpcMemHandle_t) == GPUSIM_IPC_HANDLE_SIZE, "the vendor's handle");
+
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *devPtr)
+{
+    return CALL(gpusim_export(handle->reserved, (uintptr_t)devPtr));
+}
+
+hipError_t hipIpcOpenMemHandle(void **devPtr, hipIpcMemHandle_t handle, unsigned int flags)
+{
+    uint64_t address = 0;
+    hipError_t error =
+        CALL(flags != hipIpcMemLazyEnablePeerAccess ? GPUSIM_INVALID_VALUE
+                                                    : gpusim_import(&address, handle.reserved));
+    *devPtr = (void *)address;
+    return error;
+}
+
+hipError_t hipIpcCloseMemHandle(void *devPtr)
+{
+    return CALL(gpusim_import_close((uintptr_t)devPtr));
 }
 
 hipError_t hipHostMalloc(void **ptr, size_t size, unsigned int flags)
@@ -116,6 +143,11 @@ hipError_t hipStreamDestroy(hipStream_t stream)
 hipError_t hipStreamSynchronize(hipStream_t stream)
 {
     return CALL(gpusim_stream_wait((gpusim_handle)stream));
+}
+
+hipError_t hipMemcpyHtoD(hipDeviceptr_t dst, void *src, size_t sizeBytes)
+{
+    return CALL(gpusim_upload_now((uintptr_t)dst, src, sizeBytes));
 }
 
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t dst, void *src, size_t sizeBytes, hipStream_t stream)

@@ -65,6 +65,7 @@ gpusim_status gpusim_launch_accept(struct gpusim_launch *launch, const struct gp
     launch->grid = request->grid.x;
     launch->block = request->block.x;
     launch->wave = model->wave;
+    launch->corrupts = gpusim_launch_corrupts();
     /* A stride coprime to the grid visits every block once, and needs no list of them. */
     launch->next_block = gpusim_random_below(launch->grid);
     do

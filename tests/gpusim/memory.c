@@ -6,7 +6,7 @@
 #include "control.h"
 #include "device.h"
 
-static size_t device_bytes_used;
+static size_t device_bytes_used[GPUSIM_MAX_DEVICES];
 
 static void *allocate_poisoned(size_t size)
 {
@@ -16,15 +16,10 @@ static void *allocate_poisoned(size_t size)
     return memset(bytes, GPUSIM_POISON, size);
 }
 
-static uint64_t address_of(gpusim_handle allocation)
-{
-    return GPUSIM_ADDRESS_ORIGIN + ((uint64_t)allocation << GPUSIM_OFFSET_BITS);
-}
-
 gpusim_status gpusim_memory_info(size_t *available, size_t *total)
 {
     *total = gpusim_settings()->memory;
-    *available = *total - device_bytes_used;
+    *available = *total - device_bytes_used[gpusim_current_device];
     return GPUSIM_OK;
 }
 
@@ -32,27 +27,29 @@ gpusim_status gpusim_allocate(uint64_t *address, size_t size)
 {
     if (size == 0)
         return GPUSIM_INVALID_VALUE;
-    if (size > gpusim_settings()->memory - device_bytes_used)
+    if (size > gpusim_settings()->memory - device_bytes_used[gpusim_current_device])
         return GPUSIM_OUT_OF_MEMORY;
     void *bytes = allocate_poisoned(size);
     if (!bytes)
         return GPUSIM_OUT_OF_MEMORY;
-    device_bytes_used += size;
-    *address = address_of(gpusim_object_add(GPUSIM_ALLOCATION, bytes, size));
+    device_bytes_used[gpusim_current_device] += size;
+    *address = gpusim_address_of(gpusim_object_add(GPUSIM_ALLOCATION, bytes, size));
     return GPUSIM_OK;
 }
 
 gpusim_status gpusim_free(uint64_t address)
 {
     gpusim_status status = gpusim_stream_wait_all();
-    if (status || !address)
+    if (status || address == 0)
         return status;
-    gpusim_handle handle = (address - GPUSIM_ADDRESS_ORIGIN) >> GPUSIM_OFFSET_BITS;
-    struct gpusim_object *allocation = gpusim_object_find(GPUSIM_ALLOCATION, handle);
-    if (!allocation || address != address_of(handle))
+    struct gpusim_object *allocation = gpusim_allocation_at(address);
+    if (!allocation || allocation->sharing == GPUSIM_IMPORTED || gpusim_offset_of(address) != 0)
         return gpusim_violation(GPUSIM_ILLEGAL_ADDRESS,
                                 "double or invalid free of device address %#" PRIx64, address);
-    device_bytes_used -= allocation->size;
+    status = gpusim_check_device(GPUSIM_ALLOCATION, allocation);
+    if (status)
+        return status;
+    device_bytes_used[gpusim_current_device] -= allocation->size;
     gpusim_object_release(allocation);
     return GPUSIM_OK;
 }
@@ -98,6 +95,9 @@ static gpusim_status check_range(bool on_host, uint64_t address, size_t size)
 {
     if (on_host ? find_pinned(address, size) : gpusim_device_bytes(address, size))
         return GPUSIM_OK;
+    const struct gpusim_object *allocation = on_host ? NULL : gpusim_allocation_at(address);
+    if (allocation && allocation->device != gpusim_current_device)
+        return gpusim_check_device(GPUSIM_ALLOCATION, allocation);
     return gpusim_violation(GPUSIM_ILLEGAL_ADDRESS,
                             "transfer of %zu bytes at %#" PRIx64 " is out of bounds of %s memory",
                             size, address, on_host ? "pinned" : "device");
@@ -134,4 +134,12 @@ gpusim_status gpusim_transfer_run(const struct gpusim_transfer *transfer)
     else
         memcpy(to, resolve(transfer->kind == GPUSIM_UPLOAD, transfer->from, size), size);
     return GPUSIM_OK;
+}
+
+gpusim_status gpusim_upload_now(uint64_t to, const void *from, size_t size)
+{
+    gpusim_status status = check_range(false, to, size);
+    if (!status)
+        memcpy(gpusim_device_bytes(to, size), from, size);
+    return status;
 }

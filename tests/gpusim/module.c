@@ -63,7 +63,7 @@ gpusim_status gpusim_module_use(gpusim_handle handle, const struct gpusim_module
         return GPUSIM_LAUNCH_FAILURE;
     }
     *module = object->data;
-    return GPUSIM_OK;
+    return gpusim_check_device(GPUSIM_MODULE, object);
 }
 
 gpusim_status gpusim_module_unload(gpusim_handle handle)

@@ -19,7 +19,11 @@ static const gpusim_runtime *gpusim __attribute__((section(".data")));
 #define blockDim (gpusim->block_size)
 #define gridDim (gpusim->grid_size)
 
-#define GRED_GLOBAL(type, address) ((type *)gpusim->access(address, sizeof(type), alignof(type)))
+/* An access through a type that is not const is a store. */
+template <class T> constexpr int gpusim_stores = 1;
+template <class T> constexpr int gpusim_stores<const T> = 0;
+#define GRED_GLOBAL(type, address) \
+    ((type *)gpusim->access(address, sizeof(type), alignof(type), gpusim_stores<type>))
 
 #define __syncthreads() gpusim->barrier()
 #ifdef __HIPCC_RTC__

@@ -29,7 +29,7 @@ static struct stream *find(gpusim_handle handle)
 static gpusim_status check_live(gpusim_handle handle)
 {
     if (find(handle))
-        return GPUSIM_OK;
+        return gpusim_check_device(GPUSIM_STREAM, gpusim_object_find(GPUSIM_STREAM, handle));
     return gpusim_violation(GPUSIM_LAUNCH_FAILURE, "use of freed or unknown stream %zu", handle);
 }
 
@@ -89,7 +89,7 @@ gpusim_status gpusim_stream_create(gpusim_handle *handle)
 
 gpusim_status gpusim_stream_destroy(gpusim_handle handle)
 {
-    gpusim_status status = drain(handle) ?: check_live(handle);
+    gpusim_status status = check_live(handle) ?: drain(handle) ?: check_live(handle);
     if (status)
         return status;
     if (find(handle)->first)
@@ -130,6 +130,7 @@ gpusim_status gpusim_stream_wait_all(void)
     gpusim_status status = GPUSIM_OK;
     for (gpusim_handle handle = 1; !status && handle <= gpusim_tables[GPUSIM_STREAM].count;
          handle++)
-        status = drain(handle);
+        if (gpusim_tables[GPUSIM_STREAM].objects[handle - 1].device == gpusim_current_device)
+            status = drain(handle);
     return status;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "scenario.h"
@@ -71,16 +72,21 @@ static int compile(char **image, const char *body, int bound, const char *target
     return result;
 }
 
-static void attach(void)
+static void attach_to(int device)
 {
     OK(gpu_init(0));
 #ifdef __HIP_PLATFORM_AMD__
-    OK(hipSetDevice(0));
+    OK(hipSetDevice(device));
 #else
     CUcontext context;
-    OK(cuDevicePrimaryCtxRetain(&context, 0));
+    OK(cuDevicePrimaryCtxRetain(&context, device));
     OK(cuCtxSetCurrent(context));
 #endif
+}
+
+static void attach(void)
+{
+    attach_to(0);
 }
 
 static void load(struct rig *rig, const char *body, int bound)
@@ -381,7 +387,61 @@ SCENARIO(memory_runs_out)
     OK(gpu_free(more));
 }
 
+SCENARIO(another_process_fills_an_export)
+{
+    struct rig rig = open_rig(NULL);
+    ipc_handle handle;
+    device_pointer mapped;
+    OK(gpu_fill(rig.data, 1, 8, rig.stream));
+    OK(gpu_wait(rig.stream));
+    OK(gpu_export(&handle, rig.data + 1024));
+    assert_int_not_equal(gpu_import(&mapped, handle), 0); /* not in the exporter */
+
+    pid_t child = fork();
+    if (child == 0) {
+        int word = 7;
+        _exit(gpu_import(&mapped, handle) || gpu_upload_now(mapped + 4, &word, 4) ||
+              gpu_upload_now(mapped + BYTES - 4, &word, 4) || gpu_import_close(mapped));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    fetch(rig);
+    const int expected[] = {0x01010101, 7, POISON};
+    assert_memory_equal(rig.host, expected, sizeof expected);
+    assert_int_equal(rig.host[WORDS - 1], 7);
+    close_rig(rig);
+    assert_int_equal(gpu_import(&mapped, handle),
+                     PICK(hipErrorInvalidValue, CUDA_ERROR_INVALID_VALUE));
+}
+
 /* The device and the compiler. */
+
+SCENARIO(devices_differ)
+{
+    char name[64], bus_id[16];
+    attach_to(1);
+    OK(gpu_device_name(name, sizeof name, 1));
+    assert_non_null(strstr(name, " #1"));
+    OK(gpu_device_bus_id(bus_id, sizeof bus_id, 1));
+    assert_string_equal(bus_id, "0000:11:00.0");
+    assert_int_not_equal(gpu_device_bus_id(bus_id, sizeof bus_id, 2), 0);
+}
+
+SCENARIO(stream_of_another_device)
+{
+    struct rig rig = open_rig(NULL);
+    attach_to(1);
+    assert_sticky(gpu_wait(rig.stream), LAUNCH_FAILURE);
+}
+
+SCENARIO(memory_of_another_device)
+{
+    struct rig rig = open_rig(NULL);
+    attach_to(1);
+    OK(gpu_stream_create(&rig.stream, 1));
+    assert_sticky(gpu_fill(rig.data, 0, 4, rig.stream), LAUNCH_FAILURE);
+}
 
 SCENARIO(device_describes_itself)
 {
@@ -501,6 +561,17 @@ SCENARIO(second_wait_is_faulty)
     close_rig(rig);
 }
 
+SCENARIO(second_launch_is_corrupt)
+{
+    struct rig rig = open_rig("store_at_n");
+    OK(launch(rig, 1, 1, 0));
+    OK(launch(rig, 1, 1, 1));
+    fetch(rig);
+    const int expected[] = {1, 0, POISON};
+    assert_memory_equal(rig.host, expected, sizeof expected);
+    close_rig(rig);
+}
+
 SCENARIO(events_are_logged)
 {
     struct rig rig = open_rig("store_at_n"), other = open_rig(NULL);
@@ -585,7 +656,14 @@ static const struct scenario scenarios[] = {
                                       "gpusim: leak: module 1\n"},
     {RUN(memory_runs_out), .setting = "GPUSIM_MEMORY=100000"},
 
+    {RUN(another_process_fills_an_export)},
+
     {RUN(device_describes_itself)},
+    {RUN(devices_differ), .setting = "GPUSIM_DEVICES=2"},
+    {RUN(stream_of_another_device), VIOLATION("*device 1 uses a stream of device 0"),
+     .setting = "GPUSIM_DEVICES=2"},
+    {RUN(memory_of_another_device), VIOLATION("*device 1 uses a device allocation of device 0"),
+     .setting = "GPUSIM_DEVICES=2"},
     {RUN(no_device), .setting = "GPUSIM_DEVICES=0"},
     {RUN(contraction_must_be_off), .says = "*must include " CONTRACTION_OFF "*"},
     {RUN(compile_fails), .says = "*kernels.hpp:*undeclared*", .kernel = "undeclared",
@@ -600,6 +678,7 @@ static const struct scenario scenarios[] = {
      .setting = "GPUSIM_FAULT=" WAIT_NAME ":2:crash", .signal = SIGABRT},
     {"injected compiler failure", compile_fails, .setting = "GPUSIM_FAULT=" COMPILE_NAME ":*:fail",
      .kernel = "block_sum", .error = RTC_ERROR(INTERNAL_ERROR)},
+    {RUN(second_launch_is_corrupt), .setting = "GPUSIM_CORRUPT=2"},
     {RUN(events_are_logged), .setting = "GPUSIM_LOG=log"},
 };
 

@@ -24,11 +24,19 @@ typedef PICK(hipDeviceptr_t, CUdeviceptr) device_pointer;
 typedef PICK(hipStream_t, CUstream) stream_handle;
 typedef PICK(hipModule_t, CUmodule) module_handle;
 typedef PICK(hipFunction_t, CUfunction) function_handle;
+typedef PICK(hipIpcMemHandle_t, CUipcMemHandle) ipc_handle;
 
 #define gpu_init PICK(hipInit, cuInit)
 #define gpu_device_count PICK(hipGetDeviceCount, cuDeviceGetCount)
 #define gpu_device_get PICK(hipDeviceGet, cuDeviceGet)
 #define gpu_device_name PICK(hipDeviceGetName, cuDeviceGetName)
+#define gpu_device_bus_id PICK(hipDeviceGetPCIBusId, cuDeviceGetPCIBusId)
+#define gpu_export PICK(hipIpcGetMemHandle, cuIpcGetMemHandle)
+#define gpu_import(pointer, handle)                                           \
+    PICK(hipIpcOpenMemHandle(pointer, handle, hipIpcMemLazyEnablePeerAccess), \
+         cuIpcOpenMemHandle(pointer, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS))
+#define gpu_import_close PICK(hipIpcCloseMemHandle, cuIpcCloseMemHandle)
+#define gpu_upload_now PICK(hipMemcpyHtoD, cuMemcpyHtoD)
 #define gpu_memory_info PICK(hipMemGetInfo, cuMemGetInfo)
 #define gpu_allocate PICK(hipMalloc, cuMemAlloc)
 #define gpu_free PICK(hipFree, cuMemFree)
