@@ -1,0 +1,127 @@
+/*
+ * The benchmark. `gpureduce bench` prints its table; tests/bench adds peers and sweeps to it.
+ *
+ *   bench_rows.c    the shapes
+ *   bench_trial.c   buffers, seeded data, and the time of one row
+ *   bench_check.c   a row's result against plain arithmetic in f64
+ *   bench_floor.c   how fast the memory is
+ *   bench_table.c   runs the rows and reports
+ */
+#ifndef CLI_BENCH_H
+#define CLI_BENCH_H
+
+#include <gpureduce.h>
+#include <stdbool.h>
+
+#define BENCH_MAX_PEERS 8
+
+/* ---- Rows ---- */
+
+/* A row-major problem in f16, bf16 or f32. */
+struct bench_row {
+    const char *name;
+    gred_op op;
+    gred_dtype dtype;
+    int64_t shape[GRED_MAX_RANK]; /* ends at the first 0 */
+    const char *axes;             /* a digit for each reduced one */
+};
+
+extern const struct bench_row bench_rows[];
+extern const int bench_row_count;
+
+/* The input, without memory. */
+gred_tensor bench_input(const struct bench_row *row);
+int64_t bench_input_bytes(const struct bench_row *row);
+bool bench_reduces(const struct bench_row *row, int axis);
+
+/* The number of elements that go into one result. */
+int64_t bench_row_length(const struct bench_row *row);
+
+/* Grows or shrinks the shape until the input has one to two times `bytes`. */
+void bench_row_resize(struct bench_row *row, int64_t bytes);
+
+/* ---- The table ---- */
+
+/* In bytes per second; a copy counts what it reads and what it writes. */
+struct bench_rates {
+    double read, copy;
+};
+
+struct bench;
+
+struct bench_peer {
+    const char *name;
+    /* The best of `repeats` runs in seconds; NaN if the peer has no such operator. */
+    double (*time)(const struct bench_peer *, const struct bench *, const struct bench_row *,
+                   int repeats);
+    void *context;
+};
+
+struct bench {
+    gred_client *client;
+    gred_device device; /* AUTO is the GPU if the daemon has one */
+    int repeats;        /* the best of so many runs counts; 0 for the usual number */
+    int64_t bytes;      /* of each input, roughly; 0 for the shapes as listed */
+    char *const *names; /* of the rows to run; all if there are none */
+    int name_count, peer_count;
+    const struct bench_peer *peers;
+    struct bench_rates gpu_rates; /* which a client cannot measure; without them, no floor */
+    bool json;
+
+    /* Set by bench_open(). */
+    int threads;
+    gred_dtype filled_with;
+    char machine[128];
+    int64_t capacity;
+    gred_buffer *x, *dy, *out;
+};
+
+/* Runs, checks and prints the rows. Returns 0 or an exit code, as failure.h says. */
+int bench_table(struct bench *bench);
+
+/* Copies the wanted rows, resized, into room for bench_row_count. */
+int bench_choose_rows(const struct bench *bench, struct bench_row *rows, int *count);
+
+/* ---- Trials ---- */
+
+/* Settles the device, and allocates buffers for inputs of up to `capacity` bytes. */
+int bench_open(struct bench *bench, int64_t capacity);
+void bench_close(struct bench *bench);
+
+/* A row, ready to run. It points into itself. */
+struct bench_trial {
+    const struct bench *bench;
+    const struct bench_row *row;
+    gred_tensor x, dy, out;
+    gred_job job;
+    uint64_t workspace_bytes;
+};
+
+int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench_trial *trial);
+
+/* Lowers *seconds to the best of `repeats` round trips, after one that warms up. */
+int bench_time(struct bench_trial *trial, int repeats, double *seconds);
+
+/* The same for anything else that returns 0 or an exit code. */
+int bench_best_time(int (*run)(void *), void *context, int repeats, double *seconds);
+
+/* The bits of element `index` of x or, if `gradient`, of dy. */
+uint32_t bench_input_bits(gred_dtype dtype, bool gradient, int64_t index);
+
+/* Fails unless a sample of the results of a trial that has run is right. */
+int bench_check(const struct bench_trial *trial);
+
+/* ---- The memory floor ---- */
+
+/* Raises *rates to what the daemon's number of threads reach on the open shared buffers. */
+int bench_host_rates(const struct bench *bench, struct bench_rates *rates);
+
+/* The bytes that a trial must move. A softmax row over 1 MiB counts as read twice. */
+struct bench_traffic {
+    double read, read_again, written;
+};
+
+struct bench_traffic bench_traffic(const struct bench_trial *trial);
+double bench_floor_seconds(struct bench_traffic traffic, struct bench_rates rates);
+
+#endif
