@@ -43,5 +43,5 @@ add_custom_command(
             -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/embed.cmake
     DEPENDS gpu/embed.cmake ${gpu_sources} ../lib/work.h ../lib/locate.h
             ../client/include/gpureduce.h)
-add_library(gred_gpu STATIC gpu/strategy.c gpu_source.c)
+add_library(gred_gpu STATIC gpu/strategy.c gpu/tuning.c gpu_source.c)
 target_link_libraries(gred_gpu PUBLIC gred_core)

@@ -2,56 +2,38 @@
 
 #include "lib/util.h"
 
-/* Every threshold and size of the strategies. These are starting points, not yet tuned on a GPU. */
-static const struct {
-    int packet_bytes;
-    int line_bytes;        /* that a warp reads from each position of wide columns, at least */
-    int block, most_block; /* the larger is for keeping a softmax row on chip */
-    int thread_bytes;      /* of input or of words that a thread holds in registers */
-    int thread_elements;
-    int thread_states;
-    int lane_rows_up_to;    /* positions */
-    int wide_columns_from;  /* rows side by side */
-    int generic_rows_up_to; /* and at most GRED_ROW_CHUNK positions */
-} tuning = {
-    .packet_bytes = 16,
-    .line_bytes = 128,
-    .block = 256,
-    .most_block = 1024,
-    .thread_bytes = 128,
-    .thread_elements = 32,
-    .thread_states = 8,
-    .lane_rows_up_to = 128,
-    .wide_columns_from = 32,
-    .generic_rows_up_to = 16,
-};
+#define PACKET_BYTES 16
+#define LINE_BYTES 128
+#define MOST_BLOCK 1024
+#define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
 
 static int elements_per_thread(const struct gred_pass *pass)
 {
     if (pass->kind == GRED_PASS_MERGE)
-        return tuning.thread_states;
+        return gpu_tuning.thread_states;
 
     /* A row operator holds its inputs until the end, as words; a fold only until they enter. */
     int64_t bytes = pass->row ? gred_max(pass->word, pass->work.size[GRED_X]) *
                                     gred_row_operators[pass->row].inputs
                               : pass->work.size[GRED_X];
 
-    return (int)gred_min(tuning.thread_bytes / bytes, tuning.thread_elements);
+    return (int)gred_min(gpu_tuning.thread_bytes / bytes, gpu_tuning.thread_elements);
 }
 
 /* Positions are bucketed by powers of two; merges, being cheap, much more coarsely. */
 static int64_t bucket_of(const struct gred_pass *pass)
 {
-    int64_t span = gred_max(gred_pow2_ceil(pass->work.positions), 2), states = tuning.thread_states;
+    int64_t span = gred_max(gred_pow2_ceil(pass->work.positions), 2),
+            states = gpu_tuning.thread_states;
 
     if (pass->kind != GRED_PASS_MERGE)
         return span;
-    return span <= states ? states : span <= 32 * states ? 32 * states : tuning.block * states;
+    return span <= states ? states : span <= 32 * states ? 32 * states : gpu_tuning.block * states;
 }
 
 static int packet_of(const struct gred_pass *pass)
 {
-    return pass->kind == GRED_PASS_MERGE ? 1 : tuning.packet_bytes / pass->work.size[GRED_X];
+    return pass->kind == GRED_PASS_MERGE ? 1 : PACKET_BYTES / pass->work.size[GRED_X];
 }
 
 /* A packet along a row must not straddle two runs of the innermost dimension. */
@@ -72,13 +54,13 @@ static enum gpu_strategy choose(const struct gred_pass *pass)
 {
     int64_t bucket = bucket_of(pass);
 
-    if (pass->across && pass->work.dims[0].extent >= tuning.wide_columns_from)
+    if (pass->across && pass->work.dims[0].extent >= gpu_tuning.wide_columns_from)
         return GPU_WIDE_COLUMNS;
     if (pass->across && pass->kind != GRED_PASS_MERGE)
         return GPU_NARROW_COLUMNS;
-    if (bucket <= (pass->kind == GRED_PASS_MERGE ? tuning.thread_states : packet_along(pass)))
+    if (bucket <= (pass->kind == GRED_PASS_MERGE ? gpu_tuning.thread_states : packet_along(pass)))
         return GPU_THREAD_ROWS;
-    if (bucket <= tuning.lane_rows_up_to)
+    if (bucket <= gpu_tuning.lane_rows_up_to)
         return GPU_LANE_ROWS;
     return bucket <= 32 * elements_per_thread(pass) ? GPU_WARP_ROWS : GPU_BLOCK_ROWS;
 }
@@ -94,9 +76,10 @@ static void interleave(struct gpu_spec *spec, int64_t positions)
 static void shape_rows(struct gpu_spec *spec, const struct gred_pass *pass)
 {
     int64_t held = elements_per_thread(pass), bucket = bucket_of(pass);
-    int64_t longest = pass->kind == GRED_PASS_NORMALIZE ? tuning.most_block * held
-                      : pass->row                       ? GRED_ROW_CHUNK
-                                                        : tuning.block * held;
+    int64_t longest = pass->kind == GRED_PASS_NORMALIZE
+                          ? gred_max(gpu_tuning.row_block * held, GRED_ROW_CHUNK)
+                      : pass->row ? GRED_ROW_CHUNK
+                                  : gpu_tuning.block * held;
     int64_t span = gred_min(bucket, longest), packets = span / (spec->packet = packet_along(pass));
 
     if (pass->strategy == GPU_LANE_ROWS)
@@ -115,25 +98,27 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
 
     if (pass->strategy == GPU_WIDE_COLUMNS) {
         /* The states of a thread's rows must fit its registers, and a block's its shared memory. */
+        int64_t state_bytes = gred_min(gpu_tuning.thread_bytes, SHARED_BYTES / gpu_tuning.block);
         int64_t most_rows =
-            gred_pow2_floor(tuning.thread_bytes / (gred_folds[pass->fold].fields * pass->word));
+            gred_pow2_floor(state_bytes / (gred_folds[pass->fold].fields * pass->word));
+        int64_t line_bytes = pass->row ? LINE_BYTES : gpu_tuning.line_bytes;
         int64_t packet = gred_min(gred_min(packet_of(pass), held / 4), most_rows);
         int64_t size = gred_max(pass->work.size[GRED_X], pass->row ? pass->word / 2 : 1);
 
         spec->width = spec->packet = side_by_side % packet ? 1 : (int)packet;
         if (pass->kind != GRED_PASS_MERGE)
-            columns = gred_min(tuning.line_bytes / (spec->width * size), 32);
+            columns = gred_min(line_bytes / (spec->width * size), 32);
     }
 
     int64_t loads = held / spec->width;
     int64_t span =
-        gred_min(bucket_of(pass), pass->row ? GRED_ROW_CHUNK : tuning.block / columns * loads);
+        gred_min(bucket_of(pass), pass->row ? GRED_ROW_CHUNK : gpu_tuning.block / columns * loads);
 
     loads = gred_min(loads, span);
     spec->sharers = (int)(span / loads);
     if (pass->strategy == GPU_WIDE_COLUMNS)
-        columns = gred_clamp(tuning.block / spec->sharers, columns, 32);
-    spec->columns = (int)gred_min(columns, tuning.most_block / spec->sharers);
+        columns = gred_clamp(gpu_tuning.block / spec->sharers, columns, 32);
+    spec->columns = (int)gred_min(columns, MOST_BLOCK / spec->sharers);
 
     /* Whole lines are read either way, so consecutive positions save shuffles for nothing. */
     if (pass->strategy == GPU_WIDE_COLUMNS)
@@ -177,14 +162,14 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
         spec.addressing = GPU_FLAT;
     } else if (pass->strategy == GPU_GENERIC) {
         spec.addressing = GPU_GENERAL;
-        spec.sharers = tuning.block;
-        interleave(&spec, GRED_ROW_CHUNK / tuning.block);
+        spec.sharers = gpu_tuning.block;
+        interleave(&spec, GRED_ROW_CHUNK / gpu_tuning.block);
     } else if (pass->strategy == GPU_WIDE_COLUMNS || pass->strategy == GPU_NARROW_COLUMNS) {
         shape_columns(&spec, pass);
     } else {
         shape_rows(&spec, pass);
     }
-    spec.block = (int)gred_max(tuning.block, spec.columns * spec.sharers);
+    spec.block = (int)gred_max(gpu_tuning.block, spec.columns * spec.sharers);
     return spec;
 }
 
@@ -199,8 +184,7 @@ static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gre
         return cells;
 
     /* A packed row may be padded to a whole number of packets. */
-    int64_t padded =
-        positions > tuning.packet_bytes ? gred_round_up(positions, tuning.packet_bytes) : positions;
+    int64_t padded = positions > PACKET_BYTES ? gred_round_up(positions, PACKET_BYTES) : positions;
     int64_t bytes = padded * (size[GRED_X] + size[GRED_DY]) + size[GRED_AUX] +
                     (gred_pass_maps_elements(pass) ? padded : 1) * size[GRED_OUT];
 
@@ -252,7 +236,8 @@ struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_e
     return (struct gpu_cutter){{cut, strategy_name},
                                slice_elements,
                                piece_bytes,
-                               rows <= tuning.generic_rows_up_to && positions <= GRED_ROW_CHUNK};
+                               rows <= gpu_tuning.generic_rows_up_to &&
+                                   positions <= GRED_ROW_CHUNK};
 }
 
 uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,

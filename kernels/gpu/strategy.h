@@ -6,6 +6,7 @@
 #define GRED_GPU_STRATEGY_H
 
 #include "kernels/gpu/launch.h"
+#include "kernels/gpu/tuning.h"
 #include "lib/plan.h"
 
 enum gpu_strategy {
