@@ -6,7 +6,7 @@
 #include "job_options.h"
 #include "parse.h"
 
-enum kind { SWITCH, TEXT, DTYPE, REPEATS, AXES, JOB_OPTION, JOB_SWITCH };
+enum kind { SWITCH, TEXT, DTYPE, REPEATS, NUMBER, SECONDS, AXES, JOB_OPTION, JOB_SWITCH };
 
 #define AT(member) offsetof(struct arguments, member)
 #define FOR_JOBS (FOR_OPERATORS | FOR_EXPLAIN)
@@ -21,9 +21,10 @@ static const struct flag {
 } flags[] = {
     {"help", FOR_ALL, SWITCH, AT(help)},
     {"version", FOR_ALL, SWITCH, AT(version)},
-    {"json", FOR_ALL, SWITCH, AT(json)},
+    {"json", FOR_ALL & ~FOR_METRICS, SWITCH, AT(json)},
     {"socket", FOR_ALL, TEXT, AT(socket)},
-    {"device", FOR_JOBS | FOR_REPLAY, JOB_OPTION, AT(job)},
+    {"device", FOR_JOBS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
+    {"deadline", FOR_JOBS, SECONDS, AT(job.deadline_us)},
 
     {"axis", FOR_JOBS, AXES, AT(job)},
     {"keepdims", FOR_JOBS, SWITCH, AT(keepdims)},
@@ -49,11 +50,17 @@ static const struct flag {
     {"indices-output", FOR_OPERATORS, TEXT, AT(indices_output)},
     {"old-output", FOR_OPERATORS, TEXT, AT(old_output)},
 
-    {"shape", FOR_EXPLAIN | FOR_REPLAY, TEXT, AT(shape)},
-    {"dtype", FOR_EXPLAIN, DTYPE, AT(dtype)},
+    {"shape", FOR_EXPLAIN | FOR_REPLAY | FOR_CACHE, TEXT, AT(shape)},
+    {"dtype", FOR_EXPLAIN | FOR_CACHE, DTYPE, AT(dtype)},
     {"layout", FOR_EXPLAIN, TEXT, AT(layout)},
     {"out-layout", FOR_EXPLAIN, TEXT, AT(out_layout)},
-    {"repeat", FOR_REPLAY, REPEATS, AT(repeat)},
+    {"repeat", FOR_REPLAY | FOR_BENCH, REPEATS, AT(repeat)},
+    {"bytes", FOR_BENCH, NUMBER, AT(bytes)},
+
+    {"everyone", FOR_TENSORS, SWITCH, AT(everyone)},
+    {"interval", FOR_TOP, SECONDS, AT(interval_us)},
+    {"count", FOR_TOP | FOR_WATCH, NUMBER, AT(count)},
+    {"root", FOR_DOCTOR, TEXT, AT(root)},
 };
 
 _Static_assert(COUNT(flags) <= 64, "arguments.given has a bit for each flag");
@@ -90,6 +97,10 @@ static int take_flag(struct arguments *arguments, size_t number, const char *val
         return parse_dtype(flag->name, value, member);
     case REPEATS:
         return parse_integer(flag->name, value, 1, MAX_REPEATS, member);
+    case NUMBER:
+        return parse_integer(flag->name, value, 1, INT64_MAX, member);
+    case SECONDS:
+        return parse_seconds(flag->name, value, member);
     case AXES:
         return parse_axes(flag->name, value, member);
     default:
@@ -148,4 +159,14 @@ int arguments_check(const struct arguments *arguments, enum command_bit command)
             return fail(EX_USAGE, "%s has no option --%s; try 'gpureduce %s --help'",
                         arguments->words[0], flags[i].name, arguments->words[0]);
     return 0;
+}
+
+int arguments_end(const struct arguments *arguments, int most)
+{
+    char *const *words = arguments->words;
+
+    if (arguments->word_count <= most)
+        return 0;
+    return fail(EX_USAGE, "%s%s%s takes no %s, but got '%s'", words[0], most > 1 ? " " : "",
+                most > 1 ? words[1] : "", most > 2 ? "further file" : "file", words[most]);
 }

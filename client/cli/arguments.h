@@ -5,7 +5,19 @@
 #include <gpureduce.h>
 #include <stdbool.h>
 
-enum command_bit { FOR_OPERATORS = 1, FOR_EXPLAIN = 2, FOR_REPLAY = 4, FOR_STATUS = 8 };
+enum command_bit {
+    FOR_OPERATORS = 1 << 0,
+    FOR_EXPLAIN = 1 << 1,
+    FOR_REPLAY = 1 << 2,
+    FOR_BENCH = 1 << 3,
+    FOR_TENSORS = 1 << 4,
+    FOR_STATUS = 1 << 5,
+    FOR_TOP = 1 << 6,
+    FOR_WATCH = 1 << 7,
+    FOR_METRICS = 1 << 8,
+    FOR_CACHE = 1 << 9,
+    FOR_DOCTOR = 1 << 10,
+};
 
 /* What was not given is 0, or in `job` the library's default. */
 struct arguments {
@@ -14,11 +26,12 @@ struct arguments {
     uint64_t given; /* a bit for each option */
 
     gred_job job; /* its axes and options */
-    bool help, version, json, keepdims, indices;
+    bool help, version, json, keepdims, indices, everyone;
     const char *socket, *output, *indices_output, *old_output;
-    const char *shape, *layout, *out_layout;
+    const char *shape, *layout, *out_layout, *root;
     gred_dtype dtype, out_dtype, index_dtype;
-    int64_t repeat;
+    int64_t repeat, count, bytes;
+    uint64_t interval_us;
 };
 
 /* Gathers the words at the front of `argv`. */
@@ -28,5 +41,8 @@ bool arguments_have(const struct arguments *arguments, const char *option);
 
 /* Fails if an option was given that the command would ignore. */
 int arguments_check(const struct arguments *arguments, enum command_bit command);
+
+/* Fails if there are more than `most` words. The first is the command; a second, its verb. */
+int arguments_end(const struct arguments *arguments, int most);
 
 #endif

@@ -7,15 +7,28 @@
 const char general_help[] =
     "Usage: gpureduce OP FILE[:TENSOR] [OPTION]...\n"
     "       gpureduce softmax-backward|log-softmax-backward Y DY [OPTION]...\n"
-    "       gpureduce explain|replay|status ...      (each has its own --help)\n"
+    "       gpureduce COMMAND ...\n"
     "Reduces a tensor of a .npy or .safetensors file, or takes its softmax, through\n"
     "the gpureduce daemon. If none is running, it starts one for this command.\n"
+    "In place of a file, @NAME or @USER/NAME is a tensor published in the daemon.\n"
     "\n"
     "Examples:\n"
     "  gpureduce sum x.npy --axis 0\n"
     "  gpureduce std model.safetensors:wte.weight --out-dtype f64\n"
     "  gpureduce max x.npy --axis -1 --indices --nan omit --json\n"
     "  gpureduce softmax logits.npy --temperature 0.7 -o probabilities.npy\n"
+    "\n"
+    "Commands, each with its own --help:\n"
+    "  explain   show a job's output, device and plan without running it\n"
+    "  replay    run and time the jobs of a log\n"
+    "  bench     measure this machine on a table of common shapes\n"
+    "  tensors   put, list or remove published tensors\n"
+    "  status    show the daemon's devices, memory, cache and clients\n"
+    "  top       show each client's load, live\n"
+    "  watch     print the daemon's events as JSON lines\n"
+    "  metrics   print the daemon's figures for Prometheus\n"
+    "  cache     list, warm or clear the GPU's kernel cache\n"
+    "  doctor    say why no GPU is in use, or check the GPU against the CPU\n"
     "\n"
     "Operators over all axes, unless --axis names some:\n"
     "  sum mean prod prod-nonzero min max absmax argmin argmax any all count-nonzero\n"
@@ -53,7 +66,9 @@ const char general_help[] =
     "  --temperature T        divide the exponent by T (default: 1)\n"
     "  --masked nan|zero      the probabilities in a row of only -inf\n"
     "The daemon:\n"
-    "  --device auto|cpu|gpu  where to run; the bits of the result are the same\n" SOCKET_HELP "\n"
+    "  --device auto|cpu|gpu  where to run; the bits of the result are the same\n"
+    "  --deadline SECONDS     fail if the daemon has not finished the job by then\n" SOCKET_HELP
+    "\n"
     "  -h, --help, --version\n"
     "Of several choices the first is the default. Exit codes follow sysexits.h.\n";
 
@@ -91,10 +106,108 @@ const char replay_help[] =
     "  --device auto|cpu|gpu  where to run, whatever a line says\n"
     "  --json                 print JSON\n" SOCKET_HELP;
 
-const char status_help[] = "Usage: gpureduce status [OPTION]...\n"
-                           "Shows the running daemon's version, devices, limits and counters.\n"
-                           "\n"
-                           "Example:\n"
-                           "  gpureduce status --json | jq .gpu.name\n"
-                           "\n"
-                           "  --json                 print JSON\n" SOCKET_HELP;
+const char bench_help[] =
+    "Usage: gpureduce bench [ROW]... [OPTION]...\n"
+    "Runs the benchmark's shapes, or the named ones, and checks each result. Prints\n"
+    "time, GB/s and the share of the memory floor, which it measures in the same run.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce bench\n"
+    "  gpureduce bench sum-rows softmax-vocab --device cpu --json\n"
+    "\n"
+    "  --bytes N              grow or shrink each row to about N bytes\n"
+    "  --repeat N             time N runs of each row\n"
+    "  --device auto|cpu|gpu  where to run\n"
+    "  --json                 print JSON\n" SOCKET_HELP;
+
+const char tensors_help[] =
+    "Usage: gpureduce tensors put NAME FILE[:TENSOR] [--everyone] [OPTION]...\n"
+    "       gpureduce tensors [list] [OPTION]...\n"
+    "       gpureduce tensors remove NAME... [OPTION]...\n"
+    "Publishes one read-only copy of a tensor in the running daemon, on its GPU if it\n"
+    "has one. It stays, on your quota, until it is removed or the daemon ends. Other\n"
+    "commands take @NAME in place of a file, or @USER/NAME for another user's.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce tensors put embeddings model.safetensors:wte.weight --everyone\n"
+    "  gpureduce norm @embeddings --axis 1\n"
+    "  gpureduce tensors remove embeddings\n"
+    "\n"
+    "  --everyone             let every user of the daemon read it\n"
+    "  --json                 print JSON\n" SOCKET_HELP;
+
+const char status_help[] =
+    "Usage: gpureduce status [OPTION]...\n"
+    "Shows the running daemon's devices, memory, cache, clients, limits and counters.\n"
+    "The daemon's user and root see every client; other users see their own.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce status\n"
+    "  gpureduce status --json | jq .gpu.name\n"
+    "\n"
+    "  --json                 print JSON\n" SOCKET_HELP;
+
+const char top_help[] =
+    "Usage: gpureduce top [OPTION]...\n"
+    "Shows each client's jobs per second, GB/s, queue time and batch size, live, the\n"
+    "busiest first; q quits. If the output is not a terminal, it prints one table\n"
+    "after another. For the daemon's user and root.\n"
+    "\n"
+    "Examples:\n"
+    "  sudo gpureduce top\n"
+    "  gpureduce top --interval 10 --count 1 --json\n"
+    "\n"
+    "  --interval SECONDS     between updates, from 0.1 (default: 1)\n"
+    "  --count N              end after N updates\n"
+    "  --json                 print a line of JSON for each update\n" SOCKET_HELP;
+
+const char watch_help[] =
+    "Usage: gpureduce watch [OPTION]...\n"
+    "Prints a line of JSON for each job, connection, kernel and notice of the daemon,\n"
+    "and one of kind 'lost' where some are missing. It follows the daemon through\n"
+    "restarts. For the daemon's user and root.\n"
+    "\n"
+    "Examples:\n"
+    "  sudo gpureduce watch\n"
+    "  gpureduce watch | jq 'select(.kind == \"job\" and .status != \"ok\")'\n"
+    "\n"
+    "  --count N              end after N events\n" SOCKET_HELP;
+
+const char metrics_help[] =
+    "Usage: gpureduce metrics [OPTION]...\n"
+    "Prints the daemon's counters and limits in Prometheus's text format. Only the\n"
+    "daemon's user and root get the figures of all users.\n"
+    "\n"
+    "Example, for node_exporter's textfile collector:\n"
+    "  gpureduce metrics > gpureduce.new && mv gpureduce.new gpureduce.prom\n"
+    "\n" SOCKET_HELP;
+
+const char cache_help[] =
+    "Usage: gpureduce cache [list] [OPTION]...\n"
+    "       gpureduce cache warm [FILE|-] [OPTION]...\n"
+    "       gpureduce cache clear [OPTION]...\n"
+    "GPU kernels are compiled when a job first needs them. warm compiles them now,\n"
+    "for the jobs of a log such as replay reads, or else for a set of common jobs.\n"
+    "list and clear are for the daemon's user and root.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce cache warm --dtype bf16\n"
+    "  journalctl -u gpureduce | gpureduce cache warm -\n"
+    "\n"
+    "  --dtype T              the type of the common jobs (default: f32, f16 and bf16)\n"
+    "  --shape AxBx...        for reducecalculation, which MIOpen logs without one\n"
+    "  --json                 print JSON\n" SOCKET_HELP;
+
+const char doctor_help[] =
+    "Usage: gpureduce doctor [OPTION]...\n"
+    "Says why no GPU is in use, and what to do: it looks at the daemon, its settings,\n"
+    "the hardware, the driver, the device nodes, the libraries and the compiler. With\n"
+    "a GPU it checks a set of jobs bit for bit against the CPU. If no daemon answers,\n"
+    "it tries with a private one. It exits with 0 if it finds no problem.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce doctor\n"
+    "  gpureduce doctor --json | jq '.findings[] | select(.verdict == \"problem\")'\n"
+    "\n"
+    "  --root DIR             look at DIR/sys and DIR/dev (default: the daemon's own)\n"
+    "  --json                 print JSON\n" SOCKET_HELP;

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <locale.h>
 #include <stdio.h>
 
@@ -6,6 +5,7 @@
 #include "failure.h"
 #include "help.h"
 #include "parse.h"
+#include "text.h"
 
 static const struct command {
     const char *name; /* NULL for any operator's */
@@ -63,8 +63,10 @@ int main(int argc, char **argv)
 
     int code = run(argc, argv, &session);
 
-    if ((fflush(stdout) != 0 || ferror(stdout)) && !code)
-        code = fail(EX_IOERR, "cannot write to standard output: %s", strerror(errno));
+    if (code)
+        fflush(stdout);
+    else
+        code = flush_output();
     if (code)
         notify("%s", failure_message());
     session_close(&session);

@@ -8,6 +8,8 @@
 #include "failure.h"
 #include "text.h"
 
+#define MAX_SECONDS 1000000
+
 int parse_real(const char *what, const char *text, double *value)
 {
     char *end;
@@ -30,6 +32,17 @@ int parse_integer(const char *what, const char *text, int64_t least, int64_t mos
     if (errno || end == text || *end || *value < least || *value > most)
         return fail(EX_USAGE, "%s is '%s', but must be a whole number from %" PRId64 " to %" PRId64,
                     what, text, least, most);
+    return 0;
+}
+
+int parse_seconds(const char *what, const char *text, uint64_t *microseconds)
+{
+    double seconds;
+
+    if (parse_real(what, text, &seconds) || !(seconds > 0 && seconds <= MAX_SECONDS))
+        return fail(EX_USAGE, "%s is '%s', but must be a number of seconds above 0 and up to %d",
+                    what, text, MAX_SECONDS);
+    *microseconds = (uint64_t)ceil(seconds * 1e6);
     return 0;
 }
 

@@ -7,6 +7,9 @@
 int parse_real(const char *what, const char *text, double *value);
 int parse_integer(const char *what, const char *text, int64_t least, int64_t most, int64_t *value);
 
+/* A positive number of seconds, rounded up to microseconds. */
+int parse_seconds(const char *what, const char *text, uint64_t *microseconds);
+
 /* One of `words`, which ends with NULL, as its index. */
 int parse_word(const char *what, const char *text, const char *const *words, int *index);
 

@@ -1,6 +1,7 @@
 #include "problem.h"
 
 #include "failure.h"
+#include "job_options.h"
 
 bool op_is_backward(gred_op op)
 {
@@ -37,6 +38,18 @@ int problem_from_arguments(struct problem *problem, gred_op op, const struct arg
         problem->out_dtype = arguments->index_dtype;
     }
     return 0;
+}
+
+struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *shape, int axis)
+{
+    struct problem problem = {.job = gred_job_along(op, NULL, axis, NULL)};
+
+    if (axis == GRED_AXES_ALL)
+        problem.job.axis_count = GRED_AXES_ALL;
+    problem.tensors[ROLE_X] = gred_dense(dtype, 2, shape, NULL);
+    if (op_is_backward(op))
+        problem.tensors[ROLE_DY] = problem.tensors[ROLE_X];
+    return problem;
 }
 
 static const gred_tensor *tensor_of(const struct problem *problem, enum role role)
@@ -76,4 +89,27 @@ int problem_explain(struct problem *problem, gred_client *client, gred_explanati
         return 0;
     *indices = gred_dense(problem->index_dtype, out->rank, out->shape, NULL);
     return ask(problem, client, explanation);
+}
+
+struct phrase problem_phrase(const struct problem *problem)
+{
+    const gred_job *job = &problem->job;
+    const gred_tensor *x = &problem->tensors[ROLE_X], *out = &problem->tensors[ROLE_OUT];
+    struct phrase phrase = {""};
+
+    phrase_append(&phrase, "%s %s %s", gred_op_name(job->op), gred_dtype_name(x->dtype),
+                  shape_phrase(x).text);
+    if (x->layout)
+        phrase_append(&phrase, " %s", x->layout);
+    if (job->axis_count == 0 || job->axis_count == GRED_AXES_ALL)
+        phrase_append(&phrase, " axis=%s", job->axis_count ? "all" : "none");
+    for (int i = 0; i < job->axis_count; i++)
+        phrase_append(&phrase, "%s%d", i ? "," : " axis=", job->axes[i]);
+    if (out->size && out->dtype != x->dtype)
+        phrase_append(&phrase, " out=%s", gred_dtype_name(out->dtype));
+    if (problem->tensors[ROLE_INDICES].size)
+        phrase_append(&phrase, " indices=%s",
+                      gred_dtype_name(problem->tensors[ROLE_INDICES].dtype));
+    job_options_describe(job, &phrase);
+    return phrase;
 }

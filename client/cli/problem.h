@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #include "arguments.h"
+#include "text.h"
 
 enum role { ROLE_X, ROLE_DY, ROLE_OUT, ROLE_INDICES, ROLE_COUNT };
 
@@ -27,10 +28,16 @@ int64_t element_count(const gred_tensor *tensor);
 /* Takes the operator and all options from the command line, but no tensors. */
 int problem_from_arguments(struct problem *problem, gred_op op, const struct arguments *arguments);
 
+/* On a row-major matrix without memory, along axis 0, 1 or GRED_AXES_ALL. */
+struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *shape, int axis);
+
 /* Valid while the problem stays where it is. */
 gred_job problem_job(const struct problem *problem);
 
 /* Has the daemon check and plan the job, and adds the outputs that are missing, row-major. */
 int problem_explain(struct problem *problem, gred_client *client, gred_explanation *explanation);
+
+/* "max f32 4x5 axis=1 tie=last". */
+struct phrase problem_phrase(const struct problem *problem);
 
 #endif

@@ -1,6 +1,8 @@
 #include "text.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -41,6 +43,28 @@ struct phrase bytes_phrase(uint64_t bytes)
     return phrase;
 }
 
+struct phrase duration_phrase(double nanoseconds)
+{
+    static const struct {
+        const char *name;
+        double until, in_next;
+    } units[] = {{"ns", 999.5, 1000}, {"us", 999.5, 1000}, {"ms", 999.5, 1000},  {"s", 120, 60},
+                 {"min", 120, 60},    {"h", 48, 24},       {"days", INFINITY, 1}};
+    struct phrase phrase = {""};
+    double amount = nanoseconds;
+    size_t unit = 0;
+
+    while (amount >= units[unit].until)
+        amount /= units[unit++].in_next;
+    phrase_append(&phrase, amount < 999.5 ? "%.3g %s" : "%.0f %s", amount, units[unit].name);
+    return phrase;
+}
+
+const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 const char *device_name(gred_device device)
 {
     return device == GRED_DEVICE_GPU ? "gpu" : "cpu";
@@ -68,7 +92,7 @@ void put_plain(const char *text, FILE *stream)
     }
 }
 
-json_t *plain_json(const char *text)
+char *plain_text(const char *text)
 {
     char *plain = NULL;
     size_t length;
@@ -78,7 +102,30 @@ json_t *plain_json(const char *text)
         return NULL;
     put_plain(text, stream);
     fclose(stream);
+    return plain;
+}
 
+size_t plain_fit(const char *plain, size_t *cells)
+{
+    size_t bytes = 0, room = *cells, left = strlen(plain);
+
+    for (*cells = 0; bytes < left;) {
+        mbstate_t state = {0};
+        wchar_t c = 0;
+        size_t length = mbrtowc(&c, plain + bytes, left - bytes, &state);
+        size_t width = (size_t)wcwidth(c);
+
+        if (length > left - bytes || width > room - *cells)
+            break;
+        bytes += length;
+        *cells += width;
+    }
+    return bytes;
+}
+
+json_t *plain_json(const char *text)
+{
+    char *plain = plain_text(text);
     json_t *string = json_string(plain);
 
     free(plain);
@@ -94,12 +141,29 @@ json_t *shape_json(const gred_tensor *tensor)
     return shape;
 }
 
-int print_json(json_t *document)
+static int print_document(json_t *document, size_t indent)
 {
     if (!document)
         return fail_no_memory();
-    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    json_dumpf(document, stdout, JSON_INDENT(indent) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     putchar('\n');
     json_decref(document);
+    return 0;
+}
+
+int print_json(json_t *document)
+{
+    return print_document(document, 2);
+}
+
+int print_json_line(json_t *document)
+{
+    return print_document(document, 0);
+}
+
+int flush_output(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail(EX_IOERR, "cannot write to standard output: %s", strerror(errno));
     return 0;
 }

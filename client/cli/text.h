@@ -21,17 +21,33 @@ struct phrase shape_phrase(const gred_tensor *tensor);
 /* "1.5 MiB". */
 struct phrase bytes_phrase(uint64_t bytes);
 
+/* "12.5 us", or "3.2 days". */
+struct phrase duration_phrase(double nanoseconds);
+
+/* The ending of a noun that follows the number. */
+const char *plural(uint64_t count);
+
 const char *device_name(gred_device device);
 
 /* Writes UTF-8 from a file so that it cannot steer a terminal: what might is written as \xNN. */
 void put_plain(const char *text, FILE *stream);
 
-/* The same as a JSON string, which cannot hold bytes that are not UTF-8 either. */
+/* The same as a string that the caller frees; NULL without memory. */
+char *plain_text(const char *text);
+
+/* How many bytes of such text fit in `*cells` of a terminal. Sets `*cells` to what they fill. */
+size_t plain_fit(const char *plain, size_t *cells);
+
+/* Plain text as a JSON string, which cannot hold bytes that are not UTF-8 either. */
 json_t *plain_json(const char *text);
 
 json_t *shape_json(const gred_tensor *tensor);
 
 /* Prints a document on stdout and releases it. NULL stands for a failed allocation. */
 int print_json(json_t *document);
+int print_json_line(json_t *document);
+
+/* Fails if anything printed on stdout so far could not be written. */
+int flush_output(void);
 
 #endif
