@@ -1,4 +1,6 @@
-add_library(gpureduce SHARED buffers.c calls.c connect.c jobs.c mirror.c status.c)
+set(GRED_CLIENT_SOURCES
+    buffers.c calls.c connect.c copies.c explain.c jobs.c message.c mirror.c published.c status.c)
+add_library(gpureduce SHARED ${GRED_CLIENT_SOURCES})
 target_include_directories(gpureduce PUBLIC include)
 target_link_libraries(gpureduce PRIVATE gred_core gred_proto)
 target_link_options(gpureduce PRIVATE

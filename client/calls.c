@@ -13,29 +13,20 @@
 /* Far above anything that this library asks for. */
 #define MAX_REPLY_BYTES (16 * GRED_MIB)
 
-gred_status gred_client_check_owner(gred_client *client)
+int64_t gred_now_ms(void)
 {
-    if (!client)
-        return GRED_ERR_NO_MEMORY;
-    if (client->owner != getpid())
-        return gred_fail(&client->error, GRED_ERR_FORKED,
-                         "this client was inherited through fork(); connect anew in the child");
-    return GRED_OK;
-}
+    struct timespec now;
 
-gred_status gred_client_check(gred_client *client)
-{
-    GRED_TRY(gred_client_check_owner(client));
-    if (client->fd >= 0)
-        return GRED_OK;
-    client->error = client->ending;
-    return client->ending.status;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 static void settle(gred_client *client, struct gred_call *call, Gred__Reply *reply)
 {
     call->answered = true;
     call->reply = reply;
+    if (call->ticket == client->last_job)
+        client->last_job_failed = !reply || reply->status;
     if (call->kind == GRED_CALL_UNHEEDED)
         gred_call_free(call);
     else
@@ -51,6 +42,8 @@ static void hang_up(gred_client *client, gred_status status, const char *why)
     shutdown(client->fd, SHUT_RDWR);
     close(client->fd);
     client->fd = -1;
+    client->in.size = client->out.size = 0;
+    client->last_job_unknown = true;
     while ((link = gred_list_pop(&client->in_flight)))
         settle(client, GRED_OWNER(link, struct gred_call, link), NULL);
 }
@@ -68,22 +61,28 @@ static bool reserve(struct gred_bytes *bytes, size_t capacity)
     return data != NULL;
 }
 
-static bool deliver(gred_client *client, const struct gred_frame *frame, const uint8_t *body)
+static struct gred_call *call_with(gred_client *client, const struct gred_route *route)
 {
-    GRED_LIST_EACH(link, &client->in_flight) {
-        struct gred_call *call = GRED_OWNER(link, struct gred_call, link);
-        struct gred_route route = gred_route_of(call->ticket);
+    GRED_LIST_EACH(link, &client->in_flight)
+        if (gred_route_is(route, GRED_OWNER(link, struct gred_call, link)->ticket))
+            return GRED_OWNER(link, struct gred_call, link);
+    return NULL;
+}
 
-        if (memcmp(&route, &frame->route, sizeof route) != 0)
-            continue;
+static void deliver(gred_client *client, const struct gred_frame *frame, const uint8_t *body)
+{
+    struct gred_call *call = call_with(client, &frame->route);
+    Gred__Reply *reply = gred__reply__unpack(NULL, frame->body_bytes, body);
 
-        Gred__Reply *reply = gred__reply__unpack(NULL, frame->body_bytes, body);
-
-        if (reply)
-            settle(client, call, reply);
-        return reply != NULL;
+    if (call && reply) {
+        settle(client, call, reply);
+        return;
     }
-    return false;
+    if (reply && reply->status && gred_route_is(&frame->route, GRED_FAREWELL_ID))
+        hang_up(client, (gred_status)reply->status, reply->message);
+    else
+        hang_up(client, GRED_ERR_PROTOCOL, "it sent something that answers no request");
+    gred__reply__free_unpacked(reply, NULL);
 }
 
 static void deliver_whole_frames(gred_client *client)
@@ -94,16 +93,16 @@ static void deliver_whole_frames(gred_client *client)
     for (;;) {
         struct gred_frame frame;
         enum gred_parse parse = gred_frame_parse(in->data + used, in->size - used, &frame);
-        bool bad = parse == GRED_PARSE_BAD ||
-                   (parse == GRED_PARSE_DONE && frame.body_bytes > MAX_REPLY_BYTES);
 
-        if (!bad &&
-            (parse == GRED_PARSE_MORE || frame.head_bytes + frame.body_bytes > in->size - used))
+        if (parse == GRED_PARSE_BAD ||
+            (parse == GRED_PARSE_DONE && frame.body_bytes > MAX_REPLY_BYTES))
+            hang_up(client, GRED_ERR_PROTOCOL, "it sent something that is no reply");
+        else if (parse == GRED_PARSE_MORE || frame.head_bytes + frame.body_bytes > in->size - used)
             break;
-        if (bad || !deliver(client, &frame, in->data + used + frame.head_bytes)) {
-            hang_up(client, GRED_ERR_PROTOCOL, "it sent something that answers no request");
+        else
+            deliver(client, &frame, in->data + used + frame.head_bytes);
+        if (client->fd < 0)
             return;
-        }
         used += frame.head_bytes + frame.body_bytes;
     }
     memmove(in->data, in->data + used, in->size -= used);
@@ -153,7 +152,7 @@ static ssize_t send_some(int socket, uint8_t *bytes, size_t size, int fd)
 }
 
 /* Keeps reading while it waits: a daemon stops reading from a client that does not. */
-static void send_frame(gred_client *client, int fd)
+static void send_held(gred_client *client, int fd)
 {
     for (size_t done = 0; done < client->out.size && client->fd >= 0;) {
         ssize_t sent =
@@ -170,42 +169,59 @@ static void send_frame(gred_client *client, int fd)
         if (cause != EAGAIN && cause != EINTR && client->fd >= 0)
             hang_up(client, GRED_ERR_DISCONNECTED, strerror(cause));
     }
+    client->out.size = 0;
 }
 
-gred_status gred_call_send(gred_client *client, const Gred__Request *request, int fd,
+void gred_client_send(gred_client *client)
+{
+    send_held(client, -1);
+}
+
+gred_status gred_call_hold(gred_client *client, const Gred__Request *request,
                            struct gred_call **result)
 {
+    struct gred_bytes *out = &client->out;
     struct gred_route route = gred_route_of(++client->last_ticket);
+
+    if (client->fd < 0)
+        return (client->error = client->ending).status;
+    if (gred_route_is(&route, GRED_FAREWELL_ID))
+        route = gred_route_of(++client->last_ticket);
+
     size_t body = gred__request__get_packed_size(request);
+    size_t end = out->size + GRED_FRAME_PREFIX_BYTES + route.size + body;
     struct gred_call *call = malloc(sizeof *call);
 
-    client->out.size = GRED_FRAME_PREFIX_BYTES + route.size + body;
-    if (!call || !reserve(&client->out, client->out.size)) {
+    if (!call || !reserve(out, end)) {
         free(call);
         return gred_no_memory(&client->error);
     }
-    gred__request__pack(request, gred_frame_begin(client->out.data, &route, body));
-    *call = (struct gred_call){.ticket = client->last_ticket, .kind = GRED_CALL_INTERNAL};
+    gred__request__pack(request, gred_frame_begin(out->data + out->size, &route, body));
+    out->size = end;
+    *call = (struct gred_call){.ticket = client->last_ticket,
+                               .connection = client->connection,
+                               .kind = GRED_CALL_INTERNAL};
     gred_list_insert_before(&client->in_flight, &call->link);
-    if (client->fd < 0)
-        settle(client, call, NULL);
-    send_frame(client, fd);
     *result = call;
     return GRED_OK;
 }
 
-static int64_t now_ms(void)
+gred_status gred_client_tell(gred_client *client, const Gred__Request *request)
 {
-    struct timespec now;
+    struct gred_call *call;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    GRED_TRY(gred_call_hold(client, request, &call));
+    call->kind = GRED_CALL_UNHEEDED;
+    gred_client_send(client);
+    return GRED_OK;
 }
 
 gred_status gred_call_await(gred_client *client, struct gred_call *call, int timeout_ms)
 {
-    int64_t deadline = timeout_ms < 0 ? 0 : now_ms() + timeout_ms;
+    int64_t deadline = timeout_ms < 0 ? 0 : gred_now_ms() + timeout_ms;
 
+    if (!call->answered)
+        gred_client_send(client);
     while (!call->answered) {
         if (timeout_ms < 0) {
             /* The read waits by itself, unless an event loop has made gred_fd() non-blocking. */
@@ -214,7 +230,7 @@ gred_status gred_call_await(gred_client *client, struct gred_call *call, int tim
             continue;
         }
 
-        int64_t left = gred_max(deadline - now_ms(), 0);
+        int64_t left = gred_max(deadline - gred_now_ms(), 0);
 
         if (poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, (int)left) > 0)
             receive(client, MSG_DONTWAIT);
@@ -226,8 +242,11 @@ gred_status gred_call_await(gred_client *client, struct gred_call *call, int tim
 
 gred_status gred_call_status(gred_client *client, const struct gred_call *call)
 {
+    static const struct gred_error earlier = {
+        GRED_ERR_DISCONNECTED, "the connection to the daemon has ended since the job was sent"};
+
     if (!call->reply)
-        client->error = client->ending;
+        client->error = call->connection == client->connection ? client->ending : earlier;
     else if (call->reply->status)
         gred_error_set(&client->error, (gred_status)call->reply->status, "%s",
                        call->reply->message);
@@ -239,8 +258,9 @@ gred_status gred_call_status(gred_client *client, const struct gred_call *call)
 void gred_call_free(struct gred_call *call)
 {
     gred_list_remove(&call->link);
+    /* A daemon that has not answered may still be writing there. */
     for (int role = 0; call->mirrors && role < GRED_SLOTS; role++)
-        gred_staging_return(call->mirrors[role].staging);
+        (call->reply ? gred_staging_return : gred_buffer_free)(call->mirrors[role].staging);
     gred__reply__free_unpacked(call->reply, NULL);
     free(call->mirrors);
     free(call);
@@ -251,8 +271,10 @@ gred_status gred_client_ask(gred_client *client, const Gred__Request *request, i
 {
     struct gred_call *call;
 
-    GRED_TRY(gred_client_check(client));
-    GRED_TRY(gred_call_send(client, request, fd, &call));
+    /* A descriptor belongs to the request whose first byte it travels with. */
+    gred_client_send(client);
+    GRED_TRY(gred_call_hold(client, request, &call));
+    send_held(client, fd);
     gred_call_await(client, call, -1);
 
     gred_status status = gred_call_status(client, call);
@@ -262,6 +284,39 @@ gred_status gred_client_ask(gred_client *client, const Gred__Request *request, i
     call->reply = NULL;
     gred_call_free(call);
     return status;
+}
+
+gred_status gred_client_query(gred_client *client, Gred__Request__KindCase kind,
+                              const Gred__Reply **reply)
+{
+    Gred__Empty empty = GRED__EMPTY__INIT;
+    Gred__Request request = GRED__REQUEST__INIT;
+
+    request.kind_case = kind;
+    request.status = &empty; /* the kinds are a union */
+    GRED_TRY(gred_client_begin(client));
+    return gred_client_ask(client, &request, -1, reply);
+}
+
+void *gred_client_lend(gred_client *client, size_t bytes)
+{
+    free(client->lent_memory);
+    client->lent_memory = calloc(1, bytes + 1);
+    if (!client->lent_memory)
+        (void)gred_no_memory(&client->error);
+    return client->lent_memory;
+}
+
+void *gred_client_lend_list(gred_client *client, size_t count, size_t item_bytes, void *list)
+{
+    char **pointers = gred_client_lend(client, count * (sizeof *pointers + item_bytes));
+
+    if (!pointers)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        pointers[i] = (char *)(pointers + count) + i * item_bytes;
+    memcpy(list, &pointers, sizeof pointers);
+    return pointers + count;
 }
 
 void gred_give_sized(void *to, const void *from)

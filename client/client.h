@@ -3,15 +3,20 @@
  *
  *   connect.c   finds the socket and greets the daemon
  *   calls.c     sends requests and matches replies to them
- *   jobs.c      turns a gred_job into a request
+ *   message.c   turns a gred_job into a request
+ *   jobs.c      submits jobs and collects their results
+ *   explain.c   asks about a job without running it
  *   mirror.c    copies tensors that the daemon cannot see
  *   buffers.c   shared and resident memory
+ *   copies.c    into and out of buffers
+ *   published.c tensors with a name
  *   status.c    asks about the daemon
  */
 #ifndef GRED_CLIENT_H
 #define GRED_CLIENT_H
 
 #include <sys/types.h>
+#include <sys/un.h>
 
 #include "gpureduce.pb-c.h"
 #include "lib/list.h"
@@ -25,7 +30,11 @@ struct gred_buffer {
     struct gred_list link;
     gred_client *client;
     uint64_t handle, bytes;
-    char *data; /* NULL if resident */
+    uint64_t connection; /* the one on which `handle` is valid */
+    char *data;          /* NULL if resident */
+    int fd;              /* of `data`, to share it again on a later connection */
+    bool borrowed;       /* those two are the caller's */
+    char *layout;        /* of a published tensor; malloc'ed */
 };
 
 /* A compact stand-in for a tensor in the caller's own memory, inline or in a borrowed buffer. */
@@ -39,6 +48,7 @@ struct gred_mirror {
 struct gred_call {
     struct gred_list link;
     gred_ticket ticket;
+    uint64_t connection;
     enum { GRED_CALL_JOB, GRED_CALL_INTERNAL, GRED_CALL_UNHEEDED } kind;
     bool answered;
     Gred__Reply *reply;          /* NULL if the connection ended first */
@@ -50,9 +60,15 @@ struct gred_client {
     pid_t owner;
     struct gred_error error;
     struct gred_error ending; /* why fd is -1 */
-    bool last_job_unsent;
 
-    gred_ticket last_ticket;
+    struct sockaddr_un address; /* empty until a socket has been named or found */
+    bool named;
+    uint64_t connection; /* counts them */
+    int64_t checked_ms;  /* when it was last seen to be alive */
+
+    gred_ticket last_ticket, last_job;
+    bool last_job_failed;
+    bool last_job_unknown; /* to the daemon, which so cannot skip the job that follows it */
     struct gred_list in_flight, answered;
     struct gred_list buffers;
     struct gred_list spare_staging; /* most recently used last */
@@ -60,22 +76,34 @@ struct gred_client {
     struct gred_bytes {
         uint8_t *data;
         size_t size, capacity;
-    } in, out;
+    } in, out; /* `out` has the requests that are held back */
 
     /* What the pointers last given to the caller point into. */
     Gred__Reply *lent_reply;
-    gred_figure *lent_figures;
+    void *lent_memory;
 };
+
+/* ---- connect.c ---- */
+
+/* Begins each public call that sends. Connects anew if need be, which nothing else ever does. */
+gred_status gred_client_begin(gred_client *client);
+
+/* Begins the others: fails if the client was inherited. */
+gred_status gred_client_check_owner(gred_client *client);
 
 /* ---- calls.c ---- */
 
-/* Begins each public call: fails if the client is inherited or has no connection. */
-gred_status gred_client_check(gred_client *client);
-gred_status gred_client_check_owner(gred_client *client);
+int64_t gred_now_ms(void);
 
-/* Sends a request, with `fd` unless that is -1. The new call belongs to the client. */
-gred_status gred_call_send(gred_client *client, const Gred__Request *request, int fd,
+/* Adds a request to those that are held back. The new call belongs to the client. */
+gred_status gred_call_hold(gred_client *client, const Gred__Request *request,
                            struct gred_call **result);
+
+/* Sends them. If the connection ends instead, that is their answer. */
+void gred_client_send(gred_client *client);
+
+/* Sends a request whose reply does not matter. */
+gred_status gred_client_tell(gred_client *client, const Gred__Request *request);
 
 /* Reads replies until `call` is answered, or fails with GRED_ERR_AGAIN. */
 gred_status gred_call_await(gred_client *client, struct gred_call *call, int timeout_ms);
@@ -87,14 +115,31 @@ void gred_client_receive(gred_client *client);
 gred_status gred_call_status(gred_client *client, const struct gred_call *call);
 void gred_call_free(struct gred_call *call);
 
-/* A whole round trip. The reply is the client's, and lasts until the next of these. */
+/* A round trip, with `fd` unless that is -1. The reply lasts until the next of these. */
 gred_status gred_client_ask(gred_client *client, const Gred__Request *request, int fd,
                             const Gred__Reply **reply);
+
+/* The same for a request without content, as the whole of a public call. */
+gred_status gred_client_query(gred_client *client, Gred__Request__KindCase kind,
+                              const Gred__Reply **reply);
+
+/* Zeroed memory for the caller, which lasts until the next of these; NULL sets the last error. */
+void *gred_client_lend(gred_client *client, size_t bytes);
+
+/* The same for `count` items, and sets `*list` to an array of pointers to them. */
+void *gred_client_lend_list(gred_client *client, size_t count, size_t item_bytes, void *list);
 
 /* Copies a struct whose first member is its size to a caller who may know a shorter one. */
 void gred_give_sized(void *to, const void *from);
 
 /* ---- buffers.c ---- */
+
+/* Sends a request that makes a buffer in the daemon, and makes its twin here. */
+gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer twin,
+                             gred_buffer **result);
+
+/* Before a buffer's handle is used: shares it again after a reconnect, or says that it is lost. */
+gred_status gred_buffer_renew(gred_buffer *buffer);
 
 /* The shared buffer that holds bytes [from, to), or NULL. */
 gred_buffer *gred_buffer_holding(gred_client *client, uintptr_t from, uintptr_t to);

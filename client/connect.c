@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "client/client.h"
@@ -45,37 +44,37 @@ static gred_status check_peer(gred_client *client, const char *path)
 static gred_status greet(gred_client *client, const char *path)
 {
     uint8_t greeting[GRED_GREETING_BYTES];
-    ssize_t got = send(client->fd, gred_greeting_of_req, sizeof greeting, MSG_NOSIGNAL);
 
-    if (got > 0)
-        got = TEMP_FAILURE_RETRY(recv(client->fd, greeting, sizeof greeting, MSG_WAITALL));
+    /* This fails if the daemon has turned us away already, and its reason is still to be read. */
+    send(client->fd, gred_greeting_of_req, sizeof greeting, MSG_NOSIGNAL);
+
+    ssize_t got = TEMP_FAILURE_RETRY(recv(client->fd, greeting, sizeof greeting, MSG_WAITALL));
+
     if (got < 0 && errno == EAGAIN)
         return cannot_connect(client, path, "the socket does not answer");
     if (got <= 0)
-        return cannot_connect(client, path,
-                              "it closed the connection, as it does at its limit of connections");
+        return cannot_connect(client, path, "it closed the connection");
     if (got != sizeof greeting || memcmp(greeting, gred_greeting_of_rep, sizeof greeting) != 0)
         return cannot_connect(client, path, "the socket speaks another protocol");
-    return GRED_OK;
+
+    /* A refusal comes in the same write as the greeting. */
+    gred_client_receive(client);
+    return client->fd < 0 ? (client->error = client->ending).status : GRED_OK;
 }
 
-static gred_status open_socket(gred_client *client, const char *path, bool named)
+static gred_status open_socket(gred_client *client)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const struct sockaddr_un *address = &client->address;
+    const char *path = address->sun_path;
     struct timeval patience = {.tv_sec = GREETING_SECONDS};
 
-    if (!*path || strlen(path) >= sizeof address.sun_path)
-        return gred_fail(&client->error, GRED_ERR_CONNECT,
-                         "a socket path has 1 to %zu bytes, but '%s' has %zu",
-                         sizeof address.sun_path - 1, path, strlen(path));
-    memcpy(address.sun_path, path, strlen(path));
     client->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (client->fd < 0 ||
         setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
         setsockopt(client->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
-        TEMP_FAILURE_RETRY(connect(client->fd, (struct sockaddr *)&address, sizeof address)) != 0)
+        TEMP_FAILURE_RETRY(connect(client->fd, (struct sockaddr *)address, sizeof *address)) != 0)
         return cannot_connect(client, path, strerror(errno));
-    if (!named)
+    if (!client->named)
         GRED_TRY(check_peer(client, path));
     GRED_TRY(greet(client, path));
 
@@ -85,49 +84,99 @@ static gred_status open_socket(gred_client *client, const char *path, bool named
     return GRED_OK;
 }
 
+static gred_status choose(gred_client *client, const char *path)
+{
+    size_t room = sizeof client->address.sun_path;
+
+    if (!*path || strlen(path) >= room)
+        return gred_fail(&client->error, GRED_ERR_CONNECT,
+                         "a socket path has 1 to %zu bytes, but '%s' has %zu", room - 1, path,
+                         strlen(path));
+    client->address.sun_family = AF_UNIX;
+    memcpy(client->address.sun_path, path, strlen(path));
+    return GRED_OK;
+}
+
 static bool is_absent(const char *path)
 {
     return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
-static gred_status find_and_open(gred_client *client, const char *path)
+static gred_status find(gred_client *client)
 {
-    const char *variable = secure_getenv(GRED_SOCKET_VARIABLE);
     const char *runtime = secure_getenv("XDG_RUNTIME_DIR");
     char own[256] = "";
 
-    if (path || (variable && *variable))
-        return open_socket(client, path ? path : variable, true);
     if (runtime && *runtime) {
         snprintf(own, sizeof own, "%s/" GRED_USER_SOCKET, runtime);
         /* After su, this may be another user's directory, and closed to us. */
         if (access(own, F_OK) == 0)
-            return open_socket(client, own, false);
+            return choose(client, own);
     }
     if (!is_absent(GRED_SYSTEM_SOCKET))
-        return open_socket(client, GRED_SYSTEM_SOCKET, false);
+        return choose(client, GRED_SYSTEM_SOCKET);
     return gred_fail(&client->error, GRED_ERR_NO_DAEMON,
                      "no daemon is running: there is no socket at %s%s%s, and $%s is not set", own,
                      *own ? " or " : "", GRED_SYSTEM_SOCKET, GRED_SOCKET_VARIABLE);
 }
 
-static gred_status start(gred_client *client, const char *socket_path)
+/* A client stays with the first socket that it finds. */
+static gred_status connect_anew(gred_client *client)
 {
+    gred_status status = GRED_OK;
+
+    if (!*client->address.sun_path)
+        status = client->named ? (client->error = client->ending).status : find(client);
+    if (!status)
+        status = open_socket(client);
+    if (status && client->fd >= 0) {
+        close(client->fd);
+        client->fd = -1;
+    }
+    if (status)
+        client->ending = client->error;
+    client->connection++;
+    return status;
+}
+
+gred_status gred_client_check_owner(gred_client *client)
+{
+    if (!client)
+        return GRED_ERR_NO_MEMORY;
+    if (client->owner != getpid())
+        return gred_fail(&client->error, GRED_ERR_FORKED,
+                         "this client was inherited through fork(); connect anew in the child");
+    return GRED_OK;
+}
+
+gred_status gred_client_begin(gred_client *client)
+{
+    GRED_TRY(gred_client_check_owner(client));
+
+    /* A request that has been sent is never sent again, so a daemon that went while we were idle
+     * must be noticed first. No restart takes less than the millisecond between these checks. */
+    int64_t now = gred_now_ms();
+
+    if (client->checked_ms != now)
+        gred_client_receive(client);
+    client->checked_ms = now;
+    return client->fd >= 0 ? GRED_OK : connect_anew(client);
+}
+
+static gred_status start(gred_client *client, const char *path)
+{
+    const char *variable = secure_getenv(GRED_SOCKET_VARIABLE);
+
     client->fd = -1;
     client->owner = getpid();
     gred_list_init(&client->in_flight);
     gred_list_init(&client->answered);
     gred_list_init(&client->buffers);
     gred_list_init(&client->spare_staging);
-
-    gred_status status = find_and_open(client, socket_path);
-
-    if (status && client->fd >= 0) {
-        close(client->fd);
-        client->fd = -1;
-    }
-    client->ending = client->error;
-    return status;
+    client->named = path || (variable && *variable);
+    if (client->named && choose(client, path ? path : variable))
+        client->ending = client->error;
+    return connect_anew(client);
 }
 
 gred_status gred_connect(const char *socket_path, gred_client **client)
@@ -156,7 +205,7 @@ void gred_disconnect(gred_client *client)
            (link = gred_list_pop(&client->spare_staging)))
         gred_buffer_free(GRED_OWNER(link, gred_buffer, link));
     gred__reply__free_unpacked(client->lent_reply, NULL);
-    free(client->lent_figures);
+    free(client->lent_memory);
     free(client->in.data);
     free(client->out.data);
     free(client);

@@ -1,101 +1,10 @@
 #include <stdlib.h>
 
-#include "client/client.h"
+#include "client/message.h"
 #include "lib/problem.h"
 
-/* A job's request, and everything that it points to. */
-struct message {
-    Gred__Request request;
-    Gred__Job job;
-    Gred__Axes axes;
-    Gred__Empty empty;
-    Gred__Options options;
-    Gred__Operand operands[GRED_SLOTS], *operand_list[GRED_SLOTS];
-    Gred__Tensor tensors[GRED_SLOTS];
-    int64_t strides[GRED_SLOTS][GRED_MAX_RANK];
-    char *inline_data[GRED_SLOTS]; /* malloc'ed */
-};
-
-static void describe_options(Gred__Options *options, const gred_job *job)
-{
-    gred__options__init(options);
-    options->alpha = job->alpha;
-    options->p = job->p;
-    options->temperature = job->temperature;
-    if (job->alpha != 1)
-        options->has_alpha_case = GRED__OPTIONS__HAS_ALPHA_ALPHA;
-    if (job->p != 2)
-        options->has_p_case = GRED__OPTIONS__HAS_P_P;
-    if (job->temperature != 1)
-        options->has_temperature_case = GRED__OPTIONS__HAS_TEMPERATURE_TEMPERATURE;
-    options->beta = job->beta;
-    options->eps = job->eps;
-    options->correction = job->correction;
-    options->index_offset = job->index_offset;
-    options->accumulate = (Gred__DataType)job->accumulate;
-    options->state_source = (Gred__DataType)job->state_source;
-    options->nan = (Gred__Nan)job->nan;
-    options->tie = (Gred__Pick)job->tie;
-    options->nan_index = (Gred__Pick)job->nan_index;
-    options->eps_mode = (Gred__EpsMode)job->eps_mode;
-    options->no_root = job->no_root != 0;
-    options->round = (Gred__Round)job->round;
-    options->masked = (Gred__Masked)job->masked;
-}
-
-static void describe_tensor(struct message *message, int role, const gred_tensor *given)
-{
-    Gred__Tensor *tensor = &message->tensors[role];
-    Gred__Operand *operand = &message->operands[role];
-
-    gred__tensor__init(tensor);
-    tensor->dtype = (Gred__DataType)given->dtype;
-    tensor->n_shape = (size_t)given->rank;
-    tensor->shape = (int64_t *)given->shape;
-    if (given->layout && *given->layout) {
-        tensor->layout = (char *)given->layout;
-    } else {
-        tensor->n_strides = tensor->n_shape;
-        tensor->strides = (int64_t *)given->strides;
-    }
-    gred__operand__init(operand);
-    operand->role = (Gred__Role)role;
-    operand->tensor = tensor;
-    message->operand_list[message->job.n_operands++] = operand;
-}
-
-/* All of a valid job but where its tensors lie. */
-static void describe_job(struct message *message, const gred_job *job)
-{
-    gred__request__init(&message->request);
-    gred__job__init(&message->job);
-    gred__axes__init(&message->axes);
-    gred__empty__init(&message->empty);
-    describe_options(&message->options, job);
-    message->request.kind_case = GRED__REQUEST__KIND_JOB;
-    message->request.job = &message->job;
-    message->job.op = (Gred__Operator)job->op;
-    message->job.options = &message->options;
-    message->job.device = (Gred__Device)job->device;
-    message->job.follows = job->follows != 0;
-    message->job.operands = message->operand_list;
-
-    if (job->axis_count >= 0) {
-        message->job.reduce_case = GRED__JOB__REDUCE_AXES;
-        message->job.axes = &message->axes;
-        message->axes.n_axes = (size_t)job->axis_count;
-        message->axes.axes = (int32_t *)job->axes;
-    } else if (job->axis_count != GRED_AXES_DEFAULT) {
-        message->job.reduce_case = job->axis_count == GRED_AXES_ALL ? GRED__JOB__REDUCE_ALL_AXES
-                                                                    : GRED__JOB__REDUCE_INFER_AXES;
-        message->job.all_axes = &message->empty;
-    }
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        message->inline_data[role] = NULL;
-        if (gred_job_tensor(job, role))
-            describe_tensor(message, role, gred_job_tensor(job, role));
-    }
-}
+/* Enough to fill batches, and little enough that the daemon works while the next are made. */
+#define MOST_HELD_BYTES (32 * GRED_KIB)
 
 /* Only this side knows addresses, so overlaps in the caller's own memory must be found here. */
 static gred_status check_memory(gred_client *client, const gred_job *job,
@@ -125,14 +34,7 @@ static gred_status check_memory(gred_client *client, const gred_job *job,
     return gred_problem_check_memory(problem, where, &client->error);
 }
 
-static void place_in(Gred__Tensor *tensor, const gred_buffer *buffer, uint64_t offset)
-{
-    tensor->storage_case = GRED__TENSOR__STORAGE_BUFFER;
-    tensor->buffer = buffer->handle;
-    tensor->offset = offset;
-}
-
-static gred_status place_mirror(gred_client *client, struct message *message, int role,
+static gred_status place_mirror(gred_client *client, struct gred_message *message, int role,
                                 struct gred_mirror *mirror, bool needs_contents)
 {
     Gred__Tensor *tensor = &message->tensors[role];
@@ -146,7 +48,7 @@ static gred_status place_mirror(gred_client *client, struct message *message, in
 
     if (bytes > GRED_INLINE_BYTES) {
         GRED_TRY(gred_staging_borrow(client, bytes, &mirror->staging));
-        place_in(tensor, mirror->staging, tensor->offset);
+        GRED_TRY(gred_tensor_place(client, tensor, mirror->staging, tensor->offset));
         storage = mirror->staging->data;
     } else if (needs_contents) {
         if (!(storage = message->inline_data[role] = calloc(1, bytes)))
@@ -159,25 +61,22 @@ static gred_status place_mirror(gred_client *client, struct message *message, in
     return GRED_OK;
 }
 
-static gred_status place_tensor(gred_client *client, struct message *message, const gred_job *job,
-                                int role, const struct gred_view *view,
+static gred_status place_tensor(gred_client *client, struct gred_message *message,
+                                const gred_job *job, int role, const struct gred_view *view,
                                 struct gred_mirror **mirrors)
 {
     const gred_tensor *given = gred_job_tensor(job, role);
     uintptr_t address = (uintptr_t)given->data;
 
-    if (given->buffer) {
-        place_in(&message->tensors[role], given->buffer, given->offset);
-        return GRED_OK;
-    }
+    if (given->buffer)
+        return gred_tensor_place(client, &message->tensors[role], given->buffer, given->offset);
 
     /* A view that begins in a buffer and runs over its end is for the daemon to refuse. */
     gred_buffer *holder = gred_buffer_holding(client, address, address + (uintptr_t)view->item);
 
-    if (holder) {
-        place_in(&message->tensors[role], holder, address - (uintptr_t)holder->data);
-        return GRED_OK;
-    }
+    if (holder)
+        return gred_tensor_place(client, &message->tensors[role], holder,
+                                 address - (uintptr_t)holder->data);
     if (!*mirrors && !(*mirrors = calloc(GRED_SLOTS, sizeof **mirrors)))
         return gred_no_memory(&client->error);
     gred_mirror_plan(*mirrors + role, view, given->data, gred_role_is_output(role));
@@ -185,24 +84,24 @@ static gred_status place_tensor(gred_client *client, struct message *message, co
                         !gred_role_is_output(role) || (role == GRED_OUT && job->beta != 0));
 }
 
-static gred_status send_job(gred_client *client, const gred_job *job, struct gred_call **call)
+static gred_status hold_job(gred_client *client, const gred_job *job, struct gred_call **call)
 {
     struct gred_problem problem;
-    struct message message;
+    struct gred_message message;
     struct gred_mirror *mirrors = NULL;
     gred_status status = GRED_OK;
 
     GRED_TRY(gred_problem_make(&problem, job, &client->error));
     GRED_TRY(check_memory(client, job, &problem));
-    if (job->follows && client->last_job_unsent)
+    if (job->follows && client->last_job_failed && client->last_job_unknown)
         return gred_fail(&client->error, GRED_ERR_SKIPPED, "the job before this one failed");
 
-    describe_job(&message, job);
+    gred_message_describe(&message, job);
     for (int role = 0; role < GRED_SLOTS && !status; role++)
         if (problem.views[role].count)
             status = place_tensor(client, &message, job, role, &problem.views[role], &mirrors);
     if (!status)
-        status = gred_call_send(client, &message.request, -1, call);
+        status = gred_call_hold(client, &message.request, call);
     for (int role = 0; role < GRED_SLOTS; role++) {
         free(message.inline_data[role]);
         if (status && mirrors)
@@ -217,13 +116,17 @@ static gred_status send_job(gred_client *client, const gred_job *job, struct gre
     return GRED_OK;
 }
 
-static gred_status submit(gred_client *client, const gred_job *job, struct gred_call **call)
+static gred_status enqueue(gred_client *client, const gred_job *given, struct gred_call **call)
 {
-    GRED_TRY(gred_client_check(client));
+    gred_job job;
+    gred_status status = gred_client_begin(client);
 
-    gred_status status = send_job(client, job, call);
-
-    client->last_job_unsent = status != GRED_OK;
+    if (!client)
+        return status;
+    if (!status && !(status = gred_job_adopt(client, &job, given)))
+        status = hold_job(client, &job, call);
+    client->last_job = status ? 0 : (*call)->ticket;
+    client->last_job_failed = client->last_job_unknown = status != GRED_OK;
     return status;
 }
 
@@ -273,16 +176,32 @@ gred_status gred_run(gred_client *client, const gred_job *job, gred_report *repo
 {
     struct gred_call *call;
 
-    GRED_TRY(submit(client, job, &call));
+    GRED_TRY(enqueue(client, job, &call));
     return collect(client, call, -1, report);
+}
+
+gred_status gred_enqueue(gred_client *client, const gred_job *job, gred_ticket *ticket)
+{
+    struct gred_call *call;
+
+    GRED_TRY(enqueue(client, job, &call));
+    *ticket = call->ticket;
+    if (client->out.size >= MOST_HELD_BYTES)
+        gred_client_send(client);
+    return GRED_OK;
 }
 
 gred_status gred_submit(gred_client *client, const gred_job *job, gred_ticket *ticket)
 {
-    struct gred_call *call;
+    GRED_TRY(gred_enqueue(client, job, ticket));
+    gred_client_send(client);
+    return GRED_OK;
+}
 
-    GRED_TRY(submit(client, job, &call));
-    *ticket = call->ticket;
+gred_status gred_flush(gred_client *client)
+{
+    GRED_TRY(gred_client_check_owner(client));
+    gred_client_send(client);
     return GRED_OK;
 }
 
@@ -297,74 +216,45 @@ static struct gred_call *find_call(struct gred_list *calls, gred_ticket ticket)
     return NULL;
 }
 
-gred_status gred_wait(gred_client *client, gred_ticket ticket, int timeout_ms, gred_report *report)
+static gred_status redeem(gred_client *client, gred_ticket ticket, struct gred_call **call)
 {
     GRED_TRY(gred_client_check_owner(client));
-
-    struct gred_call *call = find_call(&client->answered, ticket);
-
-    if (!call && !(call = find_call(&client->in_flight, ticket)))
+    if (!(*call = find_call(&client->answered, ticket)) &&
+        !(*call = find_call(&client->in_flight, ticket)))
         return gred_invalid(&client->error, "the ticket is unknown, or has been used up");
+    return GRED_OK;
+}
+
+gred_status gred_wait(gred_client *client, gred_ticket ticket, int timeout_ms, gred_report *report)
+{
+    struct gred_call *call;
+
+    GRED_TRY(redeem(client, ticket, &call));
     return collect(client, call, timeout_ms, report);
+}
+
+gred_status gred_cancel(gred_client *client, gred_ticket ticket)
+{
+    Gred__Request request = GRED__REQUEST__INIT;
+    struct gred_call *call;
+
+    GRED_TRY(redeem(client, ticket, &call));
+    request.kind_case = GRED__REQUEST__KIND_CANCEL;
+    request.cancel = (uint32_t)ticket;
+    return call->answered ? GRED_OK : gred_client_tell(client, &request);
 }
 
 gred_status gred_ready(gred_client *client, gred_ticket *ticket)
 {
     GRED_TRY(gred_client_check_owner(client));
-    if (gred_list_empty(&client->answered))
-        gred_client_receive(client);
     if (gred_list_empty(&client->answered)) {
-        GRED_TRY(gred_client_check(client));
-        return gred_fail(&client->error, GRED_ERR_AGAIN, "no job has finished yet");
+        gred_client_send(client);
+        gred_client_receive(client);
     }
+    if (gred_list_empty(&client->answered))
+        return client->fd < 0
+                   ? (client->error = client->ending).status
+                   : gred_fail(&client->error, GRED_ERR_AGAIN, "no job has finished yet");
     *ticket = GRED_OWNER(client->answered.next, struct gred_call, link)->ticket;
-    return GRED_OK;
-}
-
-gred_status gred_explain(gred_client *client, const gred_job *job, gred_dtype out_dtype,
-                         int keepdims, gred_explanation *explanation)
-{
-    struct gred_problem problem;
-    struct message message;
-    gred_tensor out;
-    const Gred__Reply *reply;
-
-    GRED_TRY(gred_client_check(client));
-    GRED_TRY(gred_options_check(job, &client->error));
-
-    gred_job whole = *job;
-
-    if (!job->out) {
-        GRED_TRY(gred_default_output(job, out_dtype, keepdims != 0, &out, &client->error));
-        whole.out = &out;
-    }
-    GRED_TRY(gred_problem_make(&problem, &whole, &client->error));
-    describe_job(&message, &whole);
-    message.request.kind_case = GRED__REQUEST__KIND_EXPLAIN;
-
-    /* Resident data decides where a job runs. */
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(&whole, role);
-
-        if (tensor && tensor->buffer)
-            place_in(&message.tensors[role], tensor->buffer, tensor->offset);
-    }
-    GRED_TRY(gred_client_ask(client, &message.request, -1, &reply));
-
-    const Gred__Explanation *got = reply->explanation;
-
-    if (!got)
-        return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon's reply lacks the plan");
-
-    gred_explanation result = {.size = sizeof result,
-                               .out_dtype = whole.out->dtype,
-                               .out_rank = whole.out->rank,
-                               .device = (gred_device)got->device,
-                               .passes = got->passes,
-                               .workspace_bytes = got->workspace_bytes,
-                               .plan = got->plan};
-
-    memcpy(result.out_shape, problem.views[GRED_OUT].shape, sizeof result.out_shape);
-    gred_give_sized(explanation, &result);
     return GRED_OK;
 }

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "client/client.h"
 
 static void copy_figures(gred_figure *to, Gred__Figure *const *from, size_t count)
@@ -11,13 +9,9 @@ static void copy_figures(gred_figure *to, Gred__Figure *const *from, size_t coun
 gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
 {
     static const Gred__Gpu no_gpu = GRED__GPU__INIT;
-    Gred__Empty empty = GRED__EMPTY__INIT;
-    Gred__Request request = GRED__REQUEST__INIT;
     const Gred__Reply *reply;
 
-    request.kind_case = GRED__REQUEST__KIND_STATUS;
-    request.status = &empty;
-    GRED_TRY(gred_client_ask(client, &request, -1, &reply));
+    GRED_TRY(gred_client_query(client, GRED__REQUEST__KIND_STATUS, &reply));
 
     const Gred__Daemon *daemon = reply->daemon;
 
@@ -25,12 +19,11 @@ gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
         return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon's reply lacks its status");
 
     const Gred__Gpu *gpu = daemon->gpu ? daemon->gpu : &no_gpu;
-    gred_figure *figures = calloc(daemon->n_limits + daemon->n_counters + 1, sizeof *figures);
+    gred_figure *figures =
+        gred_client_lend(client, (daemon->n_limits + daemon->n_counters) * sizeof *figures);
 
     if (!figures)
-        return gred_no_memory(&client->error);
-    free(client->lent_figures);
-    client->lent_figures = figures;
+        return GRED_ERR_NO_MEMORY;
     copy_figures(figures, daemon->limits, daemon->n_limits);
     copy_figures(figures + daemon->n_limits, daemon->counters, daemon->n_counters);
     gred_give_sized(info, &(gred_daemon_info){.size = sizeof *info,
@@ -47,6 +40,65 @@ gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
                                               .limits = figures,
                                               .limit_count = daemon->n_limits,
                                               .counters = figures + daemon->n_limits,
-                                              .counter_count = daemon->n_counters});
+                                              .counter_count = daemon->n_counters,
+                                              .gpu_bus_id = gpu->bus_id,
+                                              .events_address = daemon->events_address,
+                                              .uptime_ns = daemon->uptime_ns,
+                                              .administrator = daemon->administrator,
+                                              .pid = daemon->pid});
     return GRED_OK;
+}
+
+gred_status gred_daemon_clients(gred_client *client, const gred_client_info *const **list,
+                                size_t *count)
+{
+    const Gred__Reply *reply;
+    gred_client_info *items;
+
+    *count = 0;
+    GRED_TRY(gred_client_query(client, GRED__REQUEST__KIND_LIST_CLIENTS, &reply));
+    if (!(items = gred_client_lend_list(client, reply->n_clients, sizeof *items, list)))
+        return GRED_ERR_NO_MEMORY;
+    for (; *count < reply->n_clients; ++*count) {
+        const Gred__Client *got = reply->clients[*count];
+
+        items[*count] = (gred_client_info){.id = got->id,
+                                           .uid = got->uid,
+                                           .pid = got->pid,
+                                           .unanswered = got->unanswered,
+                                           .shared_bytes = got->shared_bytes,
+                                           .resident_bytes = got->resident_bytes,
+                                           .jobs = got->jobs,
+                                           .failed_jobs = got->failed_jobs,
+                                           .bytes = got->bytes,
+                                           .queued_ns = got->queued_ns,
+                                           .run_ns = got->run_ns,
+                                           .batched = got->batched};
+    }
+    return GRED_OK;
+}
+
+gred_status gred_cache_list(gred_client *client, const gred_kernel_info *const **list,
+                            size_t *count)
+{
+    const Gred__Reply *reply;
+    gred_kernel_info *items;
+
+    *count = 0;
+    GRED_TRY(gred_client_query(client, GRED__REQUEST__KIND_LIST_KERNELS, &reply));
+    if (!(items = gred_client_lend_list(client, reply->n_kernels, sizeof *items, list)))
+        return GRED_ERR_NO_MEMORY;
+    for (; *count < reply->n_kernels; ++*count) {
+        const Gred__Kernel *got = reply->kernels[*count];
+
+        items[*count] = (gred_kernel_info){got->description, got->disk_bytes, got->loaded};
+    }
+    return GRED_OK;
+}
+
+gred_status gred_cache_clear(gred_client *client)
+{
+    const Gred__Reply *reply;
+
+    return gred_client_query(client, GRED__REQUEST__KIND_CLEAR_KERNELS, &reply);
 }

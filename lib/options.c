@@ -92,11 +92,6 @@ static gred_status check_ranges(const gred_job *job, struct gred_error *error)
 
 gred_status gred_options_check(const gred_job *job, struct gred_error *error)
 {
-    if (job->size != sizeof *job)
-        return gred_fail(error, GRED_ERR_UNSUPPORTED,
-                         "the gred_job has %zu bytes, but this release knows one of %zu", job->size,
-                         sizeof *job);
-
     const struct gred_operator *op = gred_operator(job->op);
 
     if (!op)

@@ -50,3 +50,8 @@ struct gred_route gred_route_of(uint64_t id)
     memcpy(route.bytes, &word, sizeof word);
     return route;
 }
+
+bool gred_route_is(const struct gred_route *route, uint64_t id)
+{
+    return route->size == 4 && memcmp(route->bytes, gred_route_of(id).bytes, 4) == 0;
+}

@@ -8,6 +8,7 @@
 #ifndef GRED_FRAME_H
 #define GRED_FRAME_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -42,5 +43,9 @@ uint8_t *gred_frame_begin(uint8_t *to, const struct gred_route *route, size_t bo
 
 /* The route of a request that has come no hops. Only the low 31 bits of `id` count. */
 struct gred_route gred_route_of(uint64_t id);
+bool gred_route_is(const struct gred_route *route, uint64_t id);
+
+/* A reply with this id, and to no request, says why the daemon is closing the connection. */
+#define GRED_FAREWELL_ID 0
 
 #endif
