@@ -1,0 +1,16 @@
+add_library(load_support STATIC support.c)
+target_include_directories(load_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(load_support PUBLIC gpureduce)
+
+add_executable(latency latency.c latency_daemon.c latency_rows.c latency_stream.c)
+target_link_libraries(latency PRIVATE load_support Threads::Threads)
+target_compile_definitions(latency PRIVATE DAEMON_PATH="$<TARGET_FILE:gpureduced>")
+add_dependencies(latency gpureduced)
+
+set(generator coverage.c generate_data.c generate_job.c generate_layout.c group_random.c tensor.c
+    trial.c types.c)
+list(TRANSFORM generator PREPEND ../conformance/)
+add_executable(soak soak.c soak_catalogue.c soak_client.c ${generator})
+target_link_libraries(soak PRIVATE load_support m)
+
+add_library(heap_probe MODULE heap_probe.c)
