@@ -1,0 +1,36 @@
+# Assembles the package in python/gpureduce of the build tree, where the tests import it. pip drives
+# this same build through pyproject.toml, and takes the component "python".
+if(SKBUILD)
+    set(needed REQUIRED)
+elseif(NOT DEFINED Python_EXECUTABLE AND EXISTS /usr/bin/python3)
+    set(Python_EXECUTABLE /usr/bin/python3) # the one that runs the tests
+endif()
+find_package(Python 3.11 ${needed} COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+    return()
+endif()
+
+set(package ${CMAKE_BINARY_DIR}/python/gpureduce)
+add_library(gred_python MODULE
+    native/connection.c native/dlpack.c native/job.c native/memory.c native/module.c native/queries.c)
+target_compile_definitions(gred_python PRIVATE Py_LIMITED_API=0x030b0000)
+target_link_libraries(gred_python PRIVATE gpureduce_static Python::Module Threads::Threads)
+target_link_options(gred_python PRIVATE LINKER:--exclude-libs=ALL)
+set_target_properties(gred_python PROPERTIES
+    PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(gred_python gpureduced)
+
+file(GLOB sources CONFIGURE_DEPENDS gpureduce/*.py gpureduce/*.pyi gpureduce/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(file ${sources} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gpureduced)
+    cmake_path(GET file FILENAME name)
+    file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+    set_target_properties(gred_python gpureduced PROPERTIES INSTALL_RPATH "")
+    install(TARGETS gred_python gpureduced DESTINATION gpureduce COMPONENT python)
+endif()
+if(GRED_TESTS)
+    add_subdirectory(${PROJECT_SOURCE_DIR}/tests/python tests)
+endif()

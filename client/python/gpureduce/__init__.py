@@ -1,0 +1,140 @@
+"""Tensor reductions and softmax, computed by the gpureduce daemon.
+
+    >>> import gpureduce
+    >>> gpureduce.sum([[1, 2, 3], [4, 5, 6]], axis=1)
+    array([ 6, 15])
+
+Operators take NumPy arrays, DLPack tensors in host memory and `Tensor`s. The first call connects to
+the host's daemon, or starts a private one. Everything may be used from any thread, and after fork.
+"""
+
+from . import _native
+from ._arrays import empty
+from ._dtypes import STATE
+from ._errors import (
+    CompileError,
+    ConnectError,
+    DeadlineError,
+    DeniedError,
+    DeviceError,
+    DisconnectedError,
+    Error,
+    ExistsError,
+    ForkedError,
+    InvalidError,
+    LimitError,
+    LostError,
+    NoDaemonError,
+    NoDeviceError,
+    NoMemoryError,
+    NotFoundError,
+    ProtocolError,
+    SkippedError,
+    UnsupportedError,
+)
+from ._futures import Future, Report
+from ._job import Explanation, Operator
+from ._operators import (
+    absmax,
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    log_softmax,
+    log_softmax_backward,
+    log_sum,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    prod,
+    prod_nonzero,
+    softmax,
+    softmax_backward,
+    std,
+    sum,
+    var,
+)
+from ._session import Status, connect, disconnect, status
+from ._tensors import (
+    Published,
+    Tensor,
+    blocked,
+    list_published,
+    open_published,
+    publish,
+    resident,
+    resident_zeros,
+    unpublish,
+)
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "STATE",
+    "CompileError",
+    "ConnectError",
+    "DeadlineError",
+    "DeniedError",
+    "DeviceError",
+    "DisconnectedError",
+    "Error",
+    "ExistsError",
+    "Explanation",
+    "ForkedError",
+    "Future",
+    "InvalidError",
+    "LimitError",
+    "LostError",
+    "NoDaemonError",
+    "NoDeviceError",
+    "NoMemoryError",
+    "NotFoundError",
+    "Operator",
+    "ProtocolError",
+    "Published",
+    "Report",
+    "SkippedError",
+    "Status",
+    "Tensor",
+    "UnsupportedError",
+    "absmax",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "blocked",
+    "connect",
+    "count_nonzero",
+    "disconnect",
+    "empty",
+    "list_published",
+    "log_softmax",
+    "log_softmax_backward",
+    "log_sum",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "norm",
+    "open_published",
+    "prod",
+    "prod_nonzero",
+    "publish",
+    "resident",
+    "resident_zeros",
+    "softmax",
+    "softmax_backward",
+    "status",
+    "std",
+    "sum",
+    "unpublish",
+    "var",
+]
+
+# Tracebacks and pickles then name what users import.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

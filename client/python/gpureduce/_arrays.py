@@ -1,0 +1,130 @@
+"""Arrays in this process: the caller's own, other libraries', and shared ones."""
+
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._dtypes import dtype_of, supported
+from ._errors import InvalidError, UnsupportedError
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+# kDLCPU, and the pinned host memory of CUDA and ROCm.
+_HOST_DEVICES = (1, 3, 11)
+
+# (code, bits, lanes)
+_DLPACK_TYPES = {
+    **{(0, bits, 1): f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{(1, bits, 1): f"u{bits}" for bits in (8, 16, 32)},
+    **{(2, bits, 1): f"f{bits}" for bits in (16, 32, 64)},
+    (4, 16, 1): "bf16",
+    (6, 8, 1): "bool",
+    (10, 8, 1): "f8e4m3",
+    (12, 8, 1): "f8e5m2",
+}
+
+
+class _Borrowed:
+    """The base of an array over another library's memory, which the capsule keeps alive."""
+
+    def __init__(self, capsule: object) -> None:
+        address, read_only, kind, shape, strides = _native.inspect_dlpack(capsule)
+        if kind not in _DLPACK_TYPES:
+            raise UnsupportedError(f"gpureduce has no type for DLPack's (code, bits, lanes) {kind}")
+        self.capsule = capsule
+        self.shape = shape
+        self.dtype = dtype_of(_native.TYPES[_DLPACK_TYPES[kind]])
+        item = self.dtype.itemsize
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": f"=u{item}",
+            "data": (address, read_only),
+            "shape": shape,
+            "strides": None if strides is None else tuple(stride * item for stride in strides),
+        }
+
+
+def _from_dlpack(tensor: Any) -> Array:
+    if tensor.__dlpack_device__()[0] not in _HOST_DEVICES:
+        raise UnsupportedError("the tensor is not in host memory; the daemon cannot see a GPU's")
+    try:
+        capsule = tensor.__dlpack__(max_version=(1, 0))
+    except TypeError:  # as the protocol says, for a producer from before DLPack 1.0
+        capsule = tensor.__dlpack__()
+    borrowed = _Borrowed(capsule)
+    if 0 in borrowed.shape:  # such a tensor may have no address
+        return np.empty(borrowed.shape, borrowed.dtype)
+    return np.asarray(borrowed).view(borrowed.dtype)
+
+
+def memory_of(given: object) -> Array | None:
+    """A plain array over the memory of an array or a DLPack tensor; None for anything else."""
+    if not isinstance(given, np.ndarray):
+        return _from_dlpack(given) if hasattr(given, "__dlpack__") else None
+    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(given):
+        raise UnsupportedError("the mask would be ignored; pass x.filled(nan) and nan='omit'")
+    return np.asarray(given)
+
+
+def is_usable(array: Array) -> bool:
+    """Whether the library can take the array as it lies. Fails for an unknown type."""
+    return (
+        supported(array.dtype) == array.dtype
+        and array.flags.aligned
+        and all(stride % array.itemsize == 0 for stride in array.strides)
+    )
+
+
+def as_input(given: object) -> Array:
+    """The values of anything array-like. Copies only what is byte-swapped or unaligned."""
+    array = memory_of(given)
+    if array is None:
+        array = np.asarray(given)
+    return array if is_usable(array) else array.astype(supported(array.dtype), order="K")
+
+
+def as_output(given: object) -> Array:
+    array = memory_of(given)
+    if array is None:
+        raise UnsupportedError(f"an output is an array or a tensor, not a {type(given).__name__}")
+    if not array.flags.writeable:
+        raise InvalidError("the output is read-only")
+    return array
+
+
+def integers(given: ShapeLike) -> Shape:
+    """One integer, or several, as a tuple."""
+    if isinstance(given, Sequence) or np.ndim(given):  # type: ignore[arg-type]
+        return tuple(map(operator.index, given))  # type: ignore[arg-type]
+    return (operator.index(given),)
+
+
+def as_shape(given: ShapeLike) -> Shape:
+    shape = integers(given)
+    if min(shape, default=0) < 0:
+        raise InvalidError(f"the shape {shape} has a negative extent")
+    return shape
+
+
+def empty(shape: ShapeLike, dtype: DTypeLike = float) -> Array:
+    """A new array of zeros in memory that the daemon maps, so no job copies it or its views.
+
+    It needs no daemon until a job uses it, and outlives restarts. After `fork` parent and child
+    share its contents. It holds one file descriptor.
+    """
+    shape, dtype = as_shape(shape), supported(dtype)
+    region: Any = _native.Region(max(math.prod(shape) * dtype.itemsize, 1))
+    return np.ndarray(shape, dtype, region)

@@ -1,0 +1,89 @@
+"""NumPy's types, and the library's numbers for them."""
+
+import importlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._errors import UnsupportedError
+from ._native import TYPES
+
+DType: TypeAlias = np.dtype[Any]
+
+STATE: DType = np.dtype([("state", np.uint64, (8,))], align=True)
+"""The type of a partial result: 64 opaque bytes."""
+
+_OF_NUMPY = {
+    TYPES[name]: np.dtype(dtype)
+    for name, dtype in {
+        "f16": "float16",
+        "f32": "float32",
+        "f64": "float64",
+        "i8": "int8",
+        "u8": "uint8",
+        "i16": "int16",
+        "u16": "uint16",
+        "i32": "int32",
+        "u32": "uint32",
+        "i64": "int64",
+        "bool": "bool",
+    }.items()
+} | {TYPES["state"]: STATE}
+
+# ml_dtypes is imported only when one of its types turns up, which keeps our own import quick.
+_OF_ML_DTYPES = {
+    TYPES["bf16"]: "bfloat16",
+    TYPES["f8e4m3"]: "float8_e4m3fn",
+    TYPES["f8e5m2"]: "float8_e5m2",
+}
+
+NUMBERS = {dtype: number for number, dtype in _OF_NUMPY.items()}
+"""The types in this machine's byte order that have been met so far."""
+
+
+def dtype_of(number: int) -> DType:
+    if number in _OF_NUMPY:
+        return _OF_NUMPY[number]
+    if number not in _OF_ML_DTYPES:
+        raise UnsupportedError(f"this release does not know the type number {number}")
+    dtype: DType = np.dtype(getattr(importlib.import_module("ml_dtypes"), _OF_ML_DTYPES[number]))
+    NUMBERS[dtype] = number
+    return dtype
+
+
+def supported(given: DTypeLike) -> DType:
+    """The type in this machine's byte order. It is in NUMBERS from now on."""
+    dtype: DType = np.dtype(given)
+    if dtype in NUMBERS:
+        return dtype
+    for number, name in _OF_ML_DTYPES.items():
+        if dtype.name == name:
+            return dtype_of(number)
+    if not dtype.isnative:
+        return supported(dtype.newbyteorder("="))
+    raise UnsupportedError(f"gpureduce has no type {dtype}")
+
+
+# ---- The type of a result, when none is named. The tests compare these with the daemon's. ----
+
+
+def same(source: DType) -> DType:
+    """The input's own, except that fp8 is for inputs only."""
+    return np.dtype(np.float32) if source.name.startswith("float8") else source
+
+
+def total(source: DType) -> DType:
+    return np.dtype(np.int64) if source.kind in "iub" else same(source)
+
+
+def real(source: DType) -> DType:
+    return np.dtype(np.float64) if source.kind in "iub" else same(source)
+
+
+def index(_source: DType) -> DType:
+    return np.dtype(np.int64)
+
+
+def truth(_source: DType) -> DType:
+    return np.dtype(np.bool_)

@@ -1,0 +1,184 @@
+"""The way from a call of an operator to a request, and back to its results.
+
+A blocking call on plain arrays passes through here in a few microseconds, so what is common is
+tested first, and what is rare lies in other functions.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native
+from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
+from ._dtypes import NUMBERS, STATE, DType, dtype_of, supported
+from ._errors import InvalidError
+from ._futures import Future
+from ._session import Session, call
+from ._tensors import Tensor
+
+if TYPE_CHECKING:
+    from ._native import _Operand, _Request
+
+P = ParamSpec("P")
+
+Result: TypeAlias = Array | Any
+"""An array; a NumPy scalar in place of rank 0; `out` if one was given; a tuple of several."""
+
+
+class Row(NamedTuple):
+    """What tells apart the operators that share a signature."""
+
+    number: int
+    yields: Callable[[DType], DType]
+
+
+class Job:
+    """Gathers operands by the roles of native/job.c. Results come in the order of `output`s."""
+
+    __slots__ = ("_operands", "_options", "_results", "_stand_ins", "axes", "buffers", "request")
+
+    def __init__(self, row: Row, axis: ShapeLike | None, options: Any) -> None:
+        self.axes = (axis,) if type(axis) is int else None if axis is None else integers(axis)
+        self.buffers: list[_native.Buffer] = []
+        self._operands: dict[str, _Operand] = {}
+        self._options: dict[str, Any] = options
+        self._results: list[tuple[Any, bool]] = []  # and whether it is ours
+        self._stand_ins: list[tuple[Array, Array]] = []
+        self.request: _Request = (row.number, self.axes, self._operands, options)
+        if options:
+            for name in ("accumulate", "state_source"):
+                if name in options:
+                    dtype = options[name]
+                    options[name] = 0 if dtype is None else NUMBERS[supported(dtype)]
+
+    def input(self, role: str, x: Any) -> Array | Tensor:
+        if type(x) is np.ndarray and x.flags.aligned:
+            number = NUMBERS.get(x.dtype)
+            if number and number != _STATE:
+                self._operands[role] = (x, number)
+                return x
+        return self._add(role, x if isinstance(x, Tensor) else as_input(x))
+
+    def output(self, role: str, given: Any, shape: Shape, dtype: DType) -> None:
+        """Adds `given`, or if that is None a new array of this shape and type."""
+        if given is None:
+            if role == "out" and self._options.get("beta"):
+                raise InvalidError("beta scales the old output, so it needs out=")
+            array = np.empty(shape, dtype)
+            self._operands[role] = (array, NUMBERS[dtype])
+            self._results.append((array, True))
+            return
+        self._results.append((given, False))
+        if type(given) is np.ndarray and (flags := given.flags).aligned and flags.writeable:
+            number = NUMBERS.get(given.dtype)
+            if number and number != _STATE:
+                self._operands[role] = (given, number)
+                return
+        self._add(role, given if isinstance(given, Tensor) else self._usable_output(given))
+
+    def result_type(self, row: Row, x: Array | Tensor, dtype: DTypeLike | None, out: Any) -> DType:
+        if dtype is None:
+            source = self._options.get("state_source")
+            return _default_type(row.yields, source or NUMBERS[x.dtype])
+        chosen = supported(dtype)
+        if out is not None:
+            actual = supported((out if isinstance(out, Tensor) else as_output(out)).dtype)
+            if actual != chosen:
+                raise InvalidError(f"dtype is {chosen}, but out has the type {actual}")
+        return chosen
+
+    def _add(self, role: str, operand: Array | Tensor) -> Array | Tensor:
+        if isinstance(operand, Tensor):
+            placed = self._operands[role] = operand._placed()
+            if isinstance(placed[0], _native.Buffer):
+                self.buffers.append(placed[0])
+        else:
+            self._operands[role] = (operand, NUMBERS[operand.dtype])
+        return operand
+
+    def _usable_output(self, given: object) -> Array:
+        array = as_output(given)
+        if is_usable(array):
+            return array
+        stand_in = as_input(array)
+        self._stand_ins.append((array, stand_in))
+        return stand_in
+
+    def finish(self) -> Result:
+        for array, stand_in in self._stand_ins:
+            array[...] = stand_in
+        if len(self._results) == 1:
+            return _present(*self._results[0])
+        return tuple(_present(*result) for result in self._results)
+
+
+_STATE = NUMBERS[STATE]
+
+
+def _present(result: Any, ours: bool) -> Any:
+    return result[()] if ours and not result.ndim and result.dtype is not STATE else result
+
+
+@functools.cache
+def _default_type(yields: Callable[[DType], DType], source: int) -> DType:
+    return yields(dtype_of(source))
+
+
+class Explanation(NamedTuple):
+    """How the daemon would run a job."""
+
+    device: str
+    passes: int
+    workspace_bytes: int
+    plan: str
+
+
+class Operator(Generic[P]):
+    """A function that can also be submitted without waiting, or explained without running."""
+
+    def __init__(
+        self,
+        name: str,
+        describe: Callable[Concatenate[Row, P], Job],
+        yields: Callable[[DType], DType],
+        summary: str,
+    ) -> None:
+        self._row = Row(_native.OPERATORS[name], yields)
+        self._describe = describe
+        self.__name__ = self.__qualname__ = name.replace("-", "_")
+        self.__module__ = "gpureduce"
+        self.__doc__ = f"{summary}\n\n{inspect.getdoc(describe)}"
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
+        job = self._describe(self._row, *args, **kwargs)
+        call(Session.run, job.request, job.buffers)
+        return job.finish()
+
+    def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
+        """Sends the job and does not wait. Leave its operands alone until it has ended."""
+        job = self._describe(self._row, *args, **kwargs)
+        return call(lambda session: session.collector.submit(job.request, job.buffers, job.finish))
+
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+        """Checks and plans the job without running it."""
+        job = self._describe(self._row, *args, **kwargs)
+        return Explanation(*call(lambda session: session.common.explain(job.request)))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        parameters = list(inspect.signature(self._describe).parameters.values())
+        return inspect.Signature([each.replace(annotation=each.empty) for each in parameters[1:]])
+
+    def __get__(self, _instance: object, _owner: object = None) -> "Operator[P]":
+        """Makes help() show it as a function."""
+        return self
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<operator gpureduce.{self.__name__}>"

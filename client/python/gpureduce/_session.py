@@ -1,0 +1,168 @@
+"""Which daemon this process uses, and its connections to it."""
+
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from . import _native
+from ._errors import ConnectError, NoDaemonError
+from ._futures import Collector
+from ._private import PrivateDaemon
+
+if TYPE_CHECKING:
+    from ._native import _Request
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Status(NamedTuple):
+    """What a daemon says of itself. The `gpu_` texts are empty without a GPU."""
+
+    version: str
+    numerics_version: int
+    instance_id: int
+    pid: int
+    uptime_ns: int
+    cpu_variant: str
+    cpu_threads: int
+    gpu_name: str
+    gpu_runtime: str
+    gpu_architecture: str
+    gpu_bus_id: str
+    gpu_memory_bytes: int
+    no_gpu_reason: str
+    limits: dict[str, int]
+    counters: dict[str, int]
+
+
+class Session:
+    """The connections of one process to one daemon.
+
+    Resident tensors and futures all live on the `common` one, so any thread can use them and their
+    jobs keep their order. Other calls take any idle connection, or open one more, so that threads
+    copy their data side by side and the daemon lets them take turns.
+    """
+
+    def __init__(self, socket: bytes | None, private: bool) -> None:
+        self.socket = socket
+        self.private = private
+        self.common = _native.Connection(socket)
+        self.collector = Collector(self.common)
+        self._all = [self.common]
+        self._idle = [self.common]
+
+    def run(self, request: "_Request", resident: object) -> None:
+        if resident or self.collector.pending:
+            self.common.run(request)
+            return
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = _native.Connection(self.socket)
+            self._all.append(connection)
+        try:
+            connection.run(request)
+        finally:
+            self._idle.append(connection)
+
+    def status(self) -> Status:
+        return Status(*self.common.status())
+
+    def close(self) -> None:
+        for connection in self._all:
+            connection.close()
+
+
+_lock = threading.RLock()  # for changes to the three below
+_session: Session | None = None
+_named_socket: bytes | None = None
+_private_daemon = PrivateDaemon()
+
+
+def _open_private(announce: bool) -> Session:
+    session = Session(_private_daemon.start(), private=True)
+    if announce and (gpu := session.status().gpu_name):
+        logging.getLogger("gpureduce").warning(
+            "gpureduce: no daemon is running, so a private one takes the GPU (%s) for this "
+            "process; start gpureduced to share it",
+            gpu,
+        )
+    return session
+
+
+def _open() -> Session:
+    if _private_daemon.in_use:
+        return _open_private(announce=False)
+    try:
+        return Session(_named_socket, private=False)
+    except NoDaemonError:
+        pass
+    return _open_private(announce=True)
+
+
+def _replace(stale: Session | None) -> Session:
+    """Opens a new session, unless another thread has just done so."""
+    global _session
+    with _lock:
+        if _session is stale or not _session:
+            _session = _open()
+            if stale:
+                stale.close()
+        return _session
+
+
+def call(action: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Calls `action` with the session. The library reconnects; a private daemon needs starting."""
+    session = _session or _replace(None)
+    try:
+        return action(session, *args, **kwargs)
+    except ConnectError:
+        if not session.private:
+            raise
+    return action(_replace(session), *args, **kwargs)
+
+
+def connect(socket: str | os.PathLike[str] | None = None) -> None:
+    """Connects now, rather than at the first job, after ending any earlier connection.
+
+    Without a `socket`: `$GPUREDUCE_SOCKET`, else the user's daemon, else the system's, and if none
+    of those exists a private one.
+    """
+    global _named_socket
+    with _lock:
+        disconnect()
+        _named_socket = None if socket is None else os.fsencode(socket)
+        _replace(None)
+
+
+def disconnect() -> None:
+    """Ends the connection, and a private daemon. Pending jobs fail and resident tensors are lost.
+
+    The next job connects again, to the same socket if one was named.
+    """
+    global _session
+    with _lock:
+        session, _session = _session, None
+        if session:
+            session.close()
+        _private_daemon.release()
+
+
+def status() -> Status:
+    """The daemon's version, devices, limits and counters."""
+    return call(Session.status)
+
+
+def _after_fork() -> None:
+    global _lock, _session
+    _native.after_fork()
+    _lock = threading.RLock()
+    _session = None
+
+
+os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_private_daemon.release)

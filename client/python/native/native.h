@@ -1,0 +1,161 @@
+/*
+ * gpureduce._native: libgpureduce for the Python package, within the stable ABI.
+ *
+ *   connection.c   one client, made safe for threads, signals and fork()
+ *   job.c          turns Python's description of a job into a gred_job
+ *   memory.c       shared regions and resident buffers
+ *   queries.c      published tensors, plans and the daemon's status
+ *   dlpack.c       looks into DLPack capsules
+ *   module.c       the module, and exceptions
+ *
+ * Every function here is called with the GIL, unless it says otherwise.
+ */
+#ifndef GRED_NATIVE_H
+#define GRED_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <gpureduce.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* The rows of the table of roles in job.c. */
+#define ROLES 4
+
+struct outcome {
+    gred_status status;
+    char message[512];
+};
+
+/* A job, and the Python objects that keep its memory alive until it has ended. */
+struct job {
+    gred_job job;
+    gred_tensor tensors[ROLES];
+    Py_buffer views[ROLES];
+    PyObject *operands[ROLES];
+    PyObject *tag; /* what finished() gives back, if the job came through submit() */
+
+    /* Under the connection's mutex. */
+    TAILQ_ENTRY(job) link;
+    struct job_list *destination; /* where it goes when it ends; NULL while run() waits for it */
+    gred_ticket ticket;
+    gred_report report;
+    struct outcome outcome;
+    bool ended;
+};
+
+TAILQ_HEAD(job_list, job);
+
+struct connection {
+    PyObject base;
+    LIST_ENTRY(connection) link; /* under the GIL */
+
+    pthread_mutex_t mutex; /* for all that follows */
+    pthread_cond_t changed;
+    gred_client *client;   /* NULL once closed */
+    struct outcome ending; /* why it is */
+    struct job_list pending, finished, abandoned;
+    int doorbell; /* an eventfd that wakes the thread that is listening */
+    bool listening;
+};
+
+/* Resident memory. */
+struct buffer {
+    PyObject base;
+    struct connection *connection;
+    gred_buffer *buffer; /* gone with the client, once the connection is closed */
+};
+
+/* ---- module.c ---- */
+
+extern PyTypeObject *buffer_type;
+
+/* Sets the exception that stands for a status, and returns NULL. */
+PyObject *raise_status(gred_status status, const char *message);
+
+/* That exception as an object, or None for a success. */
+PyObject *error_from(gred_status status, const char *message);
+
+/* The last step of a type's destructor. */
+void free_object(PyObject *object);
+
+/* ---- connection.c ---- */
+
+extern PyType_Spec connection_spec;
+
+/* A thread's use of a client: from enter() to leave() it has the mutex, and not the GIL. */
+struct visit {
+    struct connection *connection;
+    PyThreadState *thread;
+    struct outcome outcome;
+};
+
+/* Returns the client, or NULL if the connection is closed. Call leave() in either case. */
+gred_client *enter(struct visit *visit, struct connection *connection);
+
+/* Keeps the result of a call of the library. Returns whether it is a success. */
+bool note(struct visit *visit, gred_status status);
+
+/* Makes Python objects of what the library has only lent, before any other thread can call it. */
+PyObject *convert_lent(struct visit *visit, PyObject *(*convert)(const void *), const void *lent);
+
+/* Returns false, with an exception set, if the visit has failed. */
+bool leave(struct visit *visit);
+
+/* For destructors, which cannot fail. */
+void free_buffer(struct connection *connection, gred_buffer *buffer);
+
+PyObject *after_fork(PyObject *module, PyObject *unused);
+
+/* ---- job.c ---- */
+
+/* From (operator, axes, operands, options); NULL with an exception set. */
+struct job *job_make(struct connection *connection, PyObject *request);
+void job_free(struct job *job);
+
+/* From (storage, type, shape, strides, offset, layout), without looking at the storage. */
+bool take_geometry(PyObject *description, gred_tensor *tensor);
+
+/* (type, shape, strides, offset, layout) */
+PyObject *give_geometry(const gred_tensor *tensor);
+PyObject *give_numbers(const int64_t *numbers, int count);
+const char *device_name(gred_device device);
+
+/* ---- memory.c ---- */
+
+extern PyType_Spec region_spec, buffer_spec;
+
+/* If `address` lies in a region, makes sure that the daemon has that region on this connection. */
+bool share_region_at(struct connection *connection, const void *address);
+
+/* Takes over `buffer`, even if it fails. */
+PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer);
+
+/* The library's buffer, if `object` is a Buffer that can be used on this connection. */
+gred_buffer *buffer_unwrap(struct connection *connection, PyObject *object);
+
+PyObject *connection_allocate(PyObject *self, PyObject *arguments);
+PyObject *connection_read(PyObject *self, PyObject *arguments);
+PyObject *connection_write(PyObject *self, PyObject *arguments);
+
+/* ---- queries.c ---- */
+
+PyObject *connection_explain(PyObject *self, PyObject *request);
+PyObject *connection_status(PyObject *self, PyObject *unused);
+PyObject *connection_publish(PyObject *self, PyObject *arguments);
+PyObject *connection_open(PyObject *self, PyObject *arguments);
+PyObject *connection_remove(PyObject *self, PyObject *arguments);
+PyObject *connection_published(PyObject *self, PyObject *unused);
+
+/* ---- dlpack.c ---- */
+
+PyObject *inspect_dlpack(PyObject *module, PyObject *capsule);
+
+#endif

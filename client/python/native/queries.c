@@ -1,0 +1,166 @@
+#include "native.h"
+
+static PyObject *give_explanation(const void *lent)
+{
+    const gred_explanation *explanation = lent;
+
+    return Py_BuildValue("sIKs", device_name(explanation->device), explanation->passes,
+                         (unsigned long long)explanation->workspace_bytes, explanation->plan);
+}
+
+PyObject *connection_explain(PyObject *self, PyObject *request)
+{
+    struct job *job = job_make((struct connection *)self, request);
+    gred_explanation explanation = {.size = sizeof explanation};
+    PyObject *result = NULL;
+    struct visit visit;
+
+    if (!job)
+        return NULL;
+
+    gred_client *client = enter(&visit, (struct connection *)self);
+
+    if (client &&
+        note(&visit, gred_explain(client, &job->job, GRED_DTYPE_DEFAULT, 0, &explanation)))
+        result = convert_lent(&visit, give_explanation, &explanation);
+    leave(&visit);
+    job_free(job);
+    return result;
+}
+
+static PyObject *give_figures(const gred_figure *figures, size_t count)
+{
+    PyObject *dictionary = PyDict_New();
+
+    for (size_t i = 0; dictionary && i < count; i++) {
+        PyObject *value = PyLong_FromUnsignedLongLong(figures[i].value);
+
+        if (!value || PyDict_SetItemString(dictionary, figures[i].name, value) < 0)
+            Py_CLEAR(dictionary);
+        Py_XDECREF(value);
+    }
+    return dictionary;
+}
+
+/* In the order of the fields of gpureduce.Status. */
+static PyObject *give_status(const void *lent)
+{
+    const gred_daemon_info *info = lent;
+
+    return Py_BuildValue("sIKiK sI ssssKs NN", info->version, info->numerics_version,
+                         (unsigned long long)info->instance_id, info->pid,
+                         (unsigned long long)info->uptime_ns, info->cpu_variant, info->cpu_threads,
+                         info->gpu_name, info->gpu_runtime, info->gpu_architecture,
+                         info->gpu_bus_id, (unsigned long long)info->gpu_memory_bytes,
+                         info->no_gpu_reason, give_figures(info->limits, info->limit_count),
+                         give_figures(info->counters, info->counter_count));
+}
+
+PyObject *connection_status(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    gred_daemon_info info = {.size = sizeof info};
+    PyObject *result = NULL;
+    struct visit visit;
+    gred_client *client = enter(&visit, (struct connection *)self);
+
+    if (client && note(&visit, gred_daemon_status(client, &info)))
+        result = convert_lent(&visit, give_status, &info);
+    leave(&visit);
+    return result;
+}
+
+PyObject *connection_publish(PyObject *self, PyObject *arguments)
+{
+    struct connection *connection = (struct connection *)self;
+    const char *name;
+    PyObject *description;
+    int everyone;
+    gred_tensor tensor;
+    struct visit visit;
+
+    if (!PyArg_ParseTuple(arguments, "sOp", &name, &description, &everyone) ||
+        !take_geometry(description, &tensor) ||
+        !(tensor.buffer = buffer_unwrap(connection, PyTuple_GetItem(description, 0))))
+        return NULL;
+
+    gred_client *client = enter(&visit, connection);
+
+    if (client)
+        note(&visit,
+             gred_publish(client, name, &tensor, everyone ? GRED_EVERYONE : GRED_SAME_USER));
+    return leave(&visit) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *give_opened(const void *lent)
+{
+    return give_geometry(lent);
+}
+
+PyObject *connection_open(PyObject *self, PyObject *arguments)
+{
+    const char *name;
+    gred_tensor tensor = {.size = sizeof tensor};
+    PyObject *geometry = NULL;
+    struct visit visit;
+
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+
+    gred_client *client = enter(&visit, (struct connection *)self);
+
+    if (client && note(&visit, gred_published_open(client, name, &tensor)))
+        geometry = convert_lent(&visit, give_opened, &tensor);
+    if (!leave(&visit))
+        return NULL;
+    return Py_BuildValue("NN", buffer_wrap(visit.connection, tensor.buffer), geometry);
+}
+
+PyObject *connection_remove(PyObject *self, PyObject *arguments)
+{
+    const char *name;
+    struct visit visit;
+
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+
+    gred_client *client = enter(&visit, (struct connection *)self);
+
+    if (client)
+        note(&visit, gred_published_remove(client, name));
+    return leave(&visit) ? Py_NewRef(Py_None) : NULL;
+}
+
+struct listing {
+    const gred_published *const *entries;
+    size_t count;
+};
+
+static PyObject *give_listing(const void *lent)
+{
+    const struct listing *listing = lent;
+    PyObject *list = PyList_New((Py_ssize_t)listing->count);
+
+    for (size_t i = 0; list && i < listing->count; i++) {
+        const gred_published *entry = listing->entries[i];
+        PyObject *row = Py_BuildValue(
+            "sINKN", entry->name, entry->owner, PyBool_FromLong(entry->audience == GRED_EVERYONE),
+            (unsigned long long)entry->bytes, give_geometry(entry->tensor));
+
+        if (!row || PyList_SetItem(list, (Py_ssize_t)i, row) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+PyObject *connection_published(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    struct listing listing;
+    PyObject *result = NULL;
+    struct visit visit;
+    gred_client *client = enter(&visit, (struct connection *)self);
+
+    if (client && note(&visit, gred_published_list(client, &listing.entries, &listing.count)))
+        result = convert_lent(&visit, give_listing, &listing);
+    leave(&visit);
+    return result;
+}

@@ -1,0 +1,3 @@
+add_library(gred_overhead MODULE overhead.c)
+target_link_libraries(gred_overhead PRIVATE gpureduce)
+set_target_properties(gred_overhead PROPERTIES C_VISIBILITY_PRESET default)
