@@ -194,7 +194,7 @@ static void print_dims(const struct gred_dim *dims, int rank, FILE *stream)
             fprintf(stream, "%" PRId64 "%s", dims[d].valid, d ? "x" : "");
 }
 
-void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cutter, FILE *stream)
+const char *gred_pass_verb(enum gred_pass_kind kind)
 {
     static const char *const verbs[] = {
         [GRED_PASS_FOLD] = "fold",   [GRED_PASS_MERGE] = "merge",
@@ -202,11 +202,16 @@ void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cut
         [GRED_PASS_ZERO] = "zero",
     };
 
+    return verbs[kind];
+}
+
+void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cutter, FILE *stream)
+{
     for (int i = 0; i < plan->count; i++) {
         const struct gred_pass *pass = &plan->passes[i];
         const struct gred_work *work = &pass->work;
 
-        fprintf(stream, "%d. %s ", i + 1, verbs[pass->kind]);
+        fprintf(stream, "%d. %s ", i + 1, gred_pass_verb(pass->kind));
         print_dims(work->dims, work->kept_rank, stream);
         if (pass->kind == GRED_PASS_ZERO) {
             fputs(" elements of padding", stream);

@@ -68,6 +68,7 @@ void gred_plan_free(struct gred_plan *plan);
 /* Writes a line for each pass. */
 void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cutter, FILE *stream);
 
+const char *gred_pass_verb(enum gred_pass_kind kind);
 int64_t gred_pass_chunks(const struct gred_pass *pass);
 int64_t gred_pass_slices(const struct gred_pass *pass);
 struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number);

@@ -1,9 +1,15 @@
-add_executable(gpureduced
-    account.c arena.c buffer.c connection.c cpu_device.c job.c job_decode.c job_log.c listener.c
-    log.c main.c queue.c reader.c request.c server.c settings.c status.c task.c
-    gpu/admission.c gpu/compilation.c gpu/compiler.c gpu/disk_cache.c gpu/errands.c gpu/gpu.c
-    gpu/kernel_cache.c gpu/pool.c gpu/runtime.c gpu/staging.c gpu/stream.c gpu/vendor.c)
-target_link_libraries(gpureduced PRIVATE
-    gred_cpu gred_gpu gred_proto PkgConfig::UV PkgConfig::XXHASH PkgConfig::INIH ${CMAKE_DL_LIBS})
+add_library(gred_server OBJECT
+    account.c arena.c buffer.c connection.c cores.c cpu_device.c events.c job.c job_decode.c
+    job_log.c listener.c log.c placement.c published.c queue.c reader.c request.c self_check.c
+    server.c settings.c statistics.c status.c task.c turns.c watchdog.c
+    gpu/admission.c gpu/cache_requests.c gpu/compilation.c gpu/compiler.c gpu/disk_cache.c
+    gpu/errands.c gpu/gpu.c gpu/kernel_cache.c gpu/pool.c gpu/runtime.c gpu/staging.c gpu/stream.c
+    gpu/vendor.c)
+target_link_libraries(gred_server PUBLIC gred_cpu gred_gpu gred_proto
+    PkgConfig::UV PkgConfig::XXHASH PkgConfig::INIH PkgConfig::NANOMSG PkgConfig::SYSTEMD
+    Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(gpureduced main.c)
+target_link_libraries(gpureduced PRIVATE gred_server)
 
 install(TARGETS gpureduced)

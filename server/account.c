@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "server/server.h"
 
@@ -18,14 +19,17 @@ static struct account *find_or_make(struct server *server, uid_t uid)
     *account = (struct account){.server = server, .uid = uid};
     for (int device = 0; device < DEVICE_COUNT; device++)
         turn_init(&account->turns[device], NULL);
+    gred_list_init(&account->touched);
+    gred_list_init(&account->busy);
     gred_list_insert_before(&server->accounts, &account->link);
     return account;
 }
 
 static void free_if_unused(struct account *account)
 {
-    if (account->used[RESOURCE_CONNECTIONS])
+    if (account->used[RESOURCE_CONNECTIONS] || account->used[RESOURCE_BUFFERS])
         return;
+    gred_list_remove(&account->busy);
     gred_list_remove(&account->link);
     free(account);
 }
@@ -43,10 +47,15 @@ struct account *account_open(struct server *server, uid_t uid, struct gred_error
     return account;
 }
 
-void account_close(struct account *account)
+void account_close(struct account *account, enum resource resource)
 {
-    account_adjust(account, RESOURCE_CONNECTIONS, -1);
+    account_adjust(account, resource, -1);
     free_if_unused(account);
+}
+
+bool account_is_administrator(const struct account *account)
+{
+    return account->uid == 0 || account->uid == geteuid();
 }
 
 gred_status account_check(const struct account *account, enum resource resource, int64_t amount,
@@ -55,6 +64,9 @@ gred_status account_check(const struct account *account, enum resource resource,
     const struct settings *settings = &account->server->settings;
     const int64_t *quota = &settings->per_user[resource], *total = &settings->total[resource];
 
+    /* Only the self-check asks before the daemon is ready and has worked out every quota. */
+    if (!account->server->ready && resource != RESOURCE_CONNECTIONS)
+        return GRED_OK;
     if (amount > *quota - account->used[resource])
         return gred_fail(
             error, GRED_ERR_LIMIT,

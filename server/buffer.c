@@ -14,29 +14,55 @@
 /* Resident buffers are told from memfds, whose space is their inode number, by the top bit. */
 #define RESIDENT_SPACE (UINT64_C(1) << 63)
 
-static gred_status add(struct connection *connection, struct buffer model, uint64_t *handle,
+static enum resource resource_of(const struct buffer *buffer)
+{
+    return buffer->home ? RESOURCE_RESIDENT_BYTES : RESOURCE_SHARED_BYTES;
+}
+
+/* Charges the user for one buffer, which an opened handle gives back, or else its buffer does. */
+static gred_status add_handle(struct connection *connection, struct buffer *buffer,
+                              struct handle **result, struct gred_error *error)
+{
+    int64_t limit = connection->server->settings.buffers_per_connection;
+
+    if (HASH_COUNT(connection->handles) >= limit)
+        return gred_fail(error, GRED_ERR_LIMIT, "past the limit buffers-per-connection of %" PRId64,
+                         limit);
+    GRED_TRY(account_check(connection->account, RESOURCE_BUFFERS, 1, error));
+
+    struct handle *handle = *result = malloc(sizeof *handle);
+
+    if (!handle)
+        return gred_no_memory(error);
+    account_adjust(connection->account, RESOURCE_BUFFERS, 1);
+    buffer->references++;
+    *handle = (struct handle){
+        .number = ++connection->last_handle, .buffer = buffer, .bytes = buffer->bytes};
+    HASH_ADD(hh, connection->handles, number, sizeof handle->number, handle);
+    return GRED_OK;
+}
+
+static gred_status add(struct connection *connection, struct buffer model, uint64_t *number,
                        struct gred_error *error)
 {
-    struct server *server = connection->server;
-
-    if (HASH_COUNT(connection->buffers) >= server->settings.buffers_per_connection)
-        return gred_fail(error, GRED_ERR_LIMIT, "past the limit buffers-per-connection of %" PRId64,
-                         server->settings.buffers_per_connection);
-    GRED_TRY(account_charge(connection->account, RESOURCE_BUFFERS, 1, error));
-
     struct buffer *buffer = malloc(sizeof *buffer);
+    struct handle *handle;
 
-    if (!buffer) {
-        account_adjust(connection->account, RESOURCE_BUFFERS, -1);
+    if (!buffer)
         return gred_no_memory(error);
-    }
     *buffer = model;
     buffer->account = connection->account;
-    buffer->references = 1;
-    *handle = buffer->handle = ++connection->last_handle;
     if (buffer->home)
-        buffer->space = RESIDENT_SPACE | buffer->handle;
-    HASH_ADD(hh, connection->buffers, handle, sizeof buffer->handle, buffer);
+        buffer->space = RESIDENT_SPACE | (uintptr_t)buffer;
+
+    gred_status status = add_handle(connection, buffer, &handle, error);
+
+    if (status) {
+        free(buffer);
+        return status;
+    }
+    connection->held[resource_of(buffer)] += buffer->bytes;
+    *number = handle->number;
     return GRED_OK;
 }
 
@@ -55,7 +81,7 @@ static gred_status check_memfd(int fd, struct stat *file, struct gred_error *err
     return GRED_OK;
 }
 
-gred_status buffer_share(struct connection *connection, int fd, uint64_t *handle,
+gred_status buffer_share(struct connection *connection, int fd, uint64_t *number,
                          struct gred_error *error)
 {
     struct stat file;
@@ -72,7 +98,7 @@ gred_status buffer_share(struct connection *connection, int fd, uint64_t *handle
         status =
             gred_fail(error, errno == ENOMEM ? GRED_ERR_NO_MEMORY : GRED_ERR_INVALID,
                       "cannot map the shared buffer for reading and writing: %s", strerror(errno));
-    else if ((status = add(connection, model, handle, error)))
+    else if ((status = add(connection, model, number, error)))
         munmap(memory, (size_t)file.st_size);
     if (status)
         account_adjust(connection->account, RESOURCE_SHARED_BYTES, -file.st_size);
@@ -80,25 +106,10 @@ gred_status buffer_share(struct connection *connection, int fd, uint64_t *handle
 }
 
 gred_status buffer_adopt(struct connection *connection, struct device *home, struct region memory,
-                         int64_t bytes, uint64_t *handle, struct gred_error *error)
+                         int64_t bytes, uint64_t *number, struct gred_error *error)
 {
-    return add(connection, (struct buffer){.bytes = bytes, .memory = memory, .home = home}, handle,
+    return add(connection, (struct buffer){.bytes = bytes, .memory = memory, .home = home}, number,
                error);
-}
-
-gred_status buffer_find(struct connection *connection, uint64_t handle, struct buffer **buffer,
-                        struct gred_error *error)
-{
-    HASH_FIND(hh, connection->buffers, &handle, sizeof handle, *buffer);
-    if (!*buffer)
-        return gred_invalid(error, "this connection has no buffer %" PRIu64, handle);
-    return GRED_OK;
-}
-
-void buffer_release(struct connection *connection, struct buffer *buffer)
-{
-    HASH_DELETE(hh, connection->buffers, buffer);
-    buffer_unreference(buffer);
 }
 
 void buffer_unreference(struct buffer *buffer)
@@ -111,8 +122,79 @@ void buffer_unreference(struct buffer *buffer)
         buffer->home->release(buffer->home, buffer->memory, buffer->bytes);
     else
         unmap_soon(&account->server->loop, region_pointer(buffer->memory), buffer->bytes);
-    account_adjust(account, buffer->home ? RESOURCE_RESIDENT_BYTES : RESOURCE_SHARED_BYTES,
-                   -buffer->bytes);
-    account_adjust(account, RESOURCE_BUFFERS, -1);
+    account_adjust(account, resource_of(buffer), -buffer->bytes);
+    account_close(account, RESOURCE_BUFFERS);
     free(buffer);
+}
+
+/* ---- Handles ---- */
+
+gred_status handle_open(struct connection *connection, struct buffer *buffer, int64_t from,
+                        int64_t bytes, struct gred_list *readers, uint64_t *number,
+                        struct gred_error *error)
+{
+    struct handle *handle;
+
+    GRED_TRY(add_handle(connection, buffer, &handle, error));
+    handle->from = from;
+    handle->bytes = bytes;
+    handle->opened = true;
+    gred_list_insert_before(readers, &handle->link);
+    *number = handle->number;
+    return GRED_OK;
+}
+
+void handle_revoke(struct handle *handle)
+{
+    gred_list_remove(&handle->link);
+    buffer_unreference(handle->buffer);
+    handle->buffer = NULL;
+}
+
+static gred_status look_up(struct connection *connection, uint64_t number, struct handle **handle,
+                           struct gred_error *error)
+{
+    HASH_FIND(hh, connection->handles, &number, sizeof number, *handle);
+    if (!*handle)
+        return gred_invalid(error, "this connection has no buffer %" PRIu64, number);
+    return GRED_OK;
+}
+
+gred_status handle_find(struct connection *connection, uint64_t number, struct handle **handle,
+                        struct gred_error *error)
+{
+    GRED_TRY(look_up(connection, number, handle, error));
+    if (!(*handle)->buffer)
+        return gred_fail(error, GRED_ERR_LOST,
+                         "a published tensor was lost when its name was removed");
+    return GRED_OK;
+}
+
+static void release(struct connection *connection, struct handle *handle)
+{
+    HASH_DELETE(hh, connection->handles, handle);
+    if (handle->opened) {
+        if (handle->buffer)
+            handle_revoke(handle);
+        account_adjust(connection->account, RESOURCE_BUFFERS, -1);
+    } else {
+        connection->held[resource_of(handle->buffer)] -= handle->bytes;
+        buffer_unreference(handle->buffer);
+    }
+    free(handle);
+}
+
+gred_status handle_release(struct connection *connection, uint64_t number, struct gred_error *error)
+{
+    struct handle *handle;
+
+    GRED_TRY(look_up(connection, number, &handle, error));
+    release(connection, handle);
+    return GRED_OK;
+}
+
+void handles_release(struct connection *connection)
+{
+    while (connection->handles)
+        release(connection, connection->handles);
 }

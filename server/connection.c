@@ -41,7 +41,7 @@ void bytes_free(struct bytes *bytes, struct account *account)
 void connection_touch(struct connection *connection)
 {
     if (gred_list_empty(&connection->touched))
-        gred_list_insert_before(&connection->server->touched, &connection->touched);
+        turns_add(connection);
 }
 
 void connection_drop(struct connection *connection)
@@ -73,13 +73,20 @@ void connection_send(struct connection *connection, const struct gred_route *rou
         gred__reply__pack(reply, gred_frame_begin(frame, route, body));
 }
 
-void connection_refuse(struct connection *connection, const struct gred_route *route,
-                       const struct gred_error *error)
+static Gred__Reply refusal(const struct gred_error *error)
 {
     Gred__Reply reply = GRED__REPLY__INIT;
 
     reply.status = (Gred__Status)error->status;
     reply.message = (char *)error->message;
+    return reply;
+}
+
+void connection_refuse(struct connection *connection, const struct gred_route *route,
+                       const struct gred_error *error)
+{
+    Gred__Reply reply = refusal(error);
+
     connection->server->requests_failed++;
     connection_send(connection, route, &reply);
 }
@@ -119,7 +126,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
     connection_touch(connection);
     if (status == 0 && events & UV_READABLE && connection_wants_input(connection))
-        connection_read(connection);
+        connection->readable = true;
     else if (status != 0 || events & UV_DISCONNECT)
         connection_drop(connection);
 }
@@ -131,19 +138,19 @@ static void on_closed(uv_handle_t *poll)
 
     while (connection->descriptor_count)
         close(connection_take_descriptor(connection));
-    while (connection->buffers)
-        buffer_release(connection, connection->buffers);
+    handles_release(connection);
+    events_add(&server->events, GRED__EVENT_KIND__DISCONNECTED, connection, NULL);
     bytes_free(&connection->in, connection->account);
     bytes_free(&connection->out, connection->account);
     close(connection->fd);
-    account_close(connection->account);
+    account_close(connection->account, RESOURCE_CONNECTIONS);
     free(connection);
     server_connection_ended(server);
 }
 
 static void wind_up(struct connection *connection)
 {
-    static const struct gred_error why = {GRED_ERR_DISCONNECTED, "the client has gone"};
+    static const struct gred_error why = {GRED_ERR_CANCELLED, "the client has gone"};
 
     if (connection->events) {
         connection->events = 0;
@@ -162,19 +169,25 @@ void connection_serve(struct connection *connection)
 {
     struct server *server = connection->server;
     struct bytes *out = &connection->out;
+    bool has_more = false;
 
     if (!connection->gone) {
         if (server->fault.status)
             tasks_cancel(connection, &server->fault);
-        tasks_advance(connection);
+        connection_read(connection);
+        has_more = !connection->gone && !tasks_advance(connection);
         flush(connection);
-        connection_catch_up(connection);
     }
     if (connection->gone ||
         (server->stopping && !connection->unanswered && out->begin == out->end)) {
         wind_up(connection);
         return;
     }
+
+    /* Its own replies have touched it. */
+    gred_list_remove(&connection->touched);
+    if (has_more || (connection->behind && connection_wants_input(connection)))
+        connection_touch(connection);
 
     int events = UV_DISCONNECT | (connection_wants_input(connection) ? UV_READABLE : 0) |
                  (out->begin < out->end ? UV_WRITABLE : 0);
@@ -183,26 +196,64 @@ void connection_serve(struct connection *connection)
         uv_poll_start(&connection->poll, connection->events = events, on_ready);
 }
 
-static struct account *account_of_peer(struct server *server, int fd)
+void connection_forsake(struct connection *connection, const struct gred_error *why)
+{
+    GRED_LIST_EACH(link, &connection->running)
+        connection_refuse(connection, &GRED_OWNER(link, struct task, link)->route, why);
+    flush(connection);
+}
+
+/* The greeting and a farewell in one write, which a new socket always has room for. */
+static void turn_away(struct server *server, int fd, uid_t uid, const struct gred_error *why)
+{
+    uint8_t bytes[GRED_GREETING_BYTES + GRED_FRAME_HEAD_MAX_BYTES + 2 * sizeof why->message];
+    struct gred_route route = gred_route_of(GRED_FAREWELL_ID);
+    Gred__Reply reply = refusal(why);
+    uint8_t *end = gred_frame_begin(mempcpy(bytes, gred_greeting_of_rep, GRED_GREETING_BYTES),
+                                    &route, gred__reply__get_packed_size(&reply));
+
+    end += gred__reply__pack(&reply, end);
+    send(fd, bytes, (size_t)(end - bytes), MSG_NOSIGNAL);
+
+    /* The 1st, 2nd, 4th, 8th..., so that a client in a loop cannot flood the log. */
+    if (__builtin_popcountll(++server->connections_refused) == 1)
+        log_line(LOG_WARNING, "refused a connection of user %u: %s", (unsigned)uid, why->message);
+}
+
+static void greet(struct connection *connection, const struct ucred *peer)
+{
+    struct server *server = connection->server;
+
+    gred__client__init(&connection->totals);
+    connection->totals.id = ++server->last_client_id;
+    connection->totals.uid = peer->uid;
+    connection->totals.pid = peer->pid;
+    gred_list_init(&connection->touched);
+    gred_list_init(&connection->changed);
+    gred_list_init(&connection->waiting);
+    gred_list_init(&connection->running);
+    for (int device = 0; device < DEVICE_COUNT; device++)
+        turn_init(&connection->turns[device], &connection->account->turns[device]);
+    gred_list_insert_before(&server->connections, &connection->link);
+    events_add(&server->events, GRED__EVENT_KIND__CONNECTED, connection, NULL);
+
+    uint8_t *greeting = room_to_send(connection, GRED_GREETING_BYTES);
+
+    if (greeting)
+        memcpy(greeting, gred_greeting_of_rep, GRED_GREETING_BYTES);
+}
+
+struct connection *connection_accept(struct server *server, int fd)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
     struct gred_error error;
+    struct account *account = NULL;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
-        return NULL;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+        !(account = account_open(server, peer.uid, &error)))
+        turn_away(server, fd, peer.uid, &error);
 
-    struct account *account = account_open(server, peer.uid, &error);
-
-    /* The 1st, 2nd, 4th, 8th..., so that a client in a loop cannot flood the log. */
-    if (!account && __builtin_popcountll(++server->connections_refused) == 1)
-        log_line("refused a connection of user %u: %s", (unsigned)peer.uid, error.message);
-    return account;
-}
-
-void connection_accept(struct server *server, int fd)
-{
-    struct account *account = account_of_peer(server, fd);
     struct connection *connection = account ? calloc(1, sizeof *connection) : NULL;
 
     /* Handles begin anywhere, so that one kept from another connection or start means nothing. */
@@ -210,24 +261,15 @@ void connection_accept(struct server *server, int fd)
         uv_random(NULL, NULL, &connection->last_handle, sizeof connection->last_handle, 0, NULL) ||
         uv_poll_init(&server->loop, &connection->poll, fd)) {
         if (account)
-            account_close(account);
+            account_close(account, RESOURCE_CONNECTIONS);
         free(connection);
         close(fd);
-        return;
+        return NULL;
     }
     connection->last_handle >>= 2;
     connection->server = server;
     connection->account = account;
     connection->fd = fd;
-    gred_list_init(&connection->touched);
-    gred_list_init(&connection->waiting);
-    gred_list_init(&connection->running);
-    for (int device = 0; device < DEVICE_COUNT; device++)
-        turn_init(&connection->turns[device], &account->turns[device]);
-    gred_list_insert_before(&server->connections, &connection->link);
-
-    uint8_t *greeting = room_to_send(connection, GRED_GREETING_BYTES);
-
-    if (greeting)
-        memcpy(greeting, gred_greeting_of_rep, GRED_GREETING_BYTES);
+    greet(connection, &peer);
+    return connection;
 }

@@ -1,9 +1,9 @@
 /*
  * One client's socket: frames in, frames out. Loop thread only.
  *
- * Callbacks do little but mark a connection as touched. Once per turn of the loop, each touched
- * connection starts what can start, sends all its replies in one write, and is freed if it is
- * over. So nothing is ever freed under a caller.
+ * Callbacks do little but mark a connection as touched. In its user's turn (turns.h), a touched
+ * connection reads, starts what can start, sends all its replies in one write, and is freed if it
+ * is over. So nothing is ever freed under a caller.
  */
 #ifndef GRED_CONNECTION_H
 #define GRED_CONNECTION_H
@@ -21,10 +21,14 @@ struct connection {
     struct server *server;
     struct account *account;
     struct gred_list link, touched;
+    struct gred_list changed; /* in the event stream's list */
     int fd;
     uv_poll_t poll;
     int events;
     bool greeted, gone;
+    bool readable;
+    bool behind; /* `in` may hold whole frames */
+    bool own;    /* the daemon's, for its self-check, and so heard before any other */
 
     struct bytes in;     /* what has been read and not yet handled; mostly nothing */
     size_t frame_bytes;  /* of the incomplete frame in `in`, once known and charged */
@@ -39,8 +43,10 @@ struct connection {
     } descriptors[CONNECTION_MAX_DESCRIPTORS];
     int descriptor_count;
 
-    struct buffer *buffers;
+    struct handle *handles;
     uint64_t last_handle;
+    int64_t held[RESOURCE_COUNT]; /* bytes of the buffers that it made and has not released */
+    Gred__Client totals;
 
     int64_t unanswered;
     struct gred_list waiting, running;
@@ -50,8 +56,8 @@ struct connection {
     struct turn turns[DEVICE_COUNT];
 };
 
-/* Takes over `fd`. */
-void connection_accept(struct server *server, int fd);
+/* Takes over `fd`. NULL if the client was turned away. */
+struct connection *connection_accept(struct server *server, int fd);
 
 void connection_send(struct connection *connection, const struct gred_route *route,
                      const Gred__Reply *reply);
@@ -67,13 +73,15 @@ void connection_serve(struct connection *connection);
 /* Stops listening to the client, and cancels its work. */
 void connection_drop(struct connection *connection);
 
+/* Answers the requests that a hung device will never finish. The daemon must then exit. */
+void connection_forsake(struct connection *connection, const struct gred_error *why);
+
 /* ---- reader.c ---- */
 
 bool connection_wants_input(const struct connection *connection);
-void connection_read(struct connection *connection);
 
-/* Handles the frames that were read while the connection took no more. */
-void connection_catch_up(struct connection *connection);
+/* Handles the frames that are left from last time, or else reads more, until the turn is over. */
+void connection_read(struct connection *connection);
 
 /* Makes room for `more` bytes at the end, charging the user for the memory. */
 bool bytes_reserve(struct bytes *bytes, size_t more, struct account *account);

@@ -4,11 +4,19 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "server/cores.h"
 #include "server/server.h"
 #include "server/task.h"
 
 /* Running a job this small takes less time than waking a worker for it. */
 #define TINY_ELEMENTS 16384
+
+/* The loop thread takes the page faults of such a job, so its buffers must not be far-flung. */
+#define TINY_SPAN_BYTES GRED_MIB
+
+/* A busy worker takes small slices together, up to some 50 us of work. */
+#define BATCH_SLICES 16
+#define BATCH_BYTES GRED_MIB
 
 /* Host memory of this size gets a mapping of its own, and is unmapped off the loop thread. */
 #define LARGE_BYTES (4 * GRED_MIB)
@@ -17,6 +25,9 @@ struct cpu_worker {
     struct cpu_device *cpu;
     uv_thread_t thread;
     void *scratch;
+    struct batch batch;
+    int64_t batch_bytes;
+    struct claim claims[BATCH_SLICES];
 };
 
 static struct cpu_device *cpu_of(struct device *device)
@@ -81,15 +92,26 @@ static void run_claim(const struct cpu_device *cpu, const struct claim *claim, v
     }
 }
 
+/* Whatever an idle worker could take, or another slice of the same job, is left for the others. */
+static bool fits(struct batch *batch, const struct claim *claim)
+{
+    struct cpu_worker *worker = GRED_OWNER(batch, struct cpu_worker, batch);
+
+    worker->batch_bytes = (batch->count ? worker->batch_bytes : 0) + claim_bytes(claim);
+    return worker->batch_bytes <= BATCH_BYTES && !worker->cpu->base.queue.idle_workers &&
+           (!batch->count || batch->claims[batch->count - 1].task != claim->task);
+}
+
 static void work(void *argument)
 {
     struct cpu_worker *worker = argument;
     struct queue *queue = &worker->cpu->base.queue;
-    struct claim claim;
 
-    while (queue_claim(queue, &claim)) {
-        run_claim(worker->cpu, &claim, worker->scratch);
-        queue_settle(queue, &claim, 1, NULL);
+    worker->batch = (struct batch){.claims = worker->claims, .most = BATCH_SLICES, .fits = fits};
+    while (queue_claim(queue, &worker->batch)) {
+        for (int i = 0; i < worker->batch.count; i++)
+            run_claim(worker->cpu, &worker->claims[i], worker->scratch);
+        queue_settle(queue, &worker->batch, NULL);
     }
 }
 
@@ -102,6 +124,9 @@ static bool is_tiny(const struct task *task)
 
         elements += work->rows * gred_max(work->positions, 1);
     }
+    for (int role = 0; role < GRED_SLOTS; role++)
+        if (task->uses[role].to - task->uses[role].from > TINY_SPAN_BYTES)
+            return false;
     return elements <= TINY_ELEMENTS;
 }
 
@@ -115,6 +140,8 @@ static void run_here(struct cpu_device *cpu, struct task *task)
         for (claim.slice = 0; claim.slice < slices; claim.slice++, task->progress.slices_run++)
             run_claim(cpu, &claim, cpu->loop_scratch);
     task->progress.ended_ns = uv_hrtime();
+    task->progress.busy_ns = task->progress.ended_ns - task->progress.started_ns;
+    task->progress.batch = 1;
     task_finish(task);
 }
 
@@ -134,8 +161,8 @@ static void admit(struct device *device, struct task *task)
     if (bytes >= LARGE_BYTES)
         madvise(workspace, (size_t)bytes, MADV_HUGEPAGE);
     task->memory[GRED_WORKSPACE].address = (uintptr_t)workspace;
-    if (task->kind == TASK_ALLOCATE)
-        task_finish(task); /* it is zero already */
+    if (task->kind == TASK_ALLOCATE || task->kind == TASK_PUBLISH)
+        task_finish(task); /* the one is zero already, and the other only had to wait its turn */
     else if (is_tiny(task))
         run_here(cpu_of(device), task);
     else
@@ -155,6 +182,11 @@ static void retire(struct device *device, struct task *task)
     release(device, task->memory[GRED_WORKSPACE], task->workspace_bytes);
 }
 
+static uint64_t busy_ns(struct device *device)
+{
+    return queue_busy_ns(&device->queue);
+}
+
 static const struct gred_cutter *cutter(struct device *device, const struct gred_problem *problem,
                                         bool staged)
 {
@@ -167,12 +199,14 @@ gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
                              struct gred_error *error)
 {
     const struct settings *settings = &server->settings;
-    int threads = settings->threads ? (int)settings->threads : (int)uv_available_parallelism();
+    int threads = settings->threads ? (int)settings->threads : usable_cores();
 
     *cpu = (struct cpu_device){.base = {.number = DEVICE_CPU,
+                                        .workers = threads,
                                         .cutter = cutter,
                                         .admit = admit,
                                         .retire = retire,
+                                        .busy_ns = busy_ns,
                                         .release = release},
                                .server = server,
                                .variant = *settings->cpu_variant

@@ -11,17 +11,22 @@ struct server;
 struct region {
     uint64_t address;
     bool on_gpu;
+    bool exported; /* other processes may map it, so it is never used again for anything else */
 };
 
 enum { DEVICE_CPU, DEVICE_GPU, DEVICE_COUNT };
 
 struct device {
     int number; /* DEVICE_CPU or DEVICE_GPU */
+    int workers;
     struct queue queue;
 
     /* Plans a job. `staged` says that some of its tensors are in host memory. */
     const struct gred_cutter *(*cutter)(struct device *device, const struct gred_problem *problem,
                                         bool staged);
+
+    /* Whether the kernels of a plan are loaded; if not, they are sent for. May be NULL. */
+    bool (*has_kernels)(struct device *device, const struct gred_plan *plan);
 
     /* Gets what the task needs to run, its workspace first of all, and pushes it onto the queue;
      * or else calls task_finish(). Either may happen later. */
@@ -32,6 +37,9 @@ struct device {
 
     /* Takes back whatever admit() got. */
     void (*retire)(struct device *device, struct task *task);
+
+    /* For how long the oldest thing that it is doing has been going on; 0 if it is idle. */
+    uint64_t (*busy_ns)(struct device *device);
 
     /* Frees a resident buffer: the workspace of an allocating task, which the buffer took over. */
     void (*release)(struct device *device, struct region memory, int64_t bytes);

@@ -12,11 +12,9 @@ struct returned {
     int64_t shape[GRED_MAX_RANK];
 };
 
-static gred_status check_bounds(struct task *task, int role, const struct gred_view *view,
-                                uint64_t offset, int64_t bytes)
+gred_status job_check_bounds(struct task *task, const char *name, const struct gred_view *view,
+                             uint64_t offset, int64_t bytes)
 {
-    const char *name = gred_role_names[role];
-
     if (offset > (uint64_t)bytes)
         return gred_invalid(&task->error,
                             "%s begins at byte %" PRIu64 ", past the end of its buffer of %" PRId64,
@@ -68,15 +66,14 @@ static gred_status return_inline(struct task *task, const struct decoded_job *de
 static gred_status bind_buffer(struct task *task, int role, const struct gred_view *view,
                                const Gred__Tensor *source)
 {
-    struct buffer *buffer;
+    struct handle *handle;
     int64_t offset = (int64_t)source->offset;
 
-    GRED_TRY(buffer_find(task->connection, source->buffer, &buffer, &task->error));
+    GRED_TRY(handle_find(task->connection, source->buffer, &handle, &task->error));
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(check_bounds(task, role, view, source->offset, buffer->bytes));
-    task_use(task, role, buffer, offset + view->low, offset + view->high, offset);
-    return GRED_OK;
+    GRED_TRY(job_check_bounds(task, gred_role_names[role], view, source->offset, handle->bytes));
+    return task_use(task, role, handle, offset + view->low, offset + view->high, offset);
 }
 
 static gred_status bind_inline(struct task *task, const struct decoded_job *decoded, int role,
@@ -94,7 +91,7 @@ static gred_status bind_inline(struct task *task, const struct decoded_job *deco
                             gred_role_names[role]);
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(check_bounds(task, role, view, offset, (int64_t)data.len));
+    GRED_TRY(job_check_bounds(task, gred_role_names[role], view, offset, (int64_t)data.len));
     task->memory[role].address = (uintptr_t)data.data + offset;
     return GRED_OK;
 }
@@ -121,48 +118,77 @@ static gred_status bind_memory(struct task *task, const struct decoded_job *deco
         /* Inline tensors share space 0, which no buffer has, and there lie apart. */
         if (task->uses[role].buffer)
             where[role] = (struct gred_whereabouts){task->uses[role].buffer->space,
-                                                    (int64_t)decoded->tensors[role].offset};
+                                                    task->uses[role].from - view->low};
         else
             where[role].offset = (int64_t)task->memory[role].address;
     }
     return gred_problem_check_memory(problem, where, &task->error);
 }
 
-/* A device that was asked for is obeyed or refused, never replaced. */
-static gred_status place(struct task *task, gred_device wanted, struct device **device)
+static void weigh(struct task *task, const gred_job *job, const struct gred_problem *problem)
+{
+    task->workload.op = job->op;
+    task->workload.dtype = job->x->dtype;
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        const struct gred_view *view = &problem->views[role];
+
+        task->workload.bytes += view->count * view->item;
+        task->workload.resident |= task->memory[role].on_gpu;
+        task->staged |= view->count && !task->memory[role].on_gpu;
+    }
+}
+
+static gred_status plan_for(struct task *task, const struct gred_problem *problem,
+                            struct device *device)
+{
+    gred_plan_free(&task->plan);
+    return gred_plan_make(&task->plan, problem, device->cutter(device, problem, task->staged),
+                          &task->error);
+}
+
+/* The job is on host data, and either device will do. */
+static gred_status plan_for_soonest(struct task *task, const struct gred_problem *problem,
+                                    struct device **device)
 {
     struct server *server = task->connection->server;
-    bool resident = false;
+    bool for_real = task->kind == TASK_JOB;
 
-    for (int role = 0; role < GRED_SLOTS; role++)
-        resident |= task->memory[role].on_gpu;
-    if (resident && wanted == GRED_DEVICE_CPU)
+    *device = server->devices[placement_choose(&server->placement, &task->workload, for_real)];
+    GRED_TRY(plan_for(task, problem, *device));
+    if (!for_real || !(*device)->has_kernels || (*device)->has_kernels(*device, &task->plan))
+        return GRED_OK;
+    placement_postpone(&server->placement, &task->workload);
+    *device = server->devices[DEVICE_CPU];
+    return plan_for(task, problem, *device);
+}
+
+/* A device that was asked for is obeyed or refused, never replaced. */
+static gred_status place_and_plan(struct task *task, const gred_job *job,
+                                  const struct gred_problem *problem, struct device **device)
+{
+    struct server *server = task->connection->server;
+    gred_device wanted = job->device;
+
+    weigh(task, job, problem);
+    if (task->workload.resident && wanted == GRED_DEVICE_CPU)
         return gred_fail(&task->error, GRED_ERR_NO_DEVICE,
                          "the job asks for the CPU, but has a tensor in the GPU's memory");
     if (wanted == GRED_DEVICE_AUTO)
-        wanted = resident ? GRED_DEVICE_GPU : (gred_device)server->settings.device;
-    *device = server->devices[wanted == GRED_DEVICE_GPU ? DEVICE_GPU : DEVICE_CPU];
-    if (!*device)
-        return gred_fail(&task->error, GRED_ERR_NO_DEVICE, "the daemon has no GPU: %s",
-                         server->no_gpu.message);
-    return GRED_OK;
+        wanted = task->workload.resident ? GRED_DEVICE_GPU : (gred_device)server->settings.device;
+    if (wanted == GRED_DEVICE_AUTO && server->devices[DEVICE_GPU])
+        return plan_for_soonest(task, problem, device);
+    *device = server->devices[DEVICE_CPU];
+    if (wanted == GRED_DEVICE_GPU)
+        GRED_TRY(request_need_gpu(task, device));
+    return plan_for(task, problem, *device);
 }
 
-static gred_status plan(struct task *task, const gred_job *job, const struct gred_problem *problem,
-                        struct device **device, const struct gred_cutter **cutter)
+static gred_status charge_for_plan(struct task *task)
 {
-    GRED_TRY(place(task, job->device, device));
-    for (int role = 0; role < GRED_SLOTS; role++)
-        task->staged |= problem->views[role].count && !task->memory[role].on_gpu;
-    *cutter = (*device)->cutter(*device, problem, task->staged);
-    GRED_TRY(gred_plan_make(&task->plan, problem, *cutter, &task->error));
-    task->workspace_bytes = task->plan.workspace_bytes;
+    int64_t bytes = task->plan.count * (int64_t)sizeof *task->plan.passes;
 
-    int64_t plan_bytes = task->plan.count * (int64_t)sizeof *task->plan.passes;
-
-    GRED_TRY(
-        account_charge(task->connection->account, RESOURCE_QUEUED_BYTES, plan_bytes, &task->error));
-    task->queued_bytes += plan_bytes;
+    GRED_TRY(account_charge(task->connection->account, RESOURCE_QUEUED_BYTES, bytes, &task->error));
+    task->queued_bytes += bytes;
     return GRED_OK;
 }
 
@@ -170,16 +196,44 @@ gred_status job_prepare(struct task *task, const Gred__Job *message, struct devi
 {
     struct decoded_job decoded;
     struct gred_problem problem;
-    const struct gred_cutter *cutter;
 
     GRED_TRY(job_decode(&decoded, message, &task->error));
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
     GRED_TRY(bind_memory(task, &decoded, &problem));
-    GRED_TRY(plan(task, &decoded.job, &problem, device, &cutter));
-    task->follows = decoded.job.follows;
+    GRED_TRY(place_and_plan(task, &decoded.job, &problem, device));
+    GRED_TRY(charge_for_plan(task));
+    task->workspace_bytes = task->plan.workspace_bytes;
+    task->follows = message->follows;
+    task->deadline_us = message->deadline_us;
     if (task->connection->server->settings.log_jobs)
         job_log(&decoded.job, &problem);
     return GRED_OK;
+}
+
+/* Host data is cut into smaller pieces than resident data, and may need other kernels. */
+gred_status job_warm(struct task *task, const Gred__Job *message, struct device **device)
+{
+    struct decoded_job decoded;
+    struct gred_problem problem;
+    struct gred_plan *plan = &task->plan, staged;
+
+    task->kind = TASK_WARM;
+    GRED_TRY(job_decode(&decoded, message, &task->error));
+    GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
+    GRED_TRY(request_need_gpu(task, device));
+    GRED_TRY(plan_for(task, &problem, *device));
+    GRED_TRY(gred_plan_make(&staged, &problem, (*device)->cutter(*device, &problem, true),
+                            &task->error));
+
+    struct gred_pass *both =
+        reallocarray(plan->passes, (size_t)plan->count + (size_t)staged.count + 1, sizeof *both);
+
+    if (both)
+        plan->passes = both;
+    for (int i = 0; both && i < staged.count; i++)
+        both[plan->count++] = staged.passes[i];
+    gred_plan_free(&staged);
+    return both ? charge_for_plan(task) : gred_no_memory(&task->error);
 }
 
 static gred_status print_plan(struct task *task, const struct gred_cutter *cutter, char **result)
@@ -206,7 +260,6 @@ gred_status job_explain(struct task *task, const Gred__Job *message)
     struct decoded_job decoded;
     struct gred_problem problem;
     const struct gred_view *out = &problem.views[GRED_OUT];
-    const struct gred_cutter *cutter;
     struct device *device;
     Gred__Explanation *explanation;
 
@@ -215,7 +268,7 @@ gred_status job_explain(struct task *task, const Gred__Job *message)
     for (int role = 0; role < GRED_SLOTS; role++)
         if (is_in_buffer(&decoded, role))
             GRED_TRY(bind_buffer(task, role, &problem.views[role], decoded.sources[role]));
-    GRED_TRY(plan(task, &decoded.job, &problem, &device, &cutter));
+    GRED_TRY(place_and_plan(task, &decoded.job, &problem, &device));
 
     GRED_TRY(task_take(task, sizeof *explanation, &explanation));
     gred__explanation__init(explanation);
@@ -227,5 +280,5 @@ gred_status job_explain(struct task *task, const Gred__Job *message)
     explanation->passes = (uint32_t)task->plan.count;
     explanation->workspace_bytes = (uint64_t)task->plan.workspace_bytes;
     task->reply.explanation = explanation;
-    return print_plan(task, cutter, &explanation->plan);
+    return print_plan(task, device->cutter(device, &problem, task->staged), &explanation->plan);
 }

@@ -1,10 +1,9 @@
 /* From protobuf to the structs that lib/problem.c checks. Nothing here trusts a value yet. */
 #include "server/request.h"
 
-static gred_status decode_tensor(gred_tensor *tensor, const Gred__Tensor *message, int role,
-                                 struct gred_error *error)
+gred_status job_decode_tensor(gred_tensor *tensor, const Gred__Tensor *message, const char *name,
+                              struct gred_error *error)
 {
-    const char *name = gred_role_names[role];
 
     if (message->n_shape > GRED_MAX_RANK)
         return gred_fail(error, GRED_ERR_LIMIT, "%s has rank %zu; the limit is %d", name,
@@ -39,7 +38,8 @@ static gred_status decode_operands(struct decoded_job *decoded, const Gred__Job 
         if (*slots[role] || !operand->tensor)
             return gred_invalid(error, "%s %s", gred_role_names[role],
                                 operand->tensor ? "is given twice" : "has no tensor");
-        GRED_TRY(decode_tensor(&decoded->tensors[role], operand->tensor, role, error));
+        GRED_TRY(job_decode_tensor(&decoded->tensors[role], operand->tensor, gred_role_names[role],
+                                   error));
         decoded->sources[role] = operand->tensor;
         *slots[role] = &decoded->tensors[role];
     }

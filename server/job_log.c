@@ -88,5 +88,5 @@ void job_log(const gred_job *job, const struct gred_problem *problem)
         print_tensor(line, names[role], gred_job_tensor(job, role));
     print_options(line, job);
     fclose(line);
-    log_line("%s", text);
+    log_line(LOG_INFO, "%s", text);
 }

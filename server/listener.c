@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "proto/sockets.h"
@@ -70,18 +71,30 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     if (fd >= 0) {
         connection_accept(poll->data, fd);
     } else if (errno == EMFILE) {
-        log_line("out of file descriptors; new connections wait until one ends");
+        log_line(LOG_WARNING, "out of file descriptors; new connections wait until one ends");
         uv_poll_stop(poll);
     }
 }
 
-gred_status listener_open(struct listener *listener, struct server *server,
+static gred_status inherit(struct sockaddr_un *address, int count, int *fd,
+                           struct gred_error *error)
+{
+    socklen_t size = sizeof *address - 1;
+
+    *fd = SD_LISTEN_FDS_START;
+    if (count != 1 || sd_is_socket_unix(*fd, SOCK_STREAM, 1, NULL, 0) <= 0 ||
+        getsockname(*fd, (struct sockaddr *)address, &size) != 0)
+        return gred_invalid(error, "the socket unit must pass one Unix socket, with ListenStream= "
+                                   "and without Accept=");
+    return GRED_OK;
+}
+
+static gred_status create(struct sockaddr_un *address, const char *configured, int *fd,
                           struct gred_error *error)
 {
-    struct sockaddr_un *address = &listener->address;
     char path[PATH_MAX];
 
-    choose_path(path, server->settings.socket);
+    choose_path(path, configured);
     if (strlen(path) >= sizeof address->sun_path)
         return gred_invalid(error, "the socket path has %zu bytes; the limit is %zu", strlen(path),
                             sizeof address->sun_path - 1);
@@ -91,15 +104,29 @@ gred_status listener_open(struct listener *listener, struct server *server,
     /* Of two daemons that start at once, neither may take the other's new socket for a stale one.
      */
     int directory = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
+    *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     for (int tries = 0; tries < 100 && flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
          tries++)
         uv_sleep(10);
 
-    gred_status status = bind_and_listen(fd, address, error);
+    gred_status status = bind_and_listen(*fd, address, error);
 
     close(directory);
+    return status;
+}
+
+gred_status listener_open(struct listener *listener, struct server *server,
+                          struct gred_error *error)
+{
+    int passed = sd_listen_fds(true), fd = -1;
+
+    listener->inherited = passed > 0;
+
+    gred_status status = listener->inherited
+                             ? inherit(&listener->address, passed, &fd, error)
+                             : create(&listener->address, server->settings.socket, &fd, error);
+
+    /* This also makes the socket non-blocking. */
     if (status || uv_poll_init(&server->loop, &listener->poll, fd) != 0) {
         close(fd);
         return status ? status : gred_no_memory(error);
@@ -120,7 +147,8 @@ void listener_close(struct listener *listener)
 {
     if (listener->fd < 0)
         return;
-    unlink(listener->address.sun_path);
+    if (!listener->inherited)
+        unlink(listener->address.sun_path);
     uv_close((uv_handle_t *)&listener->poll, NULL);
     close(listener->fd);
     listener->fd = -1;

@@ -1,4 +1,5 @@
 #include "server/gpu/compiler.h"
+#include "server/log.h"
 #include "server/server.h"
 
 int main(int argc, char **argv)
@@ -9,6 +10,8 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], COMPILER_FLAG) == 0)
         return compiler_main(argc - 2, argv + 2);
 
+    log_open();
     settings_load(&server.settings, argc, argv);
-    return server_run(&server);
+    server_start(&server);
+    return server_finish(&server);
 }

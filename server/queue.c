@@ -30,6 +30,7 @@ void queue_init(struct queue *queue, uv_async_t *wake_loop)
     if (uv_mutex_init(&queue->mutex) || uv_cond_init(&queue->work))
         abort();
     turn_init(&queue->users, NULL);
+    gred_list_init(&queue->batches);
     gred_list_init(&queue->finished);
 }
 
@@ -81,7 +82,15 @@ static void begin_stage(struct queue *queue, struct task *task)
     }
     gred_list_insert_before(progress->stage ? turn->members.next : &turn->members, &progress->link);
     reseat(queue, turn, 0);
-    if (queue->idle_workers)
+}
+
+/* Each worker wakes the next, so that no more of them wake than there is work for. */
+static void unlock_and_wake(struct queue *queue)
+{
+    bool wakes = queue->idle_workers && !gred_list_empty(&queue->users.members);
+
+    uv_mutex_unlock(&queue->mutex);
+    if (wakes)
         uv_cond_signal(&queue->work);
 }
 
@@ -90,6 +99,27 @@ void queue_push(struct queue *queue, struct task *task)
     uv_mutex_lock(&queue->mutex);
     begin_stage(queue, task);
     uv_mutex_unlock(&queue->mutex);
+    queue->pushed = true;
+}
+
+void queue_wake(struct queue *queue)
+{
+    if (!queue->pushed)
+        return;
+    queue->pushed = false;
+    uv_mutex_lock(&queue->mutex);
+    unlock_and_wake(queue);
+}
+
+uint64_t queue_busy_ns(struct queue *queue)
+{
+    uint64_t busy_ns = 0;
+
+    uv_mutex_lock(&queue->mutex);
+    if (!gred_list_empty(&queue->batches))
+        busy_ns = uv_hrtime() - GRED_OWNER(queue->batches.next, struct batch, link)->since_ns;
+    uv_mutex_unlock(&queue->mutex);
+    return busy_ns;
 }
 
 /* Withdraws the slices that nobody has claimed. Returns whether there were any. */
@@ -146,58 +176,61 @@ static bool peek(struct queue *queue, struct claim *claim)
     return true;
 }
 
-static void take(struct queue *queue, const struct claim *claim)
+static void take(struct queue *queue, struct batch *batch, const struct claim *claim)
 {
     struct progress *progress = &claim->task->progress;
 
+    batch->claims[batch->count++] = *claim;
     if (progress->slices_run++ == 0)
-        progress->started_ns = uv_hrtime();
+        progress->started_ns = batch->since_ns;
     progress->running++;
     if (++progress->claimed == progress->slices)
         gred_list_remove(&progress->link);
     reseat(queue, claim->task->turn, (uint64_t)claim_bytes(claim) + SLICE_OVERHEAD_BYTES);
 }
 
-bool queue_claim(struct queue *queue, struct claim *claim)
+static void gather(struct queue *queue, struct batch *batch, struct claim *claim)
 {
+    bool has_room = batch->fits(batch, claim);
+
+    batch->since_ns = uv_hrtime();
+    gred_list_insert_before(&queue->batches, &batch->link);
+    do
+        take(queue, batch, claim);
+    while (has_room && batch->count < batch->most && peek(queue, claim) &&
+           batch->fits(batch, claim));
+}
+
+bool queue_claim(struct queue *queue, struct batch *batch)
+{
+    struct claim claim;
     bool found;
 
+    batch->count = 0;
     uv_mutex_lock(&queue->mutex);
     queue->idle_workers++;
-    while (!(found = peek(queue, claim)) && !queue->closed)
+    while (!(found = peek(queue, &claim)) && !queue->closed)
         uv_cond_wait(&queue->work, &queue->mutex);
     queue->idle_workers--;
     if (found)
-        take(queue, claim);
-
-    /* Each worker wakes the next, so that no more of them wake than there is work for. */
-    if (queue->idle_workers && !gred_list_empty(&queue->users.members))
-        uv_cond_signal(&queue->work);
-    uv_mutex_unlock(&queue->mutex);
+        gather(queue, batch, &claim);
+    unlock_and_wake(queue);
     return found;
 }
 
-bool queue_claim_more(struct queue *queue, struct claim *claim,
-                      bool (*fits)(void *context, const struct claim *), void *context)
+/* A stage that begins here needs no wake-up, since this worker claims next. */
+void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error)
 {
+    uint64_t share_ns = (uv_hrtime() - batch->since_ns) / (uint64_t)batch->count;
+
     uv_mutex_lock(&queue->mutex);
-
-    bool found = peek(queue, claim) && fits(context, claim);
-
-    if (found)
-        take(queue, claim);
-    uv_mutex_unlock(&queue->mutex);
-    return found;
-}
-
-void queue_settle(struct queue *queue, const struct claim *claims, int count,
-                  const struct gred_error *error)
-{
-    uv_mutex_lock(&queue->mutex);
-    for (int i = 0; i < count; i++) {
-        struct task *task = claims[i].task;
+    gred_list_remove(&batch->link);
+    for (int i = 0; i < batch->count; i++) {
+        struct task *task = batch->claims[i].task;
         struct progress *progress = &task->progress;
 
+        progress->busy_ns += share_ns;
+        progress->batch = (uint32_t)gred_max(progress->batch, batch->count);
         if (error)
             fail(queue, task, error);
         if (--progress->running == 0 && progress->claimed == progress->slices) {

@@ -33,7 +33,9 @@ struct progress {
     int stage;
     int64_t slices, claimed, running; /* of this stage */
     uint32_t slices_run;
+    uint32_t batch; /* the largest that a slice of it was in */
     uint64_t started_ns, ended_ns;
+    uint64_t busy_ns; /* of all workers together */
 };
 
 struct claim {
@@ -42,14 +44,29 @@ struct claim {
     int64_t slice;
 };
 
+/* The slices that a worker runs in one go. */
+struct batch {
+    struct claim *claims;
+    int count, most;
+
+    /* Whether a slice can be claims[count], or for the first: whether others can join it. It is
+     * called under the mutex. */
+    bool (*fits)(struct batch *batch, const struct claim *claim);
+
+    struct gred_list link;
+    uint64_t since_ns;
+};
+
 struct queue {
     uv_mutex_t mutex;
     uv_cond_t work;
     uv_async_t *wake_loop;
     struct turn users;
+    struct gred_list batches; /* that are running, oldest first */
     struct gred_list finished;
     int idle_workers;
     bool closed;
+    bool pushed; /* since the last wake-up; the loop thread's alone */
 };
 
 void turn_init(struct turn *turn, struct turn *parent);
@@ -59,7 +76,12 @@ void queue_destroy(struct queue *queue);
 
 /* ---- The loop thread ---- */
 
+/* Wakes nobody, so that all that arrives in one turn of the loop can go in one batch. */
 void queue_push(struct queue *queue, struct task *task);
+void queue_wake(struct queue *queue);
+
+/* For how long the oldest running batch has been running; 0 if there is none. */
+uint64_t queue_busy_ns(struct queue *queue);
 
 /* Fails the task once its running slices have ended. It need not have been pushed yet. */
 void queue_cancel(struct queue *queue, struct task *task, const struct gred_error *why);
@@ -72,15 +94,10 @@ void queue_close(struct queue *queue);
 
 /* ---- Workers ---- */
 
-/* Waits for the next slice. */
-bool queue_claim(struct queue *queue, struct claim *claim);
+/* Waits for a slice, and takes with it those next in turn that fit. */
+bool queue_claim(struct queue *queue, struct batch *batch);
 
-/* Takes the next slice if there is one, and `fits` (called under the mutex) accepts it. */
-bool queue_claim_more(struct queue *queue, struct claim *claim,
-                      bool (*fits)(void *context, const struct claim *), void *context);
-
-/* Ends slices, and fails their tasks unless `error` is NULL. */
-void queue_settle(struct queue *queue, const struct claim *claims, int count,
-                  const struct gred_error *error);
+/* Ends the slices, and fails their tasks unless `error` is NULL. */
+void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error);
 
 #endif

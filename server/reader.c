@@ -15,7 +15,7 @@ bool connection_wants_input(const struct connection *connection)
 {
     const struct server *server = connection->server;
 
-    return server->ready && !server->stopping && !connection->gone &&
+    return (server->ready || connection->own) && !server->stopping && !connection->gone &&
            connection->unanswered < server->settings.unanswered_requests &&
            connection->out.end - connection->out.begin < MAX_UNSENT_BYTES;
 }
@@ -70,6 +70,7 @@ static size_t handle_next(struct connection *connection, const uint8_t *bytes, s
         connection_refuse(connection, &frame.route, &error);
         connection->last_job = NULL;
         connection->last_job_failed = true;
+        connection->frame_bytes = 0;
         connection->discarding = frame.body_bytes;
         return frame.head_bytes;
     }
@@ -85,7 +86,8 @@ static size_t handle_all(struct connection *connection, const uint8_t *bytes, si
 {
     size_t used = 0, step = 1;
 
-    while (used < size && step && connection_wants_input(connection)) {
+    while (used < size && step && connection_wants_input(connection) &&
+           !(used && turn_is_over(connection->server))) {
         used += step = handle_next(connection, bytes + used, size - used);
         connection->bytes_handled += step;
 
@@ -94,6 +96,7 @@ static size_t handle_all(struct connection *connection, const uint8_t *bytes, si
                connection->descriptors[0].lapses_at <= connection->bytes_handled)
             close(connection_take_descriptor(connection));
     }
+    connection->behind = used < size && step;
     return used;
 }
 
@@ -110,12 +113,9 @@ static bool reserve_input(struct connection *connection, size_t more)
     return !connection->gone;
 }
 
-void connection_catch_up(struct connection *connection)
+static void catch_up(struct connection *connection)
 {
     struct bytes *in = &connection->in;
-
-    if (!in->data)
-        return;
     in->begin += handle_all(connection, in->data + in->begin, in->end - in->begin);
     if (in->begin == in->end)
         bytes_free(in, connection->account);
@@ -171,10 +171,16 @@ void connection_read(struct connection *connection)
     struct bytes *in = &connection->in;
     uint8_t *shared = connection->server->read_buffer;
 
+    if (connection->behind)
+        catch_up(connection);
+    if (connection->behind || !connection->readable || !connection_wants_input(connection))
+        return;
+    connection->readable = false;
     if (in->data) {
         if (reserve_input(connection, connection->frame_bytes ? 1 : GRED_FRAME_HEAD_MAX_BYTES))
             in->end += receive(connection, in->data + in->end, in->capacity - in->end);
-        connection_catch_up(connection);
+        if (in->data)
+            catch_up(connection);
         return;
     }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "server/connection.h"
+#include "server/published.h"
 #include "server/server.h"
 
 /* What a message may decode to beyond its own size. No valid one comes near. */
@@ -11,6 +12,9 @@
 
 #define HOST_COPY_SLICE_BYTES (4 * GRED_MIB)
 #define GPU_CLEAR_SLICE_BYTES GRED_GIB
+
+/* Drivers carve smaller allocations out of blocks this large, and a handle exposes the block. */
+#define EXPORT_UNIT_BYTES (2 * GRED_MIB)
 
 static gred_status check_known(const ProtobufCMessage *message, struct gred_error *error)
 {
@@ -68,13 +72,24 @@ static gred_status share(struct task *task)
     return status;
 }
 
-static gred_status release(struct task *task, uint64_t handle)
+gred_status request_need_gpu(struct task *task, struct device **device)
 {
-    struct buffer *buffer;
+    struct server *server = task->connection->server;
 
-    GRED_TRY(buffer_find(task->connection, handle, &buffer, &task->error));
-    buffer_release(task->connection, buffer);
+    if (!(*device = server->devices[DEVICE_GPU]))
+        return gred_fail(&task->error, GRED_ERR_NO_DEVICE, "the daemon has no GPU: %s",
+                         server->no_gpu.message);
     return GRED_OK;
+}
+
+static void keep_workspace_as_buffer(struct task *task)
+{
+    if (!task->error.status &&
+        buffer_adopt(task->connection, task->device, task->memory[GRED_WORKSPACE], task->bytes,
+                     &task->reply.buffer, &task->error) == GRED_OK) {
+        task->memory[GRED_WORKSPACE] = (struct region){0};
+        task->workspace_charge = 0;
+    }
 }
 
 static gred_status allocate(struct task *task, uint64_t bytes, struct device **device)
@@ -82,25 +97,60 @@ static gred_status allocate(struct task *task, uint64_t bytes, struct device **d
     struct server *server = task->connection->server;
 
     task->kind = TASK_ALLOCATE;
+    task->conclude = keep_workspace_as_buffer;
     task->workspace_bytes = task->bytes = bytes < INT64_MAX ? (int64_t)bytes : INT64_MAX;
     task->slice_bytes = GPU_CLEAR_SLICE_BYTES;
     *device = server->devices[server->devices[DEVICE_GPU] ? DEVICE_GPU : DEVICE_CPU];
     return GRED_OK;
 }
 
+static gred_status allocate_exportable(struct task *task, uint64_t bytes, struct device **device)
+{
+    GRED_TRY(request_need_gpu(task, device));
+    GRED_TRY(request_take_output(task, sizeof(gred_ipc_handle), &task->reply.ipc_handle));
+    task->exports = true;
+    if (bytes < GRED_MAX_SPAN)
+        bytes = (uint64_t)gred_round_up(gred_max((int64_t)bytes, 1), EXPORT_UNIT_BYTES);
+    return allocate(task, bytes, device);
+}
+
+/* A request that has come the same hops as this one. That it has been answered is no failure. */
+static gred_status cancel(struct task *task, uint32_t id)
+{
+    static const struct gred_error why = {GRED_ERR_CANCELLED, "the job was cancelled"};
+    struct gred_route route = task->route, last_hop = gred_route_of(id);
+
+    memcpy(route.bytes + route.size - last_hop.size, last_hop.bytes, last_hop.size);
+
+    struct task *other = task_find(task->connection, &route);
+
+    if (other)
+        task_cancel(other, &why);
+    return GRED_OK;
+}
+
+static gred_status administer_kernels(struct task *task, enum task_kind kind,
+                                      struct device **device)
+{
+    if (!account_is_administrator(task->connection->account))
+        return gred_fail(&task->error, GRED_ERR_DENIED,
+                         "only the daemon's user and root may list or clear the kernel cache");
+    task->kind = kind;
+    return request_need_gpu(task, device);
+}
+
 static gred_status use_range(struct task *task, int role, const Gred__Range *range, uint64_t bytes)
 {
-    struct buffer *buffer;
+    struct handle *handle;
 
-    GRED_TRY(buffer_find(task->connection, range->buffer, &buffer, &task->error));
-    if (range->offset > (uint64_t)buffer->bytes || bytes > (uint64_t)buffer->bytes - range->offset)
+    GRED_TRY(handle_find(task->connection, range->buffer, &handle, &task->error));
+    if (range->offset > (uint64_t)handle->bytes || bytes > (uint64_t)handle->bytes - range->offset)
         return gred_invalid(&task->error,
                             "%" PRIu64 " bytes at offset %" PRIu64
                             " reach past the end of a buffer of %" PRId64,
-                            bytes, range->offset, buffer->bytes);
-    task_use(task, role, buffer, (int64_t)range->offset, (int64_t)(range->offset + bytes),
-             (int64_t)range->offset);
-    return GRED_OK;
+                            bytes, range->offset, handle->bytes);
+    return task_use(task, role, handle, (int64_t)range->offset, (int64_t)(range->offset + bytes),
+                    (int64_t)range->offset);
 }
 
 static gred_status copy(struct task *task, const Gred__Copy *message, struct device **device)
@@ -148,9 +198,29 @@ static gred_status dispatch(struct task *task, const Gred__Request *request, str
     case GRED__REQUEST__KIND_ALLOCATE:
         return allocate(task, request->allocate, device);
     case GRED__REQUEST__KIND_RELEASE:
-        return release(task, request->release);
+        return handle_release(task->connection, request->release, &task->error);
     case GRED__REQUEST__KIND_COPY:
         return copy(task, request->copy, device);
+    case GRED__REQUEST__KIND_CANCEL:
+        return cancel(task, request->cancel);
+    case GRED__REQUEST__KIND_ALLOCATE_EXPORTABLE:
+        return allocate_exportable(task, request->allocate_exportable, device);
+    case GRED__REQUEST__KIND_PUBLISH:
+        return published_add(task, request->publish, device);
+    case GRED__REQUEST__KIND_OPEN:
+        return published_open(task, request->open);
+    case GRED__REQUEST__KIND_REMOVE:
+        return published_remove(task, request->remove);
+    case GRED__REQUEST__KIND_LIST_PUBLISHED:
+        return published_list(task);
+    case GRED__REQUEST__KIND_LIST_CLIENTS:
+        return status_list_clients(task);
+    case GRED__REQUEST__KIND_LIST_KERNELS:
+        return administer_kernels(task, TASK_LIST_KERNELS, device);
+    case GRED__REQUEST__KIND_CLEAR_KERNELS:
+        return administer_kernels(task, TASK_CLEAR_KERNELS, device);
+    case GRED__REQUEST__KIND_WARM:
+        return job_warm(task, request->warm, device);
     default:
         return gred_invalid(&task->error, "the request is empty");
     }
@@ -192,7 +262,8 @@ void request_handle(struct connection *connection, const struct gred_route *rout
 {
     struct device *device = NULL;
 
-    if (task_exists(connection, route))
+    /* REQ sockets resend when they grow impatient. */
+    if (task_find(connection, route))
         return;
 
     struct task *task = task_new(connection, route, size + DECODING_ALLOWANCE);

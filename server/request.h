@@ -16,9 +16,17 @@ void request_handle(struct connection *connection, const struct gred_route *rout
 /* Memory for `bytes` of output that will travel in the reply. */
 gred_status request_take_output(struct task *task, int64_t bytes, ProtobufCBinaryData *data);
 
+/* Sets `*device` to the GPU, or says why there is none. */
+gred_status request_need_gpu(struct task *task, struct device **device);
+
 /* ---- job.c ---- */
 gred_status job_prepare(struct task *task, const Gred__Job *message, struct device **device);
 gred_status job_explain(struct task *task, const Gred__Job *message);
+gred_status job_warm(struct task *task, const Gred__Job *message, struct device **device);
+
+/* Whether a view that begins at `offset` stays within `bytes`. */
+gred_status job_check_bounds(struct task *task, const char *name, const struct gred_view *view,
+                             uint64_t offset, int64_t bytes);
 
 /* ---- job_decode.c ---- */
 
@@ -32,6 +40,9 @@ struct decoded_job {
 gred_status job_decode(struct decoded_job *decoded, const Gred__Job *message,
                        struct gred_error *error);
 
+gred_status job_decode_tensor(gred_tensor *tensor, const Gred__Tensor *message, const char *name,
+                              struct gred_error *error);
+
 /* ---- job_log.c ---- */
 
 /* Logs a valid job as a line that `gpureduce replay` reads. */
@@ -39,5 +50,6 @@ void job_log(const gred_job *job, const struct gred_problem *problem);
 
 /* ---- status.c ---- */
 gred_status status_describe(struct task *task);
+gred_status status_list_clients(struct task *task);
 
 #endif

@@ -3,11 +3,15 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 #include <sysexits.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "server/connection.h"
 #include "server/gpu/gpu.h"
 #include "server/log.h"
+#include "server/published.h"
+#include "server/self_check.h"
+#include "server/watchdog.h"
 
 /* After the clients have been dropped, only a stuck device keeps the daemon this long. */
 #define LAST_WAIT_MS 5000
@@ -23,15 +27,6 @@ static void touch_all(struct server *server)
         connection_touch(connection_of(link));
 }
 
-static void serve_touched(uv_prepare_t *prepare)
-{
-    struct server *server = GRED_OWNER(prepare, struct server, before_waiting);
-    struct gred_list *link;
-
-    while ((link = gred_list_pop(&server->touched)))
-        connection_serve(GRED_OWNER(link, struct connection, touched));
-}
-
 static void collect_tasks(uv_async_t *async)
 {
     struct server *server = GRED_OWNER(async, struct server, tasks_finished);
@@ -44,6 +39,12 @@ static void collect_tasks(uv_async_t *async)
 
 /* ---- Stopping ---- */
 
+__attribute__((noreturn)) static void exit_at_once(struct server *server)
+{
+    events_close(&server->events);
+    _exit(EX_SOFTWARE);
+}
+
 /* Workers wake the loop from inside their queue's mutex, so none is doing so once all tasks are in.
  */
 static void stop_if_idle(struct server *server)
@@ -53,11 +54,12 @@ static void stop_if_idle(struct server *server)
         return;
     /* Letting go of a broken device may hang or abort, and the kernel does it for us anyway. */
     if (server->fault.status)
-        _exit(server->exit_code);
+        exit_at_once(server);
     server->stopped = true;
+    published_remove_all(server);
     if (server->gpu)
         gpu_stop(server->gpu);
-    uv_close((uv_handle_t *)&server->before_waiting, NULL);
+    turns_stop(&server->turns);
     uv_close((uv_handle_t *)&server->tasks_finished, NULL);
     uv_unref((uv_handle_t *)&server->drain_timer);
 }
@@ -70,15 +72,19 @@ void server_connection_ended(struct server *server)
 
 static void give_up(uv_timer_t *timer)
 {
-    (void)timer;
-    log_line("a device does not answer; exiting without it");
-    _exit(EX_SOFTWARE);
+    log_line(LOG_ERR, "a device does not answer; exiting without it");
+    exit_at_once(GRED_OWNER(timer, struct server, drain_timer));
 }
 
 static void drop_clients(uv_timer_t *timer)
 {
     struct server *server = GRED_OWNER(timer, struct server, drain_timer);
 
+    if (server->fault.status) {
+        GRED_LIST_EACH(link, &server->connections)
+            connection_forsake(connection_of(link), &server->fault);
+        exit_at_once(server);
+    }
     GRED_LIST_EACH(link, &server->connections)
         connection_drop(connection_of(link));
     uv_timer_start(timer, give_up, LAST_WAIT_MS, 0);
@@ -87,6 +93,7 @@ static void drop_clients(uv_timer_t *timer)
 /* Takes no more requests, and gives those already taken `patience_ms` to be answered. */
 static void stop(struct server *server, uint64_t patience_ms)
 {
+    sd_notify(false, "STOPPING=1");
     server->stopping = true;
     listener_close(&server->listener);
     touch_all(server);
@@ -98,21 +105,21 @@ void server_abandon(struct server *server, const struct gred_error *fault)
 {
     if (server->fault.status)
         return;
-    log_line("%s; exiting", fault->message);
+    log_line(LOG_ERR, "%s; exiting", fault->message);
     server->fault = *fault;
     server->exit_code = EX_SOFTWARE;
     stop(server, 1000);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_stop_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->data;
 
-    log_line("stopping on SIG%s", sigabbrev_np(number));
+    log_line(LOG_NOTICE, "stopping on SIG%s", sigabbrev_np(number));
     stop(server, server->stopping ? 0 : (uint64_t)server->settings.drain_seconds * 1000);
 }
 
-/* ---- Starting ---- */
+/* ---- Settings that depend on the host, and reloading ---- */
 
 /* A quota that was not set is three quarters of its total. */
 static void default_quota(struct settings *settings, enum resource resource, uint64_t total)
@@ -123,54 +130,112 @@ static void default_quota(struct settings *settings, enum resource resource, uin
         settings->per_user[resource] = settings->total[resource] / 4 * 3;
 }
 
-static void become_ready(struct server *server, struct device *gpu, const struct gred_error *no_gpu)
+static void default_quotas(struct server *server)
 {
-    struct settings *settings = &server->settings;
     uint64_t host_bytes = uv_get_total_memory();
 
-    server->ready = true;
-    server->devices[DEVICE_GPU] = gpu;
-    default_quota(settings, RESOURCE_SHARED_BYTES, host_bytes);
-    default_quota(settings, RESOURCE_RESIDENT_BYTES,
-                  gpu ? gpu_describe(server->gpu)->memory_bytes : host_bytes / 2);
-    if (gpu) {
-        const struct gpu_description *about = gpu_describe(server->gpu);
+    default_quota(&server->settings, RESOURCE_SHARED_BYTES, host_bytes);
+    default_quota(&server->settings, RESOURCE_RESIDENT_BYTES,
+                  server->devices[DEVICE_GPU] ? gpu_usable_bytes(server->gpu) : host_bytes / 2);
+}
 
-        log_line("GPU: %s (%s, %s, %" PRIu64 " MiB)", about->name, about->runtime,
-                 about->architecture, about->memory_bytes >> 20);
-    } else {
-        server->no_gpu = *no_gpu;
-        log_line("no GPU: %s", no_gpu->message);
+static void on_reload_signal(uv_signal_t *handle, int number)
+{
+    struct server *server = handle->data;
+    struct gred_error error;
+
+    (void)number;
+    if (server->stopping)
+        return;
+    if (server->ready)
+        sd_notify(false, "RELOADING=1");
+    if (settings_reload(&server->settings, &error))
+        log_line(LOG_ERR, "%s; the settings stay as they were", error.message);
+    else
+        log_line(LOG_NOTICE, "reloaded the settings");
+    if (server->ready) {
+        default_quotas(server);
+        touch_all(server);
+        sd_notify(false, "READY=1");
     }
-    if (!gpu && settings->device == GRED_DEVICE_GPU) {
-        log_line("exiting, since --device gpu was asked for");
+}
+
+/* ---- Starting ---- */
+
+static void announce(struct server *server)
+{
+    const struct gpu_description *gpu =
+        server->devices[DEVICE_GPU] ? gpu_describe(server->gpu) : NULL;
+
+    if (gpu)
+        log_line(LOG_INFO, "GPU: %s (%s, %s, %" PRIu64 " MiB)", gpu->name, gpu->runtime,
+                 gpu->architecture, gpu->memory_bytes >> 20);
+    else
+        log_line(server->settings.device == GRED_DEVICE_CPU ? LOG_INFO : LOG_WARNING, "no GPU: %s",
+                 server->no_gpu.message);
+    if (!gpu && server->settings.device == GRED_DEVICE_GPU) {
+        log_line(LOG_ERR, "exiting, since --device gpu was asked for");
         server->exit_code = EX_UNAVAILABLE;
         stop(server, 0);
-    } else if (!server->stopping) {
-        log_line("ready on %s; CPU: %s, %d threads", server->listener.address.sun_path,
-                 server->cpu.variant->name, server->cpu.worker_count);
+        return;
     }
+    log_line(LOG_NOTICE, "ready on %s; CPU: %s, %d threads", server->listener.address.sun_path,
+             server->cpu.variant->name, server->cpu.worker_count);
+    sd_notifyf(false, "READY=1\nSTATUS=GPU: %s; CPU: %s, %d threads", gpu ? gpu->name : "none",
+               server->cpu.variant->name, server->cpu.worker_count);
+}
+
+/* `no_gpu` is NULL if there is one. */
+static void become_ready(struct server *server, const struct gred_error *no_gpu)
+{
+    /* A stop can cut the self-check short while its jobs are still on the GPU. */
+    if (no_gpu && !server->stopping) {
+        server->devices[DEVICE_GPU] = NULL;
+        server->no_gpu = *no_gpu;
+    }
+    server->ready = true;
+    default_quotas(server);
+    if (!server->stopping)
+        announce(server);
     touch_all(server);
     stop_if_idle(server);
 }
 
+/* The self-check's jobs are nobody's, and its first launches say nothing of the GPU's speed. */
+static void on_self_checked(struct server *server, const struct gred_error *failure)
+{
+    memset(server->totals, 0, sizeof server->totals);
+    memset(server->placement.rates, 0, sizeof server->placement.rates);
+    become_ready(server, failure);
+}
+
+static void on_gpu_started(struct server *server, struct device *gpu, const struct gred_error *why)
+{
+    server->devices[DEVICE_GPU] = gpu;
+    if (gpu && server->settings.gpu_self_check && !server->stopping)
+        self_check_start(server, on_self_checked);
+    else
+        become_ready(server, gpu ? NULL : why);
+}
+
 static void start_handles(struct server *server)
 {
-    static const int signals[] = {SIGTERM, SIGINT};
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
-    uv_prepare_init(&server->loop, &server->before_waiting);
-    uv_prepare_start(&server->before_waiting, serve_touched);
+    turns_start(&server->turns, &server->loop);
     uv_async_init(&server->loop, &server->tasks_finished, collect_tasks);
     uv_timer_init(&server->loop, &server->drain_timer);
     for (size_t i = 0; i < GRED_COUNT(signals); i++) {
         server->signals[i].data = server;
         uv_signal_init(&server->loop, &server->signals[i]);
-        uv_signal_start(&server->signals[i], on_signal, signals[i]);
+        uv_signal_start(&server->signals[i],
+                        signals[i] == SIGHUP ? on_reload_signal : on_stop_signal, signals[i]);
         uv_unref((uv_handle_t *)&server->signals[i]);
     }
+    watchdog_start(server);
 }
 
-static void start(struct server *server)
+static void start_serving(struct server *server)
 {
     struct gred_error error;
 
@@ -179,17 +244,19 @@ static void start(struct server *server)
     else if (listener_open(&server->listener, server, &error))
         server->exit_code = EX_CANTCREAT;
     if (server->exit_code) {
-        log_line("%s", error.message);
+        log_line(LOG_ERR, "%s", error.message);
         server->ready = true;
         stop(server, 0);
         return;
     }
+    events_open(&server->events, &server->loop, server->settings.events_dir,
+                server->listener.address.sun_path);
     server->devices[DEVICE_CPU] = &server->cpu.base;
     if (server->settings.device == GRED_DEVICE_CPU)
         gred_error_set(&error, GRED_ERR_NO_DEVICE, "it was started with --device cpu");
-    else if ((server->gpu = gpu_start(server, become_ready, &error)))
+    else if ((server->gpu = gpu_start(server, on_gpu_started, &error)))
         return;
-    become_ready(server, NULL, &error);
+    become_ready(server, &error);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -199,7 +266,7 @@ static void close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
-int server_run(struct server *server)
+void server_start(struct server *server)
 {
     struct rlimit files;
 
@@ -210,17 +277,22 @@ int server_run(struct server *server)
     }
     if (uv_loop_init(&server->loop) ||
         uv_random(NULL, NULL, &server->instance_id, sizeof server->instance_id, 0, NULL)) {
-        log_line("cannot make an event loop");
-        return EX_OSERR;
+        log_line(LOG_ERR, "cannot make an event loop");
+        exit(EX_OSERR);
     }
-    server->listener.fd = -1;
+    server->started_ns = uv_hrtime();
+    server->listener.fd = server->events.socket = -1;
     gred_list_init(&server->connections);
-    gred_list_init(&server->touched);
     gred_list_init(&server->accounts);
+    gred_list_init(&server->publications);
     start_handles(server);
-    start(server);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
+    start_serving(server);
+}
 
+int server_finish(struct server *server)
+{
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    events_close(&server->events);
     cpu_device_stop(&server->cpu);
     uv_walk(&server->loop, close_handle, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);

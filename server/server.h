@@ -1,10 +1,10 @@
 /*
  * The daemon as a whole. A job goes through these files in turn:
  *
- *   reader.c     bytes to frames            job.c         validate, place, plan
- *   request.c    frames to tasks            task.c        order within a connection
- *   queue.c      turns among users          cpu_device.c, gpu/   run the slices
- *   connection.c the reply
+ *   turns.c      whose requests are read    job.c, placement.c   validate, place, plan
+ *   reader.c     bytes to frames            task.c               order within a connection
+ *   request.c    frames to tasks            queue.c              whose slices run
+ *   connection.c the reply                  cpu_device.c, gpu/   run the slices
  *
  * One thread runs the loop and owns everything here. Only the queues are shared with workers.
  */
@@ -12,18 +12,22 @@
 #define GRED_SERVER_H
 
 #include "server/cpu_device.h"
+#include "server/events.h"
 #include "server/listener.h"
 #include "server/settings.h"
+#include "server/statistics.h"
+#include "server/turns.h"
 
 struct server {
     struct settings settings;
-    uint64_t instance_id;
+    uint64_t instance_id, started_ns;
     uv_loop_t loop;
-    uv_prepare_t before_waiting;
+    struct turns turns;
     uv_async_t tasks_finished;
-    uv_signal_t signals[2];
-    uv_timer_t drain_timer;
+    uv_signal_t signals[3];
+    uv_timer_t drain_timer, watchdog;
     struct listener listener;
+    struct events events;
 
     bool ready; /* requests are read only once it is known whether there is a GPU */
     bool stopping, stopped;
@@ -34,16 +38,21 @@ struct server {
     struct gpu *gpu;
     struct device *devices[DEVICE_COUNT]; /* the GPU is NULL until it has started */
     struct gred_error no_gpu;
+    struct placement placement;
 
-    struct gred_list connections, touched, accounts;
+    struct gred_list connections, accounts, publications;
     int64_t used[RESOURCE_COUNT];
-    uint64_t jobs_done[DEVICE_COUNT], requests_failed, connections_refused;
+    struct device_totals totals[DEVICE_COUNT];
+    uint64_t last_client_id, requests_failed, connections_refused;
 
     uint8_t read_buffer[64 * GRED_KIB];
 };
 
-/* Runs until a signal or a device fault, and returns the exit code. `settings` is filled in. */
-int server_run(struct server *server);
+/* `server` is zeroed but for its settings. A failure shows in what server_finish() returns. */
+void server_start(struct server *server);
+
+/* Runs until a signal or a device fault, and returns the exit code. */
+int server_finish(struct server *server);
 
 /* Fails everything that is pending, and exits non-zero. */
 void server_abandon(struct server *server, const struct gred_error *fault);

@@ -18,40 +18,56 @@ struct setting {
     int64_t initial, least, most;
     const char *choices[4]; /* for a word, stored as its index */
     bool text;
+    bool live; /* it can be changed by a reload */
+    gred_status (*check)(const char *text, struct gred_error *error);
 };
+
+static gred_status check_tuning(const char *text, struct gred_error *error)
+{
+    struct gpu_tuning unused;
+
+    return gpu_tuning_parse(&unused, text, error);
+}
 
 #define AT(member) offsetof(struct settings, member)
 #define NUMBER(initial_, least_, most_) .initial = (initial_), .least = (least_), .most = (most_)
-#define QUOTA(name, resource, total_, per_user_)                             \
-    {name, AT(total[resource]), NUMBER(total_, 1, HUGE)},                    \
-    {                                                                        \
-        name "-per-user", AT(per_user[resource]), NUMBER(per_user_, 1, HUGE) \
+#define QUOTA(name, resource, total_, per_user_)                                           \
+    {name, AT(total[resource]), NUMBER(total_, 1, HUGE), .live = true},                    \
+    {                                                                                      \
+        name "-per-user", AT(per_user[resource]), NUMBER(per_user_, 1, HUGE), .live = true \
     }
 #define HUGE (INT64_C(1) << 50)
 
 static const struct setting table[] = {
     {"socket", AT(socket), .text = true},
     {"cache-dir", AT(cache_dir), .text = true},
+    {"events-dir", AT(events_dir), .text = true},
     {"cpu-variant", AT(cpu_variant), .text = true},
     {"device", AT(device), .choices = {"auto", "cpu", "gpu"}},
     {"gpu-runtime", AT(gpu_runtime), .choices = {"auto", "hip", "cuda"}},
-    {"log-jobs", AT(log_jobs), .choices = {"no", "yes"}},
+    {"log-jobs", AT(log_jobs), .choices = {"no", "yes"}, .live = true},
     {"threads", AT(threads), NUMBER(0, 1, 1024)},
-    {"drain-seconds", AT(drain_seconds), NUMBER(10, 0, 3600)},
+    {"drain-seconds", AT(drain_seconds), NUMBER(10, 0, 3600), .live = true},
     {"cpu-slice-elements", AT(cpu_slice_elements), NUMBER(1 << 20, 16, 1 << 24)},
+    {"gpu-device", AT(gpu_device), NUMBER(0, 0, 1023)},
+    {"gpu-memory-bytes", AT(gpu_memory_bytes), NUMBER(0, 4 * GRED_MIB, HUGE)},
+    {"gpu-self-check", AT(gpu_self_check), .initial = 1, .choices = {"no", "yes"}},
+    {"gpu-tuning", AT(gpu_tuning), .text = true, .check = check_tuning},
     {"gpu-streams", AT(gpu_streams), NUMBER(4, 1, 32)},
-    {"gpu-hang-seconds", AT(gpu_hang_seconds), NUMBER(120, 1, 86400)},
+    {"gpu-hang-seconds", AT(gpu_hang_seconds), NUMBER(120, 1, 86400), .live = true},
     {"gpu-piece-bytes", AT(gpu_piece_bytes), NUMBER(16 * GRED_MIB, GRED_MIB, GRED_GIB)},
-    {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, GPU_MOST_SLICE_ELEMENTS)},
-    {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20)},
+    {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, GPU_MOST_SLICE_ELEMENTS),
+     .live = true},
+    {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20), .live = true},
     {"cache-bytes", AT(cache_bytes), NUMBER(256 * GRED_MIB, 0, HUGE)},
-    {"compilers", AT(compilers), NUMBER(4, 1, 256)},
-    {"compile-seconds", AT(compile_seconds), NUMBER(120, 1, 3600)},
+    {"compilers", AT(compilers), NUMBER(4, 1, 256), .live = true},
+    {"compile-seconds", AT(compile_seconds), NUMBER(120, 1, 3600), .live = true},
 
     /* The limits, which come last. */
-    {"message-bytes", AT(message_bytes), NUMBER(16 * GRED_MIB, 512 * GRED_KIB, GRED_GIB)},
-    {"unanswered-requests", AT(unanswered_requests), NUMBER(4096, 1, 1 << 20)},
-    {"buffers-per-connection", AT(buffers_per_connection), NUMBER(4096, 1, 1 << 20)},
+    {"message-bytes", AT(message_bytes), NUMBER(16 * GRED_MIB, 512 * GRED_KIB, GRED_GIB),
+     .live = true},
+    {"unanswered-requests", AT(unanswered_requests), NUMBER(4096, 1, 1 << 20), .live = true},
+    {"buffers-per-connection", AT(buffers_per_connection), NUMBER(4096, 1, 1 << 20), .live = true},
     QUOTA("connections", RESOURCE_CONNECTIONS, 4096, 1024),
     /* Linux allows a process 65530 mappings. */
     QUOTA("buffers", RESOURCE_BUFFERS, 49152, 16384),
@@ -59,6 +75,7 @@ static const struct setting table[] = {
     QUOTA("resident-bytes", RESOURCE_RESIDENT_BYTES, 0, 0),
     QUOTA("queued-bytes", RESOURCE_QUEUED_BYTES, 2 * GRED_GIB, 512 * GRED_MIB),
     QUOTA("compiles", RESOURCE_COMPILES, 1024, 256),
+    QUOTA("published", RESOURCE_PUBLISHED, 4096, 1024),
 };
 
 static const char usage[] =
@@ -70,9 +87,11 @@ static const char usage[] =
     "  --device auto|cpu|gpu\n"
     "                      cpu: load no GPU runtime; gpu: fail without a GPU, and run\n"
     "                      jobs there unless they ask for the CPU (default: auto)\n"
-    "  --threads N         CPU workers (default: one for each core)\n"
+    "  --gpu-device N      use this GPU of the host's (default: 0)\n"
+    "  --threads N         CPU workers (default: one for each core within the CPU limit)\n"
     "  --cache-dir DIR     keep compiled GPU kernels here (default: ~/.cache/gpureduce)\n"
-    "  --config FILE       read 'name = value' lines; flags take precedence\n"
+    "  --config FILE       read 'name = value' lines, again on SIGHUP; flags take precedence\n"
+    "  --check-config      check the file and the flags, and exit\n"
     "  --set NAME=VALUE    set anything that the file can\n"
     "  --help, --version\n"
     "\n"
@@ -126,7 +145,7 @@ static gred_status set(struct settings *settings, const char *name, const char *
     if (setting->text) {
         if (snprintf((char *)settings + setting->offset, PATH_MAX, "%s", value) >= PATH_MAX)
             return gred_invalid(error, "%s is too long", name);
-        return GRED_OK;
+        return setting->check ? setting->check(value, error) : GRED_OK;
     }
 
     int64_t *number = number_in(settings, setting);
@@ -152,7 +171,7 @@ static int set_from_file(void *user, const char *section, const char *name, cons
     return reader->error.status || set(reader->settings, name, value, &reader->error) == GRED_OK;
 }
 
-static void read_file(struct settings *settings, const char *path)
+static gred_status read_file(struct settings *settings, const char *path, struct gred_error *error)
 {
     struct file_reader reader = {.settings = settings};
 
@@ -164,21 +183,20 @@ static void read_file(struct settings *settings, const char *path)
     FILE *file = fopen(path, "re");
     int line = file ? ini_parse_file(file, set_from_file, &reader) : -1;
 
-    if (file && ferror(file))
-        line = -1;
-    if (line < 0)
-        log_line("cannot read %s: %s", path, strerror(errno));
+    if (line < 0 || ferror(file))
+        gred_error_set(error, GRED_ERR_INVALID, "cannot read %s: %s", path, strerror(errno));
     else if (line > 0)
-        log_line("%s:%d: %s", path, line,
-                 reader.error.status ? reader.error.message : "expected 'name = value' in UTF-8");
-    if (line)
-        exit(EX_CONFIG);
-    fclose(file);
+        gred_error_set(error, GRED_ERR_INVALID, "%s:%d: %s", path, line,
+                       reader.error.status ? reader.error.message
+                                           : "expected 'name = value' in UTF-8");
+    if (file)
+        fclose(file);
+    return error->status;
 }
 
-static void set_from_flag(struct settings *settings, const char *flag, const char *value)
+static gred_status set_from_flag(struct settings *settings, const char *flag, const char *value,
+                                 struct gred_error *error)
 {
-    struct gred_error error;
     char name[64];
 
     if (strcmp(flag, "set") == 0) {
@@ -188,10 +206,7 @@ static void set_from_flag(struct settings *settings, const char *flag, const cha
         flag = name;
         value += length + (value[length] == '=');
     }
-    if (set(settings, flag, value, &error)) {
-        log_line("%s", error.message);
-        exit(EX_USAGE);
-    }
+    return set(settings, flag, value, error);
 }
 
 static void print_help(void)
@@ -201,49 +216,101 @@ static void print_help(void)
         printf("  %-24s%s", table[i].name, i % 3 == 2 || i + 1 == GRED_COUNT(table) ? "\n" : "");
 }
 
-/* Flags override the file wherever they stand, so the file gets a round of its own first. */
-static void read_flags(struct settings *settings, int argc, char **argv, bool file_round)
+enum { FLAG_SETTING = 's', FLAG_CONFIG = 'c', FLAG_CHECK = 'k' };
+
+static int next_flag(int argc, char **argv, const char **name)
 {
     static const struct option flags[] = {
-        {"socket", required_argument, NULL, 's'},
-        {"device", required_argument, NULL, 's'},
-        {"threads", required_argument, NULL, 's'},
-        {"set", required_argument, NULL, 's'},
-        {"cache-dir", required_argument, NULL, 's'},
-        {"config", required_argument, NULL, 'c'},
+        {"socket", required_argument, NULL, FLAG_SETTING},
+        {"device", required_argument, NULL, FLAG_SETTING},
+        {"gpu-device", required_argument, NULL, FLAG_SETTING},
+        {"threads", required_argument, NULL, FLAG_SETTING},
+        {"set", required_argument, NULL, FLAG_SETTING},
+        {"cache-dir", required_argument, NULL, FLAG_SETTING},
+        {"config", required_argument, NULL, FLAG_CONFIG},
+        {"check-config", no_argument, NULL, FLAG_CHECK},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'v'},
         {NULL, 0, NULL, 0},
     };
-    int flag, index = 0;
+    int index = 0, flag = getopt_long(argc, argv, "h", flags, &index);
+
+    *name = flags[index].name;
+    return flag;
+}
+
+static gred_status apply_flags(struct settings *settings, int kind, struct gred_error *error)
+{
+    const char *name;
+    int flag;
 
     optind = 0;
-    while ((flag = getopt_long(argc, argv, "h", flags, &index)) != -1) {
-        if (flag == 'c' && file_round)
-            read_file(settings, optarg);
-        else if (flag == 's' && !file_round)
-            set_from_flag(settings, flags[index].name, optarg);
-        else if (flag == 'h')
-            print_help();
-        else if (flag == 'v')
-            puts("gpureduced " GRED_VERSION);
-        if (flag != 'c' && flag != 's')
-            exit(flag == '?' ? EX_USAGE : EX_OK);
-    }
-    if (optind < argc) {
-        log_line("unexpected argument '%s'; try --help", argv[optind]);
-        exit(EX_USAGE);
-    }
+    while ((flag = next_flag(settings->argc, settings->argv, &name)) != -1)
+        if (flag == kind)
+            GRED_TRY(kind == FLAG_CONFIG ? read_file(settings, optarg, error)
+                                         : set_from_flag(settings, name, optarg, error));
+    return GRED_OK;
+}
+
+/* Returns an exit code. Flags override the file wherever they stand. */
+static int read_all(struct settings *settings, int argc, char **argv, struct gred_error *error)
+{
+    *settings = (struct settings){.argc = argc, .argv = argv};
+    error->status = GRED_OK;
+    for (size_t i = 0; i < GRED_COUNT(table); i++)
+        if (!table[i].text)
+            *number_in(settings, &table[i]) = table[i].initial;
+    if (apply_flags(settings, FLAG_CONFIG, error))
+        return EX_CONFIG;
+    return apply_flags(settings, FLAG_SETTING, error) ? EX_USAGE : EX_OK;
 }
 
 void settings_load(struct settings *settings, int argc, char **argv)
 {
-    memset(settings, 0, sizeof *settings);
-    for (size_t i = 0; i < GRED_COUNT(table); i++)
-        if (!table[i].text)
-            *number_in(settings, &table[i]) = table[i].initial;
-    read_flags(settings, argc, argv, true);
-    read_flags(settings, argc, argv, false);
+    struct gred_error error;
+    bool only_checks = false;
+    const char *name;
+    int flag;
+
+    optind = 0;
+    while ((flag = next_flag(argc, argv, &name)) != -1) {
+        only_checks |= flag == FLAG_CHECK;
+        if (flag == 'h')
+            print_help();
+        else if (flag == 'v')
+            puts("gpureduced " GRED_VERSION);
+        if (strchr("hv?", flag))
+            exit(flag == '?' ? EX_USAGE : EX_OK);
+    }
+    if (optind < argc) {
+        log_line(LOG_ERR, "unexpected argument '%s'; try --help", argv[optind]);
+        exit(EX_USAGE);
+    }
+
+    int code = read_all(settings, argc, argv, &error);
+
+    if (code)
+        log_line(LOG_ERR, "%s", error.message);
+    if (code || only_checks)
+        exit(code);
+}
+
+gred_status settings_reload(struct settings *settings, struct gred_error *error)
+{
+    struct settings fresh;
+
+    if (read_all(&fresh, settings->argc, settings->argv, error))
+        return error->status;
+    for (const struct setting *setting = table; setting < table + GRED_COUNT(table); setting++) {
+        const char *was = (char *)settings + setting->offset,
+                   *is = (char *)&fresh + setting->offset;
+
+        if (setting->live)
+            *number_in(settings, setting) = *number_in(&fresh, setting);
+        else if (setting->text ? strcmp(was, is) : memcmp(was, is, sizeof(int64_t)))
+            log_line(LOG_WARNING, "the change of %s needs a restart", setting->name);
+    }
+    return GRED_OK;
 }
 
 static const struct setting *setting_at(size_t offset)

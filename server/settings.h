@@ -1,4 +1,6 @@
-/* What an operator can set, from flags and the configuration file. Constant once the daemon runs.
+/*
+ * What an operator can set, from flags and the configuration file. A reload changes only settings
+ * that the loop thread alone reads.
  */
 #ifndef GRED_SETTINGS_H
 #define GRED_SETTINGS_H
@@ -16,12 +18,18 @@ enum resource {
     RESOURCE_RESIDENT_BYTES, /* workspaces too */
     RESOURCE_QUEUED_BYTES,
     RESOURCE_COMPILES,
+    RESOURCE_PUBLISHED,
     RESOURCE_COUNT
 };
 
 /* Where docs/daemon.md gives a default that depends on the host, 0 or "" stands for it here. */
 struct settings {
+    int argc;
+    char **argv;
+
     char socket[PATH_MAX];
+    char events_dir[PATH_MAX];
+    char gpu_tuning[PATH_MAX];
     char cache_dir[PATH_MAX];
     char cpu_variant[PATH_MAX];
     int64_t device;      /* gred_device */
@@ -31,6 +39,9 @@ struct settings {
     int64_t drain_seconds;
 
     int64_t cpu_slice_elements;
+    int64_t gpu_device;
+    int64_t gpu_memory_bytes;
+    int64_t gpu_self_check;
     int64_t gpu_streams;
     int64_t gpu_hang_seconds;
     int64_t gpu_piece_bytes;
@@ -45,8 +56,11 @@ struct settings {
     int64_t total[RESOURCE_COUNT], per_user[RESOURCE_COUNT];
 };
 
-/* Exits, as sysexits.h says, after --help or --version and on a mistake. */
+/* Exits, as sysexits.h says, after --help, --version or --check-config and on a mistake. */
 void settings_load(struct settings *settings, int argc, char **argv);
+
+/* Reads the file and the flags again. Logs what needs a restart; a mistake changes nothing. */
+gred_status settings_reload(struct settings *settings, struct gred_error *error);
 
 /* The name that sets one of the members of `settings`. */
 const char *settings_name_of(const struct settings *settings, const int64_t *member);

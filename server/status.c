@@ -1,10 +1,12 @@
-/* The answer to a status request. It tells a user nothing about what other users hold. */
+/* What the daemon says about itself. Only administrators learn anything of other users' jobs. */
+#include <unistd.h>
+
 #include "server/connection.h"
 #include "server/gpu/gpu.h"
 #include "server/request.h"
 #include "server/server.h"
 
-#define MAX_FIGURES 32
+#define MAX_FIGURES 48
 
 struct figures {
     size_t count;
@@ -37,18 +39,43 @@ static void add_limits(struct figures *limits, const struct settings *settings)
         add(limits, limit.name, limit.value);
 }
 
-static void add_counters(struct figures *counters, const struct connection *connection)
+static void add_holdings(struct figures *counters, const struct account *account)
 {
-    const struct server *server = connection->server;
-    const int64_t *used = connection->account->used;
+    static const struct {
+        const char *yours, *everyones;
+        enum resource resource;
+    } holdings[] = {
+        {"your_connections", "connections", RESOURCE_CONNECTIONS},
+        {"your_buffers", "buffers", RESOURCE_BUFFERS},
+        {"your_shared_bytes", "shared_bytes", RESOURCE_SHARED_BYTES},
+        {"your_resident_bytes", "resident_bytes", RESOURCE_RESIDENT_BYTES},
+        {"your_published", "published", RESOURCE_PUBLISHED},
+    };
 
-    add(counters, "cpu_jobs", server->jobs_done[DEVICE_CPU]);
-    add(counters, "gpu_jobs", server->jobs_done[DEVICE_GPU]);
+    for (size_t i = 0; i < GRED_COUNT(holdings); i++) {
+        enum resource resource = holdings[i].resource;
+
+        add(counters, holdings[i].yours, (uint64_t)account->used[resource]);
+        if (account_is_administrator(account))
+            add(counters, holdings[i].everyones, (uint64_t)account->server->used[resource]);
+    }
+}
+
+static void add_totals(struct figures *counters, const struct server *server)
+{
+    static const char *const names[DEVICE_COUNT][4] = {
+        {"cpu_jobs", "cpu_bytes_total", "cpu_queued_ns", "cpu_run_ns"},
+        {"gpu_jobs", "gpu_bytes_total", "gpu_queued_ns", "gpu_run_ns"},
+    };
+
+    for (int device = 0; device < DEVICE_COUNT; device++) {
+        add(counters, names[device][0], server->totals[device].jobs);
+        add(counters, names[device][1], server->totals[device].bytes);
+        add(counters, names[device][2], server->totals[device].queued_ns);
+        add(counters, names[device][3], server->totals[device].run_ns);
+    }
     add(counters, "failed_requests", server->requests_failed);
-    add(counters, "your_connections", (uint64_t)used[RESOURCE_CONNECTIONS]);
-    add(counters, "your_buffers", (uint64_t)used[RESOURCE_BUFFERS]);
-    add(counters, "your_shared_bytes", (uint64_t)used[RESOURCE_SHARED_BYTES]);
-    add(counters, "your_resident_bytes", (uint64_t)used[RESOURCE_RESIDENT_BYTES]);
+    add(counters, "refused_connections", server->connections_refused);
 }
 
 static void describe_gpu(struct status *status, struct gpu *gpu)
@@ -60,9 +87,10 @@ static void describe_gpu(struct status *status, struct gpu *gpu)
     status->gpu.name = (char *)description->name;
     status->gpu.runtime = (char *)description->runtime;
     status->gpu.architecture = (char *)description->architecture;
+    status->gpu.bus_id = (char *)description->bus_id;
     status->gpu.memory_bytes = description->memory_bytes;
     status->daemon.gpu = &status->gpu;
-    for (size_t i = 0; gpu_counter_at(gpu, i, &counter); i++)
+    for (size_t i = 0; gpu_counter_at(gpu, i, status->daemon.administrator, &counter); i++)
         add(&status->counters, counter.name, counter.value);
 }
 
@@ -82,7 +110,14 @@ gred_status status_describe(struct task *task)
     daemon->cpu_variant = (char *)server->cpu.variant->name;
     daemon->cpu_threads = (uint32_t)server->cpu.worker_count;
     add_limits(&status->limits, &server->settings);
-    add_counters(&status->counters, task->connection);
+    daemon->uptime_ns = uv_hrtime() - server->started_ns;
+    daemon->pid = getpid();
+    daemon->administrator = account_is_administrator(task->connection->account);
+    if (daemon->administrator) {
+        daemon->events_address = server->events.address;
+        add_totals(&status->counters, server);
+    }
+    add_holdings(&status->counters, task->connection->account);
     if (server->devices[DEVICE_GPU])
         describe_gpu(status, server->gpu);
     else
@@ -91,5 +126,31 @@ gred_status status_describe(struct task *task)
     daemon->n_limits = status->limits.count;
     daemon->counters = status->counters.list;
     daemon->n_counters = status->counters.count;
+    return GRED_OK;
+}
+
+gred_status status_list_clients(struct task *task)
+{
+    const struct account *account = task->connection->account;
+    const struct server *server = account->server;
+    bool sees_all = account_is_administrator(account);
+    Gred__Reply *reply = &task->reply;
+
+    GRED_TRY(task_take_list(task, &gred__client__descriptor,
+                            (size_t)(sees_all ? server->used : account->used)[RESOURCE_CONNECTIONS],
+                            &reply->clients));
+    GRED_LIST_EACH(link, &server->connections) {
+        const struct connection *connection = GRED_OWNER(link, struct connection, link);
+
+        if (connection->gone || (!sees_all && connection->account != account))
+            continue;
+
+        Gred__Client *client = reply->clients[reply->n_clients++];
+
+        statistics_of_client(connection, client);
+        client->unanswered -= connection == task->connection;
+        /* It says how many jobs of others ran beside this user's. */
+        client->batched = sees_all ? client->batched : 0;
+    }
     return GRED_OK;
 }

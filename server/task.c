@@ -2,6 +2,7 @@
 
 #include "server/connection.h"
 #include "server/server.h"
+#include "server/statistics.h"
 
 /* Each new task is compared with the running ones, so their number is bounded. */
 #define MAX_RUNNING 128
@@ -28,12 +29,12 @@ struct task *task_new(struct connection *connection, const struct gred_route *ro
     return task;
 }
 
-bool task_exists(struct connection *connection, const struct gred_route *route)
+struct task *task_find(struct connection *connection, const struct gred_route *route)
 {
     struct task *found;
 
     HASH_FIND(hh, connection->tasks_by_route, route->bytes, route->size, found);
-    return found != NULL;
+    return found;
 }
 
 gred_status task_take(struct task *task, int64_t bytes, void *pointer_to_set)
@@ -51,20 +52,39 @@ gred_status task_take(struct task *task, int64_t bytes, void *pointer_to_set)
     return GRED_OK;
 }
 
-void task_use(struct task *task, int role, struct buffer *buffer, int64_t from, int64_t to,
-              int64_t origin)
+gred_status task_take_list(struct task *task, const ProtobufCMessageDescriptor *type, size_t count,
+                           void *list_to_set)
 {
+    void **list;
+
+    GRED_TRY(task_take(task, (int64_t)(count * (sizeof *list + type->sizeof_message)), &list));
+    for (size_t i = 0; i < count; i++) {
+        list[i] = (char *)(list + count) + i * type->sizeof_message;
+        protobuf_c_message_init(type, list[i]);
+    }
+    memcpy(list_to_set, &list, sizeof list);
+    return GRED_OK;
+}
+
+gred_status task_use(struct task *task, int role, const struct handle *handle, int64_t from,
+                     int64_t to, int64_t origin)
+{
+    struct buffer *buffer = handle->buffer;
+
+    if (buffer->freezes && gred_role_is_output(role))
+        return gred_invalid(&task->error, "a buffer that has been published is read-only");
     buffer->references++;
-    task->uses[role] = (struct use){buffer, from, to};
+    task->uses[role] = (struct use){buffer, handle->from + from, handle->from + to};
     task->memory[role] = buffer->memory;
-    task->memory[role].address += (uint64_t)origin;
+    task->memory[role].address += (uint64_t)(handle->from + origin);
+    return GRED_OK;
 }
 
 int64_t task_slices(const struct task *task, int stage)
 {
     if (task->kind == TASK_JOB)
         return stage < task->plan.count ? gred_pass_slices(&task->plan.passes[stage]) : 0;
-    return stage == 0 ? gred_ceil_div(task->bytes, task->slice_bytes) : 0;
+    return stage == 0 && task->bytes ? gred_ceil_div(task->bytes, task->slice_bytes) : 0;
 }
 
 int64_t claim_bytes(const struct claim *claim)
@@ -82,6 +102,42 @@ int64_t claim_bytes(const struct claim *claim)
 
     return slice.rows * (positions * (work->size[GRED_X] + work->size[GRED_DY]) +
                          outputs * work->size[GRED_OUT]);
+}
+
+/* ---- Deadlines ---- */
+
+static const struct gred_error too_late = {GRED_ERR_DEADLINE, "the job's deadline has passed"};
+
+static uint64_t age_us(const struct task *task)
+{
+    return (uv_hrtime() - task->arrived_ns) / 1000;
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    task_cancel(timer->data, &too_late);
+}
+
+static void free_timer(uv_handle_t *timer)
+{
+    free(timer);
+}
+
+/* The loop's clock counts whole milliseconds, and the timer must not be early. */
+static void watch_deadline(struct task *task)
+{
+    uv_loop_t *loop = &task->connection->server->loop;
+    struct gred_error error;
+
+    if (!(task->deadline_timer = malloc(sizeof *task->deadline_timer))) {
+        (void)gred_no_memory(&error);
+        task_cancel(task, &error);
+        return;
+    }
+    uv_update_time(loop);
+    uv_timer_init(loop, task->deadline_timer);
+    task->deadline_timer->data = task;
+    uv_timer_start(task->deadline_timer, on_deadline, task->deadline_us / 1000 + 2, 0);
 }
 
 /* ---- Order ---- */
@@ -116,6 +172,8 @@ static void start(struct task *task)
 {
     struct connection *connection = task->connection;
 
+    if (!task->error.status && task->deadline_us && age_us(task) >= task->deadline_us)
+        task->error = too_late;
     if (task->error.status || account_charge(connection->account, RESOURCE_RESIDENT_BYTES,
                                              task->workspace_bytes, &task->error)) {
         task_finish(task);
@@ -127,13 +185,19 @@ static void start(struct task *task)
     task->device->admit(task->device, task);
 }
 
-void tasks_advance(struct connection *connection)
+bool tasks_advance(struct connection *connection)
 {
+    bool first = true;
+
     GRED_LIST_EACH(link, &connection->waiting) {
         if (!can_start(connection, task_of(link)))
             break;
+        if (!first && turn_is_over(connection->server))
+            return false;
         start(task_of(link));
+        first = false;
     }
+    return true;
 }
 
 static void skip(struct task *task)
@@ -152,8 +216,10 @@ void task_submit(struct task *task, struct device *device)
         (task->leader = connection->last_job)->follower = task;
     else if (task->follows && connection->last_job_failed)
         skip(task);
-    if (task->kind == TASK_JOB)
+    if (task->kind == TASK_JOB) {
         connection->last_job = task;
+        placement_begin(&connection->server->placement, device, &task->workload);
+    }
 
     /* Most tiny jobs end within tasks_advance(), and so never pay for the table. */
     int64_t before = connection->unanswered;
@@ -165,23 +231,29 @@ void task_submit(struct task *task, struct device *device)
     if (connection->unanswered == before) {
         task->registered = true;
         HASH_ADD_KEYPTR(hh, connection->tasks_by_route, task->route.bytes, task->route.size, task);
+        if (task->deadline_us)
+            watch_deadline(task);
     }
+}
+
+void task_cancel(struct task *task, const struct gred_error *why)
+{
+    struct device *device = task->device;
+
+    if (task->admitted)
+        queue_cancel(&device->queue, task, why);
+    else
+        task->error = *why;
+    if (!task->admitted || (device->withdraw && device->withdraw(device, task)))
+        task_finish(task);
 }
 
 void tasks_cancel(struct connection *connection, const struct gred_error *why)
 {
-    GRED_LIST_EACH(link, &connection->running) {
-        struct task *task = task_of(link);
-        struct device *device = task->device;
-
-        queue_cancel(&device->queue, task, why);
-        if (device->withdraw && device->withdraw(device, task))
-            task_finish(task);
-    }
-    GRED_LIST_EACH(link, &connection->waiting) {
-        task_of(link)->error = *why;
-        task_finish(task_of(link));
-    }
+    GRED_LIST_EACH(link, &connection->running)
+        task_cancel(task_of(link), why);
+    GRED_LIST_EACH(link, &connection->waiting)
+        task_cancel(task_of(link), why);
 }
 
 /* ---- The end ---- */
@@ -204,50 +276,48 @@ static void tell_follower(struct task *task)
     }
 }
 
-static void keep_workspace_as_buffer(struct task *task)
+static void end_job(struct task *task, Gred__Report *report)
 {
-    if (buffer_adopt(task->connection, task->device, task->memory[GRED_WORKSPACE], task->bytes,
-                     &task->reply.buffer, &task->error) == GRED_OK) {
-        task->memory[GRED_WORKSPACE] = (struct region){0};
-        task->workspace_charge = 0;
-    }
-}
-
-static void send_reply(struct task *task)
-{
+    struct server *server = task->connection->server;
     const struct progress *progress = &task->progress;
-    Gred__Report report = GRED__REPORT__INIT;
 
-    if (task->error.status) {
-        connection_refuse(task->connection, &task->route, &task->error);
-        return;
-    }
-    if (task->kind == TASK_JOB) {
+    if (!task->error.status) {
         uint64_t started = progress->started_ns ? progress->started_ns : progress->ended_ns;
 
-        report.device = (Gred__Device)device_kind(task->device);
-        report.slices = progress->slices_run;
-        report.queued_ns = started - task->arrived_ns;
-        report.run_ns = progress->ended_ns - started;
-        task->reply.report = &report;
-        task->connection->server->jobs_done[task->device->number]++;
+        report->device = (Gred__Device)device_kind(task->device);
+        report->slices = progress->slices_run;
+        report->queued_ns = started - task->arrived_ns;
+        report->run_ns = progress->ended_ns - started;
+        task->reply.report = report;
     }
-    connection_send(task->connection, &task->route, &task->reply);
-    task->reply.report = NULL;
+    if (task->device)
+        placement_end(&server->placement, task->device, &task->workload,
+                      task->error.status ? NULL : progress);
+    statistics_count_job(task);
+    tell_follower(task);
 }
 
 void task_finish(struct task *task)
 {
     struct connection *connection = task->connection;
+    Gred__Report report = GRED__REPORT__INIT;
 
-    if (task->kind == TASK_ALLOCATE && !task->error.status)
-        keep_workspace_as_buffer(task);
-    send_reply(task);
+    if (task->conclude)
+        task->conclude(task);
     if (task->kind == TASK_JOB)
-        tell_follower(task);
-    if (task->error.status == GRED_ERR_DEVICE)
+        end_job(task, &report);
+    if (task->error.status)
+        connection_refuse(connection, &task->route, &task->error);
+    else
+        connection_send(connection, &task->route, &task->reply);
+    task->reply.report = NULL;
+
+    /* A GPU that fails its self-check is only left unused. */
+    if (task->error.status == GRED_ERR_DEVICE && connection->server->ready)
         server_abandon(connection->server, &task->error);
 
+    if (task->deadline_timer)
+        uv_close((uv_handle_t *)task->deadline_timer, free_timer);
     if (task->admitted)
         task->device->retire(task->device, task);
     for (int role = 0; role < GRED_SLOTS; role++)

@@ -11,12 +11,17 @@
 #include "proto/frame.h"
 #include "server/arena.h"
 #include "server/buffer.h"
+#include "server/placement.h"
 
 enum task_kind {
     TASK_QUESTION, /* answered on the spot */
     TASK_JOB,
     TASK_COPY,     /* `bytes` from memory[GRED_X] to memory[GRED_OUT] */
     TASK_ALLOCATE, /* a zeroed workspace of `bytes`, which becomes a buffer */
+    TASK_PUBLISH,  /* only waits for the tasks that write its buffer */
+    TASK_WARM,     /* only gets the kernels of its plan */
+    TASK_LIST_KERNELS,
+    TASK_CLEAR_KERNELS,
 };
 
 struct task {
@@ -25,12 +30,19 @@ struct task {
     bool follows;
     bool admitted; /* to its device */
     bool staged;   /* some of a job's tensors are in host memory */
+    bool exports;  /* an allocation that other processes can map */
+
+    /* If set, it is called before the reply is sent, whether or not the task has failed. */
+    void (*conclude)(struct task *task);
+    struct publication *publication;
 
     struct connection *connection;
     struct gred_list link; /* in the connection's `waiting` or `running` */
     struct gred_route route;
     UT_hash_handle hh;
     uint64_t arrived_ns;
+    uint64_t deadline_us; /* from then; 0 for none */
+    uv_timer_t *deadline_timer;
     int64_t queued_bytes; /* charged to the user, as is `workspace_charge` */
     int64_t workspace_charge;
 
@@ -45,6 +57,7 @@ struct task {
     struct device *device;
     struct turn *turn;
     struct gred_plan plan;
+    struct workload workload;
     int64_t bytes, slice_bytes;
     int64_t workspace_bytes;
     struct region memory[GRED_MEMORIES];
@@ -60,15 +73,20 @@ struct task {
 /* `budget` is for its arena. NULL without memory. */
 struct task *task_new(struct connection *connection, const struct gred_route *route, size_t budget);
 
-/* Whether a request with this route is being worked on: REQ sockets resend when impatient. */
-bool task_exists(struct connection *connection, const struct gred_route *route);
+/* The request with this route, if it is being worked on. */
+struct task *task_find(struct connection *connection, const struct gred_route *route);
 
 /* Zeroed memory that lasts as long as the task, charged to its user. */
 gred_status task_take(struct task *task, int64_t bytes, void *pointer_to_set);
 
-/* Makes bytes [from, to) of a buffer the task's memory for `role`, which begins at `origin`. */
-void task_use(struct task *task, int role, struct buffer *buffer, int64_t from, int64_t to,
-              int64_t origin);
+/* The same for a repeated field of the reply: `count` messages, and an array of pointers to them.
+ */
+gred_status task_take_list(struct task *task, const ProtobufCMessageDescriptor *type, size_t count,
+                           void *list_to_set);
+
+/* Makes bytes [from, to) of a handle the task's memory for `role`, which begins at `origin`. */
+gred_status task_use(struct task *task, int role, const struct handle *handle, int64_t from,
+                     int64_t to, int64_t origin);
 
 static inline bool uses_overlap(const struct use *a, const struct use *b)
 {
@@ -82,8 +100,11 @@ void task_submit(struct task *task, struct device *device);
 /* Replies, with `error` if that is set, and frees the task. */
 void task_finish(struct task *task);
 
-/* Starts what can start. */
-void tasks_advance(struct connection *connection);
+/* Starts what can start. False if the connection's turn ended first. */
+bool tasks_advance(struct connection *connection);
+
+/* Fails a submitted task, at once or when its running slices have ended. */
+void task_cancel(struct task *task, const struct gred_error *why);
 void tasks_cancel(struct connection *connection, const struct gred_error *why);
 
 /* These two are for any thread. A stage past the last has no slices. */

@@ -54,6 +54,7 @@ class Daemon:
         self.env = dict(os.environ)
         if simulator:
             defaults |= {"device": "gpu", "gpu_runtime": SIMULATORS[simulator][0]}
+            defaults |= {"gpu_self_check": "no"}
             self.env |= simulator_environment(simulator)
         self.env |= env or {}
         self.command = [BIN / "gpureduced", "--socket", self.socket]

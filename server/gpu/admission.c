@@ -29,15 +29,26 @@ static void fail(struct task *task, const struct gred_error *why)
     task_finish(task);
 }
 
+static void keep_workspace_on_host(struct task *task)
+{
+    task->memory[GRED_WORKSPACE].address = (uintptr_t)malloc((size_t)task->workspace_bytes);
+    if (!task->memory[GRED_WORKSPACE].address)
+        (void)gred_no_memory(&task->error);
+}
+
+/* A job on host data need not fail because others have filled the device. */
 static void got_workspace(struct pool_request *request)
 {
     struct task *task = GRED_OWNER(request, struct admission, request)->task;
 
-    if (!request->address) {
+    if (request->address) {
+        task->memory[GRED_WORKSPACE] = (struct region){request->address, true, task->exports};
+    } else if (task->staged && request->error.status != GRED_ERR_DEVICE) {
+        keep_workspace_on_host(task);
+    } else {
         fail(task, &request->error);
         return;
     }
-    task->memory[GRED_WORKSPACE] = (struct region){request->address, true};
     queue_push(&task->device->queue, task);
 }
 
@@ -47,12 +58,10 @@ static void get_workspace(struct admission *admission)
     struct gpu *gpu = gpu_of(task->device);
     int64_t bytes = task->workspace_bytes;
 
-    if (task->staged &&
-        bytes > (int64_t)gpu->runtime.description.memory_bytes / WORKSPACE_SHARE_OF_DEVICE) {
-        task->memory[GRED_WORKSPACE].address = (uintptr_t)malloc((size_t)bytes);
-        if (!task->memory[GRED_WORKSPACE].address)
-            (void)gred_no_memory(&task->error);
+    if (task->staged && bytes > (int64_t)gpu_usable_bytes(gpu) / WORKSPACE_SHARE_OF_DEVICE) {
+        keep_workspace_on_host(task);
     } else if (bytes) {
+        admission->request.handle = (gred_ipc_handle *)task->reply.ipc_handle.data;
         pool_take(&gpu->pool, &admission->request, bytes, got_workspace);
         return;
     }
@@ -103,6 +112,22 @@ static gred_status hold_kernels(struct admission *admission, struct kernel_cache
     return GRED_OK;
 }
 
+bool gpu_has_kernels(struct device *device, const struct gred_plan *plan)
+{
+    struct kernel_cache *cache = &gpu_of(device)->kernels;
+    bool all = true;
+
+    for (int i = 0; i < plan->count; i++) {
+        struct gpu_spec spec = gpu_spec_of(&plan->passes[i]);
+        const struct kernel *kernel = kernel_find(cache, &spec);
+
+        all &= kernel && kernel->state == KERNEL_READY;
+        if (!kernel)
+            kernel_prefetch(cache, &spec);
+    }
+    return all;
+}
+
 void gpu_admit(struct device *device, struct task *task)
 {
     struct admission *admission =
@@ -125,11 +150,12 @@ void gpu_admit(struct device *device, struct task *task)
 bool gpu_withdraw(struct device *device, struct task *task)
 {
     struct admission *admission = task->device_data;
-    bool waits = !gred_list_empty(&admission->waiter.link);
 
     (void)device;
+    if (!admission || gred_list_empty(&admission->waiter.link))
+        return false;
     gred_list_remove(&admission->waiter.link);
-    return waits;
+    return true;
 }
 
 void gpu_retire(struct device *device, struct task *task)

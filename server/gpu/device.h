@@ -29,8 +29,12 @@ static inline struct gpu *gpu_of(struct device *device)
     return GRED_OWNER(device, struct gpu, base);
 }
 
+bool gpu_has_kernels(struct device *device, const struct gred_plan *plan);
 void gpu_admit(struct device *device, struct task *task);
 bool gpu_withdraw(struct device *device, struct task *task);
 void gpu_retire(struct device *device, struct task *task);
+
+/* In cache_requests.c: lists or clears the kernel cache, and finishes the task. */
+void gpu_administer_kernels(struct gpu *gpu, struct task *task);
 
 #endif

@@ -17,9 +17,11 @@ static void run(void *argument)
 
         struct errand *errand = GRED_OWNER(link, struct errand, link);
 
+        errands->busy_since_ns = uv_hrtime();
         uv_mutex_unlock(&errands->mutex);
         errand->work(errand);
         uv_mutex_lock(&errands->mutex);
+        errands->busy_since_ns = 0;
         gred_list_insert_before(&errands->finished, link);
         uv_async_send(&errands->wake_loop);
     }
@@ -64,6 +66,16 @@ void errand_send(struct errands *errands, struct errand *errand, errand_step *wo
     gred_list_insert_before(&errands->to_do, &errand->link);
     uv_cond_signal(&errands->sent);
     uv_mutex_unlock(&errands->mutex);
+}
+
+uint64_t errands_busy_ns(struct errands *errands)
+{
+    uv_mutex_lock(&errands->mutex);
+
+    uint64_t busy_ns = errands->busy_since_ns ? uv_hrtime() - errands->busy_since_ns : 0;
+
+    uv_mutex_unlock(&errands->mutex);
+    return busy_ns;
 }
 
 void errands_stop(struct errands *errands)

@@ -23,8 +23,9 @@ struct errand {
 
 struct errands {
     uv_thread_t thread;
-    uv_mutex_t mutex; /* guards the three members below it */
+    uv_mutex_t mutex; /* guards the four members below it */
     struct gred_list to_do, finished;
+    uint64_t busy_since_ns; /* 0 between errands */
     bool closing;
     uv_cond_t sent;
     uv_async_t wake_loop;
@@ -33,6 +34,9 @@ struct errands {
 bool errands_start(struct errands *errands, uv_loop_t *loop);
 void errand_send(struct errands *errands, struct errand *errand, errand_step *work,
                  errand_step *done);
+
+/* For how long the current errand has been running; 0 if there is none. */
+uint64_t errands_busy_ns(struct errands *errands);
 
 /* Ends the thread, which must have nothing left to do. Free the memory after the loop has ended. */
 void errands_stop(struct errands *errands);

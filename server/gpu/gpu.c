@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "server/gpu/compiler.h"
 #include "server/gpu/device.h"
 #include "server/server.h"
@@ -9,7 +11,7 @@ static gred_status open_vendor(struct gpu *gpu, const struct gpu_vendor *vendor,
 {
     char compiler[128];
 
-    if (runtime_open(&gpu->runtime, vendor, error) ||
+    if (runtime_open(&gpu->runtime, vendor, (int)gpu->server->settings.gpu_device, error) ||
         compiler_identify(vendor, compiler, sizeof compiler, error)) {
         runtime_close(&gpu->runtime);
         return error->status;
@@ -72,20 +74,24 @@ static void opened(struct errand *errand)
     gpu->started(gpu->server, gpu->absence.status ? NULL : &gpu->base, &gpu->absence);
 }
 
+static uint64_t busy_ns(struct device *device)
+{
+    uint64_t streams = queue_busy_ns(&device->queue);
+    uint64_t errands = errands_busy_ns(&gpu_of(device)->errands);
+
+    return streams > errands ? streams : errands;
+}
+
 static void look_for_hang(uv_timer_t *timer)
 {
     static const struct gred_error hung = {
-        GRED_ERR_DEVICE, "the GPU has hung: a stream took longer than gpu-hang-seconds"};
+        GRED_ERR_DEVICE, "the GPU has hung: it took longer than gpu-hang-seconds to answer"};
     struct gpu *gpu = GRED_OWNER(timer, struct gpu, hang_watch);
-    uint64_t patience_ns = (uint64_t)gpu->server->settings.gpu_hang_seconds * 1000000000;
+    uint64_t busy = busy_ns(&gpu->base);
 
-    for (int i = 0; i < gpu->stream_count; i++) {
-        uint64_t since = atomic_load_explicit(&gpu->streams[i].busy_since_ns, memory_order_relaxed);
-
-        if (since && uv_hrtime() - since > patience_ns)
-            server_abandon(gpu->server, &hung);
-    }
-    if (!gpu->tasks)
+    if (busy > (uint64_t)gpu->server->settings.gpu_hang_seconds * 1000000000)
+        server_abandon(gpu->server, &hung);
+    if (!gpu->tasks && !busy)
         uv_timer_stop(timer);
 }
 
@@ -96,7 +102,10 @@ static void admit(struct device *device, struct task *task)
     gpu->tasks++;
     if (!uv_is_active((uv_handle_t *)&gpu->hang_watch))
         uv_timer_start(&gpu->hang_watch, look_for_hang, 1000, 1000);
-    gpu_admit(device, task);
+    if (task->kind == TASK_LIST_KERNELS || task->kind == TASK_CLEAR_KERNELS)
+        gpu_administer_kernels(gpu, task);
+    else
+        gpu_admit(device, task);
 }
 
 static void retire(struct device *device, struct task *task)
@@ -119,15 +128,30 @@ static const struct gred_cutter *cutter(struct device *device, const struct gred
 static void release(struct device *device, struct region memory, int64_t bytes)
 {
     if (memory.on_gpu)
-        pool_give(&gpu_of(device)->pool, memory.address, bytes);
+        pool_give(&gpu_of(device)->pool, memory, bytes);
     else
         free(region_pointer(memory));
 }
 
 struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_error *error)
 {
+    const struct settings *settings = &server->settings;
+    int64_t streams_bytes = settings->gpu_streams * stream_bytes(settings->gpu_piece_bytes);
+    int64_t pool_bytes =
+        settings->gpu_memory_bytes ? settings->gpu_memory_bytes - streams_bytes : GRED_MAX_SPAN;
+
+    if (pool_bytes <= 0) {
+        gred_error_set(error, GRED_ERR_NO_DEVICE,
+                       "gpu-memory-bytes must be above the %" PRId64
+                       " that gpu-streams times gpu-piece-bytes take",
+                       streams_bytes);
+        return NULL;
+    }
+    if (gpu_tuning_parse(&gpu_tuning, settings->gpu_tuning, error))
+        return NULL;
+
     struct gpu *gpu = calloc(1, sizeof *gpu);
-    struct stream *streams = calloc((size_t)server->settings.gpu_streams, sizeof *streams);
+    struct stream *streams = calloc((size_t)settings->gpu_streams, sizeof *streams);
 
     if (!gpu || !streams || !errands_start(&gpu->errands, &server->loop)) {
         free(gpu);
@@ -136,19 +160,21 @@ struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_e
         return NULL;
     }
     gpu->base = (struct device){.number = DEVICE_GPU,
+                                .workers = (int)settings->gpu_streams,
                                 .cutter = cutter,
+                                .has_kernels = gpu_has_kernels,
                                 .admit = admit,
                                 .withdraw = gpu_withdraw,
                                 .retire = retire,
+                                .busy_ns = busy_ns,
                                 .release = release};
     gpu->server = server;
     gpu->streams = streams;
     gpu->started = started;
     queue_init(&gpu->base.queue, &server->tasks_finished);
     uv_timer_init(&server->loop, &gpu->hang_watch);
-    pool_init(&gpu->pool, &gpu->runtime, &gpu->errands);
-    kernel_cache_init(&gpu->kernels, &server->loop, &server->settings, &gpu->runtime,
-                      &gpu->errands);
+    pool_init(&gpu->pool, &gpu->runtime, &gpu->errands, pool_bytes);
+    kernel_cache_init(&gpu->kernels, server, &gpu->runtime, &gpu->errands);
     errand_send(&gpu->errands, &gpu->lifecycle, open_device, opened);
     return gpu;
 }
@@ -186,23 +212,34 @@ const struct gpu_description *gpu_describe(const struct gpu *gpu)
     return &gpu->runtime.description;
 }
 
-bool gpu_counter_at(struct gpu *gpu, size_t number, gred_figure *counter)
+uint64_t gpu_usable_bytes(const struct gpu *gpu)
 {
+    return (uint64_t)gred_min((int64_t)gpu->runtime.description.memory_bytes, gpu->pool.most_bytes);
+}
+
+bool gpu_counter_at(struct gpu *gpu, size_t number, bool administrator, gred_figure *counter)
+{
+    const struct disk_cache *disk = &gpu->kernels.disk;
     uint64_t launches = 0;
 
     for (int i = 0; i < gpu->stream_count; i++)
         launches += atomic_load_explicit(&gpu->streams[i].launches, memory_order_relaxed);
 
+    enum { FOR_EVERYONE = 3 };
     const gred_figure counters[] = {
-        {"launches", launches},
         {"kernels_loaded", (uint64_t)gpu->kernels.loaded},
+        {"cache_entries", atomic_load_explicit(&disk->entries, memory_order_relaxed)},
+        {"cache_bytes", atomic_load_explicit(&disk->bytes, memory_order_relaxed)},
+        {"launches", launches},
         {"kernels_compiled", gpu->kernels.compiled},
         {"kernels_from_disk", gpu->kernels.from_disk},
         {"gpu_allocations", gpu->pool.allocations},
+        {"gpu_held_bytes", (uint64_t)gpu->pool.held_bytes},
         {"gpu_spare_bytes", (uint64_t)gpu->pool.spare_bytes},
     };
 
-    if (number < GRED_COUNT(counters))
-        *counter = counters[number];
-    return number < GRED_COUNT(counters);
+    if (number >= (administrator ? GRED_COUNT(counters) : FOR_EVERYONE))
+        return false;
+    *counter = counters[number];
+    return true;
 }

@@ -8,7 +8,7 @@ struct gpu;
 
 struct gpu_description {
     const char *runtime;
-    char name[256], architecture[256];
+    char name[256], architecture[256], bus_id[32];
     uint64_t memory_bytes;
 };
 
@@ -27,7 +27,10 @@ void gpu_free(struct gpu *gpu);
 
 const struct gpu_description *gpu_describe(const struct gpu *gpu);
 
-/* False past the last. */
-bool gpu_counter_at(struct gpu *gpu, size_t number, gred_figure *counter);
+/* What there is for buffers and workspaces. */
+uint64_t gpu_usable_bytes(const struct gpu *gpu);
+
+/* False past the last. Those that follow other users' jobs are only for an `administrator`. */
+bool gpu_counter_at(struct gpu *gpu, size_t number, bool administrator, gred_figure *counter);
 
 #endif

@@ -1,6 +1,27 @@
 #include "server/gpu/kernel_cache.h"
 
 #include "server/log.h"
+#include "server/server.h"
+
+#define MOST_PREFETCHES 16
+
+struct kernel_description kernel_describe(const struct kernel *kernel)
+{
+    const struct gpu_spec *spec = &kernel->spec;
+    const char *from = gred_dtype_name((gred_dtype)spec->dtype[GRED_X]);
+    const char *to = gred_dtype_name((gred_dtype)spec->dtype[GRED_OUT]);
+    struct kernel_description description = {""};
+
+    snprintf(description.text, sizeof description.text,
+             "%s %s to %s; %s, %d-bit%s%s%s; %d threads, %s %d/%d/%d/%d",
+             spec->row ? gred_row_operators[spec->row].name : gred_folds[spec->fold].name,
+             from ? from : "nothing", to ? to : "indices", gred_pass_verb(spec->kind),
+             spec->word * 8, spec->scaled ? ", scaled" : "", spec->tempered ? ", tempered" : "",
+             spec->replaces_nan ? ", replaces NaN" : "", spec->block,
+             spec->columns ? "columns" : "rows", spec->width, spec->sharers, spec->run,
+             spec->steps);
+    return description;
+}
 
 static struct kernel *kernel_on(struct errand *errand)
 {
@@ -42,7 +63,8 @@ static void load_and_store(struct errand *errand)
     struct code code = kernel->compilation.code;
 
     if (load(kernel, code) == GRED_OK)
-        disk_cache_put(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text, code);
+        disk_cache_put(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text,
+                       kernel_describe(kernel), code);
     else if (kernel->error.status == GRED_ERR_DEVICE)
         kernel->error.status = GRED_ERR_COMPILE;
     free(code.bytes);
@@ -78,13 +100,22 @@ static void discard(struct kernel *kernel)
         cache->emptied(cache);
 }
 
-static void evict(struct kernel_cache *cache)
+static void evict_down_to(struct kernel_cache *cache, int64_t limit)
 {
-    int64_t limit = cache->emptied ? 0 : cache->settings->cache_kernels;
     struct gred_list *link;
 
     while (cache->loaded > limit && (link = gred_list_pop(&cache->unused)))
         discard(GRED_OWNER(link, struct kernel, link));
+}
+
+static void evict(struct kernel_cache *cache)
+{
+    evict_down_to(cache, cache->emptied ? 0 : cache->settings->cache_kernels);
+}
+
+void kernel_cache_unload(struct kernel_cache *cache)
+{
+    evict_down_to(cache, 0);
 }
 
 void kernel_hold(struct kernel *kernel)
@@ -108,6 +139,23 @@ void kernel_let_go(struct kernel *kernel)
 
 /* ---- Entering it ---- */
 
+/* Ends the cache's own hold, and leaves it to the caller if that was the last. */
+static void end_prefetch(struct kernel *kernel)
+{
+    kernel->holders -= kernel->prefetched;
+    kernel->cache->prefetches -= kernel->prefetched;
+    kernel->prefetched = false;
+}
+
+static void announce(const struct kernel *kernel)
+{
+    Gred__Event *event = events_add(kernel->cache->events, GRED__EVENT_KIND__KERNEL_LOADED, NULL,
+                                    kernel_describe(kernel).text);
+
+    if (event)
+        event->duration_ns = kernel->compile_ns;
+}
+
 static void settle(struct errand *errand)
 {
     struct kernel *kernel = kernel_on(errand);
@@ -115,7 +163,11 @@ static void settle(struct errand *errand)
 
     kernel_hold(kernel);
     kernel->state = kernel->module ? KERNEL_READY : KERNEL_FAILED;
-    kernel->cache->loaded += kernel->state == KERNEL_READY;
+    end_prefetch(kernel);
+    if (kernel->state == KERNEL_READY) {
+        kernel->cache->loaded++;
+        announce(kernel);
+    }
     evict(kernel->cache);
     while ((link = gred_list_pop(&kernel->waiters))) {
         struct kernel_waiter *waiter = GRED_OWNER(link, struct kernel_waiter, link);
@@ -132,11 +184,12 @@ static void compiled(struct compilation *compilation)
     struct kernel *kernel = GRED_OWNER(compilation, struct kernel, compilation);
     struct kernel_cache *cache = kernel->cache;
 
+    kernel->compile_ns = uv_hrtime() - kernel->compile_ns;
     cache->compilers--;
     start_compilers(cache);
     if (compilation->error.status) {
         if (!cache->emptied)
-            log_line("%s; defines: %s", compilation->error.message,
+            log_line(LOG_WARNING, "%s; defines: %s", compilation->error.message,
                      gpu_defines_of(&kernel->spec).text);
         kernel->error = compilation->error;
         settle(&kernel->errand);
@@ -157,6 +210,7 @@ static void start_compilers(struct kernel_cache *cache)
 
         cache->compilers++;
         kernel->state = KERNEL_COMPILING;
+        kernel->compile_ns = uv_hrtime();
         compilation_start(&kernel->compilation, cache->loop, &cache->runtime->description,
                           gpu_defines_of(&kernel->spec).text, cache->settings->compile_seconds,
                           compiled);
@@ -202,13 +256,25 @@ struct kernel *kernel_fetch(struct kernel_cache *cache, const struct gpu_spec *s
     return kernel;
 }
 
-void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+void kernel_prefetch(struct kernel_cache *cache, const struct gpu_spec *spec)
+{
+    struct kernel *kernel = cache->prefetches < MOST_PREFETCHES ? kernel_fetch(cache, spec) : NULL;
+
+    if (!kernel)
+        return;
+    kernel_hold(kernel);
+    kernel->prefetched = true;
+    cache->prefetches++;
+}
+
+void kernel_cache_init(struct kernel_cache *cache, struct server *server,
                        const struct runtime *runtime, struct errands *errands)
 {
-    *cache = (struct kernel_cache){.loop = loop,
-                                   .settings = settings,
+    *cache = (struct kernel_cache){.loop = &server->loop,
+                                   .settings = &server->settings,
                                    .runtime = runtime,
                                    .errands = errands,
+                                   .events = &server->events,
                                    .disk.directory = -1};
     gred_list_init(&cache->queued);
     gred_list_init(&cache->unused);
@@ -216,11 +282,18 @@ void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct
 
 void kernel_cache_close(struct kernel_cache *cache, void (*emptied)(struct kernel_cache *))
 {
+    struct kernel *kernel, *next;
+
     cache->emptied = emptied;
     if (!cache->table)
         emptied(cache);
-    for (struct kernel *kernel = cache->table; kernel; kernel = kernel->hh.next)
+    HASH_ITER(hh, cache->table, kernel, next)
+    {
         if (kernel->state == KERNEL_COMPILING)
             compilation_kill(&kernel->compilation);
+        end_prefetch(kernel);
+        if (kernel->state == KERNEL_QUEUED)
+            discard(kernel);
+    }
     evict(cache);
 }

@@ -20,6 +20,8 @@ struct kernel {
     struct kernel_cache *cache;
     enum { KERNEL_ON_ERRAND, KERNEL_QUEUED, KERNEL_COMPILING, KERNEL_READY, KERNEL_FAILED } state;
     int holders;
+    bool prefetched; /* the cache itself holds it until it is ready */
+    uint64_t compile_ns;
     struct gred_list link; /* in `queued`, or in `unused` */
     struct gred_list waiters;
 
@@ -39,18 +41,19 @@ struct kernel_cache {
     const struct settings *settings;
     const struct runtime *runtime;
     struct errands *errands;
+    struct events *events;
     struct disk_cache disk; /* the errand thread's */
 
     struct kernel *table;
     struct gred_list queued;
     struct gred_list unused; /* ready, and held by no task; most recently used last */
-    int compilers;
+    int compilers, prefetches;
     int64_t loaded;
     uint64_t compiled, from_disk;
     void (*emptied)(struct kernel_cache *); /* set once it is closing */
 };
 
-void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+void kernel_cache_init(struct kernel_cache *cache, struct server *server,
                        const struct runtime *runtime, struct errands *errands);
 
 /* NULL if the kernel is neither loaded nor on its way. Does not hold it. */
@@ -58,6 +61,15 @@ struct kernel *kernel_find(struct kernel_cache *cache, const struct gpu_spec *sp
 
 /* Starts to fetch a kernel that was not found. NULL without memory. */
 struct kernel *kernel_fetch(struct kernel_cache *cache, const struct gpu_spec *spec);
+
+/* The same for no task, unless a good many such are on their way already. */
+void kernel_prefetch(struct kernel_cache *cache, const struct gpu_spec *spec);
+
+/* For people, such as "softmax f16 to f16; ...". */
+struct kernel_description kernel_describe(const struct kernel *kernel);
+
+/* Unloads the kernels that no task holds. */
+void kernel_cache_unload(struct kernel_cache *cache);
 
 /* A held kernel is never unloaded. A failed one is forgotten when let go, and so tried again. */
 void kernel_hold(struct kernel *kernel);

@@ -28,9 +28,10 @@ static int64_t block_bytes(int64_t bytes)
                          gred_clamp(gred_pow2_floor(bytes) / 4, LEAST_BLOCK_BYTES, COARSEST_STEP));
 }
 
-void pool_init(struct pool *pool, const struct runtime *runtime, struct errands *errands)
+void pool_init(struct pool *pool, const struct runtime *runtime, struct errands *errands,
+               int64_t most_bytes)
 {
-    *pool = (struct pool){.runtime = runtime, .errands = errands};
+    *pool = (struct pool){.runtime = runtime, .errands = errands, .most_bytes = most_bytes};
     gred_list_init(&pool->spare);
 }
 
@@ -51,14 +52,20 @@ static void withdraw(struct pool *pool, struct block *block)
     pool->spare_count--;
 }
 
+static void send_to_be_freed(struct pool *pool, struct block *block)
+{
+    pool->frees++;
+    pool->held_bytes -= block->bytes;
+    errand_send(pool->errands, &block->errand, free_on_device, forget);
+}
+
 static void trim(struct pool *pool, int64_t most_bytes)
 {
     while (pool->spare_bytes > most_bytes || pool->spare_count > MOST_SPARE_BLOCKS) {
         struct block *oldest = block_of(pool->spare.next);
 
         withdraw(pool, oldest);
-        pool->frees++;
-        errand_send(pool->errands, &oldest->errand, free_on_device, forget);
+        send_to_be_freed(pool, oldest);
     }
 }
 
@@ -67,15 +74,19 @@ void pool_empty(struct pool *pool)
     trim(pool, 0);
 }
 
-void pool_give(struct pool *pool, uint64_t address, int64_t bytes)
+void pool_give(struct pool *pool, struct region memory, int64_t bytes)
 {
     struct block *block = malloc(sizeof *block);
 
     /* Without host memory to note it in, the block is lost until the daemon ends. */
     if (!block)
         return;
-    *block =
-        (struct block){.runtime = pool->runtime, .address = address, .bytes = block_bytes(bytes)};
+    *block = (struct block){.runtime = pool->runtime, .address = memory.address, .bytes = bytes};
+    if (memory.exported) {
+        send_to_be_freed(pool, block);
+        return;
+    }
+    block->bytes = block_bytes(bytes);
     gred_list_insert_before(&pool->spare, &block->errand.link);
     pool->spare_bytes += block->bytes;
     pool->spare_count++;
@@ -85,10 +96,18 @@ void pool_give(struct pool *pool, uint64_t address, int64_t bytes)
 static void allocate_on_device(struct errand *errand)
 {
     struct pool_request *request = GRED_OWNER(errand, struct pool_request, errand);
+    const struct runtime *runtime = request->pool->runtime;
 
-    if (RUNTIME_CALL(request->pool->runtime, &request->error, allocate, &request->address,
-                     (size_t)request->bytes))
+    if (RUNTIME_CALL(runtime, &request->error, allocate, &request->address,
+                     (size_t)request->bytes)) {
         request->address = 0;
+    } else if (request->handle &&
+               RUNTIME_CALL(runtime, &request->error, export, request->handle, request->address)) {
+        /* Some drivers cannot export at all, which is no reason to give up the device. */
+        request->error.status = GRED_ERR_NO_DEVICE;
+        runtime->free(request->address);
+        request->address = 0;
+    }
 }
 
 static void allocated(struct errand *errand)
@@ -108,17 +127,15 @@ static void allocated(struct errand *errand)
         gred_error_set(&request->error, GRED_ERR_NO_MEMORY,
                        "the GPU is out of memory: it has no room for %" PRId64 " bytes",
                        request->bytes);
-    pool->allocations += request->address != 0;
+    if (request->address)
+        pool->allocations++;
+    else
+        pool->held_bytes -= request->bytes;
     request->done(request);
 }
 
-void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
-               void (*done)(struct pool_request *))
+static bool take_spare(struct pool *pool, struct pool_request *request)
 {
-    request->pool = pool;
-    request->bytes = block_bytes(bytes);
-    request->frees_before = pool->frees;
-    request->done = done;
     for (struct gred_list *link = pool->spare.previous; link != &pool->spare;
          link = link->previous) {
         struct block *block = block_of(link);
@@ -127,9 +144,39 @@ void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
             request->address = block->address;
             withdraw(pool, block);
             free(block);
-            done(request);
-            return;
+            return true;
         }
     }
+    return false;
+}
+
+/* Errands run in order, so the spare blocks that make room are freed first. */
+static bool make_room(struct pool *pool, struct pool_request *request)
+{
+    int64_t for_spares = pool->most_bytes - (pool->held_bytes - pool->spare_bytes) - request->bytes;
+
+    if (for_spares < 0) {
+        gred_error_set(&request->error, GRED_ERR_LIMIT,
+                       "%" PRId64 " more bytes are past the limit gpu-memory-bytes",
+                       request->bytes);
+        return false;
+    }
+    trim(pool, for_spares);
+    pool->held_bytes += request->bytes;
+    return true;
+}
+
+void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
+               void (*done)(struct pool_request *))
+{
+    request->pool = pool;
+    request->bytes = request->handle ? bytes : block_bytes(bytes);
+    request->address = 0;
+    request->done = done;
+    if ((!request->handle && take_spare(pool, request)) || !make_room(pool, request)) {
+        done(request);
+        return;
+    }
+    request->frees_before = pool->frees;
     errand_send(pool->errands, &request->errand, allocate_on_device, allocated);
 }

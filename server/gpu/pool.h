@@ -14,6 +14,8 @@ struct pool {
     struct errands *errands;
     struct gred_list spare; /* most recently used last */
     int64_t spare_bytes, spare_count;
+    int64_t held_bytes; /* in use, spare, or being allocated */
+    int64_t most_bytes; /* what gpu-memory-bytes leaves for that */
     uint64_t allocations, frees;
 };
 
@@ -21,21 +23,23 @@ struct pool_request {
     struct errand errand;
     struct pool *pool;
     int64_t bytes;
-    uint64_t frees_before; /* the pool's, when the errand was sent */
+    gred_ipc_handle *handle; /* if set, the block is a new one of just that size, to be exported */
+    uint64_t frees_before;   /* the pool's, when the errand was sent */
     void (*done)(struct pool_request *);
 
     uint64_t address; /* 0 if it failed, with `error` set */
     struct gred_error error;
 };
 
-void pool_init(struct pool *pool, const struct runtime *runtime, struct errands *errands);
+void pool_init(struct pool *pool, const struct runtime *runtime, struct errands *errands,
+               int64_t most_bytes);
 
-/* Calls `done`, at once if a spare block fits. */
+/* Calls `done`, at once if a spare block fits. Set the request's `handle` first. */
 void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
                void (*done)(struct pool_request *));
 
 /* `bytes` is what was asked for. */
-void pool_give(struct pool *pool, uint64_t address, int64_t bytes);
+void pool_give(struct pool *pool, struct region memory, int64_t bytes);
 
 /* Sends errands that free every spare block. */
 void pool_empty(struct pool *pool);

@@ -43,7 +43,7 @@ gred_status runtime_check(const struct runtime *runtime, int code, const char *c
 gred_status runtime_attach(const struct runtime *runtime, struct gred_error *error)
 {
     if (is_hip(runtime))
-        return RUNTIME_CALL(runtime, error, set_device, 0);
+        return RUNTIME_CALL(runtime, error, set_device, runtime->number);
     return RUNTIME_CALL(runtime, error, set_context, runtime->context);
 }
 
@@ -57,7 +57,7 @@ static gred_status find_hip_architecture(struct runtime *runtime, void *library,
 
     if (!get)
         return gred_fail(error, GRED_ERR_NO_DEVICE, "its library lacks hipGetDeviceProperties");
-    GRED_TRY(runtime_check(runtime, get(properties, 0), "get_properties", error));
+    GRED_TRY(runtime_check(runtime, get(properties, runtime->number), "get_properties", error));
     snprintf(runtime->description.architecture, sizeof runtime->description.architecture, "%.255s",
              properties + (later ? HIP6_ARCHITECTURE_OFFSET : HIP5_ARCHITECTURE_OFFSET));
     return GRED_OK;
@@ -76,7 +76,7 @@ static gred_status open_cuda_device(struct runtime *runtime, struct gred_error *
     return RUNTIME_CALL(runtime, error, retain_context, &runtime->context, runtime->device);
 }
 
-gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor,
+gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor, int number,
                          struct gred_error *error)
 {
     struct gpu_description *description = &runtime->description;
@@ -84,7 +84,8 @@ gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendo
     int count = 0;
     size_t free_bytes, total_bytes;
 
-    *runtime = (struct runtime){.vendor = vendor, .description.runtime = vendor->name};
+    *runtime =
+        (struct runtime){.vendor = vendor, .number = number, .description.runtime = vendor->name};
     GRED_TRY(vendor_load(vendor, vendor->runtime_files, symbols, GRED_COUNT(symbols), runtime,
                          &library, error));
 
@@ -93,7 +94,12 @@ gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendo
     if (code || (code = runtime->count_devices(&count)) || count == 0)
         return gred_fail(error, GRED_ERR_NO_DEVICE, "no device that this user may open (code %d)",
                          code);
-    GRED_TRY(RUNTIME_CALL(runtime, error, get_device, &runtime->device, 0));
+    if (number >= count)
+        return gred_fail(error, GRED_ERR_NO_DEVICE, "gpu-device is %d, but the last device is %d",
+                         number, count - 1);
+    GRED_TRY(RUNTIME_CALL(runtime, error, get_device, &runtime->device, number));
+    GRED_TRY(RUNTIME_CALL(runtime, error, get_bus_id, description->bus_id,
+                          sizeof description->bus_id - 1, runtime->device));
     GRED_TRY(RUNTIME_CALL(runtime, error, get_name, description->name, sizeof description->name - 1,
                           runtime->device));
     GRED_TRY(is_hip(runtime) ? find_hip_architecture(runtime, library, error)

@@ -16,6 +16,7 @@
     C(count_devices,   "hipGetDeviceCount",       "cuDeviceGetCount",           int *)             \
     C(get_device,      "hipDeviceGet",            "cuDeviceGet",                int *, int)        \
     C(get_name,        "hipDeviceGetName",        "cuDeviceGetName",            char *, int, int)  \
+    C(get_bus_id,      "hipDeviceGetPCIBusId",    "cuDeviceGetPCIBusId",        char *, int, int)  \
     C(get_attribute,   NULL,                      "cuDeviceGetAttribute",       int *, int, int)   \
     C(set_device,      "hipSetDevice",            NULL,                         int)               \
     C(retain_context,  NULL,                      "cuDevicePrimaryCtxRetain",   void **, int)      \
@@ -24,6 +25,7 @@
     C(get_memory,      "hipMemGetInfo",           "cuMemGetInfo_v2",            size_t *, size_t *) \
     C(allocate,        "hipMalloc",               "cuMemAlloc_v2",              uint64_t *, size_t) \
     C(free,            "hipFree",                 "cuMemFree_v2",               uint64_t)          \
+    C(export,          "hipIpcGetMemHandle",      "cuIpcGetMemHandle",          gred_ipc_handle *, uint64_t) \
     C(allocate_pinned, "hipHostMalloc",           "cuMemHostAlloc",             char **, size_t, unsigned) \
     C(free_pinned,     "hipHostFree",             "cuMemFreeHost",              void *)            \
     C(create_stream,   "hipStreamCreateWithFlags", "cuStreamCreate",            void **, unsigned) \
@@ -48,16 +50,16 @@ struct runtime {
     int (*cuda_error_text)(int, const char **);
 
     const struct gpu_vendor *vendor;
-    int device;
-    void *context; /* CUDA's */
+    int number, device; /* among the host's GPUs, and as the runtime knows it */
+    void *context;      /* CUDA's */
     struct gpu_description description;
 };
 
 /* The flag of create_stream() that keeps a stream from waiting for the default one. */
 #define STREAM_NON_BLOCKING 1
 
-/* Loads the vendor's runtime, and opens its first device for the calling thread. */
-gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor,
+/* Loads the vendor's runtime, and opens one of its devices for the calling thread. */
+gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor, int number,
                          struct gred_error *error);
 void runtime_close(struct runtime *runtime);
 

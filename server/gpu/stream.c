@@ -5,6 +5,8 @@
 /* A larger slice keeps the device busy by itself, and would hold up the small ones beside it. */
 #define SMALL_SLICE_BYTES GRED_MIB
 
+#define TABLE_BYTES (STREAM_BATCH * (int64_t)sizeof(struct gpu_entry))
+
 #define CALL(stream, error, ...) \
     RUNTIME_CALL((stream)->runtime, error, __VA_ARGS__, (stream)->handle)
 
@@ -35,10 +37,10 @@ static bool is_small_job(const struct claim *claim)
     return claim->task->kind == TASK_JOB && claim_bytes(claim) <= SMALL_SLICE_BYTES;
 }
 
-static bool reserve(void *context, const struct claim *claim)
+static bool reserve(struct batch *batch, const struct claim *claim)
 {
-    struct stream *stream = context;
-    int64_t bytes = stream->reserved_bytes;
+    struct stream *stream = GRED_OWNER(batch, struct stream, batch);
+    int64_t bytes = batch->count ? stream->reserved_bytes : 0;
 
     if (!is_small_job(claim))
         return false;
@@ -59,18 +61,6 @@ static int by_kernel(const void *a, const void *b)
     uintptr_t one = (uintptr_t)kernel_for_claim(a), other = (uintptr_t)kernel_for_claim(b);
 
     return (one > other) - (one < other);
-}
-
-static void gather(struct stream *stream)
-{
-    stream->count = 1;
-    stream->reserved_bytes = 0;
-    if (!reserve(stream, &stream->claims[0]))
-        return;
-    while (stream->count < STREAM_BATCH &&
-           queue_claim_more(stream->queue, &stream->claims[stream->count], reserve, stream))
-        stream->count++;
-    qsort(stream->claims, (size_t)stream->count, sizeof *stream->claims, by_kernel);
 }
 
 /* ---- Running it ---- */
@@ -125,10 +115,10 @@ static gred_status upload(struct stream *stream, struct twin twin, int64_t from,
 /* `ends` has, for each entry, the number of the block after its last. */
 static gred_status launch_all(struct stream *stream, const uint32_t *ends, struct gred_error *error)
 {
-    for (int first = 0, end = 1; first < stream->count; first = end++) {
+    for (int first = 0, end = 1; first < stream->batch.count; first = end++) {
         const struct kernel *kernel = kernel_for_claim(&stream->claims[first]);
 
-        while (end < stream->count && kernel_for_claim(&stream->claims[end]) == kernel)
+        while (end < stream->batch.count && kernel_for_claim(&stream->claims[end]) == kernel)
             end++;
 
         struct gpu_launch launch = {stream->table.device +
@@ -151,7 +141,7 @@ static gred_status enqueue_jobs(struct stream *stream, struct gred_error *error)
     stream->input_end = 0;
     stream->output_begin = stream->area_bytes;
     stream->reads_outputs = false;
-    for (int i = 0; i < stream->count; i++) {
+    for (int i = 0; i < stream->batch.count; i++) {
         bool joins = i && kernel_for_claim(&claims[i]) == kernel_for_claim(&claims[i - 1]);
 
         table[i].first_block = joins ? ends[i - 1] : 0;
@@ -160,7 +150,7 @@ static gred_status enqueue_jobs(struct stream *stream, struct gred_error *error)
 
     int64_t begin = stream->output_begin, end = stream->area_bytes;
 
-    GRED_TRY(upload(stream, stream->table, 0, stream->count * (int64_t)sizeof *table, error));
+    GRED_TRY(upload(stream, stream->table, 0, stream->batch.count * (int64_t)sizeof *table, error));
     GRED_TRY(upload(stream, stream->area, 0, stream->input_end, error));
     GRED_TRY(upload(stream, stream->area, stream->reads_outputs ? begin : end, end, error));
     GRED_TRY(launch_all(stream, ends, error));
@@ -221,15 +211,13 @@ static void feed(void *argument)
     struct gred_error error;
     bool attached = runtime_attach(stream->runtime, &error) == GRED_OK;
 
-    while (queue_claim(stream->queue, &stream->claims[0])) {
-        gather(stream);
-        atomic_store_explicit(&stream->busy_since_ns, uv_hrtime(), memory_order_relaxed);
+    stream->batch = (struct batch){.claims = stream->claims, .most = STREAM_BATCH, .fits = reserve};
+    while (queue_claim(stream->queue, &stream->batch)) {
+        qsort(stream->claims, (size_t)stream->batch.count, sizeof *stream->claims, by_kernel);
 
         bool done = attached && run_batch(stream, &error) == GRED_OK;
 
-        atomic_store_explicit(&stream->busy_since_ns, 0, memory_order_relaxed);
-
-        queue_settle(stream->queue, stream->claims, stream->count, done ? NULL : &error);
+        queue_settle(stream->queue, &stream->batch, done ? NULL : &error);
     }
 }
 
@@ -250,6 +238,11 @@ static void free_twin(const struct runtime *runtime, struct twin twin)
         runtime->free(twin.device);
 }
 
+int64_t stream_bytes(int64_t area_bytes)
+{
+    return gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT) + TABLE_BYTES;
+}
+
 gred_status stream_open(struct stream *stream, const struct runtime *runtime, struct queue *queue,
                         int64_t area_bytes, struct gred_error *error)
 {
@@ -258,8 +251,7 @@ gred_status stream_open(struct stream *stream, const struct runtime *runtime, st
     stream->area_bytes = gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT);
     GRED_TRY(RUNTIME_CALL(runtime, error, create_stream, &stream->handle, STREAM_NON_BLOCKING));
     GRED_TRY(allocate_twin(runtime, &stream->area, (size_t)stream->area_bytes, error));
-    GRED_TRY(
-        allocate_twin(runtime, &stream->table, STREAM_BATCH * sizeof(struct gpu_entry), error));
+    GRED_TRY(allocate_twin(runtime, &stream->table, TABLE_BYTES, error));
     stream->running = uv_thread_create(&stream->thread, feed, stream) == 0;
     return stream->running ? GRED_OK
                            : gred_fail(error, GRED_ERR_NO_MEMORY, "cannot start a thread");

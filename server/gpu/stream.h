@@ -30,12 +30,10 @@ struct stream {
     bool running;
     int64_t area_bytes;
     struct twin area, table;
-    /* Written by the stream's thread, read by the loop's. */
-    atomic_uint_fast64_t launches;
-    atomic_uint_fast64_t busy_since_ns; /* 0 between batches */
+    atomic_uint_fast64_t launches; /* written by the stream's thread, read by the loop's */
 
     /* The batch. Inputs fill the area from its start, and outputs from its end. */
-    int count;
+    struct batch batch;
     int64_t reserved_bytes;
     struct claim claims[STREAM_BATCH];
     int64_t input_end, output_begin;
@@ -47,6 +45,9 @@ struct stream {
         int64_t at;
     } outputs[2 * STREAM_BATCH];
 };
+
+/* The device memory that a stream holds. */
+int64_t stream_bytes(int64_t area_bytes);
 
 /* Both wait for the device. Close a stream even if opening it failed, after closing its queue. */
 gred_status stream_open(struct stream *stream, const struct runtime *runtime, struct queue *queue,

@@ -32,7 +32,7 @@ int gpu_rates(const char *runtime_name, int64_t bytes, struct bench_rates *rates
     int vendor = strcmp(runtime_name, "hip") == 0 ? VENDOR_HIP : VENDOR_CUDA;
     double seconds = INFINITY;
 
-    if (runtime_open(runtime, &gpu_vendors[vendor], &copy.error) ||
+    if (runtime_open(runtime, &gpu_vendors[vendor], 0, &copy.error) ||
         RUNTIME_CALL(runtime, &copy.error, create_stream, &copy.stream, STREAM_NON_BLOCKING) ||
         RUNTIME_CALL(runtime, &copy.error, allocate, &copy.memory, 2 * copy.bytes))
         return fail(EX_UNAVAILABLE, "%s", copy.error.message);
