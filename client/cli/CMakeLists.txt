@@ -1,10 +1,13 @@
 # All but main(), so that the benchmark can add its peers to the same code.
 add_library(gred_cli STATIC
-    arguments.c help.c failure.c text.c table.c parse.c job_options.c problem.c
+    arguments.c help.c failure.c text.c table.c identity.c parse.c job_options.c problem.c
     session.c private_daemon.c
-    compute.c explain.c status.c inputs.c print.c number_text.c
+    compute.c explain.c tensors.c inputs.c print.c number_text.c
     tensor_file.c npy.c safetensors.c output_file.c
-    replay.c problem_log.c miopen_line.c daemon_line.c measure.c seeded.c)
+    replay.c cache.c problem_log.c miopen_line.c daemon_line.c measure.c seeded.c
+    bench.c bench_table.c bench_rows.c bench_trial.c bench_check.c bench_floor.c
+    status.c metrics.c watch.c top.c subscription.c activity.c screen.c
+    doctor.c findings.c host.c credentials.c causes.c bit_check.c)
 target_link_libraries(gred_cli
     PUBLIC gpureduce PkgConfig::JANSSON m
     PRIVATE gred_proto PkgConfig::NANOMSG Threads::Threads)

@@ -161,6 +161,13 @@ int arguments_check(const struct arguments *arguments, enum command_bit command)
     return 0;
 }
 
+int arguments_verb(const struct arguments *arguments, const char *const *verbs, int *index)
+{
+    *index = 0;
+    return arguments->word_count < 2 ? 0
+                                     : parse_word("the action", arguments->words[1], verbs, index);
+}
+
 int arguments_end(const struct arguments *arguments, int most)
 {
     char *const *words = arguments->words;

@@ -42,6 +42,9 @@ bool arguments_have(const struct arguments *arguments, const char *option);
 /* Fails if an option was given that the command would ignore. */
 int arguments_check(const struct arguments *arguments, enum command_bit command);
 
+/* The second word as an index of `verbs`, which ends with NULL; 0 if there is none. */
+int arguments_verb(const struct arguments *arguments, const char *const *verbs, int *index);
+
 /* Fails if there are more than `most` words. The first is the command; a second, its verb. */
 int arguments_end(const struct arguments *arguments, int most);
 

@@ -5,9 +5,9 @@
 #include "arguments.h"
 #include "session.h"
 
-int compute_command(const struct arguments *arguments, struct session *session);
-int explain_command(const struct arguments *arguments, struct session *session);
-int replay_command(const struct arguments *arguments, struct session *session);
-int status_command(const struct arguments *arguments, struct session *session);
+typedef int command(const struct arguments *arguments, struct session *session);
+
+command compute_command, explain_command, replay_command, bench_command, tensors_command;
+command status_command, top_command, watch_command, metrics_command, cache_command, doctor_command;
 
 #endif

@@ -59,20 +59,18 @@ static int choose_paths(struct computation *work, const struct arguments *argume
     return check_extension(indices);
 }
 
-/* Puts each tensor in a shared buffer, which the daemon reads or writes in place. */
+/* Puts each tensor that is not in the daemon in a shared buffer, which it uses in place. */
 static int load(struct computation *work, gred_client *client)
 {
     for (int role = 0; role < ROLE_COUNT; role++) {
         gred_tensor *tensor = &work->problem.tensors[role];
-        const struct stored_tensor *stored = work->inputs.tensors[role];
 
-        if (!tensor->size)
+        if (!tensor->size || tensor->buffer)
             continue;
         TRY(check(client,
                   gred_shared_alloc(client, (uint64_t)gred_tensor_bytes(tensor), &tensor->buffer)));
         tensor->data = gred_buffer_data(tensor->buffer);
-        if (stored)
-            TRY(tensor_file_load(&work->inputs.files[role], stored, tensor->data));
+        TRY(inputs_load(&work->inputs, &work->problem, role));
     }
     return 0;
 }
@@ -111,11 +109,11 @@ static void print_member(const char *name, const gred_tensor *tensor)
 static int print_as_json(const struct computation *work)
 {
     const gred_tensor *out = &work->problem.tensors[ROLE_OUT];
-    json_t *about = json_pack(
-        "{s:s, s:s*, s:s, s:o, s:s, s:I, s:I}", "op", gred_op_name(work->problem.job.op), "tensor",
-        work->inputs.tensors[ROLE_X]->name, "dtype", gred_dtype_name(out->dtype), "shape",
-        shape_json(out), "device", device_name(work->report.device), "queued_ns",
-        (json_int_t)work->report.queued_ns, "run_ns", (json_int_t)work->report.run_ns);
+    json_t *about =
+        json_pack("{s:s, s:s*, s:s, s:o, s:s, s:I, s:I}", "op", gred_op_name(work->problem.job.op),
+                  "tensor", work->inputs.roles[ROLE_X].name, "dtype", gred_dtype_name(out->dtype),
+                  "shape", shape_json(out), "device", device_name(work->report.device), "queued_ns",
+                  (json_int_t)work->report.queued_ns, "run_ns", (json_int_t)work->report.run_ns);
 
     if (!about)
         return fail_no_memory();
@@ -165,7 +163,8 @@ static int compute(struct computation *work, const struct arguments *arguments,
 
 int compute_command(const struct arguments *arguments, struct session *session)
 {
-    struct computation work = {.report.size = sizeof work.report};
+    struct computation work = {.inputs = {.arguments = arguments, .session = session},
+                               .report.size = sizeof work.report};
     int code = compute(&work, arguments, session);
 
     for (int role = ROLE_OUT; role < ROLE_COUNT; role++)

@@ -19,9 +19,10 @@ static int take_shape(struct problem *problem, const struct arguments *arguments
     return 0;
 }
 
-static int take_files(struct problem *problem, const struct arguments *arguments)
+static int take_files(struct problem *problem, const struct arguments *arguments,
+                      struct session *session)
 {
-    struct inputs inputs = {0};
+    struct inputs inputs = {.arguments = arguments, .session = session};
 
     if (arguments->word_count == 2)
         return fail(EX_USAGE, "explain needs a file, or --shape as in --shape 64x2048x7x7");
@@ -101,7 +102,8 @@ int explain_command(const struct arguments *arguments, struct session *session)
     if (op == GRED_OP_NONE)
         return fail(EX_USAGE, "explain needs an operator first; 'gpureduce --help' lists them");
     TRY(problem_from_arguments(&problem, op, arguments));
-    TRY(arguments->shape ? take_shape(&problem, arguments) : take_files(&problem, arguments));
+    TRY(arguments->shape ? take_shape(&problem, arguments)
+                         : take_files(&problem, arguments, session));
     TRY(session_open(session, arguments));
     TRY(problem_explain(&problem, session->client, &explanation));
     if (arguments->out_layout)

@@ -116,7 +116,7 @@ const char bench_help[] =
     "  gpureduce bench sum-rows softmax-vocab --device cpu --json\n"
     "\n"
     "  --bytes N              grow or shrink each row to about N bytes\n"
-    "  --repeat N             time N runs of each row\n"
+    "  --repeat N             report the best of N runs of each row\n"
     "  --device auto|cpu|gpu  where to run\n"
     "  --json                 print JSON\n" SOCKET_HELP;
 
@@ -158,7 +158,7 @@ const char top_help[] =
     "  gpureduce top --interval 10 --count 1 --json\n"
     "\n"
     "  --interval SECONDS     between updates, from 0.1 (default: 1)\n"
-    "  --count N              end after N updates\n"
+    "  --count N              print N tables, and end\n"
     "  --json                 print a line of JSON for each update\n" SOCKET_HELP;
 
 const char watch_help[] =

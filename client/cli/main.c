@@ -7,21 +7,28 @@
 #include "parse.h"
 #include "text.h"
 
-static const struct command {
+static const struct entry {
     const char *name; /* NULL for any operator's */
     enum command_bit bit;
-    int (*run)(const struct arguments *arguments, struct session *session);
+    command *run;
     const char *help;
 } commands[] = {
     {"explain", FOR_EXPLAIN, explain_command, explain_help},
     {"replay", FOR_REPLAY, replay_command, replay_help},
+    {"bench", FOR_BENCH, bench_command, bench_help},
+    {"tensors", FOR_TENSORS, tensors_command, tensors_help},
     {"status", FOR_STATUS, status_command, status_help},
+    {"top", FOR_TOP, top_command, top_help},
+    {"watch", FOR_WATCH, watch_command, watch_help},
+    {"metrics", FOR_METRICS, metrics_command, metrics_help},
+    {"cache", FOR_CACHE, cache_command, cache_help},
+    {"doctor", FOR_DOCTOR, doctor_command, doctor_help},
     {NULL, FOR_OPERATORS, compute_command, general_help},
 };
 
-static const struct command *find_command(const char *name)
+static const struct entry *find_command(const char *name)
 {
-    for (const struct command *each = commands; each < commands + COUNT(commands); each++)
+    for (const struct entry *each = commands; each < commands + COUNT(commands); each++)
         if (each->name ? strcmp(each->name, name) == 0 : find_op(name) != GRED_OP_NONE)
             return each;
     return NULL;
@@ -33,10 +40,10 @@ static int run(int argc, char **argv, struct session *session)
 
     TRY(arguments_parse(&arguments, argc, argv));
 
-    const struct command *command = arguments.word_count ? find_command(arguments.words[0]) : NULL;
+    const struct entry *entry = arguments.word_count ? find_command(arguments.words[0]) : NULL;
 
     if (arguments.help) {
-        fputs(command ? command->help : general_help, stdout);
+        fputs(entry ? entry->help : general_help, stdout);
         return 0;
     }
     if (arguments.version) {
@@ -46,11 +53,11 @@ static int run(int argc, char **argv, struct session *session)
     if (!arguments.word_count)
         return fail(EX_USAGE, "name an operator and a file, as in 'gpureduce sum x.npy'; "
                               "--help tells more");
-    if (!command)
+    if (!entry)
         return fail(EX_USAGE, "'%s' is neither an operator nor a command; --help lists them",
                     arguments.words[0]);
-    TRY(arguments_check(&arguments, command->bit));
-    return command->run(&arguments, session);
+    TRY(arguments_check(&arguments, entry->bit));
+    return entry->run(&arguments, session);
 }
 
 int main(int argc, char **argv)

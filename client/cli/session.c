@@ -7,47 +7,54 @@
 #define POLL_MICROSECONDS 1000
 #define MAX_POLLS 30000
 
-static gred_status reconnect(struct session *session, const char *path)
+static gred_status connect_once(struct session *session, const char *path)
 {
+    if (session->connected)
+        return GRED_OK;
     gred_disconnect(session->client);
-    return gred_connect(path, &session->client);
+
+    gred_status status = gred_connect(path, &session->client);
+
+    session->connected = status == GRED_OK;
+    return status;
 }
 
 int session_join(struct session *session, const struct arguments *arguments)
 {
-    gred_status status = reconnect(session, arguments->socket);
+    gred_status status = connect_once(session, arguments->socket);
 
     return check(session->client, status);
 }
 
-static int join_private_daemon(struct session *session)
+int session_start_private(struct session *session, bool cpu_only)
 {
-    gred_daemon_info info;
     gred_status status;
 
-    for (int polls = 0; (status = reconnect(session, session->private_daemon.socket)); polls++) {
+    TRY(private_daemon_start(&session->private_daemon, cpu_only));
+    for (int polls = 0; (status = connect_once(session, session->private_daemon.socket)); polls++) {
         if (private_daemon_ended(&session->private_daemon))
             return fail(EX_UNAVAILABLE, "no daemon is running, and a private one did not start");
         if (polls == MAX_POLLS)
             return check(session->client, status);
         usleep(POLL_MICROSECONDS);
     }
+    return 0;
+}
+
+int session_open(struct session *session, const struct arguments *arguments)
+{
+    gred_status status = connect_once(session, arguments->socket);
+    gred_daemon_info info;
+
+    if (status != GRED_ERR_NO_DAEMON)
+        return check(session->client, status);
+    TRY(session_start_private(session, arguments->job.device == GRED_DEVICE_CPU));
     TRY(session_describe(session, &info));
     if (*info.gpu_name)
         notify("no daemon is running, so a private one takes the GPU (%s) for this command; "
                "start gpureduced to share it, or pass --device cpu",
                info.gpu_name);
     return 0;
-}
-
-int session_open(struct session *session, const struct arguments *arguments)
-{
-    gred_status status = reconnect(session, arguments->socket);
-
-    if (status != GRED_ERR_NO_DAEMON)
-        return check(session->client, status);
-    TRY(private_daemon_start(&session->private_daemon, arguments->job.device == GRED_DEVICE_CPU));
-    return join_private_daemon(session);
 }
 
 int session_describe(struct session *session, gred_daemon_info *info)

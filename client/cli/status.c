@@ -5,14 +5,6 @@
 #include "failure.h"
 #include "text.h"
 
-static struct phrase instance_phrase(const gred_daemon_info *info)
-{
-    struct phrase phrase = {""};
-
-    phrase_append(&phrase, "%016" PRIx64, info->instance_id);
-    return phrase;
-}
-
 static json_t *figures_json(const gred_figure *figures, size_t count)
 {
     json_t *object = json_object();

@@ -228,10 +228,10 @@ static void swap_bytes(void *memory, uint64_t bytes, size_t item)
 }
 
 int tensor_file_load(const struct tensor_file *file, const struct stored_tensor *tensor,
-                     void *memory)
+                     uint64_t start, void *memory, uint64_t bytes)
 {
-    TRY(name_the_file(file, tensor_file_read(file, tensor->offset, memory, tensor->bytes)));
+    TRY(name_the_file(file, tensor_file_read(file, tensor->offset + start, memory, bytes)));
     if (tensor->big_endian)
-        swap_bytes(memory, tensor->bytes, gred_dtype_size(tensor->view.dtype));
+        swap_bytes(memory, bytes, gred_dtype_size(tensor->view.dtype));
     return 0;
 }

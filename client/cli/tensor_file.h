@@ -32,9 +32,9 @@ int tensor_file_open(struct tensor_file *file, const char *path);
 int tensor_file_choose(struct tensor_file *file, const char *specification,
                        const struct stored_tensor **chosen);
 
-/* Reads a tensor's bytes to `memory`, in this machine's byte order. */
+/* Reads whole elements, from `start` bytes into the tensor, in this machine's byte order. */
 int tensor_file_load(const struct tensor_file *file, const struct stored_tensor *tensor,
-                     void *memory);
+                     uint64_t start, void *memory, uint64_t bytes);
 
 void tensor_file_close(struct tensor_file *file);
 

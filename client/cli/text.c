@@ -11,6 +11,33 @@
 
 #include "failure.h"
 
+struct phrase phrase_of(const char *format, ...)
+{
+    struct phrase phrase;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
+
+struct phrase phrase_from_file(const char *path)
+{
+    struct phrase phrase = {""};
+    FILE *file = fopen(path, "re");
+
+    if (!file)
+        return phrase;
+
+    size_t length = fread(phrase.text, 1, sizeof phrase.text - 1, file);
+
+    if (length && phrase.text[length - 1] == '\n')
+        phrase.text[length - 1] = '\0';
+    fclose(file);
+    return phrase;
+}
+
 void phrase_append(struct phrase *phrase, const char *format, ...)
 {
     size_t used = strlen(phrase->text);
@@ -41,6 +68,11 @@ struct phrase bytes_phrase(uint64_t bytes)
         amount /= 1024;
     phrase_append(&phrase, "%.4g %s", amount, units[unit]);
     return phrase;
+}
+
+struct phrase instance_phrase(const gred_daemon_info *info)
+{
+    return phrase_of("%016" PRIx64, info->instance_id);
 }
 
 struct phrase duration_phrase(double nanoseconds)

@@ -11,6 +11,11 @@ struct phrase {
     char text[256];
 };
 
+struct phrase phrase_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The beginning of a small file, such as one of /proc, less a last newline; empty on failure. */
+struct phrase phrase_from_file(const char *path);
+
 /* Adds to the end of a phrase, as far as there is room. */
 void phrase_append(struct phrase *phrase, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -20,6 +25,9 @@ struct phrase shape_phrase(const gred_tensor *tensor);
 
 /* "1.5 MiB". */
 struct phrase bytes_phrase(uint64_t bytes);
+
+/* The daemon's instance id, in 16 hex digits. */
+struct phrase instance_phrase(const gred_daemon_info *info);
 
 /* "12.5 us", or "3.2 days". */
 struct phrase duration_phrase(double nanoseconds);

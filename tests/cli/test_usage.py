@@ -54,6 +54,9 @@ def cli(cli):
         ("max x.npy --indices --index-dtype u8", "indices are i64 or i32"),
         ("max x.npy --indices-output out.npy", "cannot both go to out.npy"),
         ("argmax empty.npy --axis 0", "a reduced axis is empty"),
+        ("sum x.npy --deadline 0", "number of seconds above 0"),
+        ("sum x.npy --deadline nan", "number of seconds above 0"),
+        ("sum x.npy --deadline 5ms", "deadline is '5ms', but must be a number of seconds"),
         ("sum x.npy --beta 1", "name it with --old-output"),
         ("sum x.npy --old-output row.npy", "no effect without --beta"),
         ("sum x.npy --axis 0 --beta 1 --old-output row.npy", "the output has the shape (5)"),
@@ -95,7 +98,9 @@ def test_version(cli):
 def test_help_and_manual_name_every_option(cli):
     source = (ROOT / "client/cli/arguments.c").read_text()
     options = {f"--{name}" for name in re.findall(r'\{"([a-z-]+)", FOR_', source)}
-    pages = [cli(command, "--help").stdout for command in ("sum", "explain", "replay", "status")]
-    assert len(set(pages)) == 4 and all("Example" in page for page in pages)
+    commands = re.findall(r'\{"([a-z]+)", FOR_', (ROOT / "client/cli/main.c").read_text())
+    pages = [cli(command, "--help").stdout for command in ("sum", *commands)]
+    assert len(set(pages)) == len(pages) and all("Example" in page for page in pages)
+    assert re.findall(r"^  ([a-z]+)  ", pages[0], re.MULTILINE) == commands
     for text in ("".join(pages), (ROOT / "docs/cli.md").read_text()):
         assert {"--axis"} < options <= set(re.findall(r"--[a-z-]+", text))

@@ -1,0 +1,17 @@
+/* Reads the daemon's sentences on why a GPU cannot be used, and says what to do. */
+#ifndef CLI_CAUSES_H
+#define CLI_CAUSES_H
+
+#include "host.h"
+
+#define WRONG_BITS_ADVICE                                                                    \
+    "do not use this GPU until that is explained: run 'gpureduce cache clear', restart the " \
+    "daemon and check again; then try another driver or compiler, and test the card's memory"
+
+/* Of gred_daemon_info.no_gpu_reason, which may have a part for each vendor. */
+void causes_of_no_gpu(const char *reason, const struct host *host, struct findings *findings);
+
+/* Of a job that failed on the daemon's GPU. `runtime` is gred_daemon_info.gpu_runtime. */
+void cause_of_failure(const char *message, const char *runtime, struct findings *findings);
+
+#endif

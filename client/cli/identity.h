@@ -1,0 +1,21 @@
+/* Who is behind a number. Users and processes choose their names, so the text is untrusted. */
+#ifndef CLI_IDENTITY_H
+#define CLI_IDENTITY_H
+
+#include "table.h"
+#include "text.h"
+
+/* These two give the number where there is no name. */
+struct phrase user_phrase(uint32_t uid);
+struct phrase group_phrase(uint32_t gid);
+
+/* Empty if the process has ended or cannot be seen from here. */
+struct phrase process_phrase(int32_t pid);
+
+/* Adds three cells: the client's pid, user and process. */
+void table_add_who(struct table *table, const gred_client_info *client, const char *process);
+
+/* A client with its user's and its process's name, and its totals. */
+json_t *client_json(const gred_client_info *client, const char *process);
+
+#endif

@@ -1,0 +1,153 @@
+/* gpureduce tensors. What is published in a private daemon would end with it, so it starts none. */
+#include <unistd.h>
+
+#include "commands.h"
+#include "failure.h"
+#include "identity.h"
+#include "inputs.h"
+#include "table.h"
+
+/* Those who copy a name from another command bring its mark along. */
+static const char *bare(const char *name)
+{
+    return name + (*name == PUBLISHED_MARK);
+}
+
+/* Finds out before the upload what gred_publish() would say of the name after it. */
+static int check_name_is_free(gred_client *client, const char *name)
+{
+    gred_tensor existing = {.size = sizeof existing};
+
+    if (strchr(name, '/'))
+        return fail(EX_USAGE, "'%s' is not a name; the name comes first, and then the file", name);
+
+    gred_status status = gred_published_open(client, name, &existing);
+
+    if (status == GRED_OK)
+        return fail(EX_CANTCREAT, "you have published '%s' already; remove it first", name);
+    return status == GRED_ERR_NOT_FOUND ? 0 : check(client, status);
+}
+
+static json_t *published_json(const gred_published *entry)
+{
+    const gred_tensor *tensor = entry->tensor;
+
+    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I}", "name", plain_json(entry->name), "user",
+                     plain_json(user_phrase(entry->owner).text), "uid", (json_int_t)entry->owner,
+                     "everyone", entry->audience == GRED_EVERYONE, "dtype",
+                     gred_dtype_name(tensor->dtype), "shape", shape_json(tensor), "bytes",
+                     (json_int_t)entry->bytes);
+}
+
+static int publish(struct inputs *inputs, const char *name, const char *file)
+{
+    const struct arguments *arguments = inputs->arguments;
+    struct problem copy = {0};
+    gred_tensor *tensor = &copy.tensors[ROLE_OUT];
+
+    TRY(session_join(inputs->session, arguments));
+
+    gred_client *client = inputs->session->client;
+
+    TRY(check_name_is_free(client, name));
+    TRY(inputs_add(inputs, &copy, ROLE_OUT, file));
+
+    gred_published entry = {name, geteuid(), arguments->everyone ? GRED_EVERYONE : GRED_SAME_USER,
+                            (uint64_t)gred_tensor_bytes(tensor), tensor};
+
+    TRY(check(client, gred_resident_alloc(client, entry.bytes, &tensor->buffer)));
+    TRY(inputs_load(inputs, &copy, ROLE_OUT));
+    TRY(check(client, gred_publish(client, name, tensor, entry.audience)));
+    return arguments->json ? print_json(published_json(&entry)) : 0;
+}
+
+static int put(const struct arguments *arguments, struct session *session)
+{
+    struct inputs inputs = {.arguments = arguments, .session = session};
+
+    if (arguments->word_count != 4)
+        return fail(EX_USAGE, "tensors put takes a name and a file, as in 'tensors put x x.npy'");
+
+    int code = publish(&inputs, bare(arguments->words[2]), arguments->words[3]);
+
+    inputs_close(&inputs);
+    return code;
+}
+
+static int list_as_json(const gred_published *const *entries, size_t count)
+{
+    json_t *tensors = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(tensors, published_json(entries[i]));
+    return print_json(json_pack("{s:o}", "tensors", tensors));
+}
+
+static int list_as_text(const gred_published *const *entries, size_t count)
+{
+    static const struct column columns[] = {
+        {.heading = "NAME"}, {.heading = "OWNER"}, {.heading = "READERS"},
+        {.heading = "TYPE"}, {.heading = "SHAPE"}, {"SIZE", .alignment = RIGHT},
+    };
+    struct table table = table_of(columns, COUNT(columns));
+
+    for (size_t i = 0; i < count; i++) {
+        const gred_published *entry = entries[i];
+        struct phrase owner = user_phrase(entry->owner);
+
+        /* As this user would type it. */
+        if (entry->owner == geteuid())
+            table_add(&table, "%c%s", PUBLISHED_MARK, entry->name);
+        else
+            table_add(&table, "%c%s/%s", PUBLISHED_MARK, owner.text, entry->name);
+        table_add(&table, "%s", owner.text);
+        table_add(&table, "%s", entry->audience == GRED_EVERYONE ? "everyone" : "owner");
+        table_add(&table, "%s", gred_dtype_name(entry->tensor->dtype));
+        table_add(&table, "%s", shape_phrase(entry->tensor).text);
+        table_add(&table, "%s", bytes_phrase(entry->bytes).text);
+    }
+    return table_finish(&table, stdout, TABLE_ANY_WIDTH);
+}
+
+static int list(const struct arguments *arguments, struct session *session)
+{
+    const gred_published *const *entries;
+    size_t count;
+
+    TRY(arguments_end(arguments, 2));
+    TRY(session_join(session, arguments));
+    TRY(check(session->client, gred_published_list(session->client, &entries, &count)));
+    return (arguments->json ? list_as_json : list_as_text)(entries, count);
+}
+
+/* Like rm, it goes on after a name that fails. main() prints the last failure. */
+static int remove_each(const struct arguments *arguments, struct session *session)
+{
+    int code = 0;
+
+    if (arguments->word_count < 3)
+        return fail(EX_USAGE, "tensors remove needs a name; 'gpureduce tensors list' shows them");
+    TRY(session_join(session, arguments));
+    for (int i = 2; i < arguments->word_count; i++) {
+        gred_status status = gred_published_remove(session->client, bare(arguments->words[i]));
+
+        if (status && code)
+            notify("%s", failure_message());
+        if (status)
+            code = check(session->client, status);
+    }
+    return code;
+}
+
+int tensors_command(const struct arguments *arguments, struct session *session)
+{
+    enum { LIST, PUT, REMOVE };
+    static const char *const verbs[] = {"list", "put", "remove", NULL};
+    static command *const actions[] = {[LIST] = list, [PUT] = put, [REMOVE] = remove_each};
+    int verb;
+
+    TRY(arguments_verb(arguments, verbs, &verb));
+    if (arguments->everyone && verb != PUT)
+        return fail(EX_USAGE, "--everyone goes with 'tensors put'");
+    return actions[verb](arguments, session);
+}
