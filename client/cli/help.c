@@ -122,7 +122,7 @@ const char bench_help[] =
 
 const char tensors_help[] =
     "Usage: gpureduce tensors put NAME FILE[:TENSOR] [--everyone] [OPTION]...\n"
-    "       gpureduce tensors [list] [OPTION]...\n"
+    "       gpureduce tensors list [OPTION]...\n"
     "       gpureduce tensors remove NAME... [OPTION]...\n"
     "Publishes one read-only copy of a tensor in the running daemon, on its GPU if it\n"
     "has one. It stays, on your quota, until it is removed or the daemon ends. Other\n"
@@ -183,7 +183,7 @@ const char metrics_help[] =
     "\n" SOCKET_HELP;
 
 const char cache_help[] =
-    "Usage: gpureduce cache [list] [OPTION]...\n"
+    "Usage: gpureduce cache list [OPTION]...\n"
     "       gpureduce cache warm [FILE|-] [OPTION]...\n"
     "       gpureduce cache clear [OPTION]...\n"
     "GPU kernels are compiled when a job first needs them. warm compiles them now,\n"
