@@ -15,7 +15,6 @@
 #ifndef GRED_CLIENT_H
 #define GRED_CLIENT_H
 
-#include <sys/types.h>
 #include <sys/un.h>
 
 #include "gpureduce.pb-c.h"
@@ -57,7 +56,7 @@ struct gred_call {
 
 struct gred_client {
     int fd;
-    pid_t owner;
+    bool *unforked; /* in a page that fork() wipes, which is quicker to look at than getpid() */
     struct gred_error error;
     struct gred_error ending; /* why fd is -1 */
 

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -143,7 +144,7 @@ gred_status gred_client_check_owner(gred_client *client)
 {
     if (!client)
         return GRED_ERR_NO_MEMORY;
-    if (client->owner != getpid())
+    if (!*client->unforked)
         return gred_fail(&client->error, GRED_ERR_FORKED,
                          "this client was inherited through fork(); connect anew in the child");
     return GRED_OK;
@@ -168,7 +169,7 @@ static gred_status start(gred_client *client, const char *path)
     const char *variable = secure_getenv(GRED_SOCKET_VARIABLE);
 
     client->fd = -1;
-    client->owner = getpid();
+    *client->unforked = true;
     gred_list_init(&client->in_flight);
     gred_list_init(&client->answered);
     gred_list_init(&client->buffers);
@@ -181,8 +182,19 @@ static gred_status start(gred_client *client, const char *path)
 
 gred_status gred_connect(const char *socket_path, gred_client **client)
 {
-    *client = calloc(1, sizeof **client);
-    return *client ? start(*client, socket_path) : GRED_ERR_NO_MEMORY;
+    bool *page =
+        mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    *client = NULL;
+    if (page == MAP_FAILED)
+        return GRED_ERR_NO_MEMORY;
+    if (madvise(page, sizeof *page, MADV_WIPEONFORK) != 0 ||
+        !(*client = calloc(1, sizeof **client))) {
+        munmap(page, sizeof *page);
+        return GRED_ERR_NO_MEMORY;
+    }
+    (*client)->unforked = page;
+    return start(*client, socket_path);
 }
 
 void gred_disconnect(gred_client *client)
@@ -191,7 +203,7 @@ void gred_disconnect(gred_client *client)
         return;
     if (client->fd >= 0) {
         /* Forked children may hold copies of the descriptor, which close() would wait for. */
-        if (client->owner == getpid())
+        if (*client->unforked)
             shutdown(client->fd, SHUT_RDWR);
         close(client->fd);
         client->fd = -1;
@@ -208,6 +220,7 @@ void gred_disconnect(gred_client *client)
     free(client->lent_memory);
     free(client->in.data);
     free(client->out.data);
+    munmap(client->unforked, sizeof *client->unforked);
     free(client);
 }
 
@@ -218,5 +231,5 @@ const char *gred_last_error(const gred_client *client)
 
 int gred_fd(const gred_client *client)
 {
-    return client && client->owner == getpid() ? client->fd : -1;
+    return client && *client->unforked ? client->fd : -1;
 }

@@ -21,6 +21,15 @@ gred_status gred_job_adopt(gred_client *client, gred_job *to, const gred_job *fr
     return GRED_OK;
 }
 
+/* Most jobs have none, and protobuf-c's time goes by the fields that a message could have. */
+static bool has_options(const gred_job *job)
+{
+    gred_job plain = gred_job_of(job->op, NULL, NULL);
+
+    return memcmp(&job->alpha, &plain.alpha,
+                  offsetof(gred_job, device) - offsetof(gred_job, alpha)) != 0;
+}
+
 static void describe_options(Gred__Options *options, const gred_job *job)
 {
     gred__options__init(options);
@@ -91,11 +100,11 @@ void gred_message_describe(struct gred_message *message, const gred_job *job)
     gred__job__init(&message->job);
     gred__axes__init(&message->axes);
     gred__empty__init(&message->empty);
-    describe_options(&message->options, job);
     message->request.kind_case = GRED__REQUEST__KIND_JOB;
     message->request.job = &message->job;
     message->job.op = (Gred__Operator)job->op;
-    message->job.options = &message->options;
+    if (has_options(job))
+        describe_options(message->job.options = &message->options, job);
     message->job.device = (Gred__Device)job->device;
     message->job.follows = job->follows != 0;
     message->job.deadline_us = job->deadline_us;

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "server/cores.h"
 #include "server/server.h"
@@ -17,6 +19,8 @@
 /* A busy worker takes small slices together, up to some 50 us of work. */
 #define BATCH_SLICES 16
 #define BATCH_BYTES GRED_MIB
+
+#define WORKER_TIME_SLICE_NS 10000000
 
 /* Host memory of this size gets a mapping of its own, and is unmapped off the loop thread. */
 #define LARGE_BYTES (4 * GRED_MIB)
@@ -102,11 +106,32 @@ static bool fits(struct batch *batch, const struct claim *claim)
            (!batch->count || batch->claims[batch->count - 1].task != claim->task);
 }
 
+/*
+ * From Linux 6.12, a thread that wakes preempts one that has asked for longer time slices. So the
+ * loop thread and the clients need not wait for a worker, whose share of the CPU stays the same.
+ */
+static void ask_for_long_slices(void)
+{
+    struct sched_attributes {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes;
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0)
+        return;
+    attributes.runtime_ns = WORKER_TIME_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void work(void *argument)
 {
     struct cpu_worker *worker = argument;
     struct queue *queue = &worker->cpu->base.queue;
 
+    ask_for_long_slices();
     worker->batch = (struct batch){.claims = worker->claims, .most = BATCH_SLICES, .fits = fits};
     while (queue_claim(queue, &worker->batch)) {
         for (int i = 0; i < worker->batch.count; i++)
