@@ -13,7 +13,7 @@
 #define SMALL_BYTES (4 * GRED_KIB)
 #define PING_BYTES 64 /* about the size of a request */
 #define PIPELINE_DEPTH 512
-#define ROUNDS 51
+#define MOST_ROUNDS 51
 #define NEIGHBOUR_ROUNDS 5
 #define MANY_CONNECTIONS 32
 #define IDLE_CONNECTIONS 1000
@@ -35,13 +35,15 @@ struct contender {
     void (*repeat)(void *context, int64_t count);
     void *context;
     int64_t count; /* between two looks at the clock */
-    double rounds[ROUNDS];
+    double rounds[MOST_ROUNDS];
     double microseconds; /* for one operation, in the median round */
 };
 
 static void compare(struct contender *contenders, size_t count)
 {
-    for (int round = 0; round < ROUNDS; round++) {
+    int rounds = (int)gred_clamp((int64_t)(100 * options.seconds), 1, MOST_ROUNDS);
+
+    for (int round = 0; round < rounds; round++) {
         for (struct contender *one = contenders; one < contenders + count; one++) {
             double start = seconds_now(), elapsed;
             int64_t done = 0;
@@ -49,12 +51,12 @@ static void compare(struct contender *contenders, size_t count)
             do {
                 one->repeat(one->context, one->count);
                 done += one->count;
-            } while ((elapsed = seconds_now() - start) < options.seconds / ROUNDS / (double)count);
+            } while ((elapsed = seconds_now() - start) < options.seconds / rounds / (double)count);
             one->rounds[round] = 1e6 * elapsed / (double)done;
         }
     }
     for (size_t i = 0; i < count; i++)
-        contenders[i].microseconds = quantile(contenders[i].rounds, ROUNDS, 0.5);
+        contenders[i].microseconds = quantile(contenders[i].rounds, (size_t)rounds, 0.5);
 }
 
 /* ---- Cores ---- */
