@@ -1,0 +1,83 @@
+"""The inputs that each target starts from."""
+
+import itertools
+import struct
+
+import numpy as np
+
+from service.wire import SHARE, STATUS, copy, frame, inline, job, ones, pb, view
+
+SHARED, RESIDENT, OPENED = 1, 2, 3  # handles, which these targets count from 1
+EMPTY = pb.Empty()
+MATRIX = np.arange(12, dtype="f4").reshape(3, 4)
+
+
+def framed(*requests):
+    return b"".join(frame(struct.pack(">I", 1 << 31 | n), r) for n, r in enumerate(requests, 1))
+
+
+def jobs():
+    for op in pb.Operator.values()[1:]:
+        backward = "BACKWARD" in pb.Operator.Name(op)
+        yield job(op, inline(MATRIX), dy=inline(MATRIX) if backward else None, axes=[1])
+    for dtype in pb.DataType.values()[1:]:
+        yield job(pb.SUM, view(SHARED, 5, 7, dtype=dtype, strides=[1, 5]), axes=[0], keepdims=True)
+
+    blocked = view(SHARED, 2, 5, 3, 3, layout="nChw8c")
+    places = view(SHARED, 2, 3, dtype=pb.I64, offset=8192)
+    yield job(pb.SOFTMAX, blocked, blocked, axes=[1], temperature=0.5)
+    yield job(pb.NORM, blocked, view(SHARED, 2, 5, layout="AB4a2b", offset=4096), axes=[2, 3], p=3)
+    yield job(pb.MAX, blocked, indices=places, axes=[1, 2], tie=pb.LAST)
+    yield job(pb.MEAN, view(SHARED, 4, 3, strides=[-3, 1], offset=36), inline(MATRIX[0]), axes=[1])
+    yield job(pb.VAR, inline(MATRIX), view(SHARED, 1, 4, dtype=pb.STATE), infer_axes=EMPTY)
+    yield job(pb.SUM, view(SHARED, 3, dtype=pb.STATE), state_source=pb.F32, alpha=2)
+    yield job(pb.LOG_SOFTMAX, ones(2, 4200))
+    yield job(pb.SUM, ones(*[2] * 8), axes=[0, 3, -1])
+    yield job(pb.SUM, ones(0, 3), axes=[0])
+    yield job(pb.LOGSUMEXP, ones(130, 130), axes=[0])
+
+
+def conversations():
+    allocate = pb.Request(allocate=4096)
+    table, name = view(RESIDENT, 3, 4), pb.Name(name="t")
+    total = job(pb.SUM, table, view(SHARED))
+    yield from ([request] for request in jobs())
+    yield [STATUS, SHARE, pb.Request(explain=total.job), pb.Request(warm=total.job)]
+    yield [pb.Request(list_clients=EMPTY), pb.Request(list_kernels=EMPTY)]
+    yield [pb.Request(clear_kernels=EMPTY), pb.Request(allocate_exportable=64)]
+    yield [allocate, copy(MATRIX.tobytes(), (RESIDENT, 0), 48), total, pb.Request(release=RESIDENT)]
+    yield [allocate, copy((SHARED, 8), (RESIDENT, 0), 48), copy((RESIDENT, 4), None, 16)]
+    yield [
+        job(pb.SUM, ones(1 << 30), view(SHARED)),
+        job(pb.MAX, view(SHARED, 2), follows=True),
+        pb.Request(cancel=1),
+    ]
+    yield [job(pb.SUM, ones(1 << 30), deadline_us=1)]
+    yield [
+        allocate,
+        pb.Request(publish=pb.Publish(name="t", tensor=table)),
+        pb.Request(open=name),
+        job(pb.SUM, view(OPENED, 3, 4)),
+        pb.Request(list_published=EMPTY),
+        pb.Request(remove=name),
+    ]
+
+
+def request():
+    return [framed(*requests) for requests in conversations()]
+
+
+def framing():
+    hops = frame(struct.pack(">3I", 5, 6, 1 << 31 | 7), STATUS)
+    too_large = b"\1" + struct.pack(">QI", 1 << 20, 1 << 31 | 1) + bytes(20)
+    return [*request()[-8:], framed(next(jobs())), hops, too_large, framed(STATUS) * 2 + b"\2"]
+
+
+def planner():
+    """fuzz_planner.c takes the size of a slice from the deadline."""
+    for seed, device, size in itertools.product(jobs(), [pb.CPU, pb.GPU], [0, 16]):
+        seed.job.device, seed.job.deadline_us = device, size
+        yield framed(seed)
+
+
+SEEDS = {"framing": framing, "request": request, "planner": planner}
