@@ -63,14 +63,10 @@ static const struct cause {
      NVIDIA, true},
 
     {"*compil*", "compiler",
-     "hipRTC needs comgr and the device libraries of the same ROCm release; the daemon's log has "
-     "the compiler's output",
-     AMD, false},
-    {"*compil*", "compiler",
-     "NVRTC needs libnvrtc-builtins of the same release; the daemon's log has the compiler's "
-     "output",
-     NVIDIA, false},
-    {"*self-check*", "results", WRONG_BITS_ADVICE, ANY_VENDOR, false},
+     "the daemon's log names the kernel; hipRTC needs comgr and the device libraries of "
+     "its own release, and NVRTC its libnvrtc-builtins",
+     ANY_VENDOR, false},
+    {"*differs from the CPU*", "results", WRONG_BITS_ADVICE, ANY_VENDOR, false},
     {"*out of memory*", "memory",
      "stop whatever else fills the GPU, or raise gpu-memory-bytes if it is set", ANY_VENDOR, false},
     {"*", "device", "look in the daemon's log and in dmesg", ANY_VENDOR, false},
@@ -80,7 +76,7 @@ static const struct cause *find_cause(const char *message, enum vendor vendor)
 {
     const struct cause *cause = causes;
 
-    while ((cause->vendor != ANY_VENDOR && cause->vendor != vendor) ||
+    while ((vendor != ANY_VENDOR && cause->vendor != ANY_VENDOR && cause->vendor != vendor) ||
            fnmatch(cause->pattern, message, FNM_CASEFOLD) != 0)
         cause++;
     return cause;

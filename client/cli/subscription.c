@@ -9,6 +9,7 @@
 #include "failure.h"
 
 #define RETRY_NS 250000000
+#define LATE_NS 100000000 /* twice the longest that the daemon holds an event back */
 #define KNOCK_MILLISECONDS 200
 #define MAX_KNOCKS 50
 
@@ -38,18 +39,21 @@ static int subscribe(struct subscription *subscription)
     return 0;
 }
 
-/*
- * nanomsg connects in the background and never says whether it could. A new connection to the
- * daemon is an event, so we make some until one is heard.
- */
+/* A new connection is an event, so this has the daemon publish a message. */
+static int knock(const struct subscription *subscription)
+{
+    struct session visit = {0};
+    int code = session_join(&visit, subscription->arguments);
+
+    session_close(&visit);
+    return code;
+}
+
+/* nanomsg connects in the background, and never says whether it could. */
 static int knock_until_heard(const struct subscription *subscription)
 {
     for (int knocks = 0; knocks < MAX_KNOCKS; knocks++) {
-        struct session knock = {0};
-        int code = session_join(&knock, subscription->arguments);
-
-        session_close(&knock);
-        TRY(code);
+        TRY(knock(subscription));
         if (poll(&(struct pollfd){.fd = subscription->ready_fd, .events = POLLIN}, 1,
                  KNOCK_MILLISECONDS) > 0)
             return 0;
@@ -85,9 +89,18 @@ static int join(struct subscription *subscription)
 int subscription_open(struct subscription *subscription, const struct arguments *arguments,
                       struct session *session)
 {
-    *subscription = (struct subscription){
-        .arguments = arguments, .session = session, .socket = -1, .ready_fd = -1};
+    *subscription = (struct subscription){.arguments = arguments,
+                                          .session = session,
+                                          .socket = -1,
+                                          .ready_fd = -1,
+                                          .due_ns = SUBSCRIPTION_FOR_EVER};
     return join(subscription);
+}
+
+static bool is_late(const Gred__Events *message)
+{
+    return message->n_events &&
+           message->events[message->n_events - 1]->time_ns + LATE_NS < clock_date_ns();
 }
 
 /* Leaves the news as it is if there was no message after all. */
@@ -105,6 +118,10 @@ static int receive(struct subscription *subscription, struct news *news)
 
     uint64_t last = subscription->last_sequence, sequence = subscription->events->sequence;
 
+    /* Whoever lags may have lost what came next, and only a further message shows that. */
+    if (subscription->joined)
+        subscription->due_ns =
+            is_late(subscription->events) ? clock_now_ns() + RETRY_NS : SUBSCRIPTION_FOR_EVER;
     subscription->last_sequence = sequence;
     *news = (struct news){.kind = NEWS_MESSAGE,
                           .events = subscription->events,
@@ -112,14 +129,14 @@ static int receive(struct subscription *subscription, struct news *news)
     return 0;
 }
 
-static int rejoin_when_due(struct subscription *subscription)
+static int call_when_due(struct subscription *subscription)
 {
-    if (subscription->joined || clock_now_ns() < subscription->retry_ns)
+    if (clock_now_ns() < subscription->due_ns)
         return 0;
 
-    int code = join(subscription);
+    int code = subscription->joined ? knock(subscription) : join(subscription);
 
-    subscription->retry_ns = clock_now_ns() + RETRY_NS;
+    subscription->due_ns = subscription->joined ? SUBSCRIPTION_FOR_EVER : clock_now_ns() + RETRY_NS;
     return code == EX_UNAVAILABLE || code == EX_TEMPFAIL ? 0 : code;
 }
 
@@ -141,7 +158,7 @@ int subscription_wait(struct subscription *subscription, uint64_t deadline_ns, c
     *news = (struct news){.kind = NEWS_TIME};
 
     while (news->kind == NEWS_TIME) {
-        TRY(rejoin_when_due(subscription));
+        TRY(call_when_due(subscription));
         if (subscription->joined != subscription->announced) {
             subscription->announced = subscription->joined;
             news->kind = subscription->joined ? NEWS_JOINED : NEWS_GONE;
@@ -152,7 +169,7 @@ int subscription_wait(struct subscription *subscription, uint64_t deadline_ns, c
 
         /* No request is unanswered, so the connection is readable only once it has ended. */
         int connection = subscription->joined ? gred_fd(subscription->session->client) : -1;
-        bool retry_first = !subscription->joined && subscription->retry_ns < deadline_ns;
+        uint64_t wake_ns = subscription->due_ns < deadline_ns ? subscription->due_ns : deadline_ns;
         struct pollfd fds[] = {{.fd = others[0], .events = POLLIN},
                                {.fd = others[1], .events = POLLIN},
                                {.fd = subscription->ready_fd, .events = POLLIN},
@@ -161,17 +178,14 @@ int subscription_wait(struct subscription *subscription, uint64_t deadline_ns, c
         /* The library closes it when one of the caller's own requests finds the end. */
         bool closed = subscription->joined && connection < 0;
 
-        TRY(poll_until(fds, COUNT(fds),
-                       closed        ? 0
-                       : retry_first ? subscription->retry_ns
-                                     : deadline_ns));
+        TRY(poll_until(fds, COUNT(fds), closed ? 0 : wake_ns));
         if (fds[0].revents || fds[1].revents) {
             news->kind = NEWS_OTHER;
         } else if (fds[2].revents) {
             TRY(receive(subscription, news));
         } else if (closed || fds[3].revents) {
             subscription->joined = false;
-            subscription->retry_ns = clock_now_ns() + RETRY_NS;
+            subscription->due_ns = clock_now_ns() + RETRY_NS;
         }
     }
     return 0;

@@ -15,7 +15,7 @@ struct subscription {
     int socket, ready_fd; /* nanomsg's, and a descriptor that is readable when it has a message */
     struct phrase address;
     bool joined, announced;
-    uint64_t retry_ns;
+    uint64_t due_ns;        /* when to call the daemon: to join again, or to learn of a loss */
     uint64_t last_sequence; /* 0 before this daemon's first message */
     Gred__Events *events;
 };

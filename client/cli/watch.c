@@ -1,7 +1,7 @@
 /* gpureduce watch: a line of JSON for each event. */
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "commands.h"
 #include "failure.h"
 #include "identity.h"
@@ -31,12 +31,7 @@ static int print_line(json_t *line, json_t *details)
 /* A line that this program adds to the daemon's. */
 static int print_remark(const char *kind, json_t *details)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return print_line(
-        line_of(json_string(kind), (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec),
-        details);
+    return print_line(line_of(json_string(kind), clock_date_ns()), details);
 }
 
 static json_t *sender_json(const Gred__Event *event)

@@ -2,14 +2,20 @@
 
 import json
 import os
+import select
+import shutil
 import struct
 import subprocess
 import time
+from contextlib import contextmanager
 
 import numpy as np
 
-from harness import ALARMS, BIN
+from harness import ALARMS, BIN, BUILD, require
 
+NOBODY = 65534
+HOSTILE_NAME = '\x1b[2Jx\n"\\\u202e'
+HOSTILE_NAME_SHOWN = '\\x1b[2Jx\\x0a"\\\\xe2\\x80\\xae'
 BF16 = np.dtype("V2")
 DTYPES = {
     name: np.dtype(code)
@@ -135,3 +141,77 @@ class Cli:
 
     def listing(self):
         return sorted(os.listdir(self.folder))
+
+
+class Stranger(Cli):
+    """The same, as a user who is not the daemon's, and who may be unable to reach the build."""
+
+    def __init__(self, daemon):
+        require(os.geteuid() == 0, "only root can be another user")
+        super().__init__(daemon, daemon.folder / "stranger")
+        self.folder.mkdir(exist_ok=True)
+        for file in (BIN / "gpureduce", *(BUILD / "lib").glob("libgpureduce.so.?")):
+            shutil.copy(file, self.folder)
+        for path, mode in ((daemon.folder, 0o711), (daemon.socket, 0o666), (self.folder, 0o777)):
+            os.chmod(path, mode)
+        self.env |= {"LD_LIBRARY_PATH": str(self.folder), "LSAN_OPTIONS": ""}
+
+    def __call__(self, *arguments, check=True, **options):
+        command = [self.folder / "gpureduce", *self.words(arguments)]
+        identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        done = run(command, self.env, cwd=self.folder, **identity, **options)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+
+class Running:
+    """A command that goes on while the test talks to it."""
+
+    def __init__(self, process):
+        self.process, self.unread = process, b""
+
+    def line(self):
+        output = self.process.stdout.fileno()
+        while b"\n" not in self.unread:
+            assert select.select([output], [], [], 30)[0], "it prints nothing"
+            more = os.read(output, 2**16)
+            assert more, "it has ended"
+            self.unread += more
+        line, self.unread = self.unread.split(b"\n", 1)
+        return line.decode()
+
+    def json_until(self, condition):
+        """The lines up to the first that meets the condition, and that one."""
+        lines, deadline = [strict_json(self.line())], time.monotonic() + 30
+        while not condition(lines[-1]):
+            assert time.monotonic() < deadline, lines[-5:]
+            lines.append(strict_json(self.line()))
+        return lines
+
+
+@contextmanager
+def running(cli, *arguments, **options):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with cli.start(*arguments, bufsize=0, **(pipes | options)) as process:
+        try:
+            yield Running(process)
+        finally:
+            process.kill()
+        assert not ALARMS.search(errors := process.stderr.read().decode()), errors
+
+
+@contextmanager
+def worker(cli, name="worker", runs=10):
+    """A client of that name that stays connected. Calling it has it run `runs` sums of 4 KiB."""
+    program = cli.folder / name
+    program.symlink_to(BIN / "gpureduce")
+    with running(cli, "replay", "-", "--repeat", runs - 1, executable=program) as replay:
+
+        def work():
+            replay.process.stdin.write(b"job op=sum x=f32/1023/1\n")
+            while "sum" not in replay.line():
+                pass
+
+        work.pid = replay.process.pid
+        work()
+        yield work

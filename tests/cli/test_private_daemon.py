@@ -50,6 +50,15 @@ def host():
         yield Host(Path(folder))
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["tensors put x x.npy", "tensors", "sum @x", "explain sum @x", "top", "metrics", "cache clear"],
+)
+def test_what_concerns_the_hosts_daemon_starts_no_other(host, command):
+    done = host.run(*command.split())
+    assert done.returncode == 69 and "no daemon is running" in done.stderr and host.is_clean()
+
+
 @pytest.fixture
 def x(tmp_path):
     np.save(tmp_path / "x.npy", np.float32([1, 2, 3]))

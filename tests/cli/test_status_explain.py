@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from cli.support import Cli, npy_bytes
+from cli.support import HOSTILE_NAME, HOSTILE_NAME_SHOWN, Cli, Stranger, npy_bytes, worker
 from harness import Daemon
 
 
@@ -13,7 +13,8 @@ def test_status(tmp_path):
         cli("sum", np.ones(3))
         status, text = cli.json("status"), cli("status").stdout
     keys = "version numerics_version instance_id cpu gpu no_gpu_reason limits counters"
-    assert list(status) == keys.split()
+    assert list(status) == [*keys.split(), "pid", "uptime_ns", "administrator", "clients"]
+    assert status["administrator"] and status["clients"] == []
     assert re.fullmatch("[0-9a-f]{16}", status["instance_id"])
     assert status["cpu"]["threads"] == 3 and status["gpu"] is None
     assert status["limits"]["message-bytes"] == 2**21 and status["counters"]["cpu_jobs"] == 1
@@ -25,9 +26,30 @@ def test_status(tmp_path):
 def test_status_of_a_gpu():
     with Daemon(simulator="hip64", env={"GPUSIM_MEMORY": str(2**29)}) as daemon:
         status, text = daemon.status(), daemon.cli("status").stdout
-    name = status["gpu"].pop("name")
+    name, bus = status["gpu"].pop("name"), status["gpu"].pop("bus_id")
     assert status["gpu"] == {"runtime": "hip", "architecture": "gfx90a", "memory_bytes": 2**29}
-    assert f"GPU: {name} (hip, gfx90a, 512 MiB)" in text
+    assert f"GPU: {name} (hip, gfx90a, 512 MiB) at {bus}\n" in text
+    assert "Kernels: 0 loaded, 0 on disk (0 bytes)\n" in text
+
+
+def test_status_lists_clients_with_their_names_made_plain(cli):
+    with worker(cli, HOSTILE_NAME) as work:
+        (client,), text = cli.json("status")["clients"], cli("status").stdout
+    assert (client["pid"], client["process"]) == (work.pid, HOSTILE_NAME_SHOWN)
+    assert (client["jobs"], client["bytes"], client["failed_jobs"]) == (10, 40960, 0)
+    assert re.search(rf" {work.pid} .* {re.escape(HOSTILE_NAME_SHOWN)} +10 +0 +0 +40 KiB ", text)
+    assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_an_ordinary_user_sees_only_their_own(cli):
+    stranger = Stranger(cli.daemon)
+    cli("tensors", "put", "mine", np.ones(2**18, "f4"))
+    with worker(cli):
+        status, text = stranger.json("status"), stranger("status").stdout
+    assert not status["administrator"] and status["clients"] == []
+    assert "Your clients besides this one: 0" in text
+    assert re.search(r"resident memory +0 bytes +[\d.]+ .iB +- ", text)
+    assert re.search(r"resident memory +1 MiB +[\d.]+ .iB +1 MiB ", cli("status").stdout)
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,48 @@ def test_a_quota_is_named(cli):
     assert cli.listing() == ["empty.npy", "in1.npy", "row.npy", "x.npy"]
 
 
+def test_a_deadline(cli):
+    assert cli.values("sum", "x.npy", "--deadline", 600) == 6
+    cli.write("out.npy", b"old")
+    with Daemon(threads=1, cpu_slice_elements=1024) as slow:
+        command = ("softmax", np.ones((1024, 1024), "f4"), "--deadline", 1e-6, "-o", "out.npy")
+        assert "deadline" in Cli(slow, cli.folder).refusal(75, *command)
+    assert (cli.folder / "out.npy").read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("tensors drop x", "'drop', but must be list, put or remove"),
+        ("tensors put x", "takes a name and a file"),
+        ("tensors put ./x.npy x", "the name comes first"),
+        ("tensors list x", "tensors list takes no file, but got 'x'"),
+        ("tensors list --everyone", "goes with 'tensors put'"),
+        ("tensors remove", "needs a name"),
+        ("top --interval 0.01", "at least 0.1 seconds"),
+        ("top --count 0", "whole number from 1"),
+        ("watch --interval 1", "watch has no option --interval"),
+        ("metrics --json", "metrics has no option --json"),
+        ("cache flush", "must be list, warm or clear"),
+        ("cache warm a b", "cache warm takes no further file, but got 'b'"),
+        ("cache warm log --dtype f16", "without a file"),
+        ("cache clear --shape 2x3", "goes with 'cache warm FILE'"),
+        ("doctor now", "takes no file"),
+        ("bench no-such-row", "no-such-row"),
+    ],
+)
+def test_a_mistake_in_a_command_is_named(cli, command, cause):
+    assert cause in cli.refusal(64, *command.split())
+
+
+def test_bench_runs_the_named_rows(cli):
+    command = ("bench", "sum-rows", "softmax-vocab", "--bytes", 100000, "--repeat", 1)
+    table = cli.json(*command, "--device", "cpu")
+    assert [row["name"] for row in table["rows"]] == ["sum-rows", "softmax-vocab"]
+    assert table["device"] == "cpu" and 100000 <= 4 * np.prod(table["rows"][0]["shape"]) <= 200000
+    assert "GPU" in cli.refusal(69, *command, "--device", "gpu")
+
+
 def test_version(cli):
     assert cli("--version").stdout == f"gpureduce {cli.daemon.status()['version']}\n"
 
