@@ -109,7 +109,7 @@ static void deliver_whole_frames(gred_client *client)
 }
 
 /* One read. Returns whether it got anything. */
-static bool receive(gred_client *client, int flags)
+static bool receive(gred_client *client)
 {
     struct gred_bytes *in = &client->in;
 
@@ -118,7 +118,7 @@ static bool receive(gred_client *client, int flags)
         return false;
     }
 
-    ssize_t got = recv(client->fd, in->data + in->size, in->capacity - in->size, flags);
+    ssize_t got = recv(client->fd, in->data + in->size, in->capacity - in->size, MSG_DONTWAIT);
 
     if (got > 0) {
         in->size += (size_t)got;
@@ -131,7 +131,7 @@ static bool receive(gred_client *client, int flags)
 
 void gred_client_receive(gred_client *client)
 {
-    while (client->fd >= 0 && receive(client, MSG_DONTWAIT))
+    while (client->fd >= 0 && receive(client))
         ;
 }
 
@@ -222,20 +222,17 @@ gred_status gred_call_await(gred_client *client, struct gred_call *call, int tim
 
     if (!call->answered)
         gred_client_send(client);
+
+    if (!call->answered)
+        receive(client);
     while (!call->answered) {
-        if (timeout_ms < 0) {
-            /* The read waits by itself, unless an event loop has made gred_fd() non-blocking. */
-            if (!receive(client, 0) && client->fd >= 0)
-                poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, -1);
-            continue;
-        }
+        int64_t left = timeout_ms < 0 ? -1 : gred_max(deadline - gred_now_ms(), 0);
 
-        int64_t left = gred_max(deadline - gred_now_ms(), 0);
-
-        if (poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, (int)left) > 0)
-            receive(client, MSG_DONTWAIT);
-        else if (left == 0)
+        if (left == 0)
             return gred_fail(&client->error, GRED_ERR_AGAIN, "the job has not finished yet");
+        /* In recv(), the thread would also be woken, for nothing, when the daemon reads. */
+        if (poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, (int)left) > 0)
+            receive(client);
     }
     return GRED_OK;
 }

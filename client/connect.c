@@ -77,12 +77,7 @@ static gred_status open_socket(gred_client *client)
         return cannot_connect(client, path, strerror(errno));
     if (!client->named)
         GRED_TRY(check_peer(client, path));
-    GRED_TRY(greet(client, path));
-
-    /* A job may take as long as it takes. */
-    patience.tv_sec = 0;
-    setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    return GRED_OK;
+    return greet(client, path);
 }
 
 static gred_status choose(gred_client *client, const char *path)

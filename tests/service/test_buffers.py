@@ -139,7 +139,7 @@ def test_sharing_needs_a_descriptor(client):
 def test_the_descriptor_of_a_refused_request_goes_with_it(client):
     """Otherwise the next buffer would be the wrong memory, with no error to show it."""
     with memfd(4) as file:
-        from_a_later_release = SHARE.SerializeToString() + b"\x78\x01"
+        from_a_later_release = SHARE.SerializeToString() + b"\xf8\x07\x01"
         assert_refused(client.ask(from_a_later_release, file), pb.UNSUPPORTED, "unknown field")
     shared = client.share(4)
     shared.floats[0] = 5

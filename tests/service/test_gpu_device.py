@@ -235,11 +235,12 @@ def test_a_fault_fails_what_is_pending_and_ends_the_daemon(simulator, call, name
 def test_a_hung_device_does_not_block_the_cpu_and_then_ends_the_daemon(tmp_path):
     env = {"GPUSIM_FAULT": "hipStreamSynchronize:*:hang", "GPUSIM_LOG": str(tmp_path / "calls")}
     with on_gpu(env=env, gpu_hang_seconds=2) as daemon, Client(daemon) as client:
-        _, follower = client.send_together([SMALL, job(pb.SUM, ones(3), follows=True)])
+        hung, follower = client.send_together([SMALL, job(pb.SUM, ones(3), follows=True)])
         eventually(lambda: "call hipStreamSynchronize" in (tmp_path / "calls").read_text())
         with Client(daemon) as other:
             assert other.run(pb.SUM, ones(100 * KIB), device=pb.CPU) == 100 * KIB
         assert_refused(client.wait(follower), pb.DEVICE, "gpu-hang-seconds")
+        assert_refused(client.wait(hung), pb.DEVICE, "gpu-hang-seconds")
         assert client.was_hung_up_on()
         daemon.process.wait(60)
         daemon.stop(expect=os.EX_SOFTWARE)

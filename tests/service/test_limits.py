@@ -7,6 +7,8 @@ import pytest
 
 from harness import Daemon
 from service.wire import (
+    ALICE,
+    BOB,
     KIB,
     MIB,
     SHARE,
@@ -14,7 +16,6 @@ from service.wire import (
     Client,
     array_of,
     assert_refused,
-    connect,
     copy,
     endless,
     eventually,
@@ -28,8 +29,6 @@ from service.wire import (
     view,
 )
 
-ALICE, BOB = 60001, 60002
-
 
 def try_to_share(client, size):
     with memfd(size) as file:
@@ -40,9 +39,12 @@ def try_to_allocate(client, size):
     return client.ask(pb.Request(allocate=size))
 
 
-def is_turned_away(daemon, user=None):
-    with connect(daemon, user) as bare:
-        return bare.recv(8) == b""
+def why_turned_away(daemon, user=None):
+    """A connection past a limit gets the greeting, a reply to no request, and no more."""
+    with Client(daemon, user, greeting=b"") as client:
+        route, reply = client.receive()
+        assert (route, reply.status, client.was_hung_up_on()) == (b"\x80\0\0\0", pb.LIMIT, True)
+        return reply.message
 
 
 def workspace_of(client, request):
@@ -67,6 +69,8 @@ def test_status_states_the_default_limits(client):
         "queued-bytes-per-user": 512 * MIB,
         "compiles": 1024,
         "compiles-per-user": 256,
+        "published": 4096,
+        "published-per-user": 1024,
     }
 
 
@@ -103,10 +107,11 @@ def test_unanswered_requests_stop_the_reading():
 def test_connections_per_user():
     with Daemon(connections_per_user=2) as daemon, Client(daemon) as client:
         with Client(daemon):
-            assert is_turned_away(daemon)
+            assert "past the limit connections-per-user of 2" in why_turned_away(daemon)
             eventually(lambda: "past the limit connections-per-user of 2" in daemon.log)
         eventually(lambda: client.counters()["your_connections"] == 1)
-        assert not is_turned_away(daemon)
+        with Client(daemon) as again:
+            again.assert_alive()
 
 
 def test_connections_of_all_users():
@@ -115,7 +120,7 @@ def test_connections_of_all_users():
         Client(daemon, ALICE),
         Client(daemon, BOB),
     ):
-        assert is_turned_away(daemon)
+        assert "past the limit connections of 2 for all users" in why_turned_away(daemon)
         eventually(lambda: "past the limit connections of 2 for all users" in daemon.log)
 
 

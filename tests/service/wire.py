@@ -23,6 +23,7 @@ GREETING_OF_REQ = b"\0SP\0\0\x30\0\0"
 GREETING_OF_REP = b"\0SP\0\0\x31\0\0"
 PATIENCE_SECONDS = 30
 KIB, MIB = 1 << 10, 1 << 20
+ALICE, BOB = 60001, 60002
 
 
 def generate_messages():
@@ -77,6 +78,10 @@ def copy(source, to, size):
 
     fields = {"data": source} if isinstance(source, bytes) else {"from": range_of(source)}
     return pb.Request(copy=pb.Copy(to=range_of(to), bytes=size, **fields))
+
+
+def publish(name, tensor, **fields):
+    return pb.Request(publish=pb.Publish(name=name, tensor=tensor, **fields))
 
 
 def array_of(reply, number=0):
@@ -156,7 +161,8 @@ class Client:
         self.numbers = itertools.count(1)
         self.unclaimed = {}
         assert self.stream.read(8) == GREETING_OF_REP
-        self.socket.sendall(greeting)
+        if greeting:
+            self.socket.sendall(greeting)
 
     def close(self):
         self.stream.close()

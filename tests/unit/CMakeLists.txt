@@ -6,15 +6,17 @@ function(gred_add_unit_test name)
     set_tests_properties(unit_${name} PROPERTIES TIMEOUT 120)
 endfunction()
 
+gred_add_unit_test(cores LIBRARIES gred_server)
 gred_add_unit_test(frame LIBRARIES gred_proto)
 gred_add_unit_test(layout LIBRARIES gred_core)
 gred_add_unit_test(overlap LIBRARIES gred_core)
+gred_add_unit_test(placement LIBRARIES gred_server)
 gred_add_unit_test(plan LIBRARIES gred_core)
 gred_add_unit_test(strategy LIBRARIES gred_gpu)
 gred_add_unit_test(vocabulary LIBRARIES gred_core gred_proto)
 
 # These use only the public header, against a daemon that they start.
-foreach(name client_jobs client_memory client_process)
+foreach(name client_jobs client_memory client_process client_restart client_sharing)
     gred_add_unit_test(${name} SOURCES session.c LIBRARIES gpureduce)
     target_compile_definitions(test_${name} PRIVATE DAEMON_PATH="$<TARGET_FILE:gpureduced>")
     add_dependencies(test_${name} gpureduced)

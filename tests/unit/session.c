@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -10,29 +11,45 @@
 
 struct session session;
 
-int session_begin(void **state)
+void session_start_daemon(void)
 {
-    const char *setting = *state ? *state : "threads=1";
+    gred_client *probe;
 
-    session = (struct session){.folder = "/tmp/gred-unit-XXXXXX"};
-    assert_non_null(mkdtemp(session.folder));
-    snprintf(session.socket, sizeof session.socket, "%s/socket", session.folder);
     session.daemon = fork();
     assert_true(session.daemon >= 0);
     if (session.daemon == 0) {
         /* A test that crashes must leave no daemon behind. */
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         execl(DAEMON_PATH, "gpureduced", "--socket", session.socket, "--device", "cpu", "--set",
-              setting, (char *)NULL);
+              session.setting, (char *)NULL);
         _exit(127);
     }
-    for (int tries = 0; gred_connect(session.socket, &session.client); tries++) {
+    for (int tries = 0; gred_connect(session.socket, &probe); tries++) {
         if (tries == START_SECONDS * 1000)
-            fail_msg("%s", gred_last_error(session.client));
-        gred_disconnect(session.client);
+            fail_msg("%s", gred_last_error(probe));
+        gred_disconnect(probe);
         usleep(1000);
     }
+    if (session.client)
+        gred_disconnect(probe);
+    else
+        session.client = probe;
+}
+
+int session_begin(void **state)
+{
+    session = (struct session){.folder = "/tmp/gred-unit-XXXXXX",
+                               .setting = *state ? *state : "threads=1"};
+    assert_non_null(mkdtemp(session.folder));
+    snprintf(session.socket, sizeof session.socket, "%s/socket", session.folder);
+    session_start_daemon();
     return 0;
+}
+
+static int remove_entry(const char *path, __attribute__((unused)) const struct stat *file,
+                        __attribute__((unused)) int kind, __attribute__((unused)) struct FTW *walk)
+{
+    return remove(path);
 }
 
 static int end_daemon(int signal)
@@ -58,8 +75,7 @@ int session_end(__attribute__((unused)) void **state)
 
     int status = end_daemon(SIGTERM);
 
-    unlink(session.socket);
-    rmdir(session.folder);
+    nftw(session.folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     return status;
 }
 

@@ -11,6 +11,7 @@
 
 extern struct session {
     char folder[32], socket[64];
+    const char *setting;
     pid_t daemon;
     gred_client *client;
 } session;
@@ -22,6 +23,9 @@ int session_begin(void **state);
 int session_end(void **state);
 
 void session_kill_daemon(void);
+
+/* Starts another on the same socket. The client stays as it is. */
+void session_start_daemon(void);
 
 #define SESSION_TEST_WITH(test, setting) \
     cmocka_unit_test_prestate_setup_teardown(test, session_begin, session_end, (void *)(setting))

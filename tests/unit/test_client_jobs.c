@@ -208,7 +208,7 @@ TEST(jobs_and_tensors_of_another_size_are_refused)
     float value = 0, sum = 0;
     gred_tensor x = scalar(GRED_F32, &value), out = scalar(GRED_F32, &sum);
     gred_job job = gred_job_of(GRED_SUM, &x, &out);
-    size_t *sizes[] = {&job.size, &x.size, &out.size};
+    size_t *sizes[] = {&x.size, &out.size};
 
     for (size_t i = 0; i < COUNT(sizes); i++) {
         for (int change = -8; change <= 8; change += 16) {
@@ -218,6 +218,10 @@ TEST(jobs_and_tensors_of_another_size_are_refused)
             *sizes[i] -= change;
         }
     }
+    job.size = offsetof(gred_job, reserved);
+    assert_fails(gred_run(session.client, &job, NULL), GRED_ERR_UNSUPPORTED,
+                 "this release knows one of");
+    job.size = sizeof job;
     assert_ok(gred_run(session.client, &job, NULL));
     job.reserved = 1;
     assert_fails(gred_run(session.client, &job, NULL), GRED_ERR_UNSUPPORTED, "reserved");

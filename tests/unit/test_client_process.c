@@ -6,14 +6,14 @@
 
 #include "session.h"
 
-static void assert_cannot_connect(const char *path, const char *words)
+static void assert_cannot_connect(const char *path, gred_status status, const char *words)
 {
     gred_client *client;
     gred_buffer *buffer;
 
-    assert_int_equal(gred_connect(path, &client), GRED_ERR_CONNECT);
+    assert_int_equal(gred_connect(path, &client), status);
     assert_int_equal(gred_fd(client), -1);
-    assert_int_equal(gred_shared_alloc(client, 1, &buffer), GRED_ERR_CONNECT);
+    assert_int_equal(gred_shared_alloc(client, 1, &buffer), status);
     assert_mentions(gred_last_error(client), words);
     gred_disconnect(client);
 }
@@ -22,13 +22,14 @@ TEST(a_failure_to_connect_names_its_cause)
 {
     char long_path[200] = {0};
 
-    assert_cannot_connect(session.socket, "limit of connections");
-    assert_cannot_connect("", "a socket path has 1 to 107 bytes");
-    assert_cannot_connect(memset(long_path, 'x', sizeof long_path - 1), "has 199");
+    assert_cannot_connect(session.socket, GRED_ERR_LIMIT, "limit connections of 1");
+    assert_cannot_connect("", GRED_ERR_CONNECT, "a socket path has 1 to 107 bytes");
+    assert_cannot_connect(memset(long_path, 'x', sizeof long_path - 1), GRED_ERR_CONNECT,
+                          "has 199");
     session_kill_daemon();
-    assert_cannot_connect(session.socket, "Connection refused");
+    assert_cannot_connect(session.socket, GRED_ERR_CONNECT, "Connection refused");
     unlink(session.socket);
-    assert_cannot_connect(session.socket, "No such file");
+    assert_cannot_connect(session.socket, GRED_ERR_CONNECT, "No such file");
 }
 
 TEST(null_is_allowed_where_the_header_says_so)
@@ -95,7 +96,7 @@ TEST(a_dead_daemon_fails_what_it_had_not_answered)
     assert_fails(gred_wait(session.client, lost, -1, NULL), GRED_ERR_DISCONNECTED, "has ended");
     assert_true(sums[0] == 5 && sums[1] == 0);
     assert_fails(gred_ready(session.client, &ready), GRED_ERR_DISCONNECTED, "has ended");
-    assert_fails(submit_count(5, sums, &lost), GRED_ERR_DISCONNECTED, "has ended");
+    assert_fails(submit_count(5, sums, &lost), GRED_ERR_CONNECT, "Connection refused");
     assert_int_equal(gred_fd(session.client), -1);
     assert_int_equal(*(char *)gred_buffer_data(buffer), 0);
 }
@@ -116,11 +117,15 @@ static void start_catching(int number)
 
 TEST(writing_to_a_dead_daemon_raises_no_sigpipe)
 {
-    gred_daemon_info info = {.size = sizeof info};
+    float sum;
+    gred_tensor x = vector(GRED_F32, 1, &(float){1}), out = scalar(GRED_F32, &sum);
+    gred_job job = gred_job_of(GRED_SUM, &x, &out);
+    gred_ticket ticket;
 
     start_catching(SIGPIPE);
+    assert_ok(gred_enqueue(session.client, &job, &ticket));
     session_kill_daemon();
-    assert_fails(gred_daemon_status(session.client, &info), GRED_ERR_DISCONNECTED, "has ended");
+    assert_fails(gred_wait(session.client, ticket, -1, NULL), GRED_ERR_DISCONNECTED, "has ended");
     assert_int_equal(signals_caught, 0);
 }
 

@@ -48,11 +48,12 @@ TEST(types_agree)
 
 TEST(statuses_agree)
 {
-    for (int number = 0; number <= GRED_ERR_SKIPPED; number++)
-        assert_named(&gred__status__descriptor, number, gred_status_name(number));
-    for (int number = GRED_ERR_SKIPPED + 1; number <= GRED_ERR_AGAIN; number++) {
+    for (int number = 0; number <= GRED_ERR_EXISTS; number++) {
         assert_non_null(gred_status_name(number));
-        assert_null(protobuf_c_enum_descriptor_get_value(&gred__status__descriptor, number));
+        if (number > GRED_ERR_SKIPPED && number <= GRED_ERR_AGAIN)
+            assert_null(protobuf_c_enum_descriptor_get_value(&gred__status__descriptor, number));
+        else
+            assert_named(&gred__status__descriptor, number, gred_status_name(number));
     }
     assert_null(gred_status_name(GRED_ERR_EXISTS + 1));
 }
