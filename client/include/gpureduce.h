@@ -33,6 +33,7 @@ extern "C" {
 #endif
 
 #define GRED_MAX_RANK 8
+#define GRED_MAX_K 1024
 #define GRED_MAX_ELEMENTS (INT64_C(1) << 40)
 
 /* ---- Vocabulary. The numbers are those of gpureduce.proto and never change. ---- */
@@ -74,11 +75,23 @@ typedef enum gred_dtype {
     GRED_I32 = 9,
     GRED_U32 = 10,
     GRED_I64 = 11,
-    GRED_BOOL = 12,   /* one byte; anything but 0 is true */
-    GRED_F8E4M3 = 13, /* input only; no infinities (PyTorch's float8_e4m3fn) */
-    GRED_F8E5M2 = 14, /* input only */
-    GRED_STATE = 15   /* 64 opaque bytes, aligned to 8: a partial result. See gred_job. */
+    GRED_BOOL = 12,         /* one byte; anything but 0 is true */
+    GRED_F8E4M3 = 13,       /* input only; no infinities (PyTorch's float8_e4m3fn) */
+    GRED_F8E5M2 = 14,       /* input only */
+    GRED_STATE = 15,        /* 64 opaque bytes, aligned to 8: a partial result. See gred_job. */
+    GRED_SUMMARY = 16,      /* a gred_summary: the result of stats */
+    GRED_SUMMARY_STATE = 17 /* 128 opaque bytes, aligned to 8: a partial result of stats */
 } gred_dtype;
+
+/* What stats says of the elements that it folds, which it reads as f64. This struct never grows. */
+typedef struct gred_summary {
+    int64_t count; /* of all elements, the next three kinds included */
+    int64_t nans, infinities, zeros;
+
+    /* These are of the finite elements. If there is none: -1, NaN, and a norm of 0. */
+    int64_t argmin, argmax;
+    double min, max, mean, std, norm;
+} gred_summary;
 
 typedef enum gred_op {
     GRED_OP_NONE = 0,
@@ -102,7 +115,11 @@ typedef enum gred_op {
     GRED_NORM = 18,
     GRED_STD = 19,
     GRED_LOGSUMEXP = 20,
-    GRED_LOG_SUM = 21
+    GRED_LOG_SUM = 21,
+    GRED_STATS = 22,
+    GRED_TOPK = 23,
+    GRED_LOGPROB = 24,
+    GRED_ENTROPY = 25
 } gred_op;
 
 /* In each of these, 0 is the default. */
@@ -112,6 +129,7 @@ typedef enum gred_pick { GRED_FIRST, GRED_LAST } gred_pick;
 typedef enum gred_eps_mode { GRED_EPS_ADD, GRED_EPS_MAX } gred_eps_mode;
 typedef enum gred_round { GRED_ROUND_NEAREST, GRED_ROUND_TRUNC } gred_round;
 typedef enum gred_masked { GRED_MASKED_NAN, GRED_MASKED_ZERO } gred_masked;
+typedef enum gred_scores { GRED_VALUES, GRED_PROBABILITIES, GRED_LOG_PROBABILITIES } gred_scores;
 
 /* Names as the command line spells them ("log-softmax", "bf16"); NULL for an unknown number.
  * Operators, and types, are numbered from 1 without gaps. */
@@ -148,17 +166,19 @@ typedef struct gred_tensor {
 } gred_tensor;
 
 /* Values of gred_job.axis_count besides a count. A count of 0 folds nothing. */
-#define GRED_AXES_DEFAULT (-1) /* the last axis for the softmax family, otherwise all */
+#define GRED_AXES_DEFAULT (-1) /* softmax family, topk, logprob, entropy: the last; else all */
 #define GRED_AXES_ALL (-2)
 #define GRED_AXES_INFER (-3) /* those on which `out`, of the input's rank, differs from it */
 
 /*
  * One operator applied to one input. The output may keep the reduced axes as 1 or drop them.
- * An option that means nothing to the operator must stay at its default.
+ * In the outputs of topk, k takes the place of the last reduced axis. An option that means nothing
+ * to the operator must stay at its default.
  *
  * Partial results: give a reduction an `out` of type GRED_STATE and it stops before its last
  * step. Run the same operator, with the same options, on an `x` of such states, and it merges
- * them over the given axes, into a result or into further states.
+ * them over the given axes, into a result or into further states. The states of stats have the
+ * type GRED_SUMMARY_STATE. The softmax family, topk, logprob and entropy have none.
  */
 typedef struct gred_job {
     size_t size;
@@ -169,12 +189,12 @@ typedef struct gred_job {
     const gred_tensor *x;       /* the input; for a backward operator, the forward result y */
     const gred_tensor *dy;      /* the gradient, for a backward operator */
     const gred_tensor *out;     /* the result; for argmin and argmax, i64 or i32 indices */
-    const gred_tensor *indices; /* optional i64 or i32 output of min, max and absmax */
+    const gred_tensor *indices; /* optional i64 or i32 output of min, max, absmax and topk */
 
     double alpha, beta;   /* out = alpha * result + beta * out; 1 and 0 */
     double p, eps;        /* norm; 2 and 0 */
-    double correction;    /* var and std divide by N - correction; 0 */
-    double temperature;   /* softmax and log-softmax; 1 */
+    double correction;    /* var, std and stats divide by N - correction; 0 */
+    double temperature;   /* softmax, log-softmax, topk, logprob and entropy; 1 */
     int64_t index_offset; /* added to every index: where a piece begins in the whole */
 
     gred_dtype accumulate;   /* GRED_F32 or GRED_F64; by default f64 only for f64 input */
@@ -190,6 +210,17 @@ typedef struct gred_job {
     int32_t follows;      /* fail with GRED_ERR_SKIPPED if this client's previous job failed */
     int32_t reserved;     /* 0 */
     uint64_t deadline_us; /* fail if unfinished this long after reaching the daemon; 0 for never */
+
+    const gred_tensor *targets; /* logprob: an i64 or i32 index for each result, shaped like it */
+    int32_t k;                  /* topk: from 1 to GRED_MAX_K */
+    gred_scores scores;         /* topk: what `out` gets */
+
+    /*
+     * When x is a box out of a larger tensor of its rank: that tensor's shape. Indices then count
+     * row-major over its reduced axes, and index_offset is the index there of the box's first
+     * element. All 0 for x's own shape.
+     */
+    int64_t whole_shape[GRED_MAX_RANK];
 } gred_job;
 
 /* A row-major tensor at `data`. */
@@ -268,8 +299,31 @@ typedef struct gred_report {
     uint64_t run_ns;
 } gred_report;
 
-/* Runs a job and waits for it. `report` may be NULL; otherwise set its `size`. */
+/*
+ * Runs a job and waits for it. `report` may be NULL; otherwise set its `size`.
+ *
+ * Large tensors in the caller's own memory go through in windows, with the bits of one piece. So
+ * they may be mapped files that are larger than memory, and a failure may leave outputs partly
+ * written. Blocked layouts are not cut, and nor is a row of the softmax family.
+ */
 gred_status gred_run(gred_client *client, const gred_job *job, gred_report *report);
+
+typedef struct gred_windows {
+    size_t size;
+    uint64_t bytes; /* of the caller's memory in one window; 0 for 16 MiB. Two are in flight. */
+
+    /*
+     * May be NULL. Called after each window of a job that takes several, with the elements of `x`
+     * that are done. The library holds no pointer into mapped pages then, so the caller may drop
+     * them. It must not use the client. Anything but 0 ends the job with GRED_ERR_CANCELLED.
+     */
+    int (*progress)(void *context, uint64_t done, uint64_t total);
+    void *context;
+} gred_windows;
+
+/* gred_run(), with a say in the windows. */
+gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
+                                const gred_windows *windows, gred_report *report);
 
 typedef uint64_t gred_ticket;
 
