@@ -13,7 +13,8 @@
 struct tracked {
     gred_client_info now, before;
     struct phrase process;
-    uint64_t listed_ns; /* when it was last in the daemon's list, or first heard of */
+    uint64_t listed_ns; /* when it was last in the daemon's list */
+    uint64_t missed_ns; /* when it first was not; or 0 */
 };
 
 /* Where the client is, or belongs. */
@@ -47,8 +48,7 @@ static int insert(struct activity *activity, size_t place, const gred_client_inf
     struct tracked *tracked = &activity->tracked[place];
 
     memmove(tracked + 1, tracked, (activity->tracked_count++ - place) * sizeof *tracked);
-    *tracked = (struct tracked){
-        .now = *client, .process = process_phrase(client->pid), .listed_ns = clock_now_ns()};
+    *tracked = (struct tracked){.now = *client, .process = process_phrase(client->pid)};
     return 0;
 }
 
@@ -173,10 +173,13 @@ static void begin_interval(struct activity *activity, uint64_t now_ns)
 
     for (size_t i = 0; i < activity->tracked_count; i++) {
         struct tracked *tracked = &activity->tracked[i];
-        bool settled = memcmp(&tracked->before, &tracked->now, sizeof tracked->now) == 0;
 
         tracked->before = tracked->now;
-        if (!settled || tracked->listed_ns + MAX_ABSENCE_NS > now_ns)
+        if (tracked->listed_ns == now_ns)
+            tracked->missed_ns = 0;
+        else if (!tracked->missed_ns)
+            tracked->missed_ns = now_ns;
+        if (!tracked->missed_ns || tracked->missed_ns + MAX_ABSENCE_NS > now_ns)
             activity->tracked[kept++] = *tracked;
     }
     activity->tracked_count = kept;

@@ -86,12 +86,9 @@ static enum vendor find_vendor(const char *text, const char *after)
 {
     enum vendor vendor = 0;
 
-    for (; vendor < VENDOR_COUNT; vendor++) {
-        struct phrase start = phrase_of("%s%s", runtimes[vendor], after);
-
-        if (strncmp(text, start.text, strlen(start.text)) == 0)
-            break;
-    }
+    while (vendor < VENDOR_COUNT &&
+           !starts_with(text, phrase_of("%s%s", runtimes[vendor], after).text))
+        vendor++;
     return vendor;
 }
 

@@ -35,7 +35,7 @@ bool credentials_read(struct credentials *credentials, int32_t pid)
         /* The fourth of each is the one for files. */
         found += sscanf(line, "Uid: %*u %*u %*u %u", &credentials->uid) == 1;
         found += sscanf(line, "Gid: %*u %*u %*u %u", &credentials->groups[0]) == 1;
-        if (strncmp(line, "Groups:", strlen("Groups:")) == 0)
+        if (starts_with(line, "Groups:"))
             read_groups(credentials, line + strlen("Groups:"));
     }
     free(line);

@@ -54,11 +54,6 @@ static struct path card_file(const struct host *host, const char *card, const ch
     return below_root(host, phrase_of(PCI_DEVICES "/%s/%s", card, name).text);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static void examine_permissions(const struct host *host, struct findings *findings,
                                 const char *node, const struct stat *about)
 {

@@ -39,13 +39,6 @@ static const struct known_counter {
     {"cache_bytes", "Size of the kernel cache on disk.", true},
 };
 
-static bool ends_with(const char *text, const char *ending)
-{
-    size_t length = strlen(text), tail = strlen(ending);
-
-    return length >= tail && strcmp(text + length - tail, ending) == 0;
-}
-
 static void print_family(const char *name, const char *type, const char *help)
 {
     printf("# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", name, help, name, type);
@@ -103,7 +96,7 @@ static int print_daemon(const gred_daemon_info *info)
 
 static void print_counter(const gred_figure *counter)
 {
-    bool yours = strncmp(counter->name, "your_", strlen("your_")) == 0;
+    bool yours = starts_with(counter->name, "your_");
     bool gauge = yours || ends_with(counter->name, "_bytes");
     bool in_nanoseconds = ends_with(counter->name, "_ns");
     struct phrase name = phrase_of("%s", counter->name);

@@ -201,11 +201,6 @@ static const struct flag steering_flags[] = {
 
 /* ---- From words to flags ---- */
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Other drivers' names begin like ours, as softmaxcrossentropywithlogits does. */
 static const struct driver *find_driver(const char *word)
 {

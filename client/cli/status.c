@@ -58,6 +58,8 @@ static struct phrase figure_phrase(const gred_figure *figure)
 {
     if (strstr(figure->name, "bytes"))
         return bytes_phrase(figure->value);
+    if (ends_with(figure->name, "_ns"))
+        return duration_phrase((double)figure->value);
     return phrase_of("%" PRIu64, figure->value);
 }
 

@@ -92,6 +92,18 @@ struct phrase duration_phrase(double nanoseconds)
     return phrase;
 }
 
+bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool ends_with(const char *text, const char *ending)
+{
+    size_t length = strlen(text), tail = strlen(ending);
+
+    return length >= tail && strcmp(text + length - tail, ending) == 0;
+}
+
 const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

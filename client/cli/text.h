@@ -4,6 +4,7 @@
 
 #include <gpureduce.h>
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 /* Returned by value, so that one can be made inside the arguments of a printf. */
@@ -31,6 +32,9 @@ struct phrase instance_phrase(const gred_daemon_info *info);
 
 /* "12.5 us", or "3.2 days". */
 struct phrase duration_phrase(double nanoseconds);
+
+bool starts_with(const char *text, const char *start);
+bool ends_with(const char *text, const char *ending);
 
 /* The ending of a noun that follows the number. */
 const char *plural(uint64_t count);

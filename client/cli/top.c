@@ -33,6 +33,8 @@ static struct phrase rate_phrase(double rate)
 {
     if (rate == 0 || rate >= 99.95)
         return phrase_of("%.0f", rate);
+    if (rate < 0.0005)
+        return (struct phrase){"<.001"};
     return phrase_of(rate >= 9.995 ? "%.1f" : rate >= 0.1 ? "%.2f" : "%.3f", rate);
 }
 

@@ -111,6 +111,21 @@ def test_top_counts_each_job_of_its_time_once(cli):
     assert all(row["batch"] == (1 if row["jobs"] else None) for row in rows)
 
 
+@pytest.mark.slow
+def test_top_does_not_take_a_late_farewell_for_new_work(cli):
+    with worker(cli) as work, running(cli, "top", "--json", "--interval", 0.1) as top:
+        top.json_until(lambda update: True)
+        top.process.send_signal(signal.SIGSTOP)
+        work()
+        os.kill(work.pid, signal.SIGKILL)
+        time.sleep(2.2)  # longer than top remembers a client that has gone
+        top.process.send_signal(signal.SIGCONT)
+        (ended,) = top.json_until(lambda update: any(c["ended"] for c in update["clients"]))[-1][
+            "clients"
+        ]
+    assert (ended["ended"], ended["jobs"], ended["pid"]) == (1, 10, 0)
+
+
 def test_top_prints_plain_tables_into_a_pipe(cli):
     with worker(cli, HOSTILE_NAME) as work:
         text = cli("top", "--interval", 0.1, "--count", 2).stdout
