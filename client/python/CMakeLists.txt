@@ -12,7 +12,8 @@ endif()
 
 set(package ${CMAKE_BINARY_DIR}/python/gpureduce)
 add_library(gred_python MODULE
-    native/connection.c native/dlpack.c native/job.c native/memory.c native/module.c native/queries.c)
+    native/connection.c native/dlpack.c native/job.c native/memory.c native/module.c
+    native/queries.c native/shortcut.c)
 target_compile_definitions(gred_python PRIVATE Py_LIMITED_API=0x030b0000)
 target_link_libraries(gred_python PRIVATE gpureduce_static Python::Module Threads::Threads)
 target_link_options(gred_python PRIVATE LINKER:--exclude-libs=ALL)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._dtypes import dtype_of, supported
+from ._dtypes import NUMBERS, dtype_of, supported
 from ._errors import InvalidError, UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
@@ -81,16 +81,15 @@ def memory_of(given: object) -> Array | None:
 
 def is_usable(array: Array) -> bool:
     """Whether the library can take the array as it lies. Fails for an unknown type."""
-    return (
-        supported(array.dtype) == array.dtype
-        and array.flags.aligned
-        and all(stride % array.itemsize == 0 for stride in array.strides)
-    )
+    dtype = array.dtype
+    if (dtype not in NUMBERS and supported(dtype) != dtype) or not array.flags.aligned:
+        return False
+    return dtype.alignment == dtype.itemsize or not any(s % dtype.itemsize for s in array.strides)
 
 
 def as_input(given: object) -> Array:
     """The values of anything array-like. Copies only what is byte-swapped or unaligned."""
-    array = memory_of(given)
+    array = given if type(given) is np.ndarray else memory_of(given)
     if array is None:
         array = np.asarray(given)
     return array if is_usable(array) else array.astype(supported(array.dtype), order="K")

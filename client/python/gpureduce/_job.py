@@ -1,10 +1,5 @@
-"""The way from a call of an operator to a request, and back to its results.
+"""The way from a call of an operator to a request, and back to its results."""
 
-A blocking call on plain arrays passes through here in a few microseconds, so what is common is
-tested first, and what is rare lies in other functions.
-"""
-
-import functools
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
@@ -29,11 +24,25 @@ Result: TypeAlias = Array | Any
 """An array; a NumPy scalar in place of rank 0; `out` if one was given; a tuple of several."""
 
 
+class _Types(dict[DType, tuple[int, DType]]):
+    """For each type of input that has been met: its number, and the type of the result."""
+
+    def __init__(self, yields: Callable[[DType], DType]) -> None:
+        super().__init__()
+        self._yields = yields
+
+    def __missing__(self, dtype: DType) -> tuple[int, DType]:
+        if dtype == STATE:
+            raise InvalidError("merging states needs state_source, the type of the original data")
+        self[dtype] = NUMBERS[dtype], self._yields(dtype)
+        return self[dtype]
+
+
 class Row(NamedTuple):
     """What tells apart the operators that share a signature."""
 
     number: int
-    yields: Callable[[DType], DType]
+    types: _Types
 
 
 class Job:
@@ -49,18 +58,11 @@ class Job:
         self._results: list[tuple[Any, bool]] = []  # and whether it is ours
         self._stand_ins: list[tuple[Array, Array]] = []
         self.request: _Request = (row.number, self.axes, self._operands, options)
-        if options:
-            for name in ("accumulate", "state_source"):
-                if name in options:
-                    dtype = options[name]
-                    options[name] = 0 if dtype is None else NUMBERS[supported(dtype)]
+        for name in ("accumulate", "state_source"):
+            if name in options:
+                options[name] = 0 if options[name] is None else NUMBERS[supported(options[name])]
 
     def input(self, role: str, x: Any) -> Array | Tensor:
-        if type(x) is np.ndarray and x.flags.aligned:
-            number = NUMBERS.get(x.dtype)
-            if number and number != _STATE:
-                self._operands[role] = (x, number)
-                return x
         return self._add(role, x if isinstance(x, Tensor) else as_input(x))
 
     def output(self, role: str, given: Any, shape: Shape, dtype: DType) -> None:
@@ -73,17 +75,12 @@ class Job:
             self._results.append((array, True))
             return
         self._results.append((given, False))
-        if type(given) is np.ndarray and (flags := given.flags).aligned and flags.writeable:
-            number = NUMBERS.get(given.dtype)
-            if number and number != _STATE:
-                self._operands[role] = (given, number)
-                return
         self._add(role, given if isinstance(given, Tensor) else self._usable_output(given))
 
     def result_type(self, row: Row, x: Array | Tensor, dtype: DTypeLike | None, out: Any) -> DType:
         if dtype is None:
             source = self._options.get("state_source")
-            return _default_type(row.yields, source or NUMBERS[x.dtype])
+            return row.types[dtype_of(source) if source else x.dtype][1]
         chosen = supported(dtype)
         if out is not None:
             actual = supported((out if isinstance(out, Tensor) else as_output(out)).dtype)
@@ -116,16 +113,17 @@ class Job:
         return tuple(_present(*result) for result in self._results)
 
 
-_STATE = NUMBERS[STATE]
-
-
 def _present(result: Any, ours: bool) -> Any:
     return result[()] if ours and not result.ndim and result.dtype is not STATE else result
 
 
-@functools.cache
-def _default_type(yields: Callable[[DType], DType], source: int) -> DType:
-    return yields(dtype_of(source))
+_WITH_SHORTCUT: set[object] = set()
+
+
+def with_shortcut(describe: Callable[P, Job]) -> Callable[P, Job]:
+    """Marks a signature whose plainest calls mean what native/shortcut.c takes them to mean."""
+    _WITH_SHORTCUT.add(describe)
+    return describe
 
 
 class Explanation(NamedTuple):
@@ -137,7 +135,7 @@ class Explanation(NamedTuple):
     plan: str
 
 
-class Operator(Generic[P]):
+class Operator(_native.Shortcut, Generic[P]):
     """A function that can also be submitted without waiting, or explained without running."""
 
     def __init__(
@@ -147,13 +145,21 @@ class Operator(Generic[P]):
         yields: Callable[[DType], DType],
         summary: str,
     ) -> None:
-        self._row = Row(_native.OPERATORS[name], yields)
+        self._row = Row(_native.OPERATORS[name], _Types(yields))
         self._describe = describe
         self.__name__ = self.__qualname__ = name.replace("-", "_")
         self.__module__ = "gpureduce"
         self.__doc__ = f"{summary}\n\n{inspect.getdoc(describe)}"
+        if describe in _WITH_SHORTCUT:
+            names = self.__signature__.parameters
+            number, types = self._row
+            self._enable_shortcut(number, "dy" in names, "keepdims" in names, types)
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
+
+    def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         job = self._describe(self._row, *args, **kwargs)
         call(Session.run, job.request, job.buffers)
         return job.finish()

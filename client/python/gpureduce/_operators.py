@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from ._arrays import Array, Shape, ShapeLike, SupportsDLPack
 from ._dtypes import index, real, same, total, truth
-from ._job import Job, Operator, Row
+from ._job import Job, Operator, Row, with_shortcut
 from ._tensors import Input, Tensor
 
 Output: TypeAlias = Array | SupportsDLPack | Tensor
@@ -85,6 +85,7 @@ def _reduce(
     return job
 
 
+@with_shortcut
 def _plain(
     row: Row,
     x: Input,
@@ -99,6 +100,7 @@ def _plain(
     return _reduce(row, x, axis, dtype, out, keepdims, options)
 
 
+@with_shortcut
 def _extremum(
     row: Row,
     x: Input,
@@ -117,6 +119,7 @@ def _extremum(
     return _reduce(row, x, axis, dtype, out, keepdims, options, indices)
 
 
+@with_shortcut
 def _position(
     row: Row,
     x: Input,
@@ -131,6 +134,7 @@ def _position(
     return _reduce(row, x, axis, dtype, out, keepdims, options)
 
 
+@with_shortcut
 def _norm(
     row: Row,
     x: Input,
@@ -145,6 +149,7 @@ def _norm(
     return _reduce(row, x, axis, dtype, out, keepdims, options)
 
 
+@with_shortcut
 def _spread(
     row: Row,
     x: Input,
@@ -159,6 +164,7 @@ def _spread(
     return _reduce(row, x, axis, dtype, out, keepdims, options)
 
 
+@with_shortcut
 def _softmax(
     row: Row,
     x: Input,
@@ -175,6 +181,7 @@ def _softmax(
     return job
 
 
+@with_shortcut
 def _backward(
     row: Row,
     y: Input,

@@ -54,6 +54,7 @@ class Session:
         self.collector = Collector(self.common)
         self._all = [self.common]
         self._idle = [self.common]
+        _native.shortcut_use(self._idle, self.collector.pending)
 
     def run(self, request: "_Request", resident: object) -> None:
         if resident or self.collector.pending:
@@ -147,6 +148,7 @@ def disconnect() -> None:
     global _session
     with _lock:
         session, _session = _session, None
+        _native.shortcut_use([], {})
         if session:
             session.close()
         _private_daemon.release()
@@ -160,6 +162,7 @@ def status() -> Status:
 def _after_fork() -> None:
     global _lock, _session
     _native.after_fork()
+    _native.shortcut_use([], {})
     _lock = threading.RLock()
     _session = None
 

@@ -4,8 +4,8 @@
  *
  * - The library is called with the mutex and without the GIL. Nobody waits for the mutex while
  *   holding the GIL, and no Python code runs under the mutex.
- * - Nobody holds the mutex while waiting for a job. One waiting thread listens on the socket, and
- *   the others sleep on `changed`.
+ * - Of the threads that wait for jobs, one listens on the socket and the others sleep on `changed`,
+ *   all without the mutex. Only wait_briefly() keeps it.
  * - Any call of the library may read replies ahead. So whoever gives up the mutex first ends the
  *   jobs that have been answered, and tells those who wait.
  * - A job keeps its Python objects until it has ended, because ending it is what writes its
@@ -18,6 +18,8 @@
 
 /* A signal normally ends poll() at once, but it can come just before, or go to another thread. */
 #define NAP_MS 100
+
+#define BRIEF_MS 10
 
 /* How long Ctrl-C waits for the daemon to confirm that the job has stopped. */
 #define GRACE_MS 1000
@@ -197,6 +199,15 @@ static bool enter_and_send(struct visit *visit, struct connection *connection, s
     return true;
 }
 
+/* Saves a short job four system calls, on a connection that no other thread is likely to want. */
+static void wait_briefly(struct connection *connection, struct job *job)
+{
+    gred_status status = gred_wait(connection->client, job->ticket, BRIEF_MS, &job->report);
+
+    if (status != GRED_ERR_AGAIN)
+        end_job(connection, job, status, gred_last_error(connection->client));
+}
+
 /* Stops a job whose caller has been interrupted, and frees it once it has ended. */
 static void abandon(struct connection *connection, struct job *job)
 {
@@ -215,15 +226,14 @@ static void abandon(struct connection *connection, struct job *job)
     leave_quietly(&visit);
 }
 
-static PyObject *connection_run(PyObject *self, PyObject *request)
+gred_status run_job(struct connection *connection, struct job *job)
 {
-    struct connection *connection = (struct connection *)self;
-    struct job *job = job_make(connection, request);
+    bool brief = !connection->in_demand;
     struct visit visit;
 
-    if (!job)
-        return NULL;
     if (enter_and_send(&visit, connection, job)) {
+        if (brief && !job->ended)
+            wait_briefly(connection, job);
         while (!job->ended) {
             nap(connection);
             if (job->ended)
@@ -231,17 +241,22 @@ static PyObject *connection_run(PyObject *self, PyObject *request)
             leave_quietly(&visit);
             if (PyErr_CheckSignals() < 0) {
                 abandon(connection, job);
-                return NULL;
+                return GRED_ERR_CANCELLED;
             }
             enter(&visit, connection);
         }
         record(&visit.outcome, job->outcome.status, job->outcome.message);
     }
-
-    bool good = leave(&visit);
-
+    leave(&visit);
     job_free(job);
-    return good ? Py_NewRef(Py_None) : NULL;
+    return visit.outcome.status;
+}
+
+static PyObject *connection_run(PyObject *self, PyObject *request)
+{
+    struct job *job = job_make((struct connection *)self, request);
+
+    return job && !run_job((struct connection *)self, job) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *connection_submit(PyObject *self, PyObject *arguments)
@@ -254,6 +269,7 @@ static PyObject *connection_submit(PyObject *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OO", &request, &tag) ||
         !(job = job_make(connection, request)))
         return NULL;
+    connection->in_demand = true;
     job->tag = Py_NewRef(tag);
     job->destination = &connection->finished;
 

@@ -1,18 +1,16 @@
-/* A new member of gred_job needs a row in one of the two tables here, and nothing else in C. */
+/* A new member of gred_job needs a row in the table of roles or in that of options. */
 #include "native.h"
 
-static const struct role {
+static const struct {
     const char *name;
     size_t member;
     bool written;
-} roles[] = {
-    {"x", offsetof(gred_job, x), false},
-    {"dy", offsetof(gred_job, dy), false},
-    {"out", offsetof(gred_job, out), true},
-    {"indices", offsetof(gred_job, indices), true},
+} roles[ROLES] = {
+    [ROLE_X] = {"x", offsetof(gred_job, x), false},
+    [ROLE_DY] = {"dy", offsetof(gred_job, dy), false},
+    [ROLE_OUT] = {"out", offsetof(gred_job, out), true},
+    [ROLE_INDICES] = {"indices", offsetof(gred_job, indices), true},
 };
-
-_Static_assert(COUNT(roles) == ROLES, "ROLES counts the roles");
 
 struct option {
     const char *name;
@@ -61,7 +59,7 @@ static bool take_seconds(const struct option *option, PyObject *value, void *mem
     return true;
 }
 
-static bool is_word(PyObject *value, const char *word)
+bool is_word(PyObject *value, const char *word)
 {
     return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
 }
@@ -120,7 +118,7 @@ const char *device_name(gred_device device)
     return device <= GRED_DEVICE_GPU ? devices[device] : "unknown";
 }
 
-static bool take_option(gred_job *job, PyObject *name, PyObject *value)
+bool take_option(gred_job *job, PyObject *name, PyObject *value)
 {
     for (const struct option *option = options; option < options + COUNT(options); option++)
         if (is_word(name, option->name))
@@ -152,7 +150,7 @@ PyObject *give_numbers(const int64_t *numbers, int count)
     return tuple;
 }
 
-static bool take_axes(gred_job *job, PyObject *axes)
+bool take_axes(gred_job *job, PyObject *axes)
 {
     int64_t numbers[GRED_MAX_RANK];
 
@@ -189,11 +187,32 @@ PyObject *give_geometry(const gred_tensor *tensor)
                          tensor->layout && *tensor->layout ? tensor->layout : NULL);
 }
 
-/* From (array, type). No format is asked for, as NumPy has none to give for bf16 and fp8. */
-static bool take_array(PyObject *description, int access, gred_tensor *tensor, Py_buffer *view)
+static gred_tensor *add_tensor(struct job *job, enum role role)
 {
-    if (!take_type(NULL, PyTuple_GetItem(description, 1), &tensor->dtype) ||
-        PyObject_GetBuffer(PyTuple_GetItem(description, 0), view, access | PyBUF_STRIDES) < 0)
+    *(const gred_tensor **)((char *)&job->job + roles[role].member) = &job->tensors[role];
+    return &job->tensors[role];
+}
+
+/* No format is asked for, as NumPy has none to give for bf16 and fp8. */
+static bool borrow(struct connection *connection, struct job *job, enum role role, PyObject *array,
+                   int flags)
+{
+    Py_buffer *view = &job->views[role];
+
+    if (PyObject_GetBuffer(array, view, flags | (roles[role].written ? PyBUF_WRITABLE : 0)) < 0)
+        return false;
+    job->tensors[role].data = view->buf;
+    return share_region_at(connection, view->buf);
+}
+
+bool job_add_array(struct connection *connection, struct job *job, enum role role, PyObject *array,
+                   PyObject *type)
+{
+    gred_tensor *tensor = add_tensor(job, role);
+    const Py_buffer *view = &job->views[role];
+
+    if (!take_type(NULL, type, &tensor->dtype) ||
+        !borrow(connection, job, role, array, PyBUF_STRIDES))
         return false;
 
     Py_ssize_t item = (Py_ssize_t)gred_dtype_size(tensor->dtype);
@@ -212,9 +231,12 @@ static bool take_array(PyObject *description, int access, gred_tensor *tensor, P
 }
 
 /* A view of a resident buffer, or a contiguous array that holds a blocked layout. */
-static bool take_tensor(struct connection *connection, PyObject *description, int access,
-                        gred_tensor *tensor, Py_buffer *view)
+static bool add_placed(struct connection *connection, struct job *job, enum role role,
+                       PyObject *description)
 {
+    gred_tensor *tensor = add_tensor(job, role);
+
+    job->operands[role] = Py_NewRef(description);
     if (!take_geometry(description, tensor))
         return false;
 
@@ -222,35 +244,39 @@ static bool take_tensor(struct connection *connection, PyObject *description, in
 
     if (Py_IS_TYPE(storage, buffer_type))
         return (tensor->buffer = buffer_unwrap(connection, storage)) != NULL;
-    if (PyObject_GetBuffer(storage, view, access) < 0)
+    if (!borrow(connection, job, role, storage, PyBUF_SIMPLE))
         return false;
-    if (!tensor->layout || gred_tensor_bytes(tensor) > view->len)
+    if (!tensor->layout || gred_tensor_bytes(tensor) > job->views[role].len)
         return raise_status(GRED_ERR_INVALID, "the array does not hold the whole layout");
     return true;
 }
 
-static bool take_operand(struct connection *connection, struct job *job, PyObject *name,
-                         PyObject *description)
+/* From (array, type), or from what take_geometry() reads. */
+static bool add_operand(struct connection *connection, struct job *job, PyObject *name,
+                        PyObject *description)
 {
-    int role = 0;
+    enum role role = ROLE_X;
+    Py_ssize_t length = PyTuple_Size(description);
 
     while (role < ROLES && !is_word(name, roles[role].name))
         role++;
     if (role == ROLES)
         return PyErr_Format(PyExc_TypeError, "there is no operand %R", name);
+    if (length != 2)
+        return length >= 0 && add_placed(connection, job, role, description);
+    return job_add_array(connection, job, role, PyTuple_GetItem(description, 0),
+                         PyTuple_GetItem(description, 1));
+}
 
-    gred_tensor *tensor = &job->tensors[role];
-    Py_buffer *view = &job->views[role];
-    int access = roles[role].written ? PyBUF_WRITABLE : PyBUF_SIMPLE;
-    Py_ssize_t length = PyTuple_Size(description);
+struct job *job_new(gred_op op)
+{
+    struct job *job = malloc(sizeof *job);
 
-    job->operands[role] = Py_NewRef(description);
-    *(const gred_tensor **)((char *)&job->job + roles[role].member) = tensor;
-    if (length < 0 || !(length == 2 ? take_array(description, access, tensor, view)
-                                    : take_tensor(connection, description, access, tensor, view)))
-        return false;
-    tensor->data = view->buf;
-    return share_region_at(connection, view->buf);
+    if (job)
+        *job = (struct job){.job = gred_job_of(op, NULL, NULL), .report.size = sizeof job->report};
+    else
+        PyErr_NoMemory();
+    return job;
 }
 
 struct job *job_make(struct connection *connection, PyObject *request)
@@ -262,21 +288,13 @@ struct job *job_make(struct connection *connection, PyObject *request)
                           &chosen))
         return NULL;
 
-    struct job *job = calloc(1, sizeof *job);
-
-    if (!job) {
-        PyErr_NoMemory();
-        return NULL;
-    }
-    job->job = gred_job_of((gred_op)op, NULL, NULL);
-    job->report.size = sizeof job->report;
-
-    bool good = take_axes(&job->job, axes);
+    struct job *job = job_new((gred_op)op);
+    bool good = job && take_axes(&job->job, axes);
 
     for (Py_ssize_t at = 0; good && PyDict_Next(chosen, &at, &name, &value);)
         good = take_option(&job->job, name, value);
     for (Py_ssize_t at = 0; good && PyDict_Next(operands, &at, &name, &value);)
-        good = take_operand(connection, job, name, value);
+        good = add_operand(connection, job, name, value);
     if (good)
         return job;
     job_free(job);
@@ -285,6 +303,8 @@ struct job *job_make(struct connection *connection, PyObject *request)
 
 void job_free(struct job *job)
 {
+    if (!job)
+        return;
     for (int role = 0; role < ROLES; role++) {
         PyBuffer_Release(&job->views[role]);
         Py_XDECREF(job->operands[role]);

@@ -140,6 +140,7 @@ PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer)
         return NULL;
     }
     Py_INCREF(&connection->base);
+    connection->in_demand = true;
     wrapper->connection = connection;
     wrapper->buffer = buffer;
     return &wrapper->base;

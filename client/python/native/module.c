@@ -1,6 +1,6 @@
 #include "native.h"
 
-PyTypeObject *buffer_type;
+PyTypeObject *connection_type, *buffer_type;
 
 PyObject *error_from(gred_status status, const char *message)
 {
@@ -80,6 +80,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, NULL},
     {"inspect_dlpack", inspect_dlpack, METH_O, NULL},
+    {"shortcut_use", shortcut_use, METH_VARARGS, NULL},
     {"span", span, METH_O, NULL},
     {0},
 };
@@ -93,7 +94,8 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
 
-    if (module && add_type(module, &connection_spec) && add_type(module, &region_spec) &&
+    if (module && (connection_type = add_type(module, &connection_spec)) &&
+        add_type(module, &shortcut_spec) && shortcut_prepare() && add_type(module, &region_spec) &&
         (buffer_type = add_type(module, &buffer_spec)) &&
         add_vocabulary(module, "OPERATORS", operator_name) &&
         add_vocabulary(module, "TYPES", type_name) &&

@@ -5,6 +5,7 @@
  *   job.c          turns Python's description of a job into a gred_job
  *   memory.c       shared regions and resident buffers
  *   queries.c      published tensors, plans and the daemon's status
+ *   shortcut.c     the quick way to the commonest jobs
  *   dlpack.c       looks into DLPack capsules
  *   module.c       the module, and exceptions
  *
@@ -27,7 +28,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* The rows of the table of roles in job.c. */
-#define ROLES 4
+enum role { ROLE_X, ROLE_DY, ROLE_OUT, ROLE_INDICES, ROLES };
 
 struct outcome {
     gred_status status;
@@ -39,8 +40,8 @@ struct job {
     gred_job job;
     gred_tensor tensors[ROLES];
     Py_buffer views[ROLES];
-    PyObject *operands[ROLES];
-    PyObject *tag; /* what finished() gives back, if the job came through submit() */
+    PyObject *operands[ROLES]; /* those that are not arrays */
+    PyObject *tag;             /* what finished() gives back, if the job came through submit() */
 
     /* Under the connection's mutex. */
     TAILQ_ENTRY(job) link;
@@ -55,7 +56,8 @@ TAILQ_HEAD(job_list, job);
 
 struct connection {
     PyObject base;
-    LIST_ENTRY(connection) link; /* under the GIL */
+    LIST_ENTRY(connection) link; /* under the GIL, as is the next */
+    bool in_demand; /* it has had futures or resident buffers, which any thread may use */
 
     pthread_mutex_t mutex; /* for all that follows */
     pthread_cond_t changed;
@@ -75,7 +77,7 @@ struct buffer {
 
 /* ---- module.c ---- */
 
-extern PyTypeObject *buffer_type;
+extern PyTypeObject *connection_type, *buffer_type;
 
 /* Sets the exception that stands for a status, and returns NULL. */
 PyObject *raise_status(gred_status status, const char *message);
@@ -109,6 +111,9 @@ PyObject *convert_lent(struct visit *visit, PyObject *(*convert)(const void *), 
 /* Returns false, with an exception set, if the visit has failed. */
 bool leave(struct visit *visit);
 
+/* Takes over the job, and waits for it. Sets an exception unless it returns GRED_OK. */
+gred_status run_job(struct connection *connection, struct job *job);
+
 /* For destructors, which cannot fail. */
 void free_buffer(struct connection *connection, gred_buffer *buffer);
 
@@ -119,6 +124,14 @@ PyObject *after_fork(PyObject *module, PyObject *unused);
 /* From (operator, axes, operands, options); NULL with an exception set. */
 struct job *job_make(struct connection *connection, PyObject *request);
 void job_free(struct job *job);
+
+/* The steps of that. */
+struct job *job_new(gred_op op);
+bool take_axes(gred_job *job, PyObject *axes);
+bool take_option(gred_job *job, PyObject *name, PyObject *value);
+bool job_add_array(struct connection *connection, struct job *job, enum role role, PyObject *array,
+                   PyObject *type);
+bool is_word(PyObject *value, const char *word);
 
 /* From (storage, type, shape, strides, offset, layout), without looking at the storage. */
 bool take_geometry(PyObject *description, gred_tensor *tensor);
@@ -153,6 +166,13 @@ PyObject *connection_publish(PyObject *self, PyObject *arguments);
 PyObject *connection_open(PyObject *self, PyObject *arguments);
 PyObject *connection_remove(PyObject *self, PyObject *arguments);
 PyObject *connection_published(PyObject *self, PyObject *unused);
+
+/* ---- shortcut.c ---- */
+
+extern PyType_Spec shortcut_spec;
+
+bool shortcut_prepare(void);
+PyObject *shortcut_use(PyObject *module, PyObject *arguments);
 
 /* ---- dlpack.c ---- */
 

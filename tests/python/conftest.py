@@ -1,0 +1,40 @@
+"""The package is imported from the build tree. In a sanitized build only test_sanitized.py is
+collected; it runs the rest again in a Python that has the sanitizer's runtime."""
+
+import os
+import sys
+
+import pytest
+
+from harness import BUILD, require
+from python.support import PACKAGE_PATH, PRELOAD, is_sanitized
+
+if is_sanitized() and not PRELOAD:
+    collect_ignore_glob = ["test_[!s]*.py", "test_s[!a]*.py"]
+sys.path.insert(0, str(PACKAGE_PATH))
+
+# The daemon has a runtime of its own, and its leaks do count.
+if PRELOAD:
+    del os.environ["LD_PRELOAD"], os.environ["ASAN_OPTIONS"]
+
+
+@pytest.fixture
+def gpureduce(daemon):
+    """The package, connected to the daemon of this file."""
+    require(
+        any(BUILD.glob("python/gpureduce/_native*")), "there were no Python headers to build on"
+    )
+    import gpureduce
+
+    gpureduce.connect(daemon.socket)
+    yield gpureduce
+    gpureduce.disconnect()
+
+
+@pytest.fixture
+def ml_dtypes():
+    try:
+        import ml_dtypes
+    except ImportError:
+        require(False, "ml_dtypes is not installed")
+    return ml_dtypes
