@@ -3,6 +3,7 @@ collected; it runs the rest again in a Python that has the sanitizer's runtime."
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,8 @@ from harness import BUILD, require
 from python.support import PACKAGE_PATH, PRELOAD, is_sanitized
 
 if is_sanitized() and not PRELOAD:
-    collect_ignore_glob = ["test_[!s]*.py", "test_s[!a]*.py"]
+    tests = {path.name for path in Path(__file__).parent.glob("test_*.py")}
+    collect_ignore = sorted(tests - {"test_sanitized.py"})
 sys.path.insert(0, str(PACKAGE_PATH))
 
 # The daemon has a runtime of its own, and its leaks do count.

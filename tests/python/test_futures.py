@@ -39,13 +39,17 @@ def test_failures_and_follows(gpureduce, daemon):
     assert isinstance(failed.exception(), gpureduce.NoDeviceError) and failed.report is None
     assert isinstance(skipped.exception(), gpureduce.SkippedError)
     assert unconcerned.result() == 3
+    gpureduce.sum.submit([1], device="gpu").exception()
+    with pytest.raises(gpureduce.SkippedError):
+        gpureduce.sum(np.ones(2), follows=True)
     with pytest.raises(gpureduce.InvalidError, match="axis"):
         gpureduce.sum.submit([1], axis=1)
 
 
 def test_cancel(gpureduce):
     future = gpureduce.sum.submit(endless(gpureduce))
-    assert gpureduce.sum([1, 2]) == 3 and not future.done()
+    assert not gpureduce.any(gpureduce.empty(1 << 17), deadline=PATIENCE_SECONDS)  # no queueing
+    assert not future.done()
     assert future.cancel() and future.cancelled() and future.cancel()
     assert concurrent.futures.wait([future], PATIENCE_SECONDS).done == {future}
     with pytest.raises(concurrent.futures.CancelledError):

@@ -169,7 +169,7 @@ def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
 def test_result_types_are_those_that_the_daemon_would_choose(gpureduce, ml_dtypes, daemon):
     from service.wire import Client, pb
 
-    with Client(daemon.socket) as client:
+    with Client(daemon) as client:
         for op, number in gpureduce._native.OPERATORS.items():
             operator = getattr(gpureduce, op.replace("-", "_"))
             for type_number in set(gpureduce._native.TYPES.values()) - {pb.STATE}:

@@ -1,7 +1,7 @@
 """Threads, fork, signals and restarts."""
 
 import signal
-import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -36,7 +36,6 @@ def test_threads_share_everything(gpureduce):
             own = gpureduce.empty(x.shape[1], x.dtype)
             own[:] = x[row]
             for operand in x[row], shared[row], own, resident[row], gpureduce.resident(own):
-                # Without futures, blocking calls spread over several connections.
                 got = (
                     gpureduce.var.submit(operand).result() if turn > 20 else gpureduce.var(operand)
                 )
@@ -54,7 +53,7 @@ def test_a_waiting_thread_holds_up_no_other(gpureduce):
         ]
         eventually(lambda: gpureduce.status().counters["your_shared_bytes"] >= 8192)
         for n in range(20):
-            assert gpureduce.sum(np.array([n, 1])) == gpureduce.sum(gpureduce.resident([n, 1]))
+            assert gpureduce.sum(np.ones(n << 12)) == gpureduce.sum(gpureduce.resident([n << 12]))
         assert not any(future.done() for future in waiting)
         gpureduce.disconnect()
         for future in waiting:
@@ -92,13 +91,13 @@ def test_forking_while_other_threads_are_in_calls(served):
     source = """
         import threading, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
-        shared, resident = gpureduce.empty(1 << 10), gpureduce.resident(np.ones(1 << 15))
+        shared, resident = gpureduce.empty(1 << 10), gpureduce.resident(np.ones(1 << 10))
         pending = gpureduce.sum.submit(np.broadcast_to(shared, (1 << 30, 1 << 10)))
         stop = threading.Event()
 
         def work():
             while not stop.is_set():
-                assert gpureduce.sum(resident.numpy()) == 1 << 15
+                assert gpureduce.sum(resident) == gpureduce.sum(np.ones(1 << 15)) / 32
 
         threads = [threading.Thread(target=work) for _ in range(2)]
         for thread in threads:
@@ -144,8 +143,9 @@ def test_ctrl_c(gpureduce, served, call):
         try:
             {call}
         except KeyboardInterrupt:
-            del x
-            print(gpureduce.sum([1, 2]), gpureduce.status().counters["your_shared_bytes"])
+            pass
+        del x
+        print(gpureduce.sum([1, 2]), gpureduce.status().counters["your_shared_bytes"])
     """
     with program(source, served) as process:
         eventually(lambda: gpureduce.status().counters["your_shared_bytes"] or process.poll())
@@ -159,16 +159,12 @@ def test_ctrl_c(gpureduce, served, call):
 
 
 def test_an_interrupted_job_keeps_its_memory_while_the_daemon_is_silent(gpureduce, daemon):
-    import weakref
-
     class Interrupted(Exception):
         pass
 
     def interrupt(*_):
         raise Interrupted
 
-    if threading.current_thread() is not threading.main_thread():
-        pytest.skip("signals reach only the main thread")
     out = np.empty(100)
     alive = weakref.ref(out)
     previous = signal.signal(signal.SIGALRM, interrupt)

@@ -1,3 +1,5 @@
+"""An extension under AddressSanitizer needs a Python that has loaded its runtime first."""
+
 import os
 import subprocess
 import sys

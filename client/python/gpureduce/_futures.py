@@ -5,10 +5,10 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from ._errors import Cancellation, Error, ForkedError
-from ._native import Buffer, Connection
+from ._native import Buffer, Connection, region_of
 
 if TYPE_CHECKING:
     from ._native import _Report, _Request
@@ -84,25 +84,33 @@ class Future(concurrent.futures.Future[T]):
                 self.set_result(result)
 
 
+Pending: TypeAlias = dict[Future[Any], set[object]]
+"""The futures that have not ended, each with its `memories_of`."""
+
+
+def memories_of(request: "_Request") -> set[object]:
+    """The resident buffers and shared regions of a job, through which jobs can feed each other."""
+    storages = [operand[0] for operand in request[2].values()]
+    return {each if isinstance(each, Buffer) else region_of(each) for each in storages} - {None}
+
+
 class Collector:
     """Completes the futures of one connection, on a thread that exists only while there are any."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, pending: Pending) -> None:
         self.connection = connection
-        self.pending: dict[Future[Any], list[Buffer]] = {}  # with the resident buffers of each
+        self._pending = pending
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._owner = os.getpid()
 
-    def submit(
-        self, request: "_Request", buffers: list[Buffer], finish: Callable[[], T]
-    ) -> Future[T]:
-        future = Future(self, finish)
+    def submit(self, request: "_Request", finish: Callable[[], T]) -> Future[T]:
+        future, memories = Future(self, finish), memories_of(request)
         future._ticket = self.connection.submit(request, future)
         with self._changed:
-            self.pending[future] = buffers
+            self._pending[future] = memories
             if future.done():
-                del self.pending[future]
+                del self._pending[future]
             elif self._thread:
                 self._changed.notify()
             else:
@@ -124,23 +132,25 @@ class Collector:
         with contextlib.suppress(concurrent.futures.CancelledError):
             future.exception()
 
+    def users_of(self, memories: set[object]) -> list[Future[Any]]:
+        return [future for future, used in self._pending.copy().items() if used & memories]
+
     def wait_for_users_of(self, buffer: object) -> None:
         """The daemon would make a copy wait for them anyway, but out of reach of Ctrl-C."""
-        for future, buffers in self.pending.copy().items():
-            if any(buffer is each for each in buffers):
-                self.wait_for(future)
+        for future in self.users_of({buffer}):
+            self.wait_for(future)
 
     def _collect_one(self) -> None:
         if ended := self.connection.finished():
             future, error, report = ended
             future._end(error, report)
             with self._changed:
-                self.pending.pop(future, None)
+                self._pending.pop(future, None)
 
     def _work(self) -> None:
         while True:
             with self._changed:
-                if not self._changed.wait_for(lambda: self.pending, _LINGER_SECONDS):
+                if not self._changed.wait_for(lambda: self._pending, _LINGER_SECONDS):
                     self._thread = None
                     return
             self._collect_one()

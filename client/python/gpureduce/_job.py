@@ -48,11 +48,10 @@ class Row(NamedTuple):
 class Job:
     """Gathers operands by the roles of native/job.c. Results come in the order of `output`s."""
 
-    __slots__ = ("_operands", "_options", "_results", "_stand_ins", "axes", "buffers", "request")
+    __slots__ = ("_operands", "_options", "_results", "_stand_ins", "axes", "request")
 
     def __init__(self, row: Row, axis: ShapeLike | None, options: Any) -> None:
         self.axes = (axis,) if type(axis) is int else None if axis is None else integers(axis)
-        self.buffers: list[_native.Buffer] = []
         self._operands: dict[str, _Operand] = {}
         self._options: dict[str, Any] = options
         self._results: list[tuple[Any, bool]] = []  # and whether it is ours
@@ -90,9 +89,7 @@ class Job:
 
     def _add(self, role: str, operand: Array | Tensor) -> Array | Tensor:
         if isinstance(operand, Tensor):
-            placed = self._operands[role] = operand._placed()
-            if isinstance(placed[0], _native.Buffer):
-                self.buffers.append(placed[0])
+            self._operands[role] = operand._placed()
         else:
             self._operands[role] = (operand, NUMBERS[operand.dtype])
         return operand
@@ -161,13 +158,13 @@ class Operator(_native.Shortcut, Generic[P]):
 
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         job = self._describe(self._row, *args, **kwargs)
-        call(Session.run, job.request, job.buffers)
+        call(Session.run, job.request)
         return job.finish()
 
     def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""
         job = self._describe(self._row, *args, **kwargs)
-        return call(lambda session: session.collector.submit(job.request, job.buffers, job.finish))
+        return call(lambda session: session.collector.submit(job.request, job.finish))
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Checks and plans the job without running it."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from . import _native
 from ._errors import ConnectError, NoDaemonError
-from ._futures import Collector
+from ._futures import Collector, Pending, memories_of
 from ._private import PrivateDaemon
 
 if TYPE_CHECKING:
@@ -43,35 +43,64 @@ class Session:
     """The connections of one process to one daemon.
 
     Resident tensors and futures all live on the `common` one, so any thread can use them and their
-    jobs keep their order. Other calls take any idle connection, or open one more, so that threads
-    copy their data side by side and the daemon lets them take turns.
+    jobs keep their order. Other calls borrow an idle connection, or open one more. So threads copy
+    their data side by side, and the daemon lets them take turns instead of queueing.
     """
 
     def __init__(self, socket: bytes | None, private: bool) -> None:
-        self.socket = socket
         self.private = private
-        self.common = _native.Connection(socket)
-        self.collector = Collector(self.common)
-        self._all = [self.common]
-        self._idle = [self.common]
-        _native.shortcut_use(self._idle, self.collector.pending)
+        self._socket = socket
+        self._all = [_native.Connection(socket)]
+        self._idle = self._all.copy()
+        self._pending: Pending = {}
+        self._collector: Collector | None = None
+        _native.shortcut_use(self._idle, self._pending)
 
-    def run(self, request: "_Request", resident: object) -> None:
-        if resident or self.collector.pending:
+    def _borrow(self) -> _native.Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        connection = _native.Connection(self._socket)
+        self._all.append(connection)
+        return connection
+
+    @property
+    def collector(self) -> Collector:
+        if not self._collector:
+            with _lock:
+                self._collector = self._collector or Collector(self._borrow(), self._pending)
+        return self._collector
+
+    @property
+    def common(self) -> _native.Connection:
+        return self.collector.connection
+
+    def _needs_common(self, request: "_Request") -> bool:
+        _, _, operands, options = request
+        for operand in operands.values():
+            if isinstance(operand[0], _native.Buffer):
+                return True
+        if options.get("follows"):
+            return True
+        return bool(self._pending and self.collector.users_of(memories_of(request)))
+
+    def run(self, request: "_Request") -> None:
+        if self._needs_common(request):
             self.common.run(request)
             return
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = _native.Connection(self.socket)
-            self._all.append(connection)
+        connection = self._borrow()
         try:
             connection.run(request)
         finally:
             self._idle.append(connection)
 
     def status(self) -> Status:
-        return Status(*self.common.status())
+        connection = self._borrow()
+        try:
+            return Status(*connection.status())
+        finally:
+            self._idle.append(connection)
 
     def close(self) -> None:
         for connection in self._all:

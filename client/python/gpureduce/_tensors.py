@@ -157,7 +157,7 @@ class Tensor:
         operands: dict[str, _Operand] = (
             {"x": ours, "out": theirs} if writes else {"x": theirs, "out": ours}
         )
-        session.run((_native.OPERATORS["max"], (), operands, {}), resident=True)
+        session.run((_native.OPERATORS["max"], (), operands, {}))
 
 
 def resident_zeros(

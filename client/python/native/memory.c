@@ -115,12 +115,32 @@ static bool register_region(struct connection *connection, struct region *region
     return true;
 }
 
-bool share_region_at(struct connection *connection, const void *address)
+static struct region *region_at(const void *address)
 {
     struct region *region = LIST_FIRST(&regions);
 
     while (region && (uintptr_t)address - (uintptr_t)region->data >= (uintptr_t)region->bytes)
         region = LIST_NEXT(region, link);
+    return region;
+}
+
+PyObject *region_of(PyObject *Py_UNUSED(module), PyObject *array)
+{
+    Py_buffer view;
+
+    if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES) < 0)
+        return NULL;
+
+    struct region *region = region_at(view.buf);
+
+    PyBuffer_Release(&view);
+    return Py_NewRef(region ? &region->base : Py_None);
+}
+
+bool share_region_at(struct connection *connection, const void *address)
+{
+    struct region *region = region_at(address);
+
     if (!region)
         return true;
     for (struct registration *each = region->registrations; each; each = each->next)

@@ -80,6 +80,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, NULL},
     {"inspect_dlpack", inspect_dlpack, METH_O, NULL},
+    {"region_of", region_of, METH_O, NULL},
     {"shortcut_use", shortcut_use, METH_VARARGS, NULL},
     {"span", span, METH_O, NULL},
     {0},

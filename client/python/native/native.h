@@ -145,6 +145,8 @@ const char *device_name(gred_device device);
 
 extern PyType_Spec region_spec, buffer_spec;
 
+PyObject *region_of(PyObject *module, PyObject *array);
+
 /* If `address` lies in a region, makes sure that the daemon has that region on this connection. */
 bool share_region_at(struct connection *connection, const void *address);
 

@@ -22,7 +22,7 @@ struct arguments {
 
 static PyObject *ndarray, *empty, *dtype_name, *no_index;
 
-/* The session's idle connections, and its pending futures, which blocking calls must not pass. */
+/* The session's idle connections, and its pending futures, which a job may have to follow. */
 static PyObject *idle, *futures;
 
 bool shortcut_prepare(void)
@@ -71,7 +71,7 @@ static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional
                  !take_option(job, name, value))
             return false;
     }
-    return sorted->out || job->beta == 0;
+    return !job->follows && (sorted->out || job->beta == 0);
 }
 
 static bool take_axis(gred_job *job, PyObject *axis)

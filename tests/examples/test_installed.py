@@ -1,0 +1,116 @@
+"""docs/c-api.md, followed outside the checkout against an installed tree that has been moved."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT
+from python.support import cmake_setting
+
+MANUAL = (ROOT / "docs/c-api.md").read_text()
+HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "client/include/gpureduce.h").read_text(), flags=re.S)
+
+
+def samples(language):
+    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.S)
+
+
+class Outside:
+    """A folder with first.c, and a shell in it that knows the prefix."""
+
+    def __init__(self, scratch, socket):
+        self.folder, self.prefix = scratch / "work", scratch / "moved"
+        install = ["cmake", "--install", BUILD, "--prefix", scratch / "prefix"]
+        subprocess.run(install, check=True, capture_output=True)
+        (scratch / "prefix").rename(self.prefix)
+        self.libraries = self.prefix / cmake_setting("CMAKE_INSTALL_LIBDIR")
+        self.folder.mkdir()
+        shutil.copy(ROOT / "client/examples/first.c", self.folder)
+        sanitizers = cmake_setting("GRED_SANITIZE")
+        self.environment = os.environ | {
+            "GPUREDUCE_SOCKET": socket,
+            "PKG_CONFIG_PATH": str(self.libraries / "pkgconfig"),
+            "CMAKE_PREFIX_PATH": str(self.prefix),
+            "CC": cmake_setting("CMAKE_C_COMPILER"),
+            "CFLAGS": f"-Wall -Wextra -Werror {sanitizers and f'-fsanitize={sanitizers}'}",
+            "LIBRARIES": str(self.libraries),
+        }
+
+    def shell(self, script):
+        done = subprocess.run(
+            ["bash", "-ec", f'cc() {{ command "$CC" $CFLAGS "$@"; }}\n{script}'],
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def check_programs(self, shared, static):
+        assert self.shell(f"{shared}; {static}") == "6 15\n" * 2
+        assert "libgpureduce.so.0" in self.shell(f"objdump -p {shared.split()[-1]}")
+        assert "libgpureduce" not in self.shell(f"objdump -p {static}")
+
+
+@pytest.fixture(scope="module")
+def outside(tmp_path_factory, daemon):
+    return Outside(tmp_path_factory.mktemp("outside"), daemon.socket)
+
+
+def test_pkg_config(outside):
+    outside.shell(*samples("sh"))
+    outside.check_programs("LD_LIBRARY_PATH=$LIBRARIES ./shared", "./static")
+    proto = Path(outside.shell("pkg-config --variable=proto gpureduce").strip())
+    assert proto.is_relative_to(outside.prefix) and "package gred;" in proto.read_text()
+
+
+def test_find_package(outside):
+    (outside.folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(outside C)\n"
+        + "".join(samples("cmake"))
+        + "configure_file(${gpureduce_PROTO} found.proto COPYONLY)\n"
+    )
+    outside.shell("cmake -S . -B built -G Ninja && cmake --build built")
+    outside.check_programs("built/shared", "built/static")
+
+
+def test_the_archive_defines_only_what_the_shared_library_exports(outside):
+    names = "--defined-only --format=just-symbols --without-symbol-versions"
+    archived = outside.shell(f"nm --extern-only {names} $LIBRARIES/libgpureduce.a").split()
+    exported = outside.shell(f"nm --dynamic {names} $LIBRARIES/libgpureduce.so").split()
+    assert set(archived) == {name for name in exported if name.startswith("gred_")} != set()
+
+
+def test_the_samples(outside):
+    """Each is a block that has a client. A comment after a printf() says what it prints."""
+    blocks = "".join(f"{{\n{sample}}}\n" for sample in samples("c"))
+    (outside.folder / "samples.c").write_text(
+        "#include <gpureduce.h>\n#include <poll.h>\n#include <stdio.h>\n"
+        "int main(void) { gred_client *client; gred_connect(NULL, &client);\n"
+        f"{blocks} gred_disconnect(client); }}\n"
+    )
+    printed = outside.shell(
+        "cc samples.c $(pkg-config --cflags --libs gpureduce); LD_LIBRARY_PATH=$LIBRARIES ./a.out"
+    )
+    promised = re.findall(r"printf.*; /\* (.*) \*/", blocks)
+    assert printed.splitlines() == promised and len(promised) == len(samples("c"))
+
+
+def test_the_reference_has_every_function_and_status_of_the_header():
+    declared = re.findall(r"^(?:static inline )?(\w[\w *]*\bgred_\w+\(.*?\))", HEADER, re.M | re.S)
+    documented = re.findall(r"`(\w[\w *]*[ *]gred_\w+\(.*?\))`", MANUAL)
+    assert sorted(documented) == sorted(" ".join(each.split()) for each in declared)
+
+    exported = re.findall(r"gred_\w+", (ROOT / "client/libgpureduce.map").read_text())
+    assert [name for name in exported if f"{name}(" not in "".join(documented)] == []
+
+    table = MANUAL.partition("| `GRED_ERR_` |")[2].partition("\n\n")[0]
+    assert [
+        name for name in re.findall(r"GRED_ERR_(\w+)", HEADER) if f"`{name}`" not in table
+    ] == []

@@ -1,0 +1,72 @@
+"""The package as it is documented, measured and installed."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT
+from python import overhead
+from python.support import eventually, output_of, without_daemon
+
+FIRST_PROGRAM = """
+import gpureduce, importlib.resources, ml_dtypes, numpy as np
+print(gpureduce.sum(np.float32([[1, 2, 3], [4, 5, 6]]).astype(ml_dtypes.bfloat16), axis=1))
+print(importlib.resources.files(gpureduce).joinpath("py.typed").is_file())
+"""
+
+
+def test_the_samples_of_the_manual(gpureduce, ml_dtypes, daemon):
+    """They run as one program. A comment after a print() says what it prints."""
+    source = "".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    )
+    promised = re.findall(r"print\(.*\)  # (.*)", source)
+    assert len(promised) == source.count("print(") > 10
+    assert output_of(source, {"GPUREDUCE_SOCKET": daemon.socket}).splitlines() == promised
+
+
+def test_the_manual_names_everything(gpureduce):
+    manual = (ROOT / "docs/python.md").read_text()
+    assert [name for name in gpureduce.__all__ if not re.search(rf"[`.]{name}\b", manual)] == []
+
+
+def test_the_benchmark_runs(gpureduce, daemon):
+    """It checks that both of its sides get the same bits."""
+    assert len(list(overhead.measure(daemon, rounds=1))) == 4
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1800, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def from_folder(_python, _scratch):
+    return ROOT / "client/python"
+
+
+def from_git(_python, _scratch):
+    return f"git+file://{ROOT}#subdirectory=client/python"
+
+
+def from_wheel_by_way_of_an_sdist(python, scratch):
+    run(python, "-m", "pip", "install", "build")
+    run(python, "-m", "build", "--outdir", scratch, ROOT / "client/python")
+    (wheel,) = scratch.glob("gpureduce-*-cp311-abi3-*.whl")
+    return wheel
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", [from_folder, from_git, from_wheel_by_way_of_an_sdist])
+def test_pip_install_works_with_no_daemon(source, tmp_path):
+    python = tmp_path / "venv/bin/python"
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(python, "-m", "pip", "install", source(python, tmp_path), cwd=tmp_path)
+    with tempfile.TemporaryDirectory(prefix="gred-") as folder:
+        output = run(python, "-c", FIRST_PROGRAM, cwd=tmp_path, env=without_daemon(folder))
+        eventually(lambda: not list(Path(folder).glob("gpureduce-*")))
+    assert output == "[6 15]\nTrue\n"
