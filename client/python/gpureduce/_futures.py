@@ -91,7 +91,8 @@ Pending: TypeAlias = dict[Future[Any], set[object]]
 def memories_of(request: "_Request") -> set[object]:
     """The resident buffers and shared regions of a job, through which jobs can feed each other."""
     storages = [operand[0] for operand in request[2].values()]
-    return {each if isinstance(each, Buffer) else region_of(each) for each in storages} - {None}
+    found = (each if isinstance(each, Buffer) else region_of(each) for each in storages)
+    return {each for each in found if each}
 
 
 class Collector:

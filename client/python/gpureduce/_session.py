@@ -1,6 +1,7 @@
 """Which daemon this process uses, and its connections to it."""
 
 import atexit
+import contextlib
 import logging
 import os
 import threading
@@ -49,7 +50,7 @@ class Session:
 
     def __init__(self, socket: bytes | None, private: bool) -> None:
         self.private = private
-        self._socket = socket
+        self.socket = socket
         self._all = [_native.Connection(socket)]
         self._idle = self._all.copy()
         self._pending: Pending = {}
@@ -61,7 +62,7 @@ class Session:
             return self._idle.pop()
         except IndexError:
             pass
-        connection = _native.Connection(self._socket)
+        connection = _native.Connection(self.socket)
         self._all.append(connection)
         return connection
 
@@ -113,9 +114,13 @@ _named_socket: bytes | None = None
 _private_daemon = PrivateDaemon()
 
 
-def _open_private(announce: bool) -> Session:
+def _open() -> Session:
+    if _private_daemon.in_use:  # by our parent, or by an earlier session
+        return Session(_private_daemon.start(), private=True)
+    with contextlib.suppress(NoDaemonError):
+        return Session(_named_socket, private=False)
     session = Session(_private_daemon.start(), private=True)
-    if announce and (gpu := session.status().gpu_name):
+    if gpu := session.status().gpu_name:
         logging.getLogger("gpureduce").warning(
             "gpureduce: no daemon is running, so a private one takes the GPU (%s) for this "
             "process; start gpureduced to share it",
@@ -124,36 +129,38 @@ def _open_private(announce: bool) -> Session:
     return session
 
 
-def _open() -> Session:
-    if _private_daemon.in_use:
-        return _open_private(announce=False)
-    try:
-        return Session(_named_socket, private=False)
-    except NoDaemonError:
-        pass
-    return _open_private(announce=True)
-
-
-def _replace(stale: Session | None) -> Session:
-    """Opens a new session, unless another thread has just done so."""
+def _current() -> Session:
     global _session
     with _lock:
-        if _session is stale or not _session:
-            _session = _open()
-            if stale:
-                stale.close()
+        _session = _session or _open()
         return _session
+
+
+def _close() -> None:
+    global _session
+    session, _session = _session, None
+    _native.shortcut_use([], {})
+    if session:
+        session.close()
+
+
+def _revive(session: Session) -> Session:
+    """Starts the private daemon again. Its socket is the same, unless its keeper died too."""
+    with _lock:
+        if session is _session and _private_daemon.start() != session.socket:
+            _close()
+        return _current()
 
 
 def call(action: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Calls `action` with the session. The library reconnects; a private daemon needs starting."""
-    session = _session or _replace(None)
+    session = _session or _current()
     try:
         return action(session, *args, **kwargs)
     except ConnectError:
         if not session.private:
             raise
-    return action(_replace(session), *args, **kwargs)
+    return action(_revive(session), *args, **kwargs)
 
 
 def connect(socket: str | os.PathLike[str] | None = None) -> None:
@@ -166,7 +173,7 @@ def connect(socket: str | os.PathLike[str] | None = None) -> None:
     with _lock:
         disconnect()
         _named_socket = None if socket is None else os.fsencode(socket)
-        _replace(None)
+        _current()
 
 
 def disconnect() -> None:
@@ -174,12 +181,8 @@ def disconnect() -> None:
 
     The next job connects again, to the same socket if one was named.
     """
-    global _session
     with _lock:
-        session, _session = _session, None
-        _native.shortcut_use([], {})
-        if session:
-            session.close()
+        _close()
         _private_daemon.release()
 
 
@@ -189,11 +192,10 @@ def status() -> Status:
 
 
 def _after_fork() -> None:
-    global _lock, _session
-    _native.after_fork()
-    _native.shortcut_use([], {})
+    global _lock
     _lock = threading.RLock()
-    _session = None
+    _native.after_fork()
+    _close()
 
 
 os.register_at_fork(after_in_child=_after_fork)

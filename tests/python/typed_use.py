@@ -1,0 +1,25 @@
+"""For mypy --strict, not for running: what a type checker accepts, and what it must refuse."""
+
+from typing import assert_type
+
+import gpureduce
+import numpy as np
+
+
+async def accepted(x: np.typing.NDArray[np.float32]) -> None:
+    gpureduce.sum(x, axis=(0, 1), keepdims=True, nan="omit").reshape(-1)
+    gpureduce.norm([3, 4], p=1, accumulate=np.float64)
+    _values, _indices = gpureduce.max(x, 1, indices=True, tie="last")
+    tensor = gpureduce.resident(x)[1:, ..., None].T
+    assert_type(tensor, gpureduce.Tensor)
+    future = gpureduce.softmax_backward.submit(tensor, x, out=gpureduce.empty(3), deadline=1)
+    assert_type(future.report, gpureduce.Report | None)
+    (await future).sum()
+
+
+def refused(x: np.typing.NDArray[np.float32]) -> None:
+    gpureduce.sum(x, p=3)  # type: ignore[call-arg]
+    gpureduce.sum(x, nan="skip")  # type: ignore[arg-type]
+    gpureduce.softmax.submit(x, keepdims=True)  # type: ignore[call-arg]
+    gpureduce.softmax_backward(x)  # type: ignore[call-arg]
+    gpureduce.var(x).no_such_method()  # type: ignore[union-attr]
