@@ -26,7 +26,10 @@ void failure_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 const char *failure_message(void);
 
-/* Turns the result of a call on `client` into this convention. */
+/*
+ * Turns the result of a call on `client` into this convention. The client has been connected, so
+ * if it finds no daemon now, that has gone away: EX_TEMPFAIL.
+ */
 int check(const gred_client *client, gred_status status);
 
 /* Prints a line on stderr, as plain text whatever the arguments hold. */

@@ -19,11 +19,18 @@ static gred_status connect_once(struct session *session, const char *path)
     return status;
 }
 
+static int check_connection(const struct session *session, gred_status status)
+{
+    int code = check(session->client, status);
+
+    return code == EX_TEMPFAIL ? EX_UNAVAILABLE : code;
+}
+
 int session_join(struct session *session, const struct arguments *arguments)
 {
     gred_status status = connect_once(session, arguments->socket);
 
-    return check(session->client, status);
+    return check_connection(session, status);
 }
 
 int session_start_private(struct session *session, bool cpu_only)
@@ -35,7 +42,7 @@ int session_start_private(struct session *session, bool cpu_only)
         if (private_daemon_ended(&session->private_daemon))
             return fail(EX_UNAVAILABLE, "no daemon is running, and a private one did not start");
         if (polls == MAX_POLLS)
-            return check(session->client, status);
+            return check_connection(session, status);
         usleep(POLL_MICROSECONDS);
     }
     return 0;
@@ -47,7 +54,7 @@ int session_open(struct session *session, const struct arguments *arguments)
     gred_daemon_info info;
 
     if (status != GRED_ERR_NO_DAEMON)
-        return check(session->client, status);
+        return check_connection(session, status);
     TRY(session_start_private(session, arguments->job.device == GRED_DEVICE_CPU));
     TRY(session_describe(session, &info));
     if (*info.gpu_name)

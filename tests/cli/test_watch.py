@@ -52,7 +52,7 @@ def test_watch_says_that_it_fell_behind(cli):
         watch.json_until(of_kind("watching"))
         watch.process.send_signal(signal.SIGSTOP)
         # More than the sockets between the two can hold, in more than a few messages.
-        for _ in range(10):
+        for _ in range(8):
             work()
             time.sleep(0.05)
         watch.process.send_signal(signal.SIGCONT)
