@@ -27,7 +27,8 @@ static bool has_options(const gred_job *job)
     gred_job plain = gred_job_of(job->op, NULL, NULL);
 
     return memcmp(&job->alpha, &plain.alpha,
-                  offsetof(gred_job, device) - offsetof(gred_job, alpha)) != 0;
+                  offsetof(gred_job, device) - offsetof(gred_job, alpha)) != 0 ||
+           job->k || gred_has_whole_shape(job);
 }
 
 static void describe_options(Gred__Options *options, const gred_job *job)
@@ -55,6 +56,10 @@ static void describe_options(Gred__Options *options, const gred_job *job)
     options->no_root = job->no_root != 0;
     options->round = (Gred__Round)job->round;
     options->masked = (Gred__Masked)job->masked;
+    options->k = job->k;
+    options->scores = (Gred__Scores)job->scores;
+    options->n_whole_shape = gred_has_whole_shape(job) ? (size_t)job->x->rank : 0;
+    options->whole_shape = (int64_t *)job->whole_shape;
 }
 
 void gred_tensor_describe(Gred__Tensor *tensor, const gred_tensor *given)
@@ -125,4 +130,6 @@ void gred_message_describe(struct gred_message *message, const gred_job *job)
         if (gred_job_tensor(job, role))
             describe_operand(message, role, gred_job_tensor(job, role));
     }
+    if (job->targets)
+        message->operands[GRED_DY].role = GRED__ROLE__TARGETS;
 }

@@ -1,5 +1,6 @@
 #include "lib/boxes.h"
 
+#include "lib/dtype.h"
 #include "lib/util.h"
 
 #define MAX_DIGITS (3 * GRED_MAX_BLOCKS + 1)
@@ -19,7 +20,7 @@ struct splitter {
     struct gred_box_visitor *visitor;
     int kept_count, reduced_rank;
     struct axis kept[GRED_MAX_RANK];
-    struct gred_dim reduced[GRED_MAX_DIMS];
+    struct gred_dim reduced[GRED_MAX_DIMS], podium[MAX_DIGITS];
     struct gred_pass pass; /* what all boxes share */
 };
 
@@ -151,9 +152,11 @@ static gred_status finish_box(struct splitter *splitter, const struct box *box)
     }
     work->kept_rank = (int)(last - work->dims) + 1;
     work->reduced_rank = splitter->reduced_rank;
-    if (work->kept_rank + work->reduced_rank > GRED_MAX_DIMS)
+    if (work->kept_rank + work->reduced_rank + work->podium_rank > GRED_MAX_DIMS)
         return too_many_dims(splitter->visitor->error);
     memcpy(last + 1, splitter->reduced, (size_t)work->reduced_rank * sizeof *last);
+    memcpy(last + 1 + work->reduced_rank, splitter->podium,
+           (size_t)work->podium_rank * sizeof *last);
 
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         pass->operands[slot].offset = box->offset[slot];
@@ -200,18 +203,28 @@ static gred_status split(struct splitter *splitter, int number, const struct box
 
 /*
  * Whether `axis` continues the plain axis `inner` in memory, so that the two count as one. That
- * decides the order of additions, so for a reduction only the input has a say. Extrema are exact
- * in any order, and instead need an index that is linear in the position.
+ * decides the order of additions, so for a reduction only the input has a say. An operator with
+ * indices also needs them to be linear in the position.
  */
 static bool continues(const struct gred_problem *problem, const struct gred_dim *inner,
                       const struct axis *axis)
 {
     enum gred_fold fold = problem->recipe.fold;
-    bool indexed = fold == GRED_FOLD_extremum || fold == GRED_FOLD_int_extremum;
+    bool indexed = fold == GRED_FOLD_extremum || fold == GRED_FOLD_int_extremum ||
+                   problem->op->takes & (GRED_TAKES_TIES | GRED_TAKES_TARGETS);
 
     return inner->span && inner->extent == inner->valid && axis->digit_count == 1 &&
            strides_continue(inner->stride, inner->extent, axis->digits[0].stride, GRED_SLOTS) &&
            (!indexed || axis->weight == inner->weight * inner->extent);
+}
+
+static void spell_out(struct gred_dim *dims, const struct axis *axis)
+{
+    for (int d = 0; d < axis->digit_count; d++) {
+        dims[d] = dim_of(&axis->digits[d], radix_of(axis, d));
+        dims[d].span = dims[d].valid = d ? 0 : axis->end;
+        dims[d].weight = axis->weight;
+    }
 }
 
 static gred_status add_reduced_axis(struct splitter *splitter, const struct gred_problem *problem,
@@ -225,16 +238,12 @@ static gred_status add_reduced_axis(struct splitter *splitter, const struct gred
     }
     if (splitter->reduced_rank + axis->digit_count > GRED_MAX_DIMS)
         return too_many_dims(splitter->visitor->error);
-    for (int d = 0; d < axis->digit_count; d++) {
-        next[d] = dim_of(&axis->digits[d], radix_of(axis, d));
-        next[d].span = next[d].valid = d ? 0 : axis->end;
-        next[d].weight = axis->weight;
-    }
+    spell_out(next, axis);
     splitter->reduced_rank += axis->digit_count;
     return GRED_OK;
 }
 
-/* Row operators count their chunks in elements, so their axes get no filler. */
+/* Row operators count their chunks in elements and topk has no order, so they get no filler. */
 static int64_t number_positions(struct splitter *splitter, bool fill)
 {
     int64_t positions = 1, inner_spans = 1;
@@ -258,8 +267,11 @@ static int64_t number_positions(struct splitter *splitter, bool fill)
 
 static void bind(struct gred_pass *pass, int slot, const struct gred_problem *problem, int role)
 {
+    gred_dtype dtype = problem->views[role].dtype;
+
+    /* To a kernel, states differ only in size. */
     pass->operands[slot].memory = role;
-    pass->work.dtype[slot] = problem->views[role].dtype;
+    pass->work.dtype[slot] = gred_dtype_info(dtype)->state ? GRED_STATE : dtype;
     pass->work.size[slot] = (int32_t)problem->views[role].item;
 }
 
@@ -273,26 +285,53 @@ static int role_in(const struct gred_problem *problem, int slot)
     return problem->views[role].dtype ? role : -1;
 }
 
+/* The number, in an operand that may have dropped the reduced axes, of an axis that it has. */
+static int number_in(const struct gred_view *view, const struct gred_problem *problem, int number)
+{
+    int podium = gred_podium_axis(problem);
+    unsigned dropped = problem->reduced & ~(podium < 0 ? 0 : 1u << podium);
+
+    if (view->rank == problem->views[GRED_X].rank)
+        return number;
+    return number - __builtin_popcount(dropped & ((1u << number) - 1));
+}
+
 static gred_status axis_of_problem(struct axis *axis, const struct gred_problem *problem,
                                    int number, struct gred_error *error)
 {
     const struct gred_view *x = &problem->views[GRED_X], *views[GRED_SLOTS] = {NULL};
-    int reduced_before = __builtin_popcount(problem->reduced & ((1u << number) - 1));
     bool folded = problem->reduced >> number & 1 && !problem->op->normalizes;
     int numbers[GRED_SLOTS] = {0};
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         int role = role_in(problem, slot);
 
-        if (role < 0 || (gred_role_is_output(role) && folded) || !problem->views[role].count)
+        if (role < 0 || (role != GRED_X && folded) || !problem->views[role].count)
             continue;
         views[slot] = &problem->views[role];
-        numbers[slot] = views[slot]->rank == x->rank ? number : number - reduced_before;
+        numbers[slot] = number_in(views[slot], problem, number);
     }
     GRED_TRY(make_axis(axis, views, numbers, x->shape[number], error));
-    axis->weight = 1;
-    for (int later = number + 1; later < x->rank; later++)
-        axis->weight *= problem->reduced >> later & 1 ? x->shape[later] : 1;
+    axis->weight = problem->weights[number];
+    return GRED_OK;
+}
+
+static gred_status add_podium(struct splitter *splitter, const struct gred_problem *problem)
+{
+    const struct gred_view *views[GRED_SLOTS] = {NULL};
+    int numbers[GRED_SLOTS] = {0}, number = gred_podium_axis(problem);
+    struct axis axis;
+
+    for (int role = GRED_OUT; role < GRED_SLOTS && number >= 0; role++) {
+        if (!problem->views[role].dtype)
+            continue;
+        views[role] = &problem->views[role];
+        numbers[role] = number_in(views[role], problem, number);
+    }
+    GRED_TRY(make_axis(&axis, views, numbers, problem->k, splitter->visitor->error));
+    spell_out(splitter->podium, &axis);
+    splitter->pass.work.k = problem->k;
+    splitter->pass.work.podium_rank = axis.digit_count;
     return GRED_OK;
 }
 
@@ -324,7 +363,11 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
             splitter.kept_count++;
     }
 
-    bool chunked = recipe->row != GRED_ROW_NONE && problem->views[GRED_X].dtype != GRED_STATE;
+    if (problem->k)
+        GRED_TRY(add_podium(&splitter, problem));
+
+    bool chunked =
+        problem->k || (recipe->row != GRED_ROW_NONE && problem->views[GRED_X].dtype != GRED_STATE);
 
     splitter.pass.work.positions = number_positions(&splitter, !chunked);
     if (recipe->params.count == 0)

@@ -17,7 +17,10 @@ static const struct gred_dtype_info dtypes[] = {
     [GRED_BOOL] = {"bool", 1, 1, .integer = true, .highest = 1},
     [GRED_F8E4M3] = {"f8e4m3", 1, 1, .input_only = true},
     [GRED_F8E5M2] = {"f8e5m2", 1, 1, .input_only = true},
-    [GRED_STATE] = {"state", GRED_STATE_BYTES, 8, .integer = false},
+    [GRED_STATE] = {"state", GRED_STATE_BYTES, 8, .state = true, .record = true},
+    [GRED_SUMMARY] = {"summary", sizeof(gred_summary), 8, .record = true},
+    [GRED_SUMMARY_STATE] = {"summary-state", GRED_SUMMARY_STATE_BYTES, 8, .state = true,
+                            .record = true},
 };
 
 const struct gred_dtype_info *gred_dtype_info(gred_dtype dtype)

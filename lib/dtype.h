@@ -7,6 +7,7 @@
 #include "gpureduce.h"
 
 #define GRED_STATE_BYTES 64
+#define GRED_SUMMARY_STATE_BYTES 128
 
 struct gred_dtype_info {
     const char *name;
@@ -14,6 +15,8 @@ struct gred_dtype_info {
     int alignment;
     bool integer; /* bool counts as one */
     bool input_only;
+    bool state;              /* a partial result */
+    bool record;             /* a state or a summary, rather than a number */
     int64_t lowest, highest; /* of an integer type */
 };
 

@@ -68,4 +68,38 @@ GRED_INLINE struct gred_place gred_locate_position(const struct gred_work *work,
     return gred_locate(work->dims + work->kept_rank, work->reduced_rank, position);
 }
 
+/* Where the `number`th of a row's k results goes. */
+GRED_INLINE struct gred_place gred_locate_on_podium(const struct gred_work *work, int64_t number)
+{
+    return gred_locate(work->dims + work->kept_rank + work->reduced_rank, work->podium_rank,
+                       number);
+}
+
+/* The position of the element that has a logical index. There must be one. */
+GRED_INLINE int64_t gred_position_of(const struct gred_work *work, int64_t index)
+{
+    const struct gred_dim *dims = work->dims + work->kept_rank;
+    int64_t position = 0, unit = 1;
+
+    for (int d = 0; d < work->reduced_rank; d++) {
+        int64_t along_axis = index;
+
+        if (!dims[d].span)
+            continue;
+
+        /* Each weight is a multiple of every lesser one, so the order of these does not matter. */
+        for (int other = 0; other < work->reduced_rank; other++) {
+            int64_t whole = along_axis;
+
+            if (dims[other].weight > dims[d].weight)
+                along_axis = gred_take_digit(&whole, dims[other].weight);
+        }
+        if (dims[d].weight > 1)
+            gred_take_digit(&along_axis, dims[d].weight);
+        position += along_axis * unit;
+        unit *= dims[d].span;
+    }
+    return position;
+}
+
 #endif

@@ -8,6 +8,8 @@
 
 #define FOLD(name, integer_name) GRED_FOLD_##name, GRED_FOLD_##integer_name
 #define RULES(step, yields) GRED_STEP_##step, GRED_YIELDS_##yields
+#define NORMALIZES .normalizes = true, .whole_rows = true
+#define RANKS (GRED_TAKES_TIES | GRED_TAKES_K)
 
 /* clang-format off */
 static const struct gred_operator operators[] = {
@@ -36,20 +38,37 @@ static const struct gred_operator operators[] = {
     [GRED_LOGSUMEXP] = {"logsumexp", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
         .row = GRED_ROW_log_softmax},
     [GRED_SOFTMAX] = {"softmax", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_softmax, .normalizes = true},
+        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_softmax, NORMALIZES},
     [GRED_LOG_SOFTMAX] = {"log-softmax", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, .normalizes = true},
+        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, NORMALIZES},
     [GRED_SOFTMAX_BACKWARD] = {"softmax-backward", FOLD(sum, sum), RULES(PLAIN, REAL),
-        .row = GRED_ROW_softmax_backward, .normalizes = true},
+        .row = GRED_ROW_softmax_backward, NORMALIZES},
     [GRED_LOG_SOFTMAX_BACKWARD] = {"log-softmax-backward", FOLD(sum, sum), RULES(PLAIN, REAL),
-        .row = GRED_ROW_log_softmax_backward, .normalizes = true},
+        .row = GRED_ROW_log_softmax_backward, NORMALIZES},
+
+    [GRED_STATS] = {"stats", FOLD(summary, summary), RULES(ROOT, SUMMARY), NAN,
+        .takes = GRED_TAKES_TIES | GRED_TAKES_CORRECTION},
+    [GRED_TOPK] = {"topk", FOLD(extremum, int_extremum), RULES(PLAIN, INPUT), NAN,
+        .takes = RANKS, .whole_rows = true},
+    [GRED_LOGPROB] = {"logprob", FOLD(target_sum, target_sum), RULES(PLAIN, REAL), -INFINITY,
+        .takes = GRED_TAKES_TEMPERATURE | GRED_TAKES_TARGETS, .row = GRED_ROW_log_softmax,
+        .whole_rows = true},
+    [GRED_ENTROPY] = {"entropy", FOLD(entropy_sum, entropy_sum), RULES(PLAIN, REAL), -INFINITY,
+        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, .whole_rows = true},
+};
+
+static const struct gred_operator scored_topk[] = {
+    [GRED_PROBABILITIES] = {"topk", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
+        .takes = RANKS | GRED_TAKES_TEMPERATURE, .row = GRED_ROW_softmax, .whole_rows = true},
+    [GRED_LOG_PROBABILITIES] = {"topk", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
+        .takes = RANKS | GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, .whole_rows = true},
 };
 /* clang-format on */
 
 #define NARROW_INFO(name, fields, reals, traits) {#name, fields, traits, false},
 #define WIDE_INFO(name, fields, reals, traits) {#name, fields, traits, true},
-const struct gred_fold_info gred_folds[] = {GRED_NARROW_FOLDS(NARROW_INFO)
-                                                GRED_WIDE_FOLDS(WIDE_INFO)};
+const struct gred_fold_info gred_folds[] = {
+    GRED_NARROW_FOLDS(NARROW_INFO) GRED_WIDE_FOLDS(WIDE_INFO) GRED_SUMMARY_FOLDS(WIDE_INFO)};
 
 #define ROW_INFO(name, terms, chunks, ...) \
     [GRED_ROW_##name] = {#name, GRED_FOLD_##terms, GRED_FOLD_##chunks, __VA_ARGS__},
@@ -59,6 +78,18 @@ const struct gred_row_info gred_row_operators[] = {[GRED_ROW_NONE] = {"none", .i
 const struct gred_operator *gred_operator(gred_op op)
 {
     return (unsigned)op < GRED_COUNT(operators) && operators[op].name ? &operators[op] : NULL;
+}
+
+const struct gred_operator *gred_operator_of(const gred_job *job)
+{
+    return job->op == GRED_TOPK && job->scores ? &scored_topk[job->scores] : &operators[job->op];
+}
+
+gred_dtype gred_state_dtype(gred_op op)
+{
+    if (operators[op].whole_rows)
+        return GRED_DTYPE_DEFAULT;
+    return operators[op].yields == GRED_YIELDS_SUMMARY ? GRED_SUMMARY_STATE : GRED_STATE;
 }
 
 const char *gred_op_name(gred_op op)
@@ -74,6 +105,8 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
 
     if (op->yields == GRED_YIELDS_BOOL)
         return GRED_BOOL;
+    if (op->yields == GRED_YIELDS_SUMMARY)
+        return GRED_SUMMARY;
     if (op->yields == GRED_YIELDS_INDEX || op->yields == GRED_YIELDS_COUNT)
         return GRED_I64;
     if (info->integer && op->yields != GRED_YIELDS_INPUT)
@@ -84,7 +117,7 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
 /* Trades the table's fold for a quicker or a more careful one, where the job calls for it. */
 static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool must_count)
 {
-    const struct gred_operator *op = gred_operator(job->op);
+    const struct gred_operator *op = gred_operator_of(job);
     enum gred_fold fold = gred_dtype_info(input)->integer ? op->integer_fold : op->fold;
     bool omits = job->nan == GRED_NAN_OMIT;
     bool squares_fit_f64 = input != GRED_F64;
@@ -93,6 +126,8 @@ static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool mu
         return GRED_FOLD_counted_sum;
     if (fold == GRED_FOLD_moments && (omits || !squares_fit_f64))
         return GRED_FOLD_wide_moments;
+    if (fold == GRED_FOLD_summary && !squares_fit_f64)
+        return GRED_FOLD_wide_summary;
     if (fold == GRED_FOLD_power_sum && job->p == 1)
         return GRED_FOLD_abs_sum;
     if (fold == GRED_FOLD_power_sum && job->p == 2 && squares_fit_f64)
@@ -103,33 +138,33 @@ static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool mu
 }
 
 static bool needs_wide_words(const gred_job *job, enum gred_fold fold, gred_dtype input,
-                             int64_t count, bool partial)
+                             int64_t last_index, bool partial)
 {
     if (gred_folds[fold].wide_only || gred_dtype_info(input)->integer)
         return true;
     /* Exact at either width; a narrow state has 30 bits for the index. */
     if (fold == GRED_FOLD_extremum)
-        return input == GRED_F64 || partial || count + job->index_offset >= INT64_C(1) << 30;
+        return input == GRED_F64 || partial || last_index + 1 >= INT64_C(1) << 30;
     if (job->temperature < FLT_MIN || job->temperature > FLT_MAX)
         return true;
     return job->accumulate ? job->accumulate == GRED_F64 : input == GRED_F64;
 }
 
 struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_t count,
-                                   bool partial)
+                                   int64_t last_index, bool partial)
 {
-    const struct gred_operator *op = gred_operator(job->op);
+    const struct gred_operator *op = gred_operator_of(job);
     const struct gred_dtype_info *type = gred_dtype_info(input);
     enum gred_fold fold = choose_fold(job, input, partial || count == 0);
     enum gred_step step = isinf(job->p) ? GRED_STEP_ABS : op->step;
-    bool omits = job->nan == GRED_NAN_OMIT;
+    bool omits = job->nan == GRED_NAN_OMIT || gred_is_summary(fold);
     bool replaces = job->nan == GRED_NAN_ZERO || (omits && !isnan(op->omitted));
     int64_t empty = step == GRED_STEP_MIN ? type->highest : type->lowest;
 
     return (struct gred_recipe){
         .fold = fold,
         .row = op->row,
-        .word = needs_wide_words(job, fold, input, count, partial) ? 8 : 4,
+        .word = needs_wide_words(job, fold, input, last_index, partial) ? 8 : 4,
         .params = {
             .alpha = job->alpha,
             .beta = job->beta,

@@ -9,10 +9,12 @@
 
 /* Options that only some operators take. */
 enum gred_takes {
-    GRED_TAKES_TIES = 1,        /* tie, nan-index, index-offset, and an `indices` output */
+    GRED_TAKES_TIES = 1,        /* it gives indices: tie, index-offset, whole-shape */
     GRED_TAKES_NORM = 2,        /* p, eps, eps-mode, no-root */
     GRED_TAKES_CORRECTION = 4,  /* correction */
     GRED_TAKES_TEMPERATURE = 8, /* temperature, masked */
+    GRED_TAKES_K = 16,          /* k, scores */
+    GRED_TAKES_TARGETS = 32,    /* an input with an index for each row */
 };
 
 /* The rule for the default output type. */
@@ -23,6 +25,7 @@ enum gred_yields {
     GRED_YIELDS_INDEX,
     GRED_YIELDS_COUNT,
     GRED_YIELDS_BOOL,
+    GRED_YIELDS_SUMMARY,
 };
 
 struct gred_operator {
@@ -35,6 +38,7 @@ struct gred_operator {
     unsigned takes;
     enum gred_row_operator row;
     bool normalizes; /* the output has the shape of the input */
+    bool whole_rows; /* it has no partial states, and by default takes the last axis */
 };
 
 struct gred_fold_info {
@@ -66,13 +70,24 @@ struct gred_recipe {
 /* NULL for an unknown number. */
 const struct gred_operator *gred_operator(gred_op op);
 
+/* The operator of a job with valid options. topk is another one for each kind of scores. */
+const struct gred_operator *gred_operator_of(const gred_job *job);
+
 gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype input);
+
+/* The type of a known operator's partial results; 0 if it has none. */
+gred_dtype gred_state_dtype(gred_op op);
+
+static inline bool gred_is_summary(enum gred_fold fold)
+{
+    return fold == GRED_FOLD_summary || fold == GRED_FOLD_wide_summary;
+}
 
 /*
  * For a job with valid options that folds `count` elements of type `input` into each result.
- * `partial` says that its states go to, or come from, a client.
+ * No index exceeds `last_index`. `partial` says that its states go to, or come from, a client.
  */
 struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_t count,
-                                   bool partial);
+                                   int64_t last_index, bool partial);
 
 #endif

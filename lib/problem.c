@@ -13,12 +13,17 @@ static bool is_reduced(const struct gred_problem *problem, int axis)
     return problem->reduced >> axis & 1;
 }
 
+static bool holds_states(const gred_tensor *tensor)
+{
+    return gred_dtype_info(tensor->dtype)->state;
+}
+
 static gred_status infer_axes(struct gred_problem *problem, const gred_tensor *out,
                               struct gred_error *error)
 {
     const struct gred_view *x = &problem->views[GRED_X];
 
-    if (problem->op->normalizes || !out || out->rank != x->rank)
+    if (problem->op->normalizes || problem->k || !out || out->rank != x->rank)
         return gred_invalid(error, "axes can be inferred only for a reduction, from an output of "
                                    "the input's rank");
     for (int axis = 0; axis < x->rank; axis++)
@@ -35,7 +40,7 @@ static gred_status take_axes(struct gred_problem *problem, const gred_job *job,
     if (job->axis_count == GRED_AXES_INFER)
         return infer_axes(problem, job->out, error);
     if (job->axis_count == GRED_AXES_DEFAULT || job->axis_count == GRED_AXES_ALL) {
-        bool last_only = job->axis_count == GRED_AXES_DEFAULT && problem->op->normalizes;
+        bool last_only = job->axis_count == GRED_AXES_DEFAULT && problem->op->whole_rows;
 
         problem->reduced = last_only ? all ^ all >> 1 : all;
         return GRED_OK;
@@ -60,26 +65,32 @@ static gred_status take_axes(struct gred_problem *problem, const gred_job *job,
 /* The type of the data: that of x, or what x's states were made from. */
 static gred_dtype source_type(const gred_job *job)
 {
-    return job->x->dtype == GRED_STATE ? job->state_source : job->x->dtype;
+    return holds_states(job->x) ? job->state_source : job->x->dtype;
 }
 
 static gred_status take_input(struct gred_problem *problem, const gred_job *job,
                               struct gred_error *error)
 {
     GRED_TRY(gred_options_check(job, error));
-    *problem = (struct gred_problem){.op = gred_operator(job->op)};
+    *problem = (struct gred_problem){.op = gred_operator_of(job), .k = job->k};
     if (!job->x)
         return gred_invalid(error, "the job has no input");
     GRED_TRY(gred_view_make(&problem->views[GRED_X], job->x, gred_role_names[GRED_X], error));
 
-    bool merges = job->x->dtype == GRED_STATE;
+    bool merges = holds_states(job->x);
 
-    if (merges != (job->state_source != 0) || job->state_source == GRED_STATE)
+    if (job->x->dtype == GRED_SUMMARY)
+        return gred_invalid(error,
+                            "summary is a type for outputs only; stats merges summary-state");
+    if (merges != (job->state_source != 0) ||
+        (merges && gred_dtype_info(job->state_source)->record))
         return gred_invalid(error, "state-source must name a type of data when, and only when, "
                                    "the input holds states");
-    if (merges && job->index_offset)
-        return gred_invalid(error, "index-offset belongs to the jobs that make states, not to the "
-                                   "one that merges them");
+    if (merges && (job->index_offset || gred_has_whole_shape(job)))
+        return gred_invalid(error,
+                            "%s belongs to the jobs that make states, not to the "
+                            "one that merges them",
+                            job->index_offset ? "index-offset" : "whole-shape");
     return take_axes(problem, job, error);
 }
 
@@ -91,6 +102,8 @@ static int result_shape(const struct gred_problem *problem, bool keepdims, int64
     for (int axis = 0; axis < x->rank; axis++)
         if (problem->op->normalizes || !is_reduced(problem, axis))
             shape[rank++] = x->shape[axis];
+        else if (axis == gred_podium_axis(problem))
+            shape[rank++] = problem->k;
         else if (keepdims)
             shape[rank++] = 1;
     return rank;
@@ -127,10 +140,10 @@ static gred_status check_shape(const struct gred_problem *problem, int role,
 
     if (has_shape(view, kept_rank, kept) || has_shape(view, dropped_rank, dropped))
         return GRED_OK;
-    return gred_invalid(error, "%s has the shape %s, but must have %s%s%s", gred_role_names[role],
-                        gred_shape_text(view->rank, view->shape).text,
-                        gred_shape_text(dropped_rank, dropped).text, two_forms ? " or " : "",
-                        two_forms ? gred_shape_text(kept_rank, kept).text : "");
+    return gred_invalid(
+        error, "%s has the shape %s, but must have %s%s%s", gred_role_name(problem, role),
+        gred_shape_text(view->rank, view->shape).text, gred_shape_text(dropped_rank, dropped).text,
+        two_forms ? " or " : "", two_forms ? gred_shape_text(kept_rank, kept).text : "");
 }
 
 static gred_status take_others(struct gred_problem *problem, const gred_job *job,
@@ -140,9 +153,13 @@ static gred_status take_others(struct gred_problem *problem, const gred_job *job
 
     if ((job->dy != NULL) != (gred_row_operators[op->row].inputs == 2))
         return gred_invalid(error, job->dy ? "%s takes no dy" : "%s needs dy", op->name);
+    if ((job->targets != NULL) != ((op->takes & GRED_TAKES_TARGETS) != 0))
+        return gred_invalid(error, job->targets ? "%s takes no targets" : "%s needs targets",
+                            op->name);
     if (!job->out)
         return gred_invalid(error, "the job has no output");
-    if (job->indices && (!(op->takes & GRED_TAKES_TIES) || op->yields == GRED_YIELDS_INDEX))
+    if (job->indices && (!(op->takes & GRED_TAKES_TIES) || op->yields == GRED_YIELDS_INDEX ||
+                         op->yields == GRED_YIELDS_SUMMARY))
         return gred_invalid(error, "%s has no separate indices output", op->name);
 
     for (int role = GRED_DY; role < GRED_SLOTS; role++) {
@@ -150,7 +167,8 @@ static gred_status take_others(struct gred_problem *problem, const gred_job *job
 
         if (!tensor)
             continue;
-        GRED_TRY(gred_view_make(&problem->views[role], tensor, gred_role_names[role], error));
+        GRED_TRY(
+            gred_view_make(&problem->views[role], tensor, gred_role_name(problem, role), error));
         GRED_TRY(check_shape(problem, role, error));
         if (gred_role_is_output(role) && gred_dtype_info(tensor->dtype)->input_only)
             return gred_invalid(error, "%s is a type for inputs only",
@@ -159,33 +177,85 @@ static gred_status take_others(struct gred_problem *problem, const gred_job *job
     return GRED_OK;
 }
 
-static gred_status check_states(const struct gred_problem *problem, const gred_job *job,
-                                struct gred_error *error)
+static gred_status check_records(const struct gred_problem *problem, const gred_job *job,
+                                 struct gred_error *error)
 {
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (problem->op->normalizes && problem->views[role].dtype == GRED_STATE)
-            return gred_invalid(error, "%s has no partial states", problem->op->name);
-    if (job->out->dtype == GRED_STATE && (job->indices || job->alpha != 1 || job->beta != 0))
+    const struct gred_operator *op = problem->op;
+    gred_dtype own = gred_state_dtype(job->op);
+
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        const gred_tensor *tensor = gred_job_tensor(job, role);
+
+        if (tensor && holds_states(tensor) && !own)
+            return gred_invalid(error, "%s has no partial states", op->name);
+        if (tensor && holds_states(tensor) && tensor->dtype != own)
+            return gred_invalid(error, "the states of %s have the type %s, not %s", op->name,
+                                gred_dtype_name(own), gred_dtype_name(tensor->dtype));
+        if (tensor && tensor->dtype == GRED_SUMMARY && op->yields != GRED_YIELDS_SUMMARY)
+            return gred_invalid(error, "the type summary is for the output of stats");
+    }
+    if (op->yields == GRED_YIELDS_SUMMARY && !gred_dtype_info(job->out->dtype)->record)
+        return gred_invalid(error, "the output of stats has the type summary, not %s",
+                            gred_dtype_name(job->out->dtype));
+    if (holds_states(job->out) && (job->indices || job->alpha != 1 || job->beta != 0))
         return gred_invalid(error, "indices, alpha and beta belong to the job that turns states "
                                    "into a result");
     return GRED_OK;
 }
 
+/* Sets the weights, and finds the greatest index. */
+static gred_status weigh_axes(struct gred_problem *problem, const gred_job *job,
+                              int64_t *last_index, struct gred_error *error)
+{
+    const struct gred_view *x = &problem->views[GRED_X];
+    bool is_box = gred_has_whole_shape(job);
+    const int64_t *whole = is_box ? job->whole_shape : x->shape;
+    int64_t weight = 1;
+
+    for (int axis = 0; is_box && axis < GRED_MAX_RANK; axis++)
+        if (axis < x->rank ? whole[axis] < x->shape[axis] : whole[axis] != 0)
+            return gred_invalid(error,
+                                "whole-shape must have the rank of the input, and be no "
+                                "smaller than its shape %s",
+                                gred_shape_text(x->rank, x->shape).text);
+    *last_index = job->index_offset;
+    for (int axis = x->rank - 1; axis >= 0; axis--) {
+        if (!is_reduced(problem, axis))
+            continue;
+        if (is_box && weight && whole[axis] > GRED_MAX_ELEMENTS / weight)
+            return gred_fail(error, GRED_ERR_LIMIT,
+                             "the reduced axes of whole-shape have more than 2^40 elements");
+        problem->weights[axis] = weight;
+        *last_index += weight * (x->shape[axis] - 1);
+        weight *= whole[axis];
+    }
+    return GRED_OK;
+}
+
+static gred_status check_index_type(const gred_tensor *tensor, const char *name,
+                                    struct gred_error *error)
+{
+    if (!tensor || tensor->dtype == GRED_I64 || tensor->dtype == GRED_I32)
+        return GRED_OK;
+    return gred_invalid(error, "%s are i64 or i32, not %s", name, gred_dtype_name(tensor->dtype));
+}
+
 static gred_status check_indices(const struct gred_problem *problem, const gred_job *job,
-                                 int64_t count, struct gred_error *error)
+                                 int64_t count, int64_t last_index, struct gred_error *error)
 {
     const gred_tensor *indices = problem->op->yields == GRED_YIELDS_INDEX ? job->out : job->indices;
 
-    if (!indices || job->out->dtype == GRED_STATE)
+    GRED_TRY(check_index_type(job->targets, "targets", error));
+    if (problem->k > count)
+        return gred_invalid(error, "k is %d, but a row has only %" PRId64 " element%s", problem->k,
+                            count, count == 1 ? "" : "s");
+    if (!indices || holds_states(job->out))
         return GRED_OK;
-    if (indices->dtype != GRED_I64 && indices->dtype != GRED_I32)
-        return gred_invalid(error, "indices are i64 or i32, not %s",
-                            gred_dtype_name(indices->dtype));
-    if (indices->dtype == GRED_I32 && job->x->dtype == GRED_STATE)
+    GRED_TRY(check_index_type(indices, "indices", error));
+    if (indices->dtype == GRED_I32 && holds_states(job->x))
         return gred_invalid(error, "indices from states must be i64, as their range is not known");
-    if (indices->dtype == GRED_I32 && count + job->index_offset - 1 > INT32_MAX)
-        return gred_invalid(error, "indices up to %" PRId64 " do not fit i32",
-                            count + job->index_offset - 1);
+    if (indices->dtype == GRED_I32 && last_index > INT32_MAX)
+        return gred_invalid(error, "indices up to %" PRId64 " do not fit i32", last_index);
     if (count == 0 && problem->views[GRED_OUT].count)
         return gred_invalid(error, "%s has no index to give, as a reduced axis is empty",
                             problem->op->name);
@@ -196,22 +266,23 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
                               struct gred_error *error)
 {
     const struct gred_view *x = &problem->views[GRED_X];
-    int64_t count = 1;
+    int64_t count = 1, last_index = 0;
 
     GRED_TRY(take_input(problem, job, error));
     GRED_TRY(take_others(problem, job, error));
     for (int axis = 0; axis < x->rank; axis++)
         count *= is_reduced(problem, axis) ? x->shape[axis] : 1;
-    GRED_TRY(check_states(problem, job, error));
-    GRED_TRY(check_indices(problem, job, count, error));
+    GRED_TRY(check_records(problem, job, error));
+    GRED_TRY(weigh_axes(problem, job, &last_index, error));
+    GRED_TRY(check_indices(problem, job, count, last_index, error));
 
-    bool partial = x->dtype == GRED_STATE || job->out->dtype == GRED_STATE;
+    bool partial = holds_states(job->x) || holds_states(job->out);
     struct gred_recipe *recipe = &problem->recipe;
 
-    *recipe = gred_recipe_for(job, source_type(job), count, partial);
+    *recipe = gred_recipe_for(job, source_type(job), count, last_index, partial);
     if (job->dy) {
         /* The arithmetic must do for both inputs. */
-        struct gred_recipe other = gred_recipe_for(job, job->dy->dtype, count, partial);
+        struct gred_recipe other = gred_recipe_for(job, job->dy->dtype, count, last_index, partial);
 
         recipe->word = other.word > recipe->word ? other.word : recipe->word;
         recipe->params.replace_nan |= other.params.replace_nan;
@@ -219,7 +290,7 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
     return GRED_OK;
 }
 
-static gred_status refuse_overlap(enum gred_overlap overlap, int role, const char *other,
+static gred_status refuse_overlap(enum gred_overlap overlap, const char *name, const char *other,
                                   struct gred_error *error)
 {
     if (overlap == GRED_DISJOINT)
@@ -228,7 +299,7 @@ static gred_status refuse_overlap(enum gred_overlap overlap, int role, const cha
                         overlap == GRED_OVERLAPS
                             ? "%s overlaps %s"
                             : "the strides of %s are too tangled to rule out that it overlaps %s",
-                        gred_role_names[role], other);
+                        name, other);
 }
 
 gred_status gred_problem_check_memory(const struct gred_problem *problem,
@@ -242,11 +313,13 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
             continue;
         if (where[role].offset % gred_dtype_info(view->dtype)->alignment)
             return gred_invalid(error, "%s is not aligned to %d bytes, as %s must be",
-                                gred_role_names[role], gred_dtype_info(view->dtype)->alignment,
+                                gred_role_name(problem, role),
+                                gred_dtype_info(view->dtype)->alignment,
                                 gred_dtype_name(view->dtype));
         if (!gred_role_is_output(role))
             continue;
-        GRED_TRY(refuse_overlap(gred_view_overlaps_itself(view), role, "itself", error));
+        GRED_TRY(refuse_overlap(gred_view_overlaps_itself(view), gred_role_names[role], "itself",
+                                error));
 
         for (int other = 0; other < role; other++) {
             const struct gred_view *earlier = &problem->views[other];
@@ -258,8 +331,8 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
 
             if (problem->op->normalizes && distance == 0 && gred_views_coincide(earlier, view))
                 continue;
-            GRED_TRY(refuse_overlap(gred_views_overlap(earlier, view, distance), role,
-                                    gred_role_names[other], error));
+            GRED_TRY(refuse_overlap(gred_views_overlap(earlier, view, distance),
+                                    gred_role_names[role], gred_role_name(problem, other), error));
         }
     }
     return GRED_OK;

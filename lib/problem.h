@@ -5,14 +5,30 @@
 #include "lib/operators.h"
 #include "lib/view.h"
 
-/* The tensors of a job, in the order of enum gred_slot: x, dy, out, indices. */
+/* The tensors of a job, in the order of enum gred_slot: x, dy or targets, out, indices. */
 extern const char *const gred_role_names[GRED_SLOTS];
 
 static inline const gred_tensor *gred_job_tensor(const gred_job *job, int role)
 {
-    const gred_tensor *const tensors[GRED_SLOTS] = {job->x, job->dy, job->out, job->indices};
+    const gred_tensor *const tensors[GRED_SLOTS] = {
+        job->x, job->op == GRED_LOGPROB ? job->targets : job->dy, job->out, job->indices};
 
     return tensors[role];
+}
+
+static inline void gred_job_set_tensor(gred_job *job, int role, const gred_tensor *tensor)
+{
+    const gred_tensor **members[GRED_SLOTS] = {
+        &job->x, job->op == GRED_LOGPROB ? &job->targets : &job->dy, &job->out, &job->indices};
+
+    *members[role] = tensor;
+}
+
+static inline bool gred_has_whole_shape(const gred_job *job)
+{
+    static const int64_t none[GRED_MAX_RANK];
+
+    return memcmp(job->whole_shape, none, sizeof none) != 0;
 }
 
 static inline bool gred_role_is_output(int role)
@@ -23,9 +39,23 @@ static inline bool gred_role_is_output(int role)
 struct gred_problem {
     const struct gred_operator *op;
     struct gred_recipe recipe;
-    unsigned reduced; /* a bit for each reduced axis of x */
+    unsigned reduced;               /* a bit for each reduced axis of x */
+    int k;                          /* of topk; otherwise 0 */
+    int64_t weights[GRED_MAX_RANK]; /* of a step along each reduced axis, in an index */
     struct gred_view views[GRED_SLOTS];
 };
+
+static inline const char *gred_role_name(const struct gred_problem *problem, int role)
+{
+    return role == GRED_DY && problem->op->takes & GRED_TAKES_TARGETS ? "the targets input"
+                                                                      : gred_role_names[role];
+}
+
+/* The axis of x whose place k takes in the outputs of topk; or -1. */
+static inline int gred_podium_axis(const struct gred_problem *problem)
+{
+    return problem->k && problem->reduced ? 31 - __builtin_clz(problem->reduced) : -1;
+}
 
 /* The output that a job would write if it named none: row-major, and without memory. */
 gred_status gred_default_output(const gred_job *job, gred_dtype dtype, bool keepdims,

@@ -51,6 +51,12 @@ enum gred_fold_trait {
     F(int_product,  1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)  \
     F(int_extremum, 2,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)
 #define GRED_FOLDS(F) GRED_NARROW_FOLDS(F) GRED_WIDE_FOLDS(F)
+/* These are several wide folds side by side; see kernels/math/summary.h. */
+#define GRED_SUMMARY_FOLDS(F)                                                                  \
+    F(summary,      12,    5,    0)                                                            \
+    F(wide_summary, 12,    5,    0)                                                            \
+    F(entropy_sum,  4,     4,    0)                                                            \
+    F(target_sum,   4,     4,    0)
 
 /*
  * A row operator maps each element to a term, adds the terms up chunk by chunk with one fold,
@@ -65,7 +71,9 @@ enum gred_fold_trait {
 /* clang-format on */
 
 #define GRED_FOLD_NUMBER(name, ...) GRED_FOLD_##name,
-enum gred_fold { GRED_FOLDS(GRED_FOLD_NUMBER) GRED_FOLD_COUNT };
+enum gred_fold {
+    GRED_FOLDS(GRED_FOLD_NUMBER) GRED_SUMMARY_FOLDS(GRED_FOLD_NUMBER) GRED_FOLD_COUNT
+};
 
 #define GRED_ROW_NUMBER(name, ...) GRED_ROW_##name,
 enum gred_row_operator { GRED_ROW_NONE, GRED_ROW_OPERATORS(GRED_ROW_NUMBER) GRED_ROW_COUNT };
@@ -98,7 +106,15 @@ struct gred_params {
     int32_t truncate, masked_zero;
 };
 
-/* The operands of a pass. AUX is the indices of a reduction, or the row states of an apply pass. */
+/* What topk keeps of an element. The greatest pairs win; see kernels/math/candidates.h. */
+struct gred_candidate {
+    int64_t key, rank;
+};
+
+/*
+ * The operands of a pass. AUX is the indices of a reduction, or the row states of an apply pass.
+ * DY is the gradient, the targets of logprob, or the row states of a select pass.
+ */
 enum gred_slot { GRED_X, GRED_DY, GRED_OUT, GRED_AUX, GRED_SLOTS };
 
 /*
@@ -125,7 +141,8 @@ struct gred_work {
     int32_t dtype[GRED_SLOTS];       /* 0 where the operand is absent */
     int32_t size[GRED_SLOTS];        /* bytes per element; states in a workspace are packed */
     int32_t kept_rank, reduced_rank; /* each at least 1 */
-    struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, then the reduced ones */
+    int32_t k, podium_rank;          /* of topk, whose podium is the k results of a row; or 0 */
+    struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, the reduced ones, then the podium's */
 };
 
 #endif

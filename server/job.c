@@ -63,22 +63,25 @@ static gred_status return_inline(struct task *task, const struct decoded_job *de
     return GRED_OK;
 }
 
-static gred_status bind_buffer(struct task *task, int role, const struct gred_view *view,
+static gred_status bind_buffer(struct task *task, const struct gred_problem *problem, int role,
                                const Gred__Tensor *source)
 {
+    const struct gred_view *view = &problem->views[role];
     struct handle *handle;
     int64_t offset = (int64_t)source->offset;
 
     GRED_TRY(handle_find(task->connection, source->buffer, &handle, &task->error));
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(job_check_bounds(task, gred_role_names[role], view, source->offset, handle->bytes));
+    GRED_TRY(
+        job_check_bounds(task, gred_role_name(problem, role), view, source->offset, handle->bytes));
     return task_use(task, role, handle, offset + view->low, offset + view->high, offset);
 }
 
-static gred_status bind_inline(struct task *task, const struct decoded_job *decoded, int role,
-                               const struct gred_view *view)
+static gred_status bind_inline(struct task *task, const struct decoded_job *decoded,
+                               const struct gred_problem *problem, int role)
 {
+    const struct gred_view *view = &problem->views[role];
     uint64_t offset = decoded->tensors[role].offset;
     ProtobufCBinaryData data = {0};
 
@@ -88,10 +91,11 @@ static gred_status bind_inline(struct task *task, const struct decoded_job *deco
         data = decoded->sources[role]->data;
     else if (view->count)
         return gred_invalid(&task->error, "%s has neither data nor a buffer",
-                            gred_role_names[role]);
+                            gred_role_name(problem, role));
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(job_check_bounds(task, gred_role_names[role], view, offset, (int64_t)data.len));
+    GRED_TRY(
+        job_check_bounds(task, gred_role_name(problem, role), view, offset, (int64_t)data.len));
     task->memory[role].address = (uintptr_t)data.data + offset;
     return GRED_OK;
 }
@@ -113,8 +117,9 @@ static gred_status bind_memory(struct task *task, const struct decoded_job *deco
 
         if (!view->dtype)
             continue;
-        GRED_TRY(is_in_buffer(decoded, role) ? bind_buffer(task, role, view, decoded->sources[role])
-                                             : bind_inline(task, decoded, role, view));
+        GRED_TRY(is_in_buffer(decoded, role)
+                     ? bind_buffer(task, problem, role, decoded->sources[role])
+                     : bind_inline(task, decoded, problem, role));
         /* Inline tensors share space 0, which no buffer has, and there lie apart. */
         if (task->uses[role].buffer)
             where[role] = (struct gred_whereabouts){task->uses[role].buffer->space,
@@ -199,6 +204,8 @@ gred_status job_prepare(struct task *task, const Gred__Job *message, struct devi
 
     GRED_TRY(job_decode(&decoded, message, &task->error));
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
+    if (decoded.job.op >= GRED_STATS)
+        return gred_fail(&task->error, GRED_ERR_UNSUPPORTED, "%s has no kernels", problem.op->name);
     GRED_TRY(bind_memory(task, &decoded, &problem));
     GRED_TRY(place_and_plan(task, &decoded.job, &problem, device));
     GRED_TRY(charge_for_plan(task));
@@ -267,7 +274,7 @@ gred_status job_explain(struct task *task, const Gred__Job *message)
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
     for (int role = 0; role < GRED_SLOTS; role++)
         if (is_in_buffer(&decoded, role))
-            GRED_TRY(bind_buffer(task, role, &problem.views[role], decoded.sources[role]));
+            GRED_TRY(bind_buffer(task, &problem, role, decoded.sources[role]));
     GRED_TRY(place_and_plan(task, &decoded.job, &problem, &device));
 
     GRED_TRY(task_take(task, sizeof *explanation, &explanation));

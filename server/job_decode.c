@@ -26,22 +26,25 @@ static gred_status decode_operands(struct decoded_job *decoded, const Gred__Job 
                                    struct gred_error *error)
 {
     gred_job *job = &decoded->job;
-    const gred_tensor **slots[GRED_SLOTS] = {&job->x, &job->dy, &job->out, &job->indices};
+    const gred_tensor **members[] = {&job->x, &job->dy, &job->out,
+                                     &job->indices, [GRED__ROLE__TARGETS] = &job->targets};
 
     for (size_t i = 0; i < message->n_operands; i++) {
         const Gred__Operand *operand = message->operands[i];
-        int role = operand->role;
+        int named = operand->role, role = named == GRED__ROLE__TARGETS ? GRED_DY : named;
 
         if (role < 0 || role >= GRED_SLOTS)
             return gred_fail(error, GRED_ERR_UNSUPPORTED,
                              "an operand has the unknown role number %d", role);
-        if (*slots[role] || !operand->tensor)
-            return gred_invalid(error, "%s %s", gred_role_names[role],
+
+        const char *name = named == role ? gred_role_names[role] : "the targets input";
+
+        if (decoded->sources[role] || !operand->tensor)
+            return gred_invalid(error, "%s %s", name,
                                 operand->tensor ? "is given twice" : "has no tensor");
-        GRED_TRY(job_decode_tensor(&decoded->tensors[role], operand->tensor, gred_role_names[role],
-                                   error));
+        GRED_TRY(job_decode_tensor(&decoded->tensors[role], operand->tensor, name, error));
         decoded->sources[role] = operand->tensor;
-        *slots[role] = &decoded->tensors[role];
+        *members[named] = &decoded->tensors[role];
     }
     return GRED_OK;
 }
@@ -59,8 +62,12 @@ static void decode_axes(gred_job *job, const Gred__Job *message)
         job->axes[i] = message->axes->axes[i];
 }
 
-static void decode_options(gred_job *job, const Gred__Options *options)
+static gred_status decode_options(gred_job *job, const Gred__Options *options,
+                                  struct gred_error *error)
 {
+    if (options->n_whole_shape > GRED_MAX_RANK)
+        return gred_fail(error, GRED_ERR_LIMIT, "whole-shape has rank %zu; the limit is %d",
+                         options->n_whole_shape, GRED_MAX_RANK);
     if (options->has_alpha_case)
         job->alpha = options->alpha;
     if (options->has_p_case)
@@ -80,6 +87,11 @@ static void decode_options(gred_job *job, const Gred__Options *options)
     job->no_root = options->no_root;
     job->round = (gred_round)options->round;
     job->masked = (gred_masked)options->masked;
+    job->k = options->k;
+    job->scores = (gred_scores)options->scores;
+    for (size_t axis = 0; axis < options->n_whole_shape; axis++)
+        job->whole_shape[axis] = options->whole_shape[axis];
+    return GRED_OK;
 }
 
 gred_status job_decode(struct decoded_job *decoded, const Gred__Job *message,
@@ -93,7 +105,7 @@ gred_status job_decode(struct decoded_job *decoded, const Gred__Job *message,
     job->follows = message->follows;
     decode_axes(job, message);
     if (message->options)
-        decode_options(job, message->options);
+        GRED_TRY(decode_options(job, message->options, error));
     GRED_TRY(decode_operands(decoded, message, error));
 
     if (job->out && (message->out_dtype || message->keepdims))

@@ -41,6 +41,7 @@ static void print_options(FILE *line, const gred_job *job)
         {"eps", job->eps, 0},
         {"correction", job->correction, 0},
         {"temperature", job->temperature, 1},
+        {"k", job->k, 0},
     };
     const struct {
         const char *name;
@@ -56,6 +57,8 @@ static void print_options(FILE *line, const gred_job *job)
         {"no-root", job->no_root, "yes"},
         {"round", job->round, "trunc"},
         {"masked", job->masked, "zero"},
+        {"scores", job->scores,
+         job->scores == GRED_PROBABILITIES ? "probabilities" : "log-probabilities"},
         {"device", job->device, job->device == GRED_DEVICE_CPU ? "cpu" : "gpu"},
     };
 
@@ -67,11 +70,15 @@ static void print_options(FILE *line, const gred_job *job)
             fprintf(line, " %s=%s", words[i].name, words[i].word);
     if (job->index_offset)
         fprintf(line, " index-offset=%" PRId64, job->index_offset);
+    if (gred_has_whole_shape(job)) {
+        fputs(" whole-shape=", line);
+        print_list(line, job->whole_shape, job->x->rank);
+    }
 }
 
 void job_log(const gred_job *job, const struct gred_problem *problem)
 {
-    static const char *const names[GRED_SLOTS] = {"x", "dy", "out", "indices"};
+    const char *const names[GRED_SLOTS] = {"x", job->targets ? "targets" : "dy", "out", "indices"};
     char text[2048];
     int64_t axes[GRED_MAX_RANK];
     int count = 0;

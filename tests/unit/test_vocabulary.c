@@ -44,6 +44,8 @@ TEST(types_agree)
     assert_int_equal(number, gred__data_type__descriptor.n_values);
     assert_int_equal(gred_dtype_size(number), 0);
     assert_int_equal(gred_dtype_size(GRED_STATE), 64);
+    assert_int_equal(gred_dtype_size(GRED_SUMMARY), 88);
+    assert_int_equal(gred_dtype_size(GRED_SUMMARY_STATE), 128);
 }
 
 TEST(statuses_agree)
@@ -76,6 +78,10 @@ TEST(options_agree)
          {[GRED_ROUND_NEAREST] = "round-nearest", [GRED_ROUND_TRUNC] = "round-trunc"}},
         {&gred__masked__descriptor,
          {[GRED_MASKED_NAN] = "masked-nan", [GRED_MASKED_ZERO] = "masked-zero"}},
+        {&gred__scores__descriptor,
+         {[GRED_VALUES] = "values",
+          [GRED_PROBABILITIES] = "probabilities",
+          [GRED_LOG_PROBABILITIES] = "log-probabilities"}},
     };
 
     for (size_t i = 0; i < COUNT(options); i++) {
@@ -93,7 +99,8 @@ TEST(roles_are_the_slots_of_a_pass)
     assert_named(&gred__role__descriptor, GRED_DY, "dy");
     assert_named(&gred__role__descriptor, GRED_OUT, "out");
     assert_named(&gred__role__descriptor, GRED_AUX, "indices");
-    assert_int_equal(GRED_SLOTS, gred__role__descriptor.n_values);
+    assert_named(&gred__role__descriptor, GRED_SLOTS, "targets"); /* in the slot of dy */
+    assert_int_equal(GRED_SLOTS + 1, gred__role__descriptor.n_values);
 }
 
 int main(void)
