@@ -153,13 +153,14 @@ def test_options(gpureduce):
 def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
     header = (ROOT / "client/include/gpureduce.h").read_text()
     struct = re.search(r"    double alpha.*?} gred_job;", header, re.DOTALL)[0]
-    members = set(re.findall(r"(\w+?)(?:_us)?[,;]", re.sub(r"/\*.*?\*/", "", struct)))
+    members = set(re.findall(r"(\w+?)(?:_us)?[,;]", re.sub(r"(?s)/\*.*?\*/", "", struct)))
     typed = {
         name
         for kind in vars(gpureduce._operators).values()
         for name in getattr(kind, "__optional_keys__", ())
     }
-    assert members - {"reserved", "gred_job"} == typed
+    arguments = {"targets", "k", "scores"}  # of single operators, which have tests of their own
+    assert members - arguments - {"reserved", "gred_job"} == typed
     assert typed - {name for _, _, options, _ in OPTIONS for name in options} == {
         "beta",
         "state_source",
