@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define LONGEST_LIFE_SECONDS 0.2 /* of a victim, once it has connected */
+#define REPORT_SECONDS 10
 
 enum number { CLIENTS, JOBS, USERS, RANDOM, LARGE, SEED, NUMBERS };
 
@@ -87,6 +88,7 @@ static void run_crowd(struct errand errand, struct tallies *of_victims)
 {
     struct random random = {mix((uint64_t)numbers[SEED].value)};
     int64_t running = numbers[CLIENTS].value;
+    double reported = seconds_now();
     int status;
 
     errand.jobs = gred_ceil_div(numbers[JOBS].value, running);
@@ -95,6 +97,10 @@ static void run_crowd(struct errand errand, struct tallies *of_victims)
     while (running) {
         kill_one(errand, of_victims, &random);
         errand.tallies->killed++;
+        if (seconds_now() > reported + REPORT_SECONDS) {
+            reported = seconds_now();
+            warnx("%" PRId64 " jobs compared", (int64_t)errand.tallies->compared);
+        }
         for (; running && waitpid(-1, &status, WNOHANG) > 0; running--)
             if (status != 0)
                 errx(EX_SOFTWARE, "a client failed, with wait status %#x", status);
