@@ -171,9 +171,9 @@ def test_result_types_are_those_that_the_daemon_would_choose(gpureduce, ml_dtype
     from service.wire import Client, pb
 
     with Client(daemon) as client:
-        for op, number in gpureduce._native.OPERATORS.items():
-            operator = getattr(gpureduce, op.replace("-", "_"))
-            for type_number in set(gpureduce._native.TYPES.values()) - {pb.STATE}:
+        for op in *REDUCTIONS, *ROWS, "argmin", "argmax":
+            operator, number = getattr(gpureduce, op), pb.Operator.Value(op.upper())
+            for type_number in range(pb.F16, pb.STATE):
                 inputs = inputs_of(operator, np.ones(2, gpureduce._dtypes.dtype_of(type_number)))
                 tensor = pb.Tensor(dtype=type_number, shape=[2])
                 operands = [pb.Operand(role=role, tensor=tensor) for role in range(len(inputs))]
