@@ -5,6 +5,8 @@
  *   calls.c     sends requests and matches replies to them
  *   message.c   turns a gred_job into a request
  *   jobs.c      submits jobs and collects their results
+ *   tiling.c    cuts a large job into windows
+ *   windows.c   runs them
  *   explain.c   asks about a job without running it
  *   mirror.c    copies tensors that the daemon cannot see
  *   buffers.c   shared and resident memory
@@ -19,8 +21,7 @@
 
 #include "gpureduce.pb-c.h"
 #include "lib/list.h"
-#include "lib/view.h"
-#include "lib/work.h"
+#include "lib/problem.h"
 
 /* Up to this many bytes travel inside a message, rather than through a shared buffer. */
 #define GRED_INLINE_BYTES (64 * GRED_KIB)
@@ -130,6 +131,17 @@ void *gred_client_lend_list(gred_client *client, size_t count, size_t item_bytes
 
 /* Copies a struct whose first member is its size to a caller who may know a shorter one. */
 void gred_give_sized(void *to, const void *from);
+
+/* ---- jobs.c ---- */
+
+/* Validates a job, and where its tensors lie. */
+gred_status gred_job_check(gred_client *client, const gred_job *job, struct gred_problem *problem);
+
+/* gred_run() in one piece. */
+gred_status gred_run_whole(gred_client *client, const gred_job *job, gred_report *report);
+
+/* A job has failed without the daemon's knowledge, so this side must skip one that follows it. */
+void gred_client_note_unsent(gred_client *client);
 
 /* ---- buffers.c ---- */
 

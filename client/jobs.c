@@ -34,6 +34,12 @@ static gred_status check_memory(gred_client *client, const gred_job *job,
     return gred_problem_check_memory(problem, where, &client->error);
 }
 
+gred_status gred_job_check(gred_client *client, const gred_job *job, struct gred_problem *problem)
+{
+    GRED_TRY(gred_problem_make(problem, job, &client->error));
+    return check_memory(client, job, problem);
+}
+
 static gred_status place_mirror(gred_client *client, struct gred_message *message, int role,
                                 struct gred_mirror *mirror, bool needs_contents)
 {
@@ -91,8 +97,7 @@ static gred_status hold_job(gred_client *client, const gred_job *job, struct gre
     struct gred_mirror *mirrors = NULL;
     gred_status status = GRED_OK;
 
-    GRED_TRY(gred_problem_make(&problem, job, &client->error));
-    GRED_TRY(check_memory(client, job, &problem));
+    GRED_TRY(gred_job_check(client, job, &problem));
     if (job->follows && client->last_job_failed && client->last_job_unknown)
         return gred_fail(&client->error, GRED_ERR_SKIPPED, "the job before this one failed");
 
@@ -116,6 +121,12 @@ static gred_status hold_job(gred_client *client, const gred_job *job, struct gre
     return GRED_OK;
 }
 
+void gred_client_note_unsent(gred_client *client)
+{
+    client->last_job = 0;
+    client->last_job_failed = client->last_job_unknown = true;
+}
+
 static gred_status enqueue(gred_client *client, const gred_job *given, struct gred_call **call)
 {
     gred_job job;
@@ -125,9 +136,13 @@ static gred_status enqueue(gred_client *client, const gred_job *given, struct gr
         return status;
     if (!status && !(status = gred_job_adopt(client, &job, given)))
         status = hold_job(client, &job, call);
-    client->last_job = status ? 0 : (*call)->ticket;
-    client->last_job_failed = client->last_job_unknown = status != GRED_OK;
-    return status;
+    if (status) {
+        gred_client_note_unsent(client);
+        return status;
+    }
+    client->last_job = (*call)->ticket;
+    client->last_job_failed = client->last_job_unknown = false;
+    return GRED_OK;
 }
 
 static gred_status copy_back(gred_client *client, const struct gred_call *call, int role)
@@ -172,7 +187,7 @@ static gred_status collect(gred_client *client, struct gred_call *call, int time
     return status;
 }
 
-gred_status gred_run(gred_client *client, const gred_job *job, gred_report *report)
+gred_status gred_run_whole(gred_client *client, const gred_job *job, gred_report *report)
 {
     struct gred_call *call;
 

@@ -1,0 +1,262 @@
+/* Jobs in windows: the bits of one piece, little shared memory, and a clean end on failure. */
+#include <math.h>
+#include <stdio.h>
+
+#include "session.h"
+
+#define MOST_BYTES (8 * MIB)
+
+static int64_t element_count(const gred_tensor *tensor)
+{
+    int64_t count = 1;
+
+    for (int axis = 0; axis < tensor->rank; axis++)
+        count *= tensor->shape[axis];
+    return count;
+}
+
+/* Axes in any order and direction, now and then with gaps. `memory` has MOST_BYTES. */
+static void scatter(gred_tensor *tensor, char *memory, bool may_broadcast)
+{
+    int order[GRED_MAX_RANK];
+    int64_t stride = 1, first = 0;
+    bool shuffles = random_in(0, 1);
+
+    for (int i = 0; i < tensor->rank; i++) {
+        int other = shuffles ? (int)random_in(0, i) : i;
+
+        order[i] = other == i ? 0 : order[other];
+        order[other] = tensor->rank - 1 - i;
+    }
+    for (int i = 0; i < tensor->rank; i++) {
+        int axis = order[i], kind = (int)random_in(0, 11);
+
+        tensor->strides[axis] = kind == 0 ? -stride : kind == 1 && may_broadcast ? 0 : stride;
+        if (kind == 0)
+            first += stride * (tensor->shape[axis] - 1);
+        if (tensor->strides[axis])
+            stride *= tensor->shape[axis] + (kind == 2);
+    }
+    assert_true(stride * (int64_t)gred_dtype_size(tensor->dtype) <= MOST_BYTES);
+    tensor->data = memory + first * (int64_t)gred_dtype_size(tensor->dtype);
+}
+
+struct trial {
+    gred_job job;
+    gred_tensor x, second, out, indices;
+};
+
+static _Alignas(8) char inputs[2][MOST_BYTES], outputs[2][MOST_BYTES], expected[2][MOST_BYTES];
+static int64_t targets[MOST_BYTES / sizeof(int64_t)];
+
+/* Values of many sizes, so that the order of additions shows, and few, so that extremes tie. */
+static void fill_inputs(void)
+{
+    float choices[50], *values = (float *)(void *)inputs;
+
+    for (size_t i = 0; i < COUNT(choices); i++)
+        choices[i] = ldexpf((float)random_in(-9999999, 9999999), (int)random_in(-34, -20));
+    for (size_t i = 0; i < sizeof inputs / sizeof *values; i++)
+        values[i] = choices[random_in(0, COUNT(choices) - 1)];
+    for (size_t i = 0; i < COUNT(targets); i++)
+        targets[i] = random_in(0, 1);
+}
+
+static void choose_input(struct trial *trial, gred_op op)
+{
+    static const gred_dtype types[] = {GRED_F32, GRED_F32, GRED_F32, GRED_BF16, GRED_I16};
+    int rank = (int)random_in(1, 4);
+    int64_t shape[GRED_MAX_RANK], most = (int64_t[]){20000, 150, 24, 10}[rank - 1];
+
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = random_in(0, 7) ? random_in(most / 3, most) : 1;
+    trial->x = gred_dense(types[random_in(0, COUNT(types) - 1)], rank, shape, NULL);
+    scatter(&trial->x, inputs[0], true);
+    trial->job = gred_job_of(op, &trial->x, NULL);
+    trial->job.axis_count = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (random_in(0, 2))
+            trial->job.axes[trial->job.axis_count++] = axis;
+}
+
+static void choose_job(struct trial *trial, gred_op op)
+{
+    gred_job *job = &trial->job;
+    gred_explanation about = {.size = sizeof about};
+    bool gives_indices = op == GRED_ARGMIN || op == GRED_ARGMAX;
+    bool has_indices = op == GRED_MIN || op == GRED_MAX || op == GRED_ABSMAX || op == GRED_TOPK;
+    gred_dtype index_type = random_in(0, 1) ? GRED_I64 : GRED_I32;
+    int64_t folded = 1;
+
+    choose_input(trial, op);
+    for (int i = 0; i < job->axis_count; i++)
+        folded *= trial->x.shape[job->axes[i]];
+    if (op == GRED_SOFTMAX_BACKWARD || op == GRED_LOG_SOFTMAX_BACKWARD) {
+        trial->second = trial->x;
+        scatter(&trial->second, inputs[1], true);
+        job->dy = &trial->second;
+    }
+    if (gives_indices || has_indices || op == GRED_STATS) {
+        job->tie = (gred_pick)random_in(0, 1);
+        job->index_offset = random_in(0, 1) * 1000;
+    }
+    job->k = op == GRED_TOPK ? (int32_t)(folded < 3 ? folded : 3) : 0;
+
+    /* The targets of logprob are shaped like a sum. */
+    job->op = op == GRED_LOGPROB ? GRED_ENTROPY : op;
+    assert_ok(gred_explain(session.client, job, gives_indices ? index_type : GRED_DTYPE_DEFAULT,
+                           (int)random_in(0, 1), &about));
+    job->op = op;
+    trial->out = gred_dense(about.out_dtype, about.out_rank, about.out_shape, NULL);
+    scatter(&trial->out, outputs[0], false);
+    job->out = &trial->out;
+    if (op == GRED_LOGPROB) {
+        trial->second = gred_dense(GRED_I64, about.out_rank, about.out_shape, NULL);
+        scatter(&trial->second, (char *)targets, true);
+        job->targets = &trial->second;
+    }
+    if (has_indices && random_in(0, 1)) {
+        trial->indices = gred_dense(index_type, about.out_rank, about.out_shape, NULL);
+        scatter(&trial->indices, outputs[1], false);
+        job->indices = &trial->indices;
+    }
+    if (!gives_indices && op != GRED_STATS && random_in(0, 3) == 0) {
+        job->alpha = 2;
+        job->beta = 0.5;
+    }
+}
+
+struct watch {
+    uint64_t calls, done, total, stop_at;
+};
+
+static int watch_progress(void *context, uint64_t done, uint64_t total)
+{
+    struct watch *watch = context;
+
+    assert_true(done > watch->done && done <= total);
+    watch->done = done;
+    watch->total = total;
+    return ++watch->calls == watch->stop_at;
+}
+
+static gred_status run_watched(const gred_job *job, uint64_t bytes, struct watch *watch)
+{
+    gred_windows windows = {sizeof windows, bytes, watch_progress, watch};
+
+    return gred_run_in_windows(session.client, job, &windows, NULL);
+}
+
+/* Returns whether the job was cut. */
+static bool compare_with_one_piece(const struct trial *trial, int number)
+{
+    size_t used[2] = {(size_t)gred_tensor_bytes(&trial->out),
+                      trial->job.indices ? (size_t)gred_tensor_bytes(&trial->indices) : 0};
+    struct watch whole = {0}, cut = {0};
+
+    for (int i = 0; i < 2; i++)
+        memcpy(outputs[i], inputs[1], used[i]);
+    assert_ok(run_watched(&trial->job, UINT64_MAX, &whole));
+    assert_int_equal(whole.calls, 0);
+    for (int i = 0; i < 2; i++) {
+        memcpy(expected[i], outputs[i], used[i]);
+        memcpy(outputs[i], inputs[1], used[i]);
+    }
+    assert_ok(run_watched(&trial->job, (uint64_t)1024 << random_in(0, 4), &cut));
+    for (int i = 0; i < 2; i++)
+        if (memcmp(outputs[i], expected[i], used[i]) != 0)
+            fail_msg("trial %d, of %s, differs in output %d", number, gred_op_name(trial->job.op),
+                     i);
+    assert_int_equal(cut.done, cut.calls ? element_count(&trial->x) : 0);
+    return cut.calls > 1;
+}
+
+TEST(windows_give_the_bits_of_one_piece)
+{
+    enum { TRIALS = 40 };
+    struct trial trial;
+
+    fill_inputs();
+    for (gred_op op = 1; gred_op_name(op); op++) {
+        int cut = 0;
+
+        for (int number = 0; number < TRIALS; number++) {
+            choose_job(&trial, op);
+            cut += compare_with_one_piece(&trial, number);
+        }
+        assert_in_range(cut, TRIALS / 5, TRIALS);
+    }
+}
+
+TEST(shared_memory_stays_within_a_few_windows)
+{
+    static const int64_t shapes[][2] = {{1024, 1024}, {4, 262144}, {262144, 4}, {64, 16384}};
+    enum { WINDOW_BYTES = 256 << 10 };
+
+    for (size_t i = 0; i < COUNT(shapes) * 3; i++) {
+        int axis = (int)(i % 3);
+        gred_tensor x = gred_dense(GRED_F64, 2, shapes[i / 3], inputs);
+        gred_tensor out = gred_dense(GRED_F64, axis < 2, x.shape + (axis == 0), outputs);
+        gred_job job =
+            axis < 2 ? gred_job_along(GRED_SUM, &x, axis, &out) : gred_job_of(GRED_SUM, &x, &out);
+        struct watch watch = {0};
+
+        assert_ok(run_watched(&job, WINDOW_BYTES, &watch));
+        assert_in_range(watch.calls, 32, 128);
+    }
+}
+
+static gred_job sum_of_eight_mebibytes(gred_tensor *x, gred_tensor *out)
+{
+    *x = vector(GRED_U8, MOST_BYTES, memset(inputs[0], 1, MOST_BYTES));
+    *out = scalar(GRED_I64, memset(outputs[0], 0, sizeof(int64_t)));
+    return gred_job_of(GRED_SUM, x, out);
+}
+
+TEST(a_job_that_is_stopped_leaves_nothing_in_flight)
+{
+    gred_tensor x, out;
+    gred_job job = sum_of_eight_mebibytes(&x, &out);
+    struct watch stopped = {.stop_at = 3}, skipped = {0}, late = {0}, finished = {0};
+    gred_ticket ticket;
+
+    assert_fails(run_watched(&job, MIB, &stopped), GRED_ERR_CANCELLED, "cancelled");
+    assert_int_equal(stopped.done, 3 * MIB);
+    assert_fails(gred_ready(session.client, &ticket), GRED_ERR_AGAIN, "");
+    job.follows = 1;
+    assert_fails(run_watched(&job, MIB, &skipped), GRED_ERR_SKIPPED, "before");
+    job.follows = 0;
+    job.deadline_us = 1;
+    assert_fails(run_watched(&job, MIB, &late), GRED_ERR_DEADLINE, "deadline");
+    assert_int_equal(*(int64_t *)out.data, 0);
+
+    job.deadline_us = 0;
+    assert_ok(run_watched(&job, MIB, &finished));
+    job.follows = 1;
+    assert_ok(gred_run(session.client, &job, NULL));
+    assert_int_equal(*(int64_t *)out.data, MOST_BYTES);
+}
+
+TEST(softmax_runs_in_place_in_windows)
+{
+    gred_tensor x = gred_dense(GRED_F32, 2, (int64_t[]){1024, 1024}, memset(inputs[0], 0, 4 * MIB));
+    gred_job job = gred_job_of(GRED_SOFTMAX, &x, &x);
+    struct watch watch = {0};
+
+    assert_ok(run_watched(&job, MIB, &watch));
+    assert_int_equal(watch.calls, 8);
+    for (int64_t i = 0; i < MIB; i++)
+        assert_true(((float *)x.data)[i] == 0x1p-10F);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SESSION_TEST(windows_give_the_bits_of_one_piece),
+        SESSION_TEST_WITH(shared_memory_stays_within_a_few_windows, "shared-bytes-per-user=3M"),
+        SESSION_TEST(a_job_that_is_stopped_leaves_nothing_in_flight),
+        SESSION_TEST(softmax_runs_in_place_in_windows),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
