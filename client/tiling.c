@@ -188,7 +188,7 @@ bool gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
         if (gred_job_tensor(job, role) &&
             !has_strides(gred_job_tensor(job, role), &problem->views[role]))
             return false;
-    *tiling = (struct gred_tiling){.state = gred_state_dtype(problem->op)};
+    *tiling = (struct gred_tiling){.state = gred_state_dtype(job->op)};
     memcpy(tiling->copied, copied, sizeof tiling->copied);
     copy_job(tiling, job, problem);
 

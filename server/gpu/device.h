@@ -17,7 +17,7 @@ struct gpu {
     struct stream *streams;
 
     int64_t tasks;
-    uv_timer_t hang_watch; /* runs only while there are tasks */
+    uv_timer_t hang_watch; /* runs only while the device has something to do */
 
     struct errand lifecycle;
     gpu_started *started;

@@ -71,6 +71,7 @@ static void opened(struct errand *errand)
 {
     struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
 
+    uv_timer_stop(&gpu->hang_watch);
     gpu->started(gpu->server, gpu->absence.status ? NULL : &gpu->base, &gpu->absence);
 }
 
@@ -95,13 +96,18 @@ static void look_for_hang(uv_timer_t *timer)
         uv_timer_stop(timer);
 }
 
+static void watch_for_hang(struct gpu *gpu)
+{
+    if (!uv_is_active((uv_handle_t *)&gpu->hang_watch))
+        uv_timer_start(&gpu->hang_watch, look_for_hang, 1000, 1000);
+}
+
 static void admit(struct device *device, struct task *task)
 {
     struct gpu *gpu = gpu_of(device);
 
     gpu->tasks++;
-    if (!uv_is_active((uv_handle_t *)&gpu->hang_watch))
-        uv_timer_start(&gpu->hang_watch, look_for_hang, 1000, 1000);
+    watch_for_hang(gpu);
     if (task->kind == TASK_LIST_KERNELS || task->kind == TASK_CLEAR_KERNELS)
         gpu_administer_kernels(gpu, task);
     else
@@ -176,6 +182,7 @@ struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_e
     pool_init(&gpu->pool, &gpu->runtime, &gpu->errands, pool_bytes);
     kernel_cache_init(&gpu->kernels, server, &gpu->runtime, &gpu->errands);
     errand_send(&gpu->errands, &gpu->lifecycle, open_device, opened);
+    watch_for_hang(gpu);
     return gpu;
 }
 

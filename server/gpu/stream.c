@@ -209,11 +209,14 @@ static void feed(void *argument)
 {
     struct stream *stream = argument;
     struct gred_error error;
-    bool attached = runtime_attach(stream->runtime, &error) == GRED_OK;
+    bool attached = false;
 
     stream->batch = (struct batch){.claims = stream->claims, .most = STREAM_BATCH, .fits = reserve};
     while (queue_claim(stream->queue, &stream->batch)) {
         qsort(stream->claims, (size_t)stream->batch.count, sizeof *stream->claims, by_kernel);
+
+        /* Within a batch, where a hang is noticed. */
+        attached = attached || runtime_attach(stream->runtime, &error) == GRED_OK;
 
         bool done = attached && run_batch(stream, &error) == GRED_OK;
 
