@@ -137,6 +137,8 @@ static void shrink(struct gred_tiling *tiling, int64_t least_reduced, int64_t wi
     const int64_t *shape = tiling->tensors[GRED_X].shape;
     int64_t results = 1;
 
+    /* Or a few bytes of output would halve a window that fits exactly. */
+    window_bytes += window_bytes / 8;
     tiling->depth = 0;
     for (int i = tiling->count - 1; i >= 0; i--) {
         int axis = tiling->order[i];
