@@ -125,15 +125,18 @@ void catalogue_learn(struct catalogue *catalogue, gred_client *client)
 
 const struct entry *catalogue_pick(const struct catalogue *catalogue, struct random *random)
 {
-    enum shelf shelf = one_in(random, 200)  ? LARGE_JOBS
-                       : one_in(random, 16) ? LONGER_JOBS
-                       : one_in(random, 4)  ? PLAIN_JOBS
-                                            : RANDOM_JOBS;
+    enum shelf shelf = PLAIN_JOBS;
 
-    if (!catalogue->shelves[shelf].count)
-        shelf = PLAIN_JOBS;
-    return &catalogue->shelves[shelf]
-                .entries[random_below(random, catalogue->shelves[shelf].count)];
+    if (one_in(random, 200))
+        shelf = LARGE_JOBS;
+    else if (catalogue->shelves[LONGER_JOBS].count && one_in(random, 16))
+        shelf = LONGER_JOBS;
+    else if (catalogue->shelves[RANDOM_JOBS].count && !one_in(random, 4))
+        shelf = RANDOM_JOBS;
+
+    int64_t number = random_below(random, catalogue->shelves[shelf].count);
+
+    return &catalogue->shelves[shelf].entries[number];
 }
 
 void catalogue_free(struct catalogue *catalogue)

@@ -91,6 +91,16 @@ def test_short_soak(device):
     assert never_done(done) == ({"on_gpu"} if device == "cpu" else set())
 
 
+def test_the_soak_notices_a_flipped_bit():
+    with Daemon(simulator="hip64", env={"GPUSIM_CORRUPT": "1"}) as daemon:
+        Client(daemon, USERS[0]).close()  # This opens the socket to the made-up users.
+        flags = ["--clients=1", "--jobs=20", "--random=0", "--large=64"]
+        done = subprocess.run(
+            [BIN / "soak", *flags, daemon.socket], capture_output=True, text=True, timeout=600
+        )
+    assert done.returncode and "the bits differ" in done.stderr, done.stderr
+
+
 @pytest.mark.slow
 def test_a_million_jobs():
     def memory():
