@@ -13,7 +13,7 @@ get_filename_component(cxx_dir ${GRED_GPUSIM_CXX} DIRECTORY)
 
 add_library(gpusim_core STATIC
     block.c compile.c control.c device.c fibre.c host_compiler.c launch.c memory.c module.c
-    sharing.c stream.c)
+    sharing.c stream.c traffic.c)
 target_link_libraries(gpusim_core PUBLIC PkgConfig::XXHASH Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(gpusim_core PRIVATE
     GPUSIM_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}"

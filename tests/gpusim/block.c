@@ -9,10 +9,12 @@
  */
 #include <string.h>
 
+#include "control.h"
 #include "device.h"
 #include "fibre.h"
+#include "traffic.h"
 
-enum { MAX_WAVE = 64, MIN_WAVE = 32 };
+enum { MAX_WAVE = 64, MIN_WAVE = 32, MAX_ACCESSES = 1024 * MAX_WAVE };
 
 enum stop { EXITED, AT_BARRIER, AT_SHUFFLE };
 
@@ -41,6 +43,11 @@ static struct {
 } bad_access;
 
 static unsigned char *last_store; /* of this block */
+
+/* Of the running wave since its last stop. */
+static struct gpusim_access accesses[MAX_ACCESSES];
+static size_t access_count;
+static bool counts_traffic;
 
 static void switch_to(struct thread *next)
 {
@@ -91,6 +98,9 @@ static void *thread_access(unsigned long long address, unsigned size, unsigned a
         bad_access.thread = running->index;
         switch_to(&scheduler);
     }
+    if (counts_traffic && access_count++ < MAX_ACCESSES)
+        accesses[access_count - 1] = (struct gpusim_access){
+            gpusim_fibre_call_chain(&running->fibre), address, size, running->index, 0, stores};
     if (stores)
         last_store = bytes;
     return bytes;
@@ -161,6 +171,10 @@ static gpusim_status run_wave(struct thread *lanes, unsigned count)
                                     "%s access of %u bytes at %#llx by thread %u of block %u of %s",
                                     bad_access.what, bad_access.size, bad_access.address,
                                     bad_access.thread, runtime.block_index.x, current_entry->name);
+        if (access_count > MAX_ACCESSES)
+            gpusim_die("too many accesses to count between two stops");
+        gpusim_traffic_count(accesses, access_count);
+        access_count = 0;
         for (unsigned lane = 1; lane < count && !status; lane++)
             status = check_same_stop(lanes, &lanes[lane]);
         if (status || lanes->stop != AT_SHUFFLE)
@@ -190,6 +204,7 @@ gpusim_status gpusim_block_run(const struct gpusim_entry *entry, const struct gp
     current_entry = entry;
     current_launch = launch;
     last_store = NULL;
+    counts_traffic = gpusim_settings()->counts_traffic;
     runtime = (struct gpusim_runtime){
         .block_index = {index, 0, 0},
         .block_size = {launch->block, 1, 1},

@@ -102,6 +102,7 @@ static void read_environment(void)
     settings.memory = read_number("GPUSIM_MEMORY", UINT64_C(1) << 30);
     settings.devices = read_number("GPUSIM_DEVICES", 1);
     settings.corrupt_from = read_number("GPUSIM_CORRUPT", 0);
+    settings.counts_traffic = read_number("GPUSIM_TRAFFIC", 0);
     if (settings.devices > GPUSIM_MAX_DEVICES)
         gpusim_die("GPUSIM_DEVICES must be at most %d", GPUSIM_MAX_DEVICES);
     if (settings.wave != 32 && settings.wave != 64)

@@ -10,7 +10,7 @@
 enum { GPUSIM_MAX_DEVICES = 16 };
 
 struct gpusim_settings {
-    uint64_t wave, seed, memory, devices, corrupt_from;
+    uint64_t wave, seed, memory, devices, corrupt_from, counts_traffic;
 };
 
 const struct gpusim_settings *gpusim_settings(void);

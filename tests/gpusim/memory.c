@@ -13,7 +13,8 @@ static void *allocate_poisoned(size_t size)
     void *bytes;
     if (size >> (GPUSIM_OFFSET_BITS - 1) || posix_memalign(&bytes, 4096, size))
         return NULL;
-    return memset(bytes, GPUSIM_POISON, size);
+    /* Counting samples tensors of gigabytes, whose pages must stay untouched. */
+    return gpusim_settings()->counts_traffic ? bytes : memset(bytes, GPUSIM_POISON, size);
 }
 
 gpusim_status gpusim_memory_info(size_t *available, size_t *total)

@@ -68,6 +68,7 @@ inline float fma(float a, float b, float c)
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
+#define __clzll(x) __builtin_clzll(x)
 #define __ffsll(x) __builtin_ffsll(x)
 
 template <class Argument> Argument gpusim_argument_of(void (*)(Argument));

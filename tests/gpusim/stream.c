@@ -4,6 +4,7 @@
 
 #include "control.h"
 #include "device.h"
+#include "traffic.h"
 
 struct work {
     struct work *next;
@@ -61,6 +62,8 @@ static gpusim_status step(struct stream *stream)
     gpusim_status status = work->is_launch ? gpusim_launch_run_next_block(&work->launch)
                                            : gpusim_transfer_run(&work->transfer);
     if (--work->steps_left == 0) {
+        if (work->is_launch)
+            gpusim_traffic_report();
         stream->first = work->next;
         stream->finished++;
         free(work);

@@ -75,6 +75,13 @@ __device__ void load_vector_at_n(arguments a)
     word(a, 0) = GRED_GLOBAL(const uint4, a.data + a.n)->x;
 }
 
+/* Twice: threads n words apart load a word, and all store the same one. */
+__device__ void load_n_apart(arguments a)
+{
+    for (int again = 0; again < 2; again++)
+        word(a, 0) = *GRED_GLOBAL(const int, a.data + 4 * (1 + threadIdx.x * a.n));
+}
+
 /* In the rest, threads below n disagree with the others. */
 
 __device__ void exit_before_barrier(arguments a)

@@ -39,9 +39,9 @@ static _Noreturn void run_in_child(const struct scenario *scenario)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     assert_int_equal(dup2(creat("stderr", 0600), STDERR_FILENO), STDERR_FILENO);
 
-    static const char *const inherited[] = {"GPUSIM_MEMORY",  "GPUSIM_DEVICES",
-                                            "GPUSIM_FAULT",   "GPUSIM_LOG",
-                                            "GPUSIM_CORRUPT", "GPUSIM_OBJECT_CACHE"};
+    static const char *const inherited[] = {
+        "GPUSIM_MEMORY",  "GPUSIM_DEVICES", "GPUSIM_FAULT",       "GPUSIM_LOG",
+        "GPUSIM_CORRUPT", "GPUSIM_TRAFFIC", "GPUSIM_OBJECT_CACHE"};
     for (size_t i = 0; i < sizeof inherited / sizeof *inherited; i++)
         unsetenv(inherited[i]);
     if (scenario->setting)

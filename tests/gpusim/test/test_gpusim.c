@@ -572,6 +572,19 @@ SCENARIO(second_launch_is_corrupt)
     close_rig(rig);
 }
 
+SCENARIO(traffic_is_counted)
+{
+    OK(setenv("GPUSIM_LOG", "log", 1));
+    struct rig rig = open_rig("load_n_apart");
+    OK(launch(rig, 1, 64, 1));
+    OK(launch(rig, 1, 64, 8));
+    OK(gpu_wait(rig.stream));
+    assert_file_matches("log", "*\nloads allocation=1 bytes=512 wide=0 requests=4 sectors=20\n"
+                               "*loads allocation=1 bytes=512 wide=0 requests=4 sectors=128\n*");
+    assert_file_matches("log", "*\nstores allocation=1 bytes=512 wide=0 requests=4 sectors=4\n*");
+    close_rig(rig);
+}
+
 SCENARIO(events_are_logged)
 {
     struct rig rig = open_rig("store_at_n"), other = open_rig(NULL);
@@ -679,6 +692,7 @@ static const struct scenario scenarios[] = {
     {"injected compiler failure", compile_fails, .setting = "GPUSIM_FAULT=" COMPILE_NAME ":*:fail",
      .kernel = "block_sum", .error = RTC_ERROR(INTERNAL_ERROR)},
     {RUN(second_launch_is_corrupt), .setting = "GPUSIM_CORRUPT=2"},
+    {RUN(traffic_is_counted), .setting = "GPUSIM_TRAFFIC=1"},
     {RUN(events_are_logged), .setting = "GPUSIM_LOG=log"},
 };
 
