@@ -1,4 +1,5 @@
 /* Between device memory and a thread's registers. Types end here. */
+#include "kernels/gpu/stretch.hpp"
 #include "kernels/gpu/whereabouts.hpp"
 #include "kernels/math/convert.h"
 #include "kernels/math/state.h"
@@ -56,21 +57,62 @@ template <int SIZE> struct alignas(LESSER(SIZE *PACKET, 16)) packet {
     }
 };
 
+/* Work on elements is skipped a group at a time, where a group is all filler. */
+enum { GROUP = LESSER(ELEMENTS, PACKET > 8 ? PACKET : 8) };
+
+template <class Whereabouts> GRED_INLINE bool is_filler(const Whereabouts &at, int group)
+{
+    return ADDRESSING == GPU_FLAT && group > 0 && at.count(group * GROUP / PACKET) <= 0;
+}
+
+/* What filler may be read as, so that it need not be told from data afterwards. */
+enum filling { UNFILLED, WITH_MINUS_ZERO, WITH_MINUS_INFINITY };
+
+/* 0 if the type has no such number. */
+GRED_INLINE constexpr uint64_t filler_bits(filling with, int type, int size)
+{
+    int fraction_bits = type == GRED_F16 ? 10 : type == GRED_BF16 ? 7 : type == GRED_F32 ? 23 : 52;
+
+    if (with == UNFILLED || type < GRED_F16 || type > GRED_F64)
+        return 0;
+    return ~0ull << (with == WITH_MINUS_ZERO ? size * 8 - 1 : fraction_bits);
+}
+
 /* All of a thread's elements of one input. */
-template <int SLOT, int TYPE, int SIZE, bool INTEGERS> struct input {
+template <int SLOT, int TYPE, int SIZE, bool INTEGERS, filling FILLING> struct input {
     typedef typename packet<SIZE>::element element;
+
+    static constexpr element FILLER = (element)filler_bits(FILLING, TYPE, SIZE);
+    static constexpr bool FILLED = FILLER != 0;
 
     whereabouts<SLOT, SIZE, alignof(packet<SIZE>)> at;
     packet<SIZE> packets[PACKETS];
+
+    /* Once for the block, before any load(), with a barrier between. */
+    static METHOD void fetch(const share &mine)
+    {
+        if constexpr (ACCESS == GPU_STRETCH)
+            stretch<SLOT, element>(mine).fetch();
+    }
 
     /* No load is waited for before all have been issued. */
     METHOD void load(const share &mine)
     {
         at.find(mine);
+#if ACCESS == GPU_STRETCH
+        stretch<SLOT, element> rows(mine);
+
+        UNROLL
+        for (int e = 0; e < ELEMENTS; e++)
+            packets[e].pieces[0] = !FILLED || has(e) ? rows.element(mine, e) : (element)FILLER;
+#else
         if (at.whole) {
             UNROLL
             for (int n = 0; n < PACKETS; n++) {
                 packets[n] = packet<SIZE>();
+                UNROLL
+                for (int i = 0; i < PACKET; i++)
+                    packets[n].put(i, FILLER);
                 if (at.count(n) > 0)
                     packets[n].load(at.whole_address(n));
             }
@@ -81,13 +123,14 @@ template <int SLOT, int TYPE, int SIZE, bool INTEGERS> struct input {
 
         UNROLL
         for (int e = 0; e < ELEMENTS; e++)
-            loose[e] = has(e) ? *GRED_GLOBAL(const element, at.address(e)) : 0;
+            loose[e] = has(e) ? *GRED_GLOBAL(const element, at.address(e)) : (element)FILLER;
         UNROLL
         for (int e = 0; e < ELEMENTS; e++) {
             if (e % PACKET == 0)
                 packets[e / PACKET] = packet<SIZE>();
             packets[e / PACKET].put(e % PACKET, loose[e]);
         }
+#endif
     }
 
     METHOD bool has(int e) const
@@ -132,30 +175,48 @@ GRED_INLINE out_packet::element encode(params p, real value, uint64_t address)
     return (out_packet::element)OF_WIDTH(encode_)(OUT_TYPE, value, p->truncate);
 }
 
+typedef whereabouts<GRED_OUT, OUT_SIZE, alignof(out_packet)> out_whereabouts;
+typedef stretch<GRED_OUT, out_packet::element> out_stretch;
+
+GRED_INLINE void store_packet(const share &mine, const out_whereabouts &at, int n, out_packet out)
+{
+#if ACCESS == GPU_STRETCH
+    if (at.count(n) > 0)
+        out_stretch(mine).element(mine, n) = out.get(0);
+#else
+    if (at.whole) {
+        if (at.count(n) > 0)
+            out.store(at.whole_address(n));
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < PACKET; i++)
+        if (i < at.count(n))
+            *GRED_GLOBAL(out_packet::element, at.address(n * PACKET + i)) = out.get(i);
+#endif
+}
+
 /* value(e) is the result for the thread's element e. */
 template <class Value>
 GRED_INLINE void store_elements(params p, const share &mine, const Value &value)
 {
-    whereabouts<GRED_OUT, OUT_SIZE, alignof(out_packet)> at;
+    out_whereabouts at;
 
     at.find(mine);
     UNROLL
-    for (int n = 0; n < PACKETS; n++) {
-        out_packet out = out_packet();
+    for (int group = 0; group < ELEMENTS / GROUP; group++) {
+        if (is_filler(at, group))
+            break;
+        UNROLL
+        for (int n = group * GROUP / PACKET; n < (group + 1) * GROUP / PACKET; n++) {
+            out_packet out = out_packet();
 
-        UNROLL
-        for (int i = 0; i < PACKET; i++)
-            if (!SCALED || i < at.count(n))
-                out.put(i, encode<false>(p, value(n * PACKET + i), at.address(n * PACKET + i)));
-        if (at.whole) {
-            if (at.count(n) > 0)
-                out.store(at.whole_address(n));
-            continue;
+            UNROLL
+            for (int i = 0; i < PACKET; i++)
+                if (!SCALED || i < at.count(n))
+                    out.put(i, encode<false>(p, value(n * PACKET + i), at.address(n * PACKET + i)));
+            store_packet(mine, at, n, out);
         }
-        UNROLL
-        for (int i = 0; i < PACKET; i++)
-            if (i < at.count(n))
-                *GRED_GLOBAL(out_packet::element, at.address(n * PACKET + i)) = out.get(i);
     }
 }
 
@@ -169,15 +230,35 @@ template <class Fold> GRED_INLINE state load_state(uint64_t address)
     return s;
 }
 
+GRED_INLINE real tidied(real x)
+{
+    return is_nan(x) ? not_a_number() : x;
+}
+
 /* A client's states are longer than their fields; the rest is zeros. */
 template <class Fold> GRED_INLINE void store_state(uint64_t address, int size, state s)
 {
     UNROLL
     for (int f = 0; f < Fold::fields; f++)
         *GRED_GLOBAL(word, address + f * sizeof(word)) =
-            bits_of(f < Fold::reals && is_nan(s.field[f]) ? not_a_number() : s.field[f]);
+            bits_of(f < Fold::reals ? tidied(s.field[f]) : s.field[f]);
     for (int at = Fold::fields * sizeof(word); at < size; at += sizeof(word))
         *GRED_GLOBAL(word, address + at) = 0;
+}
+
+/* Stores one number for each of the thread's rows at once, if their places allow it. */
+template <int SIZE, class Bits>
+GRED_INLINE bool store_side_by_side(const share &mine, uint64_t address, const Bits &bits)
+{
+    packet<SIZE> all = packet<SIZE>();
+
+    if (mine.beside.stride[GRED_OUT] != SIZE || address % alignof(packet<SIZE>))
+        return false;
+    UNROLL
+    for (int w = 0; w < WIDTH; w++)
+        all.put(w, bits(w));
+    all.store(address);
+    return true;
 }
 
 /* Ends a fold: each row's state goes to the workspace, or its result to the outputs. */
@@ -188,6 +269,15 @@ GRED_INLINE void store_rows(params p, const share &mine, const state (&rows)[WID
 
     if (!mine.has_rows || mine.sharer || mine.warp)
         return;
+    if constexpr (WIDTH > 1 && Fold::fields == 1 && Fold::reals == 1 && !SCALED) {
+        auto total = [&](int w) { return bits_of(tidied(rows[w].field[0])); };
+        auto value = [&](int w) { return encode<false>(p, Fold::finish(p, rows[w]).value, 0); };
+        uint64_t states = mine.row[GRED_OUT] + mine.chunk * mine.work->chunk_stride;
+
+        if (OUT_TYPE == GRED_STATE ? store_side_by_side<sizeof(word)>(mine, states, total)
+                                   : store_side_by_side<OUT_SIZE>(mine, mine.row[GRED_OUT], value))
+            return;
+    }
     UNROLL
     for (int w = 0; w < WIDTH; w++) {
         uint64_t out = mine.address_of_row(GRED_OUT, w);

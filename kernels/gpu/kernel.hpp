@@ -5,17 +5,25 @@
  *   PASS_FOLD, PASS_MERGE, PASS_NORMALIZE, PASS_APPLY or PASS_ZERO
  *   FOLD, and for the softmax family ROW and TERM_FOLD
  *   WORD_BITS, the types and sizes of the operands, SCALED, TEMPERED, REPLACES_NAN
- *   the geometry of tile.hpp, and ADDRESSING
+ *   the geometry of tile.hpp, ADDRESSING, KEPT and ACCESS
  */
 #include "kernels/gpu/lanes.hpp"
 
+#include "kernels/gpu/champion.hpp"
 #include "kernels/gpu/edges.hpp"
 #include "kernels/gpu/tree.hpp"
 #include "kernels/math/row_operators.h"
 
 DEFINE_FOLD(Fold, FOLD);
 
-typedef input<GRED_X, X_TYPE, X_SIZE, (Fold::traits & GRED_READS_INTEGERS) != 0> x_input;
+/* -0 enters each plain sum as its identity. For -infinity, see chunk.hpp. */
+#ifdef ROW
+constexpr filling X_FILLING = MEMBER(ROW, has_peak) ? WITH_MINUS_INFINITY : UNFILLED;
+#else
+constexpr filling X_FILLING = Fold::fields == 1 && Fold::reals == 1 ? WITH_MINUS_ZERO : UNFILLED;
+#endif
+
+typedef input<GRED_X, X_TYPE, X_SIZE, (Fold::traits & GRED_READS_INTEGERS) != 0, X_FILLING> x_input;
 
 #if defined(PASS_ZERO)
 
@@ -37,88 +45,62 @@ GRED_INLINE void run(params p, const share &mine)
     for (int e = 0; e < ELEMENTS; e++)
         states[e] = at.count(e) > 0 ? load_state<Fold>(at.address(e)) : Fold::identity();
     fold_rows<Fold, WARPS>(
-        p, mine, [&](int e) { return states[e]; }, rows);
+        p, mine, [](int) { return true; }, [&](int e) { return states[e]; }, rows);
     store_rows<Fold>(p, mine, rows);
 }
 
 #elif !defined(ROW)
 
+GRED_INLINE void fold_input(params p, const share &mine, const x_input &x, state (&rows)[WIDTH])
+{
+    if constexpr ((int)Fold::number == GRED_FOLD_extremum && ADDRESSING == GPU_FLAT &&
+                  STEPS * RUN >= 4) {
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            rows[w] = champion_of(p, x, w);
+        fold_threads<Fold, WARPS>(p, mine, rows);
+    } else {
+        fold_rows<Fold, WARPS>(
+            p, mine, [&](int e) { return x_input::FILLED || x.has(e); },
+            [&](int e) { return Fold::enter(p, x.get(p, e), x.index(p, e)); }, rows);
+    }
+}
+
 GRED_INLINE void run(params p, const share &mine)
 {
-    x_input x;
-    state rows[WIDTH];
-    auto element = [&](int e) { return Fold::enter(p, x.has(e), x.get(p, e), x.index(p, e)); };
+    x_input x[ROUNDS];
 
-    x.load(mine);
-    fold_rows<Fold, WARPS>(p, mine, element, rows);
-    store_rows<Fold>(p, mine, rows);
+    x_input::fetch(mine);
+    await_stretch();
+    UNROLL
+    for (int round = 0; round < ROUNDS; round++)
+        x[round].load(mine.in_round(round));
+    UNROLL
+    for (int round = 0; round < ROUNDS; round++) {
+        state rows[WIDTH];
+
+        fold_input(p, mine, x[round], rows);
+        store_rows<Fold>(p, mine.in_round(round), rows);
+    }
 }
 
 #else
 
-DEFINE_FOLD(Peak, peak);
-DEFINE_FOLD(Terms, TERM_FOLD);
+#include "kernels/gpu/chunk.hpp"
 
-#define OWN(member) MEMBER(ROW, member)
+#if defined(PASS_FOLD)
 
-enum { CHUNK_WARPS = LESSER(WARPS, GRED_ROW_CHUNK / WARP_POSITIONS) };
+GRED_INLINE void run(params p, const share &mine)
+{
+    chunk held = {};
+    state rows[WIDTH];
 
-/* A thread's part of one chunk of each of its rows. */
-struct chunk {
-    x_input x;
-    input<GRED_DY, DY_TYPE, DY_SIZE, false> dy;
-    real peaks[WIDTH], terms[ELEMENTS];
+    held.load_for_terms(mine);
+    held.fold(p, mine, rows);
+    store_rows<Fold>(p, mine, rows);
+}
 
-    METHOD real gradient(params p, int e) const
-    {
-        return OWN(inputs) == 2 ? dy.get(p, e) : 0;
-    }
-
-    METHOD void load(const share &mine)
-    {
-        x.load(mine);
-        if (OWN(inputs) == 2)
-            dy.load(mine);
-    }
-
-    METHOD void take_terms(params p, const share &mine)
-    {
-        state highest[WIDTH] = {};
-
-        if (OWN(has_peak))
-            fold_rows<Peak, CHUNK_WARPS>(
-                p, mine, [&](int e) { return Peak::enter(p, x.has(e), x.get(p, e), 0); }, highest);
-        UNROLL
-        for (int w = 0; w < WIDTH; w++)
-            peaks[w] = Peak::finish(p, highest[w]).value;
-        UNROLL
-        for (int e = 0; e < ELEMENTS; e++)
-            terms[e] = OWN(term)(p, x.get(p, e), gradient(p, e), peaks[e % WIDTH]);
-    }
-
-    /* The state of all the chunks in the tile. */
-    METHOD void fold(params p, const share &mine, state (&rows)[WIDTH]) const
-    {
-        fold_rows<Terms, CHUNK_WARPS>(
-            p, mine, [&](int e) { return Terms::enter(p, x.has(e), terms[e], 0); }, rows);
-        UNROLL
-        for (int w = 0; w < WIDTH; w++)
-            rows[w] = OWN(seal)(peaks[w], rows[w]);
-        fold_warps<Fold, WARPS / CHUNK_WARPS, CHUNK_WARPS>(p, mine, rows);
-    }
-
-    METHOD void store(params p, const share &mine, const state (&rows)[WIDTH]) const
-    {
-        factors by_row[WIDTH];
-
-        UNROLL
-        for (int w = 0; w < WIDTH; w++)
-            by_row[w] = OWN(factors)(p, rows[w], peaks[w]);
-        store_elements(p, mine, [&](int e) {
-            return OWN(output)(p, x.get(p, e), gradient(p, e), terms[e], by_row[e % WIDTH]);
-        });
-    }
-};
+#elif defined(PASS_APPLY)
 
 GRED_INLINE void run(params p, const share &mine)
 {
@@ -126,28 +108,94 @@ GRED_INLINE void run(params p, const share &mine)
     state rows[WIDTH];
 
     held.load(mine);
-#if defined(PASS_APPLY)
     UNROLL
     for (int w = 0; w < WIDTH; w++)
         rows[w] =
             mine.has_rows ? load_state<Fold>(mine.address_of_row(GRED_AUX, w)) : Fold::identity();
     if (OWN(output_from_terms))
         held.take_terms(p, mine);
-#else
-    held.take_terms(p, mine);
-    held.fold(p, mine, rows);
-#endif
-
-#if defined(PASS_FOLD)
-    store_rows<Fold>(p, mine, rows);
-#else
     held.store(p, mine, rows);
-#endif
+}
+
+#elif TILES == 1
+
+GRED_INLINE void run(params p, const share &mine)
+{
+    chunk held[ROUNDS] = {};
+
+    chunk::fetch(mine);
+    await_stretch();
+    UNROLL
+    for (int round = 0; round < ROUNDS; round++)
+        held[round].load(mine.in_round(round));
+    await_stretch();
+    UNROLL
+    for (int round = 0; round < ROUNDS; round++) {
+        state rows[WIDTH];
+
+        held[round].fold(p, mine, rows);
+        held[round].store(p, mine.in_round(round), rows);
+    }
+    await_stretch();
+    if constexpr (ACCESS == GPU_STRETCH)
+        out_stretch(mine).flush();
+}
+
+#else
+
+/*
+ * A row of several tiles. The block folds them from the last to the first and writes them from the
+ * first to the last: one is still in its registers, and the others come from the cache.
+ */
+GRED_INLINE void run(params p, const share &mine)
+{
+    __shared__ real posted[Fold::fields][TILES];
+    int tiles = ((int)mine.positions + TILE_POSITIONS - 1) / TILE_POSITIONS;
+    chunk held = {};
+    state row[1];
+
+    for (int tile = tiles - 1; tile >= 0; tile--) {
+        held.load_for_terms(mine.in_tile(tile));
+        held.fold(p, mine, row);
+        UNROLL
+        for (int f = 0; f < Fold::fields; f++)
+            if (threadIdx.x == 0)
+                posted[f][tile] = row[0].field[f];
+        __syncthreads();
+    }
+
+    row[0] = Fold::identity();
+    UNROLL
+    for (int f = 0; f < Fold::fields; f++)
+        if (mine.sharer < tiles)
+            row[0].field[f] = posted[f][mine.sharer];
+    row[0] = fold_sharers<Fold, 1, TILES>(p, mine, row[0]);
+
+    held.load_the_rest(mine);
+    for (int tile = 0;;) {
+        held.store(p, mine.in_tile(tile), row);
+        if (++tile == tiles)
+            return;
+        held.load(mine.in_tile(tile));
+        if (OWN(output_from_terms)) {
+            held.take_terms(p, mine);
+            __syncthreads();
+        }
+    }
 }
 
 #endif
+#endif
 
-extern "C" __global__ void __launch_bounds__(BLOCK) gred_kernel(struct gpu_launch launch)
+/* Left alone, NVRTC takes so many registers for softmax that too few loads are in flight. */
+#if defined(__CUDA_ARCH__) && defined(ROW) && WORD_BITS == 32 && BLOCK <= 256 && TILES == 1 && \
+    STEPS * RUN * WIDTH * ROUNDS <= 32 && ADDRESSING == GPU_FLAT
+#define BOUNDS BLOCK, 768 / BLOCK
+#else
+#define BOUNDS BLOCK
+#endif
+
+extern "C" __global__ void __launch_bounds__(BOUNDS) gred_kernel(struct gpu_launch launch)
 {
     share mine = find_share(launch);
     gred_params p = mine.work->params;

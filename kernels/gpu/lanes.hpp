@@ -29,7 +29,7 @@
  * them with the element-wise path beside it, which ends in 4-byte or 12-byte accesses.
  */
 #ifdef __CUDA_ARCH__
-struct quad {
+struct alignas(16) quad {
     uint32_t a, b, c, d;
 };
 #define COPY_BYTES memcpy
@@ -118,6 +118,15 @@ GRED_INLINE uint32_t f16_of_f32(float value)
 }
 #endif
 
+/* The same number. hipRTC would keep every comparison with it for later, and run out of masks. */
+GRED_INLINE int afresh(int number)
+{
+#ifdef __AMDGCN__
+    asm volatile("" : "+v"(number));
+#endif
+    return number;
+}
+
 /* Within 32 lanes, which is what makes one source right for waves of 32 and of 64. */
 GRED_INLINE int shuffle_xor(int value, int distance)
 {
@@ -169,6 +178,16 @@ GRED_INLINE word pick_word(mask which, word a, word b)
 GRED_INLINE real larger(real a, real b)
 {
     return a > b ? a : b;
+}
+
+/* The larger of `best`, which is a number, and x, which is passed over if it is not. */
+GRED_INLINE real raised(real best, real x)
+{
+#ifdef __CUDA_ARCH__
+    return LIBM(fmax)(best, x);
+#else
+    return larger(x, best);
+#endif
 }
 
 /* The value of the lane whose number differs from this one's in the bit `distance`. */

@@ -6,10 +6,15 @@
 
 #define GPU_KERNEL_NAME "gred_kernel"
 
-/* How a kernel finds a position: the simplest way that is right for the pass. */
-#define GPU_FLAT 0    /* one reduced dimension */
-#define GPU_NESTED 1  /* two, the inner with a span that is a power of two */
+/* How a kernel finds a position (ADDRESSING) or a row (KEPT). */
+#define GPU_FLAT 0    /* one dimension */
+#define GPU_NESTED 1  /* two; of reduced ones, the inner has a span that is a power of two */
 #define GPU_GENERAL 2 /* gred_locate() */
+
+/* What a kernel may assume of the elements along a row, and so how it moves them. */
+#define GPU_STRIDED 0    /* nothing: it moves packets where it finds that it can */
+#define GPU_CONTIGUOUS 1 /* they are neighbours in memory */
+#define GPU_STRETCH 2    /* and so are the rows; see stretch.hpp */
 
 /* One slice of one job. Slices of any jobs that use the same kernel can share a launch. */
 struct gpu_entry {

@@ -5,6 +5,9 @@
 #define PACKET_BYTES 16
 #define LINE_BYTES 128
 #define MOST_BLOCK 1024
+#define MOST_ELEMENTS 64 /* in a thread */
+#define MOST_ROUNDS 8
+#define MOST_TILES 32      /* one for each lane of a warp */
 #define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
 
 static int elements_per_thread(const struct gred_pass *pass)
@@ -50,10 +53,90 @@ static int packet_along(const struct gred_pass *pass)
     return (int)packet;
 }
 
-static enum gpu_strategy choose(const struct gred_pass *pass)
+/* Smaller passes are bound by their launch, and are better off sharing fewer kernels. */
+static bool is_bulk(const struct gred_pass *pass)
+{
+    return pass->kind != GRED_PASS_MERGE &&
+           pass->work.rows * pass->work.positions >= gpu_tuning.bulk_from;
+}
+
+/* What holds for the rows of every operand that has an element at each position. */
+struct row_layout {
+    bool contiguous; /* each row is one run of memory */
+    bool gapless;    /* and follows the one before; all operands have elements of one size */
+    bool aligned;    /* if one row begins on a whole packet, all do */
+};
+
+static struct row_layout layout_of(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    struct row_layout layout = {work->reduced_rank == 1 && !pass->across, work->kept_rank == 1,
+                                true};
+
+    for (int slot = 0; slot < (gred_pass_maps_elements(pass) ? GRED_AUX : GRED_OUT); slot++) {
+        int64_t size = work->size[slot];
+
+        if (!work->dtype[slot])
+            continue;
+        layout.contiguous &= gred_reduced_dims(work)->stride[slot] == size;
+        layout.gapless &=
+            work->dims[0].stride[slot] == work->positions * size && size == work->size[GRED_X];
+        for (int d = 0; d < work->kept_rank; d++)
+            layout.aligned &= work->dims[d].extent == 1 ||
+                              work->dims[d].stride[slot] % (packet_along(pass) * size) == 0;
+    }
+    layout.gapless &= layout.contiguous;
+    return layout;
+}
+
+/* To keep a long softmax row on chip, threads hold twice as much. Twice as many would spill. */
+static int64_t elements_along(const struct gred_pass *pass)
+{
+    int64_t held = elements_per_thread(pass);
+
+    if (pass->kind != GRED_PASS_NORMALIZE || pass->work.positions <= gpu_tuning.row_block * held)
+        return held;
+    return gred_min(2 * held, MOST_ELEMENTS);
+}
+
+/* The most positions of a row that a block holds at once. */
+static int64_t longest_tile(const struct gred_pass *pass)
+{
+    int64_t held = elements_along(pass);
+
+    if (pass->kind == GRED_PASS_NORMALIZE)
+        return gred_max(gpu_tuning.row_block * held, GRED_ROW_CHUNK);
+    return pass->row ? GRED_ROW_CHUNK : gpu_tuning.block * held;
+}
+
+static bool suits_packed_rows(const struct gred_pass *pass)
+{
+    struct row_layout layout = layout_of(pass);
+
+    return layout.gapless && !layout.aligned && bucket_of(pass) <= gpu_tuning.lane_rows_up_to &&
+           pass->kind == (pass->row ? GRED_PASS_NORMALIZE : GRED_PASS_FOLD);
+}
+
+static bool suits_long_rows(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    int64_t tiles = gred_ceil_div(work->positions, longest_tile(pass));
+
+    return pass->kind == GRED_PASS_NORMALIZE && layout_of(pass).contiguous && tiles > 1 &&
+           tiles <= MOST_TILES && work->rows >= gpu_tuning.long_rows_from &&
+           work->positions * (work->size[GRED_X] + work->size[GRED_DY]) <=
+               gpu_tuning.long_row_bytes;
+}
+
+/* Operands that are `staged` get other strides, and come in pieces too small for a long row. */
+static enum gpu_strategy choose(const struct gred_pass *pass, bool staged)
 {
     int64_t bucket = bucket_of(pass);
 
+    if (!staged && is_bulk(pass) && suits_packed_rows(pass))
+        return GPU_PACKED_ROWS;
+    if (!staged && is_bulk(pass) && suits_long_rows(pass))
+        return GPU_LONG_ROWS;
     if (pass->across && pass->work.dims[0].extent >= gpu_tuning.wide_columns_from)
         return GPU_WIDE_COLUMNS;
     if (pass->across && pass->kind != GRED_PASS_MERGE)
@@ -68,26 +151,63 @@ static enum gpu_strategy choose(const struct gred_pass *pass)
 /* Gives each thread `positions` of a row, in as many steps as a warp's sharers can deal out. */
 static void interleave(struct gpu_spec *spec, int64_t positions)
 {
-    spec->steps =
-        (int)gred_min(positions / spec->packet, gred_min(spec->sharers, 32 / spec->columns));
+    spec->steps = (int)gred_min(positions * spec->width / spec->packet,
+                                gred_min(spec->sharers, 32 / spec->columns));
     spec->run = (int)positions / spec->steps;
+}
+
+/* Lanes that take neighbouring positions swap a state for each, which large ones forbid. */
+static bool swaps_cheaply(const struct gred_pass *pass)
+{
+    const struct gred_fold_info *fold = &gred_folds[pass->fold];
+
+    return pass->row || fold->fields == 1 || fold->traits & GRED_ANY_ORDER;
+}
+
+static bool goes_by_elements(const struct gred_pass *pass, struct row_layout layout)
+{
+    return layout.contiguous && !layout.aligned && bucket_of(pass) > gpu_tuning.lane_rows_up_to &&
+           swaps_cheaply(pass);
 }
 
 static void shape_rows(struct gpu_spec *spec, const struct gred_pass *pass)
 {
-    int64_t held = elements_per_thread(pass), bucket = bucket_of(pass);
-    int64_t longest = pass->kind == GRED_PASS_NORMALIZE
-                          ? gred_max(gpu_tuning.row_block * held, GRED_ROW_CHUNK)
-                      : pass->row ? GRED_ROW_CHUNK
-                                  : gpu_tuning.block * held;
-    int64_t span = gred_min(bucket, longest), packets = span / (spec->packet = packet_along(pass));
+    struct row_layout layout = layout_of(pass);
+    int64_t held = elements_along(pass), span = gred_min(bucket_of(pass), longest_tile(pass));
+    bool by_elements = is_bulk(pass) && goes_by_elements(pass, layout);
+
+    spec->packet = by_elements ? 1 : packet_along(pass);
+    if (is_bulk(pass) && layout.contiguous)
+        spec->access = GPU_CONTIGUOUS;
 
     if (pass->strategy == GPU_LANE_ROWS)
-        spec->sharers = (int)gred_clamp(packets / 2, 2, 16);
+        spec->sharers = (int)gred_clamp(span / spec->packet / 2, 2, 16);
     else if (pass->strategy == GPU_WARP_ROWS)
-        spec->sharers = (int)gred_min(packets, 32);
-    else if (pass->strategy == GPU_BLOCK_ROWS)
+        spec->sharers = (int)gred_min(span / spec->packet, 32);
+    else if (pass->strategy != GPU_THREAD_ROWS)
         spec->sharers = (int)(span / held);
+    if (by_elements)
+        spec->steps = (int)(span / spec->sharers);
+    else
+        interleave(spec, span / spec->sharers);
+
+    if (pass->strategy == GPU_LONG_ROWS) {
+        spec->tiles = MOST_TILES;
+        spec->block = spec->sharers;
+    } else if (spec->access == GPU_CONTIGUOUS && spec->kept == GPU_FLAT &&
+               pass->kind == (pass->row ? GRED_PASS_NORMALIZE : GRED_PASS_FOLD)) {
+        spec->rounds = (int)gred_clamp(held / (span / spec->sharers), 1, MOST_ROUNDS);
+    }
+}
+
+static void shape_packed_rows(struct gpu_spec *spec, const struct gred_pass *pass)
+{
+    int64_t held = elements_per_thread(pass), span = bucket_of(pass);
+
+    spec->access = GPU_STRETCH;
+    spec->block = (int)gred_min(spec->block, SHARED_BYTES / gpu_tuning.thread_bytes);
+    spec->sharers = (int)gred_max(span / held, 1);
+    spec->rounds = (int)gred_clamp(held / span, 1, MOST_ROUNDS);
     interleave(spec, span / spec->sharers);
 }
 
@@ -95,8 +215,9 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
 {
     int64_t held = elements_per_thread(pass), side_by_side = pass->work.dims[0].extent;
     int64_t columns = gred_min(gred_pow2_ceil(side_by_side), 32);
+    bool wide = pass->strategy == GPU_WIDE_COLUMNS, streams = !wide && !pass->row && is_bulk(pass);
 
-    if (pass->strategy == GPU_WIDE_COLUMNS) {
+    if (wide || streams) {
         /* The states of a thread's rows must fit its registers, and a block's its shared memory. */
         int64_t state_bytes = gred_min(gpu_tuning.thread_bytes, SHARED_BYTES / gpu_tuning.block);
         int64_t most_rows =
@@ -106,7 +227,9 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         int64_t size = gred_max(pass->work.size[GRED_X], pass->row ? pass->word / 2 : 1);
 
         spec->width = spec->packet = side_by_side % packet ? 1 : (int)packet;
-        if (pass->kind != GRED_PASS_MERGE)
+        if (streams)
+            columns /= spec->width;
+        else if (pass->kind != GRED_PASS_MERGE)
             columns = gred_min(line_bytes / (spec->width * size), 32);
     }
 
@@ -116,13 +239,15 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
 
     loads = gred_min(loads, span);
     spec->sharers = (int)(span / loads);
-    if (pass->strategy == GPU_WIDE_COLUMNS)
+    if (wide)
         columns = gred_clamp(gpu_tuning.block / spec->sharers, columns, 32);
     spec->columns = (int)gred_min(columns, MOST_BLOCK / spec->sharers);
 
     /* Whole lines are read either way, so consecutive positions save shuffles for nothing. */
-    if (pass->strategy == GPU_WIDE_COLUMNS)
+    if (wide)
         spec->run = (int)loads;
+    else if (streams && swaps_cheaply(pass))
+        spec->steps = (int)loads;
     else
         interleave(spec, loads);
 }
@@ -138,6 +263,21 @@ static int addressing_of(const struct gred_work *work)
     return GPU_GENERAL;
 }
 
+/* The general way costs a thread more instructions than summing its elements does. */
+static int kept_addressing_of(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+
+    if (!is_bulk(pass) || pass->strategy == GPU_GENERIC || work->kept_rank > 2)
+        return GPU_GENERAL;
+    if (work->kept_rank == 1)
+        return GPU_FLAT;
+    return work->dims[0].span == work->dims[0].extent && work->dims[1].span &&
+                   work->rows <= INT32_MAX
+               ? GPU_NESTED
+               : GPU_GENERAL;
+}
+
 struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
@@ -150,12 +290,16 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
                             .replaces_nan =
                                 work->params.replace_nan && pass->kind != GRED_PASS_MERGE,
                             .addressing = addressing_of(work),
+                            .kept = kept_addressing_of(pass),
+                            .block = gpu_tuning.block,
                             .columns = 1,
                             .width = 1,
                             .sharers = 1,
                             .run = 1,
                             .steps = 1,
-                            .packet = 1};
+                            .packet = 1,
+                            .rounds = 1,
+                            .tiles = 1};
 
     memcpy(spec.dtype, work->dtype, sizeof spec.dtype);
     if (pass->kind == GRED_PASS_ZERO) {
@@ -166,10 +310,12 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
         interleave(&spec, GRED_ROW_CHUNK / gpu_tuning.block);
     } else if (pass->strategy == GPU_WIDE_COLUMNS || pass->strategy == GPU_NARROW_COLUMNS) {
         shape_columns(&spec, pass);
+    } else if (pass->strategy == GPU_PACKED_ROWS) {
+        shape_packed_rows(&spec, pass);
     } else {
         shape_rows(&spec, pass);
     }
-    spec.block = (int)gred_max(gpu_tuning.block, spec.columns * spec.sharers);
+    spec.block = (int)gred_max(spec.block, spec.columns * spec.sharers);
     return spec;
 }
 
@@ -196,11 +342,13 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
     const struct gpu_cutter *cutter = GRED_OWNER(base, const struct gpu_cutter, base);
     bool small = cutter->generic && pass->kind != GRED_PASS_MERGE;
 
-    pass->strategy = (int)(small || pass->kind == GRED_PASS_ZERO ? GPU_GENERIC : choose(pass));
+    pass->strategy =
+        (int)(small || pass->kind == GRED_PASS_ZERO ? GPU_GENERIC
+                                                    : choose(pass, cutter->piece_bytes));
 
     struct gpu_spec spec = gpu_spec_of(pass);
 
-    pass->work.chunk = gred_max((int64_t)spec.sharers * spec.steps * spec.run, 2);
+    pass->work.chunk = gred_max((int64_t)spec.sharers * spec.steps * spec.run * spec.tiles, 2);
 
     int64_t cells = gred_max(cells_per_slice(cutter, pass), spec.width);
     int64_t chunks = gred_pass_chunks(pass);
@@ -220,6 +368,7 @@ static const char *strategy_name(const struct gred_pass *pass)
         [GPU_THREAD_ROWS] = "thread-rows",   [GPU_LANE_ROWS] = "lane-rows",
         [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
         [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
+        [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
         [GPU_GENERIC] = "generic",
     };
 
@@ -243,8 +392,7 @@ struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_e
 uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
                         const struct gpu_spec *spec, struct gred_slice slice)
 {
-    entry->row_blocks =
-        (uint32_t)gred_ceil_div(slice.rows, spec->block / spec->sharers * spec->width);
+    entry->row_blocks = (uint32_t)gred_ceil_div(slice.rows, gpu_block_rows(spec));
     entry->chunks = (uint32_t)slice.chunks;
     entry->chunks_vary_fastest = !pass->across;
     entry->first_row = slice.first_row;
@@ -275,12 +423,13 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
         "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DDY_TYPE=%d -DDY_SIZE=%d "
         "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
         "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DSHARERS=%d -DRUN=%d -DSTEPS=%d "
-        "-DPACKET=%d",
+        "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d",
         kinds[spec->kind], gred_folds[spec->fold].name, spec->word * 8, dtype[GRED_X],
         access_size(dtype[GRED_X]), dtype[GRED_DY], access_size(dtype[GRED_DY]), dtype[GRED_OUT],
         access_size(dtype[GRED_OUT]), dtype[GRED_AUX] ? access_size(dtype[GRED_AUX]) : 0,
         spec->scaled, spec->tempered, spec->replaces_nan, spec->addressing, spec->block,
-        spec->columns, spec->width, spec->sharers, spec->run, spec->steps, spec->packet);
+        spec->columns, spec->width, spec->sharers, spec->run, spec->steps, spec->packet,
+        spec->rounds, spec->tiles, spec->kept, spec->access);
 
     if (spec->row)
         snprintf(defines.text + length, sizeof defines.text - (size_t)length,

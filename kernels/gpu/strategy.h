@@ -14,6 +14,8 @@ enum gpu_strategy {
     GPU_LANE_ROWS,      /* 2 to 16 lanes per row, many rows per block */
     GPU_WARP_ROWS,      /* 32 lanes per row, and no barrier */
     GPU_BLOCK_ROWS,     /* several warps per row; longer rows go in chunks, with later passes */
+    GPU_PACKED_ROWS,    /* short rows at odd addresses, which a block moves as one stretch */
+    GPU_LONG_ROWS,      /* a block per softmax row, which comes back to what it could not hold */
     GPU_WIDE_COLUMNS,   /* lanes across neighbouring rows, with vector loads */
     GPU_NARROW_COLUMNS, /* a warp reads a flat stretch, and shuffles sort it into rows */
     GPU_GENERIC,        /* one kernel for all small jobs, so that they can share a launch */
@@ -25,8 +27,8 @@ struct gpu_spec {
     int32_t kind, fold, row, word;
     int32_t dtype[GRED_SLOTS];
     int32_t scaled, tempered, replaces_nan;
-    int32_t addressing;
-    int32_t block, columns, width, sharers, run, steps, packet; /* see tile.hpp */
+    int32_t addressing, kept, access;
+    int32_t block, columns, width, sharers, run, steps, packet, rounds, tiles; /* see tile.hpp */
 };
 
 struct gpu_cutter {
@@ -48,6 +50,11 @@ struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_e
 
 /* For a pass that a gpu_cutter has cut. */
 struct gpu_spec gpu_spec_of(const struct gred_pass *pass);
+
+static inline int gpu_block_rows(const struct gpu_spec *spec)
+{
+    return spec->block / spec->sharers * spec->width * spec->rounds;
+}
 
 /* Fills in all but first_block and the addresses, and returns the number of blocks. */
 uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,

@@ -10,6 +10,9 @@
  *   STEPS     such runs per thread. Within a step, a warp's runs are neighbours, so loads coalesce.
  *   PACKET    elements per access: across rows if WIDTH > 1, and along them otherwise
  *
+ *   ROUNDS    how often a block takes further rows, so that short rows keep many loads in flight
+ *   TILES     the most that a block takes of one row, one after another
+ *
  * All are powers of two, so every thread, warp and block holds whole subtrees of the fixed order.
  */
 #include "kernels/gpu/launch.h"
@@ -22,12 +25,20 @@ enum {
     WARP_SHARERS = LESSER(SHARERS, 32 / COLUMNS),
     WARPS = SHARERS / WARP_SHARERS, /* in a team */
     WARP_POSITIONS = WARP_SHARERS * STEPS * RUN,
-    BLOCK_ROWS = BLOCK / SHARERS * WIDTH,
+    TILE_POSITIONS = WARPS * WARP_POSITIONS,
+    ROUND_ROWS = BLOCK / SHARERS * WIDTH,
+    BLOCK_ROWS = ROUND_ROWS * ROUNDS,
 
     /* A thread numbers its elements by step, then place in the run, then row. */
     ELEMENTS = STEPS * RUN * WIDTH,
     PACKETS = ELEMENTS / PACKET
 };
+
+/* From the thread's first position to that of its element e. */
+GRED_INLINE constexpr int distance_to(int e)
+{
+    return e / WIDTH / RUN * (WARP_SHARERS * RUN) + e / WIDTH % RUN;
+}
 
 /* One thread's part of the tile. */
 struct share {
@@ -38,6 +49,7 @@ struct share {
 
     uint64_t row[GRED_SLOTS]; /* addresses of its first row */
     bool has_rows;            /* threads without any still take part in shuffles and barriers */
+    int row_in_block, rows_in_block;
     int64_t chunk, first_position;
     int column, sharer; /* within the team; `sharer` within the warp */
     int warp;           /* within the team */
@@ -45,6 +57,27 @@ struct share {
     METHOD uint64_t address_of_row(int slot, int w) const
     {
         return row[slot] + w * beside.stride[slot];
+    }
+
+    /* With ROUNDS > 1, rows lie at one stride. */
+    METHOD share in_round(int round) const
+    {
+        share later = *this;
+
+        UNROLL
+        for (int slot = 0; slot < GRED_SLOTS; slot++)
+            later.row[slot] = address_of_row(slot, round * ROUND_ROWS);
+        later.row_in_block += round * ROUND_ROWS;
+        later.has_rows = later.row_in_block < rows_in_block;
+        return later;
+    }
+
+    METHOD share in_tile(int tile) const
+    {
+        share later = *this;
+
+        later.first_position += tile * TILE_POSITIONS;
+        return later;
     }
 };
 
@@ -75,31 +108,44 @@ GRED_INLINE share find_share(gpu_launch launch)
     uint32_t block = blockIdx.x - entry->first_block;
     uint32_t radix = entry->chunks_vary_fastest ? entry->chunks : entry->row_blocks;
     uint32_t slow = block / radix, fast = block - slow * radix;
-    int thread = threadIdx.x, team = thread / TEAM, sharer = thread % TEAM / COLUMNS;
+    uint32_t thread = threadIdx.x % BLOCK, team = thread / TEAM, sharer = thread % TEAM / COLUMNS;
+    const gred_dim *reduced = work->dims + (KEPT == GPU_FLAT     ? 1
+                                            : KEPT == GPU_NESTED ? 2
+                                                                 : work->kept_rank);
     share mine;
 
     mine.work = work;
     mine.beside = work->dims[0];
-    mine.inner = work->dims[work->kept_rank];
+    mine.inner = reduced[0];
     if (ADDRESSING == GPU_NESTED)
-        mine.outer = work->dims[work->kept_rank + 1];
+        mine.outer = reduced[1];
     mine.positions = work->positions;
     mine.column = thread % COLUMNS;
     mine.sharer = sharer % WARP_SHARERS;
     mine.warp = sharer / WARP_SHARERS;
     mine.chunk = entry->first_chunk + (entry->chunks_vary_fastest ? fast : slow);
-    mine.first_position =
-        mine.chunk * (WARPS * WARP_POSITIONS) + mine.warp * WARP_POSITIONS + mine.sharer * RUN;
+    mine.first_position = (TILES > 1 ? 0 : mine.chunk * TILE_POSITIONS) +
+                          (mine.warp * WARP_POSITIONS + mine.sharer * RUN);
+    mine.row_in_block = (team * COLUMNS + mine.column) * WIDTH;
 
-    int64_t row = entry->first_row +
-                  (int64_t)(entry->chunks_vary_fastest ? slow : fast) * BLOCK_ROWS +
-                  (team * COLUMNS + mine.column) * WIDTH;
+    int64_t first_row =
+        entry->first_row + (int64_t)(entry->chunks_vary_fastest ? slow : fast) * BLOCK_ROWS;
+    int64_t row = first_row + mine.row_in_block;
 
-    mine.has_rows = row < entry->end_row;
+    mine.rows_in_block = LESSER(entry->end_row - first_row, BLOCK_ROWS);
+    mine.has_rows = BLOCK_ROWS == 1 || mine.row_in_block < mine.rows_in_block;
     UNROLL
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         mine.row[slot] = entry->address[slot] + row * mine.beside.stride[slot];
-    if (work->kept_rank > 1) {
+    if (KEPT == GPU_NESTED) {
+        uint32_t outer = (uint32_t)row / (uint32_t)mine.beside.extent;
+        uint32_t inner = (uint32_t)row - outer * (uint32_t)mine.beside.extent;
+
+        UNROLL
+        for (int slot = 0; slot < GRED_SLOTS; slot++)
+            mine.row[slot] = entry->address[slot] + inner * mine.beside.stride[slot] +
+                             outer * work->dims[1].stride[slot];
+    } else if (KEPT == GPU_GENERAL && work->kept_rank > 1) {
         gred_place place = gred_locate_row(work, row);
 
         UNROLL

@@ -1,34 +1,42 @@
 /*
  * The fixed order on a GPU: within a thread, then between the lanes of a warp, then between the
- * warps of a team. Every thread of the block must call these, and every one gets the result.
+ * warps of a team. Every thread of the block must call these. The first sharer gets the
+ * result; in a NORMALIZE pass, or from a fold in any order, they all do.
  */
 #include "kernels/gpu/tile.hpp"
 #include "kernels/math/folds.h"
 
+#ifdef PASS_NORMALIZE
+enum { ALL_NEED_RESULTS = true };
+#else
+enum { ALL_NEED_RESULTS = false };
+#endif
+
 /* Gives the functions of the fold `name` a type, for templates. */
-#define DEFINE_FOLD(Type, name)                                                       \
-    struct Type {                                                                     \
-        enum {                                                                        \
-            fields = MEMBER(name, fields),                                            \
-            reals = MEMBER(name, reals),                                              \
-            traits = MEMBER(name, traits)                                             \
-        };                                                                            \
-        static METHOD state identity()                                                \
-        {                                                                             \
-            return MEMBER(name, identity)();                                          \
-        }                                                                             \
-        static METHOD state enter(params p, bool present, real x, word index)         \
-        {                                                                             \
-            return pick_state(present, MEMBER(name, enter)(p, x, index), identity()); \
-        }                                                                             \
-        static METHOD state merge(params p, state a, state b)                         \
-        {                                                                             \
-            return MEMBER(name, merge)(p, a, b);                                      \
-        }                                                                             \
-        static METHOD result finish(params p, state s)                                \
-        {                                                                             \
-            return MEMBER(name, finish)(p, s);                                        \
-        }                                                                             \
+#define DEFINE_FOLD(Type, name)                                 \
+    struct Type {                                               \
+        enum {                                                  \
+            number = MEMBER(GRED_FOLD, name),                   \
+            fields = MEMBER(name, fields),                      \
+            reals = MEMBER(name, reals),                        \
+            traits = MEMBER(name, traits)                       \
+        };                                                      \
+        static METHOD state identity()                          \
+        {                                                       \
+            return MEMBER(name, identity)();                    \
+        }                                                       \
+        static METHOD state enter(params p, real x, word index) \
+        {                                                       \
+            return MEMBER(name, enter)(p, x, index);            \
+        }                                                       \
+        static METHOD state merge(params p, state a, state b)   \
+        {                                                       \
+            return MEMBER(name, merge)(p, a, b);                \
+        }                                                       \
+        static METHOD result finish(params p, state s)          \
+        {                                                       \
+            return MEMBER(name, finish)(p, s);                  \
+        }                                                       \
     }
 
 /* The subtree over leaf(first) ... leaf(first + COUNT - 1). */
@@ -44,18 +52,20 @@ GRED_INLINE state fold_in_thread(params p, const Leaf &leaf, int first)
     }
 }
 
-/* Gives `sent` to the sharer whose number differs in `bit`, and merges what comes with `kept`. */
-template <class Fold>
-GRED_INLINE state trade(params p, const share &mine, int bit, state kept, state sent)
+/* Whether merge(a, b) is merge(b, a). A fold of one word is a single addition, or in any order. */
+template <class Fold> GRED_INLINE constexpr bool commutes()
 {
-    bool later = mine.sharer & bit;
+    return Fold::traits & GRED_ANY_ORDER || Fold::fields == 1 ||
+           (int)Fold::number == GRED_FOLD_split_sum;
+}
 
+/* Swaps states with the sharer whose number differs in `bit`. */
+template <class Fold> GRED_INLINE state swapped(state s, int bit)
+{
     UNROLL
     for (int f = 0; f < Fold::fields; f++)
-        sent.field[f] = from_neighbour(sent.field[f], bit * COLUMNS);
-    if (Fold::traits & GRED_ANY_ORDER)
-        return Fold::merge(p, kept, sent);
-    return Fold::merge(p, pick_state(later, sent, kept), pick_state(later, kept, sent));
+        s.field[f] = from_neighbour(s.field[f], bit * COLUMNS);
+    return s;
 }
 
 /* Merges the sharers whose numbers differ in the bits from FROM up to, but without, TO. */
@@ -63,8 +73,12 @@ template <class Fold, int FROM, int TO>
 GRED_INLINE state fold_sharers(params p, const share &mine, state s)
 {
     UNROLL
-    for (int bit = FROM; bit < TO; bit *= 2)
-        s = trade<Fold>(p, mine, bit, s, s);
+    for (int bit = FROM; bit < TO; bit *= 2) {
+        state other = swapped<Fold>(s, bit);
+        bool later = ALL_NEED_RESULTS && !commutes<Fold>() && mine.sharer & bit;
+
+        s = Fold::merge(p, pick_state(later, other, s), pick_state(later, s, other));
+    }
     return s;
 }
 
@@ -73,38 +87,61 @@ GRED_INLINE state fold_sharers(params p, const share &mine, state s)
  * all sharers doing that for all steps, two neighbours split each pair of steps between them. At
  * the end a sharer has the step whose number is its own low bits.
  */
-template <class Fold, int COUNT, class Leaf>
-GRED_INLINE state deal_steps(params p, const share &mine, const Leaf &leaf, int first)
+template <class Fold, int COUNT, class Step>
+GRED_INLINE state deal_steps(params p, const share &mine, const Step &step, int first)
 {
     if constexpr (COUNT == 1) {
-        return fold_in_thread<Fold, RUN>(p, leaf, first * RUN);
+        return step(first);
     } else {
-        state a = deal_steps<Fold, COUNT / 2>(p, mine, leaf, first);
-        state b = deal_steps<Fold, COUNT / 2>(p, mine, leaf, first + COUNT / 2);
+        state a = deal_steps<Fold, COUNT / 2>(p, mine, step, first);
+        state b = deal_steps<Fold, COUNT / 2>(p, mine, step, first + COUNT / 2);
         bool later = mine.sharer & COUNT / 2;
+        state other = swapped<Fold>(pick_state(later, a, b), COUNT / 2);
 
-        return trade<Fold>(p, mine, COUNT / 2, pick_state(later, b, a), pick_state(later, a, b));
+        if (commutes<Fold>())
+            return Fold::merge(p, pick_state(later, b, a), other);
+        return Fold::merge(p, pick_state(later, other, a), pick_state(later, b, other));
     }
 }
 
-/* leaf(n) is the state of this thread's nth position in one row. */
-template <class Fold, class Leaf>
-GRED_INLINE state fold_in_warp(params p, const share &mine, const Leaf &leaf)
+/* The subtree over one run. has(n) says whether leaf(n) is data. */
+template <class Fold, class Has, class Leaf>
+GRED_INLINE state fold_run(params p, const Has &has, const Leaf &leaf, int first)
+{
+    /* Without filler the counts in a large state are constants, and most of a merge vanishes. */
+    if constexpr (Fold::fields > 3 && RUN > 1 && ADDRESSING == GPU_FLAT) {
+        if (has(first + RUN - 1))
+            return fold_in_thread<Fold, RUN>(p, leaf, first);
+        if (!has(first))
+            return Fold::identity();
+    }
+    return fold_in_thread<Fold, RUN>(
+        p, [&](int n) { return pick_state(has(n), leaf(n), Fold::identity()); }, first);
+}
+
+/* step(n) is the state of this thread's nth run in one row. */
+template <class Fold, class Step>
+GRED_INLINE state fold_in_warp(params p, const share &mine, const Step &step)
 {
     if constexpr (Fold::traits & GRED_ANY_ORDER) {
         return fold_sharers<Fold, 1, WARP_SHARERS>(p, mine,
-                                                   fold_in_thread<Fold, STEPS * RUN>(p, leaf, 0));
+                                                   fold_in_thread<Fold, STEPS>(p, step, 0));
     } else {
-        state s = deal_steps<Fold, STEPS>(p, mine, leaf, 0);
+        enum { HAND = LESSER(STEPS, WARP_SHARERS) }; /* the steps that can be dealt at once */
+        auto hand = [&](int n) {
+            state s = deal_steps<Fold, HAND>(p, mine, step, n * HAND);
 
-        return fold_sharers<Fold, 1, STEPS>(p, mine,
-                                            fold_sharers<Fold, STEPS, WARP_SHARERS>(p, mine, s));
+            return fold_sharers<Fold, 1, HAND>(p, mine,
+                                               fold_sharers<Fold, HAND, WARP_SHARERS>(p, mine, s));
+        };
+
+        return fold_in_thread<Fold, STEPS / HAND>(p, hand, 0);
     }
 }
 
 /*
  * Merges the states of COUNT warps that lie APART from each other, in each aligned group of
- * COUNT * APART. Each instance has its own shared memory and runs once, so one barrier is enough.
+ * COUNT * APART. Each instance has its own shared memory; to run one again takes a barrier.
  */
 template <class Fold, int COUNT, int APART>
 GRED_INLINE void fold_warps(params p, const share &mine, state (&rows)[WIDTH])
@@ -137,13 +174,30 @@ GRED_INLINE void fold_warps(params p, const share &mine, state (&rows)[WIDTH])
     }
 }
 
-/* Folds each of the thread's rows over COUNT warps. element(e) is the state of its element e. */
-template <class Fold, int COUNT, class Element>
-GRED_INLINE void fold_rows(params p, const share &mine, const Element &element,
+/*
+ * Folds each of the thread's rows over COUNT warps. has(e) says whether its element e is data, and
+ * element(e) is then the state of that.
+ */
+template <class Fold, int COUNT, class Has, class Element>
+GRED_INLINE void fold_rows(params p, const share &mine, const Has &has, const Element &element,
                            state (&rows)[WIDTH])
 {
     UNROLL
     for (int w = 0; w < WIDTH; w++)
-        rows[w] = fold_in_warp<Fold>(p, mine, [&](int n) { return element(n * WIDTH + w); });
+        rows[w] = fold_in_warp<Fold>(p, mine, [&](int step) {
+            return fold_run<Fold>(
+                p, [&](int n) { return has(n * WIDTH); },
+                [&](int n) { return element(n * WIDTH + w); }, step * RUN);
+        });
+    fold_warps<Fold, COUNT, 1>(p, mine, rows);
+}
+
+/* The same for a fold in any order, where `rows` already holds the thread's own part. */
+template <class Fold, int COUNT>
+GRED_INLINE void fold_threads(params p, const share &mine, state (&rows)[WIDTH])
+{
+    UNROLL
+    for (int w = 0; w < WIDTH; w++)
+        rows[w] = fold_sharers<Fold, 1, WARP_SHARERS>(p, mine, rows[w]);
     fold_warps<Fold, COUNT, 1>(p, mine, rows);
 }

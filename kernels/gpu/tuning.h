@@ -11,7 +11,7 @@
 /*    name                default    least most     a power of two */
 #define GPU_TUNING(T)                                                                              \
     T(block,              256,       128,  512,     true)  /* threads, unless a row needs more */  \
-    T(row_block,          1024,      256,  1024,    true)  /* the most, to hold a softmax row */   \
+    T(row_block,          512,       256,  512,     true)  /* the most, to hold a softmax row */   \
     T(thread_bytes,       128,       64,   256,     true)  /* of data in a thread's registers */   \
     T(thread_elements,    32,        16,   64,      true)                                          \
     T(thread_states,      8,         4,    16,      true)  /* that a thread merges */              \

@@ -8,14 +8,9 @@
  *
  * Lanes must follow positions, so no head can be peeled off a misaligned row. A thread whose
  * packets are not whole moves single elements instead, and the first-level cache makes up for it.
+ * Where that would be the rule in a large job, strategy.c chooses packets of one element.
  */
 #include "kernels/gpu/tile.hpp"
-
-/* From the thread's first position to that of its element e. */
-GRED_INLINE constexpr int distance_to(int e)
-{
-    return e / WIDTH / RUN * (WARP_SHARERS * RUN) + e / WIDTH % RUN;
-}
 
 #if ADDRESSING == GPU_FLAT
 
@@ -31,15 +26,22 @@ template <int SLOT, int SIZE, int ALIGNMENT> struct whereabouts {
     {
         int64_t positions = mine.has_rows ? mine.positions - mine.first_position : 0;
 
-        step = mine.inner.stride[SLOT];
+        step = ACCESS == GPU_STRIDED ? mine.inner.stride[SLOT] : SIZE;
         beside = mine.beside.stride[SLOT];
         first = mine.row[SLOT] + mine.first_position * step;
         weight = (uword)mine.inner.weight;
         first_index = (uword)mine.first_position * weight;
         left = (int)(positions < 0 ? 0 : positions < WARP_POSITIONS ? positions : WARP_POSITIONS);
+        forget();
         whole = PACKET == 1 ||
                 (first % ALIGNMENT == 0 && (WIDTH > 1 ? beside == SIZE && step % ALIGNMENT == 0
                                                       : step == SIZE && left % PACKET == 0));
+    }
+
+    /* Before asking for all the counts again. */
+    METHOD void forget()
+    {
+        left = afresh(left);
     }
 
     METHOD int count(int n) const
@@ -129,6 +131,10 @@ template <int SLOT, int SIZE, int ALIGNMENT> struct whereabouts {
             if (PACKET > 1)
                 whole &= counts[n] == 0 || (counts[n] == PACKET && addresses[n] % ALIGNMENT == 0);
         }
+    }
+
+    METHOD void forget()
+    {
     }
 
     METHOD int count(int n) const

@@ -42,6 +42,8 @@ static const struct sample {
     {GRED_SOFTMAX, GRED_F16, 0, {1, 64, 77}, .axes = ROWS, .temperature = 2},
     {GRED_SOFTMAX, GRED_F32, 0, {1, 19, 4096}, .axes = COLUMNS},
     {GRED_LOG_SOFTMAX, GRED_BF16, 0, {1, 64, 128256}, .axes = ROWS},
+    {GRED_LOG_SOFTMAX_BACKWARD, GRED_F32, 0, {1, 512, 50257}, .axes = ROWS},
+    {GRED_MEAN, GRED_F16, 0, {1, 1 << 19, 49}, .axes = ROWS},
     {GRED_SOFTMAX_BACKWARD, GRED_F32, 0, {1, 64, 4096}, .axes = ROWS},
     {GRED_LOG_SOFTMAX_BACKWARD, GRED_F64, 0, {1, 64, 16}, .axes = ROWS},
 };

@@ -33,8 +33,7 @@ static void check_pass(const struct gred_pass *pass)
     for (size_t i = 0; i < COUNT(numbers); i++)
         assert_true(is_power_of_two(numbers[i]));
     assert_in_range(spec.block, spec.columns * spec.sharers, 1024);
-    assert_in_range(spec.steps, 1, gred_min(spec.sharers, 32 / spec.columns));
-    assert_in_range(spec.steps * spec.run * spec.width, spec.packet, 32);
+    assert_in_range(spec.steps * spec.run * spec.width, spec.packet, 64);
     assert_in_range(shared_bytes(&spec), 0, SHARED_BYTES);
     assert_true(spec.width > 1 ? spec.packet == spec.width : spec.run % spec.packet == 0);
     assert_int_equal(pass->work.dims[0].extent % spec.width, 0);
