@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 
 import pytest
 
-from harness import BUILD, ROOT, simulator_environment
+from harness import BUILD, ROOT, require, simulator_environment
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +22,7 @@ def folder(tmp_path_factory):
 def gpu_check(folder, logs, **env):
     # Both simulators stand in front of any real runtime, so that no real GPU is ever chosen.
     cuda, hip = simulator_environment("cuda"), simulator_environment("hip64")
-    env = os.environ | hip | {"GPU_CHECK_LOGS": str(logs)} | env
+    env = os.environ | hip | {"GPU_CHECK_LOGS": str(logs), "PYTHON": sys.executable} | env
     env["LD_LIBRARY_PATH"] += ":" + cuda["LD_LIBRARY_PATH"]
     return subprocess.run(
         [folder / "gpu-check"], env=env, capture_output=True, text=True, timeout=500, check=False
@@ -48,9 +50,20 @@ def test_without_a_gpu_it_says_so(folder, tmp_path):
 
 
 def test_it_goes_on_after_failures(folder, tmp_path):
-    done = gpu_check(folder, tmp_path, GPUSIM_FAULT="hipModuleLaunchKernel:*:fail")
+    steps = ["conformance", "export", "host-data", "small-jobs", "clients"]
+    fault = "hipModuleLaunchKernel:*:fail"
+    done = gpu_check(folder, tmp_path, GPUSIM_FAULT=fault, GPU_CHECK_STEPS=" ".join(steps))
     assert done.returncode == 1
-    assert outcomes(done)["conformance"] == outcomes(done)["clients"] == "FAILED"
+    assert outcomes(done) == {"start": "passed"} | dict.fromkeys(steps, "FAILED")
+
+
+def test_figures_stand_beside_their_targets_and_missing_peers_are_named(folder, tmp_path):
+    done = gpu_check(folder, tmp_path, GPU_CHECK_STEPS="export host-data small-jobs cub")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert outcomes(done)["cub"] == "skipped" and "jobs/s" not in done.stdout
+    figures = (tmp_path / "figures").read_text()
+    assert re.search(r"^Host data: .*\(target 80%\) (met|MISSED)", figures, re.M)
+    assert re.search(r"processes on gpureduce: [1-9]\d* jobs/s", figures)
 
 
 @pytest.mark.slow
@@ -58,5 +71,18 @@ def test_it_passes_on_the_simulator_and_says_that_it_is_one(folder, tmp_path):
     done = gpu_check(folder, tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "SIMULATED, not a GPU run" in done.stdout
-    passed = [step for step, outcome in outcomes(done).items() if outcome == "passed"]
-    assert passed == ["start", "conformance", "cache", "benchmark", "pieces", "clients"]
+    skipped = [step for step, outcome in outcomes(done).items() if outcome == "skipped"]
+    assert skipped == ["cub", "memcheck", "racecheck", "larger-cases"]
+    figures = (tmp_path / "figures").read_text()
+    assert len(re.findall(r"of the floor.*over PyTorch", figures)) == 26
+    assert len(re.findall(r"over torch.compile \d", figures)) == 7
+    assert "thread-elements=64: mean" in figures
+
+
+@pytest.mark.slow
+def test_the_cub_peer_compiles_and_declines_what_it_cannot_do(folder, tmp_path):
+    require(shutil.which("nvcc"), "no nvcc")
+    command = ["nvcc", "-O2", "-arch=sm_90", "-o", tmp_path / "cub", folder / "cub_peer.cu"]
+    subprocess.run(command, check=True, timeout=600)
+    rows = "gpu 1 1 sum f32 0 8 8\ngpu 1 1 max f32 1 8 8\n"
+    assert subprocess.check_output([tmp_path / "cub"], input=rows, text=True) == "nan\nnan\n"

@@ -9,12 +9,20 @@ from pathlib import Path
 
 import pytest
 
+from compilers.machine_code import SCRATCH_ACCESS, WIDE_LOAD, WIDE_STORE, usage_of
 from conformance.suite import conforms
+from gpu.plans import AS_LISTED, GROWN, passes
 from harness import BIN, Daemon, require
 
 UNAVAILABLE = 69  # EX_UNAVAILABLE
 ELF_MACHINES = {"hip": 224, "cuda": 190}  # EM_AMDGPU, EM_CUDA
 TARGETS = [("hip", "gfx90a"), ("hip", "gfx1030"), ("cuda", "sm_90")]
+INSPECTED = [TARGETS[0], TARGETS[2]]
+
+# What an H100 can issue in the time that its memory takes for one byte.
+INSTRUCTIONS_PER_BYTE = 11
+# Their longest paths are not what most threads run; see docs/gpu.md.
+OVER_BUDGET = {"sum-batch", "log-softmax-vocab"}
 
 
 def compile_kernel(vendor, architecture, defines, env=None):
@@ -34,16 +42,43 @@ def compile_kernel(vendor, architecture, defines, env=None):
         return done.returncode, output.read(), done.stderr
 
 
-def compiles_all(vendor, architecture, kernels, env=None):
-    def check(defines):
-        status, code, messages = compile_kernel(vendor, architecture, defines, env)
-        assert status == 0, f"{defines}\n{messages}"
-        assert code[:4] == b"\x7fELF" and b"gred_kernel" in code
-        assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[vendor]
+def code_of(vendor, architecture, defines, env=None):
+    status, code, messages = compile_kernel(vendor, architecture, defines, env)
+    assert status == 0, f"{defines}\n{messages}"
+    assert code[:4] == b"\x7fELF" and b"gred_kernel" in code
+    assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[vendor]
+    return code
 
-    assert len(kernels) > 20
+
+def compiles_all(vendor, architecture, kernels, env=None):
+    assert len(kernels) > 10
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(check, kernels))
+        list(pool.map(lambda defines: code_of(vendor, architecture, defines, env), kernels))
+
+
+def family_of(defines):
+    """The defines without the sizes of the geometry, though with whether it has columns."""
+    defines = re.sub(
+        r"-D(BLOCK|SHARERS|RUN|STEPS|PACKET|ROUNDS|KEPT)=\d+ |-DACCESS=[01]", "", defines
+    )
+    return re.sub(r"-D(COLUMNS|WIDTH)=(?!1 )\d+", r"\1", defines)
+
+
+def flaws(vendor, usage, one):
+    """What stands between the kernel of a pass and the speed of memory."""
+    if usage.scratch_bytes or usage.count(SCRATCH_ACCESS[vendor]):
+        yield f"{usage.scratch_bytes} bytes of scratch"
+    if one["PASS_MERGE"]:
+        return
+    packets = one.elements_per_thread * one.size // 16 if one.moves_packets else 0
+    if usage.count(WIDE_LOAD[vendor]) < packets * one.inputs:
+        yield "narrow loads"
+    if one.maps_elements and usage.count(WIDE_STORE[vendor]) < packets:
+        yield "narrow stores"
+    moved = one.size * (one.inputs + one.maps_elements)
+    per_element = usage.longest_path / one.elements_per_thread
+    if per_element > INSTRUCTIONS_PER_BYTE * moved and one.row not in OVER_BUDGET:
+        yield f"{per_element:.1f} instructions per element"
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +87,37 @@ def families():
     return sorted(set(listed.stdout.splitlines()))
 
 
+@pytest.fixture(scope="module")
+def benchmark_passes():
+    """One pass for each kernel that the benchmark's rows select."""
+    return list({one.defines: one for one in passes(AS_LISTED) + passes(GROWN)}.values())
+
+
 @pytest.mark.parametrize(("vendor", "architecture"), TARGETS)
-def test_every_family_compiles(vendor, architecture, families):
+def test_every_family_compiles(vendor, architecture, families, benchmark_passes):
+    if (vendor, architecture) in INSPECTED:
+        below = {family_of(one.defines) for one in benchmark_passes}
+        families = [defines for defines in families if family_of(defines) not in below]
     compiles_all(vendor, architecture, families)
+
+
+@pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
+def test_the_benchmarks_kernels_are_lean(vendor, architecture, benchmark_passes):
+    """With `pytest -s`, this prints what each uses."""
+
+    def inspect(one):
+        usage = usage_of(vendor, code_of(vendor, architecture, one.defines))
+        print(
+            f"{architecture} {one.row:22}{one.kind:10}{usage.registers:4} registers"
+            f"{usage.longest_path / one.elements_per_thread:6.1f} instructions per element"
+        )
+        return [f"{one.row}: {flaw}: {one.defines}" for flaw in flaws(vendor, usage, one)]
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = [
+            flaw for flaws_of_one in pool.map(inspect, benchmark_passes) for flaw in flaws_of_one
+        ]
+    assert not found, "\n".join(found)
 
 
 @pytest.mark.parametrize(("vendor", "architecture"), TARGETS[1:])
@@ -74,7 +137,7 @@ def test_every_family_compiles_with_rocm_6(architecture, families):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("vendor", "architecture"), [TARGETS[0], TARGETS[2]])
+@pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
 def test_every_kernel_of_the_conformance_suite_compiles(vendor, architecture, tmp_path):
     """Compilers fail, or never finish, on particular specialisations."""
     log = tmp_path / "calls"

@@ -1,0 +1,84 @@
+/*
+ * The GPU's plans for rows of the benchmark, on resident data.
+ *
+ *   gpu_plans BYTES            a line for each pass; 0 keeps the shapes as listed
+ *   gpu_plans --sample BYTES   also runs each pass's first blocks on the simulator
+ *
+ * $GPU_TUNING is read like the setting gpu-tuning.
+ */
+#include <err.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "client/cli/bench.h"
+#include "lib/util.h"
+#include "sample.h"
+
+/* The daemon's default. */
+#define SLICE_ELEMENTS (1 << 28)
+
+static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
+                            struct gpu_cutter *cutter, struct gred_error *error)
+{
+    gred_tensor x = bench_input(row), out;
+    gred_job job = gred_job_of(row->op, &x, NULL);
+    struct gred_problem problem;
+
+    for (job.axis_count = 0; row->axes[job.axis_count]; job.axis_count++)
+        job.axes[job.axis_count] = row->axes[job.axis_count] - '0';
+    job.dy = gred_row_operators[gred_operator(row->op)->row].inputs == 2 ? &x : NULL;
+    GRED_TRY(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, error));
+    job.out = &out;
+    GRED_TRY(gred_problem_make(&problem, &job, error));
+    *cutter = gpu_cutter(&problem, SLICE_ELEMENTS, 0);
+    return gred_plan_make(plan, &problem, &cutter->base, error);
+}
+
+static void print_row(const struct bench_row *row, bool samples)
+{
+    struct gred_plan plan;
+    struct gpu_cutter cutter;
+    struct gred_error error;
+
+    if (plan_row(row, &plan, &cutter, &error))
+        errx(EX_SOFTWARE, "%s: %s", row->name, error.message);
+    for (const struct gred_pass *pass = plan.passes; pass < plan.passes + plan.count; pass++) {
+        const struct gred_work *work = &pass->work;
+        struct gpu_spec spec = gpu_spec_of(pass);
+        struct gpu_entry entry;
+        uint32_t blocks = gpu_entry_make(&entry, pass, &spec, gred_pass_slice(pass, 0));
+        bool merges = pass->kind == GRED_PASS_MERGE;
+        int64_t length = merges ? work->positions : bench_row_length(row);
+
+        printf("%s\t%s\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%d\t%" PRIu32 "\t%" PRId64 "\t%s\n",
+               row->name, cutter.base.strategy_name(pass), work->rows, length,
+               gred_pass_chunks(pass), work->size[GRED_X], blocks,
+               samples && !merges ? sample_run(pass) : 0, gpu_defines_of(&spec).text);
+    }
+    gred_plan_free(&plan);
+}
+
+int main(int argc, char **argv)
+{
+    bool samples = argc > 1 && strcmp(argv[1], "--sample") == 0;
+    const char *tuning = getenv("GPU_TUNING");
+    struct gred_error error;
+
+    if (argc < 2 + samples)
+        errx(EX_USAGE, "usage: [GPU_TUNING=NAME=VALUE,...] gpu_plans [--sample] BYTES");
+    if (tuning && gpu_tuning_parse(&gpu_tuning, tuning, &error))
+        errx(EX_USAGE, "%s", error.message);
+
+    int64_t bytes = strtoll(argv[1 + samples], NULL, 10);
+
+    puts("row\tstrategy\trows\tlength\tchunks\tsize\tblocks\tsampled\tdefines");
+    for (int i = 0; i < bench_row_count; i++) {
+        struct bench_row row = bench_rows[i];
+
+        if (bytes)
+            bench_row_resize(&row, bytes);
+        print_row(&row, samples);
+    }
+    return EX_OK;
+}

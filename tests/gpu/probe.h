@@ -1,0 +1,32 @@
+/* The measurements of gpu-check that are not the benchmark's. Each returns 0 or an exit code. */
+#ifndef GRED_TESTS_PROBE_H
+#define GRED_TESTS_PROBE_H
+
+#include "client/cli/bench.h"
+#include "client/cli/failure.h"
+#include "server/gpu/runtime.h"
+
+/* Opens this process's own context on the first GPU. */
+int probe_open_runtime(struct runtime *runtime, const char *name);
+
+/* The same on the daemon's GPU. */
+int probe_open_daemons_gpu(struct runtime *runtime, gred_client *client);
+
+/* Turns what a vendor's call returned into an exit code. */
+int probe_vendor_code(const struct runtime *runtime, int code, const char *call);
+#define VENDOR_CALL(runtime, call, ...) \
+    probe_vendor_code(runtime, (runtime)->call(__VA_ARGS__), #call)
+
+/* Sums the f32 values of one buffer, on the GPU or not at all, into a shared one. */
+int probe_sum(gred_client *client, gred_buffer *x, int64_t count, gred_buffer *total);
+
+/* Prints the bytes per second of a sum of host data, and those of a pinned copy. */
+int probe_transfer(gred_client *client, int64_t bytes);
+
+/* Fills an exportable buffer through its handle, and has the daemon sum it. */
+int probe_export(gred_client *client, int64_t bytes);
+
+/* One member of a crowd; see crowd.py. */
+int probe_jobs(gred_client *client, int64_t milliseconds);
+
+#endif
