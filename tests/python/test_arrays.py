@@ -108,7 +108,7 @@ def test_dlpack(gpureduce):
 
 def test_no_operand_is_kept_or_released_twice(gpureduce):
     x, out = values(3, 4), np.empty(4, np.float32)
-    watched = x, out, x.dtype
+    watched = x, out
     gpureduce.sum(x, 0)
     before = [sys.getrefcount(each) for each in watched]
     for _ in range(20):

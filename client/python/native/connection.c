@@ -297,7 +297,7 @@ static PyObject *connection_cancel(PyObject *self, PyObject *arguments)
     if (client)
         gred_cancel(client, ticket);
     leave_quietly(&visit);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *connection_finished(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -315,7 +315,7 @@ static PyObject *connection_finished(PyObject *self, PyObject *Py_UNUSED(unused)
         TAILQ_REMOVE(&connection->finished, job, link);
     leave_quietly(&visit);
     if (!job)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
 
     PyObject *result = Py_BuildValue(
         "ON(sIKK)", job->tag, error_from(job->outcome.status, job->outcome.message),
@@ -379,7 +379,7 @@ static PyObject *connection_close(PyObject *self, PyObject *Py_UNUSED(unused))
     enter(&visit, (struct connection *)self);
     close_client(visit.connection, GRED_ERR_DISCONNECTED, "the connection has been closed");
     leave_quietly(&visit);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void connection_free(PyObject *self)
@@ -411,7 +411,7 @@ PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
         start_afresh(each);
         close_client(each, GRED_ERR_FORKED, why);
     }
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {

@@ -5,7 +5,7 @@ PyTypeObject *connection_type, *buffer_type;
 PyObject *error_from(gred_status status, const char *message)
 {
     if (status == GRED_OK)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
 
     PyObject *errors = PyImport_ImportModule("gpureduce._errors");
     PyObject *error =

@@ -9,6 +9,7 @@
  *   dlpack.c       looks into DLPack capsules
  *   module.c       the module, and exceptions
  *
+ * Py_RETURN_NONE is avoided: built with the headers of Python 3.12, it miscounts on 3.11.
  * Every function here is called with the GIL, unless it says otherwise.
  */
 #ifndef GRED_NATIVE_H

@@ -17,7 +17,7 @@ struct shortcut {
 };
 
 struct arguments {
-    PyObject *inputs[2], *axis, *keepdims, *out; /* NULL unless given */
+    PyObject *x, *dy, *axis, *keepdims, *out; /* NULL unless given */
 };
 
 static PyObject *ndarray, *empty, *dtype_name, *no_index;
@@ -46,7 +46,7 @@ PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
     futures = Py_NewRef(dictionary);
     Py_XDECREF(old_list);
     Py_XDECREF(old_dictionary);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional,
@@ -57,9 +57,9 @@ static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional
 
     if (count != shortcut->inputs && count != shortcut->inputs + 1)
         return false;
-    for (Py_ssize_t i = 0; i < count; i++)
-        *(i < shortcut->inputs ? &sorted->inputs[i] : &sorted->axis) =
-            PyTuple_GetItem(positional, i);
+    sorted->x = PyTuple_GetItem(positional, 0);
+    sorted->dy = shortcut->inputs == 2 ? PyTuple_GetItem(positional, 1) : NULL;
+    sorted->axis = count > shortcut->inputs ? PyTuple_GetItem(positional, count - 1) : NULL;
     for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);) {
         if (!sorted->axis && is_word(name, "axis"))
             sorted->axis = value;
@@ -136,8 +136,8 @@ static PyObject *describe(const struct shortcut *shortcut, struct connection *co
     PyObject *dtype;
 
     if (!take_axis(&job->job, sorted->axis) ||
-        !(dtype = add_array(shortcut, connection, job, ROLE_X, sorted->inputs[0])) ||
-        (sorted->inputs[1] && !add_array(shortcut, connection, job, ROLE_DY, sorted->inputs[1])))
+        !(dtype = add_array(shortcut, connection, job, ROLE_X, sorted->x)) ||
+        (sorted->dy && !add_array(shortcut, connection, job, ROLE_DY, sorted->dy)))
         return NULL;
 
     /* The last axis, which is the default here, does not exist at rank 0. */
@@ -227,7 +227,7 @@ static PyObject *shortcut_enable(PyObject *self, PyObject *arguments)
         return NULL;
     shortcut->inputs = 1 + has_dy;
     shortcut->types = Py_NewRef(types); /* operators last as long as the process */
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {{"_enable_shortcut", shortcut_enable, METH_VARARGS, NULL}, {0}};
