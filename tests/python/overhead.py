@@ -1,7 +1,8 @@
 """What a blocking call on 4 KiB costs from Python, and from C: `python3 tests/python/overhead.py`.
 
 One thread takes turns between the two, in short rounds against one daemon, so both meet the same
-machine. The figures are medians of single calls. The Python side also makes its result array.
+machine. The figures are medians of single calls, and of the differences between neighbouring
+rounds. The Python side also makes its result array.
 """
 
 import argparse
@@ -43,7 +44,8 @@ def compare(library, client, operator, x, c_x, c_result, rounds):
         assert library.time_calls(client, number, *arguments) == 0
         in_python[turn], result = round_in_python(operator, x)
     assert result.tobytes() == c_result[: result.size].tobytes()
-    return np.median(in_c) / 1000, np.median(in_python) / 1000
+    differences = np.median(in_python, 1) - np.median(in_c, 1)
+    return [np.median(times) / 1000 for times in (in_c, in_python, differences)]
 
 
 def measure(daemon, rounds):
@@ -76,8 +78,8 @@ def main():
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     print(f"{'microseconds':24}{'C':>8}{'Python':>8}{'more':>8}")
     with Daemon() as daemon:
-        for name, in_c, in_python in measure(daemon, arguments.rounds):
-            print(f"{name:24}{in_c:8.1f}{in_python:8.1f}{in_python - in_c:8.1f}")
+        for name, in_c, in_python, more in measure(daemon, arguments.rounds):
+            print(f"{name:24}{in_c:8.1f}{in_python:8.1f}{more:8.1f}")
 
 
 if __name__ == "__main__":
