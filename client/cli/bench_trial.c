@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "bench.h"
+#include "clock.h"
 #include "failure.h"
 #include "problem.h"
 
@@ -116,22 +116,14 @@ int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench
     return 0;
 }
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 int bench_best_time(int (*run)(void *), void *context, int repeats, double *seconds)
 {
     TRY(run(context));
     while (repeats--) {
-        double start = now();
+        uint64_t start = clock_now_ns();
 
         TRY(run(context));
-        *seconds = fmin(*seconds, now() - start);
+        *seconds = fmin(*seconds, (double)(clock_now_ns() - start) * 1e-9);
     }
     return 0;
 }
