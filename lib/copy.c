@@ -13,17 +13,25 @@ static inline __attribute__((always_inline)) void copy_each(char *to, int64_t to
 void gred_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_stride,
                    int64_t count, int64_t item)
 {
-    /* A constant size turns each memcpy into one move. */
-    if (to_stride == item && from_stride == item)
+    if (to_stride == item && from_stride == item) {
         memcpy(to, from, (size_t)(count * item));
-    else if (item == 1)
-        copy_each(to, to_stride, from, from_stride, count, 1);
-    else if (item == 2)
-        copy_each(to, to_stride, from, from_stride, count, 2);
-    else if (item == 4)
-        copy_each(to, to_stride, from, from_stride, count, 4);
-    else if (item == 8)
-        copy_each(to, to_stride, from, from_stride, count, 8);
-    else
+        return;
+    }
+
+    /* A constant size turns each memcpy into a few moves: an element, or a block of a layout. */
+#define CONSTANT(size)                                            \
+    case size:                                                    \
+        copy_each(to, to_stride, from, from_stride, count, size); \
+        break;
+    switch (item) {
+        CONSTANT(1)
+        CONSTANT(2)
+        CONSTANT(4)
+        CONSTANT(8)
+        CONSTANT(16)
+        CONSTANT(32)
+        CONSTANT(64)
+    default:
         copy_each(to, to_stride, from, from_stride, count, item);
+    }
 }

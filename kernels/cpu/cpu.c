@@ -4,25 +4,51 @@
 /* A tile of several longer rows would not stay in the first-level cache. */
 #define LONG_ROW 1024
 
-#define STREAMING_BYTES (16 * GRED_MIB)
+/* For shorter rows, scattering the states of a far tile would cost more than it saves. */
+#define SHORT_ROW 16
+
+#define LARGE_INPUT_BYTES (256 * GRED_KIB)
+#define LARGE_OUTPUT_BYTES (16 * GRED_MIB)
 
 /* Tiles follow the input's memory, unless their lines would be too short to fill vectors. */
 static bool lies_along(const struct cpu_run *run)
 {
     const struct gred_work *work = run->work;
+    /* Rows that are folded in any order pay more to meet in one vector at the end. */
+    int64_t shortest = run->row || gred_folds[run->pass->fold].traits & GRED_ANY_ORDER ? 7 : 2;
 
     if (run->pass->across)
-        return work->dims[0].extent < 4 && work->positions >= 32;
-    return (run->pass->row ? work->positions : gred_reduced_dims(work)->valid) >= 4 ||
+        return run->row && work->dims[0].extent < 4 && work->positions >= 32;
+    return (run->row ? work->positions : gred_reduced_dims(work)->valid) >= shortest ||
            work->dims[0].extent < 4;
+}
+
+/* Sets `in_place` and `source`. */
+static void choose_source(struct cpu_run *run)
+{
+    static const enum cpu_source sources[GRED_STATE + 1] = {
+        [GRED_F16] = CPU_F16, [GRED_BF16] = CPU_BF16, [GRED_F32] = CPU_F32};
+    const struct gred_dim *inner = gred_reduced_dims(run->work);
+    const struct gred_dim *line = run->along ? inner : run->work->dims;
+    enum cpu_source source = sources[run->work->dtype[GRED_X]];
+    bool tiles_keep_to_blocks =
+        inner->extent >= inner->valid || inner->extent == gred_pow2_ceil(inner->extent);
+
+    if (run->row || line->stride[GRED_X] != run->work->size[GRED_X] || !tiles_keep_to_blocks)
+        return;
+    run->in_place = cpu_holds_words(run, GRED_X);
+    if (!run->in_place && source && run->fold->fold[source] && !run->params->replace_nan &&
+        line->extent >= run->kernels->lanes) {
+        run->in_place = true;
+        run->source = source;
+    }
 }
 
 static int find_spare_dim(const struct cpu_run *run)
 {
     const struct gred_dim *dims = gred_reduced_dims(run->work);
 
-    if (run->pass->kind != GRED_PASS_FOLD || run->pass->row || !run->along ||
-        dims[0].extent > LONG_ROW)
+    if (run->pass->kind != GRED_PASS_FOLD || run->row || !run->along || dims[0].extent > LONG_ROW)
         return 0;
     for (int d = 1; d < run->work->reduced_rank; d++)
         if (dims[d].span && dims[d].extent >= run->kernels->lanes)
@@ -30,41 +56,60 @@ static int find_spare_dim(const struct cpu_run *run)
     return 0;
 }
 
-/* Sets how many positions a tile has, and returns how many of `rows` the next band may have. */
-static int64_t size_tiles(struct cpu_run *run, int64_t rows)
+/* The most positions in a tile. */
+static int64_t choose_leaf(const struct cpu_run *run)
 {
     const struct gred_work *work = run->work;
     const struct gred_dim *inner = gred_reduced_dims(work);
-    int64_t tile_words = CPU_TILE_BYTES / run->pass->word, lanes = run->kernels->lanes;
-    int64_t side_by_side = gred_min(work->dims[0].extent, CPU_BAND_ROWS);
-    int64_t positions = gred_max(work->positions, 1);
 
-    if (run->pass->kind == GRED_PASS_MERGE || run->pass->kind == GRED_PASS_ZERO) {
-        run->leaf = 1;
-        return CPU_BAND_ROWS;
-    }
-    if (run->pass->row) {
-        run->leaf = GRED_ROW_CHUNK;
-        if (run->along)
-            return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
-        return gred_clamp(CPU_KEPT_WORDS / 16 / positions / 32 * 32, 32, CPU_BAND_ROWS);
-    }
+    if (run->pass->kind == GRED_PASS_MERGE || run->pass->kind == GRED_PASS_ZERO)
+        return 1;
+    if (run->row)
+        return GRED_ROW_CHUNK;
 
     /* A tile keeps to one axis, and if it can, to one block of it. */
     int64_t longest = gred_min(inner->span, gred_pow2_ceil(inner->extent));
 
-    if (!run->along) {
-        run->leaf = gred_min(gred_max(gred_pow2_floor(tile_words / side_by_side), 8), longest);
-        return CPU_BAND_ROWS;
-    }
-    run->leaf = gred_min(2 * tile_words, longest);
-    if (run->spare_dim && rows < lanes)
-        return 1;
-    if (longest <= LONG_ROW)
-        return gred_max(tile_words / longest, lanes);
+    if (run->along)
+        return gred_min(longest,
+                        run->in_place ? CPU_TILE_POSITIONS : 2 * CPU_TILE_BYTES / run->pass->word);
 
-    /* Rows that are read where they lie need no cache, and several streams beat one. */
-    return cpu_streams_rows(run) && rows >= lanes ? lanes : 1;
+    int64_t rows = gred_min(work->dims[0].extent, CPU_BAND_ROWS);
+    int64_t line_bytes = rows * (run->in_place ? work->size[GRED_X] : run->pass->word);
+    int64_t lines = !run->in_place                     ? CPU_TILE_BYTES / line_bytes
+                    : line_bytes < CPU_LONG_LINE_BYTES ? CPU_FETCHED_BYTES / line_bytes
+                                                       : GRED_ROW_CHUNK;
+
+    return gred_min(longest, gred_max(gred_pow2_floor(lines), 8));
+}
+
+/* The most rows in a band. */
+static int64_t choose_band(const struct cpu_run *run)
+{
+    int64_t positions = gred_max(run->work->positions, 1), lanes = run->kernels->lanes;
+    int64_t tile_words = CPU_TILE_BYTES / run->pass->word;
+
+    if (run->row && run->pass->kind != GRED_PASS_ZERO && run->along)
+        return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
+    if (run->row && run->pass->kind != GRED_PASS_ZERO)
+        return gred_clamp(CPU_KEPT_WORDS / 16 / positions / 32 * 32, cpu_least_row_band(run->work),
+                          CPU_BAND_ROWS / 2);
+    if (run->in_place && run->along && run->leaf <= SHORT_ROW)
+        return gred_min(CPU_FETCHED_BYTES / run->work->size[GRED_X] / run->leaf, CPU_BAND_ROWS);
+    if (run->in_place)
+        return CPU_BAND_ROWS;
+    if (run->pass->kind != GRED_PASS_FOLD || !run->along)
+        return CPU_BAND_ROWS / 2;
+    return run->leaf > LONG_ROW ? 1 : gred_max(tile_words / run->leaf, lanes);
+}
+
+/* Rows too few to fill the lanes go one at a time, if pieces of one row can fill them instead. */
+static int64_t trim_band(const struct cpu_run *run, int64_t rows)
+{
+    if (!run->along || run->row || run->pass->kind != GRED_PASS_FOLD ||
+        (!run->spare_dim && run->leaf <= LONG_ROW))
+        return rows;
+    return gred_max(rows & -run->kernels->lanes, 1);
 }
 
 static void zero_band(const struct cpu_run *run)
@@ -108,39 +153,51 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     const struct gred_work *work = &pass->work;
     unsigned traits = gred_folds[pass->fold].traits;
     int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
+    const struct cpu_word_kernels *kernels = pass->word == 4 ? variant->narrow : variant->wide;
+    int64_t results = work->rows * (gred_pass_maps_elements(pass) ? work->positions : 1);
     struct cpu_run run = {
         .pass = pass,
         .work = work,
         .params = &work->params,
-        .kernels = pass->word == 4 ? variant->narrow : variant->wide,
+        .kernels = kernels,
+        .fold = kernels->folds[pass->fold],
+        .row = kernels->rows[pass->row],
         .edges = variant->edges,
         .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
         .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
-        .streams = gred_pass_maps_elements(pass) &&
-                   work->rows * work->positions * work->size[GRED_OUT] >= STREAMING_BYTES,
+        .large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
+                       (double)LARGE_INPUT_BYTES,
+        .bypasses_cache = results * (work->size[GRED_OUT] + work->size[GRED_AUX] * !pass->row) >=
+                          LARGE_OUTPUT_BYTES,
     };
 
     run.along = lies_along(&run);
+    choose_source(&run);
     run.spare_dim = find_spare_dim(&run);
+    run.leaf = choose_leaf(&run);
     memcpy(run.lane_stride, work->dims[0].stride, sizeof run.lane_stride);
 
-    int64_t end = slice.first_row + slice.rows;
+    int64_t band = choose_band(&run), end = slice.first_row + slice.rows;
+    struct gred_place next = gred_locate_row(work, slice.first_row);
 
     for (int64_t row = slice.first_row; row < end; row += run.lanes) {
-        struct gred_place place = gred_locate_row(work, row);
+        struct gred_place place = next;
 
-        run.lanes = gred_min(place.run, end - row);
-        run.lanes = gred_min(run.lanes, size_tiles(&run, run.lanes));
-        for (int slot = 0; slot < GRED_SLOTS; slot++)
-            if (work->dtype[slot] &&
-                memory[pass->operands[slot].memory]) /* an empty input has none */
-                run.band[slot] = memory[pass->operands[slot].memory] + pass->operands[slot].offset +
-                                 place.offset[slot];
+        run.lanes = trim_band(&run, gred_min(gred_min(place.run, end - row), band));
+        if (row + run.lanes < work->rows)
+            next = gred_locate_row(work, row + run.lanes);
+        for (int slot = 0; slot < GRED_SLOTS; slot++) {
+            char *base = memory[pass->operands[slot].memory]; /* an empty input has none */
+
+            if (work->dtype[slot] && base)
+                run.band[slot] = base + pass->operands[slot].offset + place.offset[slot];
+            run.band_step[slot] = next.offset[slot] - place.offset[slot];
+        }
         for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
             run.scratch = scratch;
             run_band(&run, slice.first_chunk + chunk);
         }
     }
-    if (run.streams)
+    if (run.bypasses_cache)
         run.edges->fence();
 }

@@ -5,10 +5,37 @@
 #define LEAST_SLICE_ELEMENTS (1 << 16)
 
 /* With shorter chunks the states in the workspace would be a noticeable share of the traffic. */
-#define LEAST_CHUNK 512
+#define LEAST_CHUNK 256
+#define LEAST_INPUT_PER_STATE_BYTE 64
 
-/* Rows that lie side by side are normalised at least this many at a time, to use whole lines. */
-#define LEAST_BAND_ROWS 32
+/* Rows that lie along memory in many runs each are read best beside this many neighbours. */
+#define NEIGHBOURS 32
+
+/* The rows that a slice should have at least, if it has `length` of each. */
+static int64_t wanted_rows(const struct gred_pass *pass, int64_t budget, int64_t length)
+{
+    const struct gred_work *work = &pass->work;
+    int64_t wanted = 1;
+
+    if (pass->across)
+        wanted =
+            pass->row ? cpu_least_row_band(work) : gred_clamp(budget / length, 256, CPU_BAND_ROWS);
+    else if (work->reduced_rank > 1 && !pass->row)
+        wanted = NEIGHBOURS;
+    return gred_min(wanted, work->dims[0].extent);
+}
+
+static int64_t least_chunk(const struct gred_pass *pass, int64_t budget)
+{
+    int64_t state_bytes = gred_folds[pass->fold].fields * pass->word;
+    int64_t for_states =
+        LEAST_INPUT_PER_STATE_BYTE * state_bytes / gred_max(pass->work.size[GRED_X], 1);
+
+    if (pass->row)
+        return GRED_ROW_CHUNK;
+    return gred_clamp(gred_pow2_floor(budget), 2,
+                      gred_pow2_ceil(gred_max(for_states, LEAST_CHUNK)));
+}
 
 static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 {
@@ -18,22 +45,24 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
     int64_t fair_share =
         gred_max(work->rows * positions / (8 * cutter->threads), LEAST_SLICE_ELEMENTS);
     int64_t budget = gred_min(fair_share, cutter->slice_elements);
-    int64_t side_by_side = pass->across ? work->dims[0].extent : 1;
-    int64_t band = gred_min(side_by_side, pass->row ? LEAST_BAND_ROWS : CPU_BAND_ROWS);
-    int64_t least_chunk =
-        pass->row ? GRED_ROW_CHUNK : gred_clamp(gred_pow2_floor(budget), 2, LEAST_CHUNK);
+    int64_t least = least_chunk(pass, budget);
+    int64_t band = wanted_rows(pass, budget, gred_min(least, positions));
 
-    work->chunk = gred_max(gred_pow2_floor(budget / band), least_chunk);
+    work->chunk = gred_max(gred_pow2_floor(budget / band), least);
     if (pass->kind == GRED_PASS_NORMALIZE)
         work->chunk =
             gred_max(gred_pow2_floor(gred_min(CPU_KEPT_WORDS, cutter->slice_elements) / band),
                      GRED_ROW_CHUNK);
-    work->chunk = gred_min(work->chunk, gred_max(gred_pow2_ceil(positions), least_chunk));
+    work->chunk = gred_min(work->chunk, gred_max(gred_pow2_ceil(positions), least));
 
     int64_t rows = gred_max(budget / gred_min(work->chunk, positions), band);
 
     /* Whole vectors of rows, and no cache line of the output shared by two threads. */
-    pass->slice_rows = rows > 64 ? gred_round_up(rows, 64) : rows;
+    pass->slice_rows = rows > 64   ? gred_round_up(rows, 64)
+                       : rows >= 8 ? gred_pow2_floor(rows)
+                                   : rows;
+    if (pass->slice_rows < band)
+        pass->slice_rows = band;
     pass->slice_chunks = 1;
 }
 

@@ -1,26 +1,27 @@
 /* The fixed order above the kernels: a range is its first half merged with its second. */
 #include "kernels/cpu/run.h"
 
+#define MOST_PIECES 256
+
 static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out)
 {
     struct gred_place place = gred_locate_position(run->work, first);
     char *mark = run->scratch;
 
     if (!place.left) {
-        struct cpu_tile nothing = {.data = mark, .lanes = run->lanes};
-
-        run->kernels->folds[run->pass->fold].fold(run->params, &nothing, out);
+        run->fold->clear(out, run->lanes);
     } else if (run->pass->kind == GRED_PASS_MERGE) {
         cpu_read_states(run, GRED_X, place.offset[GRED_X], out);
-    } else if (run->pass->row) {
+    } else if (run->row) {
         cpu_fold_chunk(run, first, out);
     } else {
-        struct cpu_tile tile = cpu_read_tile(run, GRED_X, first, gred_min(length, place.left));
+        struct cpu_tile tile;
 
+        cpu_read_tile(run, GRED_X, first, gred_min(length, place.left), &tile);
         tile.index = place.index + run->params->index_offset;
         tile.weight = gred_reduced_dims(run->work)->weight;
         tile.lane_weight = run->lane_weight;
-        run->kernels->folds[run->pass->fold].fold(run->params, &tile, out);
+        run->fold->fold[tile.source](run->params, &tile, out, run->scratch);
     }
     run->scratch = mark;
 }
@@ -37,9 +38,10 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
         for (const struct gred_dim *inner = dims; inner < dim; inner++)
             unit *= gred_max(inner->span, 1);
         most = gred_max(CPU_TILE_BYTES / run->pass->word / run->leaf, lanes);
-    } else if (cpu_streams_rows(run)) {
+    } else if (run->in_place && run->along) {
         /* Long ones are read more quickly as several streams than as one. */
-        steps = CPU_TILE_POSITIONS;
+        steps = CPU_LONE_POSITIONS;
+        most = MOST_PIECES;
     } else {
         return 0;
     }
@@ -53,6 +55,7 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
     *pieces = *run;
     pieces->lanes = count;
     pieces->lane_stride[GRED_X] = dim->stride[GRED_X] * steps;
+    pieces->band_step[GRED_X] = count * pieces->lane_stride[GRED_X];
     pieces->lane_weight = dim->weight * steps;
     return unit * steps;
 }
@@ -70,9 +73,9 @@ static bool fold_in_pieces(struct cpu_run *run, int64_t first, int64_t length, s
 
     cpu_fold_range(&pieces, first, piece, states);
     for (int64_t step = 1; step < pieces.lanes; step *= 2)
-        run->kernels->folds[run->pass->fold].merge(
-            run->params, states, (struct cpu_panel){states.data + step * word, states.pitch},
-            pieces.lanes - step);
+        run->fold->merge(run->params, states,
+                         (struct cpu_panel){states.data + step * word, states.pitch},
+                         pieces.lanes - step);
     for (int f = 0; f < gred_folds[run->pass->fold].fields; f++)
         memcpy(out.data + f * out.pitch, states.data + f * states.pitch, (size_t)word);
     return true;
@@ -80,7 +83,7 @@ static bool fold_in_pieces(struct cpu_run *run, int64_t first, int64_t length, s
 
 void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out)
 {
-    if (length <= run->leaf) {
+    if (length <= run->leaf && (length <= CPU_LONE_POSITIONS || run->lanes > 1 || !run->along)) {
         fold_leaf(run, first, length, out);
         return;
     }
@@ -97,7 +100,7 @@ void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct c
         struct cpu_panel later = cpu_take_states(run);
 
         cpu_fold_range(run, first + half, half, later);
-        run->kernels->folds[run->pass->fold].merge(run->params, out, later, run->lanes);
+        run->fold->merge(run->params, out, later, run->lanes);
         run->scratch = mark;
     }
 }

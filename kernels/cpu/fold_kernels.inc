@@ -6,15 +6,36 @@
  */
 #define OWN(member) MEMBER(FOLD, member)
 
+#ifndef SOURCES
+#define SOURCES 0
+#endif
+
+#ifndef IDEMPOTENT
+#define IDEMPOTENT 0
+#endif
+
+#ifndef MERGES_ONLY
+
+/* Only folds that can keep up with memory are worth more code. */
+enum { OWN(is_quick) = OWN(fields) == 1 || SOURCES != 0 };
+
+/* ---- The tree ---- */
+
+/* Unlike an assignment, this leaves out the fields that the fold does not have. */
+GRED_INLINE void OWN(set)(state *to, state s)
+{
+    UNROLL
+    for (int f = 0; f < OWN(fields); f++)
+        to->field[f] = s.field[f];
+}
+
 GRED_INLINE state OWN(push_onto)(params p, state *stack, int64_t pushed, state s)
 {
     int level = 0;
 
     for (; pushed >> level & 1; level++)
         s = OWN(merge)(p, stack[level], s);
-    UNROLL
-    for (int f = 0; f < OWN(fields); f++)
-        stack[level].field[f] = s.field[f];
+    OWN(set)(&stack[level], s);
     return s;
 }
 
@@ -26,15 +47,25 @@ GRED_INLINE state OWN(drain)(params p, const state *stack, int64_t pushed, state
     return top;
 }
 
-/* Folds the lanes of each of LANES vectors: lane i of the result is the state of vector i. */
-GRED_INLINE state OWN(transpose)(params p, state v[LANES])
+/* Folds a constant power of two of states, lane by lane. */
+GRED_INLINE state OWN(merge_all)(params p, state *v, int count)
+{
+    UNROLL
+    for (int level = 0; level < __builtin_ctz((unsigned)count); level++) {
+        UNROLL
+        for (int i = 0; i < count / 2 >> level; i++)
+            v[i] = OWN(merge)(p, v[2 * i], v[2 * i + 1]);
+    }
+    return v[0];
+}
+
+/* Folds the lanes of each of LANES states: lane i of the result is that of v[i]. */
+GRED_INLINE state OWN(merge_lanes)(params p, state v[LANES])
 {
     UNROLL
     for (int level = 0; level < __builtin_ctz(LANES); level++) {
-        int pairs = LANES / 2 >> level;
-
         UNROLL
-        for (int i = 0; i < pairs; i++) {
+        for (int i = 0; i < LANES / 2 >> level; i++) {
             state earlier = v[2 * i], later = v[2 * i + 1];
 
             UNROLL
@@ -50,224 +81,373 @@ GRED_INLINE state OWN(transpose)(params p, state v[LANES])
     return v[0];
 }
 
-GRED_INLINE state OWN(enter_first)(params p, const scalar *from, int64_t count, word index)
-{
-    return pick_state(first_lanes(count), OWN(enter)(p, load_first(from, count), index),
-                      OWN(identity)());
-}
-
-/* Up to LANES rows that lie along memory, a square block at a time. */
-GRED_INLINE state OWN(along_in_order)(params p, const struct cpu_tile *tile, const scalar *first,
-                                      int64_t rows)
-{
-    const scalar *row[LANES];
-    state stack[STACK_DEPTH], v[LANES], top = OWN(identity)();
-    int64_t blocks = tile->count / LANES, rest = tile->count % LANES;
-    struct cpu_ahead ahead = tile->ahead;
-
-    /* Rows that adjoin are fetched in the order of memory, which is much the quickest. */
-    if (ahead.pitch == tile->count * ahead.item)
-        ahead.pitch = ahead.item *= LANES;
-
-    UNROLL
-    for (int i = 0; i < LANES; i++)
-        row[i] = first + (i < rows ? i : 0) * tile->pitch;
-    for (int64_t block = 0; block < blocks; block++) {
-        UNROLL
-        for (int i = 0; i < LANES; i++) {
-            prefetch(ahead, i, block * LANES);
-            v[i] = OWN(enter)(p, load(row[i] + block * LANES), splat_word(0));
-        }
-        top = OWN(push_onto)(p, stack, block, OWN(transpose)(p, v));
-    }
-    if (rest) {
-        UNROLL
-        for (int i = 0; i < LANES; i++) {
-            prefetch(ahead, i, blocks * LANES);
-            v[i] = OWN(enter_first)(p, row[i] + blocks * LANES, rest, splat_word(0));
-        }
-        top = OWN(push_onto)(p, stack, blocks++, OWN(transpose)(p, v));
-    }
-    return OWN(drain)(p, stack, blocks, top);
-}
-
-/* Once more out of line, for where speed does not matter. */
-static __attribute__((noinline)) void OWN(transpose_in_place)(params p, state v[LANES])
-{
-    v[0] = OWN(transpose)(p, v);
-}
-
 /*
- * One row, read straight through. Transposing LANES consecutive vectors gives one whose lanes are
- * consecutive subtrees; that repeats, level by level, until lane 0 has the whole row.
+ * The same from the first `count` lanes of each of LANES vectors of elements. One field is
+ * cheapest shuffled as it shrinks; several, by shuffling the elements before they enter.
  */
-GRED_INLINE state OWN(along_alone)(params p, const struct cpu_tile *tile)
+GRED_INLINE state OWN(fold_block)(params p, real x[LANES], int64_t count)
 {
-    real level[CPU_TILE_POSITIONS / (LANES * LANES)][OWN(fields)];
-    const struct cpu_panel vectors = {(char *)level, sizeof(real)};
-    const scalar *row = tile->data;
-    int64_t count = 0, at = 0;
     state v[LANES];
 
-    for (; at + LANES * LANES <= tile->count; at += LANES * LANES) {
-        state entered[LANES];
-
-        UNROLL
-        for (int i = 0; i < LANES; i++) {
-            if (i * LANES % CACHE_LINE_WORDS == 0)
-                prefetch(tile->ahead, 0, at + i * LANES);
-            entered[i] = OWN(enter)(p, load(row + at + i * LANES), splat_word(0));
-        }
-        put_state(vectors, count++ * OWN(fields) * LANES, OWN(transpose)(p, entered), OWN(fields));
-    }
-    if (at < tile->count) {
-        for (int i = 0; i < LANES; i++, at += LANES)
-            v[i] = at >= tile->count
-                       ? OWN(identity)()
-                       : OWN(enter_first)(p, row + at, gred_min(tile->count - at, LANES),
-                                          splat_word(0));
-        OWN(transpose_in_place)(p, v);
-        put_state(vectors, count++ * OWN(fields) * LANES, v[0], OWN(fields));
-    }
-    for (bool last = false; !last; count = gred_ceil_div(count, LANES)) {
-        last = count <= 1;
-        for (int64_t first = 0; first < gred_max(count, 1); first += LANES) {
-            for (int i = 0; i < LANES; i++)
-                v[i] = first + i < count
-                           ? get_state(vectors, (first + i) * OWN(fields) * LANES, OWN(fields))
-                           : OWN(identity)();
-            OWN(transpose_in_place)(p, v);
-            put_state(vectors, first * OWN(fields), v[0], OWN(fields));
-        }
-    }
-    return v[0];
-}
-
-/* Rows along memory where order is free: each lane runs down its share of a row, and they meet
- * once. */
-GRED_INLINE state OWN(along_any_order)(params p, const struct cpu_tile *tile, const scalar *first,
-                                       int64_t rows)
-{
-    uword start =
-        (uword)lane_numbers() * (unsigned_integer)tile->weight + (unsigned_integer)tile->index;
-    unsigned_integer step = (unsigned_integer)tile->weight * LANES;
-    state v[LANES];
-
+#ifdef BLOCK_SHORTCUT
+    if (count == LANES && BLOCK_SHORTCUT(p, x, &v[0]))
+        return v[0];
+#endif
+    if (OWN(fields) > 1)
+        transpose(x);
+    UNROLL
     for (int i = 0; i < LANES; i++) {
-        const scalar *from = first + (i < rows ? i : 0) * tile->pitch;
-        int64_t left = i < rows ? tile->count : 0;
-        uword index = start + (unsigned_integer)(i * tile->lane_weight);
-        state s = OWN(identity)();
-
-        for (; left >= 2 * LANES; left -= 2 * LANES, from += 2 * LANES, index += 2 * step) {
-            state pair = OWN(merge)(p, OWN(enter)(p, load(from), (word)index),
-                                    OWN(enter)(p, load(from + LANES), (word)(index + step)));
-
-            prefetch(tile->ahead, i, tile->count - left);
-            if (VECTOR_BYTES == 64)
-                prefetch(tile->ahead, i, tile->count - left + LANES);
-            s = OWN(merge)(p, s, pair);
-        }
-        for (; left > 0; left -= LANES, from += LANES, index += step) {
-            int64_t count = left < LANES ? left : LANES;
-
-            prefetch(tile->ahead, i, tile->count - left);
-            s = OWN(merge)(p, s, OWN(enter_first)(p, from, count, (word)index));
-        }
-        v[i] = s;
+        v[i] = OWN(enter)(p, x[i], splat_word(0));
+        if (count < LANES)
+            v[i] = pick_state(OWN(fields) > 1 ? splat_word(i) < (integer)count : first_lanes(count),
+                              v[i], OWN(identity)());
     }
-    return OWN(transpose)(p, v);
+    return OWN(fields) > 1 ? OWN(merge_all)(p, v, LANES) : OWN(merge_lanes)(p, v);
 }
 
-GRED_INLINE state OWN(enter_line)(params p, const struct cpu_tile *tile, const scalar *first,
-                                  int64_t rows, int64_t position)
+/* Eight vectors, `pitch` bytes apart and of `count` elements each, folded lane by lane. */
+GRED_INLINE state OWN(fold_eight)(params p, enum cpu_source source, const char *from, int64_t pitch,
+                                  int64_t count, uword index, unsigned_integer step)
 {
-    const scalar *from = first + position * tile->pitch;
-
-    return OWN(enter)(p, rows == LANES ? load(from) : load_first(from, rows),
-                      splat_word((integer)(tile->index + position * tile->weight)));
-}
-
-GRED_INLINE state OWN(eight_lines)(params p, const struct cpu_tile *tile, const scalar *first,
-                                   int64_t rows, int64_t position)
-{
+    real x[8];
     state v[8];
 
     UNROLL
     for (int i = 0; i < 8; i++)
-        v[i] = OWN(enter_line)(p, tile, first, rows, position + i);
+        x[i] = load_part(source, from + i * pitch, count);
+#ifdef SHORTCUT
+    if (__builtin_expect(SHORTCUT(p, x, index, step, &v[0]), true))
+        return v[0];
+#endif
     UNROLL
-    for (int i = 1; i < 8; i += 2)
-        v[i] = OWN(merge)(p, v[i - 1], v[i]);
-    return OWN(merge)(p, OWN(merge)(p, v[1], v[3]), OWN(merge)(p, v[5], v[7]));
+    for (int i = 0; i < 8; i++)
+        v[i] = OWN(enter)(p, x[i], (word)(index + step * (unsigned)i));
+    return OWN(merge_all)(p, v, 8);
 }
 
-/* Up to LANES rows that lie side by side, eight positions at a time. */
-GRED_INLINE state OWN(across)(params p, const struct cpu_tile *tile, const scalar *first,
-                              int64_t rows)
-{
-    state stack[STACK_DEPTH], singles[3], top = OWN(identity)();
-    int64_t groups = tile->count / 8, rest = tile->count % 8;
+/* ---- Rows that lie along memory ---- */
 
-    for (int64_t group = 0; group < groups; group++) {
+GRED_INLINE state OWN(block_at)(params p, enum cpu_source source, const char *const row[LANES],
+                                int64_t at, int64_t count)
+{
+    real x[LANES];
+
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        x[i] = load_part(source, row[i] + at * size_of(source), count);
+    return OWN(fold_block)(p, x, count);
+}
+
+/* A square block at a time; for quick folds, four to a push. */
+GRED_INLINE state OWN(along_in_order)(params p, enum cpu_source source, struct cpu_tile *tile,
+                                      const char *const row[LANES])
+{
+    state stack[STACK_DEPTH], top = OWN(identity)();
+    int64_t blocks = (int64_t)((uint64_t)tile->count / LANES), rest = tile->count & (LANES - 1);
+    int64_t block = 0;
+
+    for (; OWN(is_quick) && block + 4 <= blocks; block += 4) {
+        state four[4];
+
+        read_ahead(&tile->ahead, 4 * LANES * LANES, 4 * LANES * LANES);
         UNROLL
-        for (int i = 0; i < 8; i++)
-            prefetch(tile->ahead, group * 8 + i, 0);
-        top = OWN(push_onto)(p, stack, group, OWN(eight_lines)(p, tile, first, rows, group * 8));
+        for (int i = 0; i < 4; i++)
+            four[i] = OWN(block_at)(p, source, row, (block + i) * LANES, LANES);
+        top = OWN(push_onto)(p, stack + 2, block >> 2, OWN(merge_all)(p, four, 4));
+    }
+    for (; block < blocks; block++) {
+        read_ahead(&tile->ahead, LANES * LANES, LANES * LANES);
+        top = OWN(push_onto)(p, stack, block, OWN(block_at)(p, source, row, block * LANES, LANES));
     }
     if (rest) {
-        for (int64_t i = 0; i < rest; i++) {
-            prefetch(tile->ahead, groups * 8 + i, 0);
-            top = OWN(push_onto)(p, singles, i,
-                                 OWN(enter_line)(p, tile, first, rows, groups * 8 + i));
-        }
-        top = OWN(push_onto)(p, stack, groups++, OWN(drain)(p, singles, rest, top));
+        read_ahead(&tile->ahead, LANES * rest, LANES * LANES);
+        top =
+            OWN(push_onto)(p, stack, blocks++, OWN(block_at)(p, source, row, block * LANES, rest));
     }
-    return OWN(drain)(p, stack, groups, top);
+    return OWN(drain)(p, stack, blocks, top);
 }
 
-/* Eight long lines: no stack, and a whole cache line of each at a time, since lines that are a
- * power of two apart evict each other. Returns the number of rows done. */
-GRED_INLINE int64_t OWN(across_eight)(params p, const struct cpu_tile *tile, struct cpu_panel out)
+/* Where order is free, each lane runs down its share of a row, and the lanes meet only once. */
+GRED_INLINE state OWN(along_any_order)(params p, enum cpu_source source, struct cpu_tile *tile,
+                                       const char *const row[LANES], int64_t rows, int64_t index,
+                                       int64_t row_weight)
 {
-    int64_t lane = 0;
+    unsigned_integer weight = (unsigned_integer)tile->weight;
+    uword indices = (uword)lane_numbers() * weight + (unsigned_integer)index;
+    int64_t size = size_of(source), count = tile->count, eights_end = count & -(8 * LANES);
+    state v[LANES];
 
-    for (; lane + CACHE_LINE_WORDS <= tile->lanes; lane += CACHE_LINE_WORDS) {
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            prefetch(tile->ahead, i, lane);
-        for (int64_t at = lane; at < lane + CACHE_LINE_WORDS; at += LANES)
-            put_state(out, at, OWN(eight_lines)(p, tile, (const scalar *)tile->data + at, LANES, 0),
-                      OWN(fields));
+    if (IDEMPOTENT && eights_end && count - eights_end > 2 * LANES)
+        eights_end = count; /* the last eight reach back */
+
+    /* The rows of a far tile take short turns, so that all their streams keep flowing. */
+    int64_t turn = tile->far ? 16 * LANES : eights_end;
+
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        OWN(set)(&v[i], OWN(identity)());
+    for (int64_t begin = 0; begin < eights_end; begin += turn) {
+        NO_UNROLL
+        for (int64_t i = 0; i < rows; i++) {
+            int64_t end = gred_min(begin + turn, eights_end);
+            state s = v[i];
+
+            NO_UNROLL
+            for (int64_t next = begin; next < end; next += 8 * LANES) {
+                int64_t at = gred_min(next, count - 8 * LANES);
+                uword own = indices + (unsigned_integer)(i * row_weight + at * tile->weight);
+
+                read_ahead(&tile->ahead, gred_min(end - next, 8 * LANES), 8 * LANES);
+                s = OWN(merge)(p, s,
+                               OWN(fold_eight)(p, source, row[i] + at * size, LANES * size, LANES,
+                                               own, weight * LANES));
+            }
+            OWN(set)(&v[i], s);
+        }
     }
-    return lane;
+    rows = eights_end < count ? rows : 0;
+    NO_UNROLL
+    for (int64_t i = 0; i < rows; i++) {
+        uword own = indices + (unsigned_integer)(i * row_weight + eights_end * tile->weight);
+        int64_t at = eights_end, rest = count & (LANES - 1);
+        state s = v[i];
+
+        read_ahead(&tile->ahead, count - at, 8 * LANES);
+        NO_UNROLL
+        for (; at + LANES <= count; at += LANES, own += weight * LANES)
+            s = OWN(merge)(p, s, OWN(enter)(p, load_vector(source, row[i] + at * size), (word)own));
+        if (rest) {
+            state last = OWN(enter)(p, load_part(source, row[i] + at * size, rest), (word)own);
+
+            s = OWN(merge)(p, s, pick_state(first_lanes(rest), last, OWN(identity)()));
+        }
+        OWN(set)(&v[i], s);
+    }
+    return OWN(merge_lanes)(p, v);
+}
+
+/* See struct spread for which rows share a vector. */
+GRED_INLINE void OWN(along)(params p, enum cpu_source source, struct cpu_tile *tile,
+                            struct cpu_panel out)
+{
+    int64_t pitch = tile->pitch * size_of(source);
+
+    for (int64_t number = 0; number * LANES < tile->lanes; number++) {
+        struct spread spread = spread_rows(tile, number);
+        const char *row[LANES];
+        state s;
+
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            row[i] = (const char *)tile->data + spread.first * pitch + i * (spread.gap * pitch);
+        if (spread.rows < LANES) {
+            UNROLL
+            for (int i = 1; i < LANES; i++)
+                row[i] = i < spread.rows ? row[i] : row[0];
+        }
+        if (OWN(traits) & GRED_ANY_ORDER)
+            s = OWN(along_any_order)(p, source, tile, row, spread.rows,
+                                     tile->index + spread.first * tile->lane_weight,
+                                     spread.gap * tile->lane_weight);
+        else
+            s = OWN(along_in_order)(p, source, tile, row);
+        put_spread_state(out, spread, s, OWN(fields));
+    }
+}
+
+/*
+ * ---- One row, read straight through ----
+ *
+ * Folding the lanes of LANES consecutive vectors gives one whose lanes are consecutive subtrees.
+ * That repeats, level by level, until lane 0 has the whole row.
+ */
+
+struct OWN(lone_row) {
+    real blocks[CPU_LONE_POSITIONS / (LANES * LANES) + LANES][OWN(fields)];
+    real tail[LANES]; /* the elements after the last whole block */
+};
+
+GRED_INLINE struct cpu_panel OWN(block_of)(struct OWN(lone_row) * row, int64_t block)
+{
+    return (struct cpu_panel){(char *)row->blocks[block], sizeof(real)};
+}
+
+static __attribute__((noinline, unused)) void
+OWN(finish_lone_row)(params p, struct OWN(lone_row) * row, int64_t length, struct cpu_panel out)
+{
+    int64_t count = length / (LANES * LANES), rest = length % (LANES * LANES);
+    /* The tail's states wait behind the blocks, and are folded to one more. */
+    int64_t first = rest ? count : 0, end = count + gred_ceil_div(rest, LANES), to = first;
+    state v[LANES];
+
+    NO_UNROLL
+    for (int64_t i = 0; i * LANES < rest; i++) {
+        state s = OWN(enter)(p, row->tail[i], splat_word(0));
+
+        put_state(OWN(block_of)(row, count + i), 0,
+                  pick_state(first_lanes(rest - i * LANES), s, OWN(identity)()), OWN(fields));
+    }
+    for (bool last = false; !last; end = to, first = to = 0) {
+        last = end == 1 && !rest;
+        for (rest = 0; first < end; first += LANES) {
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                v[i] = first + i < end ? get_state(OWN(block_of)(row, first + i), 0, OWN(fields))
+                                       : OWN(identity)();
+            put_state(OWN(block_of)(row, to++), 0, OWN(merge_lanes)(p, v), OWN(fields));
+        }
+    }
+    put_state(out, 0, get_state(OWN(block_of)(row, 0), 0, OWN(fields)), OWN(fields));
+}
+
+GRED_INLINE void OWN(along_alone)(params p, enum cpu_source source, struct cpu_tile *tile,
+                                  struct cpu_panel out)
+{
+    struct OWN(lone_row) row;
+    const char *from = tile->data;
+    int64_t left = tile->count, size = size_of(source);
+
+    for (int64_t block = 0; left >= LANES * LANES; left -= LANES * LANES) {
+        real x[LANES];
+
+        read_ahead(&tile->ahead, LANES * LANES, LANES * LANES);
+        UNROLL
+        for (int i = 0; i < LANES; i++, from += LANES * size)
+            x[i] = load_vector(source, from);
+        put_state(OWN(block_of)(&row, block++), 0, OWN(fold_block)(p, x, LANES), OWN(fields));
+    }
+    NO_UNROLL
+    for (int i = 0; left > 0; left -= LANES, from += LANES * size)
+        row.tail[i++] = load_part(source, from, gred_min(left, LANES));
+    OWN(finish_lone_row)(p, &row, tile->count, out);
+}
+
+/* ---- Rows that lie side by side ---- */
+
+/* `count` positions of up to LANES rows. */
+GRED_INLINE state OWN(fold_lines)(params p, enum cpu_source source, struct cpu_tile *tile,
+                                  const char *from, int64_t rows, int64_t count, uword index)
+{
+    int64_t pitch = tile->pitch * size_of(source), line = 0;
+    unsigned_integer step = (unsigned_integer)tile->weight;
+    state stack[STACK_DEPTH], top = OWN(identity)();
+
+    for (; line + 8 <= count; line += 8, from += 8 * pitch, index += 8 * step) {
+        read_ahead(&tile->ahead, 8 * rows, 8 * LANES);
+        top = OWN(push_onto)(p, stack + 3, line >> 3,
+                             OWN(fold_eight)(p, source, from, pitch, rows, index, step));
+    }
+    if (line < count)
+        read_ahead(&tile->ahead, (count - line) * rows, 8 * LANES);
+    NO_UNROLL
+    for (; line < count; line++, from += pitch, index += step)
+        top = OWN(push_onto)(p, stack, line,
+                             OWN(enter)(p, load_part(source, from, rows), (word)index));
+    return OWN(drain)(p, stack, count, top);
+}
+
+/* Fewer than eight lines of whole vectors: the last one, then a pair, then four. */
+GRED_INLINE state OWN(fold_few)(params p, enum cpu_source source, const char *from, int64_t pitch,
+                                int64_t count, uword index, unsigned_integer step)
+{
+    state s = OWN(identity)(), v[4];
+
+    UNROLL
+    for (int lines = 1; lines < 8; lines *= 2) {
+        int64_t first = count & -(2 * lines);
+
+        if (!(count & lines))
+            continue;
+        UNROLL
+        for (int i = 0; i < lines; i++)
+            v[i] = OWN(enter)(p, load_vector(source, from + (first + i) * pitch),
+                              (word)(index + step * (unsigned_integer)(first + i)));
+        s = OWN(merge)(p, OWN(merge_all)(p, v, lines), s);
+    }
+    return s;
+}
+
+/* Sweeps over the rows once for every few lines. Here the stack is made of panels. */
+GRED_INLINE void OWN(across)(params p, enum cpu_source source, struct cpu_tile *tile,
+                             struct cpu_panel out, char *spare)
+{
+    int64_t size = size_of(source), pitch = tile->pitch * size, height = sweep_height(tile, size);
+    unsigned_integer step = (unsigned_integer)tile->weight;
+
+    for (int64_t sweep = 0, line = 0; line < tile->count; sweep++, line += height) {
+        bool last = line + height >= tile->count;
+
+        if (IDEMPOTENT && sweep && tile->count - line > 2)
+            line = gred_min(line, tile->count - 8); /* the last sweep may reach back */
+
+        int64_t count = gred_min(height, tile->count - line);
+        int level = __builtin_ctzll(~(uint64_t)sweep);
+        uint64_t waiting = last ? (uint64_t)sweep : (UINT64_C(1) << level) - 1;
+        struct cpu_panel to = last ? out : spare_panel(spare, level, tile->lanes, OWN(fields));
+        const char *from = (const char *)tile->data + line * pitch;
+        uword index = (uword)splat_word((integer)(tile->index + line * tile->weight));
+
+        if (tile->ahead.item && tile->pitch == tile->lanes && pitch > 64)
+            touch_in_order(from, count * pitch);
+        for (int64_t lane = 0; lane < tile->lanes; lane += LANES, from += LANES * size) {
+            int64_t rows = tile->lanes - lane;
+            state s;
+
+            if (OWN(is_quick) && count == 8 && rows >= LANES) {
+                read_ahead(&tile->ahead, 8 * LANES, 8 * LANES);
+                s = OWN(fold_eight)(p, source, from, pitch, LANES, index, step);
+            } else if (OWN(is_quick) && !IDEMPOTENT && count < 8 && rows >= LANES) {
+                read_ahead(&tile->ahead, count * LANES, 8 * LANES);
+                s = OWN(fold_few)(p, source, from, pitch, count, index, step);
+            } else {
+                s = OWN(fold_lines)(p, source, tile, from, gred_min(rows, LANES), count, index);
+            }
+            for (uint64_t bits = waiting; bits; bits &= bits - 1) {
+                struct cpu_panel earlier =
+                    spare_panel(spare, __builtin_ctzll(bits), tile->lanes, OWN(fields));
+
+                s = OWN(merge)(p, get_state(earlier, lane, OWN(fields)), s);
+            }
+            put_state(to, lane, s, OWN(fields));
+        }
+    }
 }
 
 /* The copies tell the compiler that stores cannot change the options or the tile. */
-static void OWN(fold_kernel)(params options, const struct cpu_tile *given, struct cpu_panel out)
+GRED_INLINE void OWN(fold_tile)(params options, enum cpu_source source,
+                                const struct cpu_tile *given, struct cpu_panel out, char *spare)
 {
     const struct gred_params p = *options;
     struct cpu_tile tile = *given;
-    int64_t lane = !tile.along && tile.count == 8 ? OWN(across_eight)(&p, &tile, out) : 0;
 
-    for (; lane < tile.lanes; lane += LANES) {
-        int64_t rows = tile.lanes - lane < LANES ? tile.lanes - lane : LANES;
-        const scalar *first = (const scalar *)tile.data + lane * (tile.along ? tile.pitch : 1);
-        state s;
+    if (!tile.along)
+        OWN(across)(&p, source, &tile, out, spare);
+    else if (tile.lanes == 1 && !(OWN(traits) & GRED_ANY_ORDER))
+        OWN(along_alone)(&p, source, &tile, out);
+    else
+        OWN(along)(&p, source, &tile, out);
+}
 
-        tile.ahead.first = given->ahead.first +
-                           (uintptr_t)(lane * (tile.along ? tile.ahead.pitch : tile.ahead.item));
-        tile.index = given->index + lane * tile.lane_weight;
-        if (!tile.along)
-            s = OWN(across)(&p, &tile, first, rows);
-        else if (OWN(traits) & GRED_ANY_ORDER)
-            s = OWN(along_any_order)(&p, &tile, first, rows);
-        else if (tile.lanes == 1)
-            s = OWN(along_alone)(&p, &tile);
-        else
-            s = OWN(along_in_order)(&p, &tile, first, rows);
-        put_state(out, lane, s, OWN(fields));
+#define FOLD_KERNEL(name, source)                                                      \
+    static void OWN(name)(params p, const struct cpu_tile *tile, struct cpu_panel out, \
+                          char *spare)                                                 \
+    {                                                                                  \
+        OWN(fold_tile)(p, source, tile, out, spare);                                   \
     }
+FOLD_KERNEL(fold_words, CPU_WORDS)
+FOLD_KERNEL(fold_f16, CPU_F16)
+FOLD_KERNEL(fold_bf16, CPU_BF16)
+FOLD_KERNEL(fold_f32, CPU_F32)
+#undef FOLD_KERNEL
+
+#endif /* MERGES_ONLY */
+
+/* ---- States ---- */
+
+static void OWN(clear_kernel)(struct cpu_panel states, int64_t lanes)
+{
+    for (int64_t lane = 0; lane < lanes; lane += LANES)
+        put_state(states, lane, OWN(identity)(), OWN(fields));
 }
 
 static void OWN(merge_kernel)(params p, struct cpu_panel into, struct cpu_panel later,
@@ -287,15 +467,35 @@ static void OWN(tidy_kernel)(struct cpu_panel states, int64_t lanes)
         replace_nan(states.data + f * states.pitch, lanes, NAN);
 }
 
-static void OWN(finish_kernel)(params p, struct cpu_panel states, struct cpu_panel out,
+static void OWN(finish_kernel)(params options, struct cpu_panel states, struct cpu_panel out,
                                int64_t lanes)
 {
+    const struct gred_params p = *options;
+
     for (int64_t lane = 0; lane < lanes; lane += LANES) {
-        result r = OWN(finish)(p, get_state(states, lane, OWN(fields)));
+        result r = OWN(finish)(&p, get_state(states, lane, OWN(fields)));
 
         put_state(out, lane, state_of_2(r.value, real_of(r.index)), 2);
     }
 }
 
+static const struct cpu_fold_kernels OWN(kernels) = {
+#ifndef MERGES_ONLY
+    .fold = {[CPU_WORDS] = OWN(fold_words),
+             [CPU_F16] = SOURCES >> CPU_F16 & 1 ? OWN(fold_f16) : NULL,
+             [CPU_BF16] = SOURCES >> CPU_BF16 & 1 ? OWN(fold_bf16) : NULL,
+             [CPU_F32] = SOURCES >> CPU_F32 & 1 ? OWN(fold_f32) : NULL},
+#endif
+    .clear = OWN(clear_kernel),
+    .merge = OWN(merge_kernel),
+    .tidy = OWN(tidy_kernel),
+    .finish = OWN(finish_kernel),
+};
+
 #undef OWN
 #undef FOLD
+#undef SOURCES
+#undef IDEMPOTENT
+#undef SHORTCUT
+#undef BLOCK_SHORTCUT
+#undef MERGES_ONLY

@@ -15,27 +15,40 @@
 /* Scratch arrays have this much room past their end, so kernels may write whole vectors. */
 #define CPU_SLACK 64
 
-/* The most positions in a tile. */
-#define CPU_TILE_POSITIONS GRED_ROW_CHUNK
+/* The most positions in a tile, and in a tile of one row that lies along memory. */
+#define CPU_TILE_POSITIONS (1 << 20)
+#define CPU_LONE_POSITIONS GRED_ROW_CHUNK
+
+/* What a tile holds: the kernel's own words, or narrower floats that it widens as it reads. */
+enum cpu_source { CPU_WORDS, CPU_F16, CPU_BF16, CPU_F32, CPU_SOURCES };
 
 /*
- * `count` positions of `lanes` rows, as lines of contiguous words. If `along` is set each line is
- * a row; otherwise each line is one position of all the rows. Nothing outside the lines is read.
+ * Memory that will be wanted after a tile, as lines; all in bytes, and nothing if `item` is 0.
+ * With each element that a row kernel reads, it prefetches that element's counterpart here. A fold
+ * kernel takes it as CPU_AHEAD_LINES lines, and works its way along all of them at once.
+ */
+struct cpu_ahead {
+    uintptr_t first;
+    int64_t pitch, item;
+};
+
+#define CPU_AHEAD_LINES 4
+
+/*
+ * `count` positions of `lanes` rows, as lines of contiguous elements. If `along` is set each line
+ * is a row; otherwise each line is one position of all the rows. Nothing outside the lines is
+ * read. Lines of anything but words are at least a vector long.
  */
 struct cpu_tile {
     void *data;
-    int64_t pitch; /* words from line to line */
+    int64_t pitch; /* elements from line to line */
     int64_t lanes, count;
     bool along;
+    bool far; /* it lies in main memory, and nothing has fetched it */
+    enum cpu_source source;
     int64_t index, weight; /* the logical index of position 0, and its step */
     int64_t lane_weight;   /* its step from line to line, where they are pieces of one row */
-
-    /* The tile that will be wanted next, in its own type. With each word that a kernel reads, it
-     * prefetches that word's counterpart there. In bytes; with steps of 0, nothing is fetched. */
-    struct cpu_ahead {
-        uintptr_t first;
-        int64_t pitch, item;
-    } ahead;
+    struct cpu_ahead ahead;
 };
 
 /* A state for each lane, field by field. */
@@ -45,8 +58,11 @@ struct cpu_panel {
 };
 
 struct cpu_fold_kernels {
-    /* Folds each row of a tile in the fixed order; to the identity if the tile is empty. */
-    void (*fold)(const struct gred_params *, const struct cpu_tile *, struct cpu_panel out);
+    /* Folds each row of a tile in the fixed order; NULL for a source that it cannot read.
+     * `spare` is free scratch, with room for a panel for each level of the tile's tree. */
+    void (*fold[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
+                              struct cpu_panel out, char *spare);
+    void (*clear)(struct cpu_panel to_identity, int64_t lanes);
     void (*merge)(const struct gred_params *, struct cpu_panel into, struct cpu_panel later,
                   int64_t lanes);
     /* Makes every NaN the same one, so that states too have the same bits everywhere. */
@@ -64,6 +80,9 @@ struct cpu_chunk {
 
 struct cpu_row_kernels {
     void (*terms)(const struct gred_params *, const struct cpu_chunk *);
+    /* The terms and their sum in one loop, for one row along memory; the terms are stored only if
+     * the output needs them. Declines a temperature, and a peak that is not finite. */
+    bool (*lone_terms)(const struct gred_params *, const struct cpu_chunk *, struct cpu_panel sum);
     void (*seal)(const void *peaks, struct cpu_panel terms_to_states, int64_t lanes);
     void (*factors)(const struct gred_params *, struct cpu_panel rows, const void *peaks,
                     struct cpu_panel out, int64_t lanes);
@@ -74,8 +93,8 @@ struct cpu_row_kernels {
 
 struct cpu_word_kernels {
     int lanes;
-    struct cpu_fold_kernels folds[GRED_FOLD_COUNT];
-    struct cpu_row_kernels rows[GRED_ROW_COUNT];
+    const struct cpu_fold_kernels *folds[GRED_FOLD_COUNT];
+    const struct cpu_row_kernels *rows[GRED_ROW_COUNT];
     void (*replace_nan)(void *words, int64_t count, double value);
 };
 
@@ -85,8 +104,9 @@ struct cpu_edge_kernels {
     void (*store)(int number, const void *from, int dtype, void *to, int64_t stride, int64_t count,
                   bool truncate);
     void (*scale)(const struct gred_params *, double *values, const double *old, int64_t count);
-    /* A memcpy that bypasses the caches, and the fence that must follow the last one. */
-    void (*stream)(void *to, const void *from, int64_t bytes);
+    /* A contiguous store that bypasses the caches, and the fence that must follow the last one. */
+    void (*stream)(int number, const void *from, int dtype, void *to, int64_t size, int64_t count,
+                   bool truncate);
     void (*fence)(void);
 };
 

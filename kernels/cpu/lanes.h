@@ -15,6 +15,7 @@
 
 #define GRED_INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#define NO_UNROLL _Pragma("GCC unroll 1")
 
 /* A test sets VECTOR_BYTES to 64, to run the width of AVX-512 on a processor without it. */
 #if defined(VECTOR_BYTES)
@@ -133,19 +134,35 @@ GRED_INLINE real root(real x)
     return (real){EACH_LANE(ROOT_OF_LANE, x)};
 }
 
+GRED_INLINE int any_lane(mask which)
+{
+#if defined(X86) && VECTOR_BYTES == 64
+    return _mm512_test_epi32_mask((__m512i)which, (__m512i)which) != 0;
+#elif defined(X86)
+    return _mm256_movemask_epi8((__m256i)which) != 0;
+#else
+    integer any = 0;
+
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        any |= which[lane];
+    return any != 0;
+#endif
+}
+
 /* ---- Memory, at any alignment ---- */
+
+/* With memcpy(), GCC 12 moves a vector as an integer, and often through the stack. */
+typedef scalar loose_real __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
 GRED_INLINE real load(const void *from)
 {
-    real x;
-
-    memcpy(&x, from, sizeof x);
-    return x;
+    return *(const loose_real *)from;
 }
 
 GRED_INLINE void store(void *to, real x)
 {
-    memcpy(to, &x, sizeof x);
+    *(loose_real *)to = x;
 }
 
 GRED_INLINE mask first_lanes(int64_t count)
@@ -163,6 +180,22 @@ GRED_INLINE real load_first(const scalar *from, int64_t count)
 #else
 #define LOAD_LANE(lane, x) (lane < count ? from[lane] : 0)
     return (real){EACH_LANE(LOAD_LANE, 0)};
+#endif
+}
+
+/* Moves each lane down by `count`. What comes in at the top is unspecified. */
+GRED_INLINE real slide_down(real x, int64_t count)
+{
+#if defined(X86) && VECTOR_BYTES == 64
+    return X86(permutexvar)((__m512i)(lane_numbers() + (integer)count), x);
+#elif defined(X86)
+    __m256i from = _mm256_add_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                                    _mm256_set1_epi32((int)count * (WORD_BITS / 32)));
+
+    return (real)_mm256_permutevar8x32_ps((__m256)x, from);
+#else
+#define SLID_LANE(lane, x) x[(lane + count) & (LANES - 1)]
+    return (real){EACH_LANE(SLID_LANE, x)};
 #endif
 }
 
@@ -188,6 +221,24 @@ GRED_INLINE real odds(real a, real b, int near)
 {
     return near ? __builtin_shufflevector(a, b, EACH_LANE(NEAR_LANE, 1))
                 : __builtin_shufflevector(a, b, EACH_LANE(FAR_LANE, 1));
+}
+
+/* Afterwards lane j of x[i] is what lane i of x[j] was. */
+GRED_INLINE void transpose(real x[LANES])
+{
+    UNROLL
+    for (int step = 1; step < LANES; step *= 2) {
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            if (i & step)
+                continue;
+
+            real a = x[i], b = x[i + step];
+
+            x[i] = evens(a, b, step < BLOCK_LANES);
+            x[i + step] = odds(a, b, step < BLOCK_LANES);
+        }
+    }
 }
 
 #endif

@@ -1,43 +1,131 @@
-/* The kernels of the row operator named by ROW. simd_words.c includes this once for each. */
+/*
+ * The kernels of the row operator named by ROW, whose terms are added by TERM_FOLD. simd_words.c
+ * includes this once for each. Their tiles hold words.
+ */
 #define OWN(member) MEMBER(ROW, member)
 
-/* `count` is LANES, or what is left of a line. Stores may run over into the next line. */
-GRED_INLINE void OWN(terms_at)(params p, const struct cpu_chunk *chunk, int64_t line, int64_t at,
-                               int64_t count)
-{
-    real peak = per_lane(chunk, chunk->peaks, line, at);
+#ifndef TERM_SHORTCUT
+#define TERM_SHORTCUT OWN(term)
+#endif
 
+/* `count` is LANES, or what is left of a line. */
+GRED_INLINE real OWN(term_at)(params p, const struct cpu_chunk *chunk, bool ordinary, real peak,
+                              int64_t line, int64_t at, int64_t count)
+{
+    real x = load_from(&chunk->x, line, at, count), dy = load_from(&chunk->dy, line, at, count);
+
+    return ordinary ? TERM_SHORTCUT(p, x, dy, peak) : OWN(term)(p, x, dy, peak);
+}
+
+GRED_INLINE void OWN(prefetch_inputs)(const struct cpu_chunk *chunk, int64_t line, int64_t at)
+{
     prefetch(chunk->x.ahead, line, at);
     if (OWN(inputs) == 2)
         prefetch(chunk->dy.ahead, line, at);
-    store(word_in(&chunk->terms, line, at),
-          OWN(term)(p, load_from(&chunk->x, line, at, count),
-                    load_from(&chunk->dy, line, at, count), peak));
 }
 
-GRED_INLINE void OWN(output_at)(params p, const struct cpu_chunk *chunk, struct cpu_panel by_lane,
-                                const struct cpu_tile *out, int64_t line, int64_t at, int64_t count)
+/* Stores may run over into the next line. */
+GRED_INLINE void OWN(store_terms)(params p, const struct cpu_chunk *chunk, bool ordinary,
+                                  bool along)
 {
-    factors f = factors_of(per_lane(chunk, by_lane.data, line, at),
-                           per_lane(chunk, by_lane.data + by_lane.pitch, line, at));
-    real y = OWN(output)(p, load_from(&chunk->x, line, at, count),
-                         load_from(&chunk->dy, line, at, count),
-                         load(word_in(&chunk->terms, line, at)), f);
+    int64_t length = line_length(&chunk->x), rest = length & (LANES - 1);
 
-    store(word_in(out, line, at), pick(is_nan(y), not_a_number(), y));
+    for (int64_t line = 0; line < line_count(&chunk->x); line++) {
+        real peak = splat(((const scalar *)chunk->peaks)[along ? line : 0]);
+        int64_t at = 0;
+
+#pragma GCC unroll 2
+        for (; at + LANES <= length; at += LANES) {
+            peak = along ? peak : load((const scalar *)chunk->peaks + at);
+            OWN(prefetch_inputs)(chunk, line, at);
+            store(word_in(&chunk->terms, line, at),
+                  OWN(term_at)(p, chunk, ordinary, peak, line, at, LANES));
+        }
+        if (rest) {
+            peak = along ? peak : load((const scalar *)chunk->peaks + at);
+            OWN(prefetch_inputs)(chunk, line, at);
+            store(word_in(&chunk->terms, line, at),
+                  OWN(term_at)(p, chunk, ordinary, peak, line, at, rest));
+        }
+    }
 }
 
+/* The branches give the compiler a constant for each loop. */
 static void OWN(terms_kernel)(params options, const struct cpu_chunk *given)
 {
     const struct gred_params p = *options;
     const struct cpu_chunk chunk = *given;
-    int64_t length = line_length(&chunk.x), whole = length - length % LANES;
 
-    for (int64_t line = 0; line < line_count(&chunk.x); line++) {
-        for (int64_t at = 0; at < whole; at += LANES)
-            OWN(terms_at)(&p, &chunk, line, at, LANES);
-        if (whole < length)
-            OWN(terms_at)(&p, &chunk, line, whole, length - whole);
+    if (!is_ordinary(&p, &chunk, OWN(has_peak)))
+        OWN(store_terms)(&p, &chunk, false, chunk.x.along);
+    else if (chunk.x.along)
+        OWN(store_terms)(&p, &chunk, true, true);
+    else
+        OWN(store_terms)(&p, &chunk, true, false);
+}
+
+static bool OWN(lone_terms_kernel)(params options, const struct cpu_chunk *given,
+                                   struct cpu_panel sum)
+{
+    const struct gred_params p = *options;
+    const struct cpu_chunk chunk = *given;
+    struct MEMBER(TERM_FOLD, lone_row) row;
+    real peak = splat(*(const scalar *)chunk.peaks);
+    int64_t at = 0;
+
+    if (!is_ordinary(&p, &chunk, OWN(has_peak)))
+        return false;
+    for (int64_t block = 0; at + LANES * LANES <= chunk.x.count; block++) {
+        real terms[LANES];
+
+        UNROLL
+        for (int i = 0; i < LANES; i++, at += LANES) {
+            if (i * LANES % CACHE_LINE_WORDS == 0 && OWN(has_peak))
+                OWN(prefetch_inputs)(&chunk, 0, at);
+            terms[i] = OWN(term_at)(&p, &chunk, true, peak, 0, at, LANES);
+            if (OWN(output_from_terms))
+                store(word_in(&chunk.terms, 0, at), terms[i]);
+        }
+        put_state(MEMBER(TERM_FOLD, block_of)(&row, block), 0,
+                  MEMBER(TERM_FOLD, fold_block)(&p, terms, LANES), OWN(term_fields));
+    }
+    NO_UNROLL
+    for (int i = 0; at < chunk.x.count; i++, at += LANES) {
+        row.tail[i] =
+            OWN(term_at)(&p, &chunk, true, peak, 0, at, gred_min(chunk.x.count - at, LANES));
+        if (OWN(output_from_terms))
+            store(word_in(&chunk.terms, 0, at), row.tail[i]);
+    }
+    MEMBER(TERM_FOLD, finish_lone_row)(options, &row, chunk.x.count, sum);
+    return true;
+}
+
+GRED_INLINE void OWN(output_at)(params p, const struct cpu_chunk *chunk, factors f,
+                                const struct cpu_tile *out, int64_t line, int64_t at, int64_t count)
+{
+    if (!OWN(has_peak))
+        OWN(prefetch_inputs)(chunk, line, at);
+    store(word_in(out, line, at), OWN(output)(p, load_from(&chunk->x, line, at, count),
+                                              load_from(&chunk->dy, line, at, count),
+                                              load(word_in(&chunk->terms, line, at)), f));
+}
+
+GRED_INLINE void OWN(store_outputs)(params p, const struct cpu_chunk *chunk,
+                                    struct cpu_panel by_lane, const struct cpu_tile *out,
+                                    bool along)
+{
+    int64_t length = line_length(&chunk->x), rest = length & (LANES - 1);
+
+    for (int64_t line = 0; line < line_count(&chunk->x); line++) {
+        factors f = factors_of_row(by_lane, along ? line : 0);
+        int64_t at = 0;
+
+#pragma GCC unroll 2
+        for (; at + LANES <= length; at += LANES)
+            OWN(output_at)
+            (p, chunk, along ? f : factors_of_rows(by_lane, at), out, line, at, LANES);
+        if (rest)
+            OWN(output_at)(p, chunk, along ? f : factors_of_rows(by_lane, at), out, line, at, rest);
     }
 }
 
@@ -47,14 +135,11 @@ static void OWN(output_kernel)(params options, const struct cpu_chunk *given,
     const struct gred_params p = *options;
     const struct cpu_chunk chunk = *given;
     const struct cpu_tile out = {.data = results, .pitch = chunk.terms.pitch};
-    int64_t length = line_length(&chunk.x), whole = length - length % LANES;
 
-    for (int64_t line = 0; line < line_count(&chunk.x); line++) {
-        for (int64_t at = 0; at < whole; at += LANES)
-            OWN(output_at)(&p, &chunk, by_lane, &out, line, at, LANES);
-        if (whole < length)
-            OWN(output_at)(&p, &chunk, by_lane, &out, line, whole, length - whole);
-    }
+    if (chunk.x.along)
+        OWN(store_outputs)(&p, &chunk, by_lane, &out, true);
+    else
+        OWN(store_outputs)(&p, &chunk, by_lane, &out, false);
 }
 
 static void OWN(seal_kernel)(const void *peaks, struct cpu_panel states, int64_t lanes)
@@ -78,5 +163,15 @@ static void OWN(factors_kernel)(params p, struct cpu_panel rows, const void *pea
     }
 }
 
+static const struct cpu_row_kernels OWN(kernels) = {
+    .terms = OWN(terms_kernel),
+    .lone_terms = OWN(lone_terms_kernel),
+    .seal = OWN(seal_kernel),
+    .factors = OWN(factors_kernel),
+    .output = OWN(output_kernel),
+};
+
 #undef OWN
 #undef ROW
+#undef TERM_FOLD
+#undef TERM_SHORTCUT

@@ -17,35 +17,57 @@
 #define CPU_TILE_BYTES 8192
 
 /* The most rows in a band, and the most words of a band that a row operator keeps in scratch. */
-#define CPU_BAND_ROWS 2048
+#define CPU_BAND_ROWS 4096
 #define CPU_KEPT_WORDS (1 << 18)
+
+/* Hardware prefetching follows several lines of this length best by itself. */
+#define CPU_LONG_LINE_BYTES 4096
+
+/* It also serves tiles that are larger than this. Smaller ones are fetched during the one before.
+ */
+#define CPU_FETCHED_BYTES (64 << 10)
+
+/* What a row operator keeps of a chunk until it writes the outputs. */
+struct cpu_kept {
+    void *peaks;
+    void *terms; /* NULL if the outputs do not need them */
+};
 
 struct cpu_run {
     const struct gred_pass *pass;
     const struct gred_work *work;
     const struct gred_params *params;
     const struct cpu_word_kernels *kernels;
+    const struct cpu_fold_kernels *fold;
+    const struct cpu_row_kernels *row; /* NULL without a row operator */
     const struct cpu_edge_kernels *edges;
-    char *scratch; /* the first free byte: a stack */
-    int reads;     /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
-    int yields;    /* likewise, what results are */
-    bool along;    /* how tiles are laid out */
-    bool streams;  /* the output is too large to be worth caching */
-    int64_t leaf;  /* the most positions in a tile */
+    char *scratch;       /* the first free byte: a stack */
+    int reads;           /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
+    int yields;          /* likewise, what results are */
+    bool large_input;    /* too large to be in a nearby cache, and so worth prefetching */
+    bool bypasses_cache; /* the output is too large to be worth caching */
+
+    /* How the slice is cut into tiles. */
+    bool along;
+    bool in_place;          /* the fold's kernel reads the input where it lies */
+    enum cpu_source source; /* and as what */
     int spare_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
+    int64_t leaf;  /* the most positions in a tile */
 
     /* The band: `lanes` rows that are neighbours on the innermost kept dimension. */
     int64_t lanes;
     char *band[GRED_SLOTS];
+    int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
-    struct cpu_chunk *kept; /* the band's chunks, while a row operator needs them again */
+    int64_t tiles_read;
+    struct cpu_kept *kept; /* the band's chunks, while a row operator needs them again */
 };
 
 static inline void *cpu_take_words(struct cpu_run *run, int64_t count)
 {
     void *words = run->scratch;
 
-    run->scratch += gred_round_up(count * run->pass->word, 64) + CPU_SLACK;
+    run->scratch += ((count * run->pass->word + 63) & -64) + CPU_SLACK;
     return words;
 }
 
@@ -64,18 +86,17 @@ static inline struct cpu_panel cpu_take_states(struct cpu_run *run)
     return cpu_take_panel(run, gred_folds[run->pass->fold].fields, run->lanes);
 }
 
-/* Whether an input's elements are words already. */
-static inline bool cpu_reads_in_place(const struct cpu_run *run, int slot)
+/* Rows that lie side by side are normalised at least so many at a time, for lines of some length.
+ */
+static inline int64_t cpu_least_row_band(const struct gred_work *work)
 {
-    return run->work->dtype[slot] == run->reads && !run->params->replace_nan;
+    return work->positions * 64 <= CPU_KEPT_WORDS ? 64 : 32;
 }
 
-/* Whether the fold's kernel can read as many long rows at once as it has lanes, where they lie. */
-static inline bool cpu_streams_rows(const struct cpu_run *run)
+/* Whether an input's elements are words already. */
+static inline bool cpu_holds_words(const struct cpu_run *run, int slot)
 {
-    return !run->pass->row && cpu_reads_in_place(run, GRED_X) &&
-           gred_reduced_dims(run->work)->stride[GRED_X] == run->pass->word &&
-           !(gred_folds[run->pass->fold].traits & GRED_ANY_ORDER);
+    return run->work->dtype[slot] == run->reads && !run->params->replace_nan;
 }
 
 /* ---- fold.c ---- */
@@ -93,7 +114,8 @@ void cpu_apply(struct cpu_run *run, int64_t first, int64_t length);
 /* ---- tiles.c. A tile is valid until the scratch stack is popped. ---- */
 
 /* Points into the job's memory if the kernels can read it there, and into scratch otherwise. */
-struct cpu_tile cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count);
+void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
+                   struct cpu_tile *tile);
 void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile);
 
 void cpu_read_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_panel to);

@@ -7,6 +7,9 @@
 #endif
 
 #include "kernels/cpu/kernels.h"
+#include "lib/util.h"
+
+#define STREAM_BLOCK 256
 
 #define GRED_INLINE static inline __attribute__((always_inline))
 #define REINTERPRET(name, to, from) \
@@ -82,7 +85,7 @@ GRED_INLINE void store_as(int number, const void *restrict from, int dtype, size
                        encode_i64(dtype, ((const int64_t *)from)[i], truncate));
 }
 
-/* Compilers do not find the f16 instructions by themselves. Each returns how far it got. */
+/* The commonest cases, which compilers do badly by themselves. Each returns how far it got. */
 
 static int64_t load_halves(int number, void *to, const uint16_t *from, int64_t count)
 {
@@ -103,19 +106,70 @@ static int64_t load_halves(int number, void *to, const uint16_t *from, int64_t c
     return i;
 }
 
-static int64_t store_halves(const float *from, uint16_t *to, int64_t count)
+#ifdef __AVX2__
+
+GRED_INLINE __m256 load_tidy(const float *from)
 {
-    int64_t i = 0;
+    __m256 x = _mm256_loadu_ps(from);
 
-#ifdef __F16C__
-    for (; i + 8 <= count; i += 8) {
-        __m256 x = _mm256_loadu_ps(from + i);
+    return _mm256_blendv_ps(x, _mm256_set1_ps(NAN), _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
+}
 
-        x = _mm256_blendv_ps(x, _mm256_set1_ps(NAN), _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
-        _mm_storeu_si128((__m128i *)(to + i), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
-    }
+/* bf16_of_f32() on the halves of 16 floats: round up if the low one passes 0x8000 - the last bit.
+ */
+GRED_INLINE __m256i encode_bf16(const float *from)
+{
+    __m256i sort = _mm256_setr_epi64x(0x0d0c090805040100, 0x0f0e0b0a07060302, 0x0d0c090805040100,
+                                      0x0f0e0b0a07060302);
+    __m256i a = _mm256_shuffle_epi8((__m256i)load_tidy(from), sort);
+    __m256i b = _mm256_shuffle_epi8((__m256i)load_tidy(from + 8), sort);
+    __m256i low = _mm256_unpacklo_epi64(a, b), high = _mm256_unpackhi_epi64(a, b);
+    __m256i odd = _mm256_and_si256(high, _mm256_set1_epi16(1));
+    __m256i carry = _mm256_srli_epi16(
+        _mm256_avg_epu16(_mm256_or_si256(low, odd), _mm256_set1_epi16(0x7ffe)), 15);
+
+    return _mm256_permute4x64_epi64(_mm256_add_epi16(high, carry), 0xd8);
+}
+
+/* 32 bytes of `dtype`. */
+GRED_INLINE __m256i encode_vector(int dtype, const float *from)
+{
+    if (dtype == GRED_F32)
+        return (__m256i)load_tidy(from);
+    if (dtype == GRED_BF16)
+        return encode_bf16(from);
+    return _mm256_set_m128i(_mm256_cvtps_ph(load_tidy(from + 8), _MM_FROUND_TO_NEAREST_INT),
+                            _mm256_cvtps_ph(load_tidy(from), _MM_FROUND_TO_NEAREST_INT));
+}
+
+GRED_INLINE int64_t store_floats_as(const float *from, int dtype, __m256i *to, int64_t count,
+                                    bool streaming)
+{
+    int64_t step = dtype == GRED_F32 ? 8 : 16, done = 0;
+
+#pragma GCC unroll 2
+    for (; done + step <= count; done += step, to++)
+        if (streaming)
+            _mm256_stream_si256(to, encode_vector(dtype, from + done));
+        else
+            _mm256_storeu_si256(to, encode_vector(dtype, from + done));
+    return done;
+}
+
 #endif
-    return i;
+
+GRED_INLINE int64_t store_floats(int number, const void *from, int dtype, void *to, int64_t count,
+                                 bool streaming)
+{
+#ifdef __AVX2__
+    if (number == GRED_F32 && dtype == GRED_F32)
+        return store_floats_as(from, GRED_F32, to, count, streaming);
+    if (number == GRED_F32 && dtype == GRED_BF16)
+        return store_floats_as(from, GRED_BF16, to, count, streaming);
+    if (number == GRED_F32 && dtype == GRED_F16)
+        return store_floats_as(from, GRED_F16, to, count, streaming);
+#endif
+    return 0;
 }
 
 static void load(int number, void *to, int dtype, const void *from, int64_t stride, int64_t count)
@@ -144,10 +198,10 @@ static void load(int number, void *to, int dtype, const void *from, int64_t stri
 static void store(int number, const void *from, int dtype, void *to, int64_t stride, int64_t count,
                   bool truncate)
 {
-    if (dtype == GRED_F16 && stride == 2 && number == GRED_F32) {
-        int64_t done = store_halves(from, to, count);
+    if (stride == (dtype == GRED_F32 ? 4 : 2)) {
+        int64_t done = store_floats(number, from, dtype, to, count, false);
 
-        to = (uint16_t *)to + done;
+        to = (char *)to + done * stride;
         from = (const float *)from + done;
         count -= done;
     }
@@ -174,29 +228,40 @@ static void scale(const struct gred_params *options, double *values, const doubl
         values[i] = scale_result(&p, values[i], p.beta == 0 ? 0 : old[i]);
 }
 
-/* Whole cache lines are written without being read first. */
-static void stream(void *to, const void *from, int64_t bytes)
+/* Whole, aligned cache lines. */
+static void stream_lines(char *to, const char *from, int64_t bytes)
 {
-    char *out = to;
-    const char *in = from;
-
 #if defined(__x86_64__)
-    int64_t head = (int64_t)(-(uintptr_t)to % 64);
-
-    if (bytes >= head + 64) {
-        memcpy(out, in, (size_t)head);
-        for (out += head, in += head, bytes -= head; bytes >= 64; out += 64, in += 64, bytes -= 64)
-#ifdef __AVX2__
-            for (int i = 0; i < 2; i++)
-                _mm256_stream_si256((__m256i *)out + i,
-                                    _mm256_loadu_si256((const __m256i *)in + i));
+    for (int64_t at = 0; at < bytes; at += 16)
+        _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
 #else
-            for (int i = 0; i < 4; i++)
-                _mm_stream_si128((__m128i *)out + i, _mm_loadu_si128((const __m128i *)in + i));
+    memcpy(to, from, (size_t)bytes);
 #endif
+}
+
+/* Whole cache lines are written without being read first. */
+static void stream(int number, const void *words, int dtype, void *elements, int64_t size,
+                   int64_t count, bool truncate)
+{
+    const char *from = words;
+    char *to = elements;
+    int64_t word = number == GRED_F32 ? 4 : 8, shift = __builtin_ctzll((uint64_t)size);
+    int64_t head = gred_min((int64_t)(-(uintptr_t)to % 64) >> shift, count);
+    int64_t end = head + ((count - head) & -(64 >> shift));
+
+    if (head)
+        store(number, from, dtype, to, size, head, truncate);
+    for (int64_t done = head + store_floats(number, from + head * word, dtype, to + head * size,
+                                            end - head, true);
+         done < end; done += STREAM_BLOCK) {
+        uint64_t converted[STREAM_BLOCK];
+        int64_t block = gred_min(STREAM_BLOCK, end - done);
+
+        store(number, from + done * word, dtype, converted, size, block, truncate);
+        stream_lines(to + done * size, (const char *)converted, block * size);
     }
-#endif
-    memcpy(out, in, (size_t)bytes);
+    if (end < count)
+        store(number, from + end * word, dtype, to + end * size, size, count - end, truncate);
 }
 
 static void fence(void)

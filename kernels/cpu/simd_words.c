@@ -2,20 +2,13 @@
 #include "kernels/cpu/lanes.h"
 
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/reading.h"
 #include "kernels/math/folds.h"
 #include "kernels/math/row_operators.h"
 #include "lib/util.h"
 
-/* Enough for CPU_TILE_POSITIONS in groups of two. */
-#define STACK_DEPTH 12
-
-#define CACHE_LINE_WORDS (512 / WORD_BITS)
-
-GRED_INLINE void prefetch(struct cpu_ahead ahead, int64_t line, int64_t at)
-{
-    __builtin_prefetch(
-        (const void *)(ahead.first + (uintptr_t)(line * ahead.pitch + at * ahead.item)), 0, 2);
-}
+/* Enough for CPU_TILE_POSITIONS in blocks of two. */
+#define STACK_DEPTH 20
 
 GRED_INLINE state get_state(struct cpu_panel panel, int64_t lane, int fields)
 {
@@ -43,6 +36,60 @@ static void replace_nan(void *words, int64_t count, double value)
     }
 }
 
+/* ---- For fold_kernels.inc ---- */
+
+/* Level `level` of a stack of panels. */
+GRED_INLINE struct cpu_panel spare_panel(char *spare, int level, int64_t lanes, int fields)
+{
+    int64_t pitch = ((lanes * (int64_t)sizeof(scalar) + 63) & -64) + CPU_SLACK;
+
+    return (struct cpu_panel){spare + level * fields * pitch, pitch};
+}
+
+/* How many lines of rows that lie side by side are folded in one sweep over the rows. */
+GRED_INLINE int64_t sweep_height(const struct cpu_tile *tile, int64_t size)
+{
+    return tile->lanes * size >= 256 ? 8 : gred_pow2_floor(4096 / (tile->lanes * size));
+}
+
+/*
+ * The rows along memory that share a vector. Memory delivers several distant streams half again as
+ * quickly as one, and neighbouring rows read side by side at half the speed. So each lane takes its
+ * own part of a far tile, and runs through it row after row.
+ */
+struct spread {
+    int64_t first, gap, rows;
+};
+
+GRED_INLINE struct spread spread_rows(const struct cpu_tile *tile, int64_t number)
+{
+    int64_t vectors = (int64_t)((uint64_t)tile->lanes / LANES);
+
+    if (number == vectors)
+        return (struct spread){number * LANES, 1, tile->lanes - number * LANES};
+    if (tile->far)
+        return (struct spread){number, vectors, LANES};
+    return (struct spread){number * LANES, 1, LANES};
+}
+
+GRED_INLINE void put_spread_state(struct cpu_panel panel, struct spread spread, state s, int fields)
+{
+    if (spread.gap == 1) {
+        put_state(panel, spread.first, s, fields);
+        return;
+    }
+    UNROLL
+    for (int f = 0; f < fields; f++) {
+        integer *to = (integer *)(void *)(panel.data + f * panel.pitch) + spread.first;
+
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            to[i * spread.gap] = bits_of(s.field[f])[i];
+    }
+}
+
+/* ---- For row_kernels.inc ---- */
+
 GRED_INLINE int64_t line_count(const struct cpu_tile *tile)
 {
     return tile->along ? tile->lanes : tile->count;
@@ -60,42 +107,81 @@ GRED_INLINE scalar *word_in(const struct cpu_tile *tile, int64_t line, int64_t a
 
 GRED_INLINE real load_from(const struct cpu_tile *tile, int64_t line, int64_t at, int64_t count)
 {
-    const scalar *from = word_in(tile, line, at);
-
-    return count == LANES ? load(from) : load_first(from, count);
+    return load_part(CPU_WORDS, (const char *)word_in(tile, line, at), count);
 }
 
-/* For the vector at `at` of `line`, the entries of an array that has one for each row. */
-GRED_INLINE real per_lane(const struct cpu_chunk *chunk, const void *array, int64_t line,
-                          int64_t at)
+/* Whether TERM_SHORTCUT applies to a chunk. */
+GRED_INLINE bool is_ordinary(params p, const struct cpu_chunk *chunk, bool has_peak)
 {
-    const scalar *words = array;
+    mask unusual = splat_word(0);
 
-    return chunk->x.along ? splat(words[line]) : load(words + at);
+    for (int64_t lane = 0; has_peak && lane < chunk->x.lanes; lane += LANES)
+        unusual |= (magnitude(load((const scalar *)chunk->peaks + lane)) == infinity()) &
+                   first_lanes(chunk->x.lanes - lane);
+    return p->temperature == 1 && !any_lane(unusual);
 }
+
+/* One row's factors in every lane, and those of LANES rows from `first` on. */
+GRED_INLINE factors factors_of_row(struct cpu_panel panel, int64_t row)
+{
+    return factors_of(splat(((const scalar *)(void *)panel.data)[row]),
+                      splat(((const scalar *)(void *)(panel.data + panel.pitch))[row]));
+}
+
+GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
+{
+    state both = get_state(panel, first, 2);
+
+    return factors_of(both.field[0], both.field[1]);
+}
+
+/*
+ * A fold needs only its name here. The most used ones are also given
+ *   SOURCES                   the narrower floats that they read, each with a copy of their kernel
+ *   SHORTCUT, BLOCK_SHORTCUT  a quicker way to the same bits, from shortcuts.h
+ *   IDEMPOTENT                1 if an element may as well enter twice
+ * MERGES_ONLY marks one that no element ever enters. A row operator needs its name and the fold of
+ * its terms, and may have a TERM_SHORTCUT.
+ */
+#define IF_NARROW(sources) (WORD_BITS == 32 ? (sources) : 0)
 
 /* clang-format off */
 #define FOLD sum
+#define SOURCES IF_NARROW(FLOAT_SOURCES)
 #include "kernels/cpu/fold_kernels.inc"
+
+#include "kernels/cpu/shortcuts.h"
+
 #define FOLD counted_sum
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD extremum
+#define SOURCES IF_NARROW(FLOAT_SOURCES)
+#define SHORTCUT extremum_of_eight
+#define IDEMPOTENT 1
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD peak
+#define SHORTCUT peak_of_eight
+#define IDEMPOTENT 1
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD split_sum
+#define BLOCK_SHORTCUT split_sum_of_block
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD exp_sum
+#define MERGES_ONLY
 #include "kernels/cpu/fold_kernels.inc"
 
 #if WORD_BITS == 64
 #define FOLD moments
+#define SHORTCUT moments_of_eight
+#define BLOCK_SHORTCUT moments_of_block
+#define SOURCES FLOAT_SOURCES
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD wide_moments
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD abs_sum
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD square_sum
+#define SOURCES FLOAT_SOURCES
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD power_sum
 #include "kernels/cpu/fold_kernels.inc"
@@ -112,21 +198,23 @@ GRED_INLINE real per_lane(const struct cpu_chunk *chunk, const void *array, int6
 #endif
 
 #define ROW softmax
+#define TERM_FOLD sum
+#define TERM_SHORTCUT exp_below_peak
 #include "kernels/cpu/row_kernels.inc"
 #define ROW log_softmax
+#define TERM_FOLD split_sum
+#define TERM_SHORTCUT exp_below_peak
 #include "kernels/cpu/row_kernels.inc"
 #define ROW softmax_backward
+#define TERM_FOLD sum
 #include "kernels/cpu/row_kernels.inc"
 #define ROW log_softmax_backward
+#define TERM_FOLD sum
 #include "kernels/cpu/row_kernels.inc"
 /* clang-format on */
 
-#define FOLD_ENTRY(name, ...)                                                          \
-    [GRED_FOLD_##name] = {name##_fold_kernel, name##_merge_kernel, name##_tidy_kernel, \
-                          name##_finish_kernel},
-#define ROW_ENTRY(name, ...)                                                             \
-    [GRED_ROW_##name] = {name##_terms_kernel, name##_seal_kernel, name##_factors_kernel, \
-                         name##_output_kernel},
+#define FOLD_ENTRY(name, ...) [GRED_FOLD_##name] = &name##_kernels,
+#define ROW_ENTRY(name, ...) [GRED_ROW_##name] = &name##_kernels,
 
 #if WORD_BITS == 32
 #define TABLE CPU_TABLE(cpu_words32, VARIANT)

@@ -3,7 +3,7 @@
 #include "lib/copy.h"
 
 #define BLOCK_WORDS 512
-#define LONG_LINE_BYTES 4096
+#define SHORT_RUN 128
 
 /* Moves `count` contiguous words from or to elements `stride` bytes apart. */
 typedef void line_mover(const struct cpu_run *run, int slot, char *words, char *elements,
@@ -28,36 +28,19 @@ static void write_scaled(const struct cpu_run *run, const char *words, char *ele
     run->edges->store(GRED_F64, values, dtype, elements, stride, count, run->params->truncate);
 }
 
-static void write_streaming(const struct cpu_run *run, const char *words, char *elements,
-                            int64_t size, int64_t count)
-{
-    uint64_t converted[BLOCK_WORDS];
-
-    run->edges->store(run->yields, words, run->work->dtype[GRED_OUT], converted, size, count,
-                      run->params->truncate);
-    run->edges->stream(elements, converted, count * size);
-}
-
 static void write_line(const struct cpu_run *run, int slot, char *words, char *elements,
                        int64_t stride, int64_t count)
 {
-    int dtype = run->work->dtype[slot];
-    bool streams = run->streams && stride == run->work->size[slot] && !run->params->scaled;
+    bool streams = run->bypasses_cache && stride == run->work->size[slot];
 
-    if (streams && dtype == run->yields) {
-        run->edges->stream(elements, words, count * stride);
-    } else if (streams || run->params->scaled) {
-        /* The first block ends on a cache line, so that the others are whole lines. */
-        int64_t block = BLOCK_WORDS - (streams ? (int64_t)((uintptr_t)elements % 64) / stride : 0);
-
-        for (int64_t done = 0; done < count; done += block, block = BLOCK_WORDS)
-            (streams ? write_streaming : write_scaled)(run, words + done * run->pass->word,
-                                                       elements + done * stride, stride,
-                                                       gred_min(block, count - done));
-    } else {
-        run->edges->store(run->yields, words, dtype, elements, stride, count,
-                          run->params->truncate);
-    }
+    if (run->params->scaled)
+        for (int64_t done = 0; done < count; done += BLOCK_WORDS)
+            write_scaled(run, words + done * run->pass->word, elements + done * stride, stride,
+                         gred_min(BLOCK_WORDS, count - done));
+    else
+        (streams ? run->edges->stream : run->edges->store)(run->yields, words,
+                                                           run->work->dtype[slot], elements, stride,
+                                                           count, run->params->truncate);
 }
 
 /* Moves a dense tile, in as few lines as the strides allow. */
@@ -86,6 +69,47 @@ static inline void move_tile(const struct cpu_run *run, int slot, int64_t first,
     }
 }
 
+/* Short lines with gaps between them are all that neither the hardware nor a fold fetches. */
+static void fetch_lines(uintptr_t first, int64_t pitch, int64_t lines, int64_t bytes)
+{
+    for (int64_t line = 0; line < lines; line++, first += (uintptr_t)pitch)
+        for (uintptr_t at = first & -(uintptr_t)64; at < first + (uintptr_t)bytes; at += 64)
+            __builtin_prefetch((const void *)at, 0, 2);
+}
+
+/* Whether rows lie along memory in runs so short that converting each by itself would dominate. */
+static bool has_short_runs(const struct cpu_run *run, int slot, const struct cpu_tile *tile)
+{
+    const struct gred_dim *inner = gred_reduced_dims(run->work);
+
+    return tile->along && inner->stride[slot] == run->work->size[slot] &&
+           inner->extent < gred_min(tile->count, SHORT_RUN);
+}
+
+/* Copies the elements of such a tile as they are, between the job's memory and `packed`. */
+static void copy_runs(const struct cpu_run *run, int slot, int64_t first,
+                      const struct cpu_tile *tile, char *packed)
+{
+    int64_t size = run->work->size[slot], stride = run->lane_stride[slot];
+
+    for (int64_t done = 0; done < tile->count;) {
+        struct gred_place place = gred_locate_position(run->work, first + done);
+        int64_t positions = gred_min(place.run, tile->count - done), bytes = positions * size;
+        char *elements = run->band[slot] + place.offset[slot];
+
+        if (run->large_input && tile->lanes > 1)
+            fetch_lines((uintptr_t)elements + (uintptr_t)(tile->lanes * stride), stride,
+                        tile->lanes, bytes);
+        if (slot == GRED_OUT)
+            gred_copy_run(elements, stride, packed + done * size, tile->count * size, tile->lanes,
+                          bytes);
+        else
+            gred_copy_run(packed + done * size, tile->count * size, elements, stride, tile->lanes,
+                          bytes);
+        done += positions;
+    }
+}
+
 /* Bytes from a tile to the one that comes after it: in this band, or else in the next. */
 static int64_t distance_to_next(const struct cpu_run *run, int slot, const struct gred_place *place,
                                 int64_t first, int64_t count)
@@ -102,53 +126,106 @@ static int64_t distance_to_next(const struct cpu_run *run, int slot, const struc
         next = gred_round_up(next, inner->span);
     if (next < work->positions)
         return gred_locate_position(work, next).offset[slot] - place->offset[slot];
-    return run->lanes * run->lane_stride[slot] - place->offset[slot];
+    return run->band_step[slot] - place->offset[slot];
 }
 
-struct cpu_tile cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count)
+/*
+ * What a fold should fetch while it reads a stretch of `bytes`, the next `regular` of which follow
+ * at steps of `distance`. Several long streams beat one, so tiles take turns in a group: each
+ * fetches its share of every stream of the next group.
+ */
+static struct cpu_ahead ahead_of_stretch(struct cpu_run *run, const char *elements, int64_t bytes,
+                                         int64_t distance, int64_t regular)
+{
+    int64_t size = run->work->size[GRED_X];
+    int64_t group = distance == bytes ? gred_pow2_ceil(CPU_FETCHED_BYTES / bytes) : CPU_AHEAD_LINES;
+
+    if (regular < 2 * group)
+        group = 1;
+
+    int64_t turn = run->tiles_read++ & (group - 1);
+    uintptr_t next = (uintptr_t)elements + (uintptr_t)((group - turn) * distance);
+
+    if (group * bytes < CPU_AHEAD_LINES * 1024) /* too short for the hardware to join in */
+        return (struct cpu_ahead){next, 64 / run->pass->word * size, size * CPU_AHEAD_LINES};
+    return (struct cpu_ahead){
+        next + (uintptr_t)(turn * bytes / CPU_AHEAD_LINES),
+        group == 1 ? bytes / CPU_AHEAD_LINES : group * distance / CPU_AHEAD_LINES, size};
+}
+
+/* Sees to it that the tile after this one, which lies in the job's memory, is fetched in time. */
+static void look_ahead(struct cpu_run *run, int slot, const struct gred_place *place, int64_t first,
+                       struct cpu_tile *tile)
+{
+    int64_t size = run->work->size[slot], pitch = tile->pitch * size;
+    int64_t lines = tile->along ? tile->lanes : tile->count;
+    int64_t line_bytes = (tile->along ? tile->count : tile->lanes) * size,
+            bytes = lines * line_bytes;
+    int64_t distance = distance_to_next(run, slot, place, first, tile->count);
+    bool one_stretch = lines == 1 || pitch == line_bytes,
+         adjoins = one_stretch && distance == bytes;
+
+    if (run->row) {
+        /* Where tiles follow each other, a short one must not leave the prefetching behind. */
+        distance = adjoins ? gred_max(distance, CPU_TILE_BYTES) : distance;
+        tile->ahead = (struct cpu_ahead){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
+    } else if (bytes > CPU_FETCHED_BYTES) {
+        tile->far = true;
+    } else if (one_stretch) {
+        tile->ahead =
+            ahead_of_stretch(run, tile->data, bytes, distance,
+                             adjoins ? INT64_MAX : (run->work->positions - first) / run->leaf);
+    } else if (line_bytes < CPU_LONG_LINE_BYTES) {
+        fetch_lines((uintptr_t)tile->data + (uintptr_t)distance, pitch, lines, line_bytes);
+    }
+}
+
+void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
+                   struct cpu_tile *tile)
 {
     const struct gred_work *work = run->work;
     struct gred_place place = gred_locate_position(work, first);
     int64_t lane_stride = run->lane_stride[slot], step = gred_reduced_dims(work)->stride[slot];
     int64_t inner = run->along ? step : lane_stride, outer = run->along ? lane_stride : step;
     int64_t length = run->along ? count : run->lanes, lines = run->along ? run->lanes : count;
-    int64_t size = work->size[slot];
-    char *elements = run->band[slot] + place.offset[slot];
-    bool in_lines = count <= place.run && inner == size;
-    struct cpu_tile tile = {.data = elements,
-                            .pitch = outer / size,
-                            .lanes = run->lanes,
-                            .count = count,
-                            .along = run->along,
-                            .ahead.first = (uintptr_t)elements};
+    bool in_lines = count <= place.run && inner == work->size[slot];
 
-    bool in_place = in_lines && cpu_reads_in_place(run, slot);
-    bool one_stretch = lines == 1 || outer == length * size;
+    *tile = (struct cpu_tile){.data = run->band[slot] + place.offset[slot],
+                              .pitch = outer >> __builtin_ctz((unsigned)work->size[slot]),
+                              .lanes = run->lanes,
+                              .count = count,
+                              .along = run->along};
+    if (in_lines && run->large_input)
+        look_ahead(run, slot, &place, first, tile);
+    if (in_lines && run->source && length >= run->kernels->lanes)
+        tile->source = run->source;
+    if (in_lines && (tile->source || cpu_holds_words(run, slot)))
+        return;
 
-    /* Hardware follows several long lines best by itself, if they are read at a steady pace. */
-    if (in_lines &&
-        !(in_place && lines > 1 && length * size >= LONG_LINE_BYTES && !run->pass->row)) {
-        int64_t distance = distance_to_next(run, slot, &place, first, count);
-
-        /* Where tiles follow each other, a short one must not leave the prefetching behind. */
-        if (one_stretch && distance == lines * length * size)
-            distance = gred_max(distance, CPU_TILE_BYTES);
-        tile.ahead = (struct cpu_ahead){(uintptr_t)elements + (uintptr_t)distance, outer, size};
+    tile->data = cpu_take_words(run, lines * length);
+    tile->pitch = length;
+    tile->far = false;
+    if (!has_short_runs(run, slot, tile)) {
+        move_tile(run, slot, first, tile, read_line);
+    } else if (work->dtype[slot] == run->reads) {
+        copy_runs(run, slot, first, tile, tile->data);
+    } else {
+        copy_runs(run, slot, first, tile, run->scratch);
+        read_line(run, slot, tile->data, run->scratch, inner, lines * length);
     }
-    if (in_place)
-        return tile;
-
-    tile.data = cpu_take_words(run, lines * length);
-    tile.pitch = length;
-    move_tile(run, slot, first, &tile, read_line);
     if (run->params->replace_nan)
-        run->kernels->replace_nan(tile.data, lines * length, run->params->nan_value);
-    return tile;
+        run->kernels->replace_nan(tile->data, lines * length, run->params->nan_value);
 }
 
 void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
 {
-    move_tile(run, GRED_OUT, first, tile, write_line);
+    if (run->params->scaled || !has_short_runs(run, GRED_OUT, tile)) {
+        move_tile(run, GRED_OUT, first, tile, write_line);
+        return;
+    }
+    run->edges->store(run->yields, tile->data, run->work->dtype[GRED_OUT], run->scratch,
+                      run->work->size[GRED_OUT], tile->lanes * tile->count, run->params->truncate);
+    copy_runs(run, GRED_OUT, first, tile, run->scratch);
 }
 
 void cpu_read_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_panel to)
@@ -165,12 +242,12 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
     const struct gred_work *work = run->work;
     struct cpu_panel results = cpu_take_panel(run, 2, run->lanes);
 
-    run->kernels->folds[run->pass->fold].finish(run->params, states, results, run->lanes);
+    run->fold->finish(run->params, states, results, run->lanes);
     if (work->dtype[GRED_OUT])
         write_line(run, GRED_OUT, results.data, run->band[GRED_OUT], work->dims[0].stride[GRED_OUT],
                    run->lanes);
     if (work->dtype[GRED_AUX]) {
-        int64_t indices[CPU_BAND_ROWS];
+        void *indices = cpu_take_words(run, 2 * run->lanes); /* 8 bytes for each */
 
         run->edges->load(GRED_I64, indices, run->pass->word == 4 ? GRED_I32 : GRED_I64,
                          results.data + results.pitch, run->pass->word, run->lanes);
@@ -188,7 +265,7 @@ void cpu_write_states(struct cpu_run *run, int64_t offset, struct cpu_panel stat
         write_results(run, states);
         return;
     }
-    run->kernels->folds[run->pass->fold].tidy(states, run->lanes);
+    run->fold->tidy(states, run->lanes);
     for (int64_t f = 0; f < work->size[GRED_OUT] / word; f++)
         gred_copy_run(run->band[GRED_OUT] + offset + f * word, work->dims[0].stride[GRED_OUT],
                       f < fields ? states.data + f * states.pitch : (char *)&zero,

@@ -1,0 +1,122 @@
+/*
+ * Quicker ways to the bits that a fold's enter and merge would give. Each looks at the values
+ * first, and returns false where it does not apply. simd_words.c includes this after the sum.
+ */
+#ifndef GRED_CPU_SHORTCUTS_H
+#define GRED_CPU_SHORTCUTS_H
+
+#include "kernels/math/folds.h"
+
+/* ---- SHORTCUT: eight vectors folded lane by lane. x[i] has the index `index + i * step`. ---- */
+
+/* Without NaN, floats find the first of the greatest, and only that one needs a key and a rank. */
+GRED_INLINE bool extremum_of_eight(params p, const real x[8], uword index, unsigned_integer step,
+                                   state *s)
+{
+    word flip = splat_word(p->step == GRED_STEP_MIN ? WORD_MIN : 0);
+    word keep = splat_word(p->step == GRED_STEP_ABS ? WORD_MAX : -1);
+    real any_nan = ((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7]));
+    real best = real_of((bits_of(x[0]) & keep) ^ flip);
+    word offset = splat_word(0);
+
+    /* absmax would lose a sign here that only a partial state shows, and those are wide. */
+    if (p->tie_last || (WORD_BITS == 64 && p->step == GRED_STEP_ABS) || any_lane(is_nan(any_nan)))
+        return false;
+    UNROLL
+    for (int i = 1; i < 8; i++) {
+        real rival = real_of((bits_of(x[i]) & keep) ^ flip);
+
+        offset = pick_word(rival > best, splat_word((integer)(step * (unsigned)i)), offset);
+        best = larger(rival, best);
+    }
+    *s = extremum_enter(p, real_of(bits_of(best) ^ flip), (word)(index + (uword)offset));
+    return true;
+}
+
+/* larger() passes over a NaN in first place by itself. */
+GRED_INLINE bool peak_of_eight(params p, const real x[8], uword index, unsigned_integer step,
+                               state *s)
+{
+    real peak = -infinity();
+
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        peak = larger(x[i], peak);
+    *s = state_of(peak);
+    return true;
+}
+
+#if WORD_BITS == 64
+
+/*
+ * A pair is its difference and the square of that. Merging two elements would also turn a
+ * difference of -0 into +0, but merging two pairs hides that. For a -0 to survive, the later
+ * pair's shift and difference must both be -0, and they need opposite zeros as its pivot.
+ */
+GRED_INLINE state moments_of_pairs(params p, const real *x, int count)
+{
+    state v[8];
+
+    UNROLL
+    for (int i = 0; i < count / 2; i++) {
+        real difference = x[2 * i + 1] - x[2 * i];
+
+        v[i] = state_of_3(x[2 * i], difference, difference * difference);
+        v[i].field[MOMENT_COUNT] = splat(2);
+    }
+    UNROLL
+    for (int left = count / 4; left > 0; left /= 2) {
+        UNROLL
+        for (int i = 0; i < left; i++)
+            v[i] = moments_merge(p, v[2 * i], v[2 * i + 1]);
+    }
+    return v[0];
+}
+
+GRED_INLINE bool moments_of_eight(params p, const real x[8], uword index, unsigned_integer step,
+                                  state *s)
+{
+    *s = moments_of_pairs(p, x, 8);
+    return true;
+}
+
+#endif
+
+/* ---- BLOCK_SHORTCUT: lane i of the state is the fold of the lanes of x[i]. ---- */
+
+/* Terms are at most 1, and few of a chunk's are 1: most blocks are a plain sum. */
+GRED_INLINE bool split_sum_of_block(params p, real x[LANES], state *s)
+{
+    real greatest = x[0];
+
+    /* A NaN may hide a 1 from larger() only by staying to the end. */
+    UNROLL
+    for (int i = 1; i < LANES; i++)
+        greatest = larger(x[i], greatest);
+    if (any_lane(~(greatest < splat(1))))
+        return false;
+    *s = sum_fold_block(p, x, LANES);
+    return true;
+}
+
+#if WORD_BITS == 64
+
+GRED_INLINE bool moments_of_block(params p, real x[LANES], state *s)
+{
+    if (LANES < 4)
+        return false;
+    transpose(x);
+    *s = moments_of_pairs(p, x, LANES);
+    return true;
+}
+
+#endif
+
+/* ---- TERM_SHORTCUT: a term where the peak is finite and the temperature is 1. ---- */
+
+GRED_INLINE real exp_below_peak(params p, real x, real dy, real peak)
+{
+    return exp_bounded(x - peak);
+}
+
+#endif
