@@ -1,10 +1,11 @@
 """Stands in for systemd: holds a daemon's socket and its journal, and takes its notifications."""
 
 import os
-import select
+import queue
 import signal
 import socket
 import subprocess
+import threading
 import time
 
 from harness import Daemon
@@ -27,7 +28,9 @@ class Service(Daemon):
         self.listener = socket.create_server(self.socket, family=socket.AF_UNIX)
         self.notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.notifications.bind(str(self.folder / "notify"))
-        self.unread = []
+        self.unread = queue.SimpleQueue()
+        self.reader = threading.Thread(target=self.read_notifications, daemon=True)
+        self.reader.start()
 
         (self.folder / "runtime").mkdir(0o700)
         (self.folder / "log").touch()
@@ -58,20 +61,26 @@ class Service(Daemon):
         self.expect("READY=1")
         return self.log.removeprefix(before).splitlines()
 
-    def stop(self, expect=0):
-        # The daemon would block on more unread datagrams than the socket can hold.
-        self.notifications.shutdown(socket.SHUT_RD)
-        super().stop(expect)
-
     def __exit__(self, *details):
         with self.listener, self.notifications:
-            super().__exit__(*details)
+            try:
+                super().__exit__(*details)
+            finally:
+                self.notifications.shutdown(socket.SHUT_RD)
+                self.reader.join()
+
+    def read_notifications(self):
+        """On a thread, because a daemon blocks if ten of them are unread."""
+        while datagram := self.notifications.recv(4096):
+            for line in datagram.decode().splitlines():
+                self.unread.put(line)
 
     def next_line(self, seconds):
         """Of a notification; None if there is none for so long."""
-        if not self.unread and select.select([self.notifications], [], [], seconds)[0]:
-            self.unread = self.notifications.recv(4096).decode().splitlines()
-        return self.unread.pop(0) if self.unread else None
+        try:
+            return self.unread.get(timeout=seconds)
+        except queue.Empty:
+            return None
 
     def expect(self, beginning):
         """Passes over notifications up to a line that begins so, and returns that."""

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -92,17 +93,18 @@ def test_the_watchdog_is_fed_when_idle_and_during_a_long_job():
         service.expect("WATCHDOG=1")
         client.send(endless())
         client.assert_alive()
-        for _ in range(12):  # four periods
+        for _ in range(service.unread.qsize() + 9):  # three more periods
             service.expect("WATCHDOG=1")
 
 
 def test_the_watchdog_starves_while_a_gpu_hangs(tmp_path):
     env = {"GPUSIM_FAULT": "hipStreamSynchronize:*:hang", "GPUSIM_LOG": str(tmp_path / "calls")}
     with Service(simulator="hip64", env=env) as service, Client(service) as client:
+        service.expect("WATCHDOG=1")
         client.send(job(pb.SUM, ones(3)))
-        while "call hipStreamSynchronize" not in (tmp_path / "calls").read_text():
-            service.expect("WATCHDOG=1")
-        eventually(lambda: service.next_line(3 * WATCHDOG_SECONDS) is None)
+        eventually(lambda: "call hipStreamSynchronize" in (tmp_path / "calls").read_text())
+        time.sleep(2 * WATCHDOG_SECONDS)  # for the batch to count as stuck
+        eventually(lambda: service.next_line(WATCHDOG_SECONDS) is None)
 
         # The silence is not that of a dead loop.
         with Client(service) as other:
