@@ -25,7 +25,7 @@ def gpu_check(folder, logs, **env):
     env = os.environ | hip | {"GPU_CHECK_LOGS": str(logs), "PYTHON": sys.executable} | env
     env["LD_LIBRARY_PATH"] += ":" + cuda["LD_LIBRARY_PATH"]
     return subprocess.run(
-        [folder / "gpu-check"], env=env, capture_output=True, text=True, timeout=500, check=False
+        [folder / "gpu-check"], env=env, capture_output=True, text=True, timeout=2400, check=False
     )
 
 

@@ -21,7 +21,7 @@ INSPECTED = [TARGETS[0], TARGETS[2]]
 
 # What an H100 can issue in the time that its memory takes for one byte.
 INSTRUCTIONS_PER_BYTE = 11
-# Their longest paths are not what most threads run; see docs/gpu.md.
+# docs/gpu.md says why.
 OVER_BUDGET = {"sum-batch", "log-softmax-vocab"}
 
 
@@ -107,9 +107,10 @@ def test_the_benchmarks_kernels_are_lean(vendor, architecture, benchmark_passes)
 
     def inspect(one):
         usage = usage_of(vendor, code_of(vendor, architecture, one.defines))
+        per_element = usage.longest_path / one.elements_per_thread
         print(
             f"{architecture} {one.row:22}{one.kind:10}{usage.registers:4} registers"
-            f"{usage.longest_path / one.elements_per_thread:6.1f} instructions per element"
+            + (f"{per_element:6.1f} instructions per element" if per_element else "")
         )
         return [f"{one.row}: {flaw}: {one.defines}" for flaw in flaws(vendor, usage, one)]
 
