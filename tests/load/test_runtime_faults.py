@@ -168,7 +168,9 @@ def check_fault(simulator, function, nth, action="fail", **settings):
     code, log, complaints, calls = run_scenario(simulator, fault, **settings)
     leaks = log.count("gpusim: leak")
     story = f"{fault}: exit code {code}, {complaints}\n{log}"
-    assert calls[function] >= nth, story
+    if calls[function] < nth:
+        # The self-check's jobs fall into batches by chance, so its number of calls varies.
+        assert (settings.get("gpu_self_check"), code, complaints) == ("yes", os.EX_OK, []), story
     assert code in (os.EX_OK, os.EX_UNAVAILABLE, os.EX_SOFTWARE), story
     assert len(ALARMS.findall(log)) == leaks <= bool(RELEASES.search(function)), story
     return code

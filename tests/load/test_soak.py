@@ -49,6 +49,9 @@ def run_crowd(daemon, seconds, seed, **options):
         assert time.monotonic() < deadline, "the soak has not ended"
         return crowd.returncode is None
 
+    # Or the rogues' kernels would be compiled after all of the crowd's.
+    misbehave(daemon, random.Random(seed), lambda: False)
+
     flags = [f"--{name}={value}" for name, value in (options | {"seed": seed}).items()]
     deadline = time.monotonic() + seconds
     command = [BIN / "soak", *flags, daemon.socket]
