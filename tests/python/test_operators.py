@@ -32,6 +32,7 @@ ROWS = {
     "softmax_backward": lambda axis, y, dy: y * (dy - (dy * y).sum(axis, keepdims=True)),
     "log_softmax_backward": lambda axis, y, dy: dy - np.exp(y) * dy.sum(axis, keepdims=True),
 }
+ANSWERS = "stats", "topk", "logprob", "entropy"  # tested in test_answers.py
 AXES = [None, 0, -1, (0, 2), (-1, 1), (), [1], np.int64(1), np.array([0, 1])]
 
 
@@ -57,7 +58,7 @@ def test_every_operator_of_the_library_has_a_function(gpureduce):
     names = {name.replace("-", "_") for name in gpureduce._native.OPERATORS}
     exported = {name: getattr(gpureduce, name) for name in gpureduce.__all__}
     assert names == {name for name, it in exported.items() if isinstance(it, gpureduce.Operator)}
-    assert names == {*REDUCTIONS, *ROWS, "argmin", "argmax"}
+    assert names == {*REDUCTIONS, *ROWS, "argmin", "argmax", *ANSWERS}
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -126,6 +127,7 @@ OPTIONS = [
     ("argmax", [3, 3], {"tie": "last"}, 1),
     ("argmax", [NAN, NAN], {"nan_index": "last"}, 1),
     ("argmax", [1, 2], {"index_offset": 2**40}, 2**40 + 1),
+    ("argmax", [[1], [2]], {"whole_shape": (2, 10)}, 10),
     ("norm", [3, -4], {"p": 1}, 7),
     ("norm", [3, -4], {"p": INF}, 4),
     ("norm", [3, -4], {"eps": 11, "eps_mode": "add"}, 6),
@@ -153,16 +155,16 @@ def test_options(gpureduce):
 def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
     header = (ROOT / "client/include/gpureduce.h").read_text()
     struct = re.search(r"    double alpha.*?} gred_job;", header, re.DOTALL)[0]
-    members = set(re.findall(r"(\w+?)(?:_us)?[,;]", re.sub(r"(?s)/\*.*?\*/", "", struct)))
+    members = set(re.findall(r"(\w+?)(?:_us|\[\w+\])?[,;]", re.sub(r"(?s)/\*.*?\*/", "", struct)))
     typed = {
         name
         for kind in vars(gpureduce._operators).values()
         for name in getattr(kind, "__optional_keys__", ())
     }
-    arguments = {"targets", "k", "scores"}  # of single operators, which have tests of their own
-    assert members - arguments - {"reserved", "gred_job"} == typed
+    assert members - {"targets", "k", "reserved", "gred_job"} == typed
     assert typed - {name for _, _, options, _ in OPTIONS for name in options} == {
         "beta",
+        "scores",
         "state_source",
     }
 
@@ -230,6 +232,12 @@ MISTAKES = [
     ("sum", {"device": "gpu"}, "NoDeviceError", "GPU"),
     ("softmax", {"keepdims": True}, TypeError, "no option 'keepdims'"),
     ("softmax", {"temperature": -1}, "InvalidError", "finite and positive"),
+    ("argmax", {"whole_shape": [2, 3]}, TypeError, "must be a tuple"),
+    ("topk", {"k": -1}, "InvalidError", "from 1 to 1024"),
+    ("topk", {"k": 4}, "InvalidError", "only 3 elements"),
+    ("topk", {"k": 2**32 + 1}, OverflowError, "k is out of range"),
+    ("logprob", {"targets": [0.0, 1.0]}, "InvalidError", "targets are i64 or i32"),
+    ("stats", {"dtype": "f8"}, "InvalidError", "has the type summary"),
     ("softmax_backward", {}, TypeError, "dy"),
 ]
 

@@ -10,7 +10,7 @@ the host's daemon, or starts a private one. Everything may be used from any thre
 
 from . import _native
 from ._arrays import empty
-from ._dtypes import STATE
+from ._dtypes import STATE, SUMMARY, SUMMARY_STATE
 from ._errors import (
     CompileError,
     ConnectError,
@@ -41,9 +41,11 @@ from ._operators import (
     argmax,
     argmin,
     count_nonzero,
+    entropy,
     log_softmax,
     log_softmax_backward,
     log_sum,
+    logprob,
     logsumexp,
     max,
     mean,
@@ -53,8 +55,10 @@ from ._operators import (
     prod_nonzero,
     softmax,
     softmax_backward,
+    stats,
     std,
     sum,
+    topk,
     var,
 )
 from ._session import Status, connect, disconnect, status
@@ -74,6 +78,8 @@ __version__ = _native.VERSION
 
 __all__ = [
     "STATE",
+    "SUMMARY",
+    "SUMMARY_STATE",
     "CompileError",
     "ConnectError",
     "DeadlineError",
@@ -110,10 +116,12 @@ __all__ = [
     "count_nonzero",
     "disconnect",
     "empty",
+    "entropy",
     "list_published",
     "log_softmax",
     "log_softmax_backward",
     "log_sum",
+    "logprob",
     "logsumexp",
     "max",
     "mean",
@@ -127,9 +135,11 @@ __all__ = [
     "resident_zeros",
     "softmax",
     "softmax_backward",
+    "stats",
     "status",
     "std",
     "sum",
+    "topk",
     "unpublish",
     "var",
 ]

@@ -14,6 +14,18 @@ DType: TypeAlias = np.dtype[Any]
 STATE: DType = np.dtype([("state", np.uint64, (8,))], align=True)
 """The type of a partial result: 64 opaque bytes."""
 
+SUMMARY: DType = np.dtype(
+    [(name, np.int64) for name in ("count", "nans", "infinities", "zeros", "argmin", "argmax")]
+    + [(name, np.float64) for name in ("min", "max", "mean", "std", "norm")],
+    align=True,
+)
+"""The type of a result of `stats`. The fields from argmin on are of the finite elements."""
+
+SUMMARY_STATE: DType = np.dtype([("summary_state", np.uint64, (16,))], align=True)
+"""The type of a partial result of `stats`: 128 opaque bytes."""
+
+STATES = STATE, SUMMARY_STATE
+
 _OF_NUMPY = {
     TYPES[name]: np.dtype(dtype)
     for name, dtype in {
@@ -29,7 +41,7 @@ _OF_NUMPY = {
         "i64": "int64",
         "bool": "bool",
     }.items()
-} | {TYPES["state"]: STATE}
+} | {TYPES["state"]: STATE, TYPES["summary"]: SUMMARY, TYPES["summary-state"]: SUMMARY_STATE}
 
 # ml_dtypes is imported only when one of its types turns up, which keeps our own import quick.
 _OF_ML_DTYPES = {
@@ -83,6 +95,10 @@ def real(source: DType) -> DType:
 
 def index(_source: DType) -> DType:
     return np.dtype(np.int64)
+
+
+def summary(_source: DType) -> DType:
+    return SUMMARY
 
 
 def truth(_source: DType) -> DType:

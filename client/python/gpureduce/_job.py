@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
-from ._dtypes import NUMBERS, STATE, DType, dtype_of, supported
+from ._dtypes import NUMBERS, STATES, DType, dtype_of, supported
 from ._errors import InvalidError
 from ._futures import Future
 from ._session import Session, call
@@ -32,7 +32,7 @@ class _Types(dict[DType, tuple[int, DType]]):
         self._yields = yields
 
     def __missing__(self, dtype: DType) -> tuple[int, DType]:
-        if dtype == STATE:
+        if dtype in STATES:
             raise InvalidError("merging states needs state_source, the type of the original data")
         self[dtype] = NUMBERS[dtype], self._yields(dtype)
         return self[dtype]
@@ -111,7 +111,7 @@ class Job:
 
 
 def _present(result: Any, ours: bool) -> Any:
-    return result[()] if ours and not result.ndim and result.dtype is not STATE else result
+    return result[()] if ours and not result.ndim and result.dtype not in STATES else result
 
 
 _WITH_SHORTCUT: set[object] = set()

@@ -5,41 +5,50 @@ it. The builtins that the table hides (sum, min, max, any, all) must not be used
 """
 
 import functools
+import operator
 from typing import Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ._arrays import Array, Shape, ShapeLike, SupportsDLPack
-from ._dtypes import index, real, same, total, truth
+from ._dtypes import index, real, same, summary, total, truth
 from ._job import Job, Operator, Row, with_shortcut
+from ._native import MAX_K
 from ._tensors import Input, Tensor
 
 Output: TypeAlias = Array | SupportsDLPack | Tensor
 Axis: TypeAlias = ShapeLike | None
 
 
-class Options(TypedDict, total=False):
-    """What every operator takes."""
+class RunOptions(TypedDict, total=False):
+    device: Literal["auto", "cpu", "gpu"]
+    deadline: float | None
+    follows: bool
+
+
+class IndexOptions(TypedDict, total=False):
+    tie: Literal["first", "last"]
+    index_offset: int
+    whole_shape: Shape
+
+
+class Options(RunOptions, total=False):
+    """What every operator but `stats` takes."""
 
     alpha: float
     beta: float
     nan: Literal["propagate", "omit", "zero"]
     accumulate: DTypeLike | None
     round: Literal["nearest", "trunc"]
-    device: Literal["auto", "cpu", "gpu"]
-    deadline: float | None
-    follows: bool
 
 
 class ReductionOptions(Options, total=False):
     state_source: DTypeLike | None
 
 
-class TieOptions(ReductionOptions, total=False):
-    tie: Literal["first", "last"]
+class TieOptions(ReductionOptions, IndexOptions, total=False):
     nan_index: Literal["first", "last"]
-    index_offset: int
 
 
 class NormOptions(ReductionOptions, total=False):
@@ -58,12 +67,30 @@ class SoftmaxOptions(Options, total=False):
     masked: Literal["nan", "zero"]
 
 
+class StatsOptions(RunOptions, IndexOptions, total=False):
+    correction: float
+    state_source: DTypeLike | None
+
+
+class TopkOptions(SoftmaxOptions, IndexOptions, total=False):
+    nan_index: Literal["first", "last"]
+    scores: Literal["values", "probabilities", "log-probabilities"]
+
+
 @functools.lru_cache(maxsize=1024)
-def _reduced(shape: Shape, axes: Shape | None, keepdims: bool) -> Shape:
-    """An axis that is out of range is left for the library to refuse."""
+def _reduced(shape: Shape, axes: Shape | None, keepdims: bool, k: int | None = None) -> Shape:
+    """`k` takes the place of the last reduced axis. Wrong axes are for the library to refuse."""
     rank = len(shape)
     kept = [axes is not None and not {axis, axis - rank} & set(axes) for axis in range(rank)]
-    return tuple(shape[axis] if kept[axis] else 1 for axis in range(rank) if kept[axis] or keepdims)
+    extents = [shape[axis] if kept[axis] else 1 if keepdims else None for axis in range(rank)]
+    if k is not None and False in kept:
+        extents[rank - 1 - kept[::-1].index(False)] = k
+    return tuple(extent for extent in extents if extent is not None)
+
+
+def _add_indices(job: Job, indices: Output | bool | None, shape: Shape) -> None:
+    if indices is not None and indices is not False:
+        job.output("indices", None if indices is True else indices, shape, np.dtype(np.int64))
 
 
 def _reduce(
@@ -73,15 +100,14 @@ def _reduce(
     dtype: DTypeLike | None,
     out: Output | None,
     keepdims: bool,
-    options: Options,
+    options: RunOptions,
     indices: Output | bool | None = None,
 ) -> Job:
     job = Job(row, axis, options)
     data = job.input("x", x)
     shape = _reduced(data.shape, job.axes, keepdims)
     job.output("out", out, shape, job.result_type(row, data, dtype, out))
-    if indices is not None and indices is not False:
-        job.output("indices", None if indices is True else indices, shape, np.dtype(np.int64))
+    _add_indices(job, indices, shape)
     return job
 
 
@@ -200,6 +226,83 @@ def _backward(
     return job
 
 
+def _stats(
+    row: Row,
+    x: Input,
+    axis: Axis = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[StatsOptions],
+) -> Job:
+    """The result has the structured type SUMMARY. Options: correction, tie, index_offset."""
+    return _reduce(row, x, axis, dtype, out, keepdims, options)
+
+
+def _topk(
+    row: Row,
+    x: Input,
+    k: int,
+    axis: Axis = -1,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    indices: Output | bool | None = True,
+    **options: Unpack[TopkOptions],
+) -> Job:
+    """The result is (values, indices), with k in the place of the last of the axes.
+
+    With `scores` the values are the whole row's "probabilities" or "log-probabilities", and the
+    options of `softmax` apply. Further options: those of `argmax` but state_source.
+    """
+    k = operator.index(k)
+    job = Job(row, axis, {**options, "k": k})
+    data = job.input("x", x)
+    shape = _reduced(data.shape, job.axes, keepdims, k if 0 < k <= MAX_K else 0)
+    chosen = job.result_type(row, data, dtype, out)
+    if dtype is None and options.get("scores", "values") != "values":
+        chosen = real(data.dtype)
+    job.output("out", out, shape, chosen)
+    _add_indices(job, indices, shape)
+    return job
+
+
+def _logprob(
+    row: Row,
+    x: Input,
+    targets: Input,
+    axis: Axis = -1,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[SoftmaxOptions],
+) -> Job:
+    """`targets` has an int64 or int32 index for each result; one out of range gives NaN.
+
+    Options: those of `softmax`.
+    """
+    job = _reduce(row, x, axis, dtype, out, keepdims, options)
+    job.input("targets", targets)
+    return job
+
+
+def _entropy(
+    row: Row,
+    x: Input,
+    axis: Axis = -1,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[SoftmaxOptions],
+) -> Job:
+    """Options: those of `softmax`."""
+    return _reduce(row, x, axis, dtype, out, keepdims, options)
+
+
 sum = Operator("sum", _plain, total, "The sum, added pairwise in one fixed order.")
 mean = Operator("mean", _plain, real, "The sum over the count.")
 prod = Operator("prod", _plain, total, "The product; no partial product overflows.")
@@ -221,3 +324,7 @@ softmax = Operator("softmax", _softmax, real, "exp(x / T) / sum exp(x / T).")
 log_softmax = Operator("log-softmax", _softmax, real, "x / T - ln sum exp(x / T).")
 softmax_backward = Operator("softmax-backward", _backward, real, "y * (dy - sum(dy * y)).")
 log_softmax_backward = Operator("log-softmax-backward", _backward, real, "dy - exp(y) * sum(dy).")
+stats = Operator("stats", _stats, summary, "Counts, extrema, mean, std and norm, in one read.")
+topk = Operator("topk", _topk, same, "The k <= 1024 largest values, in order.")
+logprob = Operator("logprob", _logprob, real, "log_softmax at one index of each row.")
+entropy = Operator("entropy", _entropy, real, "The entropy of softmax(x), in nats.")

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import logging
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from ._futures import Collector, Pending, memories_of
 from ._private import PrivateDaemon
 
 if TYPE_CHECKING:
-    from ._native import _Request
+    from ._native import _Operand, _Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,12 +41,23 @@ class Status(NamedTuple):
     counters: dict[str, int]
 
 
+def _is_large_copy(operand: "_Operand") -> bool:
+    if len(operand) != 2 or operand[0].nbytes <= _native.LARGE_BYTES:
+        return False
+    array = operand[0]
+    extents = (extent for extent, stride in zip(array.shape, array.strides, strict=True) if stride)
+    return math.prod(extents) * array.itemsize > _native.LARGE_BYTES and not _native.region_of(
+        array
+    )
+
+
 class Session:
     """The connections of one process to one daemon.
 
     Resident tensors and futures all live on the `common` one, so any thread can use them and their
     jobs keep their order. Other calls borrow an idle connection, or open one more. So threads copy
-    their data side by side, and the daemon lets them take turns instead of queueing.
+    their data side by side, and the daemon lets them take turns instead of queueing. Jobs that go
+    in windows occupy a connection altogether, and have a pool of their own.
     """
 
     def __init__(self, socket: bytes | None, private: bool) -> None:
@@ -53,6 +65,7 @@ class Session:
         self.socket = socket
         self._all = [_native.Connection(socket)]
         self._idle = self._all.copy()
+        self._idle_for_windows: list[_native.Connection] = []
         self._pending: Pending = {}
         self._collector: Collector | None = None
         _native.shortcut_use(self._idle, self._pending)
@@ -89,12 +102,24 @@ class Session:
     def run(self, request: "_Request") -> None:
         if self._needs_common(request):
             self.common.run(request)
-            return
-        connection = self._borrow()
+        elif any(map(_is_large_copy, request[2].values())):
+            self._run_in_windows(request)
+        else:
+            connection = self._borrow()
+            try:
+                connection.run(request)
+            finally:
+                self._idle.append(connection)
+
+    def _run_in_windows(self, request: "_Request") -> None:
+        idle, connection = self._idle_for_windows, None
+        with contextlib.suppress(IndexError):
+            connection = idle.pop()
+        connection = connection or _native.Connection(self.socket)
         try:
-            connection.run(request)
+            connection.run_in_windows(request)
         finally:
-            self._idle.append(connection)
+            idle.append(connection)
 
     def status(self) -> Status:
         connection = self._borrow()
@@ -104,6 +129,7 @@ class Session:
             self._idle.append(connection)
 
     def close(self) -> None:
+        self._idle_for_windows.clear()  # a busy one ends after its job, with the session
         for connection in self._all:
             connection.close()
 

@@ -19,7 +19,7 @@ from ._arrays import (
     is_usable,
     memory_of,
 )
-from ._dtypes import STATE, DType, dtype_of, supported
+from ._dtypes import DType, dtype_of, supported
 from ._errors import InvalidError, LostError
 from ._geometry import Geometry, Index
 from ._session import Session, call
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Input: TypeAlias = "ArrayLike | SupportsDLPack | Tensor"
 
-_WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "i64", STATE.itemsize: "i64"}
+_WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "i64"}
 
 
 class _Published:
@@ -147,9 +147,9 @@ class Tensor:
             return
 
         # The maximum of one integer is that integer, so this job moves every bit as it is.
-        geometry = self._geometry._replace(type=_native.TYPES[_WORDS[self.dtype.itemsize]])
-        if self.dtype == STATE:
-            words = STATE.itemsize // geometry.dtype.itemsize
+        word = min(self.dtype.itemsize, max(_WORDS))
+        geometry = self._geometry._replace(type=_native.TYPES[_WORDS[word]])
+        if (words := self.dtype.itemsize // word) > 1:
             strides = tuple(stride * words for stride in geometry.strides)
             geometry = geometry._replace(shape=(*self.shape, words), strides=(*strides, 1))
         theirs = self._placed(geometry)

@@ -3,7 +3,7 @@
  * from any thread. The rules:
  *
  * - The library is called with the mutex and without the GIL. Nobody waits for the mutex while
- *   holding the GIL, and no Python code runs under the mutex.
+ *   holding the GIL, and no Python code runs under a mutex that anyone else may want.
  * - Of the threads that wait for jobs, one listens on the socket and the others sleep on `changed`,
  *   all without the mutex. Only wait_briefly() keeps it.
  * - Any call of the library may read replies ahead. So whoever gives up the mutex first ends the
@@ -259,6 +259,44 @@ static PyObject *connection_run(PyObject *self, PyObject *request)
     return job && !run_job((struct connection *)self, job) ? Py_NewRef(Py_None) : NULL;
 }
 
+static int check_signals(void *context, uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total))
+{
+    struct visit *visit = context;
+
+    PyEval_RestoreThread(visit->thread);
+
+    int interrupted = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+
+    visit->thread = PyEval_SaveThread();
+    return interrupted;
+}
+
+/*
+ * This keeps the mutex for the whole job, and runs signal handlers under it. So the connection must
+ * be used for nothing else, and keeps no region, whose destructor would come for the mutex.
+ */
+static PyObject *connection_run_in_windows(PyObject *self, PyObject *request)
+{
+    struct connection *connection = (struct connection *)self;
+    struct job *job = job_make(connection, request);
+
+    if (job) {
+        struct visit visit;
+        gred_windows windows = {
+            .size = sizeof windows, .progress = check_signals, .context = &visit};
+        gred_client *client = enter(&visit, connection);
+
+        if (client)
+            note(&visit, gred_run_in_windows(client, &job->job, &windows, NULL));
+        leave_quietly(&visit);
+        if (visit.outcome.status && !PyErr_Occurred())
+            raise_status(visit.outcome.status, visit.outcome.message);
+    }
+    unshare_regions(connection);
+    job_free(job);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *connection_submit(PyObject *self, PyObject *arguments)
 {
     struct connection *connection = (struct connection *)self;
@@ -416,6 +454,7 @@ PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 
 static PyMethodDef methods[] = {
     {"run", connection_run, METH_O, NULL},
+    {"run_in_windows", connection_run_in_windows, METH_O, NULL},
     {"submit", connection_submit, METH_VARARGS, NULL},
     {"cancel", connection_cancel, METH_VARARGS, NULL},
     {"finished", connection_finished, METH_NOARGS, NULL},

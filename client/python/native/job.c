@@ -8,6 +8,7 @@ static const struct {
 } roles[ROLES] = {
     [ROLE_X] = {"x", offsetof(gred_job, x), false},
     [ROLE_DY] = {"dy", offsetof(gred_job, dy), false},
+    [ROLE_TARGETS] = {"targets", offsetof(gred_job, targets), false},
     [ROLE_OUT] = {"out", offsetof(gred_job, out), true},
     [ROLE_INDICES] = {"indices", offsetof(gred_job, indices), true},
 };
@@ -29,6 +30,35 @@ static bool take_integer(const struct option *Py_UNUSED(option), PyObject *value
 {
     *(int64_t *)member = PyLong_AsLongLong(value);
     return !PyErr_Occurred();
+}
+
+static bool take_count(const struct option *option, PyObject *value, void *member)
+{
+    int64_t count;
+
+    if (!take_integer(option, value, &count))
+        return false;
+    return (*(int32_t *)member = (int32_t)count) == count ||
+           PyErr_Format(PyExc_OverflowError, "%s is out of range", option->name);
+}
+
+/* Returns the length of the tuple, or -1. One that is too long is for the library to refuse. */
+static int32_t take_numbers(PyObject *tuple, int64_t numbers[GRED_MAX_RANK])
+{
+    Py_ssize_t count = PyTuple_Size(tuple);
+
+    for (Py_ssize_t i = 0; i < count && i < GRED_MAX_RANK; i++)
+        if (!take_integer(NULL, PyTuple_GetItem(tuple, i), &numbers[i]))
+            return -1;
+    return count < INT32_MAX ? (int32_t)count : INT32_MAX;
+}
+
+static bool take_shape(const struct option *option, PyObject *value, void *member)
+{
+    if (!PyTuple_Check(value) || PyTuple_Size(value) > GRED_MAX_RANK)
+        return PyErr_Format(PyExc_TypeError, "%s must be a tuple of at most %d extents",
+                            option->name, GRED_MAX_RANK);
+    return take_numbers(value, member) >= 0;
 }
 
 static bool take_flag(const struct option *Py_UNUSED(option), PyObject *value, void *member)
@@ -108,6 +138,9 @@ static const struct option options[] = {
     {MEMBER(no_root), take_flag, NULL},
     {MEMBER(round), take_word, WORDS("nearest", "trunc")},
     {MEMBER(masked), take_word, WORDS("nan", "zero")},
+    {MEMBER(k), take_count, NULL},
+    {MEMBER(scores), take_word, WORDS("values", "probabilities", "log-probabilities")},
+    {MEMBER(whole_shape), take_shape, NULL},
     {MEMBER(device), take_word, devices},
     {MEMBER(follows), take_flag, NULL},
     {"deadline", offsetof(gred_job, deadline_us), take_seconds, NULL},
@@ -124,17 +157,6 @@ bool take_option(gred_job *job, PyObject *name, PyObject *value)
         if (is_word(name, option->name))
             return option->take(option, value, (char *)job + option->member);
     return PyErr_Format(PyExc_TypeError, "there is no option %R", name);
-}
-
-/* Returns the length of the tuple, or -1. One that is too long is for the library to refuse. */
-static int32_t take_numbers(PyObject *tuple, int64_t numbers[GRED_MAX_RANK])
-{
-    Py_ssize_t count = PyTuple_Size(tuple);
-
-    for (Py_ssize_t i = 0; i < count && i < GRED_MAX_RANK; i++)
-        if (!take_integer(NULL, PyTuple_GetItem(tuple, i), &numbers[i]))
-            return -1;
-    return count < INT32_MAX ? (int32_t)count : INT32_MAX;
 }
 
 PyObject *give_numbers(const int64_t *numbers, int count)

@@ -56,17 +56,22 @@ static PyObject *region_new(PyTypeObject *type, PyObject *arguments, PyObject *P
     return raise_status(GRED_ERR_NO_MEMORY, message);
 }
 
-static void region_free(PyObject *self)
+static void free_registrations(struct registration *first)
 {
-    struct region *region = (struct region *)self;
-
-    LIST_REMOVE(region, link);
-    for (struct registration *each = region->registrations, *next; each; each = next) {
+    for (struct registration *each = first, *next; each; each = next) {
         next = each->next;
         free_buffer(each->connection, each->buffer);
         Py_DECREF(&each->connection->base);
         free(each);
     }
+}
+
+static void region_free(PyObject *self)
+{
+    struct region *region = (struct region *)self;
+
+    LIST_REMOVE(region, link);
+    free_registrations(region->registrations);
     if (region->data != MAP_FAILED)
         munmap(region->data, (size_t)region->bytes);
     if (region->fd >= 0)
@@ -147,6 +152,25 @@ bool share_region_at(struct connection *connection, const void *address)
         if (each->connection == connection)
             return true;
     return register_region(connection, region);
+}
+
+void unshare_regions(struct connection *connection)
+{
+    struct registration *taken = NULL;
+
+    /* Freeing gives up the GIL, so it must wait until the lists have been walked. */
+    for (struct region *region = LIST_FIRST(&regions); region; region = LIST_NEXT(region, link)) {
+        for (struct registration **at = &region->registrations, *each; (each = *at);) {
+            if (each->connection != connection) {
+                at = &each->next;
+                continue;
+            }
+            *at = each->next;
+            each->next = taken;
+            taken = each;
+        }
+    }
+    free_registrations(taken);
 }
 
 /* ---- Resident buffers ---- */

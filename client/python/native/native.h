@@ -29,7 +29,10 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* The rows of the table of roles in job.c. */
-enum role { ROLE_X, ROLE_DY, ROLE_OUT, ROLE_INDICES, ROLES };
+enum role { ROLE_X, ROLE_DY, ROLE_TARGETS, ROLE_OUT, ROLE_INDICES, ROLES };
+
+/* A blocking call copies an array of more than this in windows. */
+#define LARGE_BYTES (32L << 20)
 
 struct outcome {
     gred_status status;
@@ -150,6 +153,9 @@ PyObject *region_of(PyObject *module, PyObject *array);
 
 /* If `address` lies in a region, makes sure that the daemon has that region on this connection. */
 bool share_region_at(struct connection *connection, const void *address);
+
+/* Takes every region from a connection. The caller keeps those regions alive meanwhile. */
+void unshare_regions(struct connection *connection);
 
 /* Takes over `buffer`, even if it fails. */
 PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer);
