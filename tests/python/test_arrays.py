@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from harness import Daemon
-from python.support import assert_same, values
+from python.support import assert_same, eventually, values
 
 VIEWS = {
     "transposed": lambda x: x.transpose(2, 0, 1),
@@ -124,6 +124,7 @@ def test_no_operand_is_kept_or_released_twice(gpureduce):
 
 
 def test_empty_is_not_copied_and_is_given_back(gpureduce):
+    eventually(lambda: shared_bytes(gpureduce) == 0)  # of earlier tests
     descriptors = len(os.listdir("/proc/self/fd"))
     x = gpureduce.empty((256, 1024), np.float32)
     assert not x.any() and shared_bytes(gpureduce) == 0

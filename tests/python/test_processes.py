@@ -46,6 +46,7 @@ def test_threads_share_everything(gpureduce):
 
 
 def test_a_waiting_thread_holds_up_no_other(gpureduce):
+    eventually(lambda: gpureduce.status().counters["your_shared_bytes"] == 0)
     resident = gpureduce.resident_zeros(())
     with ThreadPoolExecutor(2) as pool:
         waiting = [
@@ -147,15 +148,20 @@ def test_ctrl_c(gpureduce, served, call):
         del x
         print(gpureduce.sum([1, 2]), gpureduce.status().counters["your_shared_bytes"])
     """
+
+    def shared_bytes():
+        return gpureduce.status().counters["your_shared_bytes"]
+
+    eventually(lambda: shared_bytes() == 0)  # so that the next are the program's
     with program(source, served) as process:
-        eventually(lambda: gpureduce.status().counters["your_shared_bytes"] or process.poll())
+        eventually(lambda: shared_bytes() or process.poll())
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate(timeout=PATIENCE_SECONDS)
 
     # The daemon lets go of the input when the job stops. A future's job is not stopped.
-    assert errors == "" and output.split()[0] == "3"
+    assert (process.returncode, errors, output[:2]) == (0, "", "3 ")
     assert "submit" in call or output == "3 0\n"
-    eventually(lambda: gpureduce.status().counters["your_shared_bytes"] == 0)
+    eventually(lambda: shared_bytes() == 0)
 
 
 def test_an_interrupted_job_keeps_its_memory_while_the_daemon_is_silent(gpureduce, daemon):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness import Daemon
-from python.support import assert_same, values
+from python.support import assert_same, eventually, values
 
 
 def random_index(chance, shape):
@@ -91,6 +91,7 @@ def test_memory_goes_with_the_last_view(gpureduce):
     def resident_bytes():
         return gpureduce.status().counters["your_resident_bytes"]
 
+    eventually(lambda: resident_bytes() == 0)  # of earlier tests
     view = gpureduce.resident_zeros(1 << 17)[5:]
     assert resident_bytes() == 1 << 20 and gpureduce.any(view) == np.False_
     del view

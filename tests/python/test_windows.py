@@ -26,7 +26,7 @@ def test_a_mapped_file_that_is_larger_than_the_quota(gpureduce, tmp_path):
 
 
 def test_a_signal_handler_may_use_the_package_and_stop_the_job(gpureduce, tmp_path):
-    sparse = np.memmap(tmp_path / "x", np.uint8, "w+", shape=(4, 1 << 36))
+    sparse = np.memmap(tmp_path / "x", np.uint8, "w+", shape=(4, 1 << 30))
     kept = [gpureduce.empty(4, np.int64)]
     gpureduce.sum(sparse[:, : 9 << 20], 1, out=kept[0])
 
@@ -35,7 +35,7 @@ def test_a_signal_handler_may_use_the_package_and_stop_the_job(gpureduce, tmp_pa
         raise InterruptedError(gpureduce.count_nonzero(sparse[0, : 33 << 20]))
 
     previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
     with pytest.raises(InterruptedError, match="0"):
         gpureduce.sum(sparse)
     signal.signal(signal.SIGALRM, previous)
