@@ -24,12 +24,13 @@ static gred_status check_memory(gred_client *client, const gred_job *job,
             return gred_invalid(&client->error, "%s begins past the end of its buffer",
                                 gred_role_names[role]);
         if (!tensor->buffer)
-            where[role].offset = (intptr_t)tensor->data;
+            where[role] =
+                (struct gred_whereabouts){.offset = (intptr_t)tensor->data, .copied = true};
         else if (tensor->buffer->data)
             where[role].offset = (intptr_t)tensor->buffer->data + (int64_t)tensor->offset;
         else
-            where[role] =
-                (struct gred_whereabouts){tensor->buffer->handle, (int64_t)tensor->offset};
+            where[role] = (struct gred_whereabouts){.space = tensor->buffer->handle,
+                                                    .offset = (int64_t)tensor->offset};
     }
     return gred_problem_check_memory(problem, where, &client->error);
 }

@@ -311,7 +311,7 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
 
         if (!view->count)
             continue;
-        if (where[role].offset % gred_dtype_info(view->dtype)->alignment)
+        if (!where[role].copied && where[role].offset % gred_dtype_info(view->dtype)->alignment)
             return gred_invalid(error, "%s is not aligned to %d bytes, as %s must be",
                                 gred_role_name(problem, role),
                                 gred_dtype_info(view->dtype)->alignment,

@@ -69,6 +69,7 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
 struct gred_whereabouts {
     uint64_t space;
     int64_t offset;
+    bool copied; /* byte by byte, so that it need not be aligned */
 };
 
 /* Refuses misaligned tensors, and outputs that overlap anything, in-place softmax aside. */

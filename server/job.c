@@ -122,8 +122,8 @@ static gred_status bind_memory(struct task *task, const struct decoded_job *deco
                      : bind_inline(task, decoded, problem, role));
         /* Inline tensors share space 0, which no buffer has, and there lie apart. */
         if (task->uses[role].buffer)
-            where[role] = (struct gred_whereabouts){task->uses[role].buffer->space,
-                                                    task->uses[role].from - view->low};
+            where[role] = (struct gred_whereabouts){.space = task->uses[role].buffer->space,
+                                                    .offset = task->uses[role].from - view->low};
         else
             where[role].offset = (int64_t)task->memory[role].address;
     }

@@ -183,7 +183,8 @@ static void check_plan(const struct gred_problem *problem, const struct gred_cut
 
 static void check_job(const Gred__Job *message)
 {
-    static const struct gred_whereabouts apart[GRED_SLOTS] = {{1, 0}, {2, 0}, {3, 0}, {4, 0}};
+    static const struct gred_whereabouts apart[GRED_SLOTS] = {
+        {.space = 1}, {.space = 2}, {.space = 3}, {.space = 4}};
     struct decoded_job decoded;
     struct gred_problem problem;
     struct gred_error error;

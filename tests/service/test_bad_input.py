@@ -103,7 +103,7 @@ UNSUPPORTED = {
     "the input has the unknown type number 0": x_with(dtype=0),
     "the input has the unknown type number 99": x_with(dtype=99),
     "the output has the unknown type number -7": job(pb.SUM, X, out_dtype=-7),
-    "the unknown role number 4": with_operands(pb.Operand(role=4, tensor=X)),
+    "the unknown role number 99": with_operands(pb.Operand(role=99, tensor=X)),
     "the unknown role number -1": with_operands(pb.Operand(role=-1, tensor=X)),
     "option device has the unknown number 3": job(pb.SUM, X, device=3),
 } | {

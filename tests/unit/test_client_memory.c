@@ -134,6 +134,22 @@ TEST(buffers_are_written_and_read_at_any_size)
     free(read);
 }
 
+/* As in a mapped .safetensors file whose header has an odd length. */
+TEST(own_memory_may_lie_at_any_address)
+{
+    _Alignas(4) char bytes[1 + 4 * sizeof(float)];
+    float sum;
+    gred_tensor x = vector(GRED_F32, 3, memcpy(bytes + 1, (float[]){1, 2, 3}, 3 * sizeof sum));
+    gred_tensor out = scalar(GRED_F32, bytes + 1 + 3 * sizeof sum);
+    gred_job job = gred_job_of(GRED_SUM, &x, &out);
+
+    assert_ok(gred_run(session.client, &job, NULL));
+    memcpy(&sum, out.data, sizeof sum);
+    assert_true(sum == 6);
+    out.data = (char *)out.data - 1;
+    assert_fails(gred_run(session.client, &job, NULL), GRED_ERR_INVALID, "overlaps");
+}
+
 TEST(memory_that_a_job_cannot_use_is_refused)
 {
     float sum;
@@ -142,7 +158,7 @@ TEST(memory_that_a_job_cannot_use_is_refused)
     gred_client *other;
 
     assert_fails(gred_run(session.client, &job, NULL), GRED_ERR_INVALID, "input has no memory");
-    x.data = (char *)own_input + 2;
+    x.data = (char *)shared_floats(9) + 2;
     assert_fails(gred_run(session.client, &job, NULL), GRED_ERR_INVALID, "not aligned");
     x.data = shared_floats(7);
     assert_fails(gred_run(session.client, &job, NULL), GRED_ERR_INVALID, "4 bytes past the end");
@@ -196,6 +212,7 @@ int main(void)
         SESSION_TEST(an_input_is_copied_at_submit_and_an_output_at_wait),
         SESSION_TEST(jobs_chain_through_a_resident_buffer_that_is_freed_early),
         SESSION_TEST(buffers_are_written_and_read_at_any_size),
+        SESSION_TEST(own_memory_may_lie_at_any_address),
         SESSION_TEST(memory_that_a_job_cannot_use_is_refused),
         SESSION_TEST(staging_is_reused_and_bounded),
         SESSION_TEST_WITH(spare_staging_gives_way_to_the_quota, "shared-bytes-per-user=4M"),
