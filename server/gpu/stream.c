@@ -190,8 +190,10 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
         task->kind == TASK_JOB ? enqueue_jobs(stream, error) : enqueue_bytes(stream, first, error);
 
     /* Even after a failure: what was enqueued before it still uses the tasks' memory. */
-    if (RUNTIME_CALL(stream->runtime, &later, synchronize, stream->handle))
-        return (*error = later).status;
+    if (RUNTIME_CALL(stream->runtime, &later, synchronize, stream->handle)) {
+        *error = later;
+        return error->status = GRED_ERR_DEVICE;
+    }
     GRED_TRY(status);
 
     for (int i = 0; i < stream->output_count; i++) {
@@ -208,7 +210,7 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
 static void feed(void *argument)
 {
     struct stream *stream = argument;
-    struct gred_error error;
+    struct gred_error error = {GRED_OK, ""};
     bool attached = false;
 
     stream->batch = (struct batch){.claims = stream->claims, .most = STREAM_BATCH, .fits = reserve};
@@ -216,9 +218,12 @@ static void feed(void *argument)
         qsort(stream->claims, (size_t)stream->batch.count, sizeof *stream->claims, by_kernel);
 
         /* Within a batch, where a hang is noticed. */
-        attached = attached || runtime_attach(stream->runtime, &error) == GRED_OK;
+        if (!attached && !error.status)
+            attached = runtime_attach(stream->runtime, &error) == GRED_OK;
 
-        bool done = attached && run_batch(stream, &error) == GRED_OK;
+        /* After a fault, the device may still be reading the table and the area. */
+        bool done =
+            attached && error.status != GRED_ERR_DEVICE && run_batch(stream, &error) == GRED_OK;
 
         queue_settle(stream->queue, &stream->batch, done ? NULL : &error);
     }
