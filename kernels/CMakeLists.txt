@@ -1,4 +1,5 @@
-add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/fold.c cpu/rows.c cpu/tiles.c cpu/variants.c)
+add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows.c cpu/select.c
+    cpu/tiles.c cpu/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Compiles the SIMD sources once more, for one instruction set. cpu/variants.c has the same list.
@@ -9,7 +10,7 @@ function(gred_add_variant name)
             add_library(${target} OBJECT cpu/simd_edges.c)
         else()
             string(REPLACE words "" bits ${part})
-            add_library(${target} OBJECT cpu/simd_words.c)
+            add_library(${target} OBJECT cpu/simd_words.c cpu/simd_answers.c)
             target_compile_definitions(${target} PRIVATE WORD_BITS=${bits})
             # With UBSan's checks of addresses, which ASan covers, Clang takes minutes on this file.
             if(GRED_SANITIZE)

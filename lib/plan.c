@@ -41,6 +41,31 @@ struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number)
                                gred_min(pass->slice_chunks, chunks - chunk)};
 }
 
+enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
+{
+    if (slot == GRED_X || (slot == GRED_DY && gred_row_operators[pass->row].inputs == 2))
+        return GRED_BY_POSITION;
+    if (slot >= GRED_OUT && pass->kind == GRED_PASS_SELECT &&
+        pass->work.dtype[GRED_OUT] != GRED_STATE)
+        return GRED_BY_PODIUM;
+    if (slot == GRED_OUT)
+        return gred_pass_maps_elements(pass) ? GRED_BY_POSITION : GRED_BY_CHUNK;
+    return GRED_BY_ROW;
+}
+
+int64_t gred_pass_bytes(const struct gred_pass *pass, int64_t chunks, int64_t positions)
+{
+    const int64_t counts[] = {[GRED_BY_ROW] = 1,
+                              [GRED_BY_CHUNK] = chunks,
+                              [GRED_BY_POSITION] = positions,
+                              [GRED_BY_PODIUM] = pass->work.k};
+    int64_t bytes = 0;
+
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        bytes += counts[gred_pass_reach(pass, slot)] * pass->work.size[slot];
+    return bytes;
+}
+
 static gred_status append(struct planner *planner, const struct gred_pass *pass)
 {
     struct gred_plan *plan = planner->plan;
@@ -78,12 +103,17 @@ static void drop_operand(struct gred_pass *pass, int slot)
     take_operand(pass, slot, &nothing, 0);
 }
 
-/* Sends the pass's output to `chunks` new states per row, in the order that it writes them. */
+/*
+ * Sends the pass's output to `chunks` new states per row, in the order that it writes them. The
+ * state of a SELECT pass is k candidates, and those of a row always lie together.
+ */
 static void write_to_workspace(struct planner *planner, struct gred_pass *pass, int64_t chunks)
 {
     struct gred_work *work = &pass->work;
-    int32_t size = gred_folds[pass->fold].fields * pass->word;
-    int64_t stride = pass->across ? size : size * chunks;
+    bool selects = pass->kind == GRED_PASS_SELECT, across = pass->across && !selects;
+    int32_t size = selects ? work->k * (int32_t)sizeof(struct gred_candidate)
+                           : gred_folds[pass->fold].fields * pass->word;
+    int64_t stride = across ? size : size * chunks;
 
     drop_operand(pass, GRED_OUT);
     drop_operand(pass, GRED_AUX);
@@ -91,7 +121,7 @@ static void write_to_workspace(struct planner *planner, struct gred_pass *pass, 
     pass->operands[GRED_OUT].offset = planner->workspace_used;
     work->dtype[GRED_OUT] = GRED_STATE;
     work->size[GRED_OUT] = size;
-    work->chunk_stride = pass->across ? size * work->rows : size;
+    work->chunk_stride = across ? size * work->rows : size;
     for (int d = 0; d < work->kept_rank; d++) {
         work->dims[d].stride[GRED_OUT] = stride;
         stride *= work->dims[d].extent;
@@ -131,17 +161,60 @@ static gred_status add_fold(struct planner *planner, struct gred_pass *pass)
     return add_fold(planner, &merge);
 }
 
+/* Gives `slot` of a row operator's pass the state of each whole row. */
+static gred_status add_row_states(struct planner *planner, struct gred_pass *pass, int slot)
+{
+    struct gred_pass fold = *pass;
+
+    fold.work.k = fold.work.podium_rank = 0;
+    write_to_workspace(planner, &fold, 1);
+    take_operand(pass, slot, &fold, GRED_OUT);
+    return add_fold(planner, &fold);
+}
+
+/*
+ * Selects from elements, and then from the candidates of their chunks until one chunk is left.
+ * Candidates are found by their size alone. So the reduced dimensions can stay those of the
+ * elements, and still tell where an index lay.
+ */
+static gred_status add_select(struct planner *planner, struct gred_pass *pass)
+{
+    cut(planner, pass, GRED_PASS_SELECT);
+
+    int64_t chunks = gred_pass_chunks(pass);
+
+    if (chunks == 1)
+        return append(planner, pass);
+
+    struct gred_pass next = *pass;
+
+    pass->row = GRED_ROW_NONE;
+    drop_operand(pass, GRED_DY);
+    write_to_workspace(planner, pass, chunks);
+    GRED_TRY(append(planner, pass));
+
+    take_operand(&next, GRED_X, pass, GRED_OUT);
+    next.work.size[GRED_X] = sizeof(struct gred_candidate);
+    next.work.positions = chunks * next.work.k;
+    next.across = false;
+    return add_select(planner, &next);
+}
+
+static gred_status add_topk(struct planner *planner, struct gred_pass *pass)
+{
+    if (pass->row)
+        GRED_TRY(add_row_states(planner, pass, GRED_DY));
+    /* An omitted NaN comes last, even after the -inf that softmax takes it for. */
+    pass->work.params.replace_nan &= !pass->work.params.omit_nan;
+    return add_select(planner, pass);
+}
+
 static gred_status add_normalize(struct planner *planner, struct gred_pass *pass)
 {
     cut(planner, pass, GRED_PASS_NORMALIZE);
     if (gred_pass_chunks(pass) == 1)
         return append(planner, pass);
-
-    struct gred_pass fold = *pass;
-
-    write_to_workspace(planner, &fold, 1);
-    take_operand(pass, GRED_AUX, &fold, GRED_OUT);
-    GRED_TRY(add_fold(planner, &fold));
+    GRED_TRY(add_row_states(planner, pass, GRED_AUX));
     cut(planner, pass, GRED_PASS_APPLY);
     return append(planner, pass);
 }
@@ -151,6 +224,8 @@ static gred_status visit_data(struct gred_box_visitor *visitor, struct gred_pass
     struct planner *planner = GRED_OWNER(visitor, struct planner, visitor);
 
     planner->workspace_used = 0;
+    if (planner->problem->k)
+        return add_topk(planner, box);
     return planner->problem->op->normalizes ? add_normalize(planner, box) : add_fold(planner, box);
 }
 
@@ -194,12 +269,26 @@ static void print_dims(const struct gred_dim *dims, int rank, FILE *stream)
             fprintf(stream, "%" PRId64 "%s", dims[d].valid, d ? "x" : "");
 }
 
+static void print_arithmetic(const struct gred_pass *pass, FILE *stream)
+{
+    const struct gred_row_info *row = &gred_row_operators[pass->row];
+
+    if (pass->work.k)
+        fprintf(stream, "; the best %d%s%s", pass->work.k, pass->row ? " of " : "",
+                pass->row ? row->name : "");
+    else
+        fprintf(stream, "; %s",
+                pass->row && pass->fold == row->chunk_fold ? row->name
+                                                           : gred_folds[pass->fold].name);
+    fprintf(stream, ", %d-bit", pass->word * 8);
+}
+
 const char *gred_pass_verb(enum gred_pass_kind kind)
 {
     static const char *const verbs[] = {
         [GRED_PASS_FOLD] = "fold",   [GRED_PASS_MERGE] = "merge",
         [GRED_PASS_APPLY] = "apply", [GRED_PASS_NORMALIZE] = "normalize",
-        [GRED_PASS_ZERO] = "zero",
+        [GRED_PASS_ZERO] = "zero",   [GRED_PASS_SELECT] = "select",
     };
 
     return verbs[kind];
@@ -217,12 +306,13 @@ void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cut
             fputs(" elements of padding", stream);
         } else {
             fputs(" rows of ", stream);
-            print_dims(gred_reduced_dims(work), work->reduced_rank, stream);
+            if (work->k && work->dtype[GRED_X] == GRED_STATE)
+                fprintf(stream, "%" PRId64 " candidates", work->positions);
+            else
+                print_dims(gred_reduced_dims(work), work->reduced_rank, stream);
             if (gred_pass_chunks(pass) > 1)
                 fprintf(stream, " in chunks of %" PRId64, work->chunk);
-            fprintf(stream, "; %s, %d-bit",
-                    pass->row ? gred_row_operators[pass->row].name : gred_folds[pass->fold].name,
-                    pass->word * 8);
+            print_arithmetic(pass, stream);
         }
         fprintf(stream, "; strategy %s; slices: %" PRId64 "\n", cutter->strategy_name(pass),
                 gred_pass_slices(pass));

@@ -16,6 +16,7 @@ enum gred_pass_kind {
     GRED_PASS_MERGE,     /* the same from states */
     GRED_PASS_NORMALIZE, /* the softmax family, on rows that the device takes whole */
     GRED_PASS_APPLY,     /* its last step alone, given each row's state */
+    GRED_PASS_SELECT,    /* each chunk to its k best candidates, or each row to topk's results */
     GRED_PASS_ZERO,      /* the padding of a blocked output */
 };
 
@@ -47,7 +48,8 @@ struct gred_slice {
 /*
  * Sets work.chunk and the device's other choices, given the rest of a pass. A chunk is a power of
  * two, at least 2, and for a row operator a multiple of GRED_ROW_CHUNK. A device declines a
- * NORMALIZE pass by choosing a chunk shorter than the row.
+ * NORMALIZE pass by choosing a chunk shorter than the row. A SELECT pass has chunks of 4k or more,
+ * or whole rows.
  */
 struct gred_cutter {
     void (*cut)(const struct gred_cutter *cutter, struct gred_pass *pass);
@@ -78,6 +80,14 @@ static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
 {
     return pass->kind == GRED_PASS_NORMALIZE || pass->kind == GRED_PASS_APPLY;
 }
+
+/* What an operand has an element for, within a row. */
+enum gred_reach { GRED_BY_ROW, GRED_BY_CHUNK, GRED_BY_POSITION, GRED_BY_PODIUM };
+
+enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot);
+
+/* The bytes of all operands that belong to `chunks` chunks of a row, with `positions` in all. */
+int64_t gred_pass_bytes(const struct gred_pass *pass, int64_t chunks, int64_t positions);
 
 static inline const struct gred_dim *gred_reduced_dims(const struct gred_work *work)
 {

@@ -37,7 +37,9 @@ enum gred_fold_trait {
     F(extremum,     2,     0,    GRED_ANY_ORDER)                                               \
     F(peak,         1,     1,    GRED_ANY_ORDER)                                               \
     F(split_sum,    2,     2,    0)                                                            \
-    F(exp_sum,      3,     3,    0)
+    F(exp_sum,      3,     3,    0)                                                            \
+    F(entropy_sum,  4,     4,    0)                                                            \
+    F(target_sum,   4,     4,    0)
 /* These exist with 64-bit words only. */
 #define GRED_WIDE_FOLDS(F)                                                                     \
     F(moments,      4,     4,    0)                                                            \
@@ -54,9 +56,7 @@ enum gred_fold_trait {
 /* These are several wide folds side by side; see kernels/math/summary.h. */
 #define GRED_SUMMARY_FOLDS(F)                                                                  \
     F(summary,      12,    5,    0)                                                            \
-    F(wide_summary, 12,    5,    0)                                                            \
-    F(entropy_sum,  4,     4,    0)                                                            \
-    F(target_sum,   4,     4,    0)
+    F(wide_summary, 12,    5,    0)
 
 /*
  * A row operator maps each element to a term, adds the terms up chunk by chunk with one fold,

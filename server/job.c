@@ -204,8 +204,6 @@ gred_status job_prepare(struct task *task, const Gred__Job *message, struct devi
 
     GRED_TRY(job_decode(&decoded, message, &task->error));
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
-    if (decoded.job.op >= GRED_STATS)
-        return gred_fail(&task->error, GRED_ERR_UNSUPPORTED, "%s has no kernels", problem.op->name);
     GRED_TRY(bind_memory(task, &decoded, &problem));
     GRED_TRY(place_and_plan(task, &decoded.job, &problem, device));
     GRED_TRY(charge_for_plan(task));

@@ -98,10 +98,8 @@ int64_t claim_bytes(const struct claim *claim)
     const struct gred_work *work = &pass->work;
     struct gred_slice slice = gred_pass_slice(pass, claim->slice);
     int64_t positions = gred_min(slice.chunks * work->chunk, work->positions);
-    int64_t outputs = gred_pass_maps_elements(pass) ? positions : slice.chunks;
 
-    return slice.rows * (positions * (work->size[GRED_X] + work->size[GRED_DY]) +
-                         outputs * work->size[GRED_OUT]);
+    return slice.rows * gred_pass_bytes(pass, slice.chunks, positions);
 }
 
 /* ---- Deadlines ---- */

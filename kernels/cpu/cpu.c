@@ -1,5 +1,6 @@
 #include "kernels/cpu/run.h"
 #include "lib/copy.h"
+#include "lib/dtype.h"
 
 /* A tile of several longer rows would not stay in the first-level cache. */
 #define LONG_ROW 1024
@@ -36,6 +37,9 @@ static void choose_source(struct cpu_run *run)
 
     if (run->row || line->stride[GRED_X] != run->work->size[GRED_X] || !tiles_keep_to_blocks)
         return;
+    if (run->work->k || (gred_is_summary(run->pass->fold) &&
+                         (!source || !run->along || line->extent < CPU_LEAST_SURVEY)))
+        return;
     run->in_place = cpu_holds_words(run, GRED_X);
     if (!run->in_place && source && run->fold->fold[source] && !run->params->replace_nan &&
         line->extent >= run->kernels->lanes) {
@@ -70,6 +74,8 @@ static int64_t choose_leaf(const struct cpu_run *run)
     /* A tile keeps to one axis, and if it can, to one block of it. */
     int64_t longest = gred_min(inner->span, gred_pow2_ceil(inner->extent));
 
+    if (run->in_place && gred_is_summary(run->pass->fold))
+        return gred_min(longest, CPU_SUMMARY_POSITIONS);
     if (run->along)
         return gred_min(longest,
                         run->in_place ? CPU_TILE_POSITIONS : 2 * CPU_TILE_BYTES / run->pass->word);
@@ -89,6 +95,9 @@ static int64_t choose_band(const struct cpu_run *run)
     int64_t positions = gred_max(run->work->positions, 1), lanes = run->kernels->lanes;
     int64_t tile_words = CPU_TILE_BYTES / run->pass->word;
 
+    if (run->pass->kind == GRED_PASS_SELECT)
+        return run->along ? gred_max(tile_words / positions, 1)
+                          : gred_clamp(tile_words / run->work->k, 32, 256);
     if (run->row && run->pass->kind != GRED_PASS_ZERO && run->along)
         return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
     if (run->row && run->pass->kind != GRED_PASS_ZERO)
@@ -114,7 +123,7 @@ static int64_t trim_band(const struct cpu_run *run, int64_t rows)
 
 static void zero_band(const struct cpu_run *run)
 {
-    static const char zeros[64];
+    static const char zeros[GRED_SUMMARY_STATE_BYTES];
 
     gred_copy_run(run->band[GRED_OUT], run->work->dims[0].stride[GRED_OUT], zeros, 0, run->lanes,
                   run->work->size[GRED_OUT]);
@@ -141,6 +150,9 @@ static void run_band(struct cpu_run *run, int64_t chunk)
     case GRED_PASS_APPLY:
         cpu_apply(run, chunk * run->work->chunk, run->work->chunk);
         break;
+    case GRED_PASS_SELECT:
+        cpu_select(run, chunk);
+        break;
     case GRED_PASS_ZERO:
         zero_band(run);
         break;
@@ -154,15 +166,20 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     unsigned traits = gred_folds[pass->fold].traits;
     int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
     const struct cpu_word_kernels *kernels = pass->word == 4 ? variant->narrow : variant->wide;
+    const struct cpu_answer_kernels *answers =
+        pass->word == 4 ? variant->narrow_answers : variant->wide_answers;
     int64_t results = work->rows * (gred_pass_maps_elements(pass) ? work->positions : 1);
     struct cpu_run run = {
         .pass = pass,
         .work = work,
         .params = &work->params,
         .kernels = kernels,
-        .fold = kernels->folds[pass->fold],
+        .fold = gred_is_summary(pass->fold)
+                    ? answers->summaries[pass->fold == GRED_FOLD_wide_summary]
+                    : kernels->folds[pass->fold],
         .row = kernels->rows[pass->row],
         .edges = variant->edges,
+        .answers = answers,
         .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
         .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
         .large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=

@@ -7,6 +7,7 @@
 /* With shorter chunks the states in the workspace would be a noticeable share of the traffic. */
 #define LEAST_CHUNK 256
 #define LEAST_INPUT_PER_STATE_BYTE 64
+#define LEAST_INPUT_PER_CANDIDATE 16
 
 /* Rows that lie along memory in many runs each are read best beside this many neighbours. */
 #define NEIGHBOURS 32
@@ -18,9 +19,9 @@ static int64_t wanted_rows(const struct gred_pass *pass, int64_t budget, int64_t
     int64_t wanted = 1;
 
     if (pass->across)
-        wanted =
-            pass->row ? cpu_least_row_band(work) : gred_clamp(budget / length, 256, CPU_BAND_ROWS);
-    else if (work->reduced_rank > 1 && !pass->row)
+        wanted = pass->row || work->k ? cpu_least_row_band(work)
+                                      : gred_clamp(budget / length, 256, CPU_BAND_ROWS);
+    else if (work->reduced_rank > 1 && !pass->row && !work->k)
         wanted = NEIGHBOURS;
     return gred_min(wanted, work->dims[0].extent);
 }
@@ -31,6 +32,8 @@ static int64_t least_chunk(const struct gred_pass *pass, int64_t budget)
     int64_t for_states =
         LEAST_INPUT_PER_STATE_BYTE * state_bytes / gred_max(pass->work.size[GRED_X], 1);
 
+    if (pass->kind == GRED_PASS_SELECT)
+        return gred_pow2_ceil(LEAST_INPUT_PER_CANDIDATE * pass->work.k);
     if (pass->row)
         return GRED_ROW_CHUNK;
     return gred_clamp(gred_pow2_floor(budget), 2,

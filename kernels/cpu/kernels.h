@@ -114,6 +114,7 @@ struct cpu_variant {
     const char *name;
     const struct cpu_word_kernels *narrow, *wide;
     const struct cpu_edge_kernels *edges;
+    const struct cpu_answer_kernels *narrow_answers, *wide_answers; /* see answers.h */
 };
 
 /* The variants that this processor can run, best first; NULL past the last. */

@@ -117,6 +117,15 @@ GRED_INLINE real larger(real a, real b)
 #endif
 }
 
+GRED_INLINE real smaller(real a, real b)
+{
+#ifdef X86
+    return X86(min)(a, b);
+#else
+    return pick(a < b, a, b);
+#endif
+}
+
 /* Without FMA instructions this calls libm, which is slow but exact. */
 GRED_INLINE real fused(real a, real b, real c)
 {
@@ -147,6 +156,25 @@ GRED_INLINE int any_lane(mask which)
     for (int lane = 0; lane < LANES; lane++)
         any |= which[lane];
     return any != 0;
+#endif
+}
+
+/* A bit for each lane. */
+GRED_INLINE unsigned lane_bits(mask which)
+{
+#if defined(X86) && VECTOR_BYTES == 64 && WORD_BITS == 32
+    return _mm512_movepi32_mask((__m512i)which);
+#elif defined(X86) && VECTOR_BYTES == 64
+    return _mm512_movepi64_mask((__m512i)which);
+#elif defined(X86)
+    return (unsigned)X86(movemask)((real)which);
+#else
+    unsigned bits = 0;
+
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= (unsigned)which[lane] & 1u << lane;
+    return bits;
 #endif
 }
 

@@ -63,12 +63,14 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
                &chunk);
     read_inputs(run, first, &chunk);
     find_peaks(run, &chunk);
-    if (!run->along || run->lanes > 1 || !run->row->lone_terms(run->params, &chunk, out)) {
+    if (!run->along || run->lanes > 1 || run->pass->fold == GRED_FOLD_entropy_sum ||
+        !run->row->lone_terms(run->params, &chunk, out)) {
         run->row->terms(run->params, &chunk);
         run->kernels->folds[info_of(run)->term_fold]->fold[CPU_WORDS](run->params, &chunk.terms,
                                                                       out, run->scratch);
     }
     run->row->seal(chunk.peaks, out, run->lanes);
+    cpu_add_extras(run, first, &chunk, out);
 }
 
 static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_chunk *chunk,

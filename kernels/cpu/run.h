@@ -4,11 +4,14 @@
  *   cpu.c     takes the slice a band of rows at a time
  *   fold.c    walks the pairwise tree over a band's positions
  *   rows.c    the chunks of the softmax family
+ *   extras.c  what logprob and entropy add to those
+ *   select.c  topk
  *   tiles.c   moves tiles and states between the job's memory and the kernels
  */
 #ifndef GRED_CPU_RUN_H
 #define GRED_CPU_RUN_H
 
+#include "kernels/cpu/answers.h"
 #include "kernels/cpu/cpu.h"
 #include "lib/locate.h"
 #include "lib/util.h"
@@ -41,6 +44,7 @@ struct cpu_run {
     const struct cpu_fold_kernels *fold;
     const struct cpu_row_kernels *row; /* NULL without a row operator */
     const struct cpu_edge_kernels *edges;
+    const struct cpu_answer_kernels *answers;
     char *scratch;       /* the first free byte: a stack */
     int reads;           /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
     int yields;          /* likewise, what results are */
@@ -111,12 +115,26 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out);
 void cpu_normalize(struct cpu_run *run);
 void cpu_apply(struct cpu_run *run, int64_t first, int64_t length);
 
+/* ---- extras.c ---- */
+
+/* Completes the states of a chunk that has been sealed, if the pass's fold has an extra field. */
+void cpu_add_extras(struct cpu_run *run, int64_t first, const struct cpu_chunk *chunk,
+                    struct cpu_panel states);
+
+/* ---- select.c ---- */
+
+void cpu_select(struct cpu_run *run, int64_t chunk);
+
 /* ---- tiles.c. A tile is valid until the scratch stack is popped. ---- */
 
 /* Points into the job's memory if the kernels can read it there, and into scratch otherwise. */
 void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
                    struct cpu_tile *tile);
 void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile);
+
+/* Writes `count` results to elements that lie `stride` bytes apart. */
+void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elements,
+                    int64_t stride, int64_t count);
 
 void cpu_read_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_panel to);
 

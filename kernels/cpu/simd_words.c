@@ -2,6 +2,7 @@
 #include "kernels/cpu/lanes.h"
 
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/panels.h"
 #include "kernels/cpu/reading.h"
 #include "kernels/math/folds.h"
 #include "kernels/math/row_operators.h"
@@ -9,23 +10,6 @@
 
 /* Enough for CPU_TILE_POSITIONS in blocks of two. */
 #define STACK_DEPTH 20
-
-GRED_INLINE state get_state(struct cpu_panel panel, int64_t lane, int fields)
-{
-    state s = state_of(splat(0));
-
-    UNROLL
-    for (int f = 0; f < fields; f++)
-        s.field[f] = load(panel.data + f * panel.pitch + lane * sizeof(scalar));
-    return s;
-}
-
-GRED_INLINE void put_state(struct cpu_panel panel, int64_t lane, state s, int fields)
-{
-    UNROLL
-    for (int f = 0; f < fields; f++)
-        store(panel.data + f * panel.pitch + lane * sizeof(scalar), s.field[f]);
-}
 
 static void replace_nan(void *words, int64_t count, double value)
 {
@@ -165,6 +149,12 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD split_sum
 #define BLOCK_SHORTCUT split_sum_of_block
+#include "kernels/cpu/fold_kernels.inc"
+#define FOLD entropy_sum
+#define MERGES_ONLY
+#include "kernels/cpu/fold_kernels.inc"
+#define FOLD target_sum
+#define MERGES_ONLY
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD exp_sum
 #define MERGES_ONLY

@@ -28,8 +28,8 @@ static void write_scaled(const struct cpu_run *run, const char *words, char *ele
     run->edges->store(GRED_F64, values, dtype, elements, stride, count, run->params->truncate);
 }
 
-static void write_line(const struct cpu_run *run, int slot, char *words, char *elements,
-                       int64_t stride, int64_t count)
+void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elements,
+                    int64_t stride, int64_t count)
 {
     bool streams = run->bypasses_cache && stride == run->work->size[slot];
 
@@ -220,7 +220,7 @@ void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
 void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
 {
     if (run->params->scaled || !has_short_runs(run, GRED_OUT, tile)) {
-        move_tile(run, GRED_OUT, first, tile, write_line);
+        move_tile(run, GRED_OUT, first, tile, cpu_write_line);
         return;
     }
     run->edges->store(run->yields, tile->data, run->work->dtype[GRED_OUT], run->scratch,
@@ -244,8 +244,8 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
 
     run->fold->finish(run->params, states, results, run->lanes);
     if (work->dtype[GRED_OUT])
-        write_line(run, GRED_OUT, results.data, run->band[GRED_OUT], work->dims[0].stride[GRED_OUT],
-                   run->lanes);
+        cpu_write_line(run, GRED_OUT, results.data, run->band[GRED_OUT],
+                       work->dims[0].stride[GRED_OUT], run->lanes);
     if (work->dtype[GRED_AUX]) {
         void *indices = cpu_take_words(run, 2 * run->lanes); /* 8 bytes for each */
 
@@ -256,13 +256,24 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
     }
 }
 
+static void write_summaries(struct cpu_run *run, struct cpu_panel states)
+{
+    enum { WORD = 8, MEMBERS = sizeof(gred_summary) / WORD };
+    struct cpu_panel members = cpu_take_panel(run, MEMBERS, run->lanes);
+
+    run->fold->finish(run->params, states, members, run->lanes);
+    for (int64_t m = 0; m < MEMBERS; m++)
+        gred_copy_run(run->band[GRED_OUT] + m * WORD, run->work->dims[0].stride[GRED_OUT],
+                      members.data + m * members.pitch, WORD, run->lanes, WORD);
+}
+
 void cpu_write_states(struct cpu_run *run, int64_t offset, struct cpu_panel states)
 {
     const struct gred_work *work = run->work;
     int64_t word = run->pass->word, fields = gred_folds[run->pass->fold].fields, zero = 0;
 
     if (work->dtype[GRED_OUT] != GRED_STATE) {
-        write_results(run, states);
+        (work->dtype[GRED_OUT] == GRED_SUMMARY ? write_summaries : write_results)(run, states);
         return;
     }
     run->fold->tidy(states, run->lanes);

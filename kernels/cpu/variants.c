@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/answers.h"
 #include "lib/util.h"
 
 #if defined(__x86_64__)
@@ -13,10 +13,17 @@
 
 #define DECLARE(name)                                                            \
     extern const struct cpu_word_kernels cpu_words32_##name, cpu_words64_##name; \
-    extern const struct cpu_edge_kernels cpu_edges_##name;
+    extern const struct cpu_edge_kernels cpu_edges_##name;                       \
+    extern const struct cpu_answer_kernels cpu_answers32_##name, cpu_answers64_##name;
 VARIANTS(DECLARE)
 
-#define ROW(name) {#name, &cpu_words32_##name, &cpu_words64_##name, &cpu_edges_##name},
+#define ROW(name)           \
+    {#name,                 \
+     &cpu_words32_##name,   \
+     &cpu_words64_##name,   \
+     &cpu_edges_##name,     \
+     &cpu_answers32_##name, \
+     &cpu_answers64_##name},
 static const struct cpu_variant variants[] = {VARIANTS(ROW)};
 
 /* How many of the variants, from the best down, this processor lacks instructions for. */

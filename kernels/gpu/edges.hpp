@@ -138,16 +138,19 @@ template <int SLOT, int TYPE, int SIZE, bool INTEGERS, filling FILLING> struct i
         return e % PACKET < at.count(e / PACKET);
     }
 
-    METHOD real get(params p, int e) const
+    static METHOD real decode(params p, uint64_t bits)
     {
-        uint64_t bits = packets[e / PACKET].get(e % PACKET);
-
         if (INTEGERS)
             return real_of(decode_i64(TYPE, bits));
 
         real x = OF_WIDTH(decode_)(TYPE, bits);
 
         return REPLACES_NAN && is_nan(x) ? (real)p->nan_value : x;
+    }
+
+    METHOD real get(params p, int e) const
+    {
+        return decode(p, packets[e / PACKET].get(e % PACKET));
     }
 
     METHOD word index(params p, int e) const

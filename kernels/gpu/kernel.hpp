@@ -2,8 +2,8 @@
  * The GPU kernel, in HIP that is also CUDA. The build puts this file and all that it includes into
  * the daemon as one text, which is compiled at run time with the defines of strategy.c:
  *
- *   PASS_FOLD, PASS_MERGE, PASS_NORMALIZE, PASS_APPLY or PASS_ZERO
- *   FOLD, and for the softmax family ROW and TERM_FOLD
+ *   PASS_FOLD, PASS_MERGE, PASS_NORMALIZE, PASS_APPLY, PASS_SELECT or PASS_ZERO
+ *   FOLD, and for the softmax family ROW and TERM_FOLD; SUMMARY for stats
  *   WORD_BITS, the types and sizes of the operands, SCALED, TEMPERED, REPLACES_NAN
  *   the geometry of tile.hpp, ADDRESSING, KEPT and ACCESS
  */
@@ -25,6 +25,24 @@ constexpr filling X_FILLING = Fold::fields == 1 && Fold::reals == 1 ? WITH_MINUS
 
 typedef input<GRED_X, X_TYPE, X_SIZE, (Fold::traits & GRED_READS_INTEGERS) != 0, X_FILLING> x_input;
 
+#include "kernels/gpu/element.hpp"
+
+template <class Fold, class Input>
+GRED_INLINE void fold_input(params p, const share &mine, const Input &x, state (&rows)[WIDTH])
+{
+    if constexpr ((int)Fold::number == GRED_FOLD_extremum && ADDRESSING == GPU_FLAT &&
+                  STEPS * RUN >= 4) {
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            rows[w] = champion_of(p, x, w);
+        fold_threads<Fold, WARPS>(p, mine, rows);
+    } else {
+        fold_rows<Fold, WARPS>(
+            p, mine, [&](int e) { return Input::FILLED || x.has(e); },
+            [&](int e) { return Fold::enter(p, x.get(p, e), x.index(p, e)); }, rows);
+    }
+}
+
 #if defined(PASS_ZERO)
 
 GRED_INLINE void run(params p, const share &mine)
@@ -32,6 +50,14 @@ GRED_INLINE void run(params p, const share &mine)
     for (int at = 0; mine.has_rows && at < mine.work->size[GRED_OUT]; at += OUT_SIZE)
         *GRED_GLOBAL(out_packet::element, mine.row[GRED_OUT] + at) = 0;
 }
+
+#elif defined(PASS_SELECT)
+
+#include "kernels/gpu/select.hpp"
+
+#elif defined(SUMMARY)
+
+#include "kernels/gpu/summary.hpp"
 
 #elif defined(PASS_MERGE)
 
@@ -51,21 +77,6 @@ GRED_INLINE void run(params p, const share &mine)
 
 #elif !defined(ROW)
 
-GRED_INLINE void fold_input(params p, const share &mine, const x_input &x, state (&rows)[WIDTH])
-{
-    if constexpr ((int)Fold::number == GRED_FOLD_extremum && ADDRESSING == GPU_FLAT &&
-                  STEPS * RUN >= 4) {
-        UNROLL
-        for (int w = 0; w < WIDTH; w++)
-            rows[w] = champion_of(p, x, w);
-        fold_threads<Fold, WARPS>(p, mine, rows);
-    } else {
-        fold_rows<Fold, WARPS>(
-            p, mine, [&](int e) { return x_input::FILLED || x.has(e); },
-            [&](int e) { return Fold::enter(p, x.get(p, e), x.index(p, e)); }, rows);
-    }
-}
-
 GRED_INLINE void run(params p, const share &mine)
 {
     x_input x[ROUNDS];
@@ -79,7 +90,7 @@ GRED_INLINE void run(params p, const share &mine)
     for (int round = 0; round < ROUNDS; round++) {
         state rows[WIDTH];
 
-        fold_input(p, mine, x[round], rows);
+        fold_input<Fold>(p, mine, x[round], rows);
         store_rows<Fold>(p, mine.in_round(round), rows);
     }
 }
@@ -90,6 +101,8 @@ GRED_INLINE void run(params p, const share &mine)
 
 #if defined(PASS_FOLD)
 
+#include "kernels/gpu/answers.hpp"
+
 GRED_INLINE void run(params p, const share &mine)
 {
     chunk held = {};
@@ -97,6 +110,7 @@ GRED_INLINE void run(params p, const share &mine)
 
     held.load_for_terms(mine);
     held.fold(p, mine, rows);
+    add_extras(p, mine, held, rows);
     store_rows<Fold>(p, mine, rows);
 }
 

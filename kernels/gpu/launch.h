@@ -16,6 +16,9 @@
 #define GPU_CONTIGUOUS 1 /* they are neighbours in memory */
 #define GPU_STRETCH 2    /* and so are the rows; see stretch.hpp */
 
+/* A select kernel has room for this many winners for each thread that shares a row. */
+#define GPU_LIST_PER_SHARER 4
+
 /* One slice of one job. Slices of any jobs that use the same kernel can share a launch. */
 struct gpu_entry {
     uint32_t first_block; /* of the launch */

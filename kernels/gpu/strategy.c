@@ -6,6 +6,7 @@
 #define LINE_BYTES 128
 #define MOST_BLOCK 1024
 #define MOST_ELEMENTS 64 /* in a thread */
+#define SHORTLIST_BLOCK (GRED_MAX_K / GPU_LIST_PER_SHARER)
 #define MOST_ROUNDS 8
 #define MOST_TILES 32      /* one for each lane of a warp */
 #define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
@@ -73,10 +74,10 @@ static struct row_layout layout_of(const struct gred_pass *pass)
     struct row_layout layout = {work->reduced_rank == 1 && !pass->across, work->kept_rank == 1,
                                 true};
 
-    for (int slot = 0; slot < (gred_pass_maps_elements(pass) ? GRED_AUX : GRED_OUT); slot++) {
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
         int64_t size = work->size[slot];
 
-        if (!work->dtype[slot])
+        if (!work->dtype[slot] || gred_pass_reach(pass, slot) != GRED_BY_POSITION)
             continue;
         layout.contiguous &= gred_reduced_dims(work)->stride[slot] == size;
         layout.gapless &=
@@ -109,12 +110,19 @@ static int64_t longest_tile(const struct gred_pass *pass)
     return pass->row ? GRED_ROW_CHUNK : gpu_tuning.block * held;
 }
 
+/* Whether the kernel can take rows in several rounds, or from a stretch. */
+static bool takes_rounds(const struct gred_pass *pass)
+{
+    return pass->kind == (pass->row ? GRED_PASS_NORMALIZE : GRED_PASS_FOLD) &&
+           !gred_is_summary(pass->fold);
+}
+
 static bool suits_packed_rows(const struct gred_pass *pass)
 {
     struct row_layout layout = layout_of(pass);
 
     return layout.gapless && !layout.aligned && bucket_of(pass) <= gpu_tuning.lane_rows_up_to &&
-           pass->kind == (pass->row ? GRED_PASS_NORMALIZE : GRED_PASS_FOLD);
+           takes_rounds(pass);
 }
 
 static bool suits_long_rows(const struct gred_pass *pass)
@@ -133,6 +141,8 @@ static enum gpu_strategy choose(const struct gred_pass *pass, bool staged)
 {
     int64_t bucket = bucket_of(pass);
 
+    if (pass->kind == GRED_PASS_SELECT)
+        return GPU_SHORTLISTS;
     if (!staged && is_bulk(pass) && suits_packed_rows(pass))
         return GPU_PACKED_ROWS;
     if (!staged && is_bulk(pass) && suits_long_rows(pass))
@@ -194,8 +204,7 @@ static void shape_rows(struct gpu_spec *spec, const struct gred_pass *pass)
     if (pass->strategy == GPU_LONG_ROWS) {
         spec->tiles = MOST_TILES;
         spec->block = spec->sharers;
-    } else if (spec->access == GPU_CONTIGUOUS && spec->kept == GPU_FLAT &&
-               pass->kind == (pass->row ? GRED_PASS_NORMALIZE : GRED_PASS_FOLD)) {
+    } else if (spec->access == GPU_CONTIGUOUS && spec->kept == GPU_FLAT && takes_rounds(pass)) {
         spec->rounds = (int)gred_clamp(held / (span / spec->sharers), 1, MOST_ROUNDS);
     }
 }
@@ -252,6 +261,28 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         interleave(spec, loads);
 }
 
+/* The fewest sharers whose list holds k, and who can scan the row or else lie across the rows. */
+static void shape_shortlists(struct gpu_spec *spec, const struct gred_pass *pass)
+{
+    static const struct {
+        int sharers, run;
+        bool suits_columns;
+    } teams[] = {{4, 32, false}, {32, 128, true}, {SHORTLIST_BLOCK, 64, true}};
+    const struct gred_work *work = &pass->work;
+    size_t i = 0;
+
+    while (i + 1 < GRED_COUNT(teams) && (work->k > GPU_LIST_PER_SHARER * teams[i].sharers ||
+                                         (work->positions > teams[i].sharers * teams[i].run &&
+                                          !(pass->across && teams[i].suits_columns))))
+        i++;
+    spec->block = SHORTLIST_BLOCK;
+    spec->sharers = teams[i].sharers;
+    spec->run = teams[i].run;
+    spec->columns = pass->across ? (int)gred_min(SHORTLIST_BLOCK / spec->sharers, 32) : 1;
+    if (work->dtype[GRED_X] == GRED_STATE)
+        spec->addressing = GPU_FLAT;
+}
+
 static int addressing_of(const struct gred_work *work)
 {
     const struct gred_dim *dims = gred_reduced_dims(work);
@@ -304,6 +335,8 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     memcpy(spec.dtype, work->dtype, sizeof spec.dtype);
     if (pass->kind == GRED_PASS_ZERO) {
         spec.addressing = GPU_FLAT;
+    } else if (pass->strategy == GPU_SHORTLISTS) {
+        shape_shortlists(&spec, pass);
     } else if (pass->strategy == GPU_GENERIC) {
         spec.addressing = GPU_GENERAL;
         spec.sharers = gpu_tuning.block;
@@ -322,7 +355,6 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
 /* How many (row, chunk) cells a slice may have. */
 static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gred_pass *pass)
 {
-    const int32_t *size = pass->work.size;
     int64_t positions = gred_clamp(pass->work.positions, 1, pass->work.chunk);
     int64_t cells = cutter->slice_elements / positions;
 
@@ -331,8 +363,7 @@ static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gre
 
     /* A packed row may be padded to a whole number of packets. */
     int64_t padded = positions > PACKET_BYTES ? gred_round_up(positions, PACKET_BYTES) : positions;
-    int64_t bytes = padded * (size[GRED_X] + size[GRED_DY]) + size[GRED_AUX] +
-                    (gred_pass_maps_elements(pass) ? padded : 1) * size[GRED_OUT];
+    int64_t bytes = gred_pass_bytes(pass, 1, padded);
 
     return gred_min(cells, (cutter->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
 }
@@ -340,7 +371,7 @@ static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gre
 static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 {
     const struct gpu_cutter *cutter = GRED_OWNER(base, const struct gpu_cutter, base);
-    bool small = cutter->generic && pass->kind != GRED_PASS_MERGE;
+    bool small = cutter->generic && pass->kind != GRED_PASS_MERGE && pass->kind != GRED_PASS_SELECT;
 
     pass->strategy =
         (int)(small || pass->kind == GRED_PASS_ZERO ? GPU_GENERIC
@@ -369,7 +400,7 @@ static const char *strategy_name(const struct gred_pass *pass)
         [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
         [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
         [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
-        [GPU_GENERIC] = "generic",
+        [GPU_SHORTLISTS] = "shortlists",     [GPU_GENERIC] = "generic",
     };
 
     return names[pass->strategy];
@@ -379,8 +410,8 @@ struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_e
                              int64_t piece_bytes)
 {
     int64_t positions = problem->recipe.params.count;
-    int64_t rows =
-        problem->views[GRED_OUT].count / (problem->op->normalizes ? gred_max(positions, 1) : 1);
+    int64_t rows = problem->views[GRED_OUT].count /
+                   (problem->op->normalizes ? gred_max(positions, 1) : gred_max(problem->k, 1));
 
     return (struct gpu_cutter){{cut, strategy_name},
                                slice_elements,
@@ -413,10 +444,12 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
     static const char *const kinds[] = {
         [GRED_PASS_FOLD] = "FOLD",           [GRED_PASS_MERGE] = "MERGE",
         [GRED_PASS_NORMALIZE] = "NORMALIZE", [GRED_PASS_APPLY] = "APPLY",
-        [GRED_PASS_ZERO] = "ZERO",
+        [GRED_PASS_SELECT] = "SELECT",       [GRED_PASS_ZERO] = "ZERO",
     };
     const struct gred_row_info *row = &gred_row_operators[spec->row];
     const int32_t *dtype = spec->dtype;
+    int moments = spec->fold == GRED_FOLD_summary ? GRED_FOLD_moments : GRED_FOLD_wide_moments;
+    bool summary = gred_is_summary((enum gred_fold)spec->fold);
     struct gpu_defines defines;
     int length = snprintf(
         defines.text, sizeof defines.text,
@@ -424,15 +457,18 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
         "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
         "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DSHARERS=%d -DRUN=%d -DSTEPS=%d "
         "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d",
-        kinds[spec->kind], gred_folds[spec->fold].name, spec->word * 8, dtype[GRED_X],
-        access_size(dtype[GRED_X]), dtype[GRED_DY], access_size(dtype[GRED_DY]), dtype[GRED_OUT],
-        access_size(dtype[GRED_OUT]), dtype[GRED_AUX] ? access_size(dtype[GRED_AUX]) : 0,
-        spec->scaled, spec->tempered, spec->replaces_nan, spec->addressing, spec->block,
-        spec->columns, spec->width, spec->sharers, spec->run, spec->steps, spec->packet,
-        spec->rounds, spec->tiles, spec->kept, spec->access);
+        kinds[spec->kind], gred_folds[summary ? moments : spec->fold].name, spec->word * 8,
+        dtype[GRED_X], access_size(dtype[GRED_X]), dtype[GRED_DY], access_size(dtype[GRED_DY]),
+        dtype[GRED_OUT], access_size(dtype[GRED_OUT]),
+        dtype[GRED_AUX] ? access_size(dtype[GRED_AUX]) : 0, spec->scaled, spec->tempered,
+        spec->replaces_nan, spec->addressing, spec->block, spec->columns, spec->width,
+        spec->sharers, spec->run, spec->steps, spec->packet, spec->rounds, spec->tiles, spec->kept,
+        spec->access);
 
     if (spec->row)
         snprintf(defines.text + length, sizeof defines.text - (size_t)length,
                  " -DROW=%s -DTERM_FOLD=%s", row->name, gred_folds[row->term_fold].name);
+    else if (summary)
+        snprintf(defines.text + length, sizeof defines.text - (size_t)length, " -DSUMMARY=1");
     return defines;
 }

@@ -18,6 +18,7 @@ enum gpu_strategy {
     GPU_LONG_ROWS,      /* a block per softmax row, which comes back to what it could not hold */
     GPU_WIDE_COLUMNS,   /* lanes across neighbouring rows, with vector loads */
     GPU_NARROW_COLUMNS, /* a warp reads a flat stretch, and shuffles sort it into rows */
+    GPU_SHORTLISTS,     /* topk: 4, 32 or 256 threads sort the best of a row in shared memory */
     GPU_GENERIC,        /* one kernel for all small jobs, so that they can share a launch */
     GPU_STRATEGY_COUNT
 };

@@ -2,6 +2,7 @@
 #ifndef GRED_MATH_FOLDS_H
 #define GRED_MATH_FOLDS_H
 
+#include "kernels/math/answers.h"
 #include "kernels/math/extrema.h"
 #include "kernels/math/sums.h"
 

@@ -13,28 +13,44 @@ struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int
     int64_t size = work->size[slot];
     struct piece piece = {.pass = pass,
                           .slot = slot,
-                          .by_position = slot < GRED_OUT ||
-                                         (slot == GRED_OUT && gred_pass_maps_elements(pass)),
+                          .reach = gred_pass_reach(pass, slot),
                           .first_row = slice.first_row,
                           .rows = slice.rows,
                           .columns = 1};
 
-    if (piece.by_position) {
+    if (piece.reach == GRED_BY_POSITION) {
         piece.first_column = slice.first_chunk * work->chunk;
         piece.columns = gred_min(slice.chunks * work->chunk, work->positions - piece.first_column);
-    } else if (slot == GRED_OUT) {
+    } else if (piece.reach == GRED_BY_CHUNK) {
         piece.first_column = slice.first_chunk;
         piece.columns = slice.chunks;
+    } else if (piece.reach == GRED_BY_PODIUM) {
+        piece.columns = work->k;
     }
 
-    bool padded =
-        piece.by_position && !pass->across && gred_min(work->chunk, work->positions) > ROW_GRANULE;
+    bool padded = piece.reach == GRED_BY_POSITION && !pass->across &&
+                  gred_min(work->chunk, work->positions) > ROW_GRANULE;
     int64_t line = padded ? gred_round_up(piece.columns, ROW_GRANULE) : piece.columns;
 
     piece.row_pitch = pass->across ? size : line * size;
     piece.column_pitch = pass->across ? piece.rows * size : size;
     piece.bytes = gred_round_up(piece.rows * line * size, GPU_PIECE_ALIGNMENT);
     return piece;
+}
+
+/* The dimensions of the work that number a piece's columns; none if those are chunks. */
+struct column_dims {
+    int first, rank;
+};
+
+static struct column_dims column_dims_of(const struct piece *piece)
+{
+    const struct gred_work *work = &piece->pass->work;
+
+    if (piece->reach == GRED_BY_PODIUM)
+        return (struct column_dims){work->kept_rank + work->reduced_rank, work->podium_rank};
+    return (struct column_dims){work->kept_rank,
+                                piece->reach == GRED_BY_POSITION ? work->reduced_rank : 0};
 }
 
 /* One side of a copy of rows x columns. */
@@ -63,15 +79,16 @@ static void copy_plane(struct plane to, struct plane from, const int64_t count[2
 static void move_rows(const struct piece *piece, char *row, char *packed, int64_t rows, bool packs)
 {
     const struct gred_work *work = &piece->pass->work;
-    const struct gred_dim *inner = gred_reduced_dims(work);
+    struct column_dims columns = column_dims_of(piece);
+    const struct gred_dim *inner = work->dims + columns.first;
     int slot = piece->slot;
-    int64_t step = piece->by_position ? inner->stride[slot] : work->chunk_stride;
+    int64_t step = columns.rank ? inner->stride[slot] : work->chunk_stride;
 
     for (int64_t done = 0; done < piece->columns;) {
         int64_t column = piece->first_column + done, offset = column * step, run = piece->columns;
 
-        if (piece->by_position) {
-            struct gred_place place = gred_locate_position(work, column);
+        if (columns.rank) {
+            struct gred_place place = gred_locate(inner, columns.rank, column);
 
             offset = place.offset[slot];
             run = gred_min(place.run, piece->columns - done);
@@ -131,12 +148,11 @@ static void make_dense(struct gred_dim *dims, int rank, int slot, int64_t pitch)
 void piece_redirect(const struct piece *piece, struct gpu_entry *entry, uint64_t address)
 {
     struct gred_work *work = &entry->work;
+    struct column_dims columns = column_dims_of(piece);
 
     make_dense(work->dims, work->kept_rank, piece->slot, piece->row_pitch);
-    if (piece->by_position)
-        make_dense(work->dims + work->kept_rank, work->reduced_rank, piece->slot,
-                   piece->column_pitch);
-    else if (piece->slot == GRED_OUT)
+    make_dense(work->dims + columns.first, columns.rank, piece->slot, piece->column_pitch);
+    if (piece->reach == GRED_BY_CHUNK)
         work->chunk_stride = piece->column_pitch;
     entry->address[piece->slot] = address - (uint64_t)(piece->first_row * piece->row_pitch +
                                                        piece->first_column * piece->column_pitch);

@@ -13,7 +13,7 @@
 struct piece {
     const struct gred_pass *pass;
     int slot;
-    bool by_position; /* its columns are positions; otherwise chunks */
+    enum gred_reach reach; /* what its columns are */
     int64_t first_row, rows, first_column, columns;
     int64_t row_pitch, column_pitch; /* in bytes */
     int64_t bytes;                   /* a multiple of GPU_PIECE_ALIGNMENT */

@@ -1,0 +1,28 @@
+/* One element of x, for the few kernels that read outside a tile. Needs kernel.hpp's x_input. */
+#include "kernels/gpu/edges.hpp"
+
+struct element {
+    x_input::element bits;
+    int64_t index; /* without the offset */
+
+    /* `position` must be data. */
+    METHOD void load(const share &mine, int w, int64_t position)
+    {
+#if ADDRESSING == GPU_FLAT
+        int64_t offset = position * mine.inner.stride[GRED_X];
+
+        index = position * mine.inner.weight;
+#else
+        spot at = find_spot(mine, GRED_X, position);
+        int64_t offset = at.offset;
+
+        index = at.index;
+#endif
+        bits = *GRED_GLOBAL(const x_input::element, mine.address_of_row(GRED_X, w) + offset);
+    }
+
+    METHOD real value(params p) const
+    {
+        return x_input::decode(p, bits);
+    }
+};

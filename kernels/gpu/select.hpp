@@ -1,0 +1,219 @@
+/*
+ * topk. The SHARERS threads of a row each scan RUN positions of a chunk and hold their best few.
+ * Then, in rounds, each offers its best one that could still win; the offers are sorted, and merged
+ * into the row's list in shared memory. It ends when no thread has an offer, mostly in three or
+ * four rounds. A thread whose few have all been taken scans again.
+ */
+#include "kernels/gpu/element.hpp"
+#include "kernels/math/candidates.h"
+#include "kernels/math/row_operators.h"
+
+enum {
+    NUMBER = Fold::traits & GRED_READS_INTEGERS ? GRED_I64
+             : WORD_BITS == 32                  ? GRED_F32
+                                                : GRED_F64,
+    LONGEST_LIST = GPU_LIST_PER_SHARER * SHARERS,
+    HELD = 4,
+    LOADS_IN_FLIGHT = 8
+};
+
+GRED_INLINE int number_in_row(const share &mine)
+{
+    return mine.warp * WARP_SHARERS + mine.sharer;
+}
+
+/* What a pass reads: an element, or a candidate of the pass before. */
+struct entrant {
+    element x;
+    candidate earlier;
+
+    METHOD void load(const share &mine, int64_t position)
+    {
+        if (X_TYPE == GRED_STATE)
+            earlier = *GRED_GLOBAL(const candidate, mine.row[GRED_X] + position * sizeof earlier);
+        else
+            x.load(mine, 0, position);
+    }
+
+    METHOD candidate get(params p) const
+    {
+        if (X_TYPE == GRED_STATE)
+            return earlier;
+        return candidate_of(p, NUMBER, (uword)bits_of(x.value(p)), x.index);
+    }
+};
+
+/* A thread's best candidates, in order. */
+struct hand {
+    candidate held[HELD];
+
+    METHOD void insert(candidate c)
+    {
+        UNROLL
+        for (int i = 0; i < HELD; i++) {
+            candidate other = held[i];
+            bool wins = beats(c, other);
+
+            held[i] = wins ? c : other;
+            c = wins ? other : c;
+        }
+    }
+
+    METHOD void drop_first()
+    {
+        UNROLL
+        for (int i = 0; i < HELD; i++)
+            held[i] = i + 1 < HELD ? held[i + 1] : no_candidate();
+    }
+
+    /* Takes the best of those that `ceiling` beats. */
+    METHOD void scan(params p, const share &mine, candidate ceiling)
+    {
+        int64_t first = mine.chunk * TILE_POSITIONS, left = mine.positions - first;
+        int length = !mine.has_rows ? 0 : left < TILE_POSITIONS ? (int)left : (int)TILE_POSITIONS;
+
+        UNROLL
+        for (int i = 0; i < HELD; i++)
+            held[i] = no_candidate();
+        for (int at = number_in_row(mine); at < length; at += LOADS_IN_FLIGHT * SHARERS) {
+            entrant entrants[LOADS_IN_FLIGHT] = {};
+
+            UNROLL
+            for (int n = 0; n < LOADS_IN_FLIGHT; n++)
+                if (at + n * SHARERS < length)
+                    entrants[n].load(mine, first + at + n * SHARERS);
+            UNROLL
+            for (int n = 0; n < LOADS_IN_FLIGHT; n++) {
+                candidate c = entrants[n].get(p);
+
+                if (at + n * SHARERS < length && beats(c, held[HELD - 1]) && beats(ceiling, c))
+                    insert(c);
+            }
+        }
+    }
+};
+
+/* The last steps of a bitonic sort: runs of `run` go by turns from best to worst and back. */
+GRED_INLINE void sort_runs(const share &mine, candidate *list, int length, int run)
+{
+    for (int distance = run / 2; distance > 0; distance /= 2) {
+        for (int pair = number_in_row(mine); pair < length / 2; pair += SHARERS) {
+            int low = 2 * pair - (pair & (distance - 1));
+            candidate a = list[low], b = list[low + distance];
+
+            if (beats(b, a) == !(low & run)) {
+                list[low] = b;
+                list[low + distance] = a;
+            }
+        }
+        __syncthreads();
+    }
+}
+
+/* The better of the list's nth last and the nth offer make a bitonic list that has all the best. */
+GRED_INLINE void take_offers(const share &mine, candidate *list, int length, candidate *offers)
+{
+    int me = number_in_row(mine);
+
+    for (int run = 2; run <= SHARERS; run *= 2)
+        sort_runs(mine, offers, SHARERS, run);
+    if (beats(offers[me], list[length - 1 - me]))
+        list[length - 1 - me] = offers[me];
+    __syncthreads();
+    sort_runs(mine, list, length, length);
+}
+
+GRED_INLINE void select_best(params p, const share &mine, int k, candidate *list)
+{
+    __shared__ candidate offers[BLOCK_ROWS][SHARERS];
+    __shared__ int any_offer;
+    int me = number_in_row(mine), length = SHARERS;
+    hand own;
+
+    while (length < k)
+        length *= 2;
+    for (int place = me; place < length; place += SHARERS)
+        list[place] = no_candidate();
+    own.scan(p, mine, {HIGHEST_KEY, HIGHEST_KEY});
+
+    for (int round = 1;; round++) {
+        if (threadIdx.x == 0)
+            any_offer = 0;
+        __syncthreads();
+
+        /* The list only gets better, so a thread that has no offer once never has one again. */
+        candidate offer = own.held[0];
+        bool could_win = beats(offer, list[k - 1]);
+
+        offers[mine.row_in_block][me] = could_win ? offer : no_candidate();
+        if (could_win)
+            any_offer = 1;
+        __syncthreads();
+        if (!any_offer)
+            return;
+        take_offers(mine, list, length, offers[mine.row_in_block]);
+        own.drop_first();
+        if (round % HELD == 0 && beats(offer, list[k - 1]))
+            own.scan(p, mine, offer);
+    }
+}
+
+#ifdef ROW
+
+/* What the row operator gives at the place of winner number `place`. */
+GRED_INLINE real score_of(params p, const share &mine, const candidate *list, const int32_t *chunks,
+                          int place)
+{
+    real x = real_of(logit_of_candidate(NUMBER, list[place])), peak = 0;
+
+    if (MEMBER(ROW, output_from_terms))
+        peak = real_of(logit_of_candidate(NUMBER, list[first_in_chunk(chunks, place)]));
+    return MEMBER(ROW, output)(p, x, 0, MEMBER(ROW, term)(p, x, 0, peak),
+                               MEMBER(ROW, factors)(p, load_state<Fold>(mine.row[GRED_DY]), peak));
+}
+
+#endif
+
+GRED_INLINE void store_winners(params p, const share &mine, int k, const candidate *list)
+{
+    typedef bits_of_size<INDEX_SIZE>::type index_bits;
+
+#ifdef ROW
+    __shared__ int32_t chunks[BLOCK_ROWS][LONGEST_LIST];
+
+    for (int place = number_in_row(mine); place < k && mine.has_rows; place += SHARERS)
+        if (MEMBER(ROW, output_from_terms))
+            chunks[mine.row_in_block][place] = chunk_of_candidate(mine.work, list[place]);
+    __syncthreads();
+#endif
+    for (int place = number_in_row(mine); place < k && mine.has_rows; place += SHARERS) {
+        gred_place at = gred_locate_on_podium(mine.work, place);
+        uint64_t out = mine.row[GRED_OUT] + at.offset[GRED_OUT];
+#ifdef ROW
+        real value = score_of(p, mine, list, chunks[mine.row_in_block], place);
+#else
+        real value = real_of(bits_of_candidate(NUMBER, list[place]));
+#endif
+
+        *GRED_GLOBAL(out_packet::element, out) = encode<(int)NUMBER == GRED_I64>(p, value, out);
+        if (INDEX_SIZE != 0)
+            *GRED_GLOBAL(index_bits, mine.row[GRED_AUX] + at.offset[GRED_AUX]) =
+                (index_bits)reported_index(p, NUMBER, list[place]);
+    }
+}
+
+GRED_INLINE void run(params p, const share &mine)
+{
+    __shared__ candidate lists[BLOCK_ROWS][LONGEST_LIST];
+    candidate *list = lists[mine.row_in_block];
+    uint64_t out = mine.row[GRED_OUT] + mine.chunk * mine.work->chunk_stride;
+    int k = mine.work->k;
+
+    select_best(p, mine, k, list);
+    if (OUT_TYPE != GRED_STATE) {
+        store_winners(p, mine, k, list);
+        return;
+    }
+    for (int place = number_in_row(mine); place < k && mine.has_rows; place += SHARERS)
+        *GRED_GLOBAL(candidate, out + place * sizeof(candidate)) = list[place];
+}
