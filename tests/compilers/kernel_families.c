@@ -18,6 +18,8 @@ static const struct sample {
     gred_nan nan;
     const char *layout;
     double p, alpha, temperature;
+    int k;
+    gred_scores scores;
 } samples[] = {
     {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
     {GRED_SUM, GRED_F32, 0, {1, 4096, 4}, .axes = ROWS},
@@ -46,6 +48,12 @@ static const struct sample {
     {GRED_MEAN, GRED_F16, 0, {1, 1 << 19, 49}, .axes = ROWS},
     {GRED_SOFTMAX_BACKWARD, GRED_F32, 0, {1, 64, 4096}, .axes = ROWS},
     {GRED_LOG_SOFTMAX_BACKWARD, GRED_F64, 0, {1, 64, 16}, .axes = ROWS},
+    {GRED_STATS, GRED_BF16, 0, {1, 1, 1 << 24}, .axes = ROWS},
+    {GRED_STATS, GRED_F64, GRED_SUMMARY_STATE, {1, 8, 64}, .axes = COLUMNS},
+    {GRED_TOPK, GRED_F32, 0, {1, 64, 50257}, .axes = ROWS, .k = 50, .scores = GRED_PROBABILITIES},
+    {GRED_TOPK, GRED_I32, 0, {2, 20, 4}, .axes = COLUMNS, .layout = "aBc16b", .k = 2},
+    {GRED_LOGPROB, GRED_BF16, 0, {1, 512, 50257}, .axes = ROWS},
+    {GRED_ENTROPY, GRED_F32, 0, {1, 64, 1000}, .axes = ROWS},
 };
 
 static unsigned folds, rows, kinds, strategies, addressings;
@@ -54,6 +62,7 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
                                struct gred_error *error)
 {
     gred_tensor x = gred_dense(sample->in, 3, sample->shape, NULL), out;
+    gred_tensor targets = gred_dense(GRED_I64, 2, sample->shape, NULL);
     gred_job job = gred_job_of(sample->op, &x, NULL);
     struct gred_problem problem;
 
@@ -66,6 +75,9 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     job.alpha = sample->alpha ? sample->alpha : job.alpha;
     job.temperature = sample->temperature ? sample->temperature : job.temperature;
     job.nan = sample->nan;
+    job.k = sample->k;
+    job.scores = sample->scores;
+    job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
     GRED_TRY(gred_default_output(&job, sample->out, true, &out, error));
     x.layout = out.layout = sample->layout;
     job.out = &out;

@@ -172,13 +172,23 @@ bool covers_all_jobs(const struct coverage *coverage, gred_device device)
     (void)device;
     for (int i = 0; i < COUNT(demands); i++)
         missing += count_missing(coverage, demands[i][0], demands[i][1]);
-    for (int op = 1; op <= LAST_OPERATOR; op++)
+    for (int op = 1; op <= BASIC_OPERATORS; op++)
         missing += count_missing(coverage, "", operators[op].name);
     for (int dtype = 1; dtype <= LAST_INPUT_TYPE; dtype++)
         missing += count_missing(coverage, "input ", types[dtype].name);
     for (int dtype = 1; dtype <= LAST_OUTPUT_TYPE; dtype++)
         missing += count_missing(coverage, "output ", types[dtype].name);
     return missing == 0;
+}
+
+bool covers_all_answers(const struct coverage *coverage, gred_device device)
+{
+    int missing = count_missing(coverage, "", "k probabilities log-probabilities whole-shape");
+
+    (void)device;
+    for (int op = BASIC_OPERATORS + 1; op <= LAST_OPERATOR; op++)
+        missing += count_missing(coverage, "", operators[op].name);
+    return missing + count_missing(coverage, "pass ", "fold select") == 0;
 }
 
 bool covers_all_strategies(const struct coverage *coverage, gred_device device)

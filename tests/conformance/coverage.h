@@ -20,6 +20,7 @@ void cover_plan(struct coverage *coverage, const char *plan);
 
 /* Each prints what was never reached, and returns whether everything was. */
 bool covers_all_jobs(const struct coverage *coverage, gred_device device);
+bool covers_all_answers(const struct coverage *coverage, gred_device device);
 bool covers_all_strategies(const struct coverage *coverage, gred_device device);
 
 #endif

@@ -46,6 +46,9 @@ void fill(struct random *random, struct tensor *tensor, enum flavour flavour);
 /* The same for a tensor that has its memory. */
 void refill(struct random *random, struct tensor *tensor, enum flavour flavour);
 
+/* Gives the targets their memory and their values, some of which are out of range. */
+void fill_targets(struct random *random, struct trial *trial);
+
 /* Fills the trial's inputs with something that suits its operator, at times with special values. */
 void fill_inputs(struct suite *suite, struct trial *trial);
 
@@ -56,6 +59,15 @@ void random_options(struct random *random, gred_job *job, int turn);
 
 /* Goes round the softmax family, or round the reductions. */
 gred_op nth_operator(int number, bool normalizes);
+
+/* Goes round the answers. */
+static inline gred_op nth_answer(int number)
+{
+    return BASIC_OPERATORS + 1 + number % ANSWER_OPERATORS;
+}
+
+/* Sets k for topk. It is at most the length of a row, unless that is empty. */
+void random_k(struct random *random, struct trial *trial);
 
 gred_dtype random_input_type(struct random *random);
 gred_dtype random_output_type(struct random *random, const struct trial *trial);

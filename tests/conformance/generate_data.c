@@ -120,11 +120,34 @@ static enum flavour flavour_for(struct random *random, gred_op op)
         return random_below(random, FLAVOURS);
     if (has_trait(op, MULTIPLIES))
         return NEAR_ONE;
-    if (has_trait(op, SELECTS | COUNTS) && one_in(random, 2))
+    if (has_trait(op, SELECTS | COUNTS | SUMMARIZES | RANKS) && one_in(random, 2))
         return TIES;
     if (op == GRED_LOG_SOFTMAX_BACKWARD || op == GRED_LOG_SUM)
         return op == GRED_LOG_SUM ? OFF_CENTRE : NEGATIVE;
     return random_below(random, CONSTANT);
+}
+
+void fill_targets(struct random *random, struct trial *trial)
+{
+    struct tensor *targets = &trial->tensors[DY];
+    int64_t length = shape_count(&trial->tensors[X].shape, trial->reduced);
+    const int64_t rare[] = {0,
+                            length - 1,
+                            -1,
+                            length,
+                            types[targets->dtype].lowest,
+                            types[targets->dtype].highest,
+                            INT64_C(1) << 32};
+
+    tensor_allocate(targets, 0);
+    for (int64_t i = shape_count(&targets->shape, ALL_AXES) - 1; i >= 0; i--) {
+        int64_t target =
+            length && !one_in(random, 4) ? random_below(random, length) : PICK(random, rare);
+
+        store_bits(targets->dtype,
+                   targets->before + targets->origin + tensor_offset(targets, ALL_AXES, i),
+                   encode_integer(targets->dtype, target));
+    }
 }
 
 void fill_inputs(struct suite *suite, struct trial *trial)
@@ -132,10 +155,17 @@ void fill_inputs(struct suite *suite, struct trial *trial)
     struct random *random = &suite->random;
 
     for (enum role role = X; role <= DY && trial->tensors[role].dtype; role++) {
+        if (role == DY && has_trait(trial->job.op, TARGETED)) {
+            fill_targets(random, trial);
+            break;
+        }
+
         enum flavour flavour = flavour_for(random, role == X ? trial->job.op : GRED_SUM);
 
         fill(random, &trial->tensors[role], flavour);
-        if (one_in(random, trial->job.nan || trial->job.masked || trial->job.nan_index ? 1 : 4))
+        if (one_in(random, trial->job.nan || trial->job.masked || trial->job.nan_index ? 1
+                           : has_trait(trial->job.op, SUMMARIZES)                      ? 2
+                                                                                       : 4))
             sprinkle(suite, &trial->tensors[role], trial->reduced);
     }
 }

@@ -27,18 +27,34 @@ void random_options(struct random *random, gred_job *job, int turn)
     job->accumulate = PICK(random, accumulators);
     if (has_trait(job->op, BACKWARD) && job->nan == GRED_NAN_OMIT)
         job->nan = GRED_NAN_PROPAGATE;
-    if (has_trait(job->op, SELECTS)) {
+    if (has_trait(job->op, SUMMARIZES)) {
+        job->nan = GRED_NAN_PROPAGATE;
+        job->tie = random_below(random, 2);
+    }
+    if (has_trait(job->op, RANKS))
+        job->scores = turn % 3;
+    if (has_trait(job->op, SELECTS | RANKS)) {
         job->tie = random_below(random, 2);
         job->nan_index = random_below(random, 2);
     }
     if (has_trait(job->op, CORRECTED))
         job->correction = PICK(random, corrections);
-    if (has_trait(job->op, TEMPERED)) {
+    if (has_trait(job->op, TEMPERED) || job->scores) {
         job->temperature = PICK(random, temperatures);
         job->masked = random_below(random, 2);
     }
     if (job->op == GRED_NORM)
         norm_options(random, job, turn);
+}
+
+void random_k(struct random *random, struct trial *trial)
+{
+    int64_t most =
+        smaller(larger(shape_count(&trial->tensors[X].shape, trial->reduced), 1), GRED_MAX_K);
+
+    if (has_trait(trial->job.op, RANKS))
+        trial->job.k =
+            (int32_t)(one_in(random, 6) ? most : smaller(random_extent(random, most), most));
 }
 
 gred_dtype random_input_type(struct random *random)
@@ -53,23 +69,27 @@ gred_op nth_operator(int number, bool normalizes)
     gred_op op = 0;
 
     for (; number >= 0; number -= has_trait(op, NORMALIZES) == normalizes)
-        op = op % LAST_OPERATOR + 1;
+        op = op % BASIC_OPERATORS + 1;
     return op;
 }
 
 gred_dtype usual_output_type(gred_op op, gred_dtype input)
 {
+    if (has_trait(op, SUMMARIZES))
+        return GRED_SUMMARY;
     if (op == GRED_ANY || op == GRED_ALL)
         return GRED_BOOL;
     if (has_trait(op, GIVES_INDEX | COUNTS))
         return GRED_I64;
-    if (is_integer(input) && !has_trait(op, SELECTS))
+    if (is_integer(input) && !has_trait(op, SELECTS | RANKS))
         return op == GRED_SUM || has_trait(op, MULTIPLIES) ? GRED_I64 : GRED_F64;
     return input > LAST_OUTPUT_TYPE ? GRED_F32 : input;
 }
 
 gred_dtype random_output_type(struct random *random, const struct trial *trial)
 {
+    if (has_trait(trial->job.op, SUMMARIZES))
+        return GRED_SUMMARY;
     if (has_trait(trial->job.op, GIVES_INDEX))
         return one_in(random, 2) ? GRED_I64 : GRED_I32;
     if (one_in(random, 2))
@@ -84,6 +104,8 @@ void random_scaling(struct random *random, struct trial *trial)
     static const double betas[] = {0, 0, 1, -0.5, 0.3};
     struct tensor *out = &trial->tensors[trial->written];
 
+    if (out->dtype == GRED_SUMMARY)
+        return;
     if (is_integer(out->dtype) && one_in(random, 2))
         trial->job.round = GRED_ROUND_TRUNC;
     if (!one_in(random, 4))
@@ -103,6 +125,10 @@ struct trial plain_trial(struct random *random, gred_op op, struct tensor x, uns
     if (has_trait(op, BACKWARD)) {
         trial.tensors[DY] = tensor_dense(x.dtype, x.shape);
         fill(random, &trial.tensors[DY], BELL);
+    }
+    if (has_trait(op, TARGETED)) {
+        trial.tensors[DY] = tensor_dense(GRED_I64, trial_result_shape(&trial, false));
+        fill_targets(random, &trial);
     }
     trial_dense_output(&trial, usual_output_type(op, x.dtype));
     return trial;

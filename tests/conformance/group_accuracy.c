@@ -111,6 +111,15 @@ static const struct bound {
     {"logsumexp", GRED_LOGSUMEXP, logits, 2, 1},
 };
 
+static const enum input summaries[] = {FIRST_OUTLIER, FAR_MEAN,       LAST_BIT, CANCELLING,
+                                       NEAR_OVERFLOW, NEAR_UNDERFLOW, TENTHS,   END};
+
+static const struct bound answer_bounds[] = {
+    {"stats", GRED_STATS, summaries, 2, 1},
+    {"entropy", GRED_ENTROPY, logits, 2, 1},
+    {"entropy, T = 0.76", GRED_ENTROPY, logits, 2, 0.76},
+};
+
 static double share_of_bound(struct suite *suite, const struct bound *bound, enum input input,
                              struct tensor x)
 {
@@ -126,12 +135,12 @@ static double share_of_bound(struct suite *suite, const struct bound *bound, enu
     }
     trial.job.p = bound->p;
     trial.job.temperature = bound->temperature;
-    trial_dense_output(&trial, GRED_F64);
+    trial_dense_output(&trial, bound->op == GRED_STATS ? GRED_SUMMARY : GRED_F64);
     suite_finish(suite, &trial);
     return trial.worst_share;
 }
 
-static void run(struct suite *suite, int number)
+static void run_bound(struct suite *suite, const struct bound *bound, gred_dtype dtype)
 {
     static const struct batch {
         int64_t rows, length;
@@ -141,8 +150,6 @@ static void run(struct suite *suite, int number)
         [NORMAL] = {{500, 2, "ab"}, {16, 129, "ba"}, {1, 8193, "ab"}},
         [LARGEST] = {{50000, 2, "ab"}, {1000, 129, "ba"}, {20, 8193, "ba"}, {1, 2097153, "ab"}},
     };
-    const struct bound *bound = &bounds[number % COUNT(bounds)];
-    gred_dtype dtype = number < COUNT(bounds) ? GRED_F32 : GRED_F64;
     enum input worst_input = END;
     int64_t worst_length = 0;
     double worst = -1;
@@ -163,6 +170,19 @@ static void run(struct suite *suite, int number)
         printf("    %-21s %s: %8.2g of the bound (%s, N = %" PRId64 ")\n", bound->name,
                types[dtype].name, worst, input_names[worst_input], worst_length);
 }
+
+static void run(struct suite *suite, int number)
+{
+    run_bound(suite, &bounds[number % COUNT(bounds)], number < COUNT(bounds) ? GRED_F32 : GRED_F64);
+}
+
+static void run_answer(struct suite *suite, int number)
+{
+    run_bound(suite, &answer_bounds[number / 2], number % 2 ? GRED_F64 : GRED_F32);
+}
+
+const struct group answer_accuracy_group = {
+    "answer-accuracy", {3, 2 * COUNT(answer_bounds), 2 * COUNT(answer_bounds)}, .run = run_answer};
 
 const struct group accuracy_group = {
     "accuracy", {COUNT(bounds), 2 * COUNT(bounds), 2 * COUNT(bounds)}, .run = run};

@@ -25,24 +25,17 @@ static void compare(struct suite *suite, const struct trial *model, struct tenso
     trial_free(&trial);
 }
 
-static void run(struct suite *suite, int number)
+static void run_operator(struct suite *suite, gred_op op, int turn)
 {
-    static const gred_op rounding[] = {
-        GRED_SUM,         GRED_SOFTMAX,   GRED_VAR,
-        GRED_LOG_SOFTMAX, GRED_NORM,      GRED_SOFTMAX_BACKWARD,
-        GRED_PROD,        GRED_LOGSUMEXP, GRED_MEAN,
-        GRED_STD,         GRED_LOG_SUM,   GRED_LOG_SOFTMAX_BACKWARD,
-    };
     static const int64_t budgets[SIZES] = {10000, 20000, 500000};
     struct random *random = &suite->random;
-    gred_op op = rounding[number % COUNT(rounding)];
     gred_dtype dtype = one_in(random, 3) ? GRED_F64 : GRED_F32;
     int64_t length = random_extent(random, budgets[suite->size] / 2);
     int64_t rows = random_between(random, 2, smaller(budgets[suite->size] / length + 2, 80));
     struct trial batch = plain_trial(random, op, tensor_dense(dtype, SHAPE(rows, length)), 2,
                                      op == GRED_PROD ? NEAR_ONE : BELL);
 
-    random_options(random, &batch.job, number / COUNT(rounding));
+    random_options(random, &batch.job, turn);
     suite_run(suite, &batch);
     compare(suite, &batch, tensor_tagged(dtype, SHAPE(rows, length), "ba"));
     if (suite->size != SMALL) {
@@ -51,5 +44,28 @@ static void run(struct suite *suite, int number)
     }
     trial_free(&batch);
 }
+
+static void run(struct suite *suite, int number)
+{
+    static const gred_op rounding[] = {
+        GRED_SUM,         GRED_SOFTMAX,   GRED_VAR,
+        GRED_LOG_SOFTMAX, GRED_NORM,      GRED_SOFTMAX_BACKWARD,
+        GRED_PROD,        GRED_LOGSUMEXP, GRED_MEAN,
+        GRED_STD,         GRED_LOG_SUM,   GRED_LOG_SOFTMAX_BACKWARD,
+    };
+
+    run_operator(suite, rounding[number % COUNT(rounding)], number / COUNT(rounding));
+}
+
+/* The scores of topk have the bits of the softmax family; see group_agreement.c. */
+static void run_answer(struct suite *suite, int number)
+{
+    static const gred_op rounding[] = {GRED_STATS, GRED_ENTROPY, GRED_LOGPROB};
+
+    run_operator(suite, rounding[number % COUNT(rounding)], number);
+}
+
+const struct group answer_invariance_group = {
+    "answer-invariance", {2, 36, 36}, .endless = true, .run = run_answer};
 
 const struct group invariance_group = {"invariance", {4, 144, 96}, .endless = true, .run = run};

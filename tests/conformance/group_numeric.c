@@ -261,7 +261,7 @@ static void strides_are_ignored(struct suite *suite)
 /* Every float output of the suite starts as NaN. These take the path that scales, too. */
 static void beta_of_zero_reads_the_output(struct suite *suite)
 {
-    for (int i = 0; i < extent_of(suite, 1, 2 * LAST_OPERATOR); i++) {
+    for (int i = 0; i < extent_of(suite, 1, 2 * BASIC_OPERATORS); i++) {
         gred_op op = 1 + i / 2;
         struct tensor x = tensor_tagged(GRED_F32, SHAPE(40, 33), rows_and_columns[i % 2]);
         struct trial trial = plain_trial(&suite->random, op, x, 2, NEAR_ONE);
@@ -279,9 +279,9 @@ static void tensors_are_empty(struct suite *suite)
 {
     static const gred_dtype dtypes[] = {GRED_F32, GRED_F64, GRED_I16, GRED_BOOL};
 
-    for (int i = 0; i < extent_of(suite, GRED_ARGMAX, LAST_OPERATOR * COUNT(dtypes)); i++) {
-        gred_op op = 1 + i % LAST_OPERATOR;
-        struct tensor x = tensor_dense(dtypes[i / LAST_OPERATOR], SHAPE(0, 3));
+    for (int i = 0; i < extent_of(suite, GRED_ARGMAX, BASIC_OPERATORS * COUNT(dtypes)); i++) {
+        gred_op op = 1 + i % BASIC_OPERATORS;
+        struct tensor x = tensor_dense(dtypes[i / BASIC_OPERATORS], SHAPE(0, 3));
 
         for (unsigned reduced = 0; reduced < 4; reduced++) {
             struct trial trial = plain_trial(&suite->random, op, x, reduced, BELL);
@@ -306,7 +306,7 @@ static void rank_is_zero_or_no_axis_is_reduced(struct suite *suite)
     ANSWERS(&trial, 1);
     suite_finish(suite, &trial);
 
-    for (int i = 0; i < extent_of(suite, 0, 2 * LAST_OPERATOR); i++) {
+    for (int i = 0; i < extent_of(suite, 0, 2 * BASIC_OPERATORS); i++) {
         trial = plain_trial(&suite->random, 1 + i / 2, i % 2 ? matrix : scalar, 0, BELL);
         suite_finish(suite, &trial);
     }

@@ -41,8 +41,8 @@ static unsigned random_axes(struct random *random, int rank)
 static bool respell_axes(struct random *random, struct trial *trial)
 {
     const struct shape *shape = &trial->tensors[X].shape;
-    bool normalizes = has_trait(trial->job.op, NORMALIZES);
-    unsigned all = (1u << shape->rank) - 1, usual = normalizes ? all & ~(all >> 1) : all;
+    unsigned all = (1u << shape->rank) - 1,
+             usual = has_trait(trial->job.op, LAST_AXIS) ? all & ~(all >> 1) : all;
     gred_job *job = &trial->job, listed = *job;
     int order[GRED_MAX_RANK] = {0};
 
@@ -50,7 +50,7 @@ static bool respell_axes(struct random *random, struct trial *trial)
         job->axis_count = GRED_AXES_DEFAULT;
     } else if (trial->reduced == all && one_in(random, 2)) {
         job->axis_count = GRED_AXES_ALL;
-    } else if (!normalizes && one_in(random, 6)) {
+    } else if (!has_trait(trial->job.op, NORMALIZES | RANKS) && one_in(random, 6)) {
         job->axis_count = GRED_AXES_INFER;
     } else {
         random_order(random, job->axis_count, order);
@@ -64,7 +64,7 @@ static void add_indices(struct random *random, struct trial *trial, int block_ba
 {
     bool gives_index = has_trait(trial->job.op, GIVES_INDEX);
 
-    if (!gives_index && one_in(random, 2)) {
+    if (!gives_index && (one_in(random, 2) || (trial->job.k && one_in(random, 2)))) {
         gred_dtype dtype = one_in(random, 2) ? GRED_I64 : GRED_I32;
         struct shape shape = trial_result_shape(trial, one_in(random, 2));
 
@@ -82,10 +82,18 @@ static void add_indices(struct random *random, struct trial *trial, int block_ba
         dtype && !shape_count(shape, trial->reduced) && shape_count(shape, ~trial->reduced);
 }
 
-static void run(struct suite *suite, int number)
+/* Makes x a box out of a larger tensor, by so little that indices still fit i32. */
+static void place_in_whole(struct random *random, struct trial *trial)
+{
+    const struct shape *shape = &trial->tensors[X].shape;
+
+    for (int axis = 0; axis < shape->rank; axis++)
+        trial->job.whole_shape[axis] = larger(shape->extents[axis], 1) + random_below(random, 2);
+}
+
+static void run_operator(struct suite *suite, gred_op op, int turn, bool boxed)
 {
     struct random *random = &suite->random;
-    gred_op op = 1 + number % LAST_OPERATOR;
     struct shape shape = random_shape(suite);
     gred_dtype dtype = random_input_type(random);
     int block_base = random_block_base(random);
@@ -94,7 +102,15 @@ static void run(struct suite *suite, int number)
     struct trial trial = trial_of(op, x, random_axes(random, shape.rank));
     bool keepdims = respell_axes(random, &trial) || one_in(random, 2);
 
-    random_options(random, &trial.job, number / LAST_OPERATOR);
+    random_options(random, &trial.job, turn);
+    random_k(random, &trial);
+    if (has_trait(op, TARGETED)) {
+        gred_dtype type = one_in(random, 2) ? GRED_I64 : GRED_I32;
+        bool keeps = one_in(random, 2) || trial.job.axis_count == GRED_AXES_INFER;
+        struct shape each = trial_result_shape(&trial, keeps);
+
+        trial.tensors[DY] = random_layout(random, type, each, block_base, true);
+    }
     if (has_trait(op, BACKWARD)) {
         gred_dtype gradient = in_place || !one_in(random, 3) ? dtype : random_input_type(random);
 
@@ -111,10 +127,36 @@ static void run(struct suite *suite, int number)
         trial_set_output(&trial, OUT, random_layout(random, out, shape, block_base, false));
     }
     random_scaling(random, &trial);
-    if (has_trait(op, SELECTS))
+    if (has_trait(op, SELECTS | RANKS))
         add_indices(random, &trial, block_base);
+    if (has_trait(op, SUMMARIZES) && one_in(random, 4))
+        trial.job.index_offset = random_below(random, INT64_C(1) << 40);
+    if (boxed)
+        place_in_whole(random, &trial);
+    trial.refused |= trial.job.k > shape_count(&x.shape, trial.reduced);
     suite_finish(suite, &trial);
 }
 
+static void run(struct suite *suite, int number)
+{
+    run_operator(suite, 1 + number % BASIC_OPERATORS, number / BASIC_OPERATORS, false);
+}
+
+/* The extrema are here too, for whole-shape. */
+static void run_answer(struct suite *suite, int number)
+{
+    static const gred_op ops[] = {GRED_STATS,   GRED_TOPK,    GRED_LOGPROB, GRED_ENTROPY,
+                                  GRED_TOPK,    GRED_ARGMAX,  GRED_STATS,   GRED_TOPK,
+                                  GRED_LOGPROB, GRED_ENTROPY, GRED_MIN};
+    gred_op op = ops[number % COUNT(ops)];
+    bool boxed =
+        has_trait(op, SELECTS) || (has_trait(op, SUMMARIZES | RANKS) && one_in(&suite->random, 3));
+
+    run_operator(suite, op, number / 3, boxed);
+}
+
+const struct group random_answers_group = {
+    "random-answers", {11, 550, 1100}, .endless = true, run_answer, covers_all_answers};
+
 const struct group random_group = {
-    "random", {6 * LAST_OPERATOR, 1500, 2100}, .endless = true, run, covers_all_jobs};
+    "random", {6 * BASIC_OPERATORS, 1500, 2100}, .endless = true, run, covers_all_jobs};

@@ -6,12 +6,13 @@
  */
 #include "generate.h"
 
-#define REDUCTIONS (LAST_OPERATOR - 4) /* all but the softmax family */
+#define REDUCTIONS (BASIC_OPERATORS - 4) /* all but the softmax family */
 
 struct cutting {
     struct suite *suite;
     const struct trial *whole;
     int axis;
+    gred_dtype state;
     int64_t inner; /* reduced elements for each index along `axis` */
 };
 
@@ -20,7 +21,7 @@ static struct trial follower_of(const struct trial *whole, struct tensor x)
     struct trial trial = trial_of(whole->job.op, x, whole->reduced);
 
     trial.job = whole->job;
-    if (x.dtype == GRED_STATE) {
+    if (is_state(x.dtype)) {
         trial.job.state_source = whole->tensors[X].dtype;
         trial.source = &whole->tensors[X];
     }
@@ -40,7 +41,7 @@ static struct trial piece_of(const struct cutting *cutting, int64_t first, int64
 
     struct trial trial = follower_of(cutting->whole, x);
 
-    if (has_trait(trial.job.op, SELECTS))
+    if (has_trait(trial.job.op, SELECTS | SUMMARIZES))
         trial.job.index_offset = first * cutting->inner;
     return trial;
 }
@@ -54,13 +55,13 @@ static void collect(const struct cutting *cutting, struct trial *trial, struct t
 
     trial->job.alpha = 1;
     trial->job.beta = 0;
-    trial_dense_output(trial, GRED_STATE);
+    trial_dense_output(trial, cutting->state);
     suite_run(cutting->suite, trial);
     for (int64_t row = shape_count(&out->shape, ALL_AXES) - 1; row >= 0; row--)
         memcpy(states->before + states->origin + tensor_offset(states, axis, place) +
                    tensor_offset(states, ~axis, row),
                out->after + out->origin + tensor_offset(out, ALL_AXES, row),
-               types[GRED_STATE].bytes);
+               types[cutting->state].bytes);
     trial_free(trial);
 }
 
@@ -75,7 +76,7 @@ static struct trial merger_of(const struct cutting *cutting, int64_t first, int6
 
     shape.extents[cutting->axis] = (length + piece - 1) / piece;
 
-    struct tensor states = random_strides(&cutting->suite->random, GRED_STATE, shape, false);
+    struct tensor states = random_strides(&cutting->suite->random, cutting->state, shape, false);
 
     tensor_allocate(&states, 0xff);
     for (int64_t done = 0; done < length; done += piece) {
@@ -100,15 +101,15 @@ static void copy_outputs(struct trial *to, const struct trial *from)
     }
 }
 
-static struct trial whole_trial(struct suite *suite, int number, struct tensor x, unsigned reduced)
+static struct trial whole_trial(struct suite *suite, gred_op op, int turn, struct tensor x,
+                                unsigned reduced)
 {
     struct random *random = &suite->random;
-    gred_op op = nth_operator(number, false);
     struct trial whole = trial_of(op, x, reduced);
 
-    random_options(random, &whole.job, number / REDUCTIONS);
+    random_options(random, &whole.job, turn);
     fill_inputs(suite, &whole);
-    trial_dense_output(&whole, has_trait(op, GIVES_INDEX) || one_in(random, 2)
+    trial_dense_output(&whole, has_trait(op, GIVES_INDEX | SUMMARIZES) || one_in(random, 2)
                                    ? usual_output_type(op, x.dtype)
                                    : GRED_F64);
     random_scaling(random, &whole);
@@ -117,21 +118,23 @@ static struct trial whole_trial(struct suite *suite, int number, struct tensor x
     return whole;
 }
 
-static void run(struct suite *suite, int number)
+static void run_operator(struct suite *suite, gred_op op, int turn)
 {
     struct random *random = &suite->random;
-    bool chunked = nth_operator(number, false) == GRED_LOGSUMEXP;
+    bool chunked = op == GRED_LOGSUMEXP;
     bool even = !one_in(random, 4), by_columns = one_in(random, 2);
     int levels = one_in(random, 4) ? 2 : 1;
     int64_t inner = one_in(random, 4) ? 8 : 1;
-    int64_t least = chunked && even ? 4096 / inner : INT64_C(1) << random_below(random, 7);
+    int64_t least = chunked && even ? 4096 / inner
+                                    : INT64_C(1) << random_below(random, op == GRED_STATS ? 11 : 7);
     int64_t piece = (even ? least : random_between(random, 1, 3 * least)) * (levels > 1 ? 4 : 1);
     int64_t length = random_between(random, 1, piece * (chunked ? 3 : 6));
-    int64_t rows = random_extent(random, chunked ? 2 : 40);
+    int64_t rows = random_extent(random, chunked ? 2 : least > 64 ? 5 : 40);
     gred_dtype dtype = random_input_type(random);
     struct tensor x = tensor_tagged(dtype, SHAPE(rows, length, inner), by_columns ? "bca" : "abc");
-    struct trial whole = whole_trial(suite, number, x, 6);
-    struct cutting cutting = {suite, &whole, 1, inner};
+    struct trial whole = whole_trial(suite, op, turn, x, 6);
+    struct cutting cutting = {suite, &whole, 1, op == GRED_STATS ? GRED_SUMMARY_STATE : GRED_STATE,
+                              inner};
 
     suite_run(suite, &whole);
 
@@ -145,6 +148,19 @@ static void run(struct suite *suite, int number)
     trial_free(&merger);
     trial_free(&whole);
 }
+
+static void run(struct suite *suite, int number)
+{
+    run_operator(suite, nth_operator(number, false), number / REDUCTIONS);
+}
+
+static void run_stats(struct suite *suite, int number)
+{
+    run_operator(suite, GRED_STATS, number);
+}
+
+const struct group summary_states_group = {
+    "summary-states", {2, 80, 800}, .endless = true, .run = run_stats};
 
 const struct group states_group = {
     "states", {REDUCTIONS, 20 * REDUCTIONS, 200 * REDUCTIONS}, .endless = true, .run = run};

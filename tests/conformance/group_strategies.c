@@ -23,29 +23,51 @@ static const struct problem {
     {{4, {5, 20, 6, 7}}, AXIS(2) | AXIS(3), "nChw16c"},
 };
 
-static void run(struct suite *suite, int number)
+static void run_problem(struct suite *suite, const struct problem *problem, gred_op op, int round)
 {
     struct random *random = &suite->random;
-    const struct problem *problem = &problems[number / 2 % COUNT(problems)];
-    int round = number / 2 / COUNT(problems);
 
     /* The thresholds above are those of f32. Later rounds give the shapes to other types. */
     gred_dtype dtype = round ? random_input_type(random) : GRED_F32;
-    gred_op op = nth_operator(number / 2, number % 2);
     struct tensor x = tensor_tagged(dtype, problem->shape, problem->tag);
     struct trial trial = trial_of(op, x, problem->reduced);
+
+    random_k(random, &trial);
+
     struct shape result = trial_result_shape(&trial, true);
 
     random_options(random, &trial.job, round);
     if (has_trait(op, BACKWARD))
         trial.tensors[DY] = x;
+    if (has_trait(op, TARGETED))
+        trial.tensors[DY] = tensor_tagged(GRED_I64, result, problem->tag);
     fill_inputs(suite, &trial);
     trial_set_output(&trial, OUT,
                      tensor_tagged(usual_output_type(op, dtype), result, problem->tag));
-    if (has_trait(op, SELECTS) && !has_trait(op, GIVES_INDEX))
+    if (has_trait(op, SELECTS | RANKS) && !has_trait(op, GIVES_INDEX))
         trial_set_output(&trial, INDICES, tensor_tagged(GRED_I64, result, problem->tag));
     suite_finish(suite, &trial);
 }
+
+static void run(struct suite *suite, int number)
+{
+    run_problem(suite, &problems[number / 2 % COUNT(problems)],
+                nth_operator(number / 2, number % 2), number / 2 / COUNT(problems));
+}
+
+/* The counts have no common factor, so in time each operator meets each problem. */
+static void run_answer(struct suite *suite, int number)
+{
+    run_problem(suite, &problems[number % COUNT(problems)], nth_answer(number),
+                number / ANSWER_OPERATORS / COUNT(problems));
+}
+
+#define ANSWER_ROUND (ANSWER_OPERATORS * COUNT(problems))
+
+const struct group answer_strategies_group = {"answer-strategies",
+                                              {COUNT(problems), 3 * ANSWER_ROUND, 9 * ANSWER_ROUND},
+                                              .endless = true,
+                                              .run = run_answer};
 
 #define ROUND (2 * COUNT(problems))
 

@@ -22,8 +22,23 @@ static const char usage[] =
 static const char *const size_names[SIZES] = {"small", "normal", "huge"};
 
 static const struct group *const groups[] = {
-    &random_group,   &strategies_group, &order_group,  &invariance_group, &states_group,
-    &examples_group, &numeric_group,    &widths_group, &accuracy_group,   &huge_group,
+    &random_group,
+    &strategies_group,
+    &order_group,
+    &invariance_group,
+    &states_group,
+    &examples_group,
+    &numeric_group,
+    &widths_group,
+    &accuracy_group,
+    &huge_group,
+    &random_answers_group,
+    &answer_strategies_group,
+    &answer_invariance_group,
+    &summary_states_group,
+    &agreement_group,
+    &answer_numeric_group,
+    &answer_accuracy_group,
 };
 
 static const struct golden {

@@ -8,7 +8,7 @@ typedef long double real;
 bool accumulates_in_f64(const struct trial *trial)
 {
     gred_dtype x = trial->source ? trial->source->dtype : trial->tensors[X].dtype;
-    gred_dtype dy = trial->tensors[DY].dtype;
+    gred_dtype dy = has_trait(trial->job.op, BACKWARD) ? trial->tensors[DY].dtype : 0;
 
     if (is_integer(x) || (dy && is_integer(dy)))
         return true;
@@ -175,6 +175,24 @@ static real empty_extremum(const struct row *row, bool least)
     return least ? INFINITY : -INFINITY;
 }
 
+/* What the job reports for element `number` of a row. */
+static int64_t index_of(const struct row *row, int64_t number)
+{
+    const int64_t *whole = row->job->whole_shape;
+    int64_t index = 0, weight = 1;
+
+    if (number < 0 || !whole[0])
+        return number < 0 ? -1 : number + row->job->index_offset;
+    for (int axis = row->shape->rank - 1; axis >= 0; axis--) {
+        if (row->reduced >> axis & 1) {
+            index += number % row->shape->extents[axis] * weight;
+            number /= row->shape->extents[axis];
+            weight *= whole[axis];
+        }
+    }
+    return index + row->job->index_offset;
+}
+
 static void select_element(const struct row *row, struct expected *result)
 {
     const gred_job *job = row->job;
@@ -200,7 +218,7 @@ static void select_element(const struct row *row, struct expected *result)
     *result = (struct expected){.value = best,
                                 .integer = is_integer(row->dtype),
                                 .signed_zero = true,
-                                .index = winner < 0 ? -1 : winner + job->index_offset};
+                                .index = index_of(row, winner)};
 }
 
 static void count_nonzero(const struct row *row, struct expected *result)
@@ -284,7 +302,7 @@ static void variance(const struct row *row, struct expected *result)
 
     real value = value_of(&squares) / fmax((double)row->count - row->job->correction, 0);
 
-    value = row->job->op == GRED_STD ? sqrtl(value) : value;
+    value = row->job->op == GRED_VAR ? value : sqrtl(value);
     *result = isfinite(centre) ? within(value, value * 1e-5L) : exactly(NAN);
 }
 
@@ -429,6 +447,146 @@ static void log_softmax_backward(const struct row *row, struct expected *results
     }
 }
 
+/* ---- The answers ---- */
+
+static struct expected extreme_of_finite(const struct row *row, gred_op op)
+{
+    gred_job job = *row->job;
+    struct row masked = *row;
+    struct expected extreme;
+
+    job.op = op;
+    job.nan = GRED_NAN_OMIT;
+    masked.job = &job;
+    select_element(&masked, &extreme);
+    extreme.value = row->count ? extreme.value : NAN;
+    extreme.integer = false;
+    return extreme;
+}
+
+static void stats(const struct row *row, struct expected *results)
+{
+    int64_t nans = 0, infinities = 0, zeros = 0;
+    struct total total = {0}, squares = {0};
+    struct row finite = *row;
+    struct expected spread;
+
+    for (int64_t i = 0; i < row->count; i++) {
+        nans += isnan(row->x[i]) != 0;
+        infinities += isinf(row->x[i]) != 0;
+        zeros += row->x[i] == 0;
+        row->x[i] = isfinite(row->x[i]) ? row->x[i] : NAN;
+    }
+
+    struct expected least = extreme_of_finite(row, GRED_MIN);
+    struct expected greatest = extreme_of_finite(row, GRED_MAX);
+
+    finite.count = 0;
+    finite.wide = true;
+    for (int64_t i = 0; i < row->count; i++) {
+        if (!isnan(row->x[i])) {
+            add(&total, row->x[i]);
+            add(&squares, row->x[i] * row->x[i]);
+            finite.x[finite.count++] = row->x[i];
+        }
+    }
+    variance(&finite, &spread);
+
+    real size = fmaxl(fabsl(least.value), fabsl(greatest.value)), norm = sqrtl(value_of(&squares));
+    real relative = fminl(4 * finite.count * roundings(&finite, 10), 1e-5L);
+    const struct expected members[SUMMARY_MEMBERS] = {
+        whole_number(row->count),
+        whole_number(nans),
+        whole_number(infinities),
+        whole_number(zeros),
+        whole_number(least.index),
+        whole_number(greatest.index),
+        least,
+        greatest,
+        within(value_of(&total) / finite.count,
+               least.value == greatest.value ? 0 : 2 * roundings(&finite, 10) * size),
+        within(spread.value, spread.value * relative),
+        within(norm, norm * relative),
+    };
+
+    memcpy(results, members, sizeof members);
+}
+
+struct contestant {
+    int tier; /* 1 for a NaN that wins, -1 for one that is omitted */
+    real value;
+    int64_t precedence, number;
+};
+
+static int best_first(const void *one, const void *other)
+{
+    const struct contestant *a = one, *b = other;
+
+    if (a->tier != b->tier)
+        return b->tier - a->tier;
+    if (a->tier == 0 && a->value != b->value)
+        return a->value > b->value ? -1 : 1;
+    return a->precedence > b->precedence ? -1 : 1;
+}
+
+static void topk(const struct row *row, struct expected *results)
+{
+    const gred_job *job = row->job;
+    struct contestant *all = allocate(row->count * (int64_t)sizeof *all);
+    struct expected *scores = allocate(row->count * (int64_t)sizeof *scores);
+
+    for (int64_t i = 0; i < row->count; i++) {
+        real value = row->x[i];
+        int tier = !isnan(value) ? 0 : job->nan == GRED_NAN_OMIT ? -1 : 1;
+        gred_pick rule = tier ? job->nan_index : job->tie;
+
+        all[i] = (struct contestant){tier, value, rule == GRED_LAST ? i : -i, i};
+        scores[i] = (struct expected){
+            .value = value, .integer = is_integer(row->dtype), .signed_zero = true};
+        row->x[i] = tier < 0 ? -INFINITY : value;
+    }
+    qsort(all, row->count, sizeof *all, best_first);
+    if (job->scores)
+        (job->scores == GRED_PROBABILITIES ? softmax : log_softmax)(row, scores);
+    for (int i = 0; i < job->k; i++) {
+        results[i] = scores[all[i].number];
+        results[i].index = index_of(row, all[i].tier < 0 ? -1 : all[i].number);
+    }
+    free(scores);
+    free(all);
+}
+
+static void logprob(const struct row *row, struct expected *result)
+{
+    struct expected *all = allocate(row->count * (int64_t)sizeof *all);
+
+    log_softmax(row, all);
+    *result = row->target >= 0 && row->target < row->count ? all[row->target] : exactly(NAN);
+    free(all);
+}
+
+static void entropy(const struct row *row, struct expected *result)
+{
+    real m = maximum(row);
+    struct total total = {0};
+
+    if (!isfinite(m)) {
+        bool zeroed = m == -INFINITY && row->job->masked == GRED_MASKED_ZERO;
+
+        *result = exactly(zeroed || !row->count ? 0 : NAN);
+        return;
+    }
+
+    real logarithm = log1pl(exponentiate(row, m, NULL));
+
+    /* -sum p ln p, as the definition has it. */
+    for (int64_t i = 0; i < row->count; i++)
+        if (isfinite(row->x[i]))
+            add(&total, exponential(row, row->x[i] - logarithm) * (logarithm - row->x[i]));
+    *result = within(value_of(&total), value_of(&total) * (row->wide ? 1e-12L : 1e-5L) +
+                                           1024 * row->count * precision_of(row)->least_normal);
+}
+
 /* ---- Reading the input ---- */
 
 /* Applies the NaN mode, and rounds to the type that the operator works in. Returns the count. */
@@ -436,9 +594,9 @@ static int64_t read_values(const struct row *row, real *values)
 {
     const gred_job *job = row->job;
     bool exact = has_trait(job->op, SELECTS | COUNTS | MULTIPLIES) || isinf(job->p) ||
-                 (job->op == GRED_SUM && is_integer(row->dtype));
-    bool narrows = has_trait(job->op, ACCUMULATES) && !row->wide;
-    bool omits = job->nan == GRED_NAN_OMIT && !has_trait(job->op, SELECTS);
+                 (job->op == GRED_SUM && is_integer(row->dtype)) || (job->k && !job->scores);
+    bool narrows = has_trait(job->op, ACCUMULATES | RANKS) && !row->wide;
+    bool omits = job->nan == GRED_NAN_OMIT && !has_trait(job->op, SELECTS | RANKS);
     int64_t count = 0;
 
     for (int64_t i = 0; i < row->count; i++) {
@@ -446,7 +604,7 @@ static int64_t read_values(const struct row *row, real *values)
 
         if (isnan(value) && job->nan == GRED_NAN_ZERO)
             value = 0;
-        else if (isnan(value) && omits && has_trait(job->op, NORMALIZES))
+        else if (isnan(value) && omits && has_trait(job->op, NORMALIZES | TEMPERED))
             value = -INFINITY;
         else if (isnan(value) && omits)
             continue;
@@ -479,6 +637,10 @@ void reference(const struct row *row, struct expected *results)
         [GRED_LOG_SOFTMAX] = log_softmax,
         [GRED_SOFTMAX_BACKWARD] = softmax_backward,
         [GRED_LOG_SOFTMAX_BACKWARD] = log_softmax_backward,
+        [GRED_STATS] = stats,
+        [GRED_TOPK] = topk,
+        [GRED_LOGPROB] = logprob,
+        [GRED_ENTROPY] = entropy,
     };
     struct row counted = *row;
 

@@ -25,11 +25,16 @@ struct row {
     bool wide;        /* the job accumulates in f64 */
     int64_t count;
     long double *x, *dy;
+    int64_t target;
+    const struct shape *shape; /* of x */
+    unsigned reduced;
 };
 
 bool accumulates_in_f64(const struct trial *trial);
 
-/* Writes one result, or for the softmax family one for each element. */
+#define SUMMARY_MEMBERS 11
+
+/* Writes one result; or one for each element, each of the k best, or each member of a summary. */
 void reference(const struct row *row, struct expected *results);
 
 #endif

@@ -211,8 +211,8 @@ bool tensors_agree(const struct tensor *a, const struct tensor *b)
     bool agree = period || !count;
 
     for (int64_t i = 0; i < count && period && agree; i++)
-        agree = load_bits(a->dtype, a->after + a->origin + in_a[i]) ==
-                load_bits(b->dtype, b->after + b->origin + in_b[i % period]);
+        agree = memcmp(a->after + a->origin + in_a[i], b->after + b->origin + in_b[i % period],
+                       types[a->dtype].bytes) == 0;
     free(in_b);
     free(in_a);
     return agree;

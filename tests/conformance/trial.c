@@ -22,6 +22,10 @@ const struct operator_info operators[LAST_OPERATOR + 1] = {
     [GRED_LOG_SOFTMAX] = {"log-softmax", ACCUMULATES | NORMALIZES | TEMPERED},
     [GRED_SOFTMAX_BACKWARD] = {"softmax-backward", ACCUMULATES | NORMALIZES | BACKWARD},
     [GRED_LOG_SOFTMAX_BACKWARD] = {"log-softmax-backward", ACCUMULATES | NORMALIZES | BACKWARD},
+    [GRED_STATS] = {"stats", SUMMARIZES | CORRECTED},
+    [GRED_TOPK] = {"topk", RANKS},
+    [GRED_LOGPROB] = {"logprob", ACCUMULATES | TEMPERED | TARGETED},
+    [GRED_ENTROPY] = {"entropy", ACCUMULATES | TEMPERED},
 };
 
 struct trial trial_of(gred_op op, struct tensor x, unsigned reduced)
@@ -48,10 +52,23 @@ struct shape trial_result_shape(const struct trial *trial, bool keepdims)
     for (int axis = 0; axis < input->rank; axis++) {
         if (!(trial->reduced >> axis & 1))
             result.extents[result.rank++] = input->extents[axis];
+        else if (trial->job.k && trial->reduced >> axis == 1)
+            result.extents[result.rank++] = trial->job.k;
         else if (keepdims)
             result.extents[result.rank++] = 1;
     }
     return result;
+}
+
+unsigned trial_podium(const struct trial *trial, const struct tensor *output)
+{
+    int axes_after = 0, rank = trial->tensors[X].shape.rank;
+
+    if (!trial->job.k || !trial->reduced || !output->dtype)
+        return 0;
+    while (!(trial->reduced >> (rank - 1 - axes_after) & 1))
+        axes_after++;
+    return 1u << (output->shape.rank - 1 - axes_after);
 }
 
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor)
@@ -74,7 +91,7 @@ gred_job trial_job(const struct trial *trial, unsigned char *const memory[ROLES]
         if (memory[role])
             views[role] = tensor_view(&trial->tensors[role], memory[role]);
     job.x = &views[X];
-    job.dy = memory[DY] ? &views[DY] : NULL;
+    *(has_trait(job.op, TARGETED) ? &job.targets : &job.dy) = memory[DY] ? &views[DY] : NULL;
     job.out = &views[trial->written];
     job.indices = memory[INDICES] ? &views[INDICES] : NULL;
     return job;
@@ -105,6 +122,10 @@ void trial_options(const struct trial *trial,
         {"no-root", job->no_root, 0},
         {"round-trunc", job->round, 0},
         {"masked-zero", job->masked, 0},
+        {"k", job->k, 0},
+        {"probabilities", job->scores == GRED_PROBABILITIES, 0},
+        {"log-probabilities", job->scores == GRED_LOG_PROBABILITIES, 0},
+        {"whole-shape", (double)job->whole_shape[0], 0},
     };
 
     for (int i = 0; i < COUNT(options); i++)

@@ -4,7 +4,11 @@
 
 #include "tensor.h"
 
-#define LAST_OPERATOR GRED_LOG_SUM
+/* The operators after the basic ones are the answers: stats, topk, logprob and entropy. They have
+ * groups of their own. */
+#define BASIC_OPERATORS GRED_LOG_SUM
+#define LAST_OPERATOR GRED_ENTROPY
+#define ANSWER_OPERATORS (LAST_OPERATOR - BASIC_OPERATORS)
 
 enum trait {
     NORMALIZES = 1 << 0,  /* an output for each element */
@@ -14,8 +18,12 @@ enum trait {
     TEMPERED = 1 << 4,    /* takes temperature and masked */
     CORRECTED = 1 << 5,   /* takes correction */
     MULTIPLIES = 1 << 6,
-    COUNTS = 1 << 7,     /* looks only at whether an element is zero */
-    ACCUMULATES = 1 << 8 /* works in the type that `accumulate` names */
+    COUNTS = 1 << 7,      /* looks only at whether an element is zero */
+    ACCUMULATES = 1 << 8, /* works in the type that `accumulate` names */
+    SUMMARIZES = 1 << 9,
+    RANKS = 1 << 10,                          /* k elements win */
+    TARGETED = 1 << 11,                       /* takes targets, in the role DY */
+    LAST_AXIS = NORMALIZES | RANKS | TEMPERED /* by default */
 };
 
 struct operator_info {
@@ -58,6 +66,9 @@ struct trial {
 struct trial trial_of(gred_op op, struct tensor x, unsigned reduced);
 
 struct shape trial_result_shape(const struct trial *trial, bool keepdims);
+
+/* The axis of an output of topk that has k elements, as a bit; 0 for other operators. */
+unsigned trial_podium(const struct trial *trial, const struct tensor *output);
 
 /* Gives an output its memory, which holds NaN if the type has one. */
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-const struct type types[GRED_STATE + 1] = {
+const struct type types[GRED_SUMMARY_STATE + 1] = {
     [GRED_F16] = {"f16", 2, .exponent_bits = 5, .fraction_bits = 10},
     [GRED_BF16] = {"bf16", 2, .exponent_bits = 8, .fraction_bits = 7},
     [GRED_F32] = {"f32", 4, .exponent_bits = 8, .fraction_bits = 23},
@@ -18,6 +18,8 @@ const struct type types[GRED_STATE + 1] = {
     [GRED_I64] = {"i64", 8, .lowest = INT64_MIN, .highest = INT64_MAX},
     [GRED_BOOL] = {"bool", 1, .highest = 1},
     [GRED_STATE] = {"state", .bytes = 64},
+    [GRED_SUMMARY] = {"summary", .bytes = 88},
+    [GRED_SUMMARY_STATE] = {"summary-state", .bytes = 128},
 };
 
 uint64_t load_bits(gred_dtype dtype, const void *from)

@@ -15,11 +15,16 @@ struct type {
     int64_t lowest, highest;          /* of an integer */
 };
 
-extern const struct type types[GRED_STATE + 1];
+extern const struct type types[GRED_SUMMARY_STATE + 1];
 
 static inline bool is_integer(gred_dtype dtype)
 {
     return types[dtype].exponent_bits == 0;
+}
+
+static inline bool is_state(gred_dtype dtype)
+{
+    return dtype == GRED_STATE || dtype == GRED_SUMMARY_STATE;
 }
 
 uint64_t load_bits(gred_dtype dtype, const void *from);

@@ -82,16 +82,18 @@ static void judge(struct inspection *inspection, const struct tensor *tensor, in
 static void judge_index(struct inspection *inspection, const struct tensor *tensor, int64_t index)
 {
     gred_job unscaled = gred_job_of(GRED_ARGMAX, NULL, NULL);
+    unsigned podium = trial_podium(inspection->trial, tensor);
+    int64_t offset = tensor_offset(tensor, ~podium, inspection->row) +
+                     tensor_offset(tensor, podium, inspection->position);
 
-    judge(inspection, tensor, tensor->origin + tensor_offset(tensor, ALL_AXES, inspection->row),
-          &unscaled, &(struct expected){.value = index, .integer = true}, "the reference's index");
+    judge(inspection, tensor, tensor->origin + offset, &unscaled,
+          &(struct expected){.value = index, .integer = true}, "the reference's index");
 }
 
-static void judge_result(struct inspection *inspection, int64_t offset,
+static void judge_result(struct inspection *inspection, const struct tensor *out, int64_t offset,
                          const struct expected *expected)
 {
     const struct trial *trial = inspection->trial;
-    const struct tensor *out = trial_output(trial);
     struct verdict *verdict = &inspection->verdict;
 
     verdict->results++;
@@ -111,6 +113,19 @@ static void judge_result(struct inspection *inspection, int64_t offset,
     }
 }
 
+/* A fault names the member by its place. */
+static void judge_summary(struct inspection *inspection, int64_t offset,
+                          const struct expected *members)
+{
+    struct tensor out = *trial_output(inspection->trial);
+
+    for (int i = 0; i < SUMMARY_MEMBERS; i++) {
+        out.dtype = members[i].integer ? GRED_I64 : GRED_F64;
+        inspection->position = i;
+        judge_result(inspection, &out, offset + 8 * i, &members[i]);
+    }
+}
+
 /* Finds the elements of a tensor, row by row. */
 struct walk {
     const struct tensor *tensor;
@@ -127,7 +142,8 @@ static struct walk walk_of(const struct tensor *tensor, unsigned reduced)
 
 static struct walk output_walk(const struct trial *trial, const struct tensor *tensor)
 {
-    return walk_of(tensor, has_trait(trial->job.op, NORMALIZES) ? trial->reduced : 0);
+    return walk_of(tensor, has_trait(trial->job.op, NORMALIZES) ? trial->reduced
+                                                                : trial_podium(trial, tensor));
 }
 
 static int64_t walk_rows(const struct walk *walk)
@@ -154,18 +170,22 @@ static void compare_with_reference(struct inspection *inspection)
 {
     const struct trial *trial = inspection->trial;
     struct walk x = walk_of(trial->source ? trial->source : &trial->tensors[X], trial->reduced);
-    struct walk dy = walk_of(&trial->tensors[DY], trial->reduced);
+    bool targeted = has_trait(trial->job.op, TARGETED);
+    struct walk dy = walk_of(&trial->tensors[DY], targeted ? 0 : trial->reduced);
     struct walk out = output_walk(trial, trial_output(trial));
     struct order order = order_of(x.tensor, trial->reduced);
     bool ordered = trial->job.op == GRED_SUM && !is_integer(x.tensor->dtype) && !trial->source;
-    struct expected *results = allocate(out.length * (int64_t)sizeof *results);
+    struct expected *results =
+        allocate(larger(out.length, SUMMARY_MEMBERS) * (int64_t)sizeof *results);
     struct row row = {
         .job = &trial->job,
         .dtype = x.tensor->dtype,
         .wide = accumulates_in_f64(trial),
         .count = x.length,
         .x = allocate(x.length * (int64_t)sizeof *row.x),
-        .dy = dy.tensor->dtype ? allocate(x.length * (int64_t)sizeof *row.dy) : NULL,
+        .dy = dy.tensor->dtype && !targeted ? allocate(x.length * (int64_t)sizeof *row.dy) : NULL,
+        .shape = &x.tensor->shape,
+        .reduced = trial->reduced,
     };
 
     for (int64_t number = 0, rows = walk_rows(&out); number < rows; number++) {
@@ -176,15 +196,25 @@ static void compare_with_reference(struct inspection *inspection)
         gather(&x, number, row.x);
         if (row.dy)
             gather(&dy, number, row.dy);
+        if (targeted) {
+            long double target = 0;
+
+            gather(&dy, number, &target);
+            row.target = (int64_t)target;
+        }
         if (ordered) {
             struct expected sum = ordered_sum(&order, &row);
 
             judge(inspection, out.tensor, start, &trial->job, &sum, "the order of additions");
         }
         reference(&row, results);
+        if (out.tensor->dtype == GRED_SUMMARY) {
+            judge_summary(inspection, start, results);
+            continue;
+        }
         for (int64_t i = 0; i < out.length; i++) {
             inspection->position = i;
-            judge_result(inspection, start + out.offsets[i], &results[i]);
+            judge_result(inspection, out.tensor, start + out.offsets[i], &results[i]);
         }
     }
     free(row.dy);
@@ -261,7 +291,7 @@ static void check_surroundings(struct inspection *inspection, enum role role)
 struct verdict verify(const struct trial *trial)
 {
     struct inspection inspection = {.trial = trial};
-    bool has_results = !trial->refused && trial_output(trial)->dtype != GRED_STATE;
+    bool has_results = !trial->refused && !is_state(trial_output(trial)->dtype);
 
     for (enum role role = 0; role < ROLES; role++)
         if (trial->tensors[role].dtype)

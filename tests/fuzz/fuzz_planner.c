@@ -69,7 +69,9 @@ static void touch(const struct gred_pass *pass, int slot, int64_t offset)
     }
 
     const struct gred_view *view = &walk.problem->views[memory];
-    bool read_before = pass->kind == GRED_PASS_APPLY && !gred_role_is_output(memory);
+    bool rereads =
+        pass->kind == GRED_PASS_APPLY || (pass->kind == GRED_PASS_SELECT && walk.problem->op->row);
+    bool read_before = rereads && !gred_role_is_output(memory);
 
     INVARIANT(gred_role_is_output(slot) == gred_role_is_output(memory));
     INVARIANT(size == view->item && offset >= view->low && offset + size <= view->high);
@@ -88,16 +90,25 @@ static void walk_chunk(const struct gred_pass *pass, int64_t row, int64_t chunk)
     const struct gred_work *work = &pass->work;
     struct gred_place start = gred_locate_row(work, row);
     int64_t end = gred_min((chunk + 1) * work->chunk, work->positions);
-    int slots = gred_pass_maps_elements(pass) ? GRED_OUT + 1 : GRED_OUT;
+    bool reads_candidates = work->k && work->dtype[GRED_X] == GRED_STATE;
 
-    for (int slot = slots; slot < GRED_SLOTS; slot++)
-        touch(pass, slot, start.offset[slot] + (slot == GRED_OUT) * chunk * work->chunk_stride);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        enum gred_reach reach = gred_pass_reach(pass, slot);
+
+        if (reach == GRED_BY_CHUNK || (reach == GRED_BY_ROW && chunk == 0))
+            touch(pass, slot, start.offset[slot] + chunk * work->chunk_stride);
+        for (int64_t at = 0; reach == GRED_BY_PODIUM && at < work->k; at = next(at, work->k))
+            touch(pass, slot, start.offset[slot] + gred_locate_on_podium(work, at).offset[slot]);
+    }
     for (int64_t at = chunk * work->chunk; at < end && pass->kind != GRED_PASS_ZERO;
          at = next(at, end)) {
         struct gred_place place = gred_locate_position(work, at);
 
-        for (int slot = 0; slot < slots && place.left; slot++)
-            touch(pass, slot, start.offset[slot] + place.offset[slot]);
+        if (reads_candidates)
+            place = (struct gred_place){.offset[GRED_X] = at * work->size[GRED_X], .left = 1};
+        for (int slot = 0; slot < GRED_SLOTS && place.left; slot++)
+            if (gred_pass_reach(pass, slot) == GRED_BY_POSITION)
+                touch(pass, slot, start.offset[slot] + place.offset[slot]);
     }
 }
 

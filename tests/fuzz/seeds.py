@@ -16,8 +16,14 @@ def framed(*requests):
     return b"".join(frame(struct.pack(">I", 1 << 31 | n), r) for n, r in enumerate(requests, 1))
 
 
+def logprob(x, targets, **fields):
+    request = job(pb.LOGPROB, x, **fields)
+    request.job.operands.add(role=pb.TARGETS, tensor=targets)
+    return request
+
+
 def jobs():
-    for op in pb.Operator.values()[1:]:
+    for op in sorted({*pb.Operator.values()[1:]} - {pb.TOPK, pb.LOGPROB}):
         backward = "BACKWARD" in pb.Operator.Name(op)
         yield job(op, inline(MATRIX), dy=inline(MATRIX) if backward else None, axes=[1])
     for dtype in pb.DataType.values()[1:]:
@@ -35,6 +41,15 @@ def jobs():
     yield job(pb.SUM, ones(*[2] * 8), axes=[0, 3, -1])
     yield job(pb.SUM, ones(0, 3), axes=[0])
     yield job(pb.LOGSUMEXP, ones(130, 130), axes=[0])
+
+    podium = view(SHARED, 2, 4, 3, 3, layout="nChw8c", offset=4096)
+    summary_states = view(SHARED, 3, dtype=pb.SUMMARY_STATE)
+    yield job(pb.TOPK, blocked, podium, axes=[1], k=4, scores=pb.PROBABILITIES)
+    yield job(pb.TOPK, ones(2, 2100), indices=places, k=3, whole_shape=[2, 5000])
+    yield logprob(inline(MATRIX), inline(np.array([3, -1, 4])))
+    yield logprob(blocked, view(SHARED, 2, 3, dtype=pb.I32), axes=[1, 3])
+    yield job(pb.STATS, view(SHARED, 2, 200), out_dtype=pb.SUMMARY_STATE, whole_shape=[4, 300])
+    yield job(pb.STATS, summary_states, state_source=pb.F64)
 
 
 def conversations():

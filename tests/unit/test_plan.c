@@ -19,6 +19,8 @@ static void cut_anyhow(__attribute__((unused)) const struct gred_cutter *cutter,
                        struct gred_pass *pass)
 {
     pass->work.chunk = pass->row ? GRED_ROW_CHUNK << random_in(0, 1) : 1 << random_in(1, 9);
+    if (pass->work.k)
+        pass->work.chunk = gred_pow2_ceil(4 * pass->work.k) << random_in(0, 2);
     pass->slice_rows = random_in(1, 40);
     pass->slice_chunks = random_in(1, 5);
 }
@@ -39,9 +41,17 @@ static void walk_chunk(struct tally *tally, const struct gred_pass *pass, int64_
     struct gred_place start = gred_locate_row(work, row);
     int64_t end = gred_min((chunk + 1) * work->chunk, work->positions);
     int result = work->dtype[GRED_OUT] ? GRED_OUT : GRED_AUX; /* argmax has only indices */
+    enum gred_reach reach = gred_pass_reach(pass, GRED_OUT);
 
-    if (!gred_pass_maps_elements(pass))
+    if (reach == GRED_BY_CHUNK)
         touch(tally, pass, result, start.offset[result] + chunk * work->chunk_stride);
+    for (int place = 0; reach == GRED_BY_PODIUM && place < work->k; place++)
+        touch(tally, pass, GRED_OUT,
+              start.offset[GRED_OUT] + gred_locate_on_podium(work, place).offset[GRED_OUT]);
+    if (work->k && work->dtype[GRED_X] == GRED_STATE) {
+        touch(tally, pass, GRED_X, start.offset[GRED_X] + (end - 1) * work->size[GRED_X]);
+        return;
+    }
     for (int64_t at = chunk * work->chunk; at < end && pass->kind != GRED_PASS_ZERO; at++) {
         struct gred_place place = gred_locate_position(work, at);
 
@@ -98,7 +108,8 @@ static gred_job random_job(gred_tensor *x, gred_tensor *out)
 {
     static const char *const layouts[] = {"abc",   "cba",     "bac",       "aBc4b",
                                           "Cab8c", "ABc2a4b", "aBC2b4c2b", "Acb16a"};
-    static const gred_op ops[] = {GRED_SUM, GRED_ARGMAX, GRED_LOGSUMEXP, GRED_VAR, GRED_SOFTMAX};
+    static const gred_op ops[] = {GRED_SUM,     GRED_ARGMAX, GRED_LOGSUMEXP, GRED_VAR,
+                                  GRED_SOFTMAX, GRED_STATS,  GRED_TOPK};
     int64_t shape[] = {random_in(1, 9), random_in(1, 9), random_in(1, 9)};
     gred_job job = gred_job_of(ops[random_in(0, COUNT(ops) - 1)], x, NULL);
     struct gred_error error;
@@ -110,6 +121,8 @@ static gred_job random_job(gred_tensor *x, gred_tensor *out)
     for (int axis = 0; axis < 3; axis++)
         if (random_in(0, 2))
             job.axes[job.axis_count++] = axis;
+    if (job.op == GRED_TOPK)
+        job.k = job.axis_count ? (int32_t)random_in(1, gred_min(shape[job.axes[0]], 20)) : 1;
     assert_int_equal(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, out, &error), GRED_OK);
     out->layout = layouts[random_in(0, COUNT(layouts) - 1)];
     job.out = out;

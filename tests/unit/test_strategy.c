@@ -17,11 +17,31 @@ static int shared_bytes(const struct gpu_spec *spec)
     const struct gred_row_info *row = &gred_row_operators[spec->row];
     int fields = spec->row ? row->has_peak + gred_folds[row->term_fold].fields : 0;
 
+    if (spec->fold == GRED_FOLD_entropy_sum && spec->row)
+        fields++; /* the gaps */
     if (!spec->row || spec->sharers * spec->steps * spec->run > GRED_ROW_CHUNK)
         fields += gred_folds[spec->fold].fields;
     if (spec->sharers * spec->columns <= 32)
         return 0;
     return spec->width * fields * spec->block / 32 * spec->columns * spec->word;
+}
+
+/* A list must hold k, and each pass must leave fewer candidates than it found. */
+static void check_shortlists(const struct gred_pass *pass, const struct gpu_spec *spec)
+{
+    int per_list = GPU_LIST_PER_SHARER * (int)(sizeof(struct gred_candidate) + sizeof(int32_t));
+
+    assert_in_range(pass->work.k, 1, GPU_LIST_PER_SHARER * spec->sharers);
+    assert_in_range(pass->work.chunk, 4 * pass->work.k, INT32_MAX);
+    assert_in_range(spec->block * (per_list + (int)sizeof(struct gred_candidate)), 0, SHARED_BYTES);
+}
+
+static void check_tile(const struct gred_pass *pass, const struct gpu_spec *spec)
+{
+    assert_in_range(spec->steps * spec->run * spec->width, spec->packet, 64);
+    assert_in_range(shared_bytes(spec), 0, SHARED_BYTES);
+    if (pass->row && gred_pass_chunks(pass) > 1)
+        assert_int_equal(pass->work.chunk, GRED_ROW_CHUNK);
 }
 
 static void check_pass(const struct gred_pass *pass)
@@ -33,13 +53,10 @@ static void check_pass(const struct gred_pass *pass)
     for (size_t i = 0; i < COUNT(numbers); i++)
         assert_true(is_power_of_two(numbers[i]));
     assert_in_range(spec.block, spec.columns * spec.sharers, 1024);
-    assert_in_range(spec.steps * spec.run * spec.width, spec.packet, 64);
-    assert_in_range(shared_bytes(&spec), 0, SHARED_BYTES);
+    (pass->kind == GRED_PASS_SELECT ? check_shortlists : check_tile)(pass, &spec);
     assert_true(spec.width > 1 ? spec.packet == spec.width : spec.run % spec.packet == 0);
     assert_int_equal(pass->work.dims[0].extent % spec.width, 0);
     assert_true(pass->across ? pass->slice_rows % spec.width == 0 : spec.width == 1);
-    if (pass->row && gred_pass_chunks(pass) > 1)
-        assert_int_equal(pass->work.chunk, GRED_ROW_CHUNK);
 
     struct gpu_entry entry;
     uint64_t blocks = gpu_entry_make(&entry, pass, &spec, gred_pass_slice(pass, 0));
@@ -50,14 +67,20 @@ static void check_pass(const struct gred_pass *pass)
 static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
 {
     gred_tensor x = gred_dense(dtype, 3, shape, NULL), out;
+    gred_tensor targets = gred_dense(GRED_I64, 2, (int64_t[]){shape[0], shape[2]}, NULL);
     struct gred_problem problem;
     struct gred_plan plan;
     struct gred_error error;
 
     job.x = &x;
     job.dy = gred_row_operators[gred_operator(job.op)->row].inputs == 2 ? &x : NULL;
-    if (job.dy)
+    job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
+    if (job.dy || job.op == GRED_STATS)
         job.nan = GRED_NAN_PROPAGATE;
+    if (job.op == GRED_TOPK) {
+        job.k = (int32_t)gred_min(random_in(1, 1 << random_in(0, 10)), shape[1]);
+        job.scores = (gred_scores)random_in(GRED_VALUES, GRED_LOG_PROBABILITIES);
+    }
     assert_int_equal(gred_default_output(&job, 0, false, &out, &error), GRED_OK);
     job.out = &out;
     assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
