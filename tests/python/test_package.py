@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT
-from python import overhead
 from python.support import eventually, output_of, without_daemon
 
 FIRST_PROGRAM = """
@@ -36,6 +35,8 @@ def test_the_manual_names_everything(gpureduce):
 
 def test_the_benchmark_runs(gpureduce, daemon):
     """It checks that both of its sides get the same bits."""
+    from python import overhead
+
     assert len(list(overhead.measure(daemon, rounds=1))) == 4
 
 
