@@ -40,6 +40,16 @@ static int64_t least_chunk(const struct gred_pass *pass, int64_t budget)
                       gred_pow2_ceil(gred_max(for_states, LEAST_CHUNK)));
 }
 
+/* Whole lines of the input, or whole vectors of rows and no cache line of the output shared. */
+static int64_t tidy_rows(const struct gred_pass *pass, int64_t rows)
+{
+    int64_t line = pass->work.dims[0].extent;
+
+    if (pass->across && rows >= line)
+        return rows / line * line;
+    return rows > 64 ? gred_round_up(rows, 64) : rows >= 8 ? gred_pow2_floor(rows) : rows;
+}
+
 static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 {
     const struct cpu_cutter *cutter = GRED_OWNER(base, const struct cpu_cutter, base);
@@ -58,14 +68,7 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
                      GRED_ROW_CHUNK);
     work->chunk = gred_min(work->chunk, gred_max(gred_pow2_ceil(positions), least));
 
-    int64_t rows = gred_max(budget / gred_min(work->chunk, positions), band);
-
-    /* Whole vectors of rows, and no cache line of the output shared by two threads. */
-    pass->slice_rows = rows > 64   ? gred_round_up(rows, 64)
-                       : rows >= 8 ? gred_pow2_floor(rows)
-                                   : rows;
-    if (pass->slice_rows < band)
-        pass->slice_rows = band;
+    pass->slice_rows = gred_max(tidy_rows(pass, budget / gred_min(work->chunk, positions)), band);
     pass->slice_chunks = 1;
 }
 

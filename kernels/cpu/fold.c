@@ -31,7 +31,7 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
                              struct cpu_run *pieces)
 {
     const struct gred_dim *dims = gred_reduced_dims(run->work), *dim = &dims[run->spare_dim];
-    int64_t lanes = run->kernels->lanes, most = lanes, unit = 1, steps = 1;
+    int64_t lanes = run->kernels->lanes, most = MOST_PIECES, unit = 1, steps = 1;
 
     if (run->spare_dim) {
         /* Short runs would leave most lanes idle. */
@@ -41,7 +41,6 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
     } else if (run->in_place && run->along) {
         /* Long ones are read more quickly as several streams than as one. */
         steps = CPU_LONE_POSITIONS;
-        most = MOST_PIECES;
     } else {
         return 0;
     }

@@ -123,7 +123,7 @@ GRED_INLINE void OWN(store_outputs)(params p, const struct cpu_chunk *chunk,
 #pragma GCC unroll 2
         for (; at + LANES <= length; at += LANES)
             OWN(output_at)
-            (p, chunk, along ? f : factors_of_rows(by_lane, at), out, line, at, LANES);
+        (p, chunk, along ? f : factors_of_rows(by_lane, at), out, line, at, LANES);
         if (rest)
             OWN(output_at)(p, chunk, along ? f : factors_of_rows(by_lane, at), out, line, at, rest);
     }

@@ -63,7 +63,7 @@ struct cpu_run {
     char *band[GRED_SLOTS];
     int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
-    int64_t tiles_read;
+    int64_t tiles_read;    /* whose turn it is in a group of tiles that prefetch together */
     struct cpu_kept *kept; /* the band's chunks, while a row operator needs them again */
 };
 

@@ -9,27 +9,41 @@
 
 /* ---- SHORTCUT: eight vectors folded lane by lane. x[i] has the index `index + i * step`. ---- */
 
-/* Without NaN, floats find the first of the greatest, and only that one needs a key and a rank. */
+/* The first of the least or of the greatest of eight vectors without NaN, and where it is. */
+GRED_INLINE real first_extreme(bool least, const real x[8], unsigned_integer step, word *offset)
+{
+    real best = x[0];
+
+    *offset = splat_word(0);
+    UNROLL
+    for (int i = 1; i < 8; i++) {
+        *offset = pick_word(least ? x[i] < best : x[i] > best,
+                            splat_word((integer)(step * (unsigned)i)), *offset);
+        best = least ? smaller(x[i], best) : larger(x[i], best);
+    }
+    return best;
+}
+
+/* Only the winner needs a key and a rank. */
 GRED_INLINE bool extremum_of_eight(params p, const real x[8], uword index, unsigned_integer step,
                                    state *s)
 {
-    word flip = splat_word(p->step == GRED_STEP_MIN ? WORD_MIN : 0);
-    word keep = splat_word(p->step == GRED_STEP_ABS ? WORD_MAX : -1);
     real any_nan = ((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7]));
-    real best = real_of((bits_of(x[0]) & keep) ^ flip);
-    word offset = splat_word(0);
+    real rivals[8], best;
+    word offset;
 
     /* absmax would lose a sign here that only a partial state shows, and those are wide. */
     if (p->tie_last || (WORD_BITS == 64 && p->step == GRED_STEP_ABS) || any_lane(is_nan(any_nan)))
         return false;
-    UNROLL
-    for (int i = 1; i < 8; i++) {
-        real rival = real_of((bits_of(x[i]) & keep) ^ flip);
-
-        offset = pick_word(rival > best, splat_word((integer)(step * (unsigned)i)), offset);
-        best = larger(rival, best);
+    if (p->step == GRED_STEP_MIN) {
+        best = first_extreme(true, x, step, &offset);
+    } else {
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            rivals[i] = p->step == GRED_STEP_ABS ? magnitude(x[i]) : x[i];
+        best = first_extreme(false, rivals, step, &offset);
     }
-    *s = extremum_enter(p, real_of(bits_of(best) ^ flip), (word)(index + (uword)offset));
+    *s = extremum_enter(p, best, (word)(index + (uword)offset));
     return true;
 }
 

@@ -28,19 +28,25 @@ static void write_scaled(const struct cpu_run *run, const char *words, char *ele
     run->edges->store(GRED_F64, values, dtype, elements, stride, count, run->params->truncate);
 }
 
-void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elements,
-                    int64_t stride, int64_t count)
+static void store_line(const struct cpu_run *run, int slot, int number, const char *words,
+                       char *elements, int64_t stride, int64_t count)
 {
     bool streams = run->bypasses_cache && stride == run->work->size[slot];
 
-    if (run->params->scaled)
-        for (int64_t done = 0; done < count; done += BLOCK_WORDS)
-            write_scaled(run, words + done * run->pass->word, elements + done * stride, stride,
-                         gred_min(BLOCK_WORDS, count - done));
-    else
-        (streams ? run->edges->stream : run->edges->store)(run->yields, words,
-                                                           run->work->dtype[slot], elements, stride,
-                                                           count, run->params->truncate);
+    (streams ? run->edges->stream : run->edges->store)(
+        number, words, run->work->dtype[slot], elements, stride, count, run->params->truncate);
+}
+
+void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elements,
+                    int64_t stride, int64_t count)
+{
+    if (!run->params->scaled) {
+        store_line(run, slot, run->yields, words, elements, stride, count);
+        return;
+    }
+    for (int64_t done = 0; done < count; done += BLOCK_WORDS)
+        write_scaled(run, words + done * run->pass->word, elements + done * stride, stride,
+                     gred_min(BLOCK_WORDS, count - done));
 }
 
 /* Moves a dense tile, in as few lines as the strides allow. */
@@ -159,11 +165,11 @@ static void look_ahead(struct cpu_run *run, int slot, const struct gred_place *p
 {
     int64_t size = run->work->size[slot], pitch = tile->pitch * size;
     int64_t lines = tile->along ? tile->lanes : tile->count;
-    int64_t line_bytes = (tile->along ? tile->count : tile->lanes) * size,
-            bytes = lines * line_bytes;
+    int64_t line_bytes = (tile->along ? tile->count : tile->lanes) * size;
+    int64_t bytes = lines * line_bytes;
     int64_t distance = distance_to_next(run, slot, place, first, tile->count);
-    bool one_stretch = lines == 1 || pitch == line_bytes,
-         adjoins = one_stretch && distance == bytes;
+    bool one_stretch = lines == 1 || pitch == line_bytes;
+    bool adjoins = one_stretch && distance == bytes;
 
     if (run->row) {
         /* Where tiles follow each other, a short one must not leave the prefetching behind. */
@@ -251,8 +257,8 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
 
         run->edges->load(GRED_I64, indices, run->pass->word == 4 ? GRED_I32 : GRED_I64,
                          results.data + results.pitch, run->pass->word, run->lanes);
-        run->edges->store(GRED_I64, indices, work->dtype[GRED_AUX], run->band[GRED_AUX],
-                          work->dims[0].stride[GRED_AUX], run->lanes, false);
+        store_line(run, GRED_AUX, GRED_I64, indices, run->band[GRED_AUX],
+                   work->dims[0].stride[GRED_AUX], run->lanes);
     }
 }
 
