@@ -1,6 +1,7 @@
 #include "server/cpu_device.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -20,7 +21,8 @@
 #define BATCH_SLICES 16
 #define BATCH_BYTES GRED_MIB
 
-#define WORKER_TIME_SLICE_NS 10000000
+#define WORKER_TIME_SLICE_NS 700000
+#define GIVE_WAY_FOR_NS 1000000000
 
 /* Host memory of this size gets a mapping of its own, and is unmapped off the loop thread. */
 #define LARGE_BYTES (4 * GRED_MIB)
@@ -107,10 +109,19 @@ static bool fits(struct batch *batch, const struct claim *claim)
 }
 
 /*
- * From Linux 6.12, a thread that wakes preempts one that has asked for longer time slices. So the
- * loop thread and the clients need not wait for a worker, whose share of the CPU stays the same.
+ * Linux may let a worker run on until the next tick, for milliseconds, though the loop thread or a
+ * client has woken on its core. So while small jobs are coming, workers give way between slices.
+ * That forfeits the rest of a time slice, which from Linux 6.12 a thread can ask to be short.
  */
-static void ask_for_long_slices(void)
+static void give_way(struct cpu_worker *worker)
+{
+    uint64_t tiny_ns = atomic_load_explicit(&worker->cpu->last_tiny_ns, memory_order_relaxed);
+
+    if (worker->batch.since_ns < tiny_ns + GIVE_WAY_FOR_NS)
+        sched_yield();
+}
+
+static void ask_for_short_slices(void)
 {
     struct sched_attributes {
         uint32_t size, policy;
@@ -131,12 +142,13 @@ static void work(void *argument)
     struct cpu_worker *worker = argument;
     struct queue *queue = &worker->cpu->base.queue;
 
-    ask_for_long_slices();
+    ask_for_short_slices();
     worker->batch = (struct batch){.claims = worker->claims, .most = BATCH_SLICES, .fits = fits};
     while (queue_claim(queue, &worker->batch)) {
         for (int i = 0; i < worker->batch.count; i++)
             run_claim(worker->cpu, &worker->claims[i], worker->scratch);
         queue_settle(queue, &worker->batch, NULL);
+        give_way(worker);
     }
 }
 
@@ -167,6 +179,7 @@ static void run_here(struct cpu_device *cpu, struct task *task)
     task->progress.ended_ns = uv_hrtime();
     task->progress.busy_ns = task->progress.ended_ns - task->progress.started_ns;
     task->progress.batch = 1;
+    atomic_store_explicit(&cpu->last_tiny_ns, task->progress.ended_ns, memory_order_relaxed);
     task_finish(task);
 }
 

@@ -2,6 +2,8 @@
 #ifndef GRED_CPU_DEVICE_H
 #define GRED_CPU_DEVICE_H
 
+#include <stdatomic.h>
+
 #include "kernels/cpu/cpu.h"
 #include "server/device.h"
 
@@ -10,7 +12,8 @@ struct cpu_device {
     struct server *server;
     const struct cpu_variant *variant;
     struct cpu_cutter cutter;
-    void *loop_scratch; /* for the tiny jobs that the loop thread runs itself */
+    void *loop_scratch;                /* for the tiny jobs that the loop thread runs itself */
+    atomic_uint_fast64_t last_tiny_ns; /* when it last did; read by the workers */
     int worker_count;
     struct cpu_worker *workers;
 };
