@@ -174,6 +174,18 @@ gred_buffer *gred_buffer_holding(gred_client *client, uintptr_t from, uintptr_t 
     return NULL;
 }
 
+/* A view that begins in a buffer and runs over its end is for the daemon to refuse. */
+gred_buffer *gred_buffer_of(gred_client *client, const gred_tensor *tensor, uint64_t *offset)
+{
+    uintptr_t address = (uintptr_t)tensor->data;
+    gred_buffer *buffer =
+        tensor->buffer ? tensor->buffer : gred_buffer_holding(client, address, address + 1);
+
+    if (buffer)
+        *offset = tensor->buffer ? tensor->offset : address - (uintptr_t)buffer->data;
+    return buffer;
+}
+
 gred_status gred_staging_borrow(gred_client *client, uint64_t bytes, gred_buffer **buffer)
 {
     *buffer = NULL;

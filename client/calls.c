@@ -25,6 +25,7 @@ static void settle(gred_client *client, struct gred_call *call, Gred__Reply *rep
 {
     call->answered = true;
     call->reply = reply;
+    gred_repeats_settle(&client->repeats, call->ticket, reply && !reply->status);
     if (call->ticket == client->last_job)
         client->last_job_failed = !reply || reply->status;
     if (call->kind == GRED_CALL_UNHEEDED)
@@ -44,6 +45,7 @@ static void hang_up(gred_client *client, gred_status status, const char *why)
     client->fd = -1;
     client->in.size = client->out.size = 0;
     client->last_job_unknown = true;
+    client->repeats = (struct gred_repeats){0};
     while ((link = gred_list_pop(&client->in_flight)))
         settle(client, GRED_OWNER(link, struct gred_call, link), NULL);
 }

@@ -4,6 +4,7 @@
  *   connect.c   finds the socket and greets the daemon
  *   calls.c     sends requests and matches replies to them
  *   message.c   turns a gred_job into a request
+ *   repeats.c   or into a short one, if the daemon has seen its like
  *   jobs.c      submits jobs and collects their results
  *   tiling.c    cuts a large job into windows
  *   windows.c   runs them
@@ -19,7 +20,7 @@
 
 #include <sys/un.h>
 
-#include "gpureduce.pb-c.h"
+#include "client/repeats.h"
 #include "lib/list.h"
 #include "lib/problem.h"
 
@@ -69,6 +70,7 @@ struct gred_client {
     gred_ticket last_ticket, last_job;
     bool last_job_failed;
     bool last_job_unknown; /* to the daemon, which so cannot skip the job that follows it */
+    struct gred_repeats repeats;
     struct gred_list in_flight, answered;
     struct gred_list buffers;
     struct gred_list spare_staging; /* most recently used last */
@@ -154,6 +156,9 @@ gred_status gred_buffer_renew(gred_buffer *buffer);
 
 /* The shared buffer that holds bytes [from, to), or NULL. */
 gred_buffer *gred_buffer_holding(gred_client *client, uintptr_t from, uintptr_t to);
+
+/* The buffer that a tensor begins in, however it is named, and where; NULL if there is none. */
+gred_buffer *gred_buffer_of(gred_client *client, const gred_tensor *tensor, uint64_t *offset);
 
 /* Shared memory for the library's own copies, recycled because fresh pages are slow. */
 gred_status gred_staging_borrow(gred_client *client, uint64_t bytes, gred_buffer **buffer);

@@ -73,17 +73,11 @@ static gred_status place_tensor(gred_client *client, struct gred_message *messag
                                 struct gred_mirror **mirrors)
 {
     const gred_tensor *given = gred_job_tensor(job, role);
-    uintptr_t address = (uintptr_t)given->data;
+    uint64_t offset;
+    gred_buffer *buffer = gred_buffer_of(client, given, &offset);
 
-    if (given->buffer)
-        return gred_tensor_place(client, &message->tensors[role], given->buffer, given->offset);
-
-    /* A view that begins in a buffer and runs over its end is for the daemon to refuse. */
-    gred_buffer *holder = gred_buffer_holding(client, address, address + (uintptr_t)view->item);
-
-    if (holder)
-        return gred_tensor_place(client, &message->tensors[role], holder,
-                                 address - (uintptr_t)holder->data);
+    if (buffer)
+        return gred_tensor_place(client, &message->tensors[role], buffer, offset);
     if (!*mirrors && !(*mirrors = calloc(GRED_SLOTS, sizeof **mirrors)))
         return gred_no_memory(&client->error);
     gred_mirror_plan(*mirrors + role, view, given->data, gred_role_is_output(role));
@@ -91,7 +85,8 @@ static gred_status place_tensor(gred_client *client, struct gred_message *messag
                         !gred_role_is_output(role) || (role == GRED_OUT && job->beta != 0));
 }
 
-static gred_status hold_job(gred_client *client, const gred_job *job, struct gred_call **call)
+static gred_status hold_described(gred_client *client, const gred_job *job, uint32_t keep_as,
+                                  struct gred_call **call)
 {
     struct gred_problem problem;
     struct gred_message message;
@@ -99,10 +94,8 @@ static gred_status hold_job(gred_client *client, const gred_job *job, struct gre
     gred_status status = GRED_OK;
 
     GRED_TRY(gred_job_check(client, job, &problem));
-    if (job->follows && client->last_job_failed && client->last_job_unknown)
-        return gred_fail(&client->error, GRED_ERR_SKIPPED, "the job before this one failed");
-
     gred_message_describe(&message, job);
+    message.job.keep_as = keep_as;
     for (int role = 0; role < GRED_SLOTS && !status; role++)
         if (problem.views[role].count)
             status = place_tensor(client, &message, job, role, &problem.views[role], &mirrors);
@@ -117,9 +110,22 @@ static gred_status hold_job(gred_client *client, const gred_job *job, struct gre
         free(mirrors);
         return status;
     }
-    (*call)->kind = GRED_CALL_JOB;
     (*call)->mirrors = mirrors;
+    if (keep_as)
+        gred_repeats_note(&client->repeats, job, (*call)->ticket);
     return GRED_OK;
+}
+
+static gred_status hold_job(gred_client *client, const gred_job *job, struct gred_call **call)
+{
+    struct gred_repetition repetition = gred_repeats_match(client, job);
+
+    if (job->follows && client->last_job_failed && client->last_job_unknown)
+        return gred_fail(&client->error, GRED_ERR_SKIPPED, "the job before this one failed");
+    if (repetition.how == GRED_REPEAT)
+        return gred_repeats_hold(client, job, &repetition, call);
+    return hold_described(client, job, repetition.how == GRED_DESCRIBE ? 0 : repetition.number,
+                          call);
 }
 
 void gred_client_note_unsent(gred_client *client)
@@ -141,6 +147,7 @@ static gred_status enqueue(gred_client *client, const gred_job *given, struct gr
         gred_client_note_unsent(client);
         return status;
     }
+    (*call)->kind = GRED_CALL_JOB;
     client->last_job = (*call)->ticket;
     client->last_job_failed = client->last_job_unknown = false;
     return GRED_OK;

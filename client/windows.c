@@ -267,10 +267,9 @@ static bool takes_windows(struct run *run, const gred_job *given, int64_t window
         return false;
     for (int role = 0; role < GRED_SLOTS; role++) {
         const gred_tensor *tensor = gred_job_tensor(&job, role);
-        uintptr_t address = tensor ? (uintptr_t)tensor->data : 0;
+        uint64_t offset;
 
-        copied[role] =
-            tensor && !tensor->buffer && !gred_buffer_holding(client, address, address + 1);
+        copied[role] = tensor && !gred_buffer_of(client, tensor, &offset);
     }
     run->total = (uint64_t)problem.views[GRED_X].count;
     return gred_tiling_make(&run->tiling, &job, &problem, copied, window_bytes);

@@ -45,6 +45,9 @@ uint8_t *gred_frame_begin(uint8_t *to, const struct gred_route *route, size_t bo
 struct gred_route gred_route_of(uint64_t id);
 bool gred_route_is(const struct gred_route *route, uint64_t id);
 
+/* How many jobs a connection can keep for repeating. */
+#define GRED_KEPT_JOBS 4
+
 /* A reply with this id, and to no request, says why the daemon is closing the connection. */
 #define GRED_FAREWELL_ID 0
 

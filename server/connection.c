@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "server/log.h"
+#include "server/precedent.h"
 #include "server/server.h"
 
 /* An idle connection keeps no larger buffer for replies. */
@@ -139,6 +140,7 @@ static void on_closed(uv_handle_t *poll)
     while (connection->descriptor_count)
         close(connection_take_descriptor(connection));
     handles_release(connection);
+    precedents_free(connection);
     events_add(&server->events, GRED__EVENT_KIND__DISCONNECTED, connection, NULL);
     bytes_free(&connection->in, connection->account);
     bytes_free(&connection->out, connection->account);

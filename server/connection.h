@@ -48,6 +48,8 @@ struct connection {
     int64_t held[RESOURCE_COUNT]; /* bytes of the buffers that it made and has not released */
     Gred__Client totals;
 
+    struct precedent *precedents[GRED_KEPT_JOBS];
+
     int64_t unanswered;
     struct gred_list waiting, running;
     struct task *tasks_by_route;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "server/connection.h"
-#include "server/request.h"
+#include "server/precedent.h"
 #include "server/server.h"
 
 /* An operand of the reply. */
@@ -64,17 +64,16 @@ static gred_status return_inline(struct task *task, const struct decoded_job *de
 }
 
 static gred_status bind_buffer(struct task *task, const struct gred_problem *problem, int role,
-                               const Gred__Tensor *source)
+                               uint64_t number, uint64_t start)
 {
     const struct gred_view *view = &problem->views[role];
     struct handle *handle;
-    int64_t offset = (int64_t)source->offset;
+    int64_t offset = (int64_t)start;
 
-    GRED_TRY(handle_find(task->connection, source->buffer, &handle, &task->error));
+    GRED_TRY(handle_find(task->connection, number, &handle, &task->error));
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(
-        job_check_bounds(task, gred_role_name(problem, role), view, source->offset, handle->bytes));
+    GRED_TRY(job_check_bounds(task, gred_role_name(problem, role), view, start, handle->bytes));
     return task_use(task, role, handle, offset + view->low, offset + view->high, offset);
 }
 
@@ -100,40 +99,39 @@ static gred_status bind_inline(struct task *task, const struct decoded_job *deco
     return GRED_OK;
 }
 
-static bool is_in_buffer(const struct decoded_job *decoded, int role)
+static gred_status check_memory(struct task *task, const struct gred_problem *problem)
 {
-    const Gred__Tensor *source = decoded->sources[role];
+    struct gred_whereabouts where[GRED_SLOTS] = {{0}};
 
-    return source && source->storage_case == GRED__TENSOR__STORAGE_BUFFER;
+    /* Inline tensors share space 0, which no buffer has, and there lie apart. */
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        const struct use *use = &task->uses[role];
+
+        where[role].space = use->buffer ? use->buffer->space : 0;
+        where[role].offset = use->buffer ? use->from - problem->views[role].low
+                                         : (int64_t)task->memory[role].address;
+    }
+    return gred_problem_check_memory(problem, where, &task->error);
 }
 
 static gred_status bind_memory(struct task *task, const struct decoded_job *decoded,
                                const struct gred_problem *problem)
 {
-    struct gred_whereabouts where[GRED_SLOTS] = {{0}};
-
     for (int role = 0; role < GRED_SLOTS; role++) {
-        const struct gred_view *view = &problem->views[role];
+        const Gred__Tensor *source = decoded->sources[role];
 
-        if (!view->dtype)
-            continue;
-        GRED_TRY(is_in_buffer(decoded, role)
-                     ? bind_buffer(task, problem, role, decoded->sources[role])
-                     : bind_inline(task, decoded, problem, role));
-        /* Inline tensors share space 0, which no buffer has, and there lie apart. */
-        if (task->uses[role].buffer)
-            where[role] = (struct gred_whereabouts){.space = task->uses[role].buffer->space,
-                                                    .offset = task->uses[role].from - view->low};
-        else
-            where[role].offset = (int64_t)task->memory[role].address;
+        if (problem->views[role].dtype)
+            GRED_TRY(job_has_buffer(decoded, role)
+                         ? bind_buffer(task, problem, role, source->buffer, source->offset)
+                         : bind_inline(task, decoded, problem, role));
     }
-    return gred_problem_check_memory(problem, where, &task->error);
+    return GRED_OK;
 }
 
 static void weigh(struct task *task, const gred_job *job, const struct gred_problem *problem)
 {
     task->workload.op = job->op;
-    task->workload.dtype = job->x->dtype;
+    task->workload.dtype = problem->views[GRED_X].dtype;
     for (int role = 0; role < GRED_SLOTS; role++) {
         const struct gred_view *view = &problem->views[role];
 
@@ -146,9 +144,19 @@ static void weigh(struct task *task, const gred_job *job, const struct gred_prob
 static gred_status plan_for(struct task *task, const struct gred_problem *problem,
                             struct device *device)
 {
-    gred_plan_free(&task->plan);
-    return gred_plan_make(&task->plan, problem, device->cutter(device, problem, task->staged),
-                          &task->error);
+    struct precedent *precedent = device->number == DEVICE_CPU ? task->precedent : NULL;
+    struct gred_plan *plan = &task->plan;
+
+    gred_plan_free(plan);
+    if (precedent && precedent->planned && (plan->passes = malloc(sizeof *plan->passes))) {
+        plan->passes[plan->count++] = precedent->pass;
+        return GRED_OK;
+    }
+    GRED_TRY(
+        gred_plan_make(plan, problem, device->cutter(device, problem, task->staged), &task->error));
+    if (precedent && (precedent->planned = plan->count == 1 && !plan->workspace_bytes))
+        precedent->pass = plan->passes[0];
+    return GRED_OK;
 }
 
 /* The job is on host data, and either device will do. */
@@ -197,21 +205,59 @@ static gred_status charge_for_plan(struct task *task)
     return GRED_OK;
 }
 
+/* What is left to do once a job's tensors have their memory. */
+static gred_status make_ready(struct task *task, const gred_job *job,
+                              const struct gred_problem *problem, struct device **device)
+{
+    GRED_TRY(check_memory(task, problem));
+    GRED_TRY(place_and_plan(task, job, problem, device));
+    task->workspace_bytes = task->plan.workspace_bytes;
+    return charge_for_plan(task);
+}
+
 gred_status job_prepare(struct task *task, const Gred__Job *message, struct device **device)
 {
     struct decoded_job decoded;
     struct gred_problem problem;
 
-    GRED_TRY(job_decode(&decoded, message, &task->error));
-    GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
-    GRED_TRY(bind_memory(task, &decoded, &problem));
-    GRED_TRY(place_and_plan(task, &decoded.job, &problem, device));
-    GRED_TRY(charge_for_plan(task));
-    task->workspace_bytes = task->plan.workspace_bytes;
     task->follows = message->follows;
     task->deadline_us = message->deadline_us;
+    GRED_TRY(job_decode(&decoded, message, &task->error));
+    GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
+    if (message->keep_as)
+        GRED_TRY(precedent_keep(task, message->keep_as, &decoded, &problem));
+    GRED_TRY(bind_memory(task, &decoded, &problem));
+    GRED_TRY(make_ready(task, &decoded.job, &problem, device));
     if (task->connection->server->settings.log_jobs)
         job_log(&decoded.job, &problem);
+    return GRED_OK;
+}
+
+gred_status job_repeat(struct task *task, const Gred__Repeat *message, struct device **device)
+{
+    size_t wanted = 0, used = 0;
+
+    task->follows = message->follows;
+    task->deadline_us = message->deadline_us;
+    GRED_TRY(precedent_find(task, message->kept, &task->precedent));
+
+    const struct gred_problem *problem = &task->precedent->problem;
+
+    for (int role = 0; role < GRED_SLOTS; role++)
+        wanted += problem->views[role].dtype ? 2 : 0;
+    if (message->n_places != wanted)
+        return gred_invalid(&task->error, "the job needs %zu numbers for its places, not %zu",
+                            wanted, message->n_places);
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        if (!problem->views[role].dtype)
+            continue;
+        GRED_TRY(
+            bind_buffer(task, problem, role, message->places[used], message->places[used + 1]));
+        used += 2;
+    }
+    GRED_TRY(make_ready(task, &task->precedent->job, problem, device));
+    if (task->connection->server->settings.log_jobs)
+        precedent_log(task->precedent);
     return GRED_OK;
 }
 
@@ -271,8 +317,9 @@ gred_status job_explain(struct task *task, const Gred__Job *message)
     GRED_TRY(job_decode(&decoded, message, &task->error));
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
     for (int role = 0; role < GRED_SLOTS; role++)
-        if (is_in_buffer(&decoded, role))
-            GRED_TRY(bind_buffer(task, &problem, role, decoded.sources[role]));
+        if (job_has_buffer(&decoded, role))
+            GRED_TRY(bind_buffer(task, &problem, role, decoded.sources[role]->buffer,
+                                 decoded.sources[role]->offset));
     GRED_TRY(place_and_plan(task, &decoded.job, &problem, &device));
 
     GRED_TRY(task_take(task, sizeof *explanation, &explanation));

@@ -189,6 +189,8 @@ static gred_status dispatch(struct task *task, const Gred__Request *request, str
     switch (request->kind_case) {
     case GRED__REQUEST__KIND_JOB:
         return job_prepare(task, request->job, device);
+    case GRED__REQUEST__KIND_REPEAT:
+        return job_repeat(task, request->repeat, device);
     case GRED__REQUEST__KIND_EXPLAIN:
         return job_explain(task, request->explain);
     case GRED__REQUEST__KIND_STATUS:
@@ -244,7 +246,8 @@ static gred_status decode(struct task *task, const uint8_t *body, size_t size,
         return gred_invalid(&task->error, task->arena.exhausted
                                               ? "the message has far too many fields for a request"
                                               : "the message is not a protobuf gred.Request");
-    if (request->kind_case != GRED__REQUEST__KIND_JOB)
+    if (request->kind_case != GRED__REQUEST__KIND_JOB &&
+        request->kind_case != GRED__REQUEST__KIND_REPEAT)
         task->kind = TASK_QUESTION;
     GRED_TRY(check_known(&request->base, &task->error));
     GRED_TRY(dispatch(task, request, device));

@@ -21,6 +21,7 @@ gred_status request_need_gpu(struct task *task, struct device **device);
 
 /* ---- job.c ---- */
 gred_status job_prepare(struct task *task, const Gred__Job *message, struct device **device);
+gred_status job_repeat(struct task *task, const Gred__Repeat *message, struct device **device);
 gred_status job_explain(struct task *task, const Gred__Job *message);
 gred_status job_warm(struct task *task, const Gred__Job *message, struct device **device);
 
@@ -36,6 +37,13 @@ struct decoded_job {
     gred_tensor tensors[GRED_SLOTS];
     const Gred__Tensor *sources[GRED_SLOTS]; /* NULL for an output that was left to the daemon */
 };
+
+static inline bool job_has_buffer(const struct decoded_job *decoded, int role)
+{
+    const Gred__Tensor *source = decoded->sources[role];
+
+    return source && source->storage_case == GRED__TENSOR__STORAGE_BUFFER;
+}
 
 gred_status job_decode(struct decoded_job *decoded, const Gred__Job *message,
                        struct gred_error *error);

@@ -35,6 +35,7 @@ struct task {
     /* If set, it is called before the reply is sent, whether or not the task has failed. */
     void (*conclude)(struct task *task);
     struct publication *publication;
+    struct precedent *precedent; /* of a repeated job, while it is being planned */
 
     struct connection *connection;
     struct gred_list link; /* in the connection's `waiting` or `running` */

@@ -208,6 +208,7 @@ def corrupt_fields(chance, requests):
             {
                 field.CPPTYPE_INT64: [*signed, 2**41, 2**56, 2**63 - 1, -(2**63)],
                 field.CPPTYPE_UINT64: [*edges, 255, 2**56, 2**63, 2**64 - 1],
+                field.CPPTYPE_UINT32: [*edges, 2**32 - 1],
                 field.CPPTYPE_DOUBLE: [*signed, 1e-320, 1e308, inf, nan],
                 field.CPPTYPE_BOOL: [False, True],
                 field.CPPTYPE_STRING: [b"", b"ba", b"Ab2a", b"AB2a3b2a", b"aBx4096b", bytes(1024)],

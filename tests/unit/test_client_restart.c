@@ -52,6 +52,21 @@ TEST(the_first_call_after_a_restart_succeeds_in_the_same_shared_memory)
     }
 }
 
+TEST(a_repeated_job_is_described_anew)
+{
+    float *cells = shared_floats(2);
+    gred_tensor x = scalar(GRED_F32, cells), out = scalar(GRED_F32, cells + 1);
+    gred_job job = gred_job_of(GRED_SUM, &x, &out);
+
+    for (int round = 1; round <= 6; round++) {
+        cells[0] = (float)round;
+        assert_ok(gred_run(session.client, &job, NULL));
+        assert_true(cells[1] == cells[0]);
+        if (round == 3)
+            restart();
+    }
+}
+
 TEST(a_job_in_flight_fails_and_is_not_sent_again)
 {
     float *total = shared_floats(1);
@@ -141,6 +156,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SESSION_TEST(the_first_call_after_a_restart_succeeds_in_the_same_shared_memory),
+        SESSION_TEST(a_repeated_job_is_described_anew),
         SESSION_TEST(a_job_in_flight_fails_and_is_not_sent_again),
         SESSION_TEST(a_call_fails_while_there_is_no_daemon_and_works_once_there_is),
         SESSION_TEST(resident_and_published_buffers_say_that_they_are_lost),

@@ -96,6 +96,44 @@ TEST(a_job_from_another_release_is_understood_or_refused)
     assert_true(sum == 16 * MIB);
 }
 
+/* More kinds of job than the daemon keeps, which differ in one member each, in a random order. */
+TEST(a_job_is_never_taken_for_one_like_it)
+{
+    static const float results[] = {10, 6, 16, 4, 20, 2.5F, 5, 1};
+    enum { DEPTH = 8 };
+    gred_buffer *buffer;
+
+    assert_ok(gred_shared_alloc(session.client, 4096, &buffer));
+
+    float *x = gred_buffer_data(buffer), *sums = x + 8;
+
+    for (int i = 0; i < 8; i++)
+        x[i] = (float)(i + 1);
+    for (int round = 0; round < 300; round++) {
+        gred_ticket tickets[DEPTH];
+        int kinds[DEPTH];
+
+        for (int i = 0; i < DEPTH; i++) {
+            int kind = kinds[i] = (int)((round / 10 + random_in(0, round % 5)) % 8);
+            gred_tensor in = vector(GRED_F32, kind == 1 ? 3 : 4, x),
+                        out = scalar(GRED_F32, sums + i);
+            gred_job job = gred_job_of(kind == 3   ? GRED_MAX
+                                       : kind == 5 ? GRED_MEAN
+                                       : kind == 7 ? GRED_MIN
+                                                   : GRED_SUM,
+                                       &in, &out);
+
+            in.strides[0] = kind == 2 ? 2 : 1;
+            job.alpha = kind == 4 ? 2 : kind == 6 ? 0.5 : 1;
+            assert_ok(gred_enqueue(session.client, &job, &tickets[i]));
+        }
+        for (int i = 0; i < DEPTH; i++) {
+            assert_ok(gred_wait(session.client, tickets[i], -1, NULL));
+            assert_true(sums[i] == results[kinds[i]]);
+        }
+    }
+}
+
 TEST(a_published_tensor_keeps_its_view)
 {
     float values[16] = {1, 2, 3, 99, 99, 99, 99, 99, 4, 5, 6, 99}, sum = 0;
@@ -139,6 +177,7 @@ int main(void)
         SESSION_TEST(a_descriptor_goes_with_its_own_request_though_others_are_held),
         SESSION_TEST(a_job_is_cancelled_or_has_ended_first),
         SESSION_TEST(a_job_from_another_release_is_understood_or_refused),
+        SESSION_TEST(a_job_is_never_taken_for_one_like_it),
         SESSION_TEST(a_published_tensor_keeps_its_view),
     };
 

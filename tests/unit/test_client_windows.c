@@ -177,7 +177,7 @@ TEST(windows_give_the_bits_of_one_piece)
     struct trial trial;
 
     fill_inputs();
-    for (gred_op op = 1; op < GRED_STATS; op++) {
+    for (gred_op op = 1; gred_op_name(op); op++) {
         int cut = 0;
 
         for (int number = 0; number < TRIALS; number++) {
