@@ -1,59 +1,66 @@
 """stats, topk, logprob and entropy against PyTorch, on the CPU and with equal threads.
 
-    cd tests && python -m bench.answers [--threads N] [--rows N] [--repeats N]
+    PYTHONPATH=build/python:tests python tests/bench/answers.py
 
 The logits have GPT-2's vocabulary. Ours are in a shared buffer, and times include the round trip.
-PyTorch's log_softmax writes to memory that it already has. Each time is the best of its repeats,
-which take turns. `sum` shows the speed of memory.
+PyTorch's log_softmax writes to memory that it already has, unless the row says "allocating". Each
+time is the best of its repeats, which take turns. `sum` shows the speed of memory.
 """
 
 import argparse
 import os
 import time
 
+import gpureduce
+import ml_dtypes
 import numpy as np
 import torch
 
-from conformance.logits import Logits
 from harness import Daemon
-from service.wire import Client, job, pb, succeeded
 
 VOCABULARY = 50257
 K = 50
-TYPES = {"f32": (torch.float32, pb.F32), "bf16": (torch.bfloat16, pb.BF16)}
-TYPES |= {"f16": (torch.float16, pb.F16)}
+TYPES = {
+    "f32": (torch.float32, np.float32),
+    "bf16": (torch.bfloat16, ml_dtypes.bfloat16),
+    "f16": (torch.float16, np.float16),
+}
 
 # OpenMP workers spin for a while after their last job, on cores that the next in turn needs.
 SPIN_SECONDS = 0.02
 
 
-def contests(ours, x, targets):
+def contests(shared, x, targets):
     """For each row of the table, our way and PyTorch's."""
-    logs = torch.empty_like(x)
-
-    def over_all(op):
-        return lambda: succeeded(ours.client.ask(job(op, ours.x)))
+    rows = torch.empty_like(x)
 
     def log_softmax():
-        return torch.log_softmax(x, 1, out=logs)
+        return torch.log_softmax(x, 1, out=rows)
 
     def stats():
         counts = x.isnan().sum(), x.isinf().sum(), x.count_nonzero()
         return *counts, x.argmin(), x.argmax(), *torch.std_mean(x), x.norm()
 
     return {
-        "sum": (over_all(pb.SUM), x.sum),
-        "stats": (over_all(pb.STATS), stats),
-        "topk": (lambda: ours.topk(K), lambda: x.topk(K)),
+        "sum": (lambda: gpureduce.sum(shared), x.sum),
+        "stats": (lambda: gpureduce.stats(shared), stats),
+        "topk": (lambda: gpureduce.topk(shared, K), lambda: x.topk(K)),
         "topk probabilities": (
-            lambda: ours.topk(K, scores=pb.PROBABILITIES),
-            lambda: torch.softmax(x, 1, out=logs).topk(K),
+            lambda: gpureduce.topk(shared, K, scores="probabilities"),
+            lambda: torch.softmax(x, 1, out=rows).topk(K),
         ),
         "logprob": (
-            lambda: ours.logprob(targets.numpy()),
+            lambda: gpureduce.logprob(shared, targets),
             lambda: log_softmax().gather(1, targets[:, None]),
         ),
-        "entropy": (ours.entropy, lambda: -(log_softmax().exp().mul_(logs)).sum(1)),
+        "logprob, allocating": (
+            lambda: gpureduce.logprob(shared, targets),
+            lambda: x.log_softmax(1).gather(1, targets[:, None]),
+        ),
+        "entropy": (
+            lambda: gpureduce.entropy(shared),
+            lambda: -log_softmax().exp().mul_(rows).sum(1),
+        ),
     }
 
 
@@ -75,18 +82,20 @@ def main():
     logits = 3 * torch.randn(arguments.rows, VOCABULARY)
     targets = torch.randint(VOCABULARY, [arguments.rows])
 
-    print(f"{'':24}{'ms':>8}{'GB/s':>8}{'PyTorch ms':>12}{'ratio':>8}")
-    for name, (torch_type, dtype) in TYPES.items():
-        x = logits.to(torch_type)
-        bits = x.view(torch.int32 if dtype == pb.F32 else torch.int16).numpy()
-        with Daemon(threads=arguments.threads) as daemon, Client(daemon) as client:
-            for row, pair in contests(Logits(client, bits, dtype), x, targets).items():
+    print(f"{'':26}{'ms':>8}{'GB/s':>8}{'PyTorch ms':>12}{'ratio':>8}")
+    with Daemon(threads=arguments.threads) as daemon:
+        gpureduce.connect(daemon.socket)
+        for name, (torch_type, numpy_type) in TYPES.items():
+            shared = gpureduce.empty(logits.shape, numpy_type)
+            shared[:] = logits.numpy()
+            for row, pair in contests(shared, logits.to(torch_type), targets).items():
                 turns = [[seconds(one) for one in pair] for _ in range(arguments.repeats)]
                 ours, theirs = np.min(turns, axis=0)
                 print(
-                    f"{row + ', ' + name:24}{ours * 1e3:8.1f}{bits.nbytes / ours / 1e9:8.1f}"
+                    f"{name:5}{row:21}{ours * 1e3:8.1f}{shared.nbytes / ours / 1e9:8.1f}"
                     f"{theirs * 1e3:12.1f}{theirs / ours:8.1f}"
                 )
+        gpureduce.disconnect()
 
 
 if __name__ == "__main__":

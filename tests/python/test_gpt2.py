@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from conformance.logits import Logits
 from harness import Daemon, require
-from service.wire import Client, pb
 
 pytestmark = pytest.mark.slow
 
@@ -35,9 +33,9 @@ def prediction():
 
 
 @pytest.fixture(scope="module", params=[None, "cuda"], ids=["cpu", "simulated-gpu"])
-def ours(request, prediction):
-    with Daemon(simulator=request.param) as daemon, Client(daemon) as client:
-        yield Logits(client, prediction[0].numpy())
+def daemon(request):
+    with Daemon(simulator=request.param) as running:
+        yield running
 
 
 def assert_close(name, got, exact):
@@ -46,24 +44,23 @@ def assert_close(name, got, exact):
 
 
 @pytest.mark.parametrize("k", [1, 50, 1024])
-def test_topk(ours, prediction, k):
+def test_topk(gpureduce, prediction, k):
     logits, _ = prediction
-    values, indices = ours.topk(k)
+    values, indices = gpureduce.topk(logits, k)
     assert_array_equal(values, logits.topk(k).values)
     # Logits do tie, and PyTorch's topk promises no order then.
     assert_array_equal(indices, logits.argsort(descending=True, stable=True)[:, :k])
 
 
 @pytest.mark.parametrize("temperature", [1, 0.75])
-def test_scores(ours, prediction, temperature):
+def test_scores(gpureduce, prediction, temperature):
     logits, following = prediction
     exact = (logits.double() / temperature).log_softmax(1)
     best = exact.topk(50).values
     options = {"temperature": temperature}
 
-    assert_close("probabilities", ours.topk(50, scores=pb.PROBABILITIES, **options)[0], best.exp())
-    logs, _ = ours.topk(50, scores=pb.LOG_PROBABILITIES, **options)
-    assert_close("log-probabilities", logs, best)
+    for scores, wanted in {"probabilities": best.exp(), "log-probabilities": best}.items():
+        assert_close(scores, gpureduce.topk(logits, 50, scores=scores, **options)[0], wanted)
     picked = exact.gather(1, following[:, None])[:, 0]
-    assert_close("logprob", ours.logprob(following.numpy(), **options), picked)
-    assert_close("entropy", ours.entropy(**options), -(exact.exp() * exact).sum(1))
+    assert_close("logprob", gpureduce.logprob(logits, following, **options), picked)
+    assert_close("entropy", gpureduce.entropy(logits, **options), -(exact.exp() * exact).sum(1))
