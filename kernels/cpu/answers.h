@@ -23,9 +23,9 @@ struct cpu_answer_kernels {
     void (*weigh_gaps)(const struct gred_params *, const struct cpu_chunk *, void *out);
 
     /* The first of `count` words that is not below its bar, or `count`. With a `bar_step` of 0
-     * they all have the same bar, and with 1 each has its own. */
+     * they all have the same bar, and with 1 each has its own. It fetches one line `ahead`. */
     int64_t (*find_contender)(const void *words, int64_t count, const void *bars, int bar_step,
-                              bool integers);
+                              bool integers, const struct cpu_ahead *ahead);
 
     /* With 32-bit words only. `dtype` is f16, bf16 or f32. */
     void (*survey)(int dtype, const char *line, int64_t count, bool tie_last, struct cpu_survey *);

@@ -93,9 +93,12 @@ static void scan_tile(const struct contest *contest, const struct cpu_tile *tile
         const char *words = (const char *)tile->data + line * tile->pitch * word;
 
         for (int64_t at = 0; at < length; at++) {
+            struct cpu_ahead ahead = tile->ahead;
+
+            ahead.first += (uintptr_t)(line * ahead.pitch + at * ahead.item);
             at += run->answers->find_contender(words + at * word, length - at,
                                                contest->bars + (tile->along ? line : at) * word,
-                                               !tile->along, run->reads == GRED_I64);
+                                               !tile->along, run->reads == GRED_I64, &ahead);
             if (at < length)
                 offer(contest, tile->along ? line : at,
                       candidate_of(run->params, run->reads, get_word(run, words, at),

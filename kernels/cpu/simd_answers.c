@@ -47,7 +47,7 @@ GRED_INLINE mask contends(real x, real bar, bool integers)
 }
 
 GRED_INLINE int64_t find_contender_as(const scalar *x, int64_t count, const scalar *bars,
-                                      int bar_step, bool integers)
+                                      int bar_step, bool integers, struct cpu_ahead ahead)
 {
     integer first_bar;
     int64_t at = 0;
@@ -60,8 +60,11 @@ GRED_INLINE int64_t find_contender_as(const scalar *x, int64_t count, const scal
         mask found = splat_word(0);
 
         UNROLL
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < 4; i++) {
+            if (i * LANES % CACHE_LINE_WORDS == 0)
+                prefetch(ahead, 0, at + i * LANES);
             found |= contends(load(x + at + i * LANES), only_bar, integers);
+        }
         if (any_lane(found))
             break;
     }
@@ -78,11 +81,11 @@ GRED_INLINE int64_t find_contender_as(const scalar *x, int64_t count, const scal
 }
 
 static int64_t find_contender(const void *words, int64_t count, const void *bars, int bar_step,
-                              bool integers)
+                              bool integers, const struct cpu_ahead *ahead)
 {
     if (WORD_BITS == 64 && integers)
-        return find_contender_as(words, count, bars, bar_step, true);
-    return find_contender_as(words, count, bars, bar_step, false);
+        return find_contender_as(words, count, bars, bar_step, true, *ahead);
+    return find_contender_as(words, count, bars, bar_step, false, *ahead);
 }
 
 /* ---- stats ---- */

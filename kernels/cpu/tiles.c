@@ -171,7 +171,7 @@ static void look_ahead(struct cpu_run *run, int slot, const struct gred_place *p
     bool one_stretch = lines == 1 || pitch == line_bytes;
     bool adjoins = one_stretch && distance == bytes;
 
-    if (run->row) {
+    if (run->row || (run->work->k && tile->along)) {
         /* Where tiles follow each other, a short one must not leave the prefetching behind. */
         distance = adjoins ? gred_max(distance, CPU_TILE_BYTES) : distance;
         tile->ahead = (struct cpu_ahead){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};

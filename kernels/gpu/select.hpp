@@ -22,26 +22,22 @@ GRED_INLINE int number_in_row(const share &mine)
     return mine.warp * WARP_SHARERS + mine.sharer;
 }
 
-/* What a pass reads: an element, or a candidate of the pass before. */
-struct entrant {
+/* Member by member: a choice between whole structs would put them in scratch memory. */
+GRED_INLINE candidate either(bool first, candidate a, candidate b)
+{
+    return {first ? a.key : b.key, first ? a.rank : b.rank};
+}
+
+/* A pass reads elements, or the candidates of the pass before. */
+GRED_INLINE candidate candidate_at(params p, const share &mine, int64_t position)
+{
     element x;
-    candidate earlier;
 
-    METHOD void load(const share &mine, int64_t position)
-    {
-        if (X_TYPE == GRED_STATE)
-            earlier = *GRED_GLOBAL(const candidate, mine.row[GRED_X] + position * sizeof earlier);
-        else
-            x.load(mine, 0, position);
-    }
-
-    METHOD candidate get(params p) const
-    {
-        if (X_TYPE == GRED_STATE)
-            return earlier;
-        return candidate_of(p, NUMBER, (uword)bits_of(x.value(p)), x.index);
-    }
-};
+    if (X_TYPE == GRED_STATE)
+        return *GRED_GLOBAL(const candidate, mine.row[GRED_X] + position * sizeof(candidate));
+    x.load(mine, 0, position);
+    return candidate_of(p, NUMBER, (uword)bits_of(x.value(p)), x.index);
+}
 
 /* A thread's best candidates, in order. */
 struct hand {
@@ -54,16 +50,17 @@ struct hand {
             candidate other = held[i];
             bool wins = beats(c, other);
 
-            held[i] = wins ? c : other;
-            c = wins ? other : c;
+            held[i] = either(wins, c, other);
+            c = either(wins, other, c);
         }
     }
 
     METHOD void drop_first()
     {
         UNROLL
-        for (int i = 0; i < HELD; i++)
-            held[i] = i + 1 < HELD ? held[i + 1] : no_candidate();
+        for (int i = 1; i < HELD; i++)
+            held[i - 1] = held[i];
+        held[HELD - 1] = no_candidate();
     }
 
     /* Takes the best of those that `ceiling` beats. */
@@ -76,19 +73,17 @@ struct hand {
         for (int i = 0; i < HELD; i++)
             held[i] = no_candidate();
         for (int at = number_in_row(mine); at < length; at += LOADS_IN_FLIGHT * SHARERS) {
-            entrant entrants[LOADS_IN_FLIGHT] = {};
+            candidate next[LOADS_IN_FLIGHT];
 
+            /* Past the end it loads the last again, so that no load waits behind a branch. */
             UNROLL
             for (int n = 0; n < LOADS_IN_FLIGHT; n++)
-                if (at + n * SHARERS < length)
-                    entrants[n].load(mine, first + at + n * SHARERS);
+                next[n] = candidate_at(p, mine, first + LESSER(at + n * SHARERS, length - 1));
             UNROLL
-            for (int n = 0; n < LOADS_IN_FLIGHT; n++) {
-                candidate c = entrants[n].get(p);
-
-                if (at + n * SHARERS < length && beats(c, held[HELD - 1]) && beats(ceiling, c))
-                    insert(c);
-            }
+            for (int n = 0; n < LOADS_IN_FLIGHT; n++)
+                if (at + n * SHARERS < length && beats(next[n], held[HELD - 1]) &&
+                    beats(ceiling, next[n]))
+                    insert(next[n]);
         }
     }
 };
@@ -145,7 +140,7 @@ GRED_INLINE void select_best(params p, const share &mine, int k, candidate *list
         candidate offer = own.held[0];
         bool could_win = beats(offer, list[k - 1]);
 
-        offers[mine.row_in_block][me] = could_win ? offer : no_candidate();
+        offers[mine.row_in_block][me] = either(could_win, offer, no_candidate());
         if (could_win)
             any_offer = 1;
         __syncthreads();

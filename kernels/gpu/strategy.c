@@ -7,6 +7,7 @@
 #define MOST_BLOCK 1024
 #define MOST_ELEMENTS 64 /* in a thread */
 #define SHORTLIST_BLOCK (GRED_MAX_K / GPU_LIST_PER_SHARER)
+#define SUMMARY_ELEMENTS 16 /* stats holds them as f64 through several folds; more would spill */
 #define MOST_ROUNDS 8
 #define MOST_TILES 32      /* one for each lane of a warp */
 #define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
@@ -21,7 +22,9 @@ static int elements_per_thread(const struct gred_pass *pass)
                                     gred_row_operators[pass->row].inputs
                               : pass->work.size[GRED_X];
 
-    return (int)gred_min(gpu_tuning.thread_bytes / bytes, gpu_tuning.thread_elements);
+    int most = gred_is_summary(pass->fold) ? SUMMARY_ELEMENTS : gpu_tuning.thread_elements;
+
+    return (int)gred_min(gpu_tuning.thread_bytes / bytes, most);
 }
 
 /* Positions are bucketed by powers of two; merges, being cheap, much more coarsely. */

@@ -48,8 +48,8 @@ GRED_INLINE candidate candidate_of(const struct gred_params *p, int number, uint
     int negative = (bits & sign_bit_of(number)) != 0;
     int64_t size = (int64_t)(bits & (sign_bit_of(number) - 1));
     bool nan = number != GRED_I64 && size > infinity_bits_of(number);
-    candidate c = {negative ? -size : size,
-                   2 * ((nan ? p->nan_last : p->tie_last) ? index : ~index) + negative};
+    bool last = (nan & (p->nan_last != 0)) | (!nan & (p->tie_last != 0));
+    candidate c = {negative ? -size : size, 2 * (last ? index : ~index) + negative};
 
     if (number == GRED_I64)
         c.key = (int64_t)bits;
