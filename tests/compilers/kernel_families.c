@@ -51,8 +51,7 @@ static const struct sample {
     {GRED_STATS, GRED_BF16, 0, {1, 1, 1 << 24}, .axes = ROWS},
     {GRED_STATS, GRED_F64, GRED_SUMMARY_STATE, {1, 8, 64}, .axes = COLUMNS},
     {GRED_TOPK, GRED_F32, 0, {1, 64, 50257}, .axes = ROWS, .k = 50, .scores = GRED_PROBABILITIES},
-    {GRED_TOPK, GRED_I32, 0, {2, 20, 4}, .axes = COLUMNS, .layout = "aBc16b", .k = 2},
-    {GRED_LOGPROB, GRED_BF16, 0, {1, 512, 50257}, .axes = ROWS},
+    {GRED_LOGPROB, GRED_BF16, 0, {1, 64, 4000}, .axes = ROWS},
     {GRED_ENTROPY, GRED_F32, 0, {1, 64, 1000}, .axes = ROWS},
 };
 

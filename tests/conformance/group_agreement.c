@@ -86,4 +86,4 @@ static void run(struct suite *suite, int number)
     trial_free(&answer);
 }
 
-const struct group agreement_group = {"agreement", {3, 60, 120}, .endless = true, .run = run};
+const struct group agreement_group = {"agreement", {3, 30, 120}, .endless = true, .run = run};

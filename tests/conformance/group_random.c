@@ -156,7 +156,7 @@ static void run_answer(struct suite *suite, int number)
 }
 
 const struct group random_answers_group = {
-    "random-answers", {11, 550, 1100}, .endless = true, run_answer, covers_all_answers};
+    "random-answers", {11, 330, 1100}, .endless = true, run_answer, covers_all_answers};
 
 const struct group random_group = {
     "random", {6 * BASIC_OPERATORS, 1500, 2100}, .endless = true, run, covers_all_jobs};

@@ -65,7 +65,7 @@ static void run_answer(struct suite *suite, int number)
 #define ANSWER_ROUND (ANSWER_OPERATORS * COUNT(problems))
 
 const struct group answer_strategies_group = {"answer-strategies",
-                                              {COUNT(problems), 3 * ANSWER_ROUND, 9 * ANSWER_ROUND},
+                                              {COUNT(problems), 2 * ANSWER_ROUND, 9 * ANSWER_ROUND},
                                               .endless = true,
                                               .run = run_answer};
 

@@ -13,6 +13,7 @@ static const char usage[] =
     "\n"
     "  --size small|normal|huge  small suits the GPU simulator; huge needs 13 GiB (normal)\n"
     "  --group NAME[,NAME...]    only these groups\n"
+    "  --without NAME[,NAME...]  not these\n"
     "  --case N                  only this case of each group\n"
     "  --cases N                 how many cases each random group makes\n"
     "  --seed N                  other shapes and data, which have no golden hashes (1)\n"
@@ -54,7 +55,7 @@ struct options {
     const char *socket, *variant;
     gred_device device;
     enum size size;
-    unsigned groups; /* a bit for each */
+    unsigned groups, without; /* a bit for each */
     int64_t seed, only_case, cases;
     bool hash_only, verbose;
 };
@@ -189,12 +190,19 @@ static struct options parse_options(int argc, char **argv)
 {
     static const char *const devices[] = {"cpu", "gpu"};
     static const struct option flags[] = {
-        {"socket", required_argument, NULL, 's'}, {"device", required_argument, NULL, 'd'},
-        {"direct", required_argument, NULL, 'D'}, {"size", required_argument, NULL, 'z'},
-        {"group", required_argument, NULL, 'g'},  {"case", required_argument, NULL, 'c'},
-        {"cases", required_argument, NULL, 'n'},  {"seed", required_argument, NULL, 'r'},
-        {"hash-only", no_argument, NULL, 'H'},    {"verbose", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"socket", required_argument, NULL, 's'},
+        {"device", required_argument, NULL, 'd'},
+        {"direct", required_argument, NULL, 'D'},
+        {"size", required_argument, NULL, 'z'},
+        {"group", required_argument, NULL, 'g'},
+        {"case", required_argument, NULL, 'c'},
+        {"cases", required_argument, NULL, 'n'},
+        {"seed", required_argument, NULL, 'r'},
+        {"hash-only", no_argument, NULL, 'H'},
+        {"verbose", no_argument, NULL, 'v'},
+        {"without", required_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     struct options options = {.size = NORMAL, .seed = DEFAULT_SEED, .only_case = -1};
     int flag;
@@ -215,6 +223,9 @@ static struct options parse_options(int argc, char **argv)
             break;
         case 'g':
             options.groups |= parse_groups(optarg);
+            break;
+        case 'w':
+            options.without |= parse_groups(optarg);
             break;
         case 'c':
             options.only_case = parse_number(optarg, 0);
@@ -258,7 +269,7 @@ int main(int argc, char **argv)
     suite.twin = options.hash_only ? NULL : direct_open("best");
 
     for (int i = 0; i < COUNT(groups); i++)
-        if (!options.groups || options.groups >> i & 1)
+        if ((!options.groups || options.groups >> i & 1) && !(options.without >> i & 1))
             run_group(&suite, &options, groups[i], &tally);
 
     suite.backend->close(suite.backend);

@@ -27,7 +27,7 @@ def test_cpu_variant_through_the_daemon(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_cpu_variant_in_slices_of_every_size(variant):
     skip_unless_runnable(variant)
-    conforms("--direct", variant, "--group", "random,strategies,order,states")
+    conforms("--direct", variant, "--group", "random,strategies,order,states,random-answers")
 
 
 @pytest.mark.parametrize(("threads", "slice_elements"), [(1, 16), (3, 1000), (16, 4096)])
@@ -43,10 +43,19 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
             client.result()
 
 
-@pytest.mark.parametrize("simulator", ["hip64", "cuda"])
-def test_simulated_gpu(simulator):
+@pytest.mark.parametrize(
+    ("simulator", "flags"),
+    [
+        ("hip64", []),
+        # These groups take long to compile, and reach nothing that differs between the vendors.
+        ("cuda", ["--without", "random-answers,answer-strategies,answer-numeric"]),
+        pytest.param("cuda", [], marks=pytest.mark.slow),
+    ],
+    ids=["hip64", "cuda", "cuda-in-full"],
+)
+def test_simulated_gpu(simulator, flags):
     with Daemon(simulator=simulator) as daemon:
-        conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small")
+        conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small", *flags)
 
 
 def test_simulated_gpu_that_takes_its_data_in_pieces():
