@@ -48,7 +48,7 @@ _gpureduce_option() {
     *'|'*) _gpureduce_offer <<< "${options[$prev]}" ;;
     *dtype:T) _gpureduce_offer < <("$program" --help | sed -n 's/^  --out-dtype T *//p') ;;
     *:DIR) _filedir -d ;;
-    *:FILE* | *:PATH | *:*.npy) _filedir ;;
+    *:FILE* | *:PATH) _filedir ;;
     *:NAME=VALUE)
         _gpureduce_offer < <(_gpureduce_section Settings | sed -E 's/[^ ]+/&=/g')
         compopt -o nospace

@@ -5,11 +5,13 @@
 #include "failure.h"
 #include "job_options.h"
 #include "parse.h"
+#include "suggest.h"
 
 enum kind { SWITCH, TEXT, DTYPE, REPEATS, NUMBER, SECONDS, AXES, JOB_OPTION, JOB_SWITCH };
 
 #define AT(member) offsetof(struct arguments, member)
 #define FOR_JOBS (FOR_OPERATORS | FOR_EXPLAIN)
+#define FOR_FILES (FOR_JOBS | FOR_STATS | FOR_TENSORS)
 #define FOR_ALL (~0u)
 #define MAX_REPEATS 10000
 
@@ -23,10 +25,10 @@ static const struct flag {
     {"version", FOR_ALL, SWITCH, AT(version)},
     {"json", FOR_ALL & ~FOR_METRICS, SWITCH, AT(json)},
     {"socket", FOR_ALL, TEXT, AT(socket)},
-    {"device", FOR_JOBS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
-    {"deadline", FOR_JOBS, SECONDS, AT(job.deadline_us)},
+    {"device", FOR_JOBS | FOR_STATS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
+    {"deadline", FOR_JOBS | FOR_STATS, SECONDS, AT(job.deadline_us)},
 
-    {"axis", FOR_JOBS, AXES, AT(job)},
+    {"axis", FOR_JOBS | FOR_STATS, AXES, AT(job)},
     {"keepdims", FOR_JOBS, SWITCH, AT(keepdims)},
     {"out-dtype", FOR_JOBS, DTYPE, AT(out_dtype)},
     {"indices", FOR_JOBS, SWITCH, AT(indices)},
@@ -34,7 +36,7 @@ static const struct flag {
     {"alpha", FOR_JOBS, JOB_OPTION, AT(job)},
     {"beta", FOR_JOBS, JOB_OPTION, AT(job)},
     {"nan", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"tie", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"tie", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
     {"nan-index", FOR_JOBS, JOB_OPTION, AT(job)},
     {"accumulate", FOR_JOBS, JOB_OPTION, AT(job)},
     {"round", FOR_JOBS, JOB_OPTION, AT(job)},
@@ -44,14 +46,25 @@ static const struct flag {
     {"eps", FOR_JOBS, JOB_OPTION, AT(job)},
     {"eps-mode", FOR_JOBS, JOB_OPTION, AT(job)},
     {"no-root", FOR_JOBS, JOB_SWITCH, AT(job)},
-    {"correction", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"correction", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
+    {"k", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"scores", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"check", FOR_STATS, SWITCH, AT(check)},
+    {"match", FOR_STATS, TEXT, AT(match)},
 
-    {"output", FOR_OPERATORS, TEXT, AT(output)},
+    {"output", FOR_OPERATORS | FOR_STATS, TEXT, AT(output)},
+    {"format", FOR_OPERATORS | FOR_STATS, TEXT, AT(format)},
     {"indices-output", FOR_OPERATORS, TEXT, AT(indices_output)},
     {"old-output", FOR_OPERATORS, TEXT, AT(old_output)},
 
-    {"shape", FOR_EXPLAIN | FOR_REPLAY | FOR_CACHE, TEXT, AT(shape)},
-    {"dtype", FOR_EXPLAIN | FOR_CACHE, DTYPE, AT(dtype)},
+    {"shape", FOR_FILES | FOR_REPLAY | FOR_CACHE, TEXT, AT(file.shape)},
+    {"dtype", FOR_FILES | FOR_CACHE, DTYPE, AT(file.dtype)},
+    {"separator", FOR_FILES, TEXT, AT(file.separator)},
+    {"decimal", FOR_FILES, TEXT, AT(file.decimal)},
+    {"header", FOR_FILES, TEXT, AT(file.header)},
+    {"skip", FOR_FILES, TEXT, AT(file.skip)},
+    {"columns", FOR_FILES, TEXT, AT(file.columns)},
+
     {"layout", FOR_EXPLAIN, TEXT, AT(layout)},
     {"out-layout", FOR_EXPLAIN, TEXT, AT(out_layout)},
     {"repeat", FOR_REPLAY | FOR_BENCH, REPEATS, AT(repeat)},
@@ -75,6 +88,11 @@ static size_t flag_number(const char *name)
     while (strcmp(flags[number].name, name) != 0)
         number++;
     return number;
+}
+
+static const char *long_name(int letter)
+{
+    return letter == 'h' ? "help" : letter == 'k' ? "k" : letter == 'o' ? "output" : NULL;
 }
 
 static int take_flag(struct arguments *arguments, size_t number, const char *value)
@@ -117,7 +135,27 @@ static int refuse_option(int verdict, const char *word)
         return fail(EX_USAGE, "--%s takes no value", flags[optopt - FIRST_FLAG].name);
     if (optopt)
         return fail(EX_USAGE, "there is no option -%c; try --help", optopt);
-    return fail(EX_USAGE, "there is no option %s; try --help", word);
+
+    struct phrase name = phrase_of("%.*s", (int)strcspn(word + 2, "="), word + 2);
+    struct suggestion suggestion = {.typed = name.text};
+
+    /* PyTorch's word for it. */
+    if (strcmp(name.text, "dim") == 0)
+        suggestion.typed = "axis";
+    for (size_t i = 0; i < COUNT(flags); i++)
+        suggestion_consider(&suggestion, flags[i].name);
+    return fail(EX_USAGE, "there is no option %s%s", word,
+                suggestion_phrase(&suggestion, "--", "; try --help").text);
+}
+
+/* -:TENSOR is a tensor of the standard input, and not a run of options. */
+static int next_argument(int argc, char **argv, const struct option *options)
+{
+    if (optind > 1 && optind < argc && starts_with(argv[optind], "-:")) {
+        optarg = argv[optind++];
+        return WORD;
+    }
+    return getopt_long(argc, argv, "-:hk:o:", options, NULL);
 }
 
 int arguments_parse(struct arguments *arguments, int argc, char **argv)
@@ -132,13 +170,13 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
         options[i] = (struct option){flags[i].name, bare ? no_argument : required_argument, NULL,
                                      FIRST_FLAG + (int)i};
     }
-    while ((found = getopt_long(argc, argv, "-:ho:", options, NULL)) != -1) {
+    while ((found = next_argument(argc, argv, options)) != -1) {
         if (found == WORD)
             argv[arguments->word_count++] = optarg;
         else if (found >= FIRST_FLAG)
             TRY(take_flag(arguments, (size_t)(found - FIRST_FLAG), optarg));
-        else if (found == 'h' || found == 'o')
-            TRY(take_flag(arguments, flag_number(found == 'h' ? "help" : "output"), optarg));
+        else if (long_name(found))
+            TRY(take_flag(arguments, flag_number(long_name(found)), optarg));
         else
             return refuse_option(found, argv[optind - 1]);
     }

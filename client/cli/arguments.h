@@ -5,6 +5,8 @@
 #include <gpureduce.h>
 #include <stdbool.h>
 
+#include "tensor_file.h"
+
 enum command_bit {
     FOR_OPERATORS = 1 << 0,
     FOR_EXPLAIN = 1 << 1,
@@ -17,6 +19,7 @@ enum command_bit {
     FOR_METRICS = 1 << 8,
     FOR_CACHE = 1 << 9,
     FOR_DOCTOR = 1 << 10,
+    FOR_STATS = 1 << 11,
 };
 
 /* What was not given is 0, or in `job` the library's default. */
@@ -25,11 +28,12 @@ struct arguments {
     int word_count;
     uint64_t given; /* a bit for each option */
 
-    gred_job job; /* its axes and options */
-    bool help, version, json, keepdims, indices, everyone;
-    const char *socket, *output, *indices_output, *old_output;
-    const char *shape, *layout, *out_layout, *root;
-    gred_dtype dtype, out_dtype, index_dtype;
+    gred_job job;             /* its axes and options */
+    struct file_options file; /* explain, replay and cache have their own use for shape and type */
+    bool help, version, json, keepdims, indices, everyone, check;
+    const char *socket, *output, *indices_output, *old_output, *format, *match;
+    const char *layout, *out_layout, *root;
+    gred_dtype out_dtype, index_dtype;
     int64_t repeat, count, bytes;
     uint64_t interval_us;
 };

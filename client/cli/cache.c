@@ -132,8 +132,8 @@ static int warm_common_jobs(const struct arguments *arguments, gred_client *clie
     struct warming warming = {.client = client, .problems = arguments->json ? json_array() : NULL};
     int code = 0;
 
-    for (size_t i = 0; i < (arguments->dtype ? 1 : COUNT(usual)) && !code; i++)
-        code = warm_type(&warming, arguments->dtype ? arguments->dtype : usual[i]);
+    for (size_t i = 0; i < (arguments->file.dtype ? 1 : COUNT(usual)) && !code; i++)
+        code = warm_type(&warming, arguments->file.dtype ? arguments->file.dtype : usual[i]);
     if (!code && arguments->json)
         code = print_json(json_pack("{s:O, s:[]}", "problems", warming.problems, "errors"));
     json_decref(warming.problems);
@@ -175,9 +175,9 @@ int cache_command(const struct arguments *arguments, struct session *session)
     int verb;
 
     TRY(arguments_verb(arguments, verbs, &verb));
-    if (arguments->dtype && (verb != WARM || arguments->word_count > 2))
+    if (arguments->file.dtype && (verb != WARM || arguments->word_count > 2))
         return fail(EX_USAGE, "--dtype goes with 'cache warm' without a file");
-    if (arguments->shape && (verb != WARM || arguments->word_count < 3))
+    if (arguments->file.shape && (verb != WARM || arguments->word_count < 3))
         return fail(EX_USAGE, "--shape goes with 'cache warm FILE'");
     return actions[verb](arguments, session);
 }

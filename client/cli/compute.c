@@ -1,23 +1,24 @@
-/* gpureduce OP FILE: all that can be refused is checked before any data is read. */
+/* gpureduce OP FILE: all that can be refused is checked before the job runs. */
 #include "commands.h"
+#include "destination.h"
 #include "failure.h"
 #include "inputs.h"
-#include "npy.h"
 #include "parse.h"
-#include "print.h"
-#include "text.h"
+#include "progress.h"
+#include "windowed.h"
+
+enum { TO_OUTPUT, TO_INDICES_OUTPUT, TO_SCREEN, PLACES };
 
 struct computation {
     struct problem problem;
     struct inputs inputs;
-    const char *paths[ROLE_COUNT]; /* of the outputs that go to files */
-    struct output_file files[ROLE_COUNT];
+    struct destination places[PLACES];
     gred_report report;
 };
 
 static int add_old_output(struct computation *work, const struct arguments *arguments)
 {
-    const gred_tensor *old = &work->problem.tensors[ROLE_OUT];
+    gred_tensor *old = &work->problem.tensors[ROLE_OUT];
     gred_dtype asked = work->problem.out_dtype;
 
     if (!arguments->old_output)
@@ -26,115 +27,103 @@ static int add_old_output(struct computation *work, const struct arguments *argu
                    : fail(EX_USAGE, "--beta scales the old output; name it with --old-output");
     if (!arguments_have(arguments, "beta"))
         return fail(EX_USAGE, "--old-output has no effect without --beta");
-    TRY(inputs_add(&work->inputs, &work->problem, ROLE_OUT, arguments->old_output));
+    TRY(inputs_add(&work->inputs, &work->problem, ROLE_OUT, arguments->old_output,
+                   &(struct file_options){0}));
+    *old = gred_dense(old->dtype, old->rank, old->shape, NULL);
     if (asked && asked != old->dtype)
         return fail(EX_USAGE, "the result is to be %s, but the old output is %s",
                     gred_dtype_name(asked), gred_dtype_name(old->dtype));
     return 0;
 }
 
-/* A name that promises another format would mislead whoever opens the file. */
-static int check_extension(const char *path)
+static int choose_places(struct destination *places, const struct arguments *arguments)
 {
-    static const char *const others[] = {".safetensors", ".npz", ".csv", ".tsv", ".json", ".txt"};
-    const char *extension = path ? strrchr(path, '.') : NULL;
-
-    for (size_t i = 0; extension && i < COUNT(others); i++)
-        if (strcasecmp(extension, others[i]) == 0)
-            return fail(EX_USAGE,
-                        "%s would hold .npy, the one format that is written; for text, "
-                        "redirect standard output",
-                        path);
-    return 0;
-}
-
-static int choose_paths(struct computation *work, const struct arguments *arguments)
-{
-    const char *values = work->paths[ROLE_OUT] = arguments->output;
-    const char *indices = work->paths[ROLE_INDICES] = arguments->indices_output;
+    const char *values = arguments->output, *indices = arguments->indices_output;
+    enum format format;
 
     if (values && indices && strcmp(values, indices) == 0)
         return fail(EX_USAGE, "the values and the indices cannot both go to %s", values);
-    TRY(check_extension(values));
-    return check_extension(indices);
+    TRY(format_of_output(arguments, FORMAT_NPY, &format));
+    if (values || format_is_binary(format)) {
+        places[TO_OUTPUT].path = values ? values : "-";
+        places[TO_OUTPUT].format = format;
+        format = arguments->json ? FORMAT_JSON : FORMAT_TABLE;
+    }
+    places[TO_SCREEN].format = format;
+    places[TO_INDICES_OUTPUT].path = indices;
+    places[TO_INDICES_OUTPUT].format = FORMAT_NPY;
+    return indices ? format_of_path(indices, &places[TO_INDICES_OUTPUT].format) : 0;
 }
 
-/* Puts each tensor that is not in the daemon in a shared buffer, which it uses in place. */
-static int load(struct computation *work, gred_client *client)
+/* Indices go with the values, unless they have a file of their own or .npy has no room for them. */
+static int open_places(struct computation *work)
 {
-    for (int role = 0; role < ROLE_COUNT; role++) {
-        gred_tensor *tensor = &work->problem.tensors[role];
+    const struct input *x = &work->inputs.roles[ROLE_X];
+    struct destination *places = work->places, *output = &places[TO_OUTPUT];
+    gred_tensor *tensors = work->problem.tensors;
+    int for_values = output->path ? TO_OUTPUT : TO_SCREEN;
+    int for_indices = places[TO_INDICES_OUTPUT].path ? TO_INDICES_OUTPUT
+                      : output->format == FORMAT_NPY ? TO_SCREEN
+                                                     : for_values;
 
-        if (!tensor->size || tensor->buffer)
-            continue;
-        TRY(check(client,
-                  gred_shared_alloc(client, (uint64_t)gred_tensor_bytes(tensor), &tensor->buffer)));
-        tensor->data = gred_buffer_data(tensor->buffer);
-        TRY(inputs_load(&work->inputs, &work->problem, role));
+    places[for_values].result.values = &tensors[ROLE_OUT];
+    if (tensors[ROLE_INDICES].size)
+        places[for_indices].result.indices = &tensors[ROLE_INDICES];
+    if (output->path && strcmp(output->path, "-") == 0 && places[TO_SCREEN].result.indices)
+        return fail(EX_USAGE, ".npy holds one tensor; add --indices-output, or choose "
+                              "--format safetensors");
+    for (int place = 0; place < PLACES; place++) {
+        struct result *result = &places[place].result;
+
+        result->problem = &work->problem;
+        result->report = &work->report;
+        result->name = x->name;
+        if (x->file.is_table)
+            result_inherit_names(result, x->file.names);
+        if (places[place].path || place == TO_SCREEN)
+            TRY(destination_open(&places[place]));
     }
     return 0;
+}
+
+static int run(struct computation *work, gred_client *client)
+{
+    struct input *inputs = work->inputs.roles;
+    gred_tensor *tensors = work->problem.tensors;
+    struct windowed windowed = {.bytes = (uint64_t)gred_tensor_bytes(&tensors[ROLE_X])};
+    const struct region **region = windowed.regions;
+
+    for (int role = ROLE_X; role <= ROLE_DY; role++) {
+        TRY(input_load(&inputs[role]));
+        tensors[role].data = inputs[role].view.data;
+        *region++ = inputs[role].elements.region;
+    }
+    for (int place = 0; place < PLACES; place++) {
+        const struct destination *destination = &work->places[place];
+
+        *region++ = &destination->image;
+        if (destination->result.values && inputs[ROLE_OUT].view.size)
+            TRY(input_copy(&inputs[ROLE_OUT], client, &tensors[ROLE_OUT], &destination->image));
+    }
+
+    gred_job job = problem_job(&work->problem);
+
+    progress_begin(gred_op_name(job.op), windowed.bytes);
+    TRY(windowed_run(client, &job, &windowed, &work->report));
+    progress_hide();
+    TRY(input_confirm(&inputs[ROLE_X]));
+    return input_confirm(&inputs[ROLE_DY]);
 }
 
 /* Neither file is replaced until both are safe. */
-static int save(struct computation *work)
+static int deliver(struct destination *places)
 {
-    for (int role = ROLE_OUT; role < ROLE_COUNT; role++) {
-        if (!work->paths[role])
-            continue;
-        TRY(npy_write(&work->files[role], &work->problem.tensors[role]));
-        TRY(output_file_sync(&work->files[role]));
-    }
-    for (int role = ROLE_OUT; role < ROLE_COUNT; role++)
-        if (work->paths[role])
-            TRY(output_file_commit(&work->files[role]));
-    return 0;
-}
-
-static const gred_tensor *to_print(const struct computation *work, enum role role)
-{
-    const gred_tensor *tensor = &work->problem.tensors[role];
-
-    return tensor->size && !work->paths[role] ? tensor : NULL;
-}
-
-static void print_member(const char *name, const gred_tensor *tensor)
-{
-    if (!tensor)
-        return;
-    printf(", \"%s\": ", name);
-    print_tensor_json(tensor);
-}
-
-/* The numbers bypass jansson, which would hold them all and print 17 digits of each. */
-static int print_as_json(const struct computation *work)
-{
-    const gred_tensor *out = &work->problem.tensors[ROLE_OUT];
-    json_t *about =
-        json_pack("{s:s, s:s*, s:s, s:o, s:s, s:I, s:I}", "op", gred_op_name(work->problem.job.op),
-                  "tensor", work->inputs.roles[ROLE_X].name, "dtype", gred_dtype_name(out->dtype),
-                  "shape", shape_json(out), "device", device_name(work->report.device), "queued_ns",
-                  (json_int_t)work->report.queued_ns, "run_ns", (json_int_t)work->report.run_ns);
-
-    if (!about)
-        return fail_no_memory();
-    putchar('{');
-    json_dumpf(about, stdout, JSON_EMBED | JSON_ENSURE_ASCII);
-    json_decref(about);
-    print_member("values", to_print(work, ROLE_OUT));
-    print_member("indices", to_print(work, ROLE_INDICES));
-    puts("}");
-    return 0;
-}
-
-static int print_as_text(const struct computation *work)
-{
-    const gred_tensor *values = to_print(work, ROLE_OUT), *indices = to_print(work, ROLE_INDICES);
-
-    if (values)
-        print_tensor(values, indices);
-    else if (indices)
-        print_tensor(indices, NULL);
-    return 0;
+    for (int place = 0; place < TO_SCREEN; place++)
+        if (places[place].path)
+            TRY(destination_write(&places[place]));
+    for (int place = 0; place < TO_SCREEN; place++)
+        TRY(output_file_commit(&places[place].file));
+    return destination_write(&places[TO_SCREEN]);
 }
 
 static int compute(struct computation *work, const struct arguments *arguments,
@@ -144,21 +133,14 @@ static int compute(struct computation *work, const struct arguments *arguments,
     gred_explanation explanation;
 
     TRY(problem_from_arguments(problem, find_op(arguments->words[0]), arguments));
-    TRY(choose_paths(work, arguments));
+    TRY(choose_places(work->places, arguments));
     TRY(inputs_open(&work->inputs, problem, arguments->words + 1, arguments->word_count - 1));
     TRY(add_old_output(work, arguments));
     TRY(session_open(session, arguments));
     TRY(problem_explain(problem, session->client, &explanation));
-    for (int role = ROLE_OUT; role < ROLE_COUNT; role++)
-        if (work->paths[role])
-            TRY(output_file_open(&work->files[role], work->paths[role]));
-    TRY(load(work, session->client));
-
-    gred_job job = problem_job(problem);
-
-    TRY(check(session->client, gred_run(session->client, &job, &work->report)));
-    TRY(save(work));
-    return arguments->json ? print_as_json(work) : print_as_text(work);
+    TRY(open_places(work));
+    TRY(run(work, session->client));
+    return deliver(work->places);
 }
 
 int compute_command(const struct arguments *arguments, struct session *session)
@@ -167,8 +149,8 @@ int compute_command(const struct arguments *arguments, struct session *session)
                                .report.size = sizeof work.report};
     int code = compute(&work, arguments, session);
 
-    for (int role = ROLE_OUT; role < ROLE_COUNT; role++)
-        output_file_close(&work.files[role]);
+    for (int place = 0; place < PLACES; place++)
+        destination_close(&work.places[place]);
     inputs_close(&work.inputs);
     return code;
 }

@@ -18,7 +18,9 @@ static int take_tensor(gred_tensor *tensor, const char *name, char *text)
 
     if (!text)
         return fail(EX_DATAERR, "%s must be type/shape/strides or type/shape/layout", name);
-    if (strcmp(type, gred_dtype_name(GRED_STATE)) != 0)
+    while (gred_dtype_name(dtype) && strcmp(type, gred_dtype_name(dtype)) != 0)
+        dtype++;
+    if (!gred_dtype_name(dtype))
         TRY(parse_dtype("a type", type, &dtype));
     TRY(parse_shape("a shape", shape, ",", dtype, tensor));
     if (isalpha((unsigned char)*text)) {
@@ -44,6 +46,10 @@ static int take_field(struct problem *problem, char *value)
     }
     if (strcmp(name, "axes") == 0)
         return parse_axes(name, value, &problem->job);
+    if (strcmp(name, "whole-shape") == 0)
+        return parse_list(name, value, ",", problem->job.whole_shape, &(int){0});
+    if (strcmp(name, "targets") == 0)
+        return take_tensor(&problem->tensors[ROLE_DY], name, value);
     for (int role = 0; role < ROLE_COUNT; role++)
         if (strcmp(name, roles[role]) == 0)
             return take_tensor(&problem->tensors[role], name, value);

@@ -3,19 +3,21 @@
 #include "failure.h"
 #include "inputs.h"
 #include "parse.h"
-#include "text.h"
+#include "suggest.h"
 
 static int take_shape(struct problem *problem, const struct arguments *arguments)
 {
+    const struct file_options *options = &arguments->file;
     gred_tensor *x = &problem->tensors[ROLE_X];
 
-    if (arguments->word_count > 2)
-        return fail(EX_USAGE, "explain takes a file or --shape, not both");
-    TRY(parse_shape("shape", arguments->shape, "x,", arguments->dtype ? arguments->dtype : GRED_F32,
-                    x));
+    if (!options->shape)
+        return fail(EX_USAGE, "explain needs a file, or --shape as in --shape 64x2048x7x7");
+    TRY(parse_shape("shape", options->shape, "x,", options->dtype ? options->dtype : GRED_F32, x));
     x->layout = arguments->layout;
     if (op_is_backward(problem->job.op))
         problem->tensors[ROLE_DY] = *x;
+    if (problem->job.op == GRED_LOGPROB)
+        problem->tensors[ROLE_DY] = problem_targets(problem);
     return 0;
 }
 
@@ -24,10 +26,8 @@ static int take_files(struct problem *problem, const struct arguments *arguments
 {
     struct inputs inputs = {.arguments = arguments, .session = session};
 
-    if (arguments->word_count == 2)
-        return fail(EX_USAGE, "explain needs a file, or --shape as in --shape 64x2048x7x7");
-    if (arguments->dtype || arguments->layout)
-        return fail(EX_USAGE, "--dtype and --layout go with --shape; a file has its own");
+    if (arguments->layout)
+        return fail(EX_USAGE, "--layout goes with --shape and no file; a file has its own");
 
     int code = inputs_open(&inputs, problem, arguments->words + 2, arguments->word_count - 2);
 
@@ -68,7 +68,8 @@ static int print_as_text(const struct problem *problem, const gred_explanation *
 
     printf("%-11s%s\n", "operator", gred_op_name(problem->job.op));
     for (int role = 0; role < ROLE_COUNT; role++)
-        print_view(labels[role], &problem->tensors[role]);
+        print_view(role == ROLE_DY && problem->job.op == GRED_LOGPROB ? "targets" : labels[role],
+                   &problem->tensors[role]);
     printf("%-11s%s\n", "device", device_name(explanation->device));
     printf("%-11s%s\n", "workspace", bytes_phrase(explanation->workspace_bytes).text);
     printf("%-11s%u\n", "passes", explanation->passes);
@@ -99,11 +100,17 @@ int explain_command(const struct arguments *arguments, struct session *session)
     struct problem problem;
     gred_explanation explanation;
 
-    if (op == GRED_OP_NONE)
-        return fail(EX_USAGE, "explain needs an operator first; 'gpureduce --help' lists them");
+    if (op == GRED_OP_NONE) {
+        struct suggestion suggestion = {.typed =
+                                            arguments->word_count > 1 ? arguments->words[1] : ""};
+
+        suggest_op(&suggestion);
+        return fail(EX_USAGE, "explain needs an operator first%s",
+                    suggestion_phrase(&suggestion, "", "; 'gpureduce --help' lists them").text);
+    }
     TRY(problem_from_arguments(&problem, op, arguments));
-    TRY(arguments->shape ? take_shape(&problem, arguments)
-                         : take_files(&problem, arguments, session));
+    TRY(arguments->word_count == 2 ? take_shape(&problem, arguments)
+                                   : take_files(&problem, arguments, session));
     TRY(session_open(session, arguments));
     TRY(problem_explain(&problem, session->client, &explanation));
     if (arguments->out_layout)

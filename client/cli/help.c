@@ -4,21 +4,40 @@
     "  --socket PATH          the daemon's socket (default: $GPUREDUCE_SOCKET, else\n" \
     "                         the user's, else the system's)\n"
 
+#define FILES_HELP                                                                      \
+    "Raw bytes:\n"                                                                      \
+    "  --dtype T              their type; for a table, f64 (the default), f32 or i64\n" \
+    "  --shape AxBx...        their extents, row-major\n"                               \
+    "Tables, if a message asks for it:\n"                                               \
+    "  --separator comma|semicolon|tab|space\n"                                         \
+    "  --decimal point|comma\n"                                                         \
+    "  --header LINE          the line that names the columns, or 'none'\n"             \
+    "  --skip LINES           leave these out, as in 2,40-\n"                           \
+    "  --columns LIST         take only these, by name or as in 2-5\n"
+
 const char general_help[] =
     "Usage: gpureduce OP FILE[:TENSOR] [OPTION]...\n"
     "       gpureduce softmax-backward|log-softmax-backward Y DY [OPTION]...\n"
+    "       gpureduce logprob LOGITS INDICES [OPTION]...\n"
     "       gpureduce COMMAND ...\n"
-    "Reduces a tensor of a .npy or .safetensors file, or takes its softmax, through\n"
-    "the gpureduce daemon. If none is running, it starts one for this command.\n"
-    "In place of a file, @NAME or @USER/NAME is a tensor published in the daemon.\n"
+    "Reduces a tensor, or takes its softmax, through the gpureduce daemon. If none is\n"
+    "running, it starts one for this command. FILE is .npy, .npz, .safetensors, a\n"
+    "sharded checkpoint's index or folder, CSV or TSV, or raw bytes, of any size.\n"
+    "- is standard input, and @NAME or @USER/NAME a tensor published in the daemon.\n"
     "\n"
     "Examples:\n"
+    "  gpureduce stats model.safetensors\n"
     "  gpureduce sum x.npy --axis 0\n"
+    "  gpureduce mean sales.csv --axis 0 -o means.csv\n"
     "  gpureduce std model.safetensors:wte.weight --out-dtype f64\n"
     "  gpureduce max x.npy --axis -1 --indices --nan omit --json\n"
     "  gpureduce softmax logits.npy --temperature 0.7 -o probabilities.npy\n"
+    "  gpureduce topk logits.npy -k 5 --scores probabilities\n"
+    "  gpureduce logprob logits.npy tokens.npy\n"
+    "  zcat x.bin.gz | gpureduce entropy - --dtype bf16 --shape 8x50257\n"
     "\n"
     "Commands, each with its own --help:\n"
+    "  stats     sum up each tensor of some files, and mark NaN and infinity\n"
     "  explain   show a job's output, device and plan without running it\n"
     "  replay    run and time the jobs of a log\n"
     "  bench     measure this machine on a table of common shapes\n"
@@ -34,13 +53,14 @@ const char general_help[] =
     "  sum mean prod prod-nonzero min max absmax argmin argmax any all count-nonzero\n"
     "  norm var std logsumexp log-sum\n"
     "Operators over the last axis, unless --axis names others:\n"
-    "  softmax log-softmax softmax-backward log-softmax-backward\n"
+    "  softmax log-softmax softmax-backward log-softmax-backward topk logprob entropy\n"
     "\n"
     "The result:\n"
     "  --axis A[,B...]        negative ones count from the end; also 'all', 'none'\n"
     "  --keepdims             keep the reduced axes, with extent 1\n"
     "  --out-dtype T          f16 bf16 f32 f64 i8 u8 i16 u16 i32 u32 i64 bool\n"
-    "  -o, --output OUT.npy   write the result there instead of printing it\n"
+    "  -o, --output FILE      write the result there, as its extension says (or .npy)\n"
+    "  --format table|json|csv|tsv|npy|safetensors\n"
     "  --json                 print JSON, with the type, shape, device and time\n"
     "  --alpha A, --beta B    give A * result + B * old output (default: 1, 0)\n"
     "  --old-output FILE[:TENSOR]\n"
@@ -48,10 +68,9 @@ const char general_help[] =
     "  --nan propagate|omit|zero\n"
     "  --accumulate f32|f64   (default: f64 only for f64 input)\n"
     "  --round nearest|trunc  from a float result to an integer type\n"
-    "min, max, absmax, argmin and argmax:\n"
+    "min, max, absmax, argmin, argmax and topk:\n"
     "  --indices              print each extreme's index beside it\n"
-    "  --indices-output OUT.npy\n"
-    "                         write the indices there\n"
+    "  --indices-output FILE  write the indices there\n"
     "  --index-dtype i64|i32\n"
     "  --tie first|last       which of equal extremes wins\n"
     "  --nan-index first|last which of several NaNs wins\n"
@@ -62,21 +81,45 @@ const char general_help[] =
     "  --no-root              leave out the root\n"
     "var and std:\n"
     "  --correction C         divide by N - C (default: 0)\n"
-    "softmax and log-softmax:\n"
+    "topk:\n"
+    "  -k, --k K              how many, up to 1024\n"
+    "  --scores values|probabilities|log-probabilities\n"
+    "softmax, log-softmax, topk, logprob and entropy:\n"
     "  --temperature T        divide the exponent by T (default: 1)\n"
-    "  --masked nan|zero      the probabilities in a row of only -inf\n"
-    "The daemon:\n"
+    "  --masked nan|zero      the probabilities in a row of only -inf\n" FILES_HELP "The daemon:\n"
     "  --device auto|cpu|gpu  where to run; the bits of the result are the same\n"
     "  --deadline SECONDS     fail if the daemon has not finished the job by then\n" SOCKET_HELP
     "\n"
     "  -h, --help, --version\n"
     "Of several choices the first is the default. Exit codes follow sysexits.h.\n";
 
+const char stats_help[] =
+    "Usage: gpureduce stats FILE[:TENSOR]... [OPTION]...\n"
+    "Prints a line for each tensor, or each column of a table: the counts of NaN,\n"
+    "infinity and zero, and the min, max, mean, std and L2 norm of the finite values.\n"
+    "FILE is whatever the operators read, such as a checkpoint's folder.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce stats model.safetensors --match 'h.0.*'\n"
+    "  gpureduce stats checkpoint-*/ --check > report.txt || echo 'do not ship it'\n"
+    "  gpureduce stats model.safetensors --json | jq '.tensors | max_by(.max).name'\n"
+    "\n"
+    "  --match GLOB           only the tensors whose names fit; so does FILE:GLOB\n"
+    "  --check                exit with 1 if there is any NaN or infinity\n"
+    "  --axis A[,B...]        fold only these, with a line for each part that is left\n"
+    "  --correction C         divide the variance by N - C (default: 0)\n"
+    "  --tie first|last       which of equal extremes argmin and argmax name\n"
+    "  --json                 print JSON, with every digit, argmin and argmax\n"
+    "  -o, --output FILE      write there, as its extension says\n"
+    "  --format table|json|csv|tsv\n" FILES_HELP "The daemon:\n"
+    "  --device auto|cpu|gpu  where to run\n"
+    "  --deadline SECONDS     for each tensor\n" SOCKET_HELP;
+
 const char explain_help[] =
     "Usage: gpureduce explain OP FILE[:TENSOR]... [OPTION]...\n"
     "       gpureduce explain OP --shape AxBx... [--dtype T] [OPTION]...\n"
-    "Shows a job's output, device, plan and workspace without running it. Of a file\n"
-    "only the header is read.\n"
+    "Shows a job's output, device, plan and workspace without running it. Of a\n"
+    "binary file only the header is read.\n"
     "\n"
     "Examples:\n"
     "  gpureduce explain softmax logits.npy\n"
@@ -134,7 +177,7 @@ const char tensors_help[] =
     "  gpureduce tensors remove embeddings\n"
     "\n"
     "  --everyone             let every user of the daemon read it\n"
-    "  --json                 print JSON\n" SOCKET_HELP;
+    "  --json                 print JSON\n" SOCKET_HELP FILES_HELP;
 
 const char status_help[] =
     "Usage: gpureduce status [OPTION]...\n"

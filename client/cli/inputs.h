@@ -8,11 +8,13 @@
 
 #define PUBLISHED_MARK '@'
 
+/* All zeros when closed. */
 struct input {
     const char *name; /* of the tensor; NULL if it has none */
+    gred_tensor view; /* if it is published, its buffer lasts as long as the session */
     struct tensor_file file;
     const struct stored_tensor *stored; /* NULL unless it is in a file */
-    gred_tensor published;              /* its buffer lasts as long as the session */
+    struct elements elements;
 };
 
 /* Set the first two members, and the rest to zeros. */
@@ -22,18 +24,22 @@ struct inputs {
     struct input roles[ROLE_COUNT];
 };
 
-/*
- * Gives the problem a view of the input, reading no more than a header. The view has no memory,
- * unless it is of a published tensor that the job only reads.
- */
+/* Opens an input, and gives the problem its view, which has no memory yet if it is in a file. */
 int inputs_add(struct inputs *inputs, struct problem *problem, enum role role,
-               const char *specification);
+               const char *specification, const struct file_options *options);
 
 /* Adds the one input of the problem's operator, or its two. */
 int inputs_open(struct inputs *inputs, struct problem *problem, char *const *words, int count);
 
-/* Copies the role's input, if it has one, into the buffer that its view has been given since. */
-int inputs_load(const struct inputs *inputs, const struct problem *problem, enum role role);
+/* Gives `input->view` its memory, if it is in a file. */
+int input_load(struct input *input);
+
+/* Call after the last use of that memory. */
+int input_confirm(const struct input *input);
+
+/* Copies the input to a tensor of its type and shape, which may lie in `region`. */
+int input_copy(struct input *input, gred_client *client, const gred_tensor *to,
+               const struct region *region);
 
 void inputs_close(struct inputs *inputs);
 

@@ -6,7 +6,7 @@
 #include "number_text.h"
 #include "parse.h"
 
-enum kind { REAL, INTEGER, DTYPE, WORD };
+enum kind { REAL, INTEGER, COUNT_OF_BEST, DTYPE, WORD };
 
 #define AT(member) offsetof(gred_job, member)
 
@@ -23,6 +23,8 @@ static const struct job_option {
     {"correction", AT(correction), .kind = REAL},
     {"temperature", AT(temperature), .kind = REAL},
     {"index-offset", AT(index_offset), .kind = INTEGER},
+    {"k", AT(k), .kind = COUNT_OF_BEST},
+    {"scores", AT(scores), WORD, {"values", "probabilities", "log-probabilities"}},
     {"accumulate", AT(accumulate), .kind = DTYPE},
     {"state-source", AT(state_source), .kind = DTYPE},
     {"nan", AT(nan), WORD, {"propagate", "omit", "zero"}},
@@ -44,12 +46,17 @@ int job_option_set(gred_job *job, const char *name, const char *value)
             return fail(EX_USAGE, "a job has no option '%s'", name);
 
     void *member = (char *)job + option->offset;
+    int64_t count;
 
     switch (option->kind) {
     case REAL:
         return parse_real(name, value, member);
     case INTEGER:
         return parse_integer(name, value, 0, INT64_MAX, member);
+    case COUNT_OF_BEST:
+        TRY(parse_integer(name, value, 1, GRED_MAX_K, &count));
+        *(int32_t *)member = (int32_t)count;
+        return 0;
     case DTYPE:
         return parse_dtype(name, value, member);
     default:
@@ -73,6 +80,8 @@ void job_options_describe(const gred_job *job, struct phrase *phrase)
                 phrase, "%s",
                 number_text(option->kind == REAL ? GRED_F64 : GRED_I64, member, NOTATION_PLAIN)
                     .text);
+        else if (option->kind == COUNT_OF_BEST)
+            phrase_append(phrase, "%d", *(const int32_t *)member);
         else if (option->kind == DTYPE)
             phrase_append(phrase, "%s", gred_dtype_name(*(const gred_dtype *)member));
         else

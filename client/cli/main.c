@@ -5,7 +5,8 @@
 #include "failure.h"
 #include "help.h"
 #include "parse.h"
-#include "text.h"
+#include "progress.h"
+#include "suggest.h"
 
 static const struct entry {
     const char *name; /* NULL for any operator's */
@@ -13,6 +14,7 @@ static const struct entry {
     command *run;
     const char *help;
 } commands[] = {
+    {"stats", FOR_STATS, stats_command, stats_help},
     {"explain", FOR_EXPLAIN, explain_command, explain_help},
     {"replay", FOR_REPLAY, replay_command, replay_help},
     {"bench", FOR_BENCH, bench_command, bench_help},
@@ -32,6 +34,17 @@ static const struct entry *find_command(const char *name)
         if (each->name ? strcmp(each->name, name) == 0 : find_op(name) != GRED_OP_NONE)
             return each;
     return NULL;
+}
+
+static int refuse_command(const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+
+    suggest_op(&suggestion);
+    for (const struct entry *each = commands; each->name; each++)
+        suggestion_consider(&suggestion, each->name);
+    return fail(EX_USAGE, "'%s' is neither an operator nor a command%s", name,
+                suggestion_phrase(&suggestion, "", "; --help lists them").text);
 }
 
 static int run(int argc, char **argv, struct session *session)
@@ -54,8 +67,7 @@ static int run(int argc, char **argv, struct session *session)
         return fail(EX_USAGE, "name an operator and a file, as in 'gpureduce sum x.npy'; "
                               "--help tells more");
     if (!entry)
-        return fail(EX_USAGE, "'%s' is neither an operator nor a command; --help lists them",
-                    arguments.words[0]);
+        return refuse_command(arguments.words[0]);
     TRY(arguments_check(&arguments, entry->bit));
     return entry->run(&arguments, session);
 }
@@ -70,6 +82,7 @@ int main(int argc, char **argv)
 
     int code = run(argc, argv, &session);
 
+    progress_hide();
     if (code)
         fflush(stdout);
     else

@@ -168,81 +168,77 @@ static int describe(struct stored_tensor *tensor, char *text)
     return 0;
 }
 
-/* Finds where the dictionary lies. Its length has 2 bytes in version 1, and 4 after that. */
-static int read_preamble(const struct tensor_file *file, uint64_t *offset, uint32_t *length)
+/* The dictionary's length has 2 bytes in version 1, and 4 after that. */
+static uint64_t dictionary_offset(const char *start)
 {
-    char *start = NULL;
-    int code = tensor_file_read_header(file, 0, LENGTH_OFFSET + sizeof *length, &start);
+    return LENGTH_OFFSET + (start[VERSION_OFFSET] == 1 ? 2 : 4);
+}
 
-    if (!code) {
-        int version = (unsigned char)start[VERSION_OFFSET];
+int npy_header_end(const char *start, uint64_t size, uint64_t *end)
+{
+    uint32_t length = 0;
 
-        *offset = LENGTH_OFFSET + (version == 1 ? 2 : 4);
-        *length = 0;
-        memcpy(length, start + LENGTH_OFFSET, *offset - LENGTH_OFFSET);
-        if (version < 1 || version > 3)
-            code = fail(EX_DATAERR, "it is a .npy file of version %d; 1 to 3 are known", version);
-    }
-    free(start);
-    return code;
+    TRY(require_header(size, 0, NPY_PREAMBLE_BYTES));
+
+    int version = (unsigned char)start[VERSION_OFFSET];
+    uint64_t offset = dictionary_offset(start);
+
+    if (version < 1 || version > 3)
+        return fail(EX_DATAERR, "it is a .npy file of version %d; 1 to 3 are known", version);
+    memcpy(&length, start + LENGTH_OFFSET, offset - LENGTH_OFFSET);
+    *end = offset + length;
+    if (*end < NPY_PREAMBLE_BYTES)
+        return fail(EX_DATAERR, "its .npy header is empty");
+    return require_header(size, offset, length);
+}
+
+int npy_describe(struct stored_tensor *tensor, const char *start, uint64_t size)
+{
+    TRY(npy_header_end(start, size, &tensor->offset));
+
+    uint64_t offset = dictionary_offset(start);
+    char *text = strndup(start + offset, tensor->offset - offset);
+    int code = text ? describe(tensor, text) : fail_no_memory();
+
+    free(text);
+    return code ? code : require_data(size, tensor->offset + tensor->bytes);
 }
 
 int npy_read(struct tensor_file *file)
 {
-    struct stored_tensor *tensor = file->tensors = calloc(1, sizeof *tensor);
-    char *text = NULL;
-    uint64_t offset = 0;
-    uint32_t length = 0;
+    TRY(tensor_file_reserve(file, 1));
 
-    if (!tensor)
-        return fail_no_memory();
-    file->count = 1;
-    TRY(read_preamble(file, &offset, &length));
+    struct stored_tensor *tensor = &file->tensors[file->count++];
 
-    int code = tensor_file_read_header(file, offset, length, &text);
+    tensor->region = &file->contents;
+    TRY(npy_describe(tensor, file->contents.data, file->contents.size));
 
-    if (!code)
-        code = describe(tensor, text);
-    free(text);
-    TRY(code);
-    tensor->offset = offset + length;
-
-    uint64_t end = tensor->offset + tensor->bytes;
+    uint64_t spare = file->contents.size - tensor->offset - tensor->bytes;
 
     /* Several np.save() calls on one open file do this. */
-    if (end < file->size)
-        notify("%s: the %" PRIu64 " bytes after its first array are not read", file->path,
-               file->size - end);
-    return tensor_file_require(file, end);
+    if (spare)
+        notify("%s: the %" PRIu64 " bytes after its first array are not read", file->path, spare);
+    return 0;
 }
 
-static bool is_row_major(const gred_tensor *tensor)
-{
-    gred_tensor dense = gred_dense(tensor->dtype, tensor->rank, tensor->shape, NULL);
-
-    return memcmp(dense.strides, tensor->strides, sizeof dense.strides) == 0;
-}
-
-int npy_write(struct output_file *file, const gred_tensor *tensor)
+void npy_write_header(FILE *stream, const gred_tensor *tensor)
 {
     struct phrase shape = {""};
     char header[512] = NPY_MAGIC "\1";
-    const size_t start = LENGTH_OFFSET + sizeof(uint16_t);
+    const size_t start = dictionary_offset(header);
 
     for (int axis = 0; axis < tensor->rank; axis++)
         phrase_append(&shape, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
 
-    size_t end =
-        start + (size_t)snprintf(header + start, sizeof header - start,
-                                 "{'descr': '%c%s', 'fortran_order': %s, 'shape': (%s%s), }",
-                                 gred_dtype_size(tensor->dtype) == 1 ? '|' : '<',
-                                 type_codes[tensor->dtype], is_row_major(tensor) ? "False" : "True",
-                                 shape.text, tensor->rank == 1 ? "," : "");
+    size_t end = start + (size_t)snprintf(
+                             header + start, sizeof header - start,
+                             "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s%s), }",
+                             gred_dtype_size(tensor->dtype) == 1 ? '|' : '<',
+                             type_codes[tensor->dtype], shape.text, tensor->rank == 1 ? "," : "");
 
     while ((end + 1) % DATA_ALIGNMENT)
         header[end++] = ' ';
     header[end++] = '\n';
     memcpy(header + LENGTH_OFFSET, &(uint16_t){(uint16_t)(end - start)}, sizeof(uint16_t));
-    TRY(output_file_write(file, header, end));
-    return output_file_write(file, tensor->data, (size_t)gred_tensor_bytes(tensor));
+    fwrite(header, 1, end, stream);
 }

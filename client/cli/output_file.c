@@ -10,16 +10,18 @@
 
 #include "failure.h"
 
-/* Signals are handled between writes, so no write may take long. */
-#define PIECE_BYTES ((size_t)8 << 20)
-
 /* The signal handler reads this list, so it changes only while signals are blocked. */
 static struct output_file *unfinished;
 
-static void remove_unfinished(int number)
+void output_file_remove_unfinished(void)
 {
     for (const struct output_file *file = unfinished; file; file = file->next)
         unlink(file->temporary);
+}
+
+static void remove_unfinished(int number)
+{
+    output_file_remove_unfinished();
     raise(number);
 }
 
@@ -49,6 +51,18 @@ static int cannot_write(const struct output_file *file, int code)
     return fail(code, "cannot write %s: %s", file->path, strerror(errno));
 }
 
+static int take_descriptor(struct output_file *file, int fd)
+{
+    if (fd >= 0 && (file->stream = fdopen(fd, "w")))
+        return 0;
+
+    int code = cannot_write(file, EX_CANTCREAT);
+
+    if (fd >= 0)
+        close(fd);
+    return code;
+}
+
 static mode_t mode_of_new_files(void)
 {
     mode_t mask = umask(0);
@@ -65,14 +79,13 @@ static int open_temporary(struct output_file *file, mode_t mode)
     catch_signals();
     snprintf(file->temporary, sizeof file->temporary, "%.*s.gpureduce-XXXXXX",
              slash ? (int)(slash + 1 - file->target) : 0, file->target);
-    file->fd = mkostemp(file->temporary, O_CLOEXEC);
 
-    int code = file->fd < 0 ? cannot_write(file, EX_CANTCREAT) : 0;
+    int fd = mkostemp(file->temporary, O_CLOEXEC), code = take_descriptor(file, fd);
 
-    if (code) {
+    if (fd < 0) {
         file->temporary[0] = '\0';
     } else {
-        fchmod(file->fd, mode); /* some file systems have no modes */
+        fchmod(fd, mode); /* some file systems have no modes */
         file->next = unfinished;
         unfinished = file;
     }
@@ -84,43 +97,35 @@ int output_file_open(struct output_file *file, const char *path)
 {
     struct stat old;
 
-    *file = (struct output_file){.path = path, .fd = -1};
-    if (strcmp(path, "-") == 0) {
-        file->fd = dup(STDOUT_FILENO);
-        return file->fd < 0 ? cannot_write(file, EX_CANTCREAT) : 0;
-    }
+    *file = (struct output_file){.path = path};
+    if (strcmp(path, "-") == 0)
+        return take_descriptor(file, dup(STDOUT_FILENO));
     if (stat(path, &old) != 0) {
         if (errno != ENOENT || !*path)
             return cannot_write(file, EX_CANTCREAT);
         snprintf(file->target, sizeof file->target, "%s", path);
         return open_temporary(file, mode_of_new_files());
     }
-    if (!S_ISREG(old.st_mode)) {
-        file->fd = open(path, O_WRONLY | O_CLOEXEC);
-        return file->fd < 0 ? cannot_write(file, EX_CANTCREAT) : 0;
-    }
+    if (!S_ISREG(old.st_mode))
+        return take_descriptor(file, open(path, O_WRONLY | O_CLOEXEC));
     /* Renaming would replace a file that its owner has made read-only. */
     if (access(path, W_OK) != 0 || !realpath(path, file->target))
         return cannot_write(file, EX_CANTCREAT);
     return open_temporary(file, old.st_mode & 0777);
 }
 
-int output_file_write(struct output_file *file, const void *data, size_t bytes)
+int output_file_reserve(struct output_file *file, uint64_t bytes)
 {
-    for (size_t done = 0; done < bytes;) {
-        size_t piece = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
-        ssize_t written = write(file->fd, (const char *)data + done, piece);
-
-        if (written < 0)
-            return cannot_write(file, EX_IOERR);
-        done += (size_t)written;
-    }
-    return 0;
+    errno = posix_fallocate(fileno(file->stream), 0, (off_t)bytes);
+    return errno ? cannot_write(file, EX_IOERR) : 0;
 }
 
 int output_file_sync(struct output_file *file)
 {
-    return *file->temporary && fdatasync(file->fd) != 0 ? cannot_write(file, EX_IOERR) : 0;
+    if (fflush(file->stream) != 0 || ferror(file->stream) ||
+        (*file->temporary && fdatasync(fileno(file->stream)) != 0))
+        return cannot_write(file, EX_IOERR);
+    return 0;
 }
 
 static void forget_temporary(struct output_file *file)
@@ -151,7 +156,7 @@ void output_file_close(struct output_file *file)
         unlink(file->temporary);
         forget_temporary(file);
     }
-    if (file->path && file->fd >= 0)
-        close(file->fd);
-    file->path = NULL;
+    if (file->stream)
+        fclose(file->stream);
+    file->stream = NULL;
 }

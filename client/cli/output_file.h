@@ -7,12 +7,13 @@
 #define CLI_OUTPUT_FILE_H
 
 #include <limits.h>
-#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
 
 /* All zeros when closed. It must not move while it is open. */
 struct output_file {
     const char *path;
-    int fd;
+    FILE *stream;
     char target[PATH_MAX];    /* `path` with its links followed */
     char temporary[PATH_MAX]; /* empty if there is none */
     struct output_file *next; /* among those that a signal must remove */
@@ -21,9 +22,10 @@ struct output_file {
 /* Close the file even if this fails. */
 int output_file_open(struct output_file *file, const char *path);
 
-int output_file_write(struct output_file *file, const void *data, size_t bytes);
+/* Has the disk set so many bytes aside for a temporary file, which may then be mapped. */
+int output_file_reserve(struct output_file *file, uint64_t bytes);
 
-/* Waits until the disk has taken all that was written: the last step that a full one can fail. */
+/* Waits until the disk has taken all that was written, and reports any error of the stream. */
 int output_file_sync(struct output_file *file);
 
 /* Gives the file its name. */
@@ -31,5 +33,8 @@ int output_file_commit(struct output_file *file);
 
 /* Removes the file unless it was committed. */
 void output_file_close(struct output_file *file);
+
+/* For a signal handler that ends the process. */
+void output_file_remove_unfinished(void);
 
 #endif

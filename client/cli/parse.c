@@ -1,12 +1,13 @@
 #include "parse.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "failure.h"
-#include "text.h"
+#include "suggest.h"
 
 #define MAX_SECONDS 1000000
 
@@ -82,6 +83,48 @@ int parse_list(const char *what, const char *text, const char *separators, int64
     return 0;
 }
 
+static bool take_count(const char **at, int64_t *number)
+{
+    char *end;
+
+    if (!isdigit((unsigned char)**at))
+        return false;
+    *number = strtoll(*at, &end, 10);
+    *at = end;
+    return true;
+}
+
+int parse_ranges(const char *what, const char *text, struct ranges *ranges)
+{
+    const char *at = text;
+
+    for (ranges->count = 0; ranges->count < MAX_RANGES; at++) {
+        struct range *range = &ranges->list[ranges->count++];
+
+        if (!take_count(&at, &range->first))
+            break;
+        range->last = *at == '-' ? INT64_MAX : range->first;
+        if (*at == '-') {
+            at++;
+            take_count(&at, &range->last);
+        }
+        if (range->first < 1 || range->last < range->first || (*at && *at != ','))
+            break;
+        if (!*at)
+            return 0;
+    }
+    return fail(EX_USAGE, "%s is '%s', but must be up to %d numbers or ranges, as in 1-3,7", what,
+                text, MAX_RANGES);
+}
+
+bool ranges_hold(const struct ranges *ranges, int64_t number)
+{
+    for (size_t i = 0; i < ranges->count; i++)
+        if (number >= ranges->list[i].first && number <= ranges->list[i].last)
+            return true;
+    return false;
+}
+
 int parse_shape(const char *what, const char *text, const char *separators, gred_dtype dtype,
                 gred_tensor *tensor)
 {
@@ -131,4 +174,23 @@ gred_op find_op(const char *name)
         if (strcmp(gred_op_name(op), name) == 0)
             return op;
     return GRED_OP_NONE;
+}
+
+void suggest_op(struct suggestion *suggestion)
+{
+    static const struct {
+        const char *elsewhere;
+        gred_op op;
+    } synonyms[] = {
+        {"avg", GRED_MEAN},       {"average", GRED_MEAN}, {"variance", GRED_VAR},
+        {"stdev", GRED_STD},      {"stddev", GRED_STD},   {"product", GRED_PROD},
+        {"minimum", GRED_MIN},    {"maximum", GRED_MAX},  {"maxabs", GRED_ABSMAX},
+        {"describe", GRED_STATS}, {"l2", GRED_NORM},      {"lse", GRED_LOGSUMEXP},
+    };
+
+    for (gred_op op = 1; gred_op_name(op); op++)
+        suggestion_consider(suggestion, gred_op_name(op));
+    for (size_t i = 0; i < COUNT(synonyms); i++)
+        if (strcasecmp(suggestion->typed, synonyms[i].elsewhere) == 0)
+            *suggestion = (struct suggestion){suggestion->typed, gred_op_name(synonyms[i].op), 0};
 }

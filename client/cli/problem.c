@@ -13,6 +13,16 @@ bool op_yields_indices(gred_op op)
     return op == GRED_ARGMIN || op == GRED_ARGMAX;
 }
 
+bool op_keeps_shape(gred_op op)
+{
+    return op == GRED_SOFTMAX || op == GRED_LOG_SOFTMAX || op_is_backward(op);
+}
+
+bool op_prefers_last_axis(gred_op op)
+{
+    return op_keeps_shape(op) || op == GRED_TOPK || op == GRED_LOGPROB || op == GRED_ENTROPY;
+}
+
 int64_t element_count(const gred_tensor *tensor)
 {
     int64_t count = 1;
@@ -28,7 +38,9 @@ int problem_from_arguments(struct problem *problem, gred_op op, const struct arg
         .job = arguments->job, .out_dtype = arguments->out_dtype, .keepdims = arguments->keepdims};
     problem->job.op = op;
 
-    if (arguments->indices || arguments->indices_output) {
+    if (op == GRED_TOPK && !arguments->job.k)
+        return fail(EX_USAGE, "topk needs -k, as in -k 5");
+    if (arguments->indices || arguments->indices_output || op == GRED_TOPK) {
         problem->index_dtype = arguments->index_dtype ? arguments->index_dtype : GRED_I64;
     } else if (arguments->index_dtype) {
         if (!op_yields_indices(op))
@@ -49,7 +61,40 @@ struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *sh
     problem.tensors[ROLE_X] = gred_dense(dtype, 2, shape, NULL);
     if (op_is_backward(op))
         problem.tensors[ROLE_DY] = problem.tensors[ROLE_X];
+    if (op == GRED_LOGPROB)
+        problem.tensors[ROLE_DY] = problem_targets(&problem);
     return problem;
+}
+
+unsigned problem_reduced_axes(const struct problem *problem)
+{
+    const gred_job *job = &problem->job;
+    int rank = problem->tensors[ROLE_X].rank;
+    unsigned reduced = 0;
+
+    if (job->axis_count == GRED_AXES_DEFAULT && op_prefers_last_axis(job->op))
+        return (1U << rank) >> 1;
+    if (job->axis_count < 0)
+        return (1U << rank) - 1;
+
+    /* The daemon refuses those that are out of range. */
+    for (int i = 0; i < job->axis_count; i++)
+        if (job->axes[i] >= -rank && job->axes[i] < rank)
+            reduced |= 1U << (job->axes[i] < 0 ? job->axes[i] + rank : job->axes[i]);
+    return reduced;
+}
+
+gred_tensor problem_targets(const struct problem *problem)
+{
+    const gred_tensor *x = &problem->tensors[ROLE_X];
+    unsigned reduced = problem_reduced_axes(problem);
+    int64_t shape[GRED_MAX_RANK] = {0};
+    int rank = 0;
+
+    for (int axis = 0; axis < x->rank; axis++)
+        if (!(reduced >> axis & 1))
+            shape[rank++] = x->shape[axis];
+    return gred_dense(GRED_I64, rank, shape, NULL);
 }
 
 static const gred_tensor *tensor_of(const struct problem *problem, enum role role)
@@ -62,7 +107,7 @@ gred_job problem_job(const struct problem *problem)
     gred_job job = problem->job;
 
     job.x = tensor_of(problem, ROLE_X);
-    job.dy = tensor_of(problem, ROLE_DY);
+    *(job.op == GRED_LOGPROB ? &job.targets : &job.dy) = tensor_of(problem, ROLE_DY);
     job.out = tensor_of(problem, ROLE_OUT);
     job.indices = tensor_of(problem, ROLE_INDICES);
     return job;

@@ -9,6 +9,7 @@
 #include "arguments.h"
 #include "text.h"
 
+/* The targets of logprob take the place of a gradient. */
 enum role { ROLE_X, ROLE_DY, ROLE_OUT, ROLE_INDICES, ROLE_COUNT };
 
 /* Layout tags are not copied: they must outlive the problem. */
@@ -23,6 +24,8 @@ struct problem {
 
 bool op_is_backward(gred_op op);
 bool op_yields_indices(gred_op op);
+bool op_keeps_shape(gred_op op);
+bool op_prefers_last_axis(gred_op op);
 int64_t element_count(const gred_tensor *tensor);
 
 /* Takes the operator and all options from the command line, but no tensors. */
@@ -30,6 +33,12 @@ int problem_from_arguments(struct problem *problem, gred_op op, const struct arg
 
 /* On a row-major matrix without memory, along axis 0, 1 or GRED_AXES_ALL. */
 struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *shape, int axis);
+
+/* A bit for each axis of the input that the job folds. */
+unsigned problem_reduced_axes(const struct problem *problem);
+
+/* The targets that logprob would need: i64, row-major and without memory. */
+gred_tensor problem_targets(const struct problem *problem);
 
 /* Valid while the problem stays where it is. */
 gred_job problem_job(const struct problem *problem);

@@ -16,8 +16,8 @@ int problem_log_open(struct problem_log *log, const char *path, const struct arg
 {
     gred_tensor shape;
 
-    if (arguments->shape)
-        TRY(parse_shape("shape", arguments->shape, "x", GRED_F32, &shape));
+    if (arguments->file.shape)
+        TRY(parse_shape("shape", arguments->file.shape, "x", GRED_F32, &shape));
 
     FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
 
@@ -77,7 +77,7 @@ static int find_problems(struct log_line *line, char *text, const char *shape)
 static int read_text(struct problem_log *log, char *text, take_problem *take, void *context)
 {
     struct log_line line = {0};
-    int code = find_problems(&line, text, log->arguments->shape);
+    int code = find_problems(&line, text, log->arguments->file.shape);
 
     if (code)
         return report_failure(log, code);

@@ -7,6 +7,9 @@
 #include "failure.h"
 #include "text.h"
 
+#define LENGTH_BYTES 8
+#define DATA_ALIGNMENT 8
+
 static const char *const type_names[] = {
     [GRED_F16] = "F16",        [GRED_BF16] = "BF16",      [GRED_F32] = "F32", [GRED_F64] = "F64",
     [GRED_I8] = "I8",          [GRED_U8] = "U8",          [GRED_I16] = "I16", [GRED_U16] = "U16",
@@ -48,10 +51,8 @@ static int take_tensor(struct stored_tensor *tensor, const char *name, json_t *e
         return fail(EX_DATAERR, "the tensor '%.200s' lacks a valid dtype, shape or data_offsets",
                     name);
 
-    /* One tensor that we cannot use is no reason to refuse the others. */
     if (take_view(tensor, type, shape) != 0) {
-        if (!(tensor->refusal = strdup(failure_message())))
-            return fail_no_memory();
+        TRY(stored_tensor_refuse(tensor));
     } else if (tensor->bytes != (uint64_t)(end - begin)) {
         return fail(EX_DATAERR,
                     "the tensor '%.200s' has %lld bytes, but %s of shape %s takes %" PRIu64, name,
@@ -69,34 +70,67 @@ static int take_tensors(struct tensor_file *file, json_t *header, uint64_t data_
     json_t *entry;
 
     json_object_del(header, "__metadata__");
-    if (!(file->tensors = calloc(json_object_size(header) + 1, sizeof *file->tensors)))
-        return fail_no_memory();
+    TRY(tensor_file_reserve(file, json_object_size(header)));
     json_object_foreach(header, name, entry) {
         struct stored_tensor *tensor = &file->tensors[file->count++];
 
+        tensor->region = &file->contents;
         TRY(take_tensor(tensor, name, entry, data_offset));
         if (tensor->offset + tensor->bytes > end)
             end = tensor->offset + tensor->bytes;
     }
-    return tensor_file_require(file, end);
+    return require_data(file->contents.size, end);
+}
+
+/* Text can have a brace there too, but the last byte of a length is not a character. */
+bool safetensors_recognise(const struct region *contents)
+{
+    return contents->size > LENGTH_BYTES && contents->data[LENGTH_BYTES] == '{' &&
+           (contents->data[LENGTH_BYTES - 1] == '\0' || contents->data[LENGTH_BYTES - 1] == '\xff');
 }
 
 int safetensors_read(struct tensor_file *file)
 {
-    uint64_t length = 0;
-    char *text = NULL;
-    json_t *header = NULL;
+    const struct region *contents = &file->contents;
+    uint64_t length;
     json_error_t error;
 
-    TRY(tensor_file_read(file, 0, &length, sizeof length));
+    if (!safetensors_recognise(contents)) {
+        TRY(tensor_file_refuse_others(file));
+        return fail(EX_DATAERR, "it is not a .safetensors file");
+    }
+    memcpy(&length, contents->data, LENGTH_BYTES);
+    TRY(require_header(contents->size, LENGTH_BYTES, length));
 
-    int code = tensor_file_read_header(file, sizeof length, length, &text);
+    json_t *header =
+        json_loadb(contents->data + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &error);
+    int code = header ? take_tensors(file, header, LENGTH_BYTES + length)
+                      : fail(EX_DATAERR, "its safetensors header is damaged: %s", error.text);
 
-    if (!code && !(header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error)))
-        code = fail(EX_DATAERR, "its safetensors header is damaged: %s", error.text);
-    if (!code)
-        code = take_tensors(file, header, sizeof length + length);
     json_decref(header);
-    free(text);
     return code;
+}
+
+json_t *safetensors_entry(const gred_tensor *tensor, uint64_t offset)
+{
+    return json_pack("{s:s, s:o, s:[II]}", "dtype", type_names[tensor->dtype], "shape",
+                     shape_json(tensor), "data_offsets", (json_int_t)offset,
+                     (json_int_t)offset + gred_tensor_bytes(tensor));
+}
+
+int safetensors_write_header(FILE *stream, const json_t *header)
+{
+    char *text = json_dumps(header, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+    if (!text)
+        return fail_no_memory();
+
+    uint64_t length = (strlen(text) + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
+
+    fwrite(&length, LENGTH_BYTES, 1, stream);
+    fprintf(stream, "%-*s", (int)length, text);
+    free(text);
+    if (length > MAX_HEADER_BYTES)
+        return fail(EX_DATAERR, "the names do not fit in a .safetensors header; write CSV or .npy");
+    return 0;
 }

@@ -12,7 +12,7 @@
  */
 static const struct {
     uint64_t mask, base;
-} patterns[GRED_STATE + 1] = {
+} patterns[GRED_SUMMARY_STATE + 1] = {
     [GRED_F16] = {0x87ff87ff87ff87ff, 0x3800380038003800},
     [GRED_BF16] = {0x80ff80ff80ff80ff, 0x3f003f003f003f00},
     [GRED_F32] = {0x80ffffff80ffffff, 0x3f0000003f000000},
@@ -102,7 +102,8 @@ int seeded_allocate(gred_client *client, struct problem *problem, bool resident,
         TRY(check(client, (resident ? gred_resident_alloc : gred_shared_alloc)(client, bytes,
                                                                                &tensor->buffer)));
         tensor->offset = first_element_offset(tensor);
-        if (read)
+        /* Targets stay 0, which is in range. */
+        if (read && !(role == ROLE_DY && problem->job.op == GRED_LOGPROB))
             TRY(fill(client, tensor, bytes, &state));
         /* Gaps and padding do not count, and what a zero stride repeats counts once. */
         *traffic += (read + written) *

@@ -39,24 +39,42 @@ static json_t *published_json(const gred_published *entry)
                      (json_int_t)entry->bytes);
 }
 
+/* In pieces, so that the tensor need not fit in this process too. */
+static int upload(gred_client *client, struct input *input, gred_buffer *buffer)
+{
+    TRY(input_load(input));
+    for (uint64_t done = 0; done < input->stored->bytes; done += REGION_STEP_BYTES) {
+        uint64_t left = input->stored->bytes - done;
+
+        TRY(check(client, gred_buffer_write(buffer, done, (const char *)input->view.data + done,
+                                            left < REGION_STEP_BYTES ? left : REGION_STEP_BYTES)));
+        region_release(input->elements.region);
+    }
+    return input_confirm(input);
+}
+
 static int publish(struct inputs *inputs, const char *name, const char *file)
 {
     const struct arguments *arguments = inputs->arguments;
     struct problem copy = {0};
-    gred_tensor *tensor = &copy.tensors[ROLE_OUT];
+    gred_tensor *tensor = &copy.tensors[ROLE_X];
+    struct input *input = &inputs->roles[ROLE_X];
 
     TRY(session_join(inputs->session, arguments));
 
     gred_client *client = inputs->session->client;
 
     TRY(check_name_is_free(client, name));
-    TRY(inputs_add(inputs, &copy, ROLE_OUT, file));
+    TRY(inputs_add(inputs, &copy, ROLE_X, file, &arguments->file));
+    if (!input->stored)
+        *tensor = gred_dense(tensor->dtype, tensor->rank, tensor->shape, NULL);
 
     gred_published entry = {name, geteuid(), arguments->everyone ? GRED_EVERYONE : GRED_SAME_USER,
                             (uint64_t)gred_tensor_bytes(tensor), tensor};
 
     TRY(check(client, gred_resident_alloc(client, entry.bytes, &tensor->buffer)));
-    TRY(inputs_load(inputs, &copy, ROLE_OUT));
+    TRY(input->stored ? upload(client, input, tensor->buffer)
+                      : input_copy(input, client, tensor, NULL));
     TRY(check(client, gred_publish(client, name, tensor, entry.audience)));
     return arguments->json ? print_json(published_json(&entry)) : 0;
 }

@@ -104,6 +104,13 @@ bool ends_with(const char *text, const char *ending)
     return length >= tail && strcmp(text + length - tail, ending) == 0;
 }
 
+size_t byte_order_mark_length(const char *text, uint64_t size)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+
+    return size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
+
 const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
@@ -122,7 +129,12 @@ static bool is_plain(wchar_t c)
 
 void put_plain(const char *text, FILE *stream)
 {
-    for (const char *end = text + strlen(text); text < end;) {
+    put_plain_bytes(text, strlen(text), stream);
+}
+
+void put_plain_bytes(const char *text, size_t bytes, FILE *stream)
+{
+    for (const char *end = text + bytes; text < end;) {
         mbstate_t state = {0};
         wchar_t c = 0;
         size_t left = (size_t)(end - text), length = mbrtowc(&c, text, left, &state);
@@ -176,6 +188,13 @@ json_t *plain_json(const char *text)
     return string;
 }
 
+json_t *name_json(const char *name)
+{
+    json_t *string = json_string(name);
+
+    return string || !name ? string : plain_json(name);
+}
+
 json_t *shape_json(const gred_tensor *tensor)
 {
     json_t *shape = json_array();
@@ -203,6 +222,25 @@ int print_json(json_t *document)
 int print_json_line(json_t *document)
 {
     return print_document(document, 0);
+}
+
+static int put_value(json_t *value, size_t flags, FILE *stream)
+{
+    if (!value)
+        return fail_no_memory();
+    json_dumpf(value, stream, flags | JSON_ENSURE_ASCII);
+    json_decref(value);
+    return 0;
+}
+
+int put_json(json_t *value, FILE *stream)
+{
+    return put_value(value, JSON_ENCODE_ANY, stream);
+}
+
+int put_json_members(json_t *object, FILE *stream)
+{
+    return put_value(object, JSON_EMBED, stream);
 }
 
 int flush_output(void)

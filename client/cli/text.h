@@ -36,6 +36,9 @@ struct phrase duration_phrase(double nanoseconds);
 bool starts_with(const char *text, const char *start);
 bool ends_with(const char *text, const char *ending);
 
+/* Of UTF-8, at the start of `size` bytes of text; 0 if there is none. */
+size_t byte_order_mark_length(const char *text, uint64_t size);
+
 /* The ending of a noun that follows the number. */
 const char *plural(uint64_t count);
 
@@ -43,6 +46,7 @@ const char *device_name(gred_device device);
 
 /* Writes UTF-8 from a file so that it cannot steer a terminal: what might is written as \xNN. */
 void put_plain(const char *text, FILE *stream);
+void put_plain_bytes(const char *text, size_t bytes, FILE *stream);
 
 /* The same as a string that the caller frees; NULL without memory. */
 char *plain_text(const char *text);
@@ -53,11 +57,18 @@ size_t plain_fit(const char *plain, size_t *cells);
 /* Plain text as a JSON string, which cannot hold bytes that are not UTF-8 either. */
 json_t *plain_json(const char *text);
 
+/* A name as it is, or as plain text if it is not UTF-8. NULL stays NULL. */
+json_t *name_json(const char *name);
+
 json_t *shape_json(const gred_tensor *tensor);
 
 /* Prints a document on stdout and releases it. NULL stands for a failed allocation. */
 int print_json(json_t *document);
 int print_json_line(json_t *document);
+
+/* Write a value on one line, or an object's members without its braces, and release it. */
+int put_json(json_t *value, FILE *stream);
+int put_json_members(json_t *object, FILE *stream);
 
 /* Fails if anything printed on stdout so far could not be written. */
 int flush_output(void);

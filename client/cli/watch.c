@@ -8,7 +8,7 @@
 #include "subscription.h"
 
 /* A later daemon may know more kinds, operators and types than this program does. */
-static json_t *name_json(const char *name, int number)
+static json_t *enum_json(const char *name, int number)
 {
     return name ? json_string(name) : json_integer(number);
 }
@@ -45,9 +45,9 @@ static json_t *job_json(const Gred__Event *event)
 {
     const Gred__Report *report = event->report;
     json_t *job = json_pack("{s:o, s:o, s:o}", "status",
-                            name_json(gred_status_name((gred_status)event->status), event->status),
-                            "op", name_json(gred_op_name((gred_op)event->op), event->op), "dtype",
-                            name_json(gred_dtype_name((gred_dtype)event->dtype), event->dtype));
+                            enum_json(gred_status_name((gred_status)event->status), event->status),
+                            "op", enum_json(gred_op_name((gred_op)event->op), event->op), "dtype",
+                            enum_json(gred_dtype_name((gred_dtype)event->dtype), event->dtype));
 
     if (event->status != GRED__STATUS__OK)
         json_object_set_new(job, "message", plain_json(event->text));
@@ -88,7 +88,7 @@ static int print_event(const Gred__Event *event)
         [GRED__EVENT_KIND__NOTICE] = "notice",
     };
     const char *kind = (size_t)event->kind < COUNT(kinds) ? kinds[event->kind] : NULL;
-    json_t *line = line_of(name_json(kind, event->kind), event->time_ns);
+    json_t *line = line_of(enum_json(kind, event->kind), event->time_ns);
 
     if (event->client)
         json_object_update_new(line, sender_json(event));

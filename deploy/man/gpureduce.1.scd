@@ -8,11 +8,12 @@ gpureduce - reduce a tensor or take its softmax, and look into the daemon
 
 *gpureduce* _OP_ _FILE_[:_TENSOR_] [_OPTION_]...++
 *gpureduce* *softmax-backward*|*log-softmax-backward* _Y_ _DY_ [_OPTION_]...++
+*gpureduce* *logprob* _LOGITS_ _INDICES_ [_OPTION_]...++
 *gpureduce* _COMMAND_ [_ARGUMENT_]... [_OPTION_]...
 
 # DESCRIPTION
 
-*gpureduce* sends a tensor of a .npy or .safetensors file to *gpureduced*(8), and
+*gpureduce* sends a tensor of a file to *gpureduced*(8), and
 prints or saves the result. A file with one tensor needs no :_TENSOR_. In place of
 a file, @_NAME_ or @_USER_/_NAME_ is a tensor published in the daemon. Printed
 numbers read back to the same bits, which are the same on the CPU and a GPU.
@@ -30,7 +31,8 @@ Over all axes, unless *--axis* names some:
 
 Over the last axis, unless *--axis* names others:
 
-	*softmax*, *log-softmax*, *softmax-backward*, *log-softmax-backward*
+	*softmax*, *log-softmax*, *softmax-backward*, *log-softmax-backward*, *topk*,
+	*logprob*, *entropy*
 
 ## Options of all operators
 
@@ -44,9 +46,12 @@ Over the last axis, unless *--axis* names others:
 	One of f16, bf16, f32, f64, i8, u8, i16, u16, i32, u32, i64 and bool. A float's
 	default is its own type.
 
-*-o*, *--output* _OUT.npy_
-	Write the result there instead of printing it. An existing file survives a
-	failure.
+*-o*, *--output* _FILE_
+	Write the result there instead of printing it, in the format of its extension,
+	or else as .npy. An existing file survives a failure.
+
+*--format* *table*|*json*|*csv*|*tsv*|*npy*|*safetensors*
+	The format, whatever the extension.
 
 *--device* *auto*|*cpu*|*gpu*
 	Where to run. *gpu* without a GPU is an error.
@@ -66,9 +71,9 @@ Over the last axis, unless *--axis* names others:
 *--round* *nearest*|*trunc*
 	From a float result to an integer type.
 
-## Options of min, max, absmax, argmin and argmax
+## Options of min, max, absmax, argmin, argmax and topk
 
-*--indices*, *--indices-output* _OUT.npy_
+*--indices*, *--indices-output* _FILE_
 	Print each extreme's index beside it, or write the indices there.
 
 *--index-dtype* *i64*|*i32*
@@ -93,7 +98,15 @@ Over the last axis, unless *--axis* names others:
 *--correction* _C_
 	Divide by the count less _C_ (0).
 
-## Options of softmax and log-softmax
+## Options of topk
+
+*-k*, *--k* _K_
+	How many, from 1 to 1024.
+
+*--scores* *values*|*probabilities*|*log-probabilities*
+	What to give beside the indices.
+
+## Options of softmax, log-softmax, topk, logprob and entropy
 
 *--temperature* _T_
 	Divide the exponent by _T_ (1).
@@ -101,7 +114,32 @@ Over the last axis, unless *--axis* names others:
 *--masked* *nan*|*zero*
 	The probabilities in a row of only -inf.
 
+# INPUT FILES
+
+A file is .npy, .npz, .safetensors, the index or folder of a sharded checkpoint,
+CSV or TSV, or raw bytes. *-* is standard input. It need not fit in memory; what
+cannot be mapped as it is goes through a temporary file in $TMPDIR or _/var/tmp_.
+
+*--dtype* _T_, *--shape* _AxBx..._
+	The type and extents of raw bytes. A table is read as f64, or as f32 or i64.
+
+Where a table can be read in two ways, the message names one of these:
+
+*--separator* *comma*|*semicolon*|*tab*|*space*, *--decimal* *point*|*comma*
+	What stands between cells, and before a fraction.
+
+*--header* _LINE_|*none*
+	The line that names the columns.
+
+*--skip* _LINES_, *--columns* _LIST_
+	Leave out lines, as in 2,40-; take only some columns, by name or as in 2-5.
+
 # COMMANDS
+
+*stats* _FILE_[:_TENSOR_]...
+	Print a line for each tensor, or column of a table: its counts of NaN, infinity
+	and zero, and the min, max, mean, std and norm of its finite values. *--match*
+	_GLOB_ chooses tensors. With *--check*, a NaN or an infinity makes it exit with 1.
 
 *explain* _OP_ [_FILE_[:_TENSOR_]]...
 	Show a job's output, device, plan and workspace without running it. It takes
@@ -184,6 +222,7 @@ another release; 77 for what only root, the daemon's user or a tensor's owner ma
 # EXAMPLES
 
 ```
+gpureduce stats model.safetensors --check
 gpureduce sum x.npy --axis 0
 gpureduce std model.safetensors:wte.weight --out-dtype f64
 gpureduce max x.npy --axis -1 --indices --nan omit --json

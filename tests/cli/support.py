@@ -1,5 +1,6 @@
 """What the tests of the command line share. bf16 travels as NumPy's V2, as it does in files."""
 
+import io
 import json
 import os
 import select
@@ -7,6 +8,7 @@ import shutil
 import struct
 import subprocess
 import time
+import zipfile
 from contextlib import contextmanager
 
 import numpy as np
@@ -51,6 +53,20 @@ def widen(array):
         return array.astype("f8")
 
 
+def saved(array, **options):
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, array, **options)
+    return stream.getvalue()
+
+
+def zipped(members, method=zipfile.ZIP_STORED):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return stream.getvalue()
+
+
 def npy_bytes(header, data=b"", version=1):
     length = struct.pack("<H" if version == 1 else "<I", len(header))
     return b"\x93NUMPY" + bytes([version, 0]) + length + header.encode() + data
@@ -66,8 +82,41 @@ def safetensors_bytes(tensors, padding=0):
     return framed(json.dumps(header).encode() + b" " * padding) + data
 
 
+def load_safetensors(path):
+    """Its arrays by name, and its metadata."""
+    content = path.read_bytes()
+    start = 8 + struct.unpack("<Q", content[:8])[0]
+    header = json.loads(content[8:start])
+    metadata, data = header.pop("__metadata__"), content[start:]
+    arrays = {
+        name: np.frombuffer(
+            data[slice(*entry["data_offsets"])], DTYPES[entry["dtype"].lower()]
+        ).reshape(entry["shape"])
+        for name, entry in header.items()
+    }
+    assert start % 8 == 0 and sum(array.nbytes for array in arrays.values()) == len(data)
+    return arrays, metadata
+
+
 def framed(header):
     return struct.pack("<Q", len(header)) + header
+
+
+def assert_summary(line, x):
+    """Compares a line of `stats --json` with NumPy's figures for `x`, which is float64."""
+    finite = x[np.isfinite(x)]
+    exact = {"shape": list(x.shape), "count": x.size, "zeros": (x == 0).sum()}
+    exact |= {"nans": np.isnan(x).sum(), "infinities": np.isinf(x).sum()}
+    close = {"norm": np.sqrt(np.square(finite).sum())}
+    if finite.size:
+        for name, extreme in {"min": finite.min(), "max": finite.max()}.items():
+            exact |= {name: extreme, f"arg{name}": (x == extreme).argmax()}
+        close |= {"mean": finite.mean(), "std": finite.std()}
+    else:
+        exact |= {"argmin": -1, "argmax": -1} | dict.fromkeys(("min", "max", "mean", "std"), "nan")
+    assert {key: line[key] for key in exact} == exact, line
+    for key, value in close.items():
+        assert abs(line[key] - value) <= 1e-9 * abs(value), (key, value, line)
 
 
 def strict_json(text):
@@ -116,7 +165,7 @@ class Cli:
         return subprocess.Popen(command, cwd=self.folder, env=self.env, **options)
 
     def write(self, name, content):
-        (self.folder / name).write_bytes(content)
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return name
 
     def load(self, name):

@@ -1,25 +1,21 @@
 """Input files as other programs write them, and damaged ones."""
 
-import io
 import json
 import os
 import random
 import struct
+import subprocess
+import zipfile
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from cli.support import DTYPES, framed, narrow, npy_bytes, safetensors_bytes, widen
+from cli.support import DTYPES, framed, narrow, npy_bytes, safetensors_bytes, saved, widen, zipped
 
 ONE_TWO_THREE = np.float32([1, 2, 3]).tobytes()
 VECTOR = ("F32", [3], ONE_TWO_THREE)
-
-
-def saved(array, **options):
-    stream = io.BytesIO()
-    np.lib.format.write_array(stream, array, **options)
-    return stream.getvalue()
+INDEX = "m/model.safetensors.index.json"
 
 
 def header(descr="'<f4'", shape="(3,)"):
@@ -112,6 +108,97 @@ def test_a_missing_or_wrong_name_lists_some(cli):
     assert "leave out ':w'" in cli.refusal(64, "sum", cli.write("x", saved(np.ones(1))) + ":w")
 
 
+@pytest.mark.parametrize("typed", ["h.1.wieght", "H.1.Weight", "h1.weight", "model.h.1.weight"])
+def test_a_mistyped_name_gets_a_suggestion(cli, typed):
+    cli.write("m", safetensors_bytes({f"h.{n}.weight": VECTOR for n in range(20)}))
+    for command in ("sum", "stats"):
+        assert "did you mean 'h.1.weight'?" in cli.refusal(64, command, f"m:{typed}")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(cli, save):
+    x = np.arange(60000, dtype="f4").reshape(200, 300)
+    arrays = {"plain": x, "fortran": x.T, "big": x.astype(">f8"), "a/größe": x[0, 0], "no": x[:0]}
+    save(cli.folder / "m.npz", **arrays, words=np.array(["a"]))
+    for name, array in arrays.items():
+        assert_array_equal(cli.array("max", f"m.npz:{name}", "--axis", "none"), array)
+    assert "m.npz:words: its type '<U1'" in cli.refusal(65, "sum", "m.npz:words")
+
+
+@pytest.fixture
+def sharded(cli):
+    (cli.folder / "m").mkdir()
+    weights = {"a": "w-00001-of-00002.safetensors", "b": "w-00002-of-00002.safetensors"}
+    for size, (name, shard) in enumerate(weights.items(), 2):
+        cli.write(f"m/{shard}", safetensors_bytes({name: ("U8", [size], b"\1" * size)}))
+    cli.write(INDEX, json.dumps({"metadata": {}, "weight_map": weights}))
+    return weights
+
+
+def test_shards_by_index_or_folder(cli, sharded):
+    for path in (INDEX, "m", "m/"):
+        assert [cli.values("sum", f"{path}:{name}") for name in "ab"] == [2, 3]
+    cli.write("m/other.safetensors", safetensors_bytes({"a": VECTOR}))
+    assert "m/other.safetensors is not in the index" in cli("sum", "m:a").stderr
+
+    (cli.folder / INDEX).unlink()
+    assert "hold 'a'; name one of the files" in cli.refusal(65, "sum", "m:b")
+    (cli.folder / "m/other.safetensors").unlink()
+    assert cli.values("sum", "m:b") == 3
+
+
+def test_a_bad_shard_is_named(cli, sharded):
+    shard = cli.folder / "m" / sharded["b"]
+    shard.write_bytes(shard.read_bytes()[:-2])
+    assert f"{shard.name}: the file is cut off: 2 bytes" in cli.refusal(65, "sum", "m:a")
+    shard.write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert f"{shard.name}: it is a Git LFS pointer" in cli.refusal(65, "sum", "m:a")
+    shard.unlink()
+    assert f"{shard.name}: No such file" in cli.refusal(66, "sum", "m:a")
+    (cli.folder / INDEX).unlink()
+    assert "one of 2 shards, but the folder has only 1" in cli.refusal(65, "sum", "m:a")
+
+
+def test_a_bad_index_is_named(cli, sharded):
+    cli.write(INDEX, json.dumps({"weight_map": sharded | {"c": sharded["a"]}}))
+    assert "puts 'c' in w-00001-of-00002.safetensors, which" in cli.refusal(65, "sum", "m:a")
+    cli.write(INDEX, json.dumps({"weight_map": {"a": f"../m/{sharded['a']}"}}))
+    assert "not a .safetensors file beside it" in cli.refusal(65, "sum", "m:a")
+    cli.write(INDEX, '{"weight_map": {')
+    assert "JSON is damaged in line 1" in cli.refusal(65, "sum", "m:a")
+    cli.write("m/old.safetensors.index.json", "{}")
+    assert "two indices" in cli.refusal(64, "sum", "m:a")
+
+
+def test_raw_bytes(cli):
+    raw = ("sum", cli.write("x.bin", np.arange(6, dtype="f2").tobytes()), "--dtype", "f16")
+    assert cli.values(*raw, "--shape", "2x3", "--axis", 1) == [3, 12]
+    assert "takes 16: 4 are missing" in cli.refusal(65, *raw, "--shape", "2x4")
+    assert "takes 10: 2 are left over" in cli.refusal(65, *raw, "--shape", "5")
+    assert "--shape" in cli.refusal(65, *raw)
+    assert "need --dtype" in cli.refusal(64, "sum", "x.bin", "--shape", 3)
+    assert "of its own" in cli.refusal(64, "sum", np.ones(2), "--dtype", "u8", "--shape", 144)
+    assert cli.values("sum", cli.write("text", "1,2"), "--dtype", "u8", "--shape", 3) == 143
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (npy_bytes(header(), ONE_TWO_THREE), ["-"]),
+        (zipped({"w.npy": saved(np.arange(4))}, zipfile.ZIP_DEFLATED), ["-:w"]),
+        (safetensors_bytes({"v": ("U8", [], b"a"), "w": VECTOR}), ["-:w"]),
+        (b"1,2,3", ["/dev/stdin"]),
+        (ONE_TWO_THREE, ["-", "--dtype", "f32", "--shape", "3"]),
+    ],
+    ids=["npy", "npz", "safetensors", "csv", "raw"],
+)
+def test_standard_input(cli, content, words):
+    with cli.start("sum", *words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.communicate(content)[0] == b"6\n" and process.returncode == 0
+    with open(cli.folder / cli.write("x", content)) as file:
+        assert cli("sum", *words, stdin=file).stdout == "6\n"
+
+
 def test_an_unusable_tensor_does_not_spoil_the_others(cli):
     unusable = {"c": ("C64", [1], bytes(8)), "deep": ("U8", [1] * 9, b"a")}
     cli.write("m", safetensors_bytes(unusable | {"w": VECTOR}))
@@ -142,11 +229,36 @@ def test_names_stay_plain_text(cli):
     assert json.loads(printed)["tensor"] == name
 
 
+def declaring(size):
+    """A deflated archive whose directory says that its member inflates to `size`."""
+    content = bytearray(zipped({"w.npy": saved(np.zeros(9))}, zipfile.ZIP_DEFLATED))
+    struct.pack_into("<I", content, content.index(b"PK\1\2") + 24, size)
+    return bytes(content)
+
+
+ARCHIVE = zipped({"w.npy": npy_bytes(header(), ONE_TWO_THREE)})
+LFS_MESSAGE = "LFS pointer, not the file itself, whose 9 bytes are missing"
 DAMAGED = {
     "empty": (b"", "is empty"),
-    "text": (b"1, 2, 3\n4, 5, 6\n", "neither a .npy nor a .safetensors"),
-    "zip": (b"PK\3\4" + bytes(40), "zip archive"),
-    "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "LFS pointer"),
+    "prose": (b"Dear Sir,\nthank you\n", "hold no numbers"),
+    "bytes": (ONE_TWO_THREE, "for raw bytes, give --dtype and --shape"),
+    "gzip": (b"\x1f\x8b\x08" + bytes(20), "pipe it through zcat"),
+    "utf-16": ("1\t2\n".encode("utf-16"), "iconv -f UTF-16"),
+    "html": (b"<!DOCTYPE html>\n404\n", "a web page"),
+    "json": (b'{"a": [1, 2]}', "no weight_map"),
+    "json list": (b"[1,2,3]", "'3]' is not a number"),
+    "npz cut": (ARCHIVE[:-30], "zip archive is cut off"),
+    "npz checksum": (ARCHIVE.replace(ONE_TWO_THREE, bytes(12)), "CRC error"),
+    "npz declared": (declaring(2**31), f"declares {2**31} bytes, more than the archive"),
+    "npz short": (zipped({"w.npy": saved(np.zeros(9, "f4"))[:-4]}), "4 bytes are missing"),
+    "npz long": (zipped({"w.npy": saved(np.zeros(9, "f4")) + b"x"}), "1 bytes after its array"),
+    "npz pickled": (zipped({"w.npy": saved(np.array([{}], object))}), "pickled"),
+    "npz bzip2": (zipped({"w.npy": saved(np.zeros(9))}, zipfile.ZIP_BZIP2), "another method"),
+    "npz twice": (zipped({"a.npy": b"", "b.npy": b""}).replace(b"b.npy", b"a.npy"), "two members"),
+    "npz nothing": (zipped({}), "holds no tensors"),
+    "pytorch": (zipped({"model/data.pkl": b"."}), "pickled PyTorch checkpoint"),
+    "xlsx": (zipped({"[Content_Types].xml": b""}), "save the sheet as CSV"),
+    "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", LFS_MESSAGE),
     "pickled": (saved(np.array([{}], object)), "pickled"),
     "structured": (saved(np.zeros(2, "f4,i4")), "structured"),
     "complex": (saved(np.zeros(2, "c8")), "'<c8' is not supported"),
@@ -186,10 +298,9 @@ def test_a_bad_file_is_refused_with_its_cause(cli, case):
 
 
 def test_what_is_no_file(cli):
-    os.mkfifo(cli.folder / "pipe")
     assert "absent.npy: No such file" in cli.refusal(66, "sum", "absent.npy")
     assert "a directory" in cli.refusal(66, "sum", ".")
-    assert "a pipe" in cli.refusal(66, "sum", "pipe")
+    assert "a device" in cli.refusal(66, "sum", os.devnull)
 
 
 @pytest.mark.parametrize("sound", [npy_bytes(header(), ONE_TWO_THREE), entry()], ids=["npy", "st"])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from cli.support import BF16, narrow, wait_until, widen
+from cli.support import BF16, load_safetensors, narrow, strict_json, wait_until, widen
 
 X = np.arange(8, dtype="f4").reshape(2, 2, 2)
 AS_IS = ("max", "--axis", "none")
@@ -98,6 +98,49 @@ def test_the_file_is_aligned_as_numpys(cli, shape):
     assert ((cli.folder / "out.npy").stat().st_size - x.nbytes) % 64 == 0
 
 
+def test_formats_by_extension_or_by_name(cli):
+    matrix = ("sum", X, "--axis", 0)
+    texts = {"csv": "4,6\n8,10\n", "tsv": "4\t6\n8\t10\n", "table": "4 6\n8 10\n"}
+    for name, text in texts.items():
+        path = cli.folder / f"out.{name.replace('table', 'txt').upper()}"
+        assert cli(*matrix, "-o", path).stdout == "" and path.read_text() == text
+        assert cli(*matrix, "--format", name).stdout == text
+        assert cli.values(*AS_IS, path) == [[4, 6], [8, 10]]
+    cli(*matrix, "-o", "out.json")
+    assert strict_json((cli.folder / "out.json").read_text())["values"] == [[4, 6], [8, 10]]
+    cli(*matrix, "-o", "out.npy", "--format", "csv")
+    assert (cli.folder / "out.npy").read_text() == texts["csv"]
+    assert "cannot both be printed" in cli.refusal(64, *matrix, "--json", "--format", "csv")
+
+
+@pytest.mark.parametrize(("dtype", "index_dtype"), [("u8", "i64"), ("f64", "i32"), ("bf16", "i32")])
+def test_safetensors_holds_values_and_indices(cli, dtype, index_dtype):
+    x = narrow([[1, 5], [7, 2], [0, 3]], dtype)
+    command = ("max", x, "--axis", 1, "--indices", "--index-dtype", index_dtype)
+    assert cli(*command, "-o", "out.safetensors").stdout == ""
+    arrays, metadata = load_safetensors(cli.folder / "out.safetensors")
+    assert widen(arrays["values"]).tolist() == [5, 7, 3] and arrays["indices"].tolist() == [1, 0, 1]
+    assert metadata == {"op": "max"} and cli.values("sum", "out.safetensors:values") == 15
+    with cli.start(*command, "--format", "safetensors", stdout=subprocess.PIPE) as process:
+        assert process.stdout.read() == (cli.folder / "out.safetensors").read_bytes()
+
+
+def test_csv_with_indices_has_a_line_for_each_element(cli):
+    printed = cli("max", X[:, :1], "--axis", 2, "--indices", "--format", "csv").stdout
+    assert printed == "axis0,max,index\n0,1,1\n1,5,1\n"
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.safetensors", "out.csv", "out.json", "out.txt"])
+def test_a_full_disk_leaves_the_old_file(cli, name):
+    def leave_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    cli.write(name, b"old")
+    message = cli.refusal(74, *AS_IS, np.ones(90), "-o", name, preexec_fn=leave_little_room)
+    assert f"cannot write {name}: File too large" in message
+    assert cli.listing() == ["in3.npy", name] and (cli.folder / name).read_bytes() == b"old"
+
+
 def test_modes_and_links_are_kept(cli):
     out = cli.folder / "out.npy"
     cli("sum", X, "-o", out, umask=0o027)
@@ -123,7 +166,7 @@ def test_a_dash_is_standard_output(cli):
 
 
 def test_an_output_that_cannot_be_made(cli):
-    assert "would hold .npy" in cli.refusal(64, "sum", X, "-o", "out.csv")
+    assert ".npz files are not written" in cli.refusal(64, "sum", X, "-o", "out.npz")
     assert "no/out.npy: No such file" in cli.refusal(73, "sum", X, "-o", "no/out.npy")
     assert "Is a directory" in cli.refusal(73, "sum", X, "-o", ".")
     cli.refusal(73, "max", X, "-o", "out.npy", "--indices-output", "no/where.npy")

@@ -177,8 +177,12 @@ def test_the_daemons_log_runs_again(cli):
     cli("softmax-backward", x, x, "--alpha", 1 / 3, "--beta", 2, "--old-output", x)
     cli("mean", np.float64(1), "--device", "cpu", "--nan", "zero")
     cli("sum", np.ones((0, 3), "i1"), "--axis", 0)
+    cli("topk", x, "-k", 2, "--scores", "probabilities")
+    cli("logprob", x, np.zeros((4, 5), "i4"))
+    cli("entropy", x, "--axis", 0)
+    cli("stats", x)
     log = cli.daemon.log[before:]
-    assert len(jobs_in(log)) == 7
+    assert len(jobs_in(log)) == 12  # one copies the old output
 
     # What only a C program can ask for.
     log += """\
@@ -186,6 +190,7 @@ gpureduced: job op=sum axes=1 x=f8e4m3/4,5,6/-60,0,2 out=f32/4,6/-12,2
 gpureduced: job op=sum axes=2,3 x=u8/2,17,3,3/nChw16c out=f32/2,17,1,1/aBx16b
 gpureduced: job op=argmax axes=1 x=f32/4,5/5,1 out=state/4/1 index-offset=100
 gpureduced: job op=mean axes=0 x=state/4/1 out=f32// state-source=bf16
+gpureduced: job op=stats axes=0 x=f32/4/1 out=summary-state// index-offset=4 whole-shape=8
 """
     before = len(cli.daemon.log)
     journal = re.sub("(?m)^", "Dec 25 12:00:00 host gpureduced[42]: ", log)

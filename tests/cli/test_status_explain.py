@@ -92,8 +92,10 @@ def test_explain_loads_and_runs_nothing(tmp_path):
     [
         ("explain", 64, "needs an operator"),
         ("explain sum", 64, "needs a file, or --shape"),
-        ("explain sum x.npy --shape 2", 64, "not both"),
-        ("explain sum x.npy --dtype f16", 64, "go with --shape"),
+        ("explain sum x.npy --shape 2", 64, "of its own"),
+        ("explain sum x.npy --dtype f16", 64, "of its own"),
+        ("explain sum x.npy --layout a", 64, "goes with --shape"),
+        ("explain entorpy --shape 2", 64, "did you mean 'entropy'?"),
         ("explain sum --shape 2 -o out.npy", 64, "explain has no option --output"),
         ("explain sum --shape 2x-3", 64, "negative extent -3"),
         ("explain sum --shape 4294967296x4294967296", 65, "overflows the limit of 2^40"),
@@ -105,4 +107,5 @@ def test_explain_loads_and_runs_nothing(tmp_path):
     ],
 )
 def test_refusals(cli, command, code, cause):
+    np.save(cli.folder / "x", np.ones(2))
     assert cause in cli.refusal(code, *command.split())

@@ -38,3 +38,9 @@ gred_add_fuzzed_library(fuzzed_server gred_server gred_proto gred_core gred_cpu 
 gred_add_fuzzer(framing fuzzed_server SOURCES frames.c conversation.c)
 gred_add_fuzzer(request fuzzed_server SOURCES frames.c conversation.c mutator.c)
 gred_add_fuzzer(planner fuzzed_server SOURCES frames.c mutator.c)
+
+gred_add_fuzzed_library(fuzzed_cli gred_cli)
+target_link_libraries(fuzzed_cli PUBLIC gred_proto)
+foreach(format npy npz safetensors index csv)
+    gred_add_fuzzer(${format} fuzzed_cli SOURCES reading.c)
+endforeach()

@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 
+from fuzz.file_seeds import FILE_SEEDS
 from service.wire import SHARE, STATUS, copy, frame, inline, job, ones, pb, view
 
 SHARED, RESIDENT, OPENED = 1, 2, 3  # handles, which these targets count from 1
@@ -95,4 +96,4 @@ def planner():
         yield framed(seed)
 
 
-SEEDS = {"framing": framing, "request": request, "planner": planner}
+SEEDS = {"framing": framing, "request": request, "planner": planner} | FILE_SEEDS

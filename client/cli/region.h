@@ -1,0 +1,46 @@
+/*
+ * Bytes at one address, of any size, in bounded memory: a mapped file, or scratch space, which is
+ * on the heap while it is small and in an unlinked temporary file after that.
+ *
+ * If a mapped file shrinks or its disk fails, touching it raises SIGBUS. The process then ends
+ * with a message and EX_IOERR, and leaves no unfinished output behind.
+ */
+#ifndef CLI_REGION_H
+#define CLI_REGION_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whoever walks a region calls region_release() after about so many bytes. */
+#define REGION_STEP_BYTES (UINT64_C(8) << 20)
+
+/* All zeros when closed, which is also empty scratch space. It must not move while it is open. */
+struct region {
+    char *data;
+    uint64_t size;
+    uint64_t held, capacity; /* of the heap block, while scratch space grows */
+    char *complaint;         /* what SIGBUS prints; NULL unless the region is mapped */
+    struct region *next;     /* among the mapped ones */
+    int fd;
+    bool has_fd, writable;
+};
+
+/* Maps the first `size` bytes of a file, through a descriptor of its own. */
+int region_map(struct region *region, int fd, uint64_t size, bool writable, const char *name);
+
+/* Writable scratch space full of zeros. */
+int region_allocate(struct region *region, uint64_t size);
+
+/* Grows scratch space. `data` is valid only after region_seal(), which ends the growing. */
+int region_append(struct region *region, const void *data, uint64_t bytes);
+int region_seal(struct region *region);
+
+/* Lets go of the pages that have been touched. Addresses and contents stay. */
+void region_release(const struct region *region);
+
+/* Fails if the file has shrunk. Within its last page that raises no signal, and reads as zeros. */
+int region_check(const struct region *region);
+
+void region_close(struct region *region);
+
+#endif

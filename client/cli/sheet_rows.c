@@ -1,0 +1,174 @@
+#include "sheet_rows.h"
+
+#include <csv.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "failure.h"
+#include "progress.h"
+
+#define PIECE_BYTES 65536
+#define MAX_CELL_BYTES (1 << 20)
+#define MAX_ROW_BYTES (UINT64_C(32) << 20)
+
+struct reading {
+    const struct sheet_text *text;
+    row_visitor *visit;
+    void *context;
+    int64_t rows_left, line;
+    uint64_t row_bytes;
+    int code;
+    bool in_row;
+
+    struct row row;
+    char *cells;
+    uint32_t *offsets;
+    size_t used, capacity, offset_capacity;
+};
+
+static bool make_room(struct reading *reading, size_t bytes)
+{
+    if (reading->used + bytes > reading->capacity) {
+        char *cells = realloc(reading->cells, 2 * (reading->used + bytes));
+
+        if (!cells)
+            return false;
+        reading->cells = cells;
+        reading->capacity = 2 * (reading->used + bytes);
+    }
+    if (reading->row.count == reading->offset_capacity) {
+        size_t capacity = 2 * reading->offset_capacity + 1;
+        uint32_t *offsets = reallocarray(reading->offsets, capacity, sizeof *offsets);
+
+        if (!offsets)
+            return false;
+        reading->offsets = offsets;
+        reading->offset_capacity = capacity;
+    }
+    return true;
+}
+
+static void end_cell(void *data, size_t length, void *context)
+{
+    struct reading *reading = context;
+    struct row *row = &reading->row;
+    const char *cell = length ? data : "";
+
+    /* NumPy's savetxt() puts this before its header. */
+    if (!row->count && length && *cell == '#' &&
+        (length == 1 ? reading->text->separator == ' ' : cell[1] == ' ') && row->line == 1) {
+        cell++;
+        length--;
+    }
+    for (; length && *cell == ' '; length--)
+        cell++;
+    while (length && cell[length - 1] == ' ')
+        length--;
+    if (reading->code || (!length && reading->text->separator == ' '))
+        return;
+    if (memchr(cell, '\0', length)) {
+        reading->code = fail(EX_DATAERR, "line %" PRId64 " has a NUL byte", reading->line);
+    } else if (!make_room(reading, length + 1)) {
+        reading->code = fail_no_memory();
+    } else {
+        reading->offsets[row->count++] = (uint32_t)reading->used;
+        *(char *)mempcpy(reading->cells + reading->used, cell, length) = '\0';
+        reading->used += length + 1;
+        row->extent = length ? row->count : row->extent;
+    }
+}
+
+static void end_row(int terminator, void *context)
+{
+    struct reading *reading = context;
+    struct row *row = &reading->row;
+
+    /* libcsv ends a row at each half of a CRLF. */
+    if (!reading->in_row && terminator == '\n')
+        return;
+    row->text = reading->cells;
+    row->offsets = reading->offsets;
+    if (row->extent && !reading->code) {
+        reading->code = reading->visit(reading->context, row);
+        if (!reading->code && --reading->rows_left == 0)
+            reading->code = STOP_READING;
+    }
+    *row = (struct row){.after_blank = !row->extent};
+    reading->used = reading->row_bytes = 0;
+    reading->in_row = false;
+}
+
+/* Up to and with the end of a line, unless that is far off. */
+static size_t piece_length(const char *at, uint64_t left, bool *ends_line)
+{
+    size_t length = 0;
+
+    while (length < left && length < PIECE_BYTES && at[length] != '\n' && at[length] != '\r')
+        length++;
+    *ends_line = length < left && length < PIECE_BYTES;
+    if (*ends_line && at[length] == '\r' && length + 1 < left && at[length + 1] == '\n')
+        length++;
+    return length + *ends_line;
+}
+
+static int feed(struct reading *reading, struct csv_parser *parser, const char *piece,
+                size_t length)
+{
+    if (!reading->in_row)
+        reading->row.line = reading->line;
+    reading->in_row = true;
+    reading->row_bytes += length;
+    if (reading->row_bytes > MAX_ROW_BYTES || csv_get_buffer_size(parser) > MAX_CELL_BYTES)
+        return fail(EX_DATAERR,
+                    "the row of line %" PRId64 " is past the limit of 32 MiB, or 1 MiB in a cell; "
+                    "is a quote left open?",
+                    reading->row.line);
+    if (csv_parse(parser, piece, length, end_cell, end_row, reading) == length || reading->code)
+        return reading->code;
+    if (csv_error(parser) != CSV_EPARSE)
+        return fail_no_memory();
+    return fail(EX_DATAERR,
+                "line %" PRId64 " has a stray quote; check --separator, or leave the line out with "
+                "--skip %" PRId64,
+                reading->line, reading->line);
+}
+
+static int read_lines(struct reading *reading, struct csv_parser *parser)
+{
+    const struct region *contents = reading->text->contents;
+    uint64_t released = 0;
+
+    for (uint64_t at = reading->text->start; at < contents->size;) {
+        bool ends_line;
+        size_t length = piece_length(contents->data + at, contents->size - at, &ends_line);
+
+        if (!ranges_hold(&reading->text->skipped, reading->line))
+            TRY(feed(reading, parser, contents->data + at, length));
+        at += length;
+        reading->line += ends_line;
+        if (at - released >= REGION_STEP_BYTES) {
+            region_release(contents);
+            progress_show(released = at);
+        }
+    }
+    if (csv_fini(parser, end_cell, end_row, reading) != 0)
+        return fail(EX_DATAERR, "a quote in line %" PRId64 " is never closed", reading->row.line);
+    return reading->code;
+}
+
+int sheet_visit(const struct sheet_text *text, int64_t most, row_visitor *visit, void *context)
+{
+    struct reading reading = {text, visit, context, most, .line = text->start_line};
+    struct csv_parser parser;
+
+    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+    csv_set_blk_size(&parser, PIECE_BYTES);
+    csv_set_delim(&parser, (unsigned char)text->separator);
+
+    int code = read_lines(&reading, &parser);
+
+    csv_free(&parser);
+    free(reading.cells);
+    free(reading.offsets);
+    return code == STOP_READING ? 0 : code;
+}

@@ -1,0 +1,42 @@
+/* The rows of a table's text, one at a time, in memory that is bounded by the longest. */
+#ifndef CLI_SHEET_ROWS_H
+#define CLI_SHEET_ROWS_H
+
+#include <stddef.h>
+
+#include "parse.h"
+#include "region.h"
+
+#define STOP_READING (-1)
+
+struct sheet_text {
+    const struct region *contents;
+    struct ranges skipped; /* lines */
+    uint64_t start;        /* of the first line that may hold a row */
+    int64_t start_line;
+    char separator; /* a space stands for any run of blanks */
+};
+
+/* Never blank. Cells have no quotes or spaces round them. */
+struct row {
+    int64_t line;
+    size_t count;  /* of cells */
+    size_t extent; /* the count without empty cells at the end */
+    bool after_blank;
+    const char *text;
+    const uint32_t *offsets;
+};
+
+/* "" past the end of the row. */
+static inline const char *row_cell(const struct row *row, size_t column)
+{
+    return column < row->count ? row->text + row->offsets[column] : "";
+}
+
+/* Returns 0, an exit code, or STOP_READING. */
+typedef int row_visitor(void *context, const struct row *row);
+
+/* Visits up to `most` rows, and shows how far it is on any progress bar. */
+int sheet_visit(const struct sheet_text *text, int64_t most, row_visitor *visit, void *context);
+
+#endif

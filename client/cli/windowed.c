@@ -1,0 +1,28 @@
+#include "windowed.h"
+
+#include "failure.h"
+#include "progress.h"
+
+/* Small enough that a checkpoint's usual tensor has one window read while another is computed. */
+#define WINDOW_BYTES (UINT64_C(4) << 20)
+
+static int after_window(void *context, uint64_t done, uint64_t total)
+{
+    const struct windowed *windowed = context;
+
+    for (int i = 0; i < MOST_REGIONS; i++)
+        if (windowed->regions[i])
+            region_release(windowed->regions[i]);
+    progress_show(windowed->done_before +
+                  (uint64_t)((double)windowed->bytes * (double)done / (double)total));
+    return 0;
+}
+
+int windowed_run(gred_client *client, const gred_job *job, struct windowed *windowed,
+                 gred_report *report)
+{
+    gred_windows windows = {sizeof windows, WINDOW_BYTES, after_window, windowed};
+
+    TRY(check(client, gred_run_in_windows(client, job, &windows, report)));
+    return after_window(windowed, 1, 1);
+}
