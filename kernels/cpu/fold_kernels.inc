@@ -105,24 +105,32 @@ GRED_INLINE state OWN(fold_block)(params p, real x[LANES], int64_t count)
     return OWN(fields) > 1 ? OWN(merge_all)(p, v, LANES) : OWN(merge_lanes)(p, v);
 }
 
-/* Eight vectors, `pitch` bytes apart and of `count` elements each, folded lane by lane. */
-GRED_INLINE state OWN(fold_eight)(params p, enum cpu_source source, const char *from, int64_t pitch,
-                                  int64_t count, uword index, unsigned_integer step)
+/* Eight vectors of elements, folded lane by lane. */
+GRED_INLINE state OWN(fold_vectors)(params p, enum cpu_source source, const real x[8], uword index,
+                                    unsigned_integer step)
 {
-    real x[8];
     state v[8];
 
-    UNROLL
-    for (int i = 0; i < 8; i++)
-        x[i] = load_part(source, from + i * pitch, count);
 #ifdef SHORTCUT
-    if (__builtin_expect(SHORTCUT(p, x, index, step, &v[0]), true))
+    if (__builtin_expect(SHORTCUT(p, source, x, index, step, &v[0]), true))
         return v[0];
 #endif
     UNROLL
     for (int i = 0; i < 8; i++)
         v[i] = OWN(enter)(p, x[i], (word)(index + step * (unsigned)i));
     return OWN(merge_all)(p, v, 8);
+}
+
+/* The same from memory, where they lie `pitch` bytes apart and have `count` elements each. */
+GRED_INLINE state OWN(fold_eight)(params p, enum cpu_source source, const char *from, int64_t pitch,
+                                  int64_t count, uword index, unsigned_integer step)
+{
+    real x[8];
+
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        x[i] = load_part(source, from + i * pitch, count);
+    return OWN(fold_vectors)(p, source, x, index, step);
 }
 
 /* ---- Rows that lie along memory ---- */
@@ -138,6 +146,29 @@ GRED_INLINE state OWN(block_at)(params p, enum cpu_source source, const char *co
     return OWN(fold_block)(p, x, count);
 }
 
+GRED_INLINE state OWN(four_blocks_at)(params p, enum cpu_source source,
+                                      const char *const row[LANES], int64_t at)
+{
+    state v[4];
+
+#ifdef HAS_LOAD_COLUMNS
+    if (source != CPU_WORDS) {
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            real x[8];
+
+            load_columns(source, row, at + 8 * i, x);
+            v[i] = OWN(fold_vectors)(p, source, x, (uword)splat_word(0), 0);
+        }
+        return OWN(merge_all)(p, v, 2);
+    }
+#endif
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        v[i] = OWN(block_at)(p, source, row, at + i * LANES, LANES);
+    return OWN(merge_all)(p, v, 4);
+}
+
 /* A square block at a time; for quick folds, four to a push. */
 GRED_INLINE state OWN(along_in_order)(params p, enum cpu_source source, struct cpu_tile *tile,
                                       const char *const row[LANES])
@@ -147,13 +178,9 @@ GRED_INLINE state OWN(along_in_order)(params p, enum cpu_source source, struct c
     int64_t block = 0;
 
     for (; OWN(is_quick) && block + 4 <= blocks; block += 4) {
-        state four[4];
-
         read_ahead(&tile->ahead, 4 * LANES * LANES, 4 * LANES * LANES);
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            four[i] = OWN(block_at)(p, source, row, (block + i) * LANES, LANES);
-        top = OWN(push_onto)(p, stack + 2, block >> 2, OWN(merge_all)(p, four, 4));
+        top = OWN(push_onto)(p, stack + 2, block >> 2,
+                             OWN(four_blocks_at)(p, source, row, block * LANES));
     }
     for (; block < blocks; block++) {
         read_ahead(&tile->ahead, LANES * LANES, LANES * LANES);

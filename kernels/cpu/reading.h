@@ -22,6 +22,22 @@
 typedef float floats __attribute__((vector_size(LANES * 4)));
 typedef float loose_floats __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 
+#ifdef X86
+
+/* Loading into both halves of a register is free, and leaves bf16 one shuffle from f32. */
+GRED_INLINE __m256 load_eight_halves(enum cpu_source source, const char *from)
+{
+    __m128i halves = _mm_loadu_si128((const __m128i *)from);
+    __m256i spread = _mm256_setr_epi32(0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff, 0x0908ffff,
+                                       0x0b0affff, 0x0d0cffff, 0x0f0effff);
+
+    if (source == CPU_F16)
+        return _mm256_cvtph_ps(halves);
+    return (__m256)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), spread);
+}
+
+#endif
+
 #if defined(X86) && LANES == 16
 
 GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
@@ -34,16 +50,9 @@ GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
 
 #elif defined(X86) && LANES == 8
 
-/* Loading into both halves of a register is free, and leaves bf16 one shuffle from f32. */
 GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
 {
-    __m128i halves = _mm_loadu_si128((const __m128i *)from);
-    __m256i spread = _mm256_setr_epi32(0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff, 0x0908ffff,
-                                       0x0b0affff, 0x0d0cffff, 0x0f0effff);
-
-    if (source == CPU_F16)
-        return (floats)_mm256_cvtph_ps(halves);
-    return (floats)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), spread);
+    return (floats)load_eight_halves(source, from);
 }
 
 #elif defined(X86)
@@ -110,6 +119,37 @@ GRED_INLINE real load_part(enum cpu_source source, const char *from, int64_t cou
         return load_first((const scalar *)(const void *)from, count);
     return slide_down(load_vector(source, from - (LANES - count) * size_of(source)), LANES - count);
 }
+
+#if defined(X86) && LANES == 4
+#define HAS_LOAD_COLUMNS
+
+/* x[i] gets element `at + i` of each row. Transposing before widening takes half the shuffles. */
+GRED_INLINE void load_columns(enum cpu_source source, const char *const row[4], int64_t at,
+                              real x[8])
+{
+    __m256 eight[4];
+
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        eight[i] = source == CPU_F32 ? _mm256_loadu_ps((const float *)(const void *)row[i] + at)
+                                     : load_eight_halves(source, row[i] + 2 * at);
+
+    __m256 low[2] = {_mm256_unpacklo_ps(eight[0], eight[1]),
+                     _mm256_unpacklo_ps(eight[2], eight[3])};
+    __m256 high[2] = {_mm256_unpackhi_ps(eight[0], eight[1]),
+                      _mm256_unpackhi_ps(eight[2], eight[3])};
+    __m256 columns[4] = {
+        _mm256_shuffle_ps(low[0], low[1], 0x44), _mm256_shuffle_ps(low[0], low[1], 0xee),
+        _mm256_shuffle_ps(high[0], high[1], 0x44), _mm256_shuffle_ps(high[0], high[1], 0xee)};
+
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        x[i] = _mm256_cvtps_pd(_mm256_castps256_ps128(columns[i]));
+        x[i + 4] = _mm256_cvtps_pd(_mm256_extractf128_ps(columns[i], 1));
+    }
+}
+
+#endif
 
 /* ---- Prefetching ---- */
 

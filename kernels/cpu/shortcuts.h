@@ -5,6 +5,7 @@
 #ifndef GRED_CPU_SHORTCUTS_H
 #define GRED_CPU_SHORTCUTS_H
 
+#include "kernels/cpu/kernels.h"
 #include "kernels/math/folds.h"
 
 /* ---- SHORTCUT: eight vectors folded lane by lane. x[i] has the index `index + i * step`. ---- */
@@ -25,8 +26,8 @@ GRED_INLINE real first_extreme(bool least, const real x[8], unsigned_integer ste
 }
 
 /* Only the winner needs a key and a rank. */
-GRED_INLINE bool extremum_of_eight(params p, const real x[8], uword index, unsigned_integer step,
-                                   state *s)
+GRED_INLINE bool extremum_of_eight(params p, enum cpu_source source, const real x[8], uword index,
+                                   unsigned_integer step, state *s)
 {
     real any_nan = ((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7]));
     real rivals[8], best;
@@ -48,8 +49,8 @@ GRED_INLINE bool extremum_of_eight(params p, const real x[8], uword index, unsig
 }
 
 /* larger() passes over a NaN in first place by itself. */
-GRED_INLINE bool peak_of_eight(params p, const real x[8], uword index, unsigned_integer step,
-                               state *s)
+GRED_INLINE bool peak_of_eight(params p, enum cpu_source source, const real x[8], uword index,
+                               unsigned_integer step, state *s)
 {
     real peak = -infinity();
 
@@ -87,10 +88,25 @@ GRED_INLINE state moments_of_pairs(params p, const real *x, int count)
     return v[0];
 }
 
-GRED_INLINE bool moments_of_eight(params p, const real x[8], uword index, unsigned_integer step,
-                                  state *s)
+GRED_INLINE bool moments_of_eight(params p, enum cpu_source source, const real x[8], uword index,
+                                  unsigned_integer step, state *s)
 {
     *s = moments_of_pairs(p, x, 8);
+    return true;
+}
+
+/* The square of a narrower float is exact, so it can be made and added in one step. */
+GRED_INLINE bool square_sum_of_eight(params p, enum cpu_source source, const real x[8], uword index,
+                                     unsigned_integer step, state *s)
+{
+    real pairs[4];
+
+    if (source == CPU_WORDS)
+        return false;
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        pairs[i] = fused(x[2 * i], x[2 * i], x[2 * i + 1] * x[2 * i + 1]);
+    *s = state_of((pairs[0] + pairs[1]) + (pairs[2] + pairs[3]));
     return true;
 }
 

@@ -171,6 +171,7 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #define FOLD abs_sum
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD square_sum
+#define SHORTCUT square_sum_of_eight
 #define SOURCES FLOAT_SOURCES
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD power_sum

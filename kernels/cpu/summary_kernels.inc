@@ -8,7 +8,8 @@
 
 GRED_INLINE struct cpu_panel part_of(struct cpu_panel panel, int field, int64_t lane)
 {
-    return (struct cpu_panel){panel.data + field * panel.pitch + lane * sizeof(scalar), panel.pitch};
+    return (struct cpu_panel){panel.data + field * panel.pitch + lane * sizeof(scalar),
+                              panel.pitch};
 }
 
 GRED_INLINE void clear_fields(struct cpu_panel panel, int first, int count, int64_t lanes)
@@ -113,7 +114,8 @@ static void fold_words(params p, const struct cpu_tile *given, struct cpu_panel 
     /* Only wide_moments can omit. Its state is that of moments, but for exact powers of two. */
     PART(wide_moments)->fold[CPU_WORDS](p, &tile, out, spare);
     for (int64_t lane = 0; !wide && lane < tile.lanes; lane += LANES)
-        put_state(out, lane, moments_in_units_of(get_state(out, lane, wide_moments_fields), splat(0)),
+        put_state(out, lane,
+                  moments_in_units_of(get_state(out, lane, wide_moments_fields), splat(0)),
                   wide_moments_fields);
 }
 
@@ -142,7 +144,8 @@ static void fold_widened(params p, const struct cpu_tile *tile, struct cpu_panel
     int64_t size = size_of(tile->source);
 
     for (int64_t line = 0; line < tile->lanes; line++)
-        CPU_TABLE(cpu_edges, VARIANT).load(GRED_F64, (scalar *)twin.data + line * twin.pitch, dtype_of(tile->source),
+        CPU_TABLE(cpu_edges, VARIANT)
+            .load(GRED_F64, (scalar *)twin.data + line * twin.pitch, dtype_of(tile->source),
                   (const char *)tile->data + line * tile->pitch * size, size, tile->count);
     fold_words(p, &twin, out, spare, false);
 }
@@ -155,7 +158,8 @@ static void fold_few_rows(params p, const struct cpu_tile *tile, struct cpu_pane
     word least_index = splat_word(0), greatest_index = splat_word(0), zeros = splat_word(0);
 
     PART(moments)->fold[tile->source](p, tile, out, spare);
-    if (any_lane(~is_finite(load(part_of(out, MOMENT_SQUARES, 0).data)) & first_lanes(tile->lanes))) {
+    if (any_lane(~is_finite(load(part_of(out, MOMENT_SQUARES, 0).data)) &
+                 first_lanes(tile->lanes))) {
         fold_widened(p, tile, out, spare);
         return;
     }
@@ -164,7 +168,8 @@ static void fold_few_rows(params p, const struct cpu_tile *tile, struct cpu_pane
         int64_t index = tile->index + row * tile->lane_weight;
         struct cpu_survey found;
 
-        CPU_TABLE(cpu_answers32, VARIANT).survey(dtype_of(tile->source), line, tile->count, p->tie_last, &found);
+        CPU_TABLE(cpu_answers32, VARIANT)
+            .survey(dtype_of(tile->source), line, tile->count, p->tie_last, &found);
         least[row] = found.least.value;
         greatest[row] = found.greatest.value;
         least_index[row] = index + found.least.at * tile->weight;
@@ -172,8 +177,10 @@ static void fold_few_rows(params p, const struct cpu_tile *tile, struct cpu_pane
         zeros[row] = found.zeros;
     }
     clear_fields(out, MOMENT_EXPONENT, 1, 1);
-    put_state(part_of(out, SUMMARY_LEAST, 0), 0, extremum_enter(&down, least, least_index), extremum_fields);
-    put_state(part_of(out, SUMMARY_GREATEST, 0), 0, extremum_enter(&up, greatest, greatest_index), extremum_fields);
+    put_state(part_of(out, SUMMARY_LEAST, 0), 0, extremum_enter(&down, least, least_index),
+              extremum_fields);
+    put_state(part_of(out, SUMMARY_GREATEST, 0), 0, extremum_enter(&up, greatest, greatest_index),
+              extremum_fields);
     put_state(part_of(out, SUMMARY_ZEROS, 0), 0, state_of(real_of(zeros)), SUMMARY_COUNTS);
 }
 

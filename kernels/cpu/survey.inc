@@ -38,7 +38,8 @@ GRED_INLINE struct cpu_extreme find_holder(enum cpu_source source, const char *l
         mask equal = x == splat((float)found.value);
 
         if (any_lane(equal)) {
-            lane = tie_last ? 31 - __builtin_clz(lane_bits(equal)) : __builtin_ctz(lane_bits(equal));
+            lane =
+                tie_last ? 31 - __builtin_clz(lane_bits(equal)) : __builtin_ctz(lane_bits(equal));
             return (struct cpu_extreme){x[lane], at + lane};
         }
     }
@@ -89,7 +90,8 @@ static void survey(int dtype, const char *line, int64_t count, bool tie_last,
     if (whole == count)
         return;
 
-    CPU_TABLE(cpu_edges, VARIANT).load(GRED_F32, rest, dtype, line + whole * size, size, count - whole);
+    CPU_TABLE(cpu_edges, VARIANT)
+        .load(GRED_F32, rest, dtype, line + whole * size, size, count - whole);
     for (int64_t at = whole; at < count; at++) {
         double x = rest[at - whole];
 
