@@ -46,6 +46,7 @@ if(NOT GRED_KERNELS_ONLY)
     add_subdirectory(proto)
     add_subdirectory(server)
     add_subdirectory(client)
+    # The Python package's source archive has no deploy/.
     if(EXISTS ${PROJECT_SOURCE_DIR}/deploy/CMakeLists.txt)
         add_subdirectory(deploy)
     endif()

@@ -10,7 +10,7 @@ set_target_properties(gpureduce PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION 0 C_VISIBILITY_PRESET default
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libgpureduce.map PUBLIC_HEADER include/gpureduce.h)
 install(TARGETS gpureduce EXPORT gpureduce)
-include(package.cmake OPTIONAL)
+include(package.cmake)
 
 add_subdirectory(cli)
 add_subdirectory(examples)
