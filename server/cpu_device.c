@@ -254,10 +254,6 @@ gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
                                .loop_scratch = map_zeros(CPU_SCRATCH_BYTES),
                                .workers = calloc((size_t)threads, sizeof *cpu->workers)};
     queue_init(&cpu->base.queue, &server->tasks_finished);
-    if (!cpu->variant)
-        return gred_fail(error, GRED_ERR_NO_DEVICE,
-                         "this processor cannot run the cpu-variant '%s'; its best is %s",
-                         settings->cpu_variant, cpu_variant_at(0)->name);
     if (!cpu->loop_scratch || !cpu->workers)
         return gred_no_memory(error);
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sysexits.h>
 
+#include "kernels/cpu/cpu.h"
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 #include "server/log.h"
@@ -29,6 +30,13 @@ static gred_status check_tuning(const char *text, struct gred_error *error)
     return gpu_tuning_parse(&unused, text, error);
 }
 
+static gred_status check_absolute(const char *text, struct gred_error *error)
+{
+    if (*text && *text != '/')
+        return gred_invalid(error, "events-dir is '%s', but must be an absolute path", text);
+    return GRED_OK;
+}
+
 #define AT(member) offsetof(struct settings, member)
 #define NUMBER(initial_, least_, most_) .initial = (initial_), .least = (least_), .most = (most_)
 #define QUOTA(name, resource, total_, per_user_)                                           \
@@ -41,7 +49,7 @@ static gred_status check_tuning(const char *text, struct gred_error *error)
 static const struct setting table[] = {
     {"socket", AT(socket), .text = true},
     {"cache-dir", AT(cache_dir), .text = true},
-    {"events-dir", AT(events_dir), .text = true},
+    {"events-dir", AT(events_dir), .text = true, .check = check_absolute},
     {"cpu-variant", AT(cpu_variant), .text = true},
     {"device", AT(device), .choices = {"auto", "cpu", "gpu"}},
     {"gpu-runtime", AT(gpu_runtime), .choices = {"auto", "hip", "cuda"}},
@@ -153,7 +161,9 @@ static gred_status set(struct settings *settings, const char *name, const char *
     if (setting->choices[0])
         return set_word(number, setting, value, error);
     if (!read_number(value, number) || *number < setting->least || *number > setting->most)
-        return gred_invalid(error, "%s is '%s', but must be a number from %" PRId64 " to %" PRId64,
+        return gred_invalid(error,
+                            "%s is '%s', but must be a number from %" PRId64 " to %" PRId64
+                            ": a whole one, perhaps with K, M, G or T after it",
                             name, value, setting->least, setting->most);
     return GRED_OK;
 }
@@ -167,8 +177,15 @@ static int set_from_file(void *user, const char *section, const char *name, cons
 {
     struct file_reader *reader = user;
 
-    (void)section;
-    return reader->error.status || set(reader->settings, name, value, &reader->error) == GRED_OK;
+    if (*section)
+        gred_error_set(&reader->error, GRED_ERR_INVALID,
+                       "there are no sections, such as [%s]; give each daemon a file", section);
+    else if (*value == '"' || *value == '\'')
+        gred_error_set(&reader->error, GRED_ERR_INVALID, "write the value of %s without quotes",
+                       name);
+    else
+        (void)set(reader->settings, name, value, &reader->error);
+    return !reader->error.status;
 }
 
 static gred_status read_file(struct settings *settings, const char *path, struct gred_error *error)
@@ -178,6 +195,7 @@ static gred_status read_file(struct settings *settings, const char *path, struct
     /* An indented line is a setting like any other, and a line may hold a whole path. */
     ini_allow_multiline = false;
     ini_stop_on_first_error = true;
+    ini_inline_comment_prefixes = "#;";
     ini_max_line = 2 * PATH_MAX;
 
     FILE *file = fopen(path, "re");
@@ -289,6 +307,12 @@ void settings_load(struct settings *settings, int argc, char **argv)
 
     int code = read_all(settings, argc, argv, &error);
 
+    if (!code && *settings->cpu_variant && !cpu_variant_named(settings->cpu_variant)) {
+        gred_error_set(&error, GRED_ERR_NO_DEVICE,
+                       "this processor cannot run the cpu-variant '%s'; its best is %s",
+                       settings->cpu_variant, cpu_variant_at(0)->name);
+        code = EX_UNAVAILABLE;
+    }
     if (code)
         log_line(LOG_ERR, "%s", error.message);
     if (code || only_checks)

@@ -49,6 +49,10 @@ BAD_FILES = {
     "threads = 2\n\ncolour = red\n": "config:3: there is no setting 'colour'",
     "# workers\nthreads = many\ndevice = tpu\n": "config:2: threads is 'many'",
     "threads 2\nthreads = many\n": "config:1: expected 'name = value'",
+    "[gpu1]\nthreads = 2\n": "config:2: there are no sections",
+    'cache-dir = "/var/x"\n': "config:1: write the value of cache-dir without quotes",
+    "events-dir = here\n": "config:1: events-dir is 'here', but must be an absolute path",
+    "cache-bytes = 1.5M\n": "a whole one, perhaps with K, M, G or T",
 }
 
 
@@ -68,7 +72,7 @@ def test_a_file_that_cannot_be_read(tmp_path, path, why):
 
 
 def test_a_variant_that_the_processor_lacks(tmp_path):
-    done = gpureduced(tmp_path, "--set", "cpu-variant=altivec")
+    done = gpureduced(tmp_path, "--set", "cpu-variant=altivec", "--check-config")
     assert done.returncode == os.EX_UNAVAILABLE
     assert "cannot run the cpu-variant 'altivec'" in done.stderr
 
@@ -76,7 +80,7 @@ def test_a_variant_that_the_processor_lacks(tmp_path):
 def test_flags_override_the_file_wherever_they_stand(tmp_path):
     config = tmp_path / "config"
     config.write_bytes(
-        b"\xef\xbb\xbf# a comment\r\nthreads = 5\r\n  message-bytes = 2M\r\nshared-bytes=4G"
+        b"\xef\xbb\xbf# a comment\r\nthreads = 5\r\n  message-bytes = 2M # why\r\nshared-bytes=4G"
     )
     with Daemon("--threads", "3", "--config", config) as daemon, Client(daemon) as client:
         assert client.ask(STATUS).daemon.cpu_threads == 3
