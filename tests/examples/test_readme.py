@@ -1,0 +1,99 @@
+"""Every command and sample of the README runs, and every link of the manual leads somewhere."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from cli.support import safetensors_bytes
+from harness import BUILD, ROOT, Daemon, require
+from python.support import PACKAGE_PATH, cmake_setting, is_sanitized
+
+README = (ROOT / "README.md").read_text()
+
+# These build or install, and have tests of their own: where, and what those run.
+ELSEWHERE = {
+    "deploy/try": ("tests/cli/test_deploy.py", 'script("try")'),
+    "tests/run": (".ci/run", "tests/run"),
+    "deploy/build-deb": ("tests/deploy/test_package.py", "deploy/build-deb"),
+    "pip install ./client/python": ("tests/python/test_package.py", '"pip", "install"'),
+}
+
+
+def samples(language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", README, re.S))
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs scripts in a home of its own, beside a daemon on a simulated GPU."""
+    (tmp_path / "build").symlink_to(BUILD)
+    logits = np.linspace(-3, 3, 40, dtype="f4").reshape(4, 10)
+    weights = {"w": ("F32", logits.shape, logits.tobytes())}
+    np.save(tmp_path / "logits.npy", logits)
+    (tmp_path / "model.safetensors").write_bytes(safetensors_bytes(weights))
+
+    with Daemon(simulator="hip64") as daemon:
+        environment = os.environ | {
+            "HOME": str(tmp_path),
+            "PATH": f"{tmp_path}/.local/bin:{os.environ['PATH']}",
+            "GPUREDUCE_SOCKET": daemon.socket,
+        }
+
+        def run(script, **options):
+            done = subprocess.run(
+                ["bash", "-ec", script],
+                cwd=tmp_path,
+                env=environment,
+                capture_output=True,
+                text=True,
+                timeout=600,
+                **options,
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+            return done.stdout
+
+        yield run
+
+
+def test_the_commands_and_samples(shell, tmp_path):
+    commands = [line.partition("#")[0].strip() for line in samples("sh").splitlines()]
+    for command, (path, words) in ELSEWHERE.items():
+        assert command in commands and words in (ROOT / path).read_text()
+    printed = shell("\n".join(command for command in commands if command not in ELSEWHERE))
+    assert re.search(r"^w +f32 +4x10 +-3 +3 ", printed, re.M)
+    np.testing.assert_allclose(np.load(tmp_path / "probabilities.npy").sum(axis=1), 1, rtol=1e-6)
+
+    source = f"#include <gpureduce.h>\n#include <stdio.h>\nint main(void) {{ {samples('c')} }}"
+    libraries = f"~/.local/{cmake_setting('CMAKE_INSTALL_LIBDIR')}"
+    sanitizers = f"-fsanitize={cmake_setting('GRED_SANITIZE')}" if is_sanitized() else ""
+    printed = shell(
+        f"{cmake_setting('CMAKE_C_COMPILER')} {sanitizers} -Wall -Werror -x c - "
+        f"-I ~/.local/include -L {libraries} -lgpureduce; LD_LIBRARY_PATH={libraries} ./a.out",
+        input=source,
+    )
+    assert printed.splitlines() == re.findall(r"/\* (.*) \*/", source)
+
+    # A sanitized extension needs a Python of its own; see python/test_sanitized.py.
+    if not is_sanitized():
+        require(any(PACKAGE_PATH.glob("gpureduce/_native*")), "there were no Python headers")
+        printed = shell(f"PYTHONPATH={PACKAGE_PATH} /usr/bin/python3", input=samples("python"))
+        assert printed.splitlines() == re.findall(r"  # (.*)", samples("python"))
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_the_links():
+    broken = []
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("tests/*/README.md")]:
+        prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, path, anchor))
+    assert broken == []
