@@ -37,6 +37,9 @@ static gred_status take_axes(struct gred_problem *problem, const gred_job *job,
     int rank = problem->views[GRED_X].rank;
     unsigned all = (1u << rank) - 1;
 
+    /* An axis on which a box has the extent 1 may be kept or reduced, and the indices differ. */
+    if (job->axis_count == GRED_AXES_INFER && gred_has_whole_shape(job))
+        return gred_invalid(error, "with whole-shape the axes must be named, not inferred");
     if (job->axis_count == GRED_AXES_INFER)
         return infer_axes(problem, job->out, error);
     if (job->axis_count == GRED_AXES_DEFAULT || job->axis_count == GRED_AXES_ALL) {

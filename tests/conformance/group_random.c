@@ -89,6 +89,7 @@ static void place_in_whole(struct random *random, struct trial *trial)
 
     for (int axis = 0; axis < shape->rank; axis++)
         trial->job.whole_shape[axis] = larger(shape->extents[axis], 1) + random_below(random, 2);
+    trial->refused |= shape->rank && trial->job.axis_count == GRED_AXES_INFER;
 }
 
 static void run_operator(struct suite *suite, gred_op op, int turn, bool boxed)

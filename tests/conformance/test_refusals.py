@@ -57,6 +57,9 @@ INVALID = {
     "sum has no option whole-shape": job(pb.SUM, X, whole_shape=[2, 3]),
     "no smaller than its shape (2, 3)": job(pb.ARGMAX, X, whole_shape=[2, 2]),
     "whole-shape must have the rank of the input": job(pb.ARGMAX, X, whole_shape=[2, 3, 1]),
+    "the axes must be named": job(
+        pb.ARGMAX, X, tensor(pb.I64, 2, 1), whole_shape=[2, 4], infer_axes=pb.Empty()
+    ),
     "whole-shape belongs to the jobs that make states": job(
         pb.STATS, STATES, state_source=pb.F32, whole_shape=[1]
     ),
