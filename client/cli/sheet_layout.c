@@ -97,12 +97,12 @@ struct survey {
     bool separator_guessed;
 
     /* Of the rows that have values. */
-    int *votes; /* by column: its values less its texts */
-    size_t vote_count;
-    size_t first_used, extent; /* the columns that the last such row spans */
+    int *votes;                /* by column: its values less its texts */
+    size_t first_used, extent; /* the columns that they span */
     unsigned kinds;
 
-    struct sighting first, previous, heading, upper_heading;
+    struct sighting first, previous, heading;
+    int64_t upper_line; /* of another heading right above that one, or 0 */
 };
 
 static int count_votes(void *context, const struct row *row)
@@ -114,51 +114,53 @@ static int count_votes(void *context, const struct row *row)
         kinds |= cell_kind(row_cell(row, column));
     if (!(kinds & CELL_VALUE))
         return 0;
-    if (row->extent > survey->vote_count) {
+    if (row->extent > survey->extent) {
         int *votes = reallocarray(survey->votes, row->extent, sizeof *votes);
 
         if (!votes)
             return fail_no_memory();
-        memset(votes + survey->vote_count, 0, (row->extent - survey->vote_count) * sizeof *votes);
+        memset(votes + survey->extent, 0, (row->extent - survey->extent) * sizeof *votes);
         survey->votes = votes;
-        survey->vote_count = row->extent;
+        survey->extent = row->extent;
     }
     survey->kinds |= kinds;
-    survey->extent = survey->first_used = row->extent;
-    for (size_t column = row->extent; column-- > 0;) {
+    for (size_t column = 0; column < row->extent; column++) {
         enum cell_kind kind = cell_kind(row_cell(row, column));
 
         /* A tie is a column of numbers with a mistake in it. NA may be a label too. */
         survey->votes[column] += kind & CELL_NUMBER ? 3
                                  : kind & CELL_TEXT ? -2
                                                     : kind == CELL_MISSING;
-        survey->first_used = kind == CELL_EMPTY ? survey->first_used : column;
+        if (kind != CELL_EMPTY && column < survey->first_used)
+            survey->first_used = column;
     }
     return 0;
 }
 
-/* Whether the cells from `column` on are two or more whole numbers in a run, and from which. */
-static bool counts_up(const struct row *row, size_t column, long *first)
+/* Whether the cells from `column` on are two or more whole numbers that rise within a range. */
+static bool rises(const struct row *row, size_t column, long least, long most)
 {
-    *first = strtol(row_cell(row, column), NULL, 10);
-    if (row->extent < column + 2 || *first < 0 || *first > LAST_YEAR)
-        return false;
-    for (size_t i = column; i < row->extent; i++)
-        if (strcmp(row_cell(row, i), phrase_of("%ld", *first + (long)(i - column)).text) != 0)
+    for (size_t i = column; i < row->extent; i++) {
+        char *end;
+        long number = strtol(row_cell(row, i), &end, 10);
+
+        if (*end || end == row_cell(row, i) || number < least || number > most)
             return false;
-    return true;
+        least = number + 1;
+    }
+    return row->extent >= column + 2;
 }
 
-/* As pandas numbers unnamed columns, or years after a label. */
+/* As pandas numbers unnamed columns, with its index or without, or years after a label. */
 static bool may_be_names(const struct survey *survey, const struct row *row)
 {
     enum cell_kind corner = cell_kind(row_cell(row, 0));
-    long first;
+    long last = (long)row->extent - 1;
 
     if (corner & CELL_VALUE)
-        return counts_up(row, 0, &first) && first == 0 && survey->kinds & (CELL_POINT | CELL_COMMA);
-    return counts_up(row, 1, &first) &&
-           (first >= FIRST_YEAR || (first == 0 && corner == CELL_EMPTY));
+        return rises(row, 0, 0, last) && survey->kinds & (CELL_POINT | CELL_COMMA | CELL_EITHER);
+    return rises(row, 1, FIRST_YEAR, LAST_YEAR) ||
+           (corner == CELL_EMPTY && rises(row, 1, 0, last - 1));
 }
 
 static int header_in_doubt(int64_t line, const char *why)
@@ -191,11 +193,11 @@ static int begin_data(struct survey *survey, const struct row *row)
     if (layout->header_line && heading->has_numbers)
         return header_in_doubt(heading->line,
                                phrase_of("has numbers, but '%s' is not one", heading->name).text);
-    if (layout->header_line && survey->upper_heading.line)
+    if (layout->header_line && survey->upper_line)
         return fail(EX_DATAERR,
                     "lines %" PRId64 " and %" PRId64 " both have text above numbers; name the one "
                     "with the columns' names by --header LINE, and any below it by --skip LINE",
-                    survey->upper_heading.line, heading->line);
+                    survey->upper_line, heading->line);
     if (!layout->header_line && may_be_names(survey, row))
         return header_in_doubt(row->line, "counts up, as the names of columns may");
     if (!layout->header_line && adjoins && previous->count == 1 && survey->separator_guessed &&
@@ -220,8 +222,7 @@ static int classify_row(void *context, const struct row *row)
 
         kinds |= kind;
         filled += kind != CELL_EMPTY;
-        if (kind & CELL_TEXT && column < survey->vote_count && survey->votes[column] > 0 &&
-            !names++)
+        if (kind & CELL_TEXT && column < survey->extent && survey->votes[column] > 0 && !names++)
             snprintf(sighting.name, sizeof sighting.name, "%s", row_cell(row, column));
     }
     sighting.has_numbers = kinds & CELL_NUMBER;
@@ -235,10 +236,13 @@ static int classify_row(void *context, const struct row *row)
                          survey->previous.line == survey->heading.line;
 
     /* Numbers under a heading are data, even beside a cell that will be refused. */
-    if (names ? sighting.has_numbers && under_heading : has_values + is_full + under_heading >= 2)
+    if (sighting.has_numbers && (under_heading || (filled > 1 && !(kinds & CELL_TEXT))))
+        return begin_data(survey, row);
+    if (!names && has_values + is_full + under_heading >= 2)
         return begin_data(survey, row);
     if (names && !is_title) {
-        survey->upper_heading = under_heading ? survey->heading : (struct sighting){0};
+        survey->upper_line =
+            under_heading && survey->heading.count >= row->extent ? survey->heading.line : 0;
         survey->heading = sighting;
     }
     survey->previous = sighting;
@@ -296,7 +300,8 @@ int sheet_layout_find(struct sheet_layout *layout, const struct tensor_file *fil
     if (options->separator)
         TRY(take_separator_option(text, options->separator));
 
-    struct survey survey = {.layout = layout, .separator_guessed = !text->separator};
+    struct survey survey = {
+        .layout = layout, .first_used = SIZE_MAX, .separator_guessed = !text->separator};
 
     if (!text->separator)
         guess_separator(text);
