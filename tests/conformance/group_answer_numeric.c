@@ -98,8 +98,7 @@ static void logprob_and_entropy_of_known_values(struct suite *suite)
     static const struct {
         double x[2];
         gred_masked masked;
-        int target;
-        double logprob, entropy;
+        double target, logprob, entropy;
     } rows[] = {
         {{20, 0}, GRED_MASKED_NAN, 0, -2.0611536e-9, 4.3284226e-8},
         {{0, -200}, GRED_MASKED_NAN, 1, -200, 0},
