@@ -116,6 +116,7 @@ static bool reserve_input(struct connection *connection, size_t more)
 static void catch_up(struct connection *connection)
 {
     struct bytes *in = &connection->in;
+
     in->begin += handle_all(connection, in->data + in->begin, in->end - in->begin);
     if (in->begin == in->end)
         bytes_free(in, connection->account);
