@@ -2,7 +2,7 @@ add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows
     cpu/tiles.c cpu/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
-# Compiles the SIMD sources once more, for one instruction set. cpu/variants.c has the same list.
+# Compiles the SIMD sources once more, for one instruction set.
 function(gred_add_variant name)
     foreach(part words32 words64 edges)
         set(target gred_${name}_${part})
@@ -27,15 +27,27 @@ function(gred_add_variant name)
     endforeach()
 endfunction()
 
+# From the best down. Fewer build much sooner, for tests on a processor that can run one of them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-    gred_add_variant(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
-    gred_add_variant(avx2 -mavx2 -mfma -mf16c)
-    gred_add_variant(baseline)
+    set(variants avx512 avx2 baseline)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-    gred_add_variant(neon)
+    set(variants neon)
 else()
-    gred_add_variant(baseline)
+    set(variants baseline)
 endif()
+set(GRED_CPU_VARIANTS "$ENV{GRED_CPU_VARIANTS}" CACHE STRING "Build only these of: ${variants}")
+if(GRED_CPU_VARIANTS)
+    set(variants ${GRED_CPU_VARIANTS})
+endif()
+
+set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+set(flags_avx2 -mavx2 -mfma -mf16c)
+foreach(variant ${variants})
+    gred_add_variant(${variant} ${flags_${variant}})
+    string(APPEND listed " V(${variant})")
+endforeach()
+file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
+target_include_directories(gred_cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.hpp gpu/launch.h math/*.h)
 add_custom_command(

@@ -2,14 +2,7 @@
 
 #include "kernels/cpu/answers.h"
 #include "lib/util.h"
-
-#if defined(__x86_64__)
-#define VARIANTS(V) V(avx512) V(avx2) V(baseline)
-#elif defined(__aarch64__)
-#define VARIANTS(V) V(neon)
-#else
-#define VARIANTS(V) V(baseline)
-#endif
+#include "variants.h" /* generated: VARIANTS(V) lists those that are built, from the best down */
 
 #define DECLARE(name)                                                            \
     extern const struct cpu_word_kernels cpu_words32_##name, cpu_words64_##name; \
@@ -26,24 +19,26 @@ VARIANTS(DECLARE)
      &cpu_answers64_##name},
 static const struct cpu_variant variants[] = {VARIANTS(ROW)};
 
-/* How many of the variants, from the best down, this processor lacks instructions for. */
-static int unsupported(void)
+static bool can_run(const struct cpu_variant *variant)
 {
 #if defined(__x86_64__)
     /* Every processor with AVX2 and FMA has F16C too. */
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return 2;
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
-        !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
-        return 1;
+    if (strcmp(variant->name, "avx2") == 0)
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (strcmp(variant->name, "avx512") == 0)
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #endif
-    return 0;
+    (void)variant;
+    return true;
 }
 
 const struct cpu_variant *cpu_variant_at(int number)
 {
-    number += unsupported();
-    return number < (int)GRED_COUNT(variants) ? &variants[number] : NULL;
+    for (size_t i = 0; i < GRED_COUNT(variants); i++)
+        if (can_run(&variants[i]) && number-- == 0)
+            return &variants[i];
+    return NULL;
 }
 
 const struct cpu_variant *cpu_variant_named(const char *name)
