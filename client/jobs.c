@@ -18,11 +18,11 @@ static gred_status check_memory(gred_client *client, const gred_job *job,
         if (!problem->views[role].count)
             continue;
         if (tensor->buffer ? tensor->buffer->client != client : !tensor->data)
-            return gred_invalid(&client->error, "%s has %s", gred_role_names[role],
+            return gred_invalid(&client->error, "%s has %s", gred_role_name(problem, role),
                                 tensor->buffer ? "a buffer of another client" : "no memory");
         if (tensor->buffer && tensor->offset > tensor->buffer->bytes)
             return gred_invalid(&client->error, "%s begins past the end of its buffer",
-                                gred_role_names[role]);
+                                gred_role_name(problem, role));
         if (!tensor->buffer)
             where[role] =
                 (struct gred_whereabouts){.offset = (intptr_t)tensor->data, .copied = true};
