@@ -167,6 +167,18 @@ int region_seal(struct region *region)
     return map(region, SCRATCH_NAME);
 }
 
+int region_read(const struct region *region, uint64_t offset, void *to, uint64_t bytes)
+{
+    for (uint64_t done = 0; done < bytes;) {
+        ssize_t got = pread(region->fd, (char *)to + done, bytes - done, (off_t)(offset + done));
+
+        if (got <= 0)
+            return fail(EX_IOERR, "%s", got ? strerror(errno) : "it shrank while it was read");
+        done += (uint64_t)got;
+    }
+    return 0;
+}
+
 /* MADV_DONTNEED would keep the page tables, and walk all of them again at each call. */
 void region_release(const struct region *region)
 {

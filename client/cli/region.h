@@ -35,6 +35,9 @@ int region_allocate(struct region *region, uint64_t size);
 int region_append(struct region *region, const void *data, uint64_t bytes);
 int region_seal(struct region *region);
 
+/* Copies from a region that has a descriptor, without touching its pages. */
+int region_read(const struct region *region, uint64_t offset, void *to, uint64_t bytes);
+
 /* Lets go of the pages that have been touched. Addresses and contents stay. */
 void region_release(const struct region *region);
 

@@ -197,27 +197,27 @@ static int check_siblings(struct dirent *const *entries, int count, const char *
 
 static int choose_parts(struct checkpoint *checkpoint, struct dirent *const *entries, int count)
 {
-    const char *index = NULL;
+    int index = -1;
 
     if (count == 0)
         return fail(EX_NOINPUT, "it is a directory without any .safetensors file");
     for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-
-        if (ends_with(name, INDEX_ENDING) && index)
-            return fail(EX_USAGE, "it has two indices, %s and %s; name one of them", index, name);
-        if (ends_with(name, INDEX_ENDING))
-            index = name;
+        if (!ends_with(entries[i]->d_name, INDEX_ENDING))
+            continue;
+        if (index >= 0)
+            return fail(EX_USAGE, "it has two indices, %s and %s; name one of them",
+                        entries[index]->d_name, entries[i]->d_name);
+        index = i;
     }
-    if (index)
-        TRY(follow_index(checkpoint, index));
+    if (index >= 0)
+        TRY(follow_index(checkpoint, entries[index]->d_name));
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
 
-        if (!index) {
+        if (index < 0) {
             TRY(check_siblings(entries, count, name));
             TRY(add_shard(checkpoint, name));
-        } else if (name != index && !json_object_get(checkpoint->shards, name)) {
+        } else if (i != index && !json_object_get(checkpoint->shards, name)) {
             notify("%s%s is not in the index, and is not read", checkpoint->folder, name);
         }
     }

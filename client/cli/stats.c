@@ -8,8 +8,8 @@
 #include "inputs.h"
 #include "output_file.h"
 #include "progress.h"
+#include "streamed.h"
 #include "summaries.h"
-#include "windowed.h"
 
 #define FOUND_NON_FINITE 1 /* the exit code of --check */
 #define MOST_PARTS 1000000
@@ -18,6 +18,7 @@ struct stats {
     const struct arguments *arguments;
     struct session *session;
     struct summaries summaries;
+    gred_buffer *ring;   /* see streamed_run() */
     uint64_t done_bytes; /* of the file in hand */
     int first_failure;
 };
@@ -105,7 +106,9 @@ static int summarise(struct stats *stats, const struct subject *subject)
     gred_job job = problem_job(&problem);
     struct windowed windowed = {
         {subject->region}, stats->done_bytes, (uint64_t)gred_tensor_bytes(&subject->view)};
-    int code = windowed_run(client, &job, &windowed, NULL);
+    int code = out->rank == 0 && streamed_suits(&job, subject->region)
+                   ? streamed_run(client, &job, &windowed, &stats->ring)
+                   : windowed_run(client, &job, &windowed, NULL);
 
     if (!code)
         code = add_parts(stats, subject, &problem);

@@ -3,7 +3,7 @@
 #include "failure.h"
 #include "progress.h"
 
-/* Small enough that a checkpoint's usual tensor has one window read while another is computed. */
+/* Below the library's default: mapped pages count as this process's memory too. */
 #define WINDOW_BYTES (UINT64_C(4) << 20)
 
 static int after_window(void *context, uint64_t done, uint64_t total)

@@ -45,6 +45,18 @@ def test_each_way_out_has_the_bits_of_one_piece(cli):
         assert process.stdout.read() == (cli.folder / "out.npy").read_bytes()
 
 
+@pytest.mark.parametrize("form", ["f8", "f2", "fortran"])
+def test_stats_has_the_bits_of_one_piece(cli, form):
+    x = (X / 7).T if form == "fortran" else (X / 7).astype(form)
+    x[-1, -3:] = np.nan, np.inf, -1
+    options = ("--tie", "last", "--correction", 1)
+    cli("tensors", "put", "large", x)
+    whole, in_pieces = cli.json("stats", "@large", x, *options)["tensors"]
+    cli("tensors", "remove", "large")
+    assert whole | {"file": "in2.npy", "name": "in2.npy"} == in_pieces
+    assert whole["argmin"] == x.size - 1
+
+
 def test_no_room_for_a_temporary_file(cli):
     def leave_little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
