@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +20,19 @@ from numpy.testing import assert_allclose
 
 from harness import BIN, Daemon
 
-REPEATS = 3
+REPEATS = 7
 SIDE, BLOCK = 32768, 512
 
 
-def best_time(work):
-    """The shortest of some runs, and the last one's result."""
-    times = []
+def best_times(works):
+    """Each one's shortest run and its result. They take turns, since a host's speed drifts."""
+    best = dict.fromkeys(works, (float("inf"), None))
     for _ in range(REPEATS):
-        began = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - began)
-    return min(times), result
+        for name, work in works.items():
+            began = time.perf_counter()
+            result = work()
+            best[name] = min(best[name][0], time.perf_counter() - began), result
+    return best
 
 
 def pytorch_stats(path, dtype):
@@ -63,11 +65,12 @@ def checkpoint():
     from huggingface_hub import hf_hub_download
 
     path = hf_hub_download("openai-community/gpt2", "model.safetensors")
+    peers = {dtype: partial(pytorch_stats, path, dtype) for dtype in (torch.float64, torch.float32)}
     with Daemon() as daemon:
-        ours, done = best_time(lambda: daemon.cli("stats", path, "--json"))
+        best = best_times({"ours": partial(daemon.cli, "stats", path, "--json")} | peers)
+    ours, done = best.pop("ours")
     print(f"gpureduce stats: {ours:.3f} s")
-    for dtype in (torch.float64, torch.float32):
-        theirs, lines = best_time(lambda dtype=dtype: pytorch_stats(path, dtype))
+    for dtype, (theirs, lines) in best.items():
         error = max(
             abs(value - line[key]) / (abs(value) or 1)
             for line in json.loads(done.stdout)["tensors"]
