@@ -12,3 +12,8 @@ def daemon():
     """A daemon on the CPU with default settings, shared by the tests of one file."""
     with Daemon() as running:
         yield running
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("conformance", "compilers", "gpu"))

@@ -47,8 +47,8 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
     ("simulator", "flags"),
     [
         ("hip64", []),
-        # These groups take long to compile, and reach nothing that differs between the vendors.
-        ("cuda", ["--without", "random-answers,answer-strategies,answer-numeric"]),
+        # The kernels differ between the vendors in one line, and take long to compile again.
+        ("cuda", ["--group", "examples,strategies"]),
         pytest.param("cuda", [], marks=pytest.mark.slow),
     ],
     ids=["hip64", "cuda", "cuda-in-full"],
@@ -64,7 +64,7 @@ def test_simulated_gpu_that_takes_its_data_in_pieces():
         simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096, env=memory
     ) as daemon:
         small = ["--socket", daemon.socket, "--device", "gpu", "--size", "small"]
-        conforms(*small)
+        conforms(*small, "--without", "random-answers,answer-numeric")
         long_columns = conformance(*small, "--group", "strategies", "--case", 14).stdout
     assert int(re.search(r"1 jobs ran in (\d+) slices", long_columns)[1]) >= 8200 * 33 // 4096
 

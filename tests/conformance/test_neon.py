@@ -17,7 +17,8 @@ def emulated():
     for tool in ("aarch64-linux-gnu-gcc", "qemu-aarch64"):
         require(shutil.which(tool), f"{tool} is not installed")
     folder = BUILD / "neon"
-    options = ["-DGRED_KERNELS_ONLY=ON", "-DGRED_TESTS=ON", "-DCMAKE_C_FLAGS=-Werror"]
+    options = ["-DGRED_KERNELS_ONLY=ON", "-DGRED_TESTS=ON", "-DCMAKE_BUILD_TYPE=None"]
+    options += ["-DCMAKE_C_FLAGS=-Werror -O1"]  # which builds much sooner
     subprocess.run(
         ["cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", "--toolchain", TOOLCHAIN, *options],
         check=True,
