@@ -47,7 +47,7 @@ foreach(variant ${variants})
     string(APPEND listed " V(${variant})")
 endforeach()
 file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
-target_include_directories(gred_cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(gred_cpu PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.hpp gpu/launch.h math/*.h)
 add_custom_command(
