@@ -2,6 +2,9 @@ add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows
     cpu/tiles.c cpu/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
+# Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
+option(GRED_SANITIZE_SIMD "Apply GRED_SANITIZE to the SIMD folds too" OFF)
+
 # Compiles the SIMD sources once more, for one instruction set.
 function(gred_add_variant name)
     foreach(part words32 words64 edges)
@@ -12,10 +15,12 @@ function(gred_add_variant name)
             string(REPLACE words "" bits ${part})
             add_library(${target} OBJECT cpu/simd_words.c cpu/simd_answers.c)
             target_compile_definitions(${target} PRIVATE WORD_BITS=${bits})
-            # With UBSan's checks of addresses, which ASan covers, Clang takes minutes on this file.
-            if(GRED_SANITIZE)
-                target_compile_options(${target} PRIVATE
-                    -fno-sanitize=pointer-overflow,alignment,null,bounds,object-size)
+            if(GRED_SANITIZE AND GRED_SANITIZE_SIMD)
+                target_compile_definitions(${target} PRIVATE ROLLED OUTLINED)
+                target_compile_options(${target} PRIVATE -Wno-unused-function)
+            elseif(GRED_SANITIZE)
+                target_compile_definitions(${target} PRIVATE ROLLED)
+                target_compile_options(${target} PRIVATE -fno-sanitize=all)
             endif()
         endif()
         target_compile_definitions(${target} PRIVATE VARIANT=${name})

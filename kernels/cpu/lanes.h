@@ -13,8 +13,17 @@
 #include <immintrin.h>
 #endif
 
+/* Builds under a sanitizer give these up, in order to compile in seconds. */
+#ifdef OUTLINED
+#define GRED_INLINE static __attribute__((noinline))
+#else
 #define GRED_INLINE static inline __attribute__((always_inline))
+#endif
+#ifdef ROLLED
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #define NO_UNROLL _Pragma("GCC unroll 1")
 
 /* A test sets VECTOR_BYTES to 64, to run the width of AVX-512 on a processor without it. */
