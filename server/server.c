@@ -39,12 +39,6 @@ static void collect_tasks(uv_async_t *async)
 
 /* ---- Stopping ---- */
 
-__attribute__((noreturn)) static void exit_at_once(struct server *server)
-{
-    events_close(&server->events);
-    _exit(EX_SOFTWARE);
-}
-
 /* Workers wake the loop from inside their queue's mutex, so none is doing so once all tasks are in.
  */
 static void stop_if_idle(struct server *server)
@@ -54,7 +48,7 @@ static void stop_if_idle(struct server *server)
         return;
     /* Letting go of a broken device may hang or abort, and the kernel does it for us anyway. */
     if (server->fault.status)
-        exit_at_once(server);
+        _exit(EX_SOFTWARE);
     server->stopped = true;
     published_remove_all(server);
     if (server->gpu)
@@ -72,8 +66,9 @@ void server_connection_ended(struct server *server)
 
 static void give_up(uv_timer_t *timer)
 {
+    (void)timer;
     log_line(LOG_ERR, "a device does not answer; exiting without it");
-    exit_at_once(GRED_OWNER(timer, struct server, drain_timer));
+    _exit(EX_SOFTWARE);
 }
 
 static void drop_clients(uv_timer_t *timer)
@@ -83,7 +78,7 @@ static void drop_clients(uv_timer_t *timer)
     if (server->fault.status) {
         GRED_LIST_EACH(link, &server->connections)
             connection_forsake(connection_of(link), &server->fault);
-        exit_at_once(server);
+        _exit(EX_SOFTWARE);
     }
     GRED_LIST_EACH(link, &server->connections)
         connection_drop(connection_of(link));
@@ -95,6 +90,8 @@ static void stop(struct server *server, uint64_t patience_ms)
 {
     sd_notify(false, "STOPPING=1");
     server->stopping = true;
+    /* Both make way for a daemon that starts while this one drains. */
+    events_close(&server->events);
     listener_close(&server->listener);
     touch_all(server);
     uv_timer_start(&server->drain_timer, drop_clients, patience_ms, 0);
@@ -292,7 +289,6 @@ void server_start(struct server *server)
 int server_finish(struct server *server)
 {
     uv_run(&server->loop, UV_RUN_DEFAULT);
-    events_close(&server->events);
     cpu_device_stop(&server->cpu);
     uv_walk(&server->loop, close_handle, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);

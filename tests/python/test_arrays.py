@@ -123,10 +123,17 @@ def test_no_operand_is_kept_or_released_twice(gpureduce):
     assert [sys.getrefcount(each) for each in watched] == before
 
 
+def open_memfds():
+    """Not all descriptors, since the sockets of earlier tests' threads may close at any time."""
+    paths = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
+    return sum("memfd:" in path for path in paths)
+
+
 def test_empty_is_not_copied_and_is_given_back(gpureduce):
     eventually(lambda: shared_bytes(gpureduce) == 0)  # of earlier tests
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = open_memfds()
     x = gpureduce.empty((256, 1024), np.float32)
+    assert open_memfds() == descriptors + 1
     assert not x.any() and shared_bytes(gpureduce) == 0
     gpureduce.softmax(x, out=x)
     gpureduce.sum(Foreign(x[::-1, 1:]), 0)
@@ -138,7 +145,7 @@ def test_empty_is_not_copied_and_is_given_back(gpureduce):
     assert gpureduce.sum(view) == 1
     del view
     assert gone() is None and shared_bytes(gpureduce) == 0
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert open_memfds() == descriptors
 
 
 def test_empty_refuses_what_cannot_be(gpureduce):

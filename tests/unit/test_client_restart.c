@@ -116,11 +116,12 @@ TEST(resident_and_published_buffers_say_that_they_are_lost)
 TEST(the_librarys_own_buffers_are_shared_again)
 {
     enum { LENGTH = 100000 };
-    static float values[LENGTH] = {[LENGTH - 1] = 7};
+    static float values[LENGTH];
     float sum;
     gred_tensor x = vector(GRED_F32, LENGTH, values), out = scalar(GRED_F32, &sum);
     gred_job job = gred_job_of(GRED_SUM, &x, &out);
 
+    values[LENGTH - 1] = 7;
     for (int round = 0; round < 2; round++) {
         sum = 0;
         assert_ok(gred_run(session.client, &job, NULL));
