@@ -186,7 +186,7 @@ gred_status gred_call_hold(gred_client *client, const Gred__Request *request,
     struct gred_route route = gred_route_of(++client->last_ticket);
 
     if (client->fd < 0)
-        return (client->error = client->ending).status;
+        return gred_fail(&client->error, GRED_ERR_DISCONNECTED, "%s", client->ending.message);
     if (gred_route_is(&route, GRED_FAREWELL_ID))
         route = gred_route_of(++client->last_ticket);
 

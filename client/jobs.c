@@ -140,7 +140,7 @@ static gred_status enqueue(gred_client *client, const gred_job *given, struct gr
     gred_status status = gred_client_begin(client);
 
     if (!client)
-        return status;
+        return GRED_ERR_NO_MEMORY;
     if (!status && !(status = gred_job_adopt(client, &job, given)))
         status = hold_job(client, &job, call);
     if (status) {
