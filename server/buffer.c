@@ -172,7 +172,6 @@ gred_status handle_find(struct connection *connection, uint64_t number, struct h
 
 static void release(struct connection *connection, struct handle *handle)
 {
-    HASH_DELETE(hh, connection->handles, handle);
     if (handle->opened) {
         if (handle->buffer)
             handle_revoke(handle);
@@ -189,12 +188,19 @@ gred_status handle_release(struct connection *connection, uint64_t number, struc
     struct handle *handle;
 
     GRED_TRY(look_up(connection, number, &handle, error));
+    HASH_DELETE(hh, connection->handles, handle);
     release(connection, handle);
     return GRED_OK;
 }
 
 void handles_release(struct connection *connection)
 {
-    while (connection->handles)
-        release(connection, connection->handles);
+    struct handle *handle = connection->handles, *next;
+
+    /* This frees only the table, and leaves the handles linked. */
+    HASH_CLEAR(hh, connection->handles);
+    for (; handle; handle = next) {
+        next = handle->hh.next;
+        release(connection, handle);
+    }
 }

@@ -331,7 +331,7 @@ gred_status settings_reload(struct settings *settings, struct gred_error *error)
 
         if (setting->live)
             *number_in(settings, setting) = *number_in(&fresh, setting);
-        else if (setting->text ? strcmp(was, is) : memcmp(was, is, sizeof(int64_t)))
+        else if (setting->text ? strcmp(was, is) != 0 : memcmp(was, is, sizeof(int64_t)) != 0)
             log_line(LOG_WARNING, "the change of %s needs a restart", setting->name);
     }
     return GRED_OK;

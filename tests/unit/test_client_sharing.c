@@ -18,7 +18,7 @@ static uint64_t jobs_seen_by(gred_client *observer)
 TEST(enqueued_jobs_wait_for_a_flush)
 {
     enum { JOBS = 10 };
-    float sums[JOBS];
+    float sums[JOBS] = {0};
     gred_ticket tickets[JOBS];
     gred_client *observer;
 
@@ -44,7 +44,7 @@ TEST(enqueued_jobs_wait_for_a_flush)
 TEST(a_descriptor_goes_with_its_own_request_though_others_are_held)
 {
     static float many[100000] = {5};
-    float sums[2];
+    float sums[2] = {0};
     gred_ticket tickets[2];
 
     for (int i = 0; i < 2; i++) {
