@@ -31,6 +31,7 @@ def test_neon_meets_the_reference(emulated):
     conforms("--direct", "neon", "--size", "small", program=emulated)
 
 
+@pytest.mark.slow
 def test_neon_gives_the_golden_hashes(emulated):
     """Long double is emulated twice over here. Equal hashes make the reference needless."""
     conforms("--direct", "neon", "--hash-only", program=emulated)
