@@ -257,10 +257,10 @@ GRED_INLINE state OWN(along_any_order)(params p, enum cpu_source source, struct 
 GRED_INLINE void OWN(along)(params p, enum cpu_source source, struct cpu_tile *tile,
                             struct cpu_panel out)
 {
-    int64_t pitch = tile->pitch * size_of(source);
+    int64_t pitch = tile->pitch * size_of(source), part = rows_in_part(tile, pitch);
 
     for (int64_t number = 0; number * LANES < tile->lanes; number++) {
-        struct spread spread = spread_rows(tile, number);
+        struct spread spread = spread_rows(tile, part, number);
         const char *row[LANES];
         state s;
 

@@ -11,6 +11,9 @@
 /* Enough for CPU_TILE_POSITIONS in blocks of two. */
 #define STACK_DEPTH 20
 
+#define PAGE_BYTES 4096
+#define NEAR_BYTES 384
+
 static void replace_nan(void *words, int64_t count, double value)
 {
     for (int64_t at = 0; at < count; at += LANES) {
@@ -45,15 +48,22 @@ struct spread {
     int64_t first, gap, rows;
 };
 
-GRED_INLINE struct spread spread_rows(const struct cpu_tile *tile, int64_t number)
+/* Parts that lie nearly whole pages apart would compete for a set of the first-level cache. */
+static int64_t rows_in_part(const struct cpu_tile *tile, int64_t pitch)
 {
-    int64_t vectors = (int64_t)((uint64_t)tile->lanes / LANES);
+    int64_t most = tile->far ? tile->lanes / LANES : 0;
 
-    if (number == vectors)
-        return (struct spread){number * LANES, 1, tile->lanes - number * LANES};
-    if (tile->far)
-        return (struct spread){number, vectors, LANES};
-    return (struct spread){number * LANES, 1, LANES};
+    for (int64_t rows = most; rows > most - most / 8; rows--)
+        if (((rows * pitch + NEAR_BYTES) & (PAGE_BYTES - 1)) > 2 * NEAR_BYTES)
+            return rows;
+    return most;
+}
+
+GRED_INLINE struct spread spread_rows(const struct cpu_tile *tile, int64_t part, int64_t number)
+{
+    if (number < part)
+        return (struct spread){number, part, LANES};
+    return (struct spread){number * LANES, 1, gred_min(tile->lanes - number * LANES, LANES)};
 }
 
 GRED_INLINE void put_spread_state(struct cpu_panel panel, struct spread spread, state s, int fields)
