@@ -60,6 +60,21 @@ static int find_spare_dim(const struct cpu_run *run)
     return 0;
 }
 
+static int64_t measure_short_line(const struct cpu_run *run)
+{
+    const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
+    int64_t bytes = line->extent * run->work->size[GRED_X];
+
+    if (run->pass->kind != GRED_PASS_FOLD || run->along || !run->in_place || !run->large_input ||
+        !run->fold->fold_parts[run->source])
+        return 0;
+
+    bool dense = line->valid % line->extent == 0 && inner->extent == inner->valid &&
+                 inner->stride[GRED_X] == bytes;
+
+    return dense && line->extent >= run->kernels->lanes && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
+}
+
 /* The most positions in a tile. */
 static int64_t choose_leaf(const struct cpu_run *run)
 {
@@ -159,6 +174,62 @@ static void run_band(struct cpu_run *run, int64_t chunk)
     }
 }
 
+static void point_at(struct cpu_run *run, char *const memory[GRED_MEMORIES],
+                     const struct gred_place *place)
+{
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        char *base = memory[run->pass->operands[slot].memory]; /* an empty input has none */
+
+        if (run->work->dtype[slot] && base)
+            run->band[slot] = base + run->pass->operands[slot].offset + place->offset[slot];
+    }
+}
+
+/* Whether a band of short lines is a long stream, by itself or together with the next. */
+static bool bands_are_streams(const struct cpu_run *run)
+{
+    const struct gred_work *work = run->work;
+    int64_t stretch = gred_min(gred_reduced_dims(work)->valid, work->chunk) * run->short_line;
+
+    return stretch >= CPU_STREAM_BYTES ||
+           (stretch && work->kept_rank > 1 && work->dims[1].stride[GRED_X] == stretch);
+}
+
+/* Takes a band from each part of the slice at once. Returns how many rows that has done. */
+static int64_t fold_bands_in_parts(struct cpu_run *run, struct gred_slice slice,
+                                   char *const memory[GRED_MEMORIES], void *scratch)
+{
+    const struct gred_work *work = run->work;
+    int64_t line = work->dims[0].extent;
+
+    if (!bands_are_streams(run) || slice.first_row % line || slice.chunks != 1)
+        return 0;
+
+    int64_t rows = slice.rows / (CPU_PARTS * line) * line;
+
+    run->lanes = line;
+    for (int64_t row = slice.first_row; row < slice.first_row + rows; row += line) {
+        struct gred_place places[CPU_PARTS];
+        int64_t offsets[CPU_PARTS];
+
+        for (int part = 0; part < CPU_PARTS; part++) {
+            places[part] = gred_locate_row(work, row + part * rows);
+            offsets[part] = places[part].offset[GRED_X] - places[0].offset[GRED_X];
+        }
+        run->scratch = scratch;
+        point_at(run, memory, &places[0]);
+
+        struct cpu_panel states =
+            cpu_fold_parts(run, offsets, slice.first_chunk * work->chunk, work->chunk);
+
+        for (int part = 0; part < CPU_PARTS; part++, states.data += line * run->pass->word) {
+            point_at(run, memory, &places[part]);
+            cpu_write_states(run, slice.first_chunk * work->chunk_stride, states);
+        }
+    }
+    return CPU_PARTS * rows;
+}
+
 void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pass,
                    struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch)
 {
@@ -192,24 +263,22 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     choose_source(&run);
     run.spare_dim = find_spare_dim(&run);
     run.leaf = choose_leaf(&run);
+    run.short_line = measure_short_line(&run);
     memcpy(run.lane_stride, work->dims[0].stride, sizeof run.lane_stride);
 
     int64_t band = choose_band(&run), end = slice.first_row + slice.rows;
-    struct gred_place next = gred_locate_row(work, slice.first_row);
+    int64_t row = slice.first_row + fold_bands_in_parts(&run, slice, memory, scratch);
+    struct gred_place next = gred_locate_row(work, row);
 
-    for (int64_t row = slice.first_row; row < end; row += run.lanes) {
+    for (; row < end; row += run.lanes) {
         struct gred_place place = next;
 
         run.lanes = trim_band(&run, gred_min(gred_min(place.run, end - row), band));
         if (row + run.lanes < work->rows)
             next = gred_locate_row(work, row + run.lanes);
-        for (int slot = 0; slot < GRED_SLOTS; slot++) {
-            char *base = memory[pass->operands[slot].memory]; /* an empty input has none */
-
-            if (work->dtype[slot] && base)
-                run.band[slot] = base + pass->operands[slot].offset + place.offset[slot];
+        point_at(&run, memory, &place);
+        for (int slot = 0; slot < GRED_SLOTS; slot++)
             run.band_step[slot] = next.offset[slot] - place.offset[slot];
-        }
         for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
             run.scratch = scratch;
             run_band(&run, slice.first_chunk + chunk);

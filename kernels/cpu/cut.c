@@ -12,12 +12,26 @@
 /* Rows that lie along memory in many runs each are read best beside this many neighbours. */
 #define NEIGHBOURS 32
 
+/* Short lines are folded several at once, if there are as many. */
+static int64_t rows_in_step(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    int64_t line = work->dims[0].extent;
+    bool in_parts = pass->kind == GRED_PASS_FOLD && !pass->row && CPU_PARTS * line <= work->rows &&
+                    line * work->size[GRED_X] < CPU_LONG_LINE_BYTES;
+
+    return in_parts ? CPU_PARTS * line : line;
+}
+
 /* The rows that a slice should have at least, if it has `length` of each. */
 static int64_t wanted_rows(const struct gred_pass *pass, int64_t budget, int64_t length)
 {
     const struct gred_work *work = &pass->work;
     int64_t wanted = 1;
 
+    if (pass->across && rows_in_step(pass) > work->dims[0].extent &&
+        rows_in_step(pass) * length <= budget)
+        return rows_in_step(pass);
     if (pass->across)
         wanted = pass->row || work->k ? cpu_least_row_band(work)
                                       : gred_clamp(budget / length, 256, CPU_BAND_ROWS);
@@ -43,7 +57,7 @@ static int64_t least_chunk(const struct gred_pass *pass, int64_t budget)
 /* Whole lines of the input, or whole vectors of rows and no cache line of the output shared. */
 static int64_t tidy_rows(const struct gred_pass *pass, int64_t rows)
 {
-    int64_t line = pass->work.dims[0].extent;
+    int64_t line = rows >= rows_in_step(pass) ? rows_in_step(pass) : pass->work.dims[0].extent;
 
     if (pass->across && rows >= line)
         return rows / line * line;

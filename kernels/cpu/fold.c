@@ -14,6 +14,13 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
         cpu_read_states(run, GRED_X, place.offset[GRED_X], out);
     } else if (run->row) {
         cpu_fold_chunk(run, first, out);
+    } else if (run->parts) {
+        struct cpu_tile tile = {.data = run->band[GRED_X] + place.offset[GRED_X],
+                                .pitch = run->lanes / CPU_PARTS,
+                                .lanes = run->lanes / CPU_PARTS,
+                                .count = gred_min(length, place.left)};
+
+        run->fold->fold_parts[run->source](run->params, &tile, run->parts, out, run->scratch);
     } else {
         struct cpu_tile tile;
 
@@ -80,8 +87,48 @@ static bool fold_in_pieces(struct cpu_run *run, int64_t first, int64_t length, s
     return true;
 }
 
+struct cpu_panel cpu_fold_parts(struct cpu_run *run, const int64_t offsets[CPU_PARTS],
+                                int64_t first, int64_t length)
+{
+    struct cpu_panel states =
+        cpu_take_panel(run, gred_folds[run->pass->fold].fields, CPU_PARTS * run->lanes);
+    struct cpu_run parts = *run;
+
+    parts.parts = offsets;
+    parts.lanes *= CPU_PARTS;
+    parts.leaf = gred_min(gred_reduced_dims(run->work)->span, CPU_TILE_POSITIONS);
+    cpu_fold_range(&parts, first, length, states);
+    return states;
+}
+
+/* A long stretch of short lines is read as its four quarters at once. */
+static bool fold_in_quarters(struct cpu_run *run, int64_t first, int64_t length,
+                             struct cpu_panel out)
+{
+    int64_t bytes = length / CPU_PARTS * run->short_line, part = run->lanes * run->pass->word;
+    char *mark = run->scratch;
+
+    if (run->parts || run->lanes != run->work->dims[0].extent || bytes < CPU_STREAM_BYTES ||
+        gred_locate_position(run->work, first).run < length)
+        return false;
+
+    struct cpu_panel states = cpu_fold_parts(
+        run, (int64_t[CPU_PARTS]){0, bytes, 2 * bytes, 3 * bytes}, first, length / CPU_PARTS);
+
+    /* The third quarter is merged along with the first. */
+    run->fold->merge(run->params, states, (struct cpu_panel){states.data + part, 0},
+                     3 * run->lanes);
+    run->fold->merge(run->params, states, (struct cpu_panel){states.data + 2 * part, 0},
+                     run->lanes);
+    memcpy(out.data, states.data, (size_t)part);
+    run->scratch = mark;
+    return true;
+}
+
 void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out)
 {
+    if (run->short_line && fold_in_quarters(run, first, length, out))
+        return;
     if (length <= run->leaf && (length <= CPU_LONE_POSITIONS || run->lanes > 1 || !run->along)) {
         fold_leaf(run, first, length, out);
         return;

@@ -394,72 +394,180 @@ GRED_INLINE state OWN(fold_few)(params p, enum cpu_source source, const char *fr
     return s;
 }
 
-/* Sweeps over the rows once for every few lines. Here the stack is made of panels. */
+/* `vectors` is a constant. */
+GRED_INLINE void OWN(settle)(params p, const struct sweep *sweep, int64_t lane, state *s,
+                             int vectors)
+{
+    NO_UNROLL
+    for (int w = 0; w < sweep->waiting; w++) {
+        UNROLL
+        for (int i = 0; i < vectors; i++)
+            s[i] = OWN(merge)(p, get_state(waiting_panel(sweep, w), lane + i * LANES, OWN(fields)),
+                              s[i]);
+    }
+    UNROLL
+    for (int i = 0; i < vectors; i++)
+        put_state(sweep->to, lane + i * LANES, s[i], OWN(fields));
+}
+
+/* The vectors in a step of a sweep. Where they are cheap, several share the cost of the loop. */
+enum { OWN(abreast) = OWN(fields) == 1 ? 2 : 1 };
+
+/* Eight lines that are at least a step long. The last step reaches back. */
+GRED_INLINE void OWN(sweep_eight)(params options, enum cpu_source source, struct cpu_tile *tile,
+                                  const struct sweep *given)
+{
+    enum { STEP = OWN(abreast) * LANES };
+    const struct gred_params p = *options;
+    const struct sweep sweep = *given;
+    struct cpu_ahead ahead = tile->ahead;
+    int64_t size = size_of(source), pitch = tile->pitch * size, last = tile->lanes - STEP;
+    unsigned_integer step = (unsigned_integer)tile->weight;
+    uword index = (uword)splat_word((integer)sweep.index);
+
+    NO_UNROLL
+    for (int64_t next = 0; next < last + STEP; next += STEP) {
+        int64_t lane = gred_min(next, last);
+        state s[OWN(abreast)];
+
+        read_ahead(&ahead, 8 * STEP, 8 * STEP);
+        UNROLL
+        for (int i = 0; i < OWN(abreast); i++)
+            s[i] = OWN(fold_eight)(&p, source, sweep.from + (lane + i * LANES) * size, pitch, LANES,
+                                   index, step);
+        OWN(settle)(&p, &sweep, lane, s, OWN(abreast));
+    }
+    pass_ahead(&tile->ahead, 8 * tile->lanes);
+}
+
+/* Sweeps over the rows once for every few lines. */
 GRED_INLINE void OWN(across)(params p, enum cpu_source source, struct cpu_tile *tile,
-                             struct cpu_panel out, char *spare)
+                             struct cpu_panel out, char *spare, sweeper *sweep_eight)
 {
     int64_t size = size_of(source), pitch = tile->pitch * size, height = sweep_height(tile, size);
     unsigned_integer step = (unsigned_integer)tile->weight;
+    char *earlier[STACK_DEPTH];
 
-    for (int64_t sweep = 0, line = 0; line < tile->count; sweep++, line += height) {
-        bool last = line + height >= tile->count;
+    for (int64_t number = 0, line = 0; line < tile->count; number++, line += height) {
+        struct sweep sweep = {.earlier = earlier, .to = out};
 
-        if (IDEMPOTENT && sweep && tile->count - line > 2)
+        stack_sweep(&sweep, number, line + height >= tile->count, tile->lanes, OWN(fields), spare);
+        if (IDEMPOTENT && number && tile->count - line > 2)
             line = gred_min(line, tile->count - 8); /* the last sweep may reach back */
+        sweep.from = (const char *)tile->data + line * pitch;
+        sweep.index = tile->index + line * tile->weight;
 
         int64_t count = gred_min(height, tile->count - line);
-        int level = __builtin_ctzll(~(uint64_t)sweep);
-        uint64_t waiting = last ? (uint64_t)sweep : (UINT64_C(1) << level) - 1;
-        struct cpu_panel to = last ? out : spare_panel(spare, level, tile->lanes, OWN(fields));
-        const char *from = (const char *)tile->data + line * pitch;
-        uword index = (uword)splat_word((integer)(tile->index + line * tile->weight));
+        uword index = (uword)splat_word((integer)sweep.index);
 
-        if (tile->ahead.item && tile->pitch == tile->lanes && pitch > 64)
-            touch_in_order(from, count * pitch);
-        for (int64_t lane = 0; lane < tile->lanes; lane += LANES, from += LANES * size) {
+        if (OWN(is_quick) && count == 8 && tile->lanes >= OWN(abreast) * LANES) {
+            sweep_eight(p, tile, &sweep);
+            continue;
+        }
+        for (int64_t lane = 0; lane < tile->lanes; lane += LANES) {
+            const char *from = sweep.from + lane * size;
             int64_t rows = tile->lanes - lane;
             state s;
 
-            if (OWN(is_quick) && count == 8 && rows >= LANES) {
-                read_ahead(&tile->ahead, 8 * LANES, 8 * LANES);
-                s = OWN(fold_eight)(p, source, from, pitch, LANES, index, step);
-            } else if (OWN(is_quick) && !IDEMPOTENT && count < 8 && rows >= LANES) {
+            if (OWN(is_quick) && count < 8 && rows >= LANES) {
                 read_ahead(&tile->ahead, count * LANES, 8 * LANES);
                 s = OWN(fold_few)(p, source, from, pitch, count, index, step);
             } else {
                 s = OWN(fold_lines)(p, source, tile, from, gred_min(rows, LANES), count, index);
             }
-            for (uint64_t bits = waiting; bits; bits &= bits - 1) {
-                struct cpu_panel earlier =
-                    spare_panel(spare, __builtin_ctzll(bits), tile->lanes, OWN(fields));
-
-                s = OWN(merge)(p, get_state(earlier, lane, OWN(fields)), s);
-            }
-            put_state(to, lane, s, OWN(fields));
+            OWN(settle)(p, &sweep, lane, &s, 1);
         }
     }
 }
 
+/*
+ * ---- Short lines, in several parts at once ----
+ *
+ * Reading eight short lines side by side throws the hardware's prefetcher off. Here each part is
+ * read straight through, so the whole stack is in `spare`: by level, then step, then part.
+ */
+
+GRED_INLINE void OWN(push_lines)(params p, enum cpu_source source, const struct cpu_tile *tile,
+                                 const char *const part[CPU_PARTS], int64_t line, bool last,
+                                 struct cpu_panel out, real *spare)
+{
+    int64_t steps = gred_ceil_div(tile->lanes, LANES);
+
+    NO_UNROLL
+    for (int64_t step = 0; step < steps; step++, spare += CPU_PARTS) {
+        int64_t lane = gred_min(step * LANES, tile->lanes - LANES);
+        int64_t at = (line * tile->pitch + lane) * size_of(source);
+        real *level = spare;
+        state s[CPU_PARTS];
+
+        UNROLL
+        for (int i = 0; i < CPU_PARTS; i++)
+            s[i] = OWN(enter)(p, load_vector(source, part[i] + at), splat_word(0));
+        for (int64_t bits = line; bits & (last ? -1 : 1); bits >>= 1, level += steps * CPU_PARTS) {
+            UNROLL
+            for (int i = 0; i < CPU_PARTS; i++)
+                s[i] = bits & 1 ? OWN(merge)(p, state_of(load(level + i)), s[i]) : s[i];
+        }
+        UNROLL
+        for (int i = 0; i < CPU_PARTS; i++) {
+            if (last)
+                put_state(out, i * tile->lanes + lane, s[i], 1);
+            else
+                store(level + i, s[i].field[0]);
+        }
+    }
+}
+
+GRED_INLINE void OWN(fold_parts)(params options, enum cpu_source source,
+                                 const struct cpu_tile *given, const int64_t offsets[CPU_PARTS],
+                                 struct cpu_panel out, void *spare)
+{
+    const struct gred_params p = *options;
+    const struct cpu_tile tile = *given;
+    const char *part[CPU_PARTS];
+
+    UNROLL
+    for (int i = 0; i < CPU_PARTS; i++)
+        part[i] = (const char *)tile.data + offsets[i];
+    for (int64_t line = 0; line < tile.count - 1; line++)
+        OWN(push_lines)(&p, source, &tile, part, line, false, out, spare);
+    OWN(push_lines)(&p, source, &tile, part, tile.count - 1, true, out, spare);
+}
+
 /* The copies tell the compiler that stores cannot change the options or the tile. */
 GRED_INLINE void OWN(fold_tile)(params options, enum cpu_source source,
-                                const struct cpu_tile *given, struct cpu_panel out, char *spare)
+                                const struct cpu_tile *given, struct cpu_panel out, char *spare,
+                                sweeper *sweep_eight)
 {
     const struct gred_params p = *options;
     struct cpu_tile tile = *given;
 
-    if (!tile.along)
-        OWN(across)(&p, source, &tile, out, spare);
-    else if (tile.lanes == 1 && !(OWN(traits) & GRED_ANY_ORDER))
+    if (!tile.along) {
+        struct cpu_tile lent = *given;
+
+        OWN(across)(options, source, &lent, out, spare, sweep_eight);
+    } else if (tile.lanes == 1 && !(OWN(traits) & GRED_ANY_ORDER))
         OWN(along_alone)(&p, source, &tile, out);
     else
         OWN(along)(&p, source, &tile, out);
 }
 
-#define FOLD_KERNEL(name, source)                                                      \
-    static void OWN(name)(params p, const struct cpu_tile *tile, struct cpu_panel out, \
-                          char *spare)                                                 \
-    {                                                                                  \
-        OWN(fold_tile)(p, source, tile, out, spare);                                   \
+/* Inlined, the loop of a sweep would have to keep its pointers on the stack. */
+#define FOLD_KERNEL(name, source)                                                                \
+    static __attribute__((noinline)) void OWN(name##_sweep)(params p, struct cpu_tile * tile,    \
+                                                            const struct sweep *sweep)           \
+    {                                                                                            \
+        OWN(sweep_eight)(p, source, tile, sweep);                                                \
+    }                                                                                            \
+    static void OWN(name##_parts)(params p, const struct cpu_tile *tile, const int64_t *offsets, \
+                                  struct cpu_panel out, void *spare)                             \
+    {                                                                                            \
+        OWN(fold_parts)(p, source, tile, offsets, out, spare);                                   \
+    }                                                                                            \
+    static void OWN(name)(params p, const struct cpu_tile *tile, struct cpu_panel out,           \
+                          char *spare)                                                           \
+    {                                                                                            \
+        OWN(fold_tile)(p, source, tile, out, spare, OWN(name##_sweep));                          \
     }
 FOLD_KERNEL(fold_words, CPU_WORDS)
 FOLD_KERNEL(fold_f16, CPU_F16)
@@ -508,15 +616,17 @@ static void OWN(finish_kernel)(params options, struct cpu_panel states, struct c
 
 static const struct cpu_fold_kernels OWN(kernels) = {
 #ifndef MERGES_ONLY
-    .fold = {[CPU_WORDS] = OWN(fold_words),
-             [CPU_F16] = SOURCES >> CPU_F16 & 1 ? OWN(fold_f16) : NULL,
-             [CPU_BF16] = SOURCES >> CPU_BF16 & 1 ? OWN(fold_bf16) : NULL,
-             [CPU_F32] = SOURCES >> CPU_F32 & 1 ? OWN(fold_f32) : NULL},
+#define IF_READ(source, kernel) ((SOURCES | 1 << CPU_WORDS) >> (source)&1 ? OWN(kernel) : NULL)
+#define FOR_SOURCE(source, name)           \
+    .fold[source] = IF_READ(source, name), \
+    .fold_parts[source] = OWN(fields) == 1 ? IF_READ(source, name##_parts) : NULL
+    FOR_SOURCE(CPU_WORDS, fold_words), FOR_SOURCE(CPU_F16, fold_f16),
+    FOR_SOURCE(CPU_BF16, fold_bf16),   FOR_SOURCE(CPU_F32, fold_f32),
+#undef IF_READ
+#undef FOR_SOURCE
 #endif
-    .clear = OWN(clear_kernel),
-    .merge = OWN(merge_kernel),
-    .tidy = OWN(tidy_kernel),
-    .finish = OWN(finish_kernel),
+    .clear = OWN(clear_kernel),        .merge = OWN(merge_kernel),
+    .tidy = OWN(tidy_kernel),          .finish = OWN(finish_kernel),
 };
 
 #undef OWN

@@ -34,6 +34,9 @@ struct cpu_ahead {
 
 #define CPU_AHEAD_LINES 4
 
+/* Memory delivers this many distant streams more quickly than one. */
+#define CPU_PARTS 4
+
 /*
  * `count` positions of `lanes` rows, as lines of contiguous elements. If `along` is set each line
  * is a row; otherwise each line is one position of all the rows. Nothing outside the lines is
@@ -62,6 +65,10 @@ struct cpu_fold_kernels {
      * `spare` is free scratch, with room for a panel for each level of the tile's tree. */
     void (*fold[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
                               struct cpu_panel out, char *spare);
+    /* The same for CPU_PARTS tiles at `offsets` bytes from this one, whose rows lie side by side
+     * and fill a vector. Their states follow each other. NULL if the fold has no use for it. */
+    void (*fold_parts[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
+                                    const int64_t *offsets, struct cpu_panel out, void *spare);
     void (*clear)(struct cpu_panel to_identity, int64_t lanes);
     void (*merge)(const struct gred_params *, struct cpu_panel into, struct cpu_panel later,
                   int64_t lanes);

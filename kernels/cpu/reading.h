@@ -159,12 +159,9 @@ GRED_INLINE void prefetch(struct cpu_ahead ahead, int64_t line, int64_t at)
         (const void *)(ahead.first + (uintptr_t)(line * ahead.pitch + at * ahead.item)), 0, 2);
 }
 
-/* Reading short lines side by side throws the hardware's prefetcher off, unless they are in L1. */
-GRED_INLINE void touch_in_order(const char *from, int64_t bytes)
+GRED_INLINE void pass_ahead(struct cpu_ahead *ahead, int64_t count)
 {
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < bytes; at += 64)
-        (void)*(const volatile char *)(from + at);
+    ahead->first += (uintptr_t)(count * ahead->item) / CPU_AHEAD_LINES;
 }
 
 /* Fetches, and passes, the counterpart of `count` elements; `most` is a constant. */
@@ -178,7 +175,7 @@ GRED_INLINE void read_ahead(struct cpu_ahead *ahead, int64_t count, int most)
         for (int line = 0; line < CPU_AHEAD_LINES; line++)
             prefetch(*ahead, line, at);
     }
-    ahead->first += (uintptr_t)(count * ahead->item) / CPU_AHEAD_LINES;
+    pass_ahead(ahead, count);
 }
 
 #endif

@@ -26,6 +26,9 @@
 /* Hardware prefetching follows several lines of this length best by itself. */
 #define CPU_LONG_LINE_BYTES 4096
 
+/* And several streams of shorter lines, if each goes on for this long. */
+#define CPU_STREAM_BYTES 8192
+
 /* It also serves tiles that are larger than this. Smaller ones are fetched during the one before.
  */
 #define CPU_FETCHED_BYTES (64 << 10)
@@ -55,14 +58,16 @@ struct cpu_run {
     bool along;
     bool in_place;          /* the fold's kernel reads the input where it lies */
     enum cpu_source source; /* and as what */
-    int spare_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
-    int64_t leaf;  /* the most positions in a tile */
+    int spare_dim;      /* a reduced dimension along which a lone row can fill the lanes, or 0 */
+    int64_t leaf;       /* the most positions in a tile */
+    int64_t short_line; /* the bytes of a line, if these are best read in CPU_PARTS parts; or 0 */
 
     /* The band: `lanes` rows that are neighbours on the innermost kept dimension. */
     int64_t lanes;
     char *band[GRED_SLOTS];
     int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
+    const int64_t *parts;  /* if set, the lanes are those of CPU_PARTS bands at these offsets */
     int64_t tiles_read;    /* whose turn it is in a group of tiles that prefetch together */
     struct cpu_kept *kept; /* the band's chunks, while a row operator needs them again */
 };
@@ -107,6 +112,10 @@ static inline bool cpu_holds_words(const struct cpu_run *run, int slot)
 
 /* The states of the band's positions [first, first + length), for a power of two `length`. */
 void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out);
+
+/* The same for CPU_PARTS bands at `offsets` bytes from this one. Returns their states in turn. */
+struct cpu_panel cpu_fold_parts(struct cpu_run *run, const int64_t offsets[CPU_PARTS],
+                                int64_t first, int64_t length);
 
 /* ---- rows.c ---- */
 

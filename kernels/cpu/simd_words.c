@@ -25,12 +25,39 @@ static void replace_nan(void *words, int64_t count, double value)
 
 /* ---- For fold_kernels.inc ---- */
 
-/* Level `level` of a stack of panels. */
-GRED_INLINE struct cpu_panel spare_panel(char *spare, int level, int64_t lanes, int fields)
+/*
+ * A few lines of rows that lie side by side. Here the tree's stack is made of panels: what the
+ * lines fold to is merged with those that are waiting, nearest first, and goes to another.
+ */
+struct sweep {
+    const char *from;
+    int64_t index;
+    char **earlier;
+    int waiting;
+    int64_t earlier_pitch;
+    struct cpu_panel to;
+};
+
+typedef void sweeper(params, struct cpu_tile *, const struct sweep *);
+
+GRED_INLINE struct cpu_panel waiting_panel(const struct sweep *sweep, int number)
+{
+    return (struct cpu_panel){sweep->earlier[number], sweep->earlier_pitch};
+}
+
+/* Finds the panels of a tile's sweep `number` in `spare`. The last one keeps its `to`. */
+GRED_INLINE void stack_sweep(struct sweep *sweep, int64_t number, bool last, int64_t lanes,
+                             int fields, char *spare)
 {
     int64_t pitch = ((lanes * (int64_t)sizeof(scalar) + 63) & -64) + CPU_SLACK;
+    int level = __builtin_ctzll(~(uint64_t)number);
 
-    return (struct cpu_panel){spare + level * fields * pitch, pitch};
+    for (uint64_t bits = last ? (uint64_t)number : (UINT64_C(1) << level) - 1; bits;
+         bits &= bits - 1)
+        sweep->earlier[sweep->waiting++] = spare + __builtin_ctzll(bits) * fields * pitch;
+    sweep->earlier_pitch = pitch;
+    if (!last)
+        sweep->to = (struct cpu_panel){spare + level * fields * pitch, pitch};
 }
 
 /* How many lines of rows that lie side by side are folded in one sweep over the rows. */
