@@ -1,5 +1,5 @@
 add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows.c cpu/select.c
-    cpu/tiles.c cpu/variants.c)
+    cpu/tiles.c cpu/tiling.c cpu/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
@@ -26,7 +26,7 @@ function(gred_add_variant name)
         target_compile_definitions(${target} PRIVATE VARIANT=${name})
         # Neither -fno option changes a result. Folds share one signature, so most ignore part of it.
         target_compile_options(${target} PRIVATE ${ARGN}
-            -fno-math-errno -fno-trapping-math -Wno-unused-parameter)
+            -falign-loops=32 -fno-math-errno -fno-trapping-math -Wno-unused-parameter)
         target_link_libraries(${target} PRIVATE gred_core)
         target_sources(gred_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
     endforeach()

@@ -2,139 +2,8 @@
 #include "lib/copy.h"
 #include "lib/dtype.h"
 
-/* A tile of several longer rows would not stay in the first-level cache. */
-#define LONG_ROW 1024
-
-/* For shorter rows, scattering the states of a far tile would cost more than it saves. */
-#define SHORT_ROW 16
-
 #define LARGE_INPUT_BYTES (256 * GRED_KIB)
 #define LARGE_OUTPUT_BYTES (16 * GRED_MIB)
-
-/* Tiles follow the input's memory, unless their lines would be too short to fill vectors. */
-static bool lies_along(const struct cpu_run *run)
-{
-    const struct gred_work *work = run->work;
-    /* Rows that are folded in any order pay more to meet in one vector at the end. */
-    int64_t shortest = run->row || gred_folds[run->pass->fold].traits & GRED_ANY_ORDER ? 7 : 2;
-
-    if (run->pass->across)
-        return run->row && work->dims[0].extent < 4 && work->positions >= 32;
-    return (run->row ? work->positions : gred_reduced_dims(work)->valid) >= shortest ||
-           work->dims[0].extent < 4;
-}
-
-/* Sets `in_place` and `source`. */
-static void choose_source(struct cpu_run *run)
-{
-    static const enum cpu_source sources[GRED_STATE + 1] = {
-        [GRED_F16] = CPU_F16, [GRED_BF16] = CPU_BF16, [GRED_F32] = CPU_F32};
-    const struct gred_dim *inner = gred_reduced_dims(run->work);
-    const struct gred_dim *line = run->along ? inner : run->work->dims;
-    enum cpu_source source = sources[run->work->dtype[GRED_X]];
-    bool tiles_keep_to_blocks =
-        inner->extent >= inner->valid || inner->extent == gred_pow2_ceil(inner->extent);
-
-    if (run->row || line->stride[GRED_X] != run->work->size[GRED_X] || !tiles_keep_to_blocks)
-        return;
-    if (run->work->k || (gred_is_summary(run->pass->fold) &&
-                         (!source || !run->along || line->extent < CPU_LEAST_SURVEY)))
-        return;
-    run->in_place = cpu_holds_words(run, GRED_X);
-    if (!run->in_place && source && run->fold->fold[source] && !run->params->replace_nan &&
-        line->extent >= run->kernels->lanes) {
-        run->in_place = true;
-        run->source = source;
-    }
-}
-
-static int find_spare_dim(const struct cpu_run *run)
-{
-    const struct gred_dim *dims = gred_reduced_dims(run->work);
-
-    if (run->pass->kind != GRED_PASS_FOLD || run->row || !run->along || dims[0].extent > LONG_ROW)
-        return 0;
-    for (int d = 1; d < run->work->reduced_rank; d++)
-        if (dims[d].span && dims[d].extent >= run->kernels->lanes)
-            return d;
-    return 0;
-}
-
-static int64_t measure_short_line(const struct cpu_run *run)
-{
-    const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
-    int64_t bytes = line->extent * run->work->size[GRED_X];
-
-    if (run->pass->kind != GRED_PASS_FOLD || run->along || !run->in_place || !run->large_input ||
-        !run->fold->fold_parts[run->source])
-        return 0;
-
-    bool dense = line->valid % line->extent == 0 && inner->extent == inner->valid &&
-                 inner->stride[GRED_X] == bytes;
-
-    return dense && line->extent >= run->kernels->lanes && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
-}
-
-/* The most positions in a tile. */
-static int64_t choose_leaf(const struct cpu_run *run)
-{
-    const struct gred_work *work = run->work;
-    const struct gred_dim *inner = gred_reduced_dims(work);
-
-    if (run->pass->kind == GRED_PASS_MERGE || run->pass->kind == GRED_PASS_ZERO)
-        return 1;
-    if (run->row)
-        return GRED_ROW_CHUNK;
-
-    /* A tile keeps to one axis, and if it can, to one block of it. */
-    int64_t longest = gred_min(inner->span, gred_pow2_ceil(inner->extent));
-
-    if (run->in_place && gred_is_summary(run->pass->fold))
-        return gred_min(longest, CPU_SUMMARY_POSITIONS);
-    if (run->along)
-        return gred_min(longest,
-                        run->in_place ? CPU_TILE_POSITIONS : 2 * CPU_TILE_BYTES / run->pass->word);
-
-    int64_t rows = gred_min(work->dims[0].extent, CPU_BAND_ROWS);
-    int64_t line_bytes = rows * (run->in_place ? work->size[GRED_X] : run->pass->word);
-    int64_t lines = !run->in_place                     ? CPU_TILE_BYTES / line_bytes
-                    : line_bytes < CPU_LONG_LINE_BYTES ? CPU_FETCHED_BYTES / line_bytes
-                                                       : GRED_ROW_CHUNK;
-
-    return gred_min(longest, gred_max(gred_pow2_floor(lines), 8));
-}
-
-/* The most rows in a band. */
-static int64_t choose_band(const struct cpu_run *run)
-{
-    int64_t positions = gred_max(run->work->positions, 1), lanes = run->kernels->lanes;
-    int64_t tile_words = CPU_TILE_BYTES / run->pass->word;
-
-    if (run->pass->kind == GRED_PASS_SELECT)
-        return run->along ? gred_max(tile_words / positions, 1)
-                          : gred_clamp(tile_words / run->work->k, 32, 256);
-    if (run->row && run->pass->kind != GRED_PASS_ZERO && run->along)
-        return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
-    if (run->row && run->pass->kind != GRED_PASS_ZERO)
-        return gred_clamp(CPU_KEPT_WORDS / 16 / positions / 32 * 32, cpu_least_row_band(run->work),
-                          CPU_BAND_ROWS / 2);
-    if (run->in_place && run->along && run->leaf <= SHORT_ROW)
-        return gred_min(CPU_FETCHED_BYTES / run->work->size[GRED_X] / run->leaf, CPU_BAND_ROWS);
-    if (run->in_place)
-        return CPU_BAND_ROWS;
-    if (run->pass->kind != GRED_PASS_FOLD || !run->along)
-        return CPU_BAND_ROWS / 2;
-    return run->leaf > LONG_ROW ? 1 : gred_max(tile_words / run->leaf, lanes);
-}
-
-/* Rows too few to fill the lanes go one at a time, if pieces of one row can fill them instead. */
-static int64_t trim_band(const struct cpu_run *run, int64_t rows)
-{
-    if (!run->along || run->row || run->pass->kind != GRED_PASS_FOLD ||
-        (!run->spare_dim && run->leaf <= LONG_ROW))
-        return rows;
-    return gred_max(rows & -run->kernels->lanes, 1);
-}
 
 static void zero_band(const struct cpu_run *run)
 {
@@ -259,21 +128,19 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
                           LARGE_OUTPUT_BYTES,
     };
 
-    run.along = lies_along(&run);
-    choose_source(&run);
-    run.spare_dim = find_spare_dim(&run);
-    run.leaf = choose_leaf(&run);
-    run.short_line = measure_short_line(&run);
+    cpu_choose_tiling(&run, slice.rows);
     memcpy(run.lane_stride, work->dims[0].stride, sizeof run.lane_stride);
 
-    int64_t band = choose_band(&run), end = slice.first_row + slice.rows;
+    int64_t end = slice.first_row + slice.rows;
     int64_t row = slice.first_row + fold_bands_in_parts(&run, slice, memory, scratch);
     struct gred_place next = gred_locate_row(work, row);
 
     for (; row < end; row += run.lanes) {
         struct gred_place place = next;
+        int64_t rows = gred_min(place.run, end - row);
 
-        run.lanes = trim_band(&run, gred_min(gred_min(place.run, end - row), band));
+        run.lanes = cpu_band_lanes(&run, rows);
+        run.continues = run.lanes < rows;
         if (row + run.lanes < work->rows)
             next = gred_locate_row(work, row + run.lanes);
         point_at(&run, memory, &place);

@@ -23,21 +23,31 @@ static int64_t rows_in_step(const struct gred_pass *pass)
     return in_parts ? CPU_PARTS * line : line;
 }
 
+/* A band of a row operator, unless that would leave a thread without work. */
+static int64_t rows_to_normalize(const struct gred_work *work, int threads)
+{
+    int64_t chunks = gred_ceil_div(work->positions, GRED_ROW_CHUNK);
+
+    return gred_clamp(gred_round_up(work->rows * chunks / threads, NEIGHBOURS), NEIGHBOURS,
+                      cpu_row_band(work));
+}
+
 /* The rows that a slice should have at least, if it has `length` of each. */
-static int64_t wanted_rows(const struct gred_pass *pass, int64_t budget, int64_t length)
+static int64_t wanted_rows(const struct gred_pass *pass, int threads, int64_t budget,
+                           int64_t length)
 {
     const struct gred_work *work = &pass->work;
-    int64_t wanted = 1;
+    int64_t line = work->dims[0].extent, in_step = rows_in_step(pass);
 
-    if (pass->across && rows_in_step(pass) > work->dims[0].extent &&
-        rows_in_step(pass) * length <= budget)
-        return rows_in_step(pass);
-    if (pass->across)
-        wanted = pass->row || work->k ? cpu_least_row_band(work)
-                                      : gred_clamp(budget / length, 256, CPU_BAND_ROWS);
-    else if (work->reduced_rank > 1 && !pass->row && !work->k)
-        wanted = NEIGHBOURS;
-    return gred_min(wanted, work->dims[0].extent);
+    if (!pass->across)
+        return work->reduced_rank > 1 && !pass->row && !work->k ? gred_min(NEIGHBOURS, line) : 1;
+    if (work->k)
+        return gred_min(2 * NEIGHBOURS, line);
+    if (pass->row)
+        return gred_min(rows_to_normalize(work, threads), line);
+    if (in_step > line && in_step * length <= budget)
+        return in_step;
+    return gred_min(gred_clamp(budget / length, 256, CPU_BAND_ROWS), line);
 }
 
 static int64_t least_chunk(const struct gred_pass *pass, int64_t budget)
@@ -73,7 +83,7 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
         gred_max(work->rows * positions / (8 * cutter->threads), LEAST_SLICE_ELEMENTS);
     int64_t budget = gred_min(fair_share, cutter->slice_elements);
     int64_t least = least_chunk(pass, budget);
-    int64_t band = wanted_rows(pass, budget, gred_min(least, positions));
+    int64_t band = wanted_rows(pass, cutter->threads, budget, gred_min(least, positions));
 
     work->chunk = gred_max(gred_pow2_floor(budget / band), least);
     if (pass->kind == GRED_PASS_NORMALIZE)

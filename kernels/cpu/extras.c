@@ -13,12 +13,12 @@ static int64_t read_target(const struct cpu_run *run, int64_t lane)
     return *(const volatile int64_t *)target;
 }
 
-static void pick_targets(struct cpu_run *run, int64_t first, char *extras)
+void cpu_pick_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
     static const float nan = NAN;
     int64_t word = run->pass->word;
 
-    run->edges->load(run->reads, extras, GRED_F32, &nan, 0, run->lanes);
+    run->edges->load(run->reads, out.data, GRED_F32, &nan, 0, run->lanes);
     for (int64_t lane = 0; lane < run->lanes; lane++) {
         int64_t target = read_target(run, lane);
 
@@ -36,27 +36,15 @@ static void pick_targets(struct cpu_run *run, int64_t first, char *extras)
         run->edges->load(run->reads, run->scratch, run->work->dtype[GRED_X], element, 0, 1);
         if (run->params->replace_nan)
             run->kernels->replace_nan(run->scratch, 1, run->params->nan_value);
-        memcpy(extras + lane * word, run->scratch, (size_t)word);
+        memcpy(out.data + lane * word, run->scratch, (size_t)word);
     }
 }
 
-static void add_gaps(struct cpu_run *run, const struct cpu_chunk *chunk, struct cpu_panel extras)
+void cpu_add_gaps(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
 {
-    struct cpu_tile gaps = chunk->terms;
+    struct cpu_tile gaps = strip->terms;
 
     gaps.data = cpu_take_words(run, gaps.lanes * gaps.count);
-    run->answers->weigh_gaps(run->params, chunk, gaps.data);
-    run->kernels->folds[GRED_FOLD_sum]->fold[CPU_WORDS](run->params, &gaps, extras, run->scratch);
-}
-
-void cpu_add_extras(struct cpu_run *run, int64_t first, const struct cpu_chunk *chunk,
-                    struct cpu_panel states)
-{
-    struct cpu_panel extras = {states.data + gred_folds[GRED_FOLD_exp_sum].fields * states.pitch,
-                               states.pitch};
-
-    if (run->pass->fold == GRED_FOLD_target_sum)
-        pick_targets(run, first, extras.data);
-    if (run->pass->fold == GRED_FOLD_entropy_sum)
-        add_gaps(run, chunk, extras);
+    run->answers->weigh_gaps(run->params, strip, gaps.data);
+    run->kernels->folds[GRED_FOLD_sum]->fold[CPU_WORDS](run->params, &gaps, out, run->scratch);
 }

@@ -59,24 +59,36 @@ GRED_INLINE state OWN(merge_all)(params p, state *v, int count)
     return v[0];
 }
 
+/* Merges neighbouring lanes, or blocks of them: first those of a, then those of b. */
+GRED_INLINE state OWN(merge_neighbours)(params p, state a, state b, int level)
+{
+    state earlier = a, later = b;
+
+    UNROLL
+    for (int f = 0; f < OWN(fields); f++) {
+        earlier.field[f] = evens(a.field[f], b.field[f], 1 << level < BLOCK_LANES);
+        later.field[f] = odds(a.field[f], b.field[f], 1 << level < BLOCK_LANES);
+    }
+    return OWN(merge)(p, earlier, later);
+}
+
+/* Every lane of the result is the fold of all the lanes. */
+GRED_INLINE state OWN(merge_within)(params p, state s)
+{
+    UNROLL
+    for (int level = 0; level < __builtin_ctz(LANES); level++)
+        s = OWN(merge_neighbours)(p, s, s, level);
+    return s;
+}
+
 /* Folds the lanes of each of LANES states: lane i of the result is that of v[i]. */
 GRED_INLINE state OWN(merge_lanes)(params p, state v[LANES])
 {
     UNROLL
     for (int level = 0; level < __builtin_ctz(LANES); level++) {
         UNROLL
-        for (int i = 0; i < LANES / 2 >> level; i++) {
-            state earlier = v[2 * i], later = v[2 * i + 1];
-
-            UNROLL
-            for (int f = 0; f < OWN(fields); f++) {
-                real a = earlier.field[f], b = later.field[f];
-
-                earlier.field[f] = evens(a, b, 1 << level < BLOCK_LANES);
-                later.field[f] = odds(a, b, 1 << level < BLOCK_LANES);
-            }
-            v[i] = OWN(merge)(p, earlier, later);
-        }
+        for (int i = 0; i < LANES / 2 >> level; i++)
+            v[i] = OWN(merge_neighbours)(p, v[2 * i], v[2 * i + 1], level);
     }
     return v[0];
 }
@@ -253,13 +265,41 @@ GRED_INLINE state OWN(along_any_order)(params p, enum cpu_source source, struct 
     return OWN(merge_lanes)(p, v);
 }
 
+/* Dense rows of up to a block, which is read whole. Returns how many it has done: never the last.
+ */
+GRED_INLINE int64_t OWN(along_tiny)(params p, struct cpu_tile *tile, struct cpu_panel out)
+{
+    const scalar *rows = tile->data;
+    int64_t count = tile->count, lane = 0;
+
+    for (; lane + LANES < tile->lanes; lane += LANES, rows += LANES * count) {
+        real x[BLOCK_LANES];
+        state v[BLOCK_LANES];
+
+        read_ahead(&tile->ahead, LANES * count, LANES * BLOCK_LANES);
+        UNROLL
+        for (int i = 0; i < BLOCK_LANES; i++)
+            x[i] = gather_blocks(rows + i * count, BLOCK_LANES * count);
+        transpose_first(x, BLOCK_LANES);
+        UNROLL
+        for (int i = 0; i < BLOCK_LANES; i++)
+            v[i] = i < 2 || i < count ? OWN(enter)(p, x[i], splat_word(0)) : OWN(identity)();
+        put_state(out, lane, OWN(merge_all)(p, v, BLOCK_LANES), OWN(fields));
+    }
+    return lane;
+}
+
 /* See struct spread for which rows share a vector. */
 GRED_INLINE void OWN(along)(params p, enum cpu_source source, struct cpu_tile *tile,
                             struct cpu_panel out)
 {
     int64_t pitch = tile->pitch * size_of(source), part = rows_in_part(tile, pitch);
+    int64_t done = 0;
 
-    for (int64_t number = 0; number * LANES < tile->lanes; number++) {
+    if (OWN(fields) == 1 && !(OWN(traits) & GRED_ANY_ORDER) && source == CPU_WORDS && !part &&
+        tile->count >= 2 && tile->count <= BLOCK_LANES && tile->pitch == tile->count)
+        done = OWN(along_tiny)(p, tile, out);
+    for (int64_t number = done / LANES; number * LANES < tile->lanes; number++) {
         struct spread spread = spread_rows(tile, part, number);
         const char *row[LANES];
         state s;
@@ -314,17 +354,23 @@ OWN(finish_lone_row)(params p, struct OWN(lone_row) * row, int64_t length, struc
         put_state(OWN(block_of)(row, count + i), 0,
                   pick_state(first_lanes(rest - i * LANES), s, OWN(identity)()), OWN(fields));
     }
-    for (bool last = false; !last; end = to, first = to = 0) {
-        last = end == 1 && !rest;
-        for (rest = 0; first < end; first += LANES) {
+    for (; rest || end != 1; end = to, first = to = rest = 0) {
+        for (; first + LANES <= end; first += LANES) {
             UNROLL
             for (int i = 0; i < LANES; i++)
-                v[i] = first + i < end ? get_state(OWN(block_of)(row, first + i), 0, OWN(fields))
-                                       : OWN(identity)();
+                v[i] = get_state(OWN(block_of)(row, first + i), 0, OWN(fields));
             put_state(OWN(block_of)(row, to++), 0, OWN(merge_lanes)(p, v), OWN(fields));
         }
+        if (first == end)
+            continue;
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            v[i] = first + i < end ? get_state(OWN(block_of)(row, first + i), 0, OWN(fields))
+                                   : OWN(identity)();
+        put_state(OWN(block_of)(row, to++), 0, OWN(merge_lanes)(p, v), OWN(fields));
     }
-    put_state(out, 0, get_state(OWN(block_of)(row, 0), 0, OWN(fields)), OWN(fields));
+    put_state(out, 0, OWN(merge_within)(p, get_state(OWN(block_of)(row, 0), 0, OWN(fields))),
+              OWN(fields));
 }
 
 GRED_INLINE void OWN(along_alone)(params p, enum cpu_source source, struct cpu_tile *tile,
@@ -413,9 +459,9 @@ GRED_INLINE void OWN(settle)(params p, const struct sweep *sweep, int64_t lane, 
 /* The vectors in a step of a sweep. Where they are cheap, several share the cost of the loop. */
 enum { OWN(abreast) = OWN(fields) == 1 ? 2 : 1 };
 
-/* Eight lines that are at least a step long. The last step reaches back. */
-GRED_INLINE void OWN(sweep_eight)(params options, enum cpu_source source, struct cpu_tile *tile,
-                                  const struct sweep *given)
+/* Up to eight lines that are at least a step long. The last step reaches back. */
+GRED_INLINE void OWN(sweep_lines)(params options, enum cpu_source source, struct cpu_tile *tile,
+                                  const struct sweep *given, bool eight)
 {
     enum { STEP = OWN(abreast) * LANES };
     const struct gred_params p = *options;
@@ -424,28 +470,31 @@ GRED_INLINE void OWN(sweep_eight)(params options, enum cpu_source source, struct
     int64_t size = size_of(source), pitch = tile->pitch * size, last = tile->lanes - STEP;
     unsigned_integer step = (unsigned_integer)tile->weight;
     uword index = (uword)splat_word((integer)sweep.index);
+    int64_t count = eight ? 8 : sweep.count;
 
     NO_UNROLL
     for (int64_t next = 0; next < last + STEP; next += STEP) {
         int64_t lane = gred_min(next, last);
         state s[OWN(abreast)];
 
-        read_ahead(&ahead, 8 * STEP, 8 * STEP);
+        read_ahead(&ahead, count * STEP, 8 * STEP);
         UNROLL
-        for (int i = 0; i < OWN(abreast); i++)
-            s[i] = OWN(fold_eight)(&p, source, sweep.from + (lane + i * LANES) * size, pitch, LANES,
-                                   index, step);
+        for (int i = 0; i < OWN(abreast); i++) {
+            const char *from = sweep.from + (lane + i * LANES) * size;
+
+            s[i] = eight ? OWN(fold_eight)(&p, source, from, pitch, LANES, index, step)
+                         : OWN(fold_few)(&p, source, from, pitch, count, index, step);
+        }
         OWN(settle)(&p, &sweep, lane, s, OWN(abreast));
     }
-    pass_ahead(&tile->ahead, 8 * tile->lanes);
+    pass_ahead(&tile->ahead, count * tile->lanes);
 }
 
 /* Sweeps over the rows once for every few lines. */
 GRED_INLINE void OWN(across)(params p, enum cpu_source source, struct cpu_tile *tile,
-                             struct cpu_panel out, char *spare, sweeper *sweep_eight)
+                             struct cpu_panel out, char *spare, sweeper *sweep_lines)
 {
     int64_t size = size_of(source), pitch = tile->pitch * size, height = sweep_height(tile, size);
-    unsigned_integer step = (unsigned_integer)tile->weight;
     char *earlier[STACK_DEPTH];
 
     for (int64_t number = 0, line = 0; line < tile->count; number++, line += height) {
@@ -456,25 +505,16 @@ GRED_INLINE void OWN(across)(params p, enum cpu_source source, struct cpu_tile *
             line = gred_min(line, tile->count - 8); /* the last sweep may reach back */
         sweep.from = (const char *)tile->data + line * pitch;
         sweep.index = tile->index + line * tile->weight;
-
-        int64_t count = gred_min(height, tile->count - line);
-        uword index = (uword)splat_word((integer)sweep.index);
-
-        if (OWN(is_quick) && count == 8 && tile->lanes >= OWN(abreast) * LANES) {
-            sweep_eight(p, tile, &sweep);
+        sweep.count = gred_min(height, tile->count - line);
+        if (OWN(is_quick) && sweep.count <= 8 && tile->lanes >= OWN(abreast) * LANES) {
+            sweep_lines(p, tile, &sweep);
             continue;
         }
         for (int64_t lane = 0; lane < tile->lanes; lane += LANES) {
-            const char *from = sweep.from + lane * size;
-            int64_t rows = tile->lanes - lane;
-            state s;
+            state s = OWN(fold_lines)(p, source, tile, sweep.from + lane * size,
+                                      gred_min(tile->lanes - lane, LANES), sweep.count,
+                                      (uword)splat_word((integer)sweep.index));
 
-            if (OWN(is_quick) && count < 8 && rows >= LANES) {
-                read_ahead(&tile->ahead, count * LANES, 8 * LANES);
-                s = OWN(fold_few)(p, source, from, pitch, count, index, step);
-            } else {
-                s = OWN(fold_lines)(p, source, tile, from, gred_min(rows, LANES), count, index);
-            }
             OWN(settle)(p, &sweep, lane, &s, 1);
         }
     }
@@ -537,7 +577,7 @@ GRED_INLINE void OWN(fold_parts)(params options, enum cpu_source source,
 /* The copies tell the compiler that stores cannot change the options or the tile. */
 GRED_INLINE void OWN(fold_tile)(params options, enum cpu_source source,
                                 const struct cpu_tile *given, struct cpu_panel out, char *spare,
-                                sweeper *sweep_eight)
+                                sweeper *sweep_lines)
 {
     const struct gred_params p = *options;
     struct cpu_tile tile = *given;
@@ -545,7 +585,7 @@ GRED_INLINE void OWN(fold_tile)(params options, enum cpu_source source,
     if (!tile.along) {
         struct cpu_tile lent = *given;
 
-        OWN(across)(options, source, &lent, out, spare, sweep_eight);
+        OWN(across)(options, source, &lent, out, spare, sweep_lines);
     } else if (tile.lanes == 1 && !(OWN(traits) & GRED_ANY_ORDER))
         OWN(along_alone)(&p, source, &tile, out);
     else
@@ -557,7 +597,10 @@ GRED_INLINE void OWN(fold_tile)(params options, enum cpu_source source,
     static __attribute__((noinline)) void OWN(name##_sweep)(params p, struct cpu_tile * tile,    \
                                                             const struct sweep *sweep)           \
     {                                                                                            \
-        OWN(sweep_eight)(p, source, tile, sweep);                                                \
+        if (sweep->count == 8)                                                                   \
+            OWN(sweep_lines)(p, source, tile, sweep, true);                                      \
+        else                                                                                     \
+            OWN(sweep_lines)(p, source, tile, sweep, false);                                     \
     }                                                                                            \
     static void OWN(name##_parts)(params p, const struct cpu_tile *tile, const int64_t *offsets, \
                                   struct cpu_panel out, void *spare)                             \

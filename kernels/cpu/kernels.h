@@ -15,6 +15,9 @@
 /* Scratch arrays have this much room past their end, so kernels may write whole vectors. */
 #define CPU_SLACK 64
 
+/* In a vector of any variant. */
+#define CPU_MOST_LANES 16
+
 /* The most positions in a tile, and in a tile of one row that lies along memory. */
 #define CPU_TILE_POSITIONS (1 << 20)
 #define CPU_LONE_POSITIONS GRED_ROW_CHUNK
@@ -87,9 +90,8 @@ struct cpu_chunk {
 
 struct cpu_row_kernels {
     void (*terms)(const struct gred_params *, const struct cpu_chunk *);
-    /* The terms and their sum in one loop, for one row along memory; the terms are stored only if
-     * the output needs them. Declines a temperature, and a peak that is not finite. */
-    bool (*lone_terms)(const struct gred_params *, const struct cpu_chunk *, struct cpu_panel sum);
+    /* For one row along memory: the sum of its terms and, if it has a peak, that and the terms. */
+    void (*fold_alone)(const struct gred_params *, const struct cpu_chunk *, struct cpu_panel sum);
     void (*seal)(const void *peaks, struct cpu_panel terms_to_states, int64_t lanes);
     void (*factors)(const struct gred_params *, struct cpu_panel rows, const void *peaks,
                     struct cpu_panel out, int64_t lanes);
@@ -103,6 +105,8 @@ struct cpu_word_kernels {
     const struct cpu_fold_kernels *folds[GRED_FOLD_COUNT];
     const struct cpu_row_kernels *rows[GRED_ROW_COUNT];
     void (*replace_nan)(void *words, int64_t count, double value);
+    void (*turn_across)(const struct cpu_tile *to, const struct cpu_tile *from); /* turning.h */
+    void (*turn_along)(void *to, const struct cpu_tile *from);
 };
 
 /* `number` is GRED_F32, GRED_F64 or GRED_I64: the type of the contiguous words on our side. */

@@ -260,13 +260,13 @@ GRED_INLINE real odds(real a, real b, int near)
                 : __builtin_shufflevector(a, b, EACH_LANE(FAR_LANE, 1));
 }
 
-/* Afterwards lane j of x[i] is what lane i of x[j] was. */
-GRED_INLINE void transpose(real x[LANES])
+/* Transposes each square of `count` lanes of `count` vectors, which is BLOCK_LANES or LANES. */
+GRED_INLINE void transpose_first(real *x, int count)
 {
     UNROLL
-    for (int step = 1; step < LANES; step *= 2) {
+    for (int step = 1; step < count; step *= 2) {
         UNROLL
-        for (int i = 0; i < LANES; i++) {
+        for (int i = 0; i < count; i++) {
             if (i & step)
                 continue;
 
@@ -276,6 +276,12 @@ GRED_INLINE void transpose(real x[LANES])
             x[i + step] = odds(a, b, step < BLOCK_LANES);
         }
     }
+}
+
+/* Afterwards lane j of x[i] is what lane i of x[j] was. */
+GRED_INLINE void transpose(real x[LANES])
+{
+    transpose_first(x, LANES);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * The kernels of the row operator named by ROW, whose terms are added by TERM_FOLD. simd_words.c
- * includes this once for each. Their tiles hold words.
+ * The kernels of the row operator named by ROW. simd_words.c includes this once for each. Their
+ * tiles hold words.
  */
 #define OWN(member) MEMBER(ROW, member)
 
@@ -64,40 +64,36 @@ static void OWN(terms_kernel)(params options, const struct cpu_chunk *given)
         OWN(store_terms)(&p, &chunk, true, false);
 }
 
-static bool OWN(lone_terms_kernel)(params options, const struct cpu_chunk *given,
-                                   struct cpu_panel sum)
+/* Without a peak the terms are cheap, and are added as they are made. */
+GRED_INLINE void OWN(add_lone_terms)(params options, const struct cpu_chunk *given,
+                                     struct cpu_panel sum)
 {
     const struct gred_params p = *options;
     const struct cpu_chunk chunk = *given;
-    struct MEMBER(TERM_FOLD, lone_row) row;
-    real peak = splat(*(const scalar *)chunk.peaks);
+    struct sum_lone_row row;
     int64_t at = 0;
 
-    if (!is_ordinary(&p, &chunk, OWN(has_peak)))
-        return false;
-    for (int64_t block = 0; at + LANES * LANES <= chunk.x.count; block++) {
+    for (int64_t block = 0; at + BLOCK_WORDS <= chunk.x.count; block++) {
         real terms[LANES];
 
         UNROLL
-        for (int i = 0; i < LANES; i++, at += LANES) {
-            if (i * LANES % CACHE_LINE_WORDS == 0 && OWN(has_peak))
-                OWN(prefetch_inputs)(&chunk, 0, at);
-            terms[i] = OWN(term_at)(&p, &chunk, true, peak, 0, at, LANES);
-            if (OWN(output_from_terms))
-                store(word_in(&chunk.terms, 0, at), terms[i]);
-        }
-        put_state(MEMBER(TERM_FOLD, block_of)(&row, block), 0,
-                  MEMBER(TERM_FOLD, fold_block)(&p, terms, LANES), OWN(term_fields));
+        for (int i = 0; i < LANES; i++, at += LANES)
+            terms[i] = OWN(term_at)(&p, &chunk, true, splat(0), 0, at, LANES);
+        row.blocks[block][0] = sum_fold_block(&p, terms, LANES).field[0];
     }
     NO_UNROLL
-    for (int i = 0; at < chunk.x.count; i++, at += LANES) {
+    for (int i = 0; at < chunk.x.count; i++, at += LANES)
         row.tail[i] =
-            OWN(term_at)(&p, &chunk, true, peak, 0, at, gred_min(chunk.x.count - at, LANES));
-        if (OWN(output_from_terms))
-            store(word_in(&chunk.terms, 0, at), row.tail[i]);
-    }
-    MEMBER(TERM_FOLD, finish_lone_row)(options, &row, chunk.x.count, sum);
-    return true;
+            OWN(term_at)(&p, &chunk, true, splat(0), 0, at, gred_min(chunk.x.count - at, LANES));
+    sum_finish_lone_row(options, &row, chunk.x.count, sum);
+}
+
+static void OWN(fold_alone_kernel)(params p, const struct cpu_chunk *chunk, struct cpu_panel sum)
+{
+    if (OWN(has_peak))
+        fold_lone_exps(p, OWN(term_fields) > 1, chunk, sum);
+    else
+        OWN(add_lone_terms)(p, chunk, sum);
 }
 
 GRED_INLINE void OWN(output_at)(params p, const struct cpu_chunk *chunk, factors f,
@@ -165,7 +161,7 @@ static void OWN(factors_kernel)(params p, struct cpu_panel rows, const void *pea
 
 static const struct cpu_row_kernels OWN(kernels) = {
     .terms = OWN(terms_kernel),
-    .lone_terms = OWN(lone_terms_kernel),
+    .fold_alone = OWN(fold_alone_kernel),
     .seal = OWN(seal_kernel),
     .factors = OWN(factors_kernel),
     .output = OWN(output_kernel),
@@ -173,5 +169,4 @@ static const struct cpu_row_kernels OWN(kernels) = {
 
 #undef OWN
 #undef ROW
-#undef TERM_FOLD
 #undef TERM_SHORTCUT

@@ -1,4 +1,10 @@
-/* The softmax family: per chunk its peak, its terms and their sum; then the outputs. */
+/*
+ * The softmax family: per chunk its peak, its terms and their sum; then the outputs.
+ *
+ * A chunk is one tile if it can be. But rows that lie side by side need long lines to be read
+ * quickly, and a chunk of many long lines fits no cache: it is gone through once for each step, a
+ * strip at a time.
+ */
 #include "kernels/cpu/run.h"
 
 static const struct gred_row_info *info_of(const struct cpu_run *run)
@@ -6,129 +12,211 @@ static const struct gred_row_info *info_of(const struct cpu_run *run)
     return &gred_row_operators[run->pass->row];
 }
 
-/* Makes room for the terms and peaks of the chunk that begins at `first`. */
-static struct cpu_kept take_chunk(struct cpu_run *run, int64_t first)
+/* How many of the `length` positions from `first` on the row has. */
+static int64_t count_from(const struct cpu_run *run, int64_t first, int64_t length)
 {
-    int64_t count = gred_min(GRED_ROW_CHUNK, run->work->positions - first);
-    struct cpu_kept kept = {.peaks = cpu_take_words(run, run->lanes)};
-
-    if (info_of(run)->output_from_terms)
-        kept.terms = cpu_take_words(run, run->lanes * count);
-    return kept;
+    return gred_min(length, run->work->positions - first);
 }
 
-/* Terms that the output does not need go to fresh scratch, which is still in the cache. */
-static void open_chunk(struct cpu_run *run, int64_t first, struct cpu_kept kept,
-                       struct cpu_chunk *chunk)
+/* Terms that are not kept go to fresh scratch, which is still in the cache. */
+static void open_strip(struct cpu_run *run, int64_t first, struct cpu_kept kept,
+                       struct cpu_chunk *strip)
 {
-    int64_t count = gred_min(GRED_ROW_CHUNK, run->work->positions - first);
+    int64_t count = count_from(run, first, run->strip);
+    int64_t before = first % GRED_ROW_CHUNK * run->lanes * run->pass->word;
 
-    chunk->peaks = kept.peaks;
-    chunk->terms =
-        (struct cpu_tile){.data = kept.terms ? kept.terms : cpu_take_words(run, run->lanes * count),
-                          .pitch = run->along ? count : run->lanes,
-                          .lanes = run->lanes,
-                          .count = count,
-                          .along = run->along};
+    strip->peaks = kept.peaks;
+    strip->terms = (struct cpu_tile){.data = kept.terms ? (char *)kept.terms + before
+                                                        : cpu_take_words(run, run->lanes * count),
+                                     .pitch = run->along ? count : run->lanes,
+                                     .lanes = run->lanes,
+                                     .count = count,
+                                     .along = run->along};
 }
 
-static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *chunk)
+static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *strip)
 {
-    cpu_read_tile(run, GRED_X, first, chunk->terms.count, &chunk->x);
+    cpu_read_tile(run, GRED_X, first, strip->terms.count, &strip->x);
     if (info_of(run)->inputs == 2)
-        cpu_read_tile(run, GRED_DY, first, chunk->terms.count, &chunk->dy);
+        cpu_read_tile(run, GRED_DY, first, strip->terms.count, &strip->dy);
     else
-        chunk->dy = chunk->x;
+        strip->dy = strip->x;
 }
 
-static void find_peaks(struct cpu_run *run, struct cpu_chunk *chunk)
+/* ---- The steps. Each folds a strip to states. ---- */
+
+typedef void strip_step(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out);
+
+static void find_peaks(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
 {
-    const struct cpu_fold_kernels *peak = run->kernels->folds[GRED_FOLD_peak];
+    struct cpu_tile x = strip->x;
+
+    x.ahead.item = 0; /* prefetching is left to the terms, whose arithmetic hides the wait */
+    run->kernels->folds[GRED_FOLD_peak]->fold[CPU_WORDS](run->params, &x, out, run->scratch);
+}
+
+static void add_terms(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
+{
+    run->row->terms(run->params, strip);
+    run->kernels->folds[info_of(run)->term_fold]->fold[CPU_WORDS](run->params, &strip->terms, out,
+                                                                  run->scratch);
+}
+
+static void add_gaps_afresh(struct cpu_run *run, const struct cpu_chunk *strip,
+                            struct cpu_panel out)
+{
+    run->row->terms(run->params, strip);
+    cpu_add_gaps(run, strip, out);
+}
+
+/* Takes a step on each strip of a range, and merges their states as those of `fold`. */
+static void fold_strips(struct cpu_run *run, strip_step *step, enum gred_fold fold,
+                        struct cpu_kept kept, int64_t first, int64_t length, struct cpu_panel out)
+{
+    int64_t half = length / 2;
+    char *mark = run->scratch;
+
+    if (length <= run->strip) {
+        struct cpu_chunk strip;
+
+        open_strip(run, first, kept, &strip);
+        read_inputs(run, first, &strip);
+        step(run, &strip, out);
+    } else {
+        fold_strips(run, step, fold, kept, first, half, out);
+        if (first + half < run->work->positions) {
+            struct cpu_panel later = cpu_take_states(run);
+
+            fold_strips(run, step, fold, kept, first + half, half, later);
+            run->kernels->folds[fold]->merge(run->params, out, later, run->lanes);
+        }
+    }
+    run->scratch = mark;
+}
+
+/* `whole` is the chunk as one tile, or NULL if it has several strips. */
+static void set_peaks(struct cpu_run *run, int64_t first, struct cpu_kept kept,
+                      const struct cpu_chunk *whole)
+{
     /* The last step also writes a second field, which lands in free scratch. */
-    struct cpu_panel peaks = {chunk->peaks, run->scratch - (char *)chunk->peaks};
-    struct cpu_tile x = chunk->x;
+    struct cpu_panel peaks = {kept.peaks, run->scratch - (char *)kept.peaks};
 
     if (!info_of(run)->has_peak)
         return;
-    x.ahead.item = 0; /* prefetching is left to the terms, whose arithmetic hides the wait */
-    peak->fold[CPU_WORDS](run->params, &x, peaks, run->scratch);
-    peak->finish(run->params, peaks, peaks, run->lanes);
+    if (whole)
+        find_peaks(run, whole, peaks);
+    else
+        fold_strips(run, find_peaks, GRED_FOLD_peak, kept, first, GRED_ROW_CHUNK, peaks);
+    run->kernels->folds[GRED_FOLD_peak]->finish(run->params, peaks, peaks, run->lanes);
+}
+
+/* ---- Chunks ---- */
+
+static struct cpu_kept take_peaks(struct cpu_run *run)
+{
+    return (struct cpu_kept){.peaks = cpu_take_words(run, run->lanes)};
 }
 
 void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
-    struct cpu_chunk chunk;
+    struct cpu_kept kept = run->kept ? run->kept[first / GRED_ROW_CHUNK] : take_peaks(run);
+    struct cpu_panel extras = {out.data + gred_folds[GRED_FOLD_exp_sum].fields * out.pitch,
+                               out.pitch};
+    bool has_gaps = run->pass->fold == GRED_FOLD_entropy_sum;
 
-    open_chunk(run, first, run->kept ? run->kept[first / GRED_ROW_CHUNK] : take_chunk(run, first),
-               &chunk);
-    read_inputs(run, first, &chunk);
-    find_peaks(run, &chunk);
-    if (!run->along || run->lanes > 1 || run->pass->fold == GRED_FOLD_entropy_sum ||
-        !run->row->lone_terms(run->params, &chunk, out)) {
-        run->row->terms(run->params, &chunk);
-        run->kernels->folds[info_of(run)->term_fold]->fold[CPU_WORDS](run->params, &chunk.terms,
-                                                                      out, run->scratch);
+    if (run->strip < GRED_ROW_CHUNK) {
+        set_peaks(run, first, kept, NULL);
+        fold_strips(run, add_terms, info_of(run)->term_fold, kept, first, GRED_ROW_CHUNK, out);
+        if (has_gaps)
+            fold_strips(run, add_gaps_afresh, GRED_FOLD_sum, kept, first, GRED_ROW_CHUNK, extras);
+    } else {
+        struct cpu_chunk whole;
+
+        open_strip(run, first, kept, &whole);
+        read_inputs(run, first, &whole);
+        if (run->along && run->lanes == 1) {
+            run->row->fold_alone(run->params, &whole, out);
+        } else {
+            set_peaks(run, first, kept, &whole);
+            add_terms(run, &whole, out);
+        }
+        if (has_gaps)
+            cpu_add_gaps(run, &whole, extras);
     }
-    run->row->seal(chunk.peaks, out, run->lanes);
-    cpu_add_extras(run, first, &chunk, out);
+    run->row->seal(kept.peaks, out, run->lanes);
+    if (run->pass->fold == GRED_FOLD_target_sum)
+        cpu_pick_targets(run, first, extras);
 }
 
-static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_chunk *chunk,
+/* Whether the last vector of a line runs into the next. */
+static bool lines_run_over(const struct cpu_run *run, const struct cpu_tile *tile)
+{
+    return tile->pitch & (run->kernels->lanes - 1) && (tile->lanes > 1 || !tile->along);
+}
+
+/* Finds the chunk's peaks unless they were `kept`, and makes its terms again likewise. */
+static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_kept *kept,
                           struct cpu_panel rows)
 {
+    char *start = run->scratch;
+    struct cpu_kept own = kept ? *kept : take_peaks(run);
     struct cpu_panel factors = cpu_take_panel(run, 2, run->lanes);
-    struct cpu_tile out = chunk->terms;
+    bool needs_terms = info_of(run)->output_from_terms, whole = run->strip == GRED_ROW_CHUNK;
+    int64_t end = first + count_from(run, first, GRED_ROW_CHUNK);
+    char *mark = run->scratch;
 
-    /* The results can replace the terms, unless the last vector of a line runs into the next. */
-    if (out.pitch & (run->kernels->lanes - 1) && (out.lanes > 1 || !out.along))
-        out.data = cpu_take_words(run, out.lanes * out.count);
-    run->row->factors(run->params, rows, chunk->peaks, factors, run->lanes);
-    run->row->output(run->params, chunk, factors, out.data);
-    cpu_write_tile(run, first, &out);
+    for (int64_t at = first; at < end; at += run->strip, run->scratch = mark) {
+        struct cpu_chunk strip;
+
+        open_strip(run, at, own, &strip);
+        if (own.terms)
+            strip.x = strip.dy = strip.terms;
+        else
+            read_inputs(run, at, &strip);
+        if (at == first && needs_terms && !kept)
+            set_peaks(run, first, own, whole ? &strip : NULL);
+        if (at == first)
+            run->row->factors(run->params, rows, own.peaks, factors, run->lanes);
+        if (needs_terms && !own.terms)
+            run->row->terms(run->params, &strip);
+
+        /* The results replace the terms, if those are in the cache and each is read first. */
+        struct cpu_tile out = strip.terms;
+
+        if ((own.terms && !whole) || lines_run_over(run, &out))
+            out.data = cpu_take_words(run, out.lanes * out.count);
+        run->row->output(run->params, &strip, factors, out.data);
+        cpu_write_tile(run, at, &out);
+    }
+    run->scratch = start;
 }
 
 void cpu_normalize(struct cpu_run *run)
 {
     struct cpu_kept kept[CPU_KEPT_WORDS / GRED_ROW_CHUNK];
     struct cpu_panel rows = cpu_take_states(run);
-    int64_t count = gred_ceil_div(run->work->positions, GRED_ROW_CHUNK);
+    int64_t positions = run->work->positions, chunks = gred_ceil_div(positions, GRED_ROW_CHUNK);
+    bool keeps_terms = info_of(run)->output_from_terms && run->lanes * positions <= CPU_KEPT_WORDS;
 
-    for (int64_t c = 0; c < count; c++)
-        kept[c] = take_chunk(run, c * GRED_ROW_CHUNK);
+    for (int64_t c = 0; c < chunks; c++) {
+        kept[c] = take_peaks(run);
+        if (keeps_terms)
+            kept[c].terms = cpu_take_words(
+                run, run->lanes * count_from(run, c * GRED_ROW_CHUNK, GRED_ROW_CHUNK));
+    }
     run->kept = kept;
     cpu_fold_range(run, 0, run->work->chunk, rows);
     run->kept = NULL;
-
-    char *mark = run->scratch;
-
-    for (int64_t c = 0; c < count; c++, run->scratch = mark) {
-        struct cpu_chunk chunk;
-
-        open_chunk(run, c * GRED_ROW_CHUNK, kept[c], &chunk);
-        if (info_of(run)->output_from_terms)
-            chunk.x = chunk.dy = chunk.terms;
-        else
-            read_inputs(run, c * GRED_ROW_CHUNK, &chunk);
-        write_outputs(run, c * GRED_ROW_CHUNK, &chunk, rows);
-    }
+    for (int64_t c = 0; c < chunks; c++)
+        write_outputs(run, c * GRED_ROW_CHUNK, &kept[c], rows);
 }
 
 void cpu_apply(struct cpu_run *run, int64_t first, int64_t length)
 {
     struct cpu_panel rows = cpu_take_states(run);
-    int64_t end = gred_min(first + length, run->work->positions);
-    char *mark = run->scratch;
+    int64_t end = first + count_from(run, first, length);
 
     cpu_read_states(run, GRED_AUX, 0, rows);
-    for (; first < end; first += GRED_ROW_CHUNK, run->scratch = mark) {
-        struct cpu_chunk chunk;
-
-        open_chunk(run, first, take_chunk(run, first), &chunk);
-        read_inputs(run, first, &chunk);
-        if (info_of(run)->output_from_terms) {
-            find_peaks(run, &chunk);
-            run->row->terms(run->params, &chunk);
-        }
-        write_outputs(run, first, &chunk, rows);
-    }
+    for (; first < end; first += GRED_ROW_CHUNK)
+        write_outputs(run, first, NULL, rows);
 }

@@ -2,6 +2,7 @@
  * One slice in progress, shared by the files that run it:
  *
  *   cpu.c     takes the slice a band of rows at a time
+ *   tiling.c  chooses the shape of bands and tiles
  *   fold.c    walks the pairwise tree over a band's positions
  *   rows.c    the chunks of the softmax family
  *   extras.c  what logprob and entropy add to those
@@ -22,6 +23,9 @@
 /* The most rows in a band, and the most words of a band that a row operator keeps in scratch. */
 #define CPU_BAND_ROWS 4096
 #define CPU_KEPT_WORDS (1 << 18)
+
+/* A row operator takes a larger chunk of rows that lie side by side in strips. */
+#define CPU_UNSTRIPPED_WORDS 32768
 
 /* Hardware prefetching follows several lines of this length best by itself. */
 #define CPU_LONG_LINE_BYTES 4096
@@ -56,14 +60,18 @@ struct cpu_run {
 
     /* How the slice is cut into tiles. */
     bool along;
-    bool in_place;          /* the fold's kernel reads the input where it lies */
+    bool turned;   /* rows lie along memory, but are so short that tiles have them side by side */
+    bool in_place; /* the fold's kernel reads the input where it lies */
     enum cpu_source source; /* and as what */
-    int spare_dim;      /* a reduced dimension along which a lone row can fill the lanes, or 0 */
-    int64_t leaf;       /* the most positions in a tile */
+    int spare_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
+    int64_t leaf;  /* the most positions in a tile */
+    int64_t most_lanes;
+    int64_t strip; /* the most positions in a tile of a row operator, whose leaves are chunks */
     int64_t short_line; /* the bytes of a line, if these are best read in CPU_PARTS parts; or 0 */
 
     /* The band: `lanes` rows that are neighbours on the innermost kept dimension. */
     int64_t lanes;
+    bool continues; /* the slice has another row at the same stride */
     char *band[GRED_SLOTS];
     int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
@@ -95,11 +103,13 @@ static inline struct cpu_panel cpu_take_states(struct cpu_run *run)
     return cpu_take_panel(run, gred_folds[run->pass->fold].fields, run->lanes);
 }
 
-/* Rows that lie side by side are normalised at least so many at a time, for lines of some length.
- */
-static inline int64_t cpu_least_row_band(const struct gred_work *work)
+/* The rows in a band of a row operator, where they lie side by side: lines of some length. */
+static inline int64_t cpu_row_band(const struct gred_work *work)
 {
-    return work->positions * 64 <= CPU_KEPT_WORDS ? 64 : 32;
+    int64_t least = work->dims[0].extent <= 512 ? 512 : 256;
+
+    return gred_clamp(CPU_UNSTRIPPED_WORDS / 2 / gred_max(work->positions, 1) / 32 * 32, least,
+                      CPU_BAND_ROWS / 2);
 }
 
 /* Whether an input's elements are words already. */
@@ -107,6 +117,14 @@ static inline bool cpu_holds_words(const struct cpu_run *run, int slot)
 {
     return run->work->dtype[slot] == run->reads && !run->params->replace_nan;
 }
+
+/* ---- tiling.c ---- */
+
+/* Sets how a slice of `rows` rows is cut into tiles. */
+void cpu_choose_tiling(struct cpu_run *run, int64_t rows);
+
+/* How many of the `rows` that come next at one stride make a band. */
+int64_t cpu_band_lanes(const struct cpu_run *run, int64_t rows);
 
 /* ---- fold.c ---- */
 
@@ -126,9 +144,9 @@ void cpu_apply(struct cpu_run *run, int64_t first, int64_t length);
 
 /* ---- extras.c ---- */
 
-/* Completes the states of a chunk that has been sealed, if the pass's fold has an extra field. */
-void cpu_add_extras(struct cpu_run *run, int64_t first, const struct cpu_chunk *chunk,
-                    struct cpu_panel states);
+/* Each gives the extra field of the states of a chunk, or for gaps of a strip, that has terms. */
+void cpu_pick_targets(struct cpu_run *run, int64_t first, struct cpu_panel out);
+void cpu_add_gaps(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out);
 
 /* ---- select.c ---- */
 

@@ -4,6 +4,7 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/cpu/reading.h"
+#include "kernels/cpu/turning.h"
 #include "kernels/math/folds.h"
 #include "kernels/math/row_operators.h"
 #include "lib/util.h"
@@ -31,7 +32,7 @@ static void replace_nan(void *words, int64_t count, double value)
  */
 struct sweep {
     const char *from;
-    int64_t index;
+    int64_t count, index;
     char **earlier;
     int waiting;
     int64_t earlier_pitch;
@@ -161,8 +162,8 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
  *   SOURCES                   the narrower floats that they read, each with a copy of their kernel
  *   SHORTCUT, BLOCK_SHORTCUT  a quicker way to the same bits, from shortcuts.h
  *   IDEMPOTENT                1 if an element may as well enter twice
- * MERGES_ONLY marks one that no element ever enters. A row operator needs its name and the fold of
- * its terms, and may have a TERM_SHORTCUT.
+ * MERGES_ONLY marks one that no element ever enters. A row operator needs its name, and may have
+ * a TERM_SHORTCUT.
  */
 #define IF_NARROW(sources) (WORD_BITS == 32 ? (sources) : 0)
 
@@ -225,19 +226,17 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #include "kernels/cpu/fold_kernels.inc"
 #endif
 
+#include "kernels/cpu/lone_chunk.h"
+
 #define ROW softmax
-#define TERM_FOLD sum
 #define TERM_SHORTCUT exp_below_peak
 #include "kernels/cpu/row_kernels.inc"
 #define ROW log_softmax
-#define TERM_FOLD split_sum
 #define TERM_SHORTCUT exp_below_peak
 #include "kernels/cpu/row_kernels.inc"
 #define ROW softmax_backward
-#define TERM_FOLD sum
 #include "kernels/cpu/row_kernels.inc"
 #define ROW log_softmax_backward
-#define TERM_FOLD sum
 #include "kernels/cpu/row_kernels.inc"
 /* clang-format on */
 
@@ -257,4 +256,6 @@ const struct cpu_word_kernels TABLE = {
     .folds = {FOLDS(FOLD_ENTRY)},
     .rows = {GRED_ROW_OPERATORS(ROW_ENTRY)},
     .replace_nan = replace_nan,
+    .turn_across = turn_across,
+    .turn_along = turn_along,
 };

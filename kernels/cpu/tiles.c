@@ -186,26 +186,30 @@ static void look_ahead(struct cpu_run *run, int slot, const struct gred_place *p
     }
 }
 
-void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
-                   struct cpu_tile *tile)
+static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count, bool along,
+                      struct cpu_tile *tile)
 {
     const struct gred_work *work = run->work;
     struct gred_place place = gred_locate_position(work, first);
     int64_t lane_stride = run->lane_stride[slot], step = gred_reduced_dims(work)->stride[slot];
-    int64_t inner = run->along ? step : lane_stride, outer = run->along ? lane_stride : step;
-    int64_t length = run->along ? count : run->lanes, lines = run->along ? run->lanes : count;
+    int64_t inner = along ? step : lane_stride, outer = along ? lane_stride : step;
+    int64_t length = along ? count : run->lanes, lines = along ? run->lanes : count;
     bool in_lines = count <= place.run && inner == work->size[slot];
 
     *tile = (struct cpu_tile){.data = run->band[slot] + place.offset[slot],
                               .pitch = outer >> __builtin_ctz((unsigned)work->size[slot]),
                               .lanes = run->lanes,
                               .count = count,
-                              .along = run->along};
+                              .along = along};
     if (in_lines && run->large_input)
         look_ahead(run, slot, &place, first, tile);
     if (in_lines && run->source && length >= run->kernels->lanes)
         tile->source = run->source;
-    if (in_lines && (tile->source || cpu_holds_words(run, slot)))
+
+    /* Turning needs dense rows, and reads a little of the next. */
+    bool suits = in_lines && (!run->turned || (tile->pitch == count && run->continues));
+
+    if (suits && (tile->source || cpu_holds_words(run, slot)))
         return;
 
     tile->data = cpu_take_words(run, lines * length);
@@ -223,8 +227,46 @@ void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
         run->kernels->replace_nan(tile->data, lines * length, run->params->nan_value);
 }
 
+/* Room for a turned tile, in whole vectors of rows and whole blocks of positions. */
+static void *take_turned(struct cpu_run *run, const struct cpu_tile *tile)
+{
+    return cpu_take_words(run, gred_round_up(tile->lanes, CPU_MOST_LANES) * (tile->count + 3));
+}
+
+void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
+                   struct cpu_tile *tile)
+{
+    if (!run->turned) {
+        read_tile(run, slot, first, count, run->along, tile);
+        return;
+    }
+
+    struct cpu_tile rows;
+
+    *tile = (struct cpu_tile){
+        .pitch = gred_round_up(run->lanes, CPU_MOST_LANES), .lanes = run->lanes, .count = count};
+    tile->data = take_turned(run, tile);
+
+    char *mark = run->scratch;
+
+    read_tile(run, slot, first, count, true, &rows);
+    run->kernels->turn_across(tile, &rows);
+    tile->ahead = rows.ahead;
+    if (run->row) /* the same bytes, in the order of the turned tile */
+        tile->ahead.pitch = rows.ahead.pitch / count * run->lanes;
+    run->scratch = mark;
+}
+
 void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
 {
+    struct cpu_tile rows = {
+        .pitch = tile->count, .lanes = tile->lanes, .count = tile->count, .along = true};
+
+    if (run->turned) {
+        rows.data = take_turned(run, tile);
+        run->kernels->turn_along(rows.data, tile);
+        tile = &rows;
+    }
     if (run->params->scaled || !has_short_runs(run, GRED_OUT, tile)) {
         move_tile(run, GRED_OUT, first, tile, cpu_write_line);
         return;

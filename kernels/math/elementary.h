@@ -115,14 +115,20 @@ GRED_INLINE real exp_near_zero(real r)
     return fused(p, r, splat(1));
 }
 
-/* exp(x) for x <= EXP_STRIDE, or NaN: x = n ln 2 + r, and exp(x) = 2^n exp(r). */
-GRED_INLINE real exp_bounded(real x)
+/* exp(x) for x from EXP_LOWEST to EXP_STRIDE, or NaN: x = n ln 2 + r, and exp(x) = 2^n exp(r). */
+GRED_INLINE real exp_normal(real x)
 {
     real biased = fused(x, splat(LOG2_E), splat(ROUNDER + EXPONENT_BIAS));
     real n = biased - splat(ROUNDER + EXPONENT_BIAS);
     real r = fused(n, splat(-LN2_LOW), fused(n, splat(-LN2_HIGH), x));
 
-    return pick(x < splat(EXP_LOWEST), splat(0), exp_near_zero(r) * biased_power_of_two(biased));
+    return exp_near_zero(r) * biased_power_of_two(biased);
+}
+
+/* The same for any x up to EXP_STRIDE. */
+GRED_INLINE real exp_bounded(real x)
+{
+    return pick(x < splat(EXP_LOWEST), splat(0), exp_normal(x));
 }
 
 GRED_INLINE real exp_any(real x)

@@ -1,0 +1,168 @@
+/* How a slice is cut into bands and tiles. No choice here changes a result. */
+#include "kernels/cpu/run.h"
+
+/* A tile of several longer rows would not stay in the first-level cache. */
+#define LONG_ROW 1024
+
+/* For shorter rows, scattering the states of a far tile would cost more than it saves. */
+#define SHORT_ROW 16
+
+/* Sets `along` and `turned`. Tiles follow the input's memory, unless lines would be too short. */
+static void choose_direction(struct cpu_run *run)
+{
+    const struct gred_work *work = run->work;
+    const struct gred_dim *inner = gred_reduced_dims(work);
+    int64_t rows = work->dims[0].extent, lanes = run->kernels->lanes;
+
+    if (run->pass->across) {
+        run->along = run->row && rows < 4 && work->positions >= 32;
+        return;
+    }
+
+    bool can_turn = run->pass->kind != GRED_PASS_MERGE && run->pass->kind != GRED_PASS_ZERO &&
+                    !work->k && rows >= 2 * lanes && inner->extent > 1 &&
+                    inner->stride[GRED_X] == work->size[GRED_X];
+    /* These pay for each row: to find its factors, or for its lanes to meet. */
+    bool pays_by_row = run->row || gred_folds[run->pass->fold].traits & GRED_ANY_ORDER;
+    int64_t shortest = !pays_by_row ? 2 : can_turn ? 3 * lanes : 7;
+
+    run->along = rows < 4 || (run->row ? work->positions : inner->valid) >= shortest;
+    run->turned = can_turn && !run->along;
+}
+
+/* Sets `in_place` and `source`. */
+static void choose_source(struct cpu_run *run)
+{
+    static const enum cpu_source sources[GRED_STATE + 1] = {
+        [GRED_F16] = CPU_F16, [GRED_BF16] = CPU_BF16, [GRED_F32] = CPU_F32};
+    const struct gred_dim *inner = gred_reduced_dims(run->work);
+    const struct gred_dim *line = run->along ? inner : run->work->dims;
+    enum cpu_source source = sources[run->work->dtype[GRED_X]];
+    bool tiles_keep_to_blocks =
+        inner->extent >= inner->valid || inner->extent == gred_pow2_ceil(inner->extent);
+
+    if (run->row || run->turned || line->stride[GRED_X] != run->work->size[GRED_X] ||
+        !tiles_keep_to_blocks)
+        return;
+    if (run->work->k || (gred_is_summary(run->pass->fold) &&
+                         (!source || !run->along || line->extent < CPU_LEAST_SURVEY)))
+        return;
+    run->in_place = cpu_holds_words(run, GRED_X);
+    if (!run->in_place && source && run->fold->fold[source] && !run->params->replace_nan &&
+        line->extent >= run->kernels->lanes) {
+        run->in_place = true;
+        run->source = source;
+    }
+}
+
+static int find_spare_dim(const struct cpu_run *run)
+{
+    const struct gred_dim *dims = gred_reduced_dims(run->work);
+
+    if (run->pass->kind != GRED_PASS_FOLD || run->row || !run->along || dims[0].extent > LONG_ROW)
+        return 0;
+    for (int d = 1; d < run->work->reduced_rank; d++)
+        if (dims[d].span && dims[d].extent >= run->kernels->lanes)
+            return d;
+    return 0;
+}
+
+static int64_t measure_short_line(const struct cpu_run *run)
+{
+    const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
+    int64_t bytes = line->extent * run->work->size[GRED_X];
+
+    if (run->pass->kind != GRED_PASS_FOLD || run->along || !run->in_place || !run->large_input ||
+        !run->fold->fold_parts[run->source])
+        return 0;
+
+    bool dense = line->valid % line->extent == 0 && inner->extent == inner->valid &&
+                 inner->stride[GRED_X] == bytes;
+
+    return dense && line->extent >= run->kernels->lanes && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
+}
+
+/* The most positions in a tile. */
+static int64_t choose_leaf(const struct cpu_run *run)
+{
+    const struct gred_work *work = run->work;
+    const struct gred_dim *inner = gred_reduced_dims(work);
+
+    if (run->pass->kind == GRED_PASS_MERGE || run->pass->kind == GRED_PASS_ZERO)
+        return 1;
+    if (run->row)
+        return GRED_ROW_CHUNK;
+
+    /* A tile keeps to one axis, and if it can, to one block of it. */
+    int64_t longest = gred_min(inner->span, gred_pow2_ceil(inner->extent));
+
+    if (run->in_place && gred_is_summary(run->pass->fold))
+        return gred_min(longest, CPU_SUMMARY_POSITIONS);
+    if (run->turned)
+        return longest;
+    if (run->along)
+        return gred_min(longest,
+                        run->in_place ? CPU_TILE_POSITIONS : 2 * CPU_TILE_BYTES / run->pass->word);
+
+    int64_t rows = gred_min(work->dims[0].extent, CPU_BAND_ROWS);
+    int64_t line_bytes = rows * (run->in_place ? work->size[GRED_X] : run->pass->word);
+    int64_t lines = !run->in_place                     ? CPU_TILE_BYTES / line_bytes
+                    : line_bytes < CPU_LONG_LINE_BYTES ? CPU_FETCHED_BYTES / line_bytes
+                                                       : GRED_ROW_CHUNK;
+
+    return gred_min(longest, gred_max(gred_pow2_floor(lines), 8));
+}
+
+/* The most rows in a band. */
+static int64_t choose_band(const struct cpu_run *run)
+{
+    int64_t positions = gred_max(run->work->positions, 1), lanes = run->kernels->lanes;
+    int64_t tile_words = CPU_TILE_BYTES / run->pass->word;
+
+    if (run->pass->kind == GRED_PASS_SELECT)
+        return run->along ? gred_max(tile_words / positions, 1)
+                          : gred_clamp(tile_words / run->work->k, 32, 256);
+    if (run->turned)
+        return gred_max(tile_words / (run->row ? positions : run->leaf) / 32, 1) * 32;
+    if (run->row && run->pass->kind != GRED_PASS_ZERO && run->along)
+        return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
+    if (run->row && run->pass->kind != GRED_PASS_ZERO)
+        return cpu_row_band(run->work);
+    if (run->in_place && run->along && run->leaf <= SHORT_ROW)
+        return gred_min(CPU_FETCHED_BYTES / run->work->size[GRED_X] / run->leaf, CPU_BAND_ROWS);
+    if (run->in_place)
+        return CPU_BAND_ROWS;
+    if (run->pass->kind != GRED_PASS_FOLD || !run->along)
+        return CPU_BAND_ROWS / 2;
+    return run->leaf > LONG_ROW ? 1 : gred_max(tile_words / run->leaf, lanes);
+}
+
+static int64_t choose_strip(const struct cpu_run *run, int64_t lanes)
+{
+    if (!run->row || run->along || run->turned || lanes <= 64 ||
+        lanes * gred_min(run->work->positions, GRED_ROW_CHUNK) <= CPU_UNSTRIPPED_WORDS)
+        return GRED_ROW_CHUNK;
+    return gred_max(gred_pow2_floor(2 * CPU_TILE_BYTES / run->pass->word / lanes), 8);
+}
+
+/* Rows too few to fill the lanes go one at a time, if pieces of one row can fill them instead. */
+int64_t cpu_band_lanes(const struct cpu_run *run, int64_t rows)
+{
+    rows = gred_min(rows, run->most_lanes);
+    if (!run->along || run->row || run->pass->kind != GRED_PASS_FOLD ||
+        (!run->spare_dim && run->leaf <= LONG_ROW))
+        return rows;
+    return gred_max(rows & -run->kernels->lanes, 1);
+}
+
+void cpu_choose_tiling(struct cpu_run *run, int64_t rows)
+{
+    choose_direction(run);
+    choose_source(run);
+    run->spare_dim = find_spare_dim(run);
+    run->leaf = choose_leaf(run);
+    run->short_line = measure_short_line(run);
+    run->most_lanes = choose_band(run);
+    run->strip =
+        choose_strip(run, gred_min(run->most_lanes, gred_min(run->work->dims[0].extent, rows)));
+}
