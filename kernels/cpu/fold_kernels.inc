@@ -219,12 +219,26 @@ GRED_INLINE state OWN(along_any_order)(params p, enum cpu_source source, struct 
     if (IDEMPOTENT && eights_end && count - eights_end > 2 * LANES)
         eights_end = count; /* the last eight reach back */
 
-    /* The rows of a far tile take short turns, so that all their streams keep flowing. */
-    int64_t turn = tile->far ? 16 * LANES : eights_end;
+    int64_t turn = tile->far ? TURN_VECTORS * LANES : eights_end;
 
     UNROLL
     for (int i = 0; i < LANES; i++)
         OWN(set)(&v[i], OWN(identity)());
+#ifdef SEARCH
+    int64_t found[LANES];
+
+    if (count >= SEARCHED_VECTORS * LANES && SEARCH(p, source, tile, row, rows, found)) {
+        NO_UNROLL
+        for (int64_t i = 0; i < rows; i++) {
+            uword own = indices + (unsigned_integer)(i * row_weight + found[i] * tile->weight);
+
+            OWN(set)
+            (&v[i], OWN(fold_eight)(p, source, row[i] + found[i] * size, LANES * size, LANES, own,
+                                    weight * LANES));
+        }
+        count = eights_end = 0;
+    }
+#endif
     for (int64_t begin = 0; begin < eights_end; begin += turn) {
         NO_UNROLL
         for (int64_t i = 0; i < rows; i++) {
@@ -677,5 +691,6 @@ static const struct cpu_fold_kernels OWN(kernels) = {
 #undef SOURCES
 #undef IDEMPOTENT
 #undef SHORTCUT
+#undef SEARCH
 #undef BLOCK_SHORTCUT
 #undef MERGES_ONLY

@@ -8,6 +8,8 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/math/folds.h"
 
+GRED_INLINE state peak_merge_within(params p, state s); /* from fold_kernels.inc */
+
 /* ---- SHORTCUT: eight vectors folded lane by lane. x[i] has the index `index + i * step`. ---- */
 
 /* The first of the least or of the greatest of eight vectors without NaN, and where it is. */
@@ -141,6 +143,75 @@ GRED_INLINE bool moments_of_block(params p, real x[LANES], state *s)
 }
 
 #endif
+
+/* ---- SEARCH: where in each of some rows the eight vectors begin that decide its fold. ---- */
+
+/* The winner of eight vectors, made the greatest. Their sum shows whether there is a NaN. */
+GRED_INLINE real contender_at(params p, enum cpu_source source, const char *from, mask *spoilt)
+{
+    real x[8], best;
+
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        x[i] = load_vector(source, from + i * LANES * size_of(source));
+    *spoilt |= is_nan(((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7])));
+#define OF_EIGHT(choose)                                   \
+    choose(choose(choose(x[0], x[1]), choose(x[2], x[3])), \
+           choose(choose(x[4], x[5]), choose(x[6], x[7])))
+    if (p->step == GRED_STEP_MIN)
+        return -OF_EIGHT(smaller);
+    best = OF_EIGHT(larger);
+    return p->step == GRED_STEP_ABS ? larger(best, -OF_EIGHT(smaller)) : best;
+#undef OF_EIGHT
+}
+
+/* Each lane notes only where it met its best. The last eight vectors reach back. */
+GRED_INLINE bool search_extremes(params p, enum cpu_source source, struct cpu_tile *tile,
+                                 const char *const row[LANES], int64_t rows, int64_t found[LANES])
+{
+    int64_t count = tile->count, turn = tile->far ? TURN_VECTORS * LANES : count;
+    mask spoilt = splat_word(0), tie_last = everywhere(p->tie_last);
+    real bests[LANES];
+    word places[LANES];
+
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        bests[i] = -infinity();
+        places[i] = splat_word(0);
+    }
+    for (int64_t begin = 0; begin < count; begin += turn) {
+        NO_UNROLL
+        for (int64_t i = 0; i < rows; i++) {
+            int64_t end = gred_min(begin + turn, count);
+            real best = bests[i];
+            word place = places[i];
+
+            NO_UNROLL
+            for (int64_t next = begin; next < end; next += 8 * LANES) {
+                int64_t at = gred_min(next, count - 8 * LANES);
+                real rival = contender_at(p, source, row[i] + at * size_of(source), &spoilt);
+
+                read_ahead(&tile->ahead, gred_min(end - next, 8 * LANES), 8 * LANES);
+                place = pick_word((rival > best) | ((rival == best) & tie_last),
+                                  splat_word((integer)at), place);
+                best = larger(rival, best);
+            }
+            bests[i] = best;
+            places[i] = place;
+        }
+    }
+    if (any_lane(spoilt))
+        return false;
+    NO_UNROLL
+    for (int64_t i = 0; i < rows; i++) {
+        real rank = to_real(pick_word(tie_last, places[i], -places[i]));
+        mask wins = bests[i] == peak_merge_within(p, state_of(bests[i])).field[0];
+
+        rank = peak_merge_within(p, state_of(pick(wins, rank, -infinity()))).field[0];
+        found[i] = (int64_t)magnitude(rank)[0];
+    }
+    return true;
+}
 
 /* ---- TERM_SHORTCUT: a term where the peak is finite and the temperature is 1. ---- */
 

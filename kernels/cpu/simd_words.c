@@ -12,6 +12,12 @@
 /* Enough for CPU_TILE_POSITIONS in blocks of two. */
 #define STACK_DEPTH 20
 
+/* The rows of a far tile take turns this short, so that all their streams keep flowing. */
+#define TURN_VECTORS 16
+
+/* In a shorter row, finding the winner again costs more than a SEARCH saves. */
+#define SEARCHED_VECTORS 128
+
 #define PAGE_BYTES 4096
 #define NEAR_BYTES 384
 
@@ -161,6 +167,7 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
  * A fold needs only its name here. The most used ones are also given
  *   SOURCES                   the narrower floats that they read, each with a copy of their kernel
  *   SHORTCUT, BLOCK_SHORTCUT  a quicker way to the same bits, from shortcuts.h
+ *   SEARCH                    likewise, for long rows
  *   IDEMPOTENT                1 if an element may as well enter twice
  * MERGES_ONLY marks one that no element ever enters. A row operator needs its name, and may have
  * a TERM_SHORTCUT.
@@ -179,6 +186,7 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #define FOLD extremum
 #define SOURCES IF_NARROW(FLOAT_SOURCES)
 #define SHORTCUT extremum_of_eight
+#define SEARCH search_extremes
 #define IDEMPOTENT 1
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD peak
