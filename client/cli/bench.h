@@ -99,6 +99,8 @@ struct bench_trial {
 
 int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench_trial *trial);
 
+int bench_run(const struct bench_trial *trial);
+
 /* Lowers *seconds to the best of `repeats` round trips, after one that warms up. */
 int bench_time(struct bench_trial *trial, int repeats, double *seconds);
 

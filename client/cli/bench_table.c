@@ -10,7 +10,7 @@
 #include "text.h"
 
 #define USUAL_REPEATS 12
-#define ROUNDS 3
+#define REPEATS_IN_A_ROUND 4
 
 /* A line of the table. A figure that there is none of is NaN. */
 struct line {
@@ -80,7 +80,7 @@ static int measure_table(struct bench *bench, struct table *table)
             capacity = bench_input_bytes(table->lines[i].row);
     TRY(bench_open(bench, capacity));
     table->rates = bench->gpu_rates;
-    for (int rounds = repeats < ROUNDS ? repeats : ROUNDS; rounds > 0; rounds--) {
+    for (int rounds = (repeats - 1) / REPEATS_IN_A_ROUND + 1; rounds > 0; rounds--) {
         if (bench->device == GRED_DEVICE_CPU)
             TRY(bench_host_rates(bench, &table->rates));
         for (int i = 0; i < table->count; i++)

@@ -128,9 +128,8 @@ int bench_best_time(int (*run)(void *), void *context, int repeats, double *seco
     return 0;
 }
 
-static int run_trial(void *context)
+int bench_run(const struct bench_trial *trial)
 {
-    const struct bench_trial *trial = context;
     gred_client *client = trial->bench->client;
     gred_report report = {.size = sizeof report};
 
@@ -138,6 +137,11 @@ static int run_trial(void *context)
     if (report.device != trial->job.device)
         return fail(EX_SOFTWARE, "%s ran on the wrong device", trial->row->name);
     return 0;
+}
+
+static int run_trial(void *trial)
+{
+    return bench_run(trial);
 }
 
 int bench_time(struct bench_trial *trial, int repeats, double *seconds)

@@ -158,30 +158,31 @@ GRED_INLINE state OWN(block_at)(params p, enum cpu_source source, const char *co
     return OWN(fold_block)(p, x, count);
 }
 
-GRED_INLINE state OWN(four_blocks_at)(params p, enum cpu_source source,
-                                      const char *const row[LANES], int64_t at)
+/* `blocks` is a constant. */
+GRED_INLINE state OWN(blocks_at)(params p, enum cpu_source source, const char *const row[LANES],
+                                 int64_t at, int blocks)
 {
-    state v[4];
+    state v[MOST_BLOCKS_TO_A_PUSH];
 
 #ifdef HAS_LOAD_COLUMNS
     if (source != CPU_WORDS) {
         UNROLL
-        for (int i = 0; i < 2; i++) {
+        for (int i = 0; i < blocks / 2; i++) {
             real x[8];
 
             load_columns(source, row, at + 8 * i, x);
             v[i] = OWN(fold_vectors)(p, source, x, (uword)splat_word(0), 0);
         }
-        return OWN(merge_all)(p, v, 2);
+        return OWN(merge_all)(p, v, blocks / 2);
     }
 #endif
     UNROLL
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < blocks; i++)
         v[i] = OWN(block_at)(p, source, row, at + i * LANES, LANES);
-    return OWN(merge_all)(p, v, 4);
+    return OWN(merge_all)(p, v, blocks);
 }
 
-/* A square block at a time; for quick folds, four to a push. */
+/* A square block at a time; for quick folds, several to a push. */
 GRED_INLINE state OWN(along_in_order)(params p, enum cpu_source source, struct cpu_tile *tile,
                                       const char *const row[LANES])
 {
@@ -189,10 +190,12 @@ GRED_INLINE state OWN(along_in_order)(params p, enum cpu_source source, struct c
     int64_t blocks = (int64_t)((uint64_t)tile->count / LANES), rest = tile->count & (LANES - 1);
     int64_t block = 0;
 
-    for (; OWN(is_quick) && block + 4 <= blocks; block += 4) {
-        read_ahead(&tile->ahead, 4 * LANES * LANES, 4 * LANES * LANES);
-        top = OWN(push_onto)(p, stack + 2, block >> 2,
-                             OWN(four_blocks_at)(p, source, row, block * LANES));
+    const int run = blocks_to_a_push(source), level = __builtin_ctz((unsigned)run);
+
+    for (; OWN(is_quick) && block + run <= blocks; block += run) {
+        read_ahead(&tile->ahead, run * LANES * LANES, run * LANES * LANES);
+        top = OWN(push_onto)(p, stack + level, block >> level,
+                             OWN(blocks_at)(p, source, row, block * LANES, run));
     }
     for (; block < blocks; block++) {
         read_ahead(&tile->ahead, LANES * LANES, LANES * LANES);

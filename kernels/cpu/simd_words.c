@@ -73,6 +73,14 @@ GRED_INLINE int64_t sweep_height(const struct cpu_tile *tile, int64_t size)
     return tile->lanes * size >= 256 ? 8 : gred_pow2_floor(4096 / (tile->lanes * size));
 }
 
+#define MOST_BLOCKS_TO_A_PUSH 16
+
+/* Floats that are widened to four doubles make small blocks. */
+GRED_INLINE int blocks_to_a_push(enum cpu_source source)
+{
+    return WORD_BITS == 64 && LANES == 4 && source != CPU_WORDS ? MOST_BLOCKS_TO_A_PUSH : 4;
+}
+
 /*
  * The rows along memory that share a vector. Memory delivers several distant streams half again as
  * quickly as one, and neighbouring rows read side by side at half the speed. So each lane takes its

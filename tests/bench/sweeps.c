@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/cli/clock.h"
 #include "parts.h"
 
 static int time_row(struct bench *bench, const struct bench_row *row, int repeats, double *seconds)
@@ -21,14 +22,14 @@ static int time_row(struct bench *bench, const struct bench_row *row, int repeat
 #define MOST_LENGTHS (EVERY_LENGTH_TO + 3 * 64)
 #define CLIFFS_COUNT_ABOVE 16
 
-/* A step this high is measured again, up to so many times, in case a neighbour on the host made it.
- */
-#define SUSPECT_STEP 1.4
-#define SECOND_LOOKS 8
+/* A step this high may be a neighbour's doing on the host. It is timed so many times more. */
+#define SUSPECT_STEP 1.3
+#define SECOND_LOOKS 9
 
 struct point {
     int64_t length;
     double per_element; /* seconds */
+    double step; /* how many times dearer an element is than at the length before, or the reverse */
 };
 
 /* One operator for each family of kernels. */
@@ -43,10 +44,10 @@ static int list_lengths(struct point *points, int64_t longest)
     int count = 0;
 
     for (int64_t length = 1; length <= EVERY_LENGTH_TO && length <= longest; length++)
-        points[count++] = (struct point){length, INFINITY};
+        points[count++] = (struct point){.length = length, .step = 1};
     for (int64_t power = 8192; power <= longest; power *= 2)
         for (int64_t length = power - 1; length <= power + 1; length++)
-            points[count++] = (struct point){length, INFINITY};
+            points[count++] = (struct point){.length = length, .step = 1};
     return count;
 }
 
@@ -61,18 +62,40 @@ static int time_point(struct bench *bench, struct bench_row row, int64_t element
     row.shape[axis] = point->length;
     row.shape[1 - axis] = rows;
     TRY(time_row(bench, &row, 1, &seconds));
-    point->per_element = fmin(point->per_element, seconds / (double)(rows * point->length));
+    point->per_element = seconds / (double)(rows * point->length);
     return 0;
 }
 
-/* How many times dearer an element is at this length than at the one before, or the reverse. */
-static double step_before(const struct point *point)
+static int ascending(const void *a, const void *b)
 {
-    double ratio = point[0].per_element / point[-1].per_element;
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
 
-    if (point[-1].length <= CLIFFS_COUNT_ABOVE || point[-1].length != point[0].length - 1)
-        return 1;
-    return fmax(ratio, 1 / ratio);
+static double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
+
+/* The two lengths are timed in turn, so that each pair of times meets the host in one mood. */
+static int measure_step(struct bench *bench, const struct bench_row *row, int64_t elements,
+                        struct point *point)
+{
+    double ratio = point[0].per_element / point[-1].per_element, ratios[SECOND_LOOKS];
+    struct point pair[2] = {point[-1], point[0]};
+
+    if (fmax(ratio, 1 / ratio) > SUSPECT_STEP) {
+        for (int look = 0; look < SECOND_LOOKS; look++) {
+            for (int i = 0; i < 2; i++) {
+                TRY(time_point(bench, *row, elements, &pair[i]));
+                point[i - 1].per_element = fmin(point[i - 1].per_element, pair[i].per_element);
+            }
+            ratios[look] = pair[1].per_element / pair[0].per_element;
+        }
+        ratio = median(ratios, SECOND_LOOKS);
+    }
+    point->step = fmax(ratio, 1 / ratio);
+    return 0;
 }
 
 static int sweep_axis(struct bench *bench, const struct bench_row *row, int64_t elements)
@@ -81,22 +104,20 @@ static int sweep_axis(struct bench *bench, const struct bench_row *row, int64_t 
     int count = list_lengths(points, elements);
     const struct point *steepest = &points[1], *slowest = &points[count - 1];
 
-    for (int i = 0; i < count; i++)
-        TRY(time_point(bench, *row, elements, &points[i]));
-    for (int look = 0; look < SECOND_LOOKS; look++)
-        for (int i = 1; i < count; i++)
-            if (step_before(&points[i]) > SUSPECT_STEP)
-                TRY(time_point(bench, *row, elements,
-                               &points[i - (points[i - 1].per_element > points[i].per_element)]));
+    for (struct point *point = points; point < points + count; point++) {
+        TRY(time_point(bench, *row, elements, point));
+        if (point->length > CLIFFS_COUNT_ABOVE + 1 && point[-1].length == point->length - 1)
+            TRY(measure_step(bench, row, elements, point));
+    }
     for (const struct point *point = &points[1]; point < points + count; point++) {
-        if (step_before(point) > step_before(steepest))
+        if (point->step > steepest->step)
             steepest = point;
         if (point->length > CLIFFS_COUNT_ABOVE && point->per_element > slowest->per_element)
             slowest = point;
     }
     printf("%-8s %-5s %-6s %8.2fx %9" PRId64 " %11.3f %9" PRId64 "\n", row->name,
-           gred_dtype_name(row->dtype), row->axes[0] == '0' ? "first" : "last",
-           step_before(steepest), steepest->length, slowest->per_element * 1e9, slowest->length);
+           gred_dtype_name(row->dtype), row->axes[0] == '0' ? "first" : "last", steepest->step,
+           steepest->length, slowest->per_element * 1e9, slowest->length);
     return 0;
 }
 
@@ -124,6 +145,7 @@ int sweep_cliffs(struct bench *bench)
 /* Larger than the last-level cache, or the tenth would run from there. */
 #define SCALING_BYTES (96 << 20)
 #define SCALE 10
+#define SCALING_ROUNDS 9
 
 /* The daemon's private memory; 0 if it runs where we cannot see it. */
 static double private_bytes(int pid)
@@ -144,23 +166,52 @@ static double private_bytes(int pid)
     return kibibytes * 1024;
 }
 
+/*
+ * The mean time of a row on each tenth of the large one's memory. One short job by itself would
+ * find part of its input in the cache, and would more often fall between the host's disturbances.
+ */
+static int time_tenths(struct bench *bench, const struct bench_row *row, double *seconds)
+{
+    struct bench_trial trial;
+
+    TRY(bench_prepare(bench, row, &trial));
+
+    uint64_t start = clock_now_ns();
+
+    for (int tenth = 0; tenth < SCALE; tenth++) {
+        TRY(bench_run(&trial));
+        trial.x.offset += gred_tensor_bytes(&trial.x);
+        trial.dy.offset = trial.x.offset;
+        trial.out.offset += gred_tensor_bytes(&trial.out);
+    }
+    *seconds = (double)(clock_now_ns() - start) * 1e-9 / SCALE;
+    return 0;
+}
+
 static int scale_row(struct bench *bench, const struct bench_row *row, int pid)
 {
     struct bench_row large = *row;
     struct bench_trial trial;
-    double small_seconds = INFINITY, large_seconds = INFINITY;
+    double ratios[SCALING_ROUNDS];
 
     large.shape[0] *= SCALE;
-    for (int round = 0; round < 2; round++) {
-        TRY(time_row(bench, &large, 1, &large_seconds));
-        TRY(time_row(bench, row, 1, &small_seconds));
-    }
     TRY(bench_prepare(bench, &large, &trial));
+    TRY(bench_run(&trial));
+    for (int round = 0; round < SCALING_ROUNDS; round++) {
+        double small_seconds = 0;
+
+        TRY(time_tenths(bench, row, &small_seconds));
+
+        uint64_t start = clock_now_ns();
+
+        TRY(bench_run(&trial));
+        ratios[round] = (double)(clock_now_ns() - start) * 1e-9 / small_seconds;
+    }
 
     double input = (double)bench_input_bytes(&large);
 
     printf("%-20s %9.0f %9.1fx %9.2f%%\n", row->name, input / (1 << 20),
-           large_seconds / small_seconds,
+           median(ratios, SCALING_ROUNDS),
            100 * ((double)trial.workspace_bytes + private_bytes(pid)) / input);
     return 0;
 }
