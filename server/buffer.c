@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 
 #include "server/connection.h"
+#include "server/gpu/pinning.h"
 #include "server/server.h"
 
 /* Resident buffers are told from memfds, whose space is their inode number, by the top bit. */
@@ -120,6 +121,8 @@ void buffer_unreference(struct buffer *buffer)
         return;
     if (buffer->home)
         buffer->home->release(buffer->home, buffer->memory, buffer->bytes);
+    else if (buffer->pinning)
+        pinning_release(buffer->pinning);
     else
         unmap_soon(&account->server->loop, region_pointer(buffer->memory), buffer->bytes);
     account_adjust(account, resource_of(buffer), -buffer->bytes);

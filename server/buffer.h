@@ -2,6 +2,7 @@
 #ifndef GRED_BUFFER_H
 #define GRED_BUFFER_H
 
+#include <stdatomic.h>
 #include <uthash.h>
 
 #include "server/account.h"
@@ -18,6 +19,11 @@ struct buffer {
 
     /* Equal for buffers that are the same memory, as two mappings of one memfd are. */
     uint64_t space;
+
+    /* Of a shared buffer that the GPU uses; see gpu/pinning.h. */
+    int64_t staged_bytes;
+    struct pinning *pinning;
+    _Atomic int64_t pinned_bytes; /* from its start; only grows, and streams' threads read it */
 };
 
 /* A window on a buffer. Its number means something only to its connection. */

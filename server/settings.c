@@ -64,6 +64,7 @@ static const struct setting table[] = {
     {"gpu-streams", AT(gpu_streams), NUMBER(4, 1, 32)},
     {"gpu-hang-seconds", AT(gpu_hang_seconds), NUMBER(120, 1, 86400), .live = true},
     {"gpu-piece-bytes", AT(gpu_piece_bytes), NUMBER(16 * GRED_MIB, GRED_MIB, GRED_GIB)},
+    {"gpu-pinned-bytes", AT(gpu_pinned_bytes), NUMBER(4 * GRED_GIB, 0, HUGE), .live = true},
     {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, GPU_MOST_SLICE_ELEMENTS),
      .live = true},
     {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20), .live = true},

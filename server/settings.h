@@ -44,7 +44,7 @@ struct settings {
     int64_t gpu_self_check;
     int64_t gpu_streams;
     int64_t gpu_hang_seconds;
-    int64_t gpu_piece_bytes;
+    int64_t gpu_piece_bytes, gpu_pinned_bytes;
     int64_t gpu_slice_elements;
     int64_t cache_kernels;
     int64_t cache_bytes;

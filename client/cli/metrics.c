@@ -32,6 +32,7 @@ static const struct known_counter {
     {"published", "Published tensors.", true},
     {"shared_bytes", "Shared memory that the daemon has mapped.", true},
     {"resident_bytes", "Resident buffers and the workspaces of running jobs.", true},
+    {"gpu_pinned_bytes", "Shared buffers that the GPU reads and writes in place.", true},
     {"gpu_held_bytes", "GPU memory that the pool holds, in use or spare.", true},
     {"gpu_spare_bytes", "GPU memory that the pool keeps for later.", true},
     {"kernels_loaded", "GPU kernels in memory.", true},

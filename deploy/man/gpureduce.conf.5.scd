@@ -22,7 +22,7 @@ Options on the daemon's command line override the file.
 A mistake is reported with its line number. It keeps the daemon from starting,
 and makes a reload change nothing.
 
-A reload changes the limits and *gpu-slice-elements*, *gpu-hang-seconds*,
+A reload changes the limits and *gpu-pinned-bytes*, *gpu-slice-elements*, *gpu-hang-seconds*,
 *cache-kernels*, *compilers*, *compile-seconds*, *drain-seconds* and *log-jobs*. Any
 other change needs a restart, and the log says so.
 
@@ -77,6 +77,9 @@ Defaults follow the names in parentheses.
 
 *gpu-piece-bytes* (16M)
 	Pinned memory, and as much device memory, that each stream holds for host data.
+
+*gpu-pinned-bytes* (4G)
+	The most of shared buffers that is pinned, so that the GPU moves it without a copy.
 
 *gpu-slice-elements* (256M)
 	The most in one launch.

@@ -16,6 +16,8 @@ struct gpu {
     int stream_count;
     struct stream *streams;
 
+    int64_t pinned_bytes, pinning_bytes; /* of shared buffers: done, and on their way */
+
     int64_t tasks;
     uv_timer_t hang_watch; /* runs only while the device has something to do */
 

@@ -2,6 +2,7 @@
 
 #include "server/gpu/compiler.h"
 #include "server/gpu/device.h"
+#include "server/gpu/pinning.h"
 #include "server/server.h"
 
 /* ---- Starting and stopping, on the errand thread ---- */
@@ -108,6 +109,8 @@ static void admit(struct device *device, struct task *task)
 
     gpu->tasks++;
     watch_for_hang(gpu);
+    if (task->kind == TASK_JOB || task->kind == TASK_COPY)
+        pinning_consider(gpu, task);
     if (task->kind == TASK_LIST_KERNELS || task->kind == TASK_CLEAR_KERNELS)
         gpu_administer_kernels(gpu, task);
     else
@@ -243,6 +246,7 @@ bool gpu_counter_at(struct gpu *gpu, size_t number, bool administrator, gred_fig
         {"gpu_allocations", gpu->pool.allocations},
         {"gpu_held_bytes", (uint64_t)gpu->pool.held_bytes},
         {"gpu_spare_bytes", (uint64_t)gpu->pool.spare_bytes},
+        {"gpu_pinned_bytes", (uint64_t)gpu->pinned_bytes},
     };
 
     if (number >= (administrator ? GRED_COUNT(counters) : FOR_EVERYONE))

@@ -28,6 +28,8 @@
     C(export,          "hipIpcGetMemHandle",      "cuIpcGetMemHandle",          gred_ipc_handle *, uint64_t) \
     C(allocate_pinned, "hipHostMalloc",           "cuMemHostAlloc",             char **, size_t, unsigned) \
     C(free_pinned,     "hipHostFree",             "cuMemFreeHost",              void *)            \
+    C(pin,             "hipHostRegister",         "cuMemHostRegister_v2",       void *, size_t, unsigned) \
+    C(unpin,           "hipHostUnregister",       "cuMemHostUnregister",        void *)            \
     C(create_stream,   "hipStreamCreateWithFlags", "cuStreamCreate",            void **, unsigned) \
     C(destroy_stream,  "hipStreamDestroy",        "cuStreamDestroy_v2",         void *)            \
     C(synchronize,     "hipStreamSynchronize",    "cuStreamSynchronize",        void *)            \

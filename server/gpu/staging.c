@@ -7,6 +7,9 @@
 /* Long rows are padded to this many elements, so that each begins aligned for packets. */
 #define ROW_GRANULE 16
 
+/* A shorter run is not worth a transfer of its own. */
+#define LEAST_RUN_BYTES (32 * GRED_KIB)
+
 struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int slot)
 {
     const struct gred_work *work = &pass->work;
@@ -128,6 +131,39 @@ void piece_pack(const struct piece *piece, char *origin, char *packed)
 void piece_unpack(const struct piece *piece, char *origin, char *packed)
 {
     move(piece, origin, packed, false);
+}
+
+bool piece_lies_in_runs(struct piece *piece, char *origin, struct runs *runs)
+{
+    const struct gred_work *work = &piece->pass->work;
+    struct column_dims columns = column_dims_of(piece);
+    const struct gred_dim *inner = work->dims + columns.first;
+    int slot = piece->slot;
+    int64_t size = work->size[slot], step = columns.rank ? inner->stride[slot] : work->chunk_stride;
+    struct gred_place row = gred_locate_row(work, piece->first_row);
+    struct gred_place column = {.offset = {0}, .run = piece->columns};
+
+    if (columns.rank)
+        column = gred_locate(inner, columns.rank, piece->first_column);
+    else
+        column.offset[slot] = piece->first_column * step;
+    if (row.run < piece->rows || column.run < piece->columns)
+        return false;
+
+    /* By row, then by column. */
+    int64_t count[2] = {piece->rows, piece->columns},
+            stride[2] = {work->dims[0].stride[slot], step};
+    int line = !piece->pass->across;
+
+    *runs = (struct runs){origin + row.offset[slot] + column.offset[slot], count[!line],
+                          count[line] * size, stride[!line]};
+    if (runs->pitch == runs->bytes || runs->count == 1)
+        *runs = (struct runs){runs->first, 1, runs->count * runs->bytes, 0};
+    if ((count[line] > 1 && stride[line] != size) || runs->bytes < LEAST_RUN_BYTES)
+        return false;
+    if (!piece->pass->across)
+        piece->row_pitch = piece->columns * size;
+    return true;
 }
 
 /* Strides under which flat number n lies at n * pitch. */

@@ -31,6 +31,18 @@ static inline bool piece_is_output(const struct piece *piece)
 void piece_pack(const struct piece *piece, char *origin, char *packed);
 void piece_unpack(const struct piece *piece, char *origin, char *packed);
 
+/* Where a piece lies in host memory: `count` runs of `bytes`, each `pitch` after the one before. */
+struct runs {
+    char *first;
+    int64_t count, bytes, pitch;
+};
+
+/*
+ * Whether a piece is so few runs that it needs no packing. If so, it is given the pitches of those
+ * runs laid end to end, which take no more room.
+ */
+bool piece_lies_in_runs(struct piece *piece, char *origin, struct runs *runs);
+
 /* Points an entry's operand at the packed piece, which is at `address` on the device. */
 void piece_redirect(const struct piece *piece, struct gpu_entry *entry, uint64_t address);
 

@@ -1,5 +1,6 @@
 #include "server/gpu/stream.h"
 
+#include "server/gpu/pinning.h"
 #include "server/task.h"
 
 /* A larger slice keeps the device busy by itself, and would hold up the small ones beside it. */
@@ -63,14 +64,62 @@ static int by_kernel(const void *a, const void *b)
     return (one > other) - (one < other);
 }
 
+/* ---- Pinned buffers ---- */
+
+/* Sets a piece aside to be moved in place, if it can be. */
+static bool goes_directly(struct stream *stream, const struct claim *claim, struct piece piece)
+{
+    int memory = pass_of(claim)->operands[piece.slot].memory;
+    const struct buffer *buffer = memory < GRED_SLOTS ? claim->task->uses[memory].buffer : NULL;
+    struct runs runs;
+
+    if (stream->batch.count > 1 ||
+        !piece_lies_in_runs(&piece, region_pointer(origin_of(claim, piece.slot)), &runs) ||
+        !pinning_covers(buffer, runs))
+        return false;
+    stream->directs[stream->direct_count++] = (struct direct_piece){piece, runs, buffer, 0};
+    return true;
+}
+
+static bool is_read(const struct piece *piece)
+{
+    const struct gred_work *work = &piece->pass->work;
+
+    return !piece_is_output(piece) || (piece->slot == GRED_OUT && work->params.beta != 0 &&
+                                       work->dtype[GRED_OUT] != GRED_STATE);
+}
+
+static void place_directs(struct stream *stream, struct gpu_entry *entry)
+{
+    uint64_t address = stream->area.device + (uint64_t)stream->input_end;
+
+    for (int i = 0; i < stream->direct_count; i++) {
+        struct direct_piece *direct = &stream->directs[i];
+
+        direct->address = address;
+        piece_redirect(&direct->piece, entry, address);
+        address += (uint64_t)direct->piece.bytes;
+    }
+}
+
+static gred_status transfer_directs(struct stream *stream, bool uploads, struct gred_error *error)
+{
+    for (int i = 0; i < stream->direct_count; i++) {
+        const struct direct_piece *direct = &stream->directs[i];
+
+        if (uploads ? is_read(&direct->piece) : piece_is_output(&direct->piece))
+            GRED_TRY(pinned_transfer(stream->runtime, stream->handle, direct->buffer, direct->runs,
+                                     direct->address, uploads, error));
+    }
+    return GRED_OK;
+}
+
 /* ---- Running it ---- */
 
 static void stage(struct stream *stream, const struct piece *piece, char *origin,
                   struct gpu_entry *entry)
 {
-    bool output = piece_is_output(piece);
-    bool read = !output || (piece->slot == GRED_OUT && entry->work.params.beta != 0 &&
-                            entry->work.dtype[GRED_OUT] != GRED_STATE);
+    bool output = piece_is_output(piece), read = is_read(piece);
     int64_t at = output ? stream->output_begin - piece->bytes : stream->input_end;
 
     if (output) {
@@ -97,9 +146,11 @@ static uint32_t describe(struct stream *stream, const struct claim *claim, struc
         if (is_staged(claim, slot)) {
             struct piece piece = piece_of(pass, slice, slot);
 
-            stage(stream, &piece, region_pointer(origin_of(claim, slot)), entry);
+            if (!goes_directly(stream, claim, piece))
+                stage(stream, &piece, region_pointer(origin_of(claim, slot)), entry);
         }
     }
+    place_directs(stream, entry);
     return blocks;
 }
 
@@ -153,7 +204,9 @@ static gred_status enqueue_jobs(struct stream *stream, struct gred_error *error)
     GRED_TRY(upload(stream, stream->table, 0, stream->batch.count * (int64_t)sizeof *table, error));
     GRED_TRY(upload(stream, stream->area, 0, stream->input_end, error));
     GRED_TRY(upload(stream, stream->area, stream->reads_outputs ? begin : end, end, error));
+    GRED_TRY(transfer_directs(stream, true, error));
     GRED_TRY(launch_all(stream, ends, error));
+    GRED_TRY(transfer_directs(stream, false, error));
     if (begin == end)
         return GRED_OK;
     return CALL(stream, error, download, stream->area.host + begin,
@@ -172,9 +225,18 @@ static gred_status enqueue_bytes(struct stream *stream, const struct claim *clai
         return CALL(stream, error, fill, task->memory[GRED_WORKSPACE].address + offset, 0, bytes);
     if (from.on_gpu && to.on_gpu)
         return CALL(stream, error, copy, to.address + offset, from.address + offset, bytes);
-    if (from.on_gpu)
+
+    const struct buffer *buffer = task->uses[from.on_gpu ? GRED_OUT : GRED_X].buffer;
+    struct runs host = {region_pointer(from.on_gpu ? to : from) + offset, 1, (int64_t)bytes, 0};
+
+    if (pinning_covers(buffer, host))
+        return pinned_transfer(stream->runtime, stream->handle, buffer, host,
+                               (from.on_gpu ? from : to).address + offset, to.on_gpu, error);
+    if (from.on_gpu) {
+        stream->copy_to = host.first;
         return CALL(stream, error, download, stream->area.host, from.address + offset, bytes);
-    memcpy(stream->area.host, region_pointer(from) + offset, bytes);
+    }
+    memcpy(stream->area.host, host.first, bytes);
     return CALL(stream, error, upload, to.address + offset, stream->area.host, bytes);
 }
 
@@ -184,7 +246,8 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
     const struct task *task = first->task;
     struct gred_error later;
 
-    stream->output_count = 0;
+    stream->output_count = stream->direct_count = 0;
+    stream->copy_to = NULL;
 
     gred_status status =
         task->kind == TASK_JOB ? enqueue_jobs(stream, error) : enqueue_bytes(stream, first, error);
@@ -201,9 +264,8 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
 
         piece_unpack(&output->piece, output->origin, stream->area.host + output->at);
     }
-    if (task->kind == TASK_COPY && !task->memory[GRED_OUT].on_gpu)
-        memcpy(region_pointer(task->memory[GRED_OUT]) + first->slice * task->slice_bytes,
-               stream->area.host, (size_t)claim_bytes(first));
+    if (stream->copy_to)
+        memcpy(stream->copy_to, stream->area.host, (size_t)claim_bytes(first));
     return GRED_OK;
 }
 

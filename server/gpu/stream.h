@@ -1,7 +1,7 @@
 /*
  * A GPU stream and the thread that feeds it. The thread claims slices, stages their host operands
- * through its pinned area, launches, and waits. Packing, transfers and kernels overlap because
- * there are several streams.
+ * through its pinned area unless they are pinned themselves, launches, and waits. Packing,
+ * transfers and kernels overlap because there are several streams.
  *
  * Whatever small slices are queued when a stream comes free go together, in one launch for each
  * kernel. Nothing waits in order to fill a batch.
@@ -38,12 +38,22 @@ struct stream {
     struct claim claims[STREAM_BATCH];
     int64_t input_end, output_begin;
     bool reads_outputs;
+    char *copy_to; /* where a copy that is downloaded into the area belongs */
     int output_count;
     struct staged_output {
         struct piece piece;
         char *origin;
         int64_t at;
     } outputs[2 * STREAM_BATCH];
+
+    /* What a lone slice moves in place. On the device these follow the staged inputs. */
+    int direct_count;
+    struct direct_piece {
+        struct piece piece;
+        struct runs runs;
+        const struct buffer *buffer;
+        uint64_t address;
+    } directs[GRED_SLOTS];
 };
 
 /* The device memory that a stream holds. */

@@ -2,7 +2,8 @@
 
 #include "probe.h"
 
-#define REPEATS 5
+/* Enough for the daemon to have pinned the buffer, which it does meanwhile. */
+#define REPEATS 30
 
 struct transfer {
     gred_client *client;

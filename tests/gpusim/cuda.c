@@ -177,6 +177,16 @@ CUresult cuMemFreeHost(void *p)
     return CONTEXT_CALL(gpusim_pinned_free(p));
 }
 
+CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
+{
+    return CONTEXT_CALL(Flags ? GPUSIM_INVALID_VALUE : gpusim_register(p, bytesize));
+}
+
+CUresult cuMemHostUnregister(void *p)
+{
+    return CONTEXT_CALL(gpusim_unregister(p));
+}
+
 CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
 {
     gpusim_handle handle = 0;

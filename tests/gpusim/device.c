@@ -14,6 +14,7 @@ _Thread_local int gpusim_current_device;
 
 static const char *const kind_names[] = {[GPUSIM_ALLOCATION] = "device allocation",
                                          [GPUSIM_PINNED] = "pinned allocation",
+                                         [GPUSIM_REGISTERED] = "registered range",
                                          [GPUSIM_STREAM] = "stream",
                                          [GPUSIM_MODULE] = "module"};
 

@@ -72,7 +72,14 @@ gpusim_status gpusim_device_select(int device);
  * library's, and crash. */
 extern _Thread_local int gpusim_current_device __attribute__((tls_model("initial-exec")));
 
-enum gpusim_kind { GPUSIM_ALLOCATION, GPUSIM_PINNED, GPUSIM_STREAM, GPUSIM_MODULE, GPUSIM_KINDS };
+enum gpusim_kind {
+    GPUSIM_ALLOCATION,
+    GPUSIM_PINNED,
+    GPUSIM_REGISTERED,
+    GPUSIM_STREAM,
+    GPUSIM_MODULE,
+    GPUSIM_KINDS
+};
 
 /* Handles count from 1 in each kind and are never reused, so a stale one is always recognised. */
 typedef uintptr_t gpusim_handle;
@@ -148,6 +155,8 @@ gpusim_status gpusim_allocate(uint64_t *address, size_t size);
 gpusim_status gpusim_free(uint64_t address);
 gpusim_status gpusim_pinned_allocate(void **pointer, size_t size);
 gpusim_status gpusim_pinned_free(void *pointer);
+gpusim_status gpusim_register(void *pointer, size_t size);
+gpusim_status gpusim_unregister(void *pointer);
 
 struct gpusim_transfer {
     enum { GPUSIM_UPLOAD, GPUSIM_DOWNLOAD, GPUSIM_COPY, GPUSIM_FILL } kind;

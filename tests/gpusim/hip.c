@@ -126,6 +126,16 @@ hipError_t hipHostFree(void *ptr)
     return CALL(gpusim_pinned_free(ptr));
 }
 
+hipError_t hipHostRegister(void *hostPtr, size_t sizeBytes, unsigned int flags)
+{
+    return CALL(flags ? GPUSIM_INVALID_VALUE : gpusim_register(hostPtr, sizeBytes));
+}
+
+hipError_t hipHostUnregister(void *hostPtr)
+{
+    return CALL(gpusim_unregister(hostPtr));
+}
+
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned int flags)
 {
     gpusim_handle handle = 0;

@@ -55,10 +55,10 @@ gpusim_status gpusim_free(uint64_t address)
     return GPUSIM_OK;
 }
 
-static struct gpusim_object *find_pinned(uint64_t address, size_t size)
+static struct gpusim_object *find_host(enum gpusim_kind kind, uint64_t address, size_t size)
 {
-    for (gpusim_handle handle = gpusim_tables[GPUSIM_PINNED].count; handle > 0; handle--) {
-        struct gpusim_object *pinned = gpusim_object_find(GPUSIM_PINNED, handle);
+    for (gpusim_handle handle = gpusim_tables[kind].count; handle > 0; handle--) {
+        struct gpusim_object *pinned = gpusim_object_find(kind, handle);
         if (!pinned)
             continue;
         uint64_t offset = address - (uintptr_t)pinned->data;
@@ -84,7 +84,7 @@ gpusim_status gpusim_pinned_free(void *pointer)
     gpusim_status status = gpusim_stream_wait_all();
     if (status || !pointer)
         return status;
-    struct gpusim_object *pinned = find_pinned((uintptr_t)pointer, 1);
+    struct gpusim_object *pinned = find_host(GPUSIM_PINNED, (uintptr_t)pointer, 1);
     if (!pinned || pinned->data != pointer)
         return gpusim_violation(GPUSIM_ILLEGAL_ADDRESS,
                                 "double or invalid free of pinned address %p", pointer);
@@ -92,9 +92,38 @@ gpusim_status gpusim_pinned_free(void *pointer)
     return GPUSIM_OK;
 }
 
+gpusim_status gpusim_register(void *pointer, size_t size)
+{
+    uint64_t address = (uintptr_t)pointer;
+    if (!pointer || size == 0)
+        return GPUSIM_INVALID_VALUE;
+    for (gpusim_handle handle = gpusim_tables[GPUSIM_REGISTERED].count; handle > 0; handle--) {
+        const struct gpusim_object *other = gpusim_object_find(GPUSIM_REGISTERED, handle);
+        if (other && address < (uintptr_t)other->data + other->size &&
+            (uintptr_t)other->data < address + size)
+            return gpusim_violation(GPUSIM_ILLEGAL_ADDRESS, "%p is already registered", pointer);
+    }
+    gpusim_object_add(GPUSIM_REGISTERED, pointer, size);
+    return GPUSIM_OK;
+}
+
+gpusim_status gpusim_unregister(void *pointer)
+{
+    gpusim_status status = gpusim_stream_wait_all();
+    if (status)
+        return status;
+    struct gpusim_object *range = find_host(GPUSIM_REGISTERED, (uintptr_t)pointer, 1);
+    if (!range || range->data != pointer)
+        return gpusim_violation(GPUSIM_ILLEGAL_ADDRESS, "%p begins no registered range", pointer);
+    range->data = NULL; /* the memory is the caller's */
+    return GPUSIM_OK;
+}
+
 static gpusim_status check_range(bool on_host, uint64_t address, size_t size)
 {
-    if (on_host ? find_pinned(address, size) : gpusim_device_bytes(address, size))
+    if (on_host
+            ? find_host(GPUSIM_PINNED, address, size) || find_host(GPUSIM_REGISTERED, address, size)
+            : gpusim_device_bytes(address, size) != NULL)
         return GPUSIM_OK;
     const struct gpusim_object *allocation = on_host ? NULL : gpusim_allocation_at(address);
     if (allocation && allocation->device != gpusim_current_device)
@@ -129,6 +158,11 @@ gpusim_status gpusim_transfer_run(const struct gpusim_transfer *transfer)
     if (status)
         return status;
     size_t size = transfer->size;
+    if (transfer->kind <= GPUSIM_DOWNLOAD &&
+        find_host(GPUSIM_REGISTERED,
+                  transfer->kind == GPUSIM_UPLOAD ? transfer->from : transfer->to, size))
+        gpusim_log("%s bytes=%zu",
+                   transfer->kind == GPUSIM_UPLOAD ? "direct-upload" : "direct-download", size);
     void *to = resolve(transfer->kind == GPUSIM_DOWNLOAD, transfer->to, size);
     if (transfer->kind == GPUSIM_FILL)
         memset(to, (int)transfer->from, size);

@@ -309,6 +309,16 @@ SCENARIO(copy_past_pinned_memory)
     assert_sticky(gpu_download(rig.host + 1, rig.data, BYTES, rig.stream), ILLEGAL_ADDRESS);
 }
 
+SCENARIO(copy_across_registrations)
+{
+    static char pages[2][4096];
+    struct rig rig = open_rig(NULL);
+    OK(gpu_register(pages[0], sizeof pages[0], 0));
+    OK(gpu_register(pages[1], sizeof pages[1], 0));
+    OK(gpu_download(pages[1], rig.data, sizeof pages[1], rig.stream));
+    assert_sticky(gpu_download(pages, rig.data, sizeof pages, rig.stream), ILLEGAL_ADDRESS);
+}
+
 SCENARIO(fill_past_device_memory)
 {
     struct rig rig = open_rig(NULL);
@@ -654,6 +664,7 @@ static const struct scenario scenarios[] = {
     {RUN(free_waits_for_every_stream)},
     {RUN(host_touches_device_memory), .signal = SIGSEGV},
     {RUN(copy_from_pageable_memory), VIOLATION("*out of bounds of pinned memory")},
+    {RUN(copy_across_registrations), VIOLATION("*out of bounds of pinned memory")},
     {RUN(copy_past_pinned_memory), VIOLATION("*out of bounds of pinned memory")},
     {RUN(fill_past_device_memory), VIOLATION("*out of bounds of device memory")},
     {RUN(overlapping_copy), VIOLATION("*overlaps its source")},

@@ -41,6 +41,7 @@ typedef PICK(hipIpcMemHandle_t, CUipcMemHandle) ipc_handle;
 #define gpu_allocate PICK(hipMalloc, cuMemAlloc)
 #define gpu_free PICK(hipFree, cuMemFree)
 #define gpu_pinned_allocate PICK(hipHostMalloc, cuMemHostAlloc)
+#define gpu_register PICK(hipHostRegister, cuMemHostRegister)
 #define gpu_pinned_free PICK(hipHostFree, cuMemFreeHost)
 #define gpu_stream_create PICK(hipStreamCreateWithFlags, cuStreamCreate)
 #define gpu_stream_destroy PICK(hipStreamDestroy, cuStreamDestroy)
