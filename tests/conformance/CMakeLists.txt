@@ -3,7 +3,7 @@ add_executable(conformance
     reference.c suite.c tensor.c trial.c types.c verify.c
     group_accuracy.c group_agreement.c group_answer_numeric.c group_examples.c group_huge.c
     group_invariance.c group_numeric.c group_order.c group_random.c group_states.c
-    group_strategies.c group_widths.c)
+    group_strategies.c group_tilings.c group_widths.c)
 target_link_libraries(conformance PRIVATE gred_cpu m)
 
 if(GRED_KERNELS_ONLY)

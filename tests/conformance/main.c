@@ -40,6 +40,7 @@ static const struct group *const groups[] = {
     &agreement_group,
     &answer_numeric_group,
     &answer_accuracy_group,
+    &tilings_group,
 };
 
 static const struct golden {

@@ -7,6 +7,7 @@ function(gred_add_unit_test name)
 endfunction()
 
 gred_add_unit_test(cores LIBRARIES gred_server)
+gred_add_unit_test(cpu_bounds LIBRARIES gred_cpu)
 gred_add_unit_test(frame LIBRARIES gred_proto)
 gred_add_unit_test(layout LIBRARIES gred_core)
 gred_add_unit_test(overlap LIBRARIES gred_core)
