@@ -28,7 +28,7 @@ static bool has_options(const gred_job *job)
 
     return memcmp(&job->alpha, &plain.alpha,
                   offsetof(gred_job, device) - offsetof(gred_job, alpha)) != 0 ||
-           job->k || gred_has_whole_shape(job);
+           memcmp(&job->k, &plain.k, sizeof plain - offsetof(gred_job, k)) != 0;
 }
 
 static void describe_options(Gred__Options *options, const gred_job *job)

@@ -25,9 +25,22 @@ gred_status job_repeat(struct task *task, const Gred__Repeat *message, struct de
 gred_status job_explain(struct task *task, const Gred__Job *message);
 gred_status job_warm(struct task *task, const Gred__Job *message, struct device **device);
 
+/* ---- job_memory.c ---- */
+
+struct decoded_job;
+
 /* Whether a view that begins at `offset` stays within `bytes`. */
 gred_status job_check_bounds(struct task *task, const char *name, const struct gred_view *view,
                              uint64_t offset, int64_t bytes);
+
+/* Each gives the task memory: for all of a job's tensors, or for one that lies in a buffer. */
+gred_status job_bind_memory(struct task *task, const struct decoded_job *decoded,
+                            const struct gred_problem *problem);
+gred_status job_bind_buffer(struct task *task, const struct gred_problem *problem, int role,
+                            uint64_t number, uint64_t start);
+
+/* Refuses outputs that overlap other tensors. */
+gred_status job_check_memory(struct task *task, const struct gred_problem *problem);
 
 /* ---- job_decode.c ---- */
 

@@ -67,6 +67,7 @@ static int find_spare_dim(const struct cpu_run *run)
     return 0;
 }
 
+/* Only dense lines of a large input, read in place, make the streams that parts are for. */
 static int64_t measure_short_line(const struct cpu_run *run)
 {
     const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
@@ -137,6 +138,7 @@ static int64_t choose_band(const struct cpu_run *run)
     return run->leaf > LONG_ROW ? 1 : gred_max(tile_words / run->leaf, lanes);
 }
 
+/* A chunk of a narrow band fits the second-level cache, and is fetched during the one before. */
 static int64_t choose_strip(const struct cpu_run *run, int64_t lanes)
 {
     if (!run->row || run->along || run->turned || lanes <= 64 ||

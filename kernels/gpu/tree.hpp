@@ -12,31 +12,31 @@ enum { ALL_NEED_RESULTS = true };
 enum { ALL_NEED_RESULTS = false };
 #endif
 
-/* Gives the functions of the fold `name` a type, for templates. */
-#define DEFINE_FOLD(Type, name)                                 \
-    struct Type {                                               \
-        enum {                                                  \
-            number = MEMBER(GRED_FOLD, name),                   \
-            fields = MEMBER(name, fields),                      \
-            reals = MEMBER(name, reals),                        \
-            traits = MEMBER(name, traits)                       \
-        };                                                      \
-        static METHOD state identity()                          \
-        {                                                       \
-            return MEMBER(name, identity)();                    \
-        }                                                       \
-        static METHOD state enter(params p, real x, word index) \
-        {                                                       \
-            return MEMBER(name, enter)(p, x, index);            \
-        }                                                       \
-        static METHOD state merge(params p, state a, state b)   \
-        {                                                       \
-            return MEMBER(name, merge)(p, a, b);                \
-        }                                                       \
-        static METHOD result finish(params p, state s)          \
-        {                                                       \
-            return MEMBER(name, finish)(p, s);                  \
-        }                                                       \
+/* Gives the functions of the fold `name` a type, for templates. Not every fold has `enter`. */
+#define DEFINE_FOLD(Type, name)                                                       \
+    struct Type {                                                                     \
+        enum {                                                                        \
+            number = MEMBER(GRED_FOLD, name),                                         \
+            fields = MEMBER(name, fields),                                            \
+            reals = MEMBER(name, reals),                                              \
+            traits = MEMBER(name, traits)                                             \
+        };                                                                            \
+        static METHOD state identity()                                                \
+        {                                                                             \
+            return MEMBER(name, identity)();                                          \
+        }                                                                             \
+        template <class Real> static METHOD state enter(params p, Real x, word index) \
+        {                                                                             \
+            return MEMBER(name, enter)(p, x, index);                                  \
+        }                                                                             \
+        static METHOD state merge(params p, state a, state b)                         \
+        {                                                                             \
+            return MEMBER(name, merge)(p, a, b);                                      \
+        }                                                                             \
+        static METHOD result finish(params p, state s)                                \
+        {                                                                             \
+            return MEMBER(name, finish)(p, s);                                        \
+        }                                                                             \
     }
 
 /* The subtree over leaf(first) ... leaf(first + COUNT - 1). */

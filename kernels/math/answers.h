@@ -23,11 +23,6 @@ GRED_INLINE state target_sum_identity(void)
     return with_extra(exp_sum_identity(), not_a_number());
 }
 
-GRED_INLINE state target_sum_enter(params p, real x, word index)
-{
-    return with_extra(exp_sum_enter(p, x, index), not_a_number());
-}
-
 GRED_INLINE state target_sum_merge(params p, state a, state b)
 {
     return with_extra(exp_sum_merge(p, a, b),
@@ -58,11 +53,6 @@ GRED_INLINE real weighted_gap(params p, real x, real peak, real term)
 GRED_INLINE state entropy_sum_identity(void)
 {
     return with_extra(exp_sum_identity(), splat(0));
-}
-
-GRED_INLINE state entropy_sum_enter(params p, real x, word index)
-{
-    return with_extra(exp_sum_enter(p, x, index), splat(0));
 }
 
 /* Every gap of the loser grows by the one between the peaks. */

@@ -2,7 +2,7 @@
  * The shape of a fold. Each fold NAME in the list in lib/work.h defines, once for all devices:
  *
  *   state  NAME_identity(void)
- *   state  NAME_enter(params, real x, word index)   the state of one element
+ *   state  NAME_enter(params, real x, word index)   the state of one element, if any enters
  *   state  NAME_merge(params, state a, state b)     a holds the earlier elements
  *   result NAME_finish(params, state s)
  *

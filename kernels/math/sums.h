@@ -132,12 +132,6 @@ GRED_INLINE state exp_sum_identity(void)
     return state_of_3(-infinity(), splat(0), splat(0));
 }
 
-GRED_INLINE state exp_sum_enter(params p, real x, word index)
-{
-    return state_of_3(peak_finish(p, peak_enter(p, x, index)).value, pick(is_nan(x), x, splat(0)),
-                      splat(1));
-}
-
 GRED_INLINE state exp_sum_merge(params p, state a, state b)
 {
     mask b_wins = b.field[EXP_PEAK] > a.field[EXP_PEAK];

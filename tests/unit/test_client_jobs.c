@@ -177,6 +177,10 @@ TEST(explain_needs_no_memory_and_runs_nothing)
 
     job.p = 3;
     assert_fails(gred_explain(session.client, &job, 0, 0, &told), GRED_ERR_INVALID, "no option p");
+    job.p = 2;
+    job.scores = GRED_PROBABILITIES;
+    assert_fails(gred_explain(session.client, &job, 0, 0, &told), GRED_ERR_INVALID,
+                 "no option scores");
     assert_int_equal(session_counter("cpu_jobs"), 0);
 }
 
