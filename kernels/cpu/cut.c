@@ -26,7 +26,7 @@ static int64_t rows_in_step(const struct gred_pass *pass)
 /* A band of a row operator, unless that would leave a thread without work. */
 static int64_t rows_to_normalize(const struct gred_work *work, int threads)
 {
-    int64_t chunks = gred_ceil_div(work->positions, GRED_ROW_CHUNK);
+    int64_t chunks = gred_max(work->positions / GRED_ROW_CHUNK, 1);
 
     return gred_clamp(gred_round_up(work->rows * chunks / threads, NEIGHBOURS), NEIGHBOURS,
                       cpu_row_band(work));

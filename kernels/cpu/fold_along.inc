@@ -72,6 +72,10 @@ GRED_INLINE state OWN(along_any_order)(params p, enum cpu_source source, struct 
     int64_t size = size_of(source), count = tile->count, eights_end = count & -(8 * LANES);
     state v[LANES];
 
+#ifdef ROWS_SHORTCUT
+    if (rows == LANES && ROWS_SHORTCUT(p, row, count, v))
+        return OWN(merge_lanes)(p, v);
+#endif
     if (IDEMPOTENT && eights_end && count - eights_end > 2 * LANES)
         eights_end = count; /* the last eight reach back */
 

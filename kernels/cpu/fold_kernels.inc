@@ -131,5 +131,6 @@ static const struct cpu_fold_kernels OWN(kernels) = {
 #undef IDEMPOTENT
 #undef SHORTCUT
 #undef SEARCH
+#undef ROWS_SHORTCUT
 #undef BLOCK_SHORTCUT
 #undef MERGES_ONLY

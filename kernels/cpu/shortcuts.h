@@ -1,6 +1,6 @@
 /*
- * Quicker ways to the bits that a fold's enter and merge would give. Each looks at the values
- * first, and returns false where it does not apply. simd_words.c includes this after the sum.
+ * Quicker ways to the bits that a fold's enter and merge would give. Each returns false where it
+ * does not apply. simd_words.c includes this after the sum.
  */
 #ifndef GRED_CPU_SHORTCUTS_H
 #define GRED_CPU_SHORTCUTS_H
@@ -143,6 +143,25 @@ GRED_INLINE bool moments_of_block(params p, real x[LANES], state *s)
 }
 
 #endif
+
+/* ---- ROWS_SHORTCUT: v[i] is the fold of row i of LANES rows of words, but for its lanes. ---- */
+
+/* Short rows go in step, with no loop of their own. The last vector reaches back. */
+GRED_INLINE bool peak_of_rows(params p, const char *const row[LANES], int64_t count, state v[LANES])
+{
+    if (count < LANES || count > 24 * LANES)
+        return false;
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        v[i] = peak_enter(p, load(row[i] + (count - LANES) * sizeof(scalar)), splat_word(0));
+    NO_UNROLL
+    for (int64_t at = 0; at < count - LANES; at += LANES) {
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            v[i].field[0] = larger(load(row[i] + at * sizeof(scalar)), v[i].field[0]);
+    }
+    return true;
+}
 
 /* ---- SEARCH: where in each of some rows the eight vectors begin that decide its fold. ---- */
 

@@ -70,7 +70,7 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
  * A fold needs only its name here. The most used ones are also given
  *   SOURCES                   the narrower floats that they read, each with a copy of their kernel
  *   SHORTCUT, BLOCK_SHORTCUT  a quicker way to the same bits, from shortcuts.h
- *   SEARCH                    likewise, for long rows
+ *   ROWS_SHORTCUT, SEARCH     likewise, for short rows and for long ones
  *   IDEMPOTENT                1 if an element may as well enter twice
  * MERGES_ONLY marks one that no element ever enters. A row operator needs its name, and may have
  * a TERM_SHORTCUT.
@@ -94,6 +94,7 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD peak
 #define SHORTCUT peak_of_eight
+#define ROWS_SHORTCUT peak_of_rows
 #define IDEMPOTENT 1
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD split_sum
