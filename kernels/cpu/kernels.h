@@ -105,8 +105,9 @@ struct cpu_word_kernels {
     const struct cpu_fold_kernels *folds[GRED_FOLD_COUNT];
     const struct cpu_row_kernels *rows[GRED_ROW_COUNT];
     void (*replace_nan)(void *words, int64_t count, double value);
-    void (*turn_across)(const struct cpu_tile *to, const struct cpu_tile *from); /* turning.h */
-    void (*turn_along)(void *to, const struct cpu_tile *from);
+    /* See turning.h. */
+    void (*lengthen)(void *to, int64_t pitch, const void *from, int64_t lines, int64_t length);
+    void (*shorten)(void *to, const void *from, int64_t pitch, int64_t lines, int64_t length);
 };
 
 /* `number` is GRED_F32, GRED_F64 or GRED_I64: the type of the contiguous words on our side. */

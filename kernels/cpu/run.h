@@ -60,8 +60,8 @@ struct cpu_run {
 
     /* How the slice is cut into tiles. */
     bool along;
-    bool turned;   /* rows lie along memory, but are so short that tiles have them side by side */
-    bool in_place; /* the fold's kernel reads the input where it lies */
+    bool turned;            /* memory has short lines the other way */
+    bool in_place;          /* the fold's kernel reads the input where it lies */
     enum cpu_source source; /* and as what */
     int spare_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
     int64_t leaf;  /* the most positions in a tile */

@@ -168,6 +168,6 @@ const struct cpu_word_kernels TABLE = {
     .folds = {FOLDS(FOLD_ENTRY)},
     .rows = {GRED_ROW_OPERATORS(ROW_ENTRY)},
     .replace_nan = replace_nan,
-    .turn_across = turn_across,
-    .turn_along = turn_along,
+    .lengthen = lengthen,
+    .shorten = shorten,
 };

@@ -207,7 +207,7 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
         tile->source = run->source;
 
     /* Turning needs dense rows, and reads a little of the next. */
-    bool suits = in_lines && (!run->turned || (tile->pitch == count && run->continues));
+    bool suits = in_lines && (!run->turned || (along && tile->pitch == count && run->continues));
 
     if (suits && (tile->source || cpu_holds_words(run, slot)))
         return;
@@ -227,10 +227,10 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
         run->kernels->replace_nan(tile->data, lines * length, run->params->nan_value);
 }
 
-/* Room for a turned tile, in whole vectors of rows and whole blocks of positions. */
-static void *take_turned(struct cpu_run *run, const struct cpu_tile *tile)
+/* Room for short lines, turned or not, in whole vectors and blocks. */
+static void *take_turned(struct cpu_run *run, int64_t lines, int64_t length)
 {
-    return cpu_take_words(run, gred_round_up(tile->lanes, CPU_MOST_LANES) * (tile->count + 3));
+    return cpu_take_words(run, gred_round_up(lines, CPU_MOST_LANES) * (length + 3));
 }
 
 void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
@@ -241,31 +241,40 @@ void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
         return;
     }
 
-    struct cpu_tile rows;
+    int64_t lines = run->along ? count : run->lanes, length = run->along ? run->lanes : count;
+    struct cpu_tile dense;
 
-    *tile = (struct cpu_tile){
-        .pitch = gred_round_up(run->lanes, CPU_MOST_LANES), .lanes = run->lanes, .count = count};
-    tile->data = take_turned(run, tile);
+    *tile = (struct cpu_tile){.data = take_turned(run, lines, length),
+                              .pitch = gred_round_up(lines, CPU_MOST_LANES),
+                              .lanes = run->lanes,
+                              .count = count,
+                              .along = run->along};
 
     char *mark = run->scratch;
 
-    read_tile(run, slot, first, count, true, &rows);
-    run->kernels->turn_across(tile, &rows);
-    tile->ahead = rows.ahead;
-    if (run->row) /* the same bytes, in the order of the turned tile */
-        tile->ahead.pitch = rows.ahead.pitch / count * run->lanes;
+    read_tile(run, slot, first, count, !run->along, &dense);
+    run->kernels->lengthen(tile->data, tile->pitch, dense.data, lines, length);
+    tile->ahead = dense.ahead;
+    if (run->row) /* the same bytes, as lines of the turned tile's length */
+        tile->ahead.pitch = dense.ahead.pitch / length * lines;
     run->scratch = mark;
 }
 
 void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
 {
-    struct cpu_tile rows = {
-        .pitch = tile->count, .lanes = tile->lanes, .count = tile->count, .along = true};
+    struct cpu_tile dense;
 
     if (run->turned) {
-        rows.data = take_turned(run, tile);
-        run->kernels->turn_along(rows.data, tile);
-        tile = &rows;
+        int64_t lines = tile->along ? tile->count : tile->lanes;
+        int64_t length = tile->along ? tile->lanes : tile->count;
+
+        dense = (struct cpu_tile){.data = take_turned(run, lines, length),
+                                  .pitch = length,
+                                  .lanes = tile->lanes,
+                                  .count = tile->count,
+                                  .along = !tile->along};
+        run->kernels->shorten(dense.data, tile->data, tile->pitch, lines, length);
+        tile = &dense;
     }
     if (run->params->scaled || !has_short_runs(run, GRED_OUT, tile)) {
         move_tile(run, GRED_OUT, first, tile, cpu_write_line);

@@ -15,7 +15,11 @@ static void choose_direction(struct cpu_run *run)
     int64_t rows = work->dims[0].extent, lanes = run->kernels->lanes;
 
     if (run->pass->across) {
-        run->along = run->row && rows < 4 && work->positions >= 32;
+        bool is_tall = run->row && work->positions >= 32;
+
+        run->turned = is_tall && !work->k && rows > 1 && rows < 2 * lanes &&
+                      work->dims[0].stride[GRED_X] == work->size[GRED_X];
+        run->along = run->turned || (is_tall && rows < 4);
         return;
     }
 
@@ -123,6 +127,8 @@ static int64_t choose_band(const struct cpu_run *run)
     if (run->pass->kind == GRED_PASS_SELECT)
         return run->along ? gred_max(tile_words / positions, 1)
                           : gred_clamp(tile_words / run->work->k, 32, 256);
+    if (run->turned && run->along)
+        return run->work->dims[0].extent;
     if (run->turned)
         return gred_max(tile_words / (run->row ? positions : run->leaf) / 32, 1) * 32;
     if (run->row && run->pass->kind != GRED_PASS_ZERO && run->along)

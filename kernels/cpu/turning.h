@@ -1,12 +1,11 @@
 /*
- * Short rows that lie along memory would leave most of a vector empty. These turn a tile of them
- * into lines of rows side by side, and back. Both work on whole vectors of rows and
- * whole 16-byte blocks of positions, and so read and write past the end of either tile.
+ * Short lines would leave most of a vector empty. These turn a dense tile of `lines` lines of
+ * `length` words into `length` long lines that lie `pitch` words apart, and back. Both work on
+ * whole vectors and whole 16-byte blocks, and so read and write past the end of either tile.
  */
 #ifndef GRED_CPU_TURNING_H
 #define GRED_CPU_TURNING_H
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/lanes.h"
 
 typedef scalar loose_block __attribute__((vector_size(16), aligned(1), may_alias));
@@ -41,48 +40,43 @@ GRED_INLINE void store_block(scalar *to, real x, int number)
     *(loose_block *)to = both.blocks[number];
 }
 
-/* `from` is dense. */
-static void turn_across(const struct cpu_tile *to, const struct cpu_tile *from)
+static void lengthen(void *to, int64_t pitch, const void *from, int64_t lines, int64_t length)
 {
-    const scalar *rows = from->data;
-    int64_t lanes = from->lanes, count = from->count, pitch = to->pitch;
+    for (int64_t line = 0; line < lines; line += LANES) {
+        const scalar *short_lines = (const scalar *)from + line * length;
+        scalar *long_lines = (scalar *)to + line;
 
-    for (int64_t lane = 0; lane < lanes; lane += LANES, rows += LANES * count) {
-        scalar *lines = (scalar *)to->data + lane;
-
-        for (int64_t at = 0; at < count; at += BLOCK_LANES, lines += BLOCK_LANES * pitch) {
+        for (int64_t at = 0; at < length; at += BLOCK_LANES) {
             real x[BLOCK_LANES];
 
             UNROLL
             for (int i = 0; i < BLOCK_LANES; i++)
-                x[i] = gather_blocks(rows + i * count + at, BLOCK_LANES * count);
+                x[i] = gather_blocks(short_lines + i * length + at, BLOCK_LANES * length);
             transpose_first(x, BLOCK_LANES);
             UNROLL
             for (int i = 0; i < BLOCK_LANES; i++)
-                store(lines + i * pitch, x[i]);
+                store(long_lines + (at + i) * pitch, x[i]);
         }
     }
 }
 
-/* `to` is dense. What a row's last block spills into the next rows is overwritten later. */
-static void turn_along(void *to, const struct cpu_tile *from)
+/* What a line's last block spills into the next lines is overwritten later. */
+static void shorten(void *to, const void *from, int64_t pitch, int64_t lines, int64_t length)
 {
-    scalar *rows = to;
-    int64_t lanes = from->lanes, count = from->count, pitch = from->pitch;
+    for (int64_t line = 0; line < lines; line += LANES) {
+        const scalar *long_lines = (const scalar *)from + line;
+        scalar *short_lines = (scalar *)to + line * length;
 
-    for (int64_t lane = 0; lane < lanes; lane += LANES, rows += LANES * count) {
-        const scalar *lines = (const scalar *)from->data + lane;
-
-        for (int64_t at = (count - 1) & -BLOCK_LANES; at >= 0; at -= BLOCK_LANES) {
+        for (int64_t at = (length - 1) & -BLOCK_LANES; at >= 0; at -= BLOCK_LANES) {
             real x[BLOCK_LANES];
 
             UNROLL
             for (int i = 0; i < BLOCK_LANES; i++)
-                x[i] = load(lines + (at + i) * pitch);
+                x[i] = load(long_lines + (at + i) * pitch);
             transpose_first(x, BLOCK_LANES);
             UNROLL
-            for (int row = 0; row < LANES; row++)
-                store_block(rows + row * count + at, x[row % BLOCK_LANES], row / BLOCK_LANES);
+            for (int i = 0; i < LANES; i++)
+                store_block(short_lines + i * length + at, x[i % BLOCK_LANES], i / BLOCK_LANES);
         }
     }
 }

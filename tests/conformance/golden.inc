@@ -54,5 +54,5 @@
 {1, "huge", "agreement", 0x1119bbb25f5a55ae},
 {1, "huge", "answer-numeric", 0x26c11a51adddb068},
 {1, "huge", "answer-accuracy", 0xc5a3a97a3d9f899d},
-{1, "normal", "tilings", 0x5fd3f43266f7c872},
-{1, "huge", "tilings", 0xe44d2659660cc5a8},
+{1, "normal", "tilings", 0x2886ae6fb438f3e3},
+{1, "huge", "tilings", 0x8a0a8c012535fa63},

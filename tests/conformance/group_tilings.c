@@ -31,6 +31,7 @@ static const struct problem {
     {{2, {3, 4096 + 77}}, AXIS(1), {FORWARD}},         /* lone chunks */
     {{2, {301, 131}}, AXIS(0), {BOTH_WAYS}},           /* strips */
     {{2, {4096 + 9, 67}}, AXIS(0), {FORWARD}},         /* strips of two chunks */
+    {{3, {2, 4096 + 33, 5}}, AXIS(1), {BOTH_WAYS}},    /* narrow columns, turned */
 };
 
 #define ROUND (OPERATORS * COUNT(problems))
