@@ -17,6 +17,10 @@ GRED_INLINE state OWN(blocks_at)(params p, enum cpu_source source, const char *c
 {
     state v[MOST_BLOCKS_TO_A_PUSH];
 
+#ifdef RUN_SHORTCUT
+    if (__builtin_expect(RUN_SHORTCUT(p, source, row, at, &v[0]), true))
+        return v[0];
+#endif
 #ifdef HAS_LOAD_COLUMNS
     if (source != CPU_WORDS) {
         UNROLL

@@ -131,6 +131,7 @@ static const struct cpu_fold_kernels OWN(kernels) = {
 #undef IDEMPOTENT
 #undef SHORTCUT
 #undef SEARCH
+#undef RUN_SHORTCUT
 #undef ROWS_SHORTCUT
 #undef BLOCK_SHORTCUT
 #undef MERGES_ONLY

@@ -5,7 +5,7 @@
 #ifndef GRED_CPU_SHORTCUTS_H
 #define GRED_CPU_SHORTCUTS_H
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/walking.h"
 #include "kernels/math/folds.h"
 
 GRED_INLINE state peak_merge_within(params p, state s); /* from fold_kernels.inc */
@@ -140,6 +140,74 @@ GRED_INLINE bool moments_of_block(params p, real x[LANES], state *s)
     transpose(x);
     *s = moments_of_pairs(p, x, LANES);
     return true;
+}
+
+#endif
+
+/* ---- RUN_SHORTCUT: lane i is the fold of the blocks of one push of row i, from `at` on. ---- */
+
+#if defined(X86) && WORD_BITS == 64 && LANES == 4
+#define HAS_SQUARES_OF_HALVES
+
+/*
+ * Converting to f64 is what bounds a sum of squares. But an f32 without its sign, moved 29 bits up,
+ * is an f64 that is 2^896 times smaller, and moving bits is cheap. Infinity and NaN come out
+ * finite, at 2^128 or more.
+ */
+#define MOVED_BITS_SCALE 0x1p896
+
+/* Each lane has the sum of the squares of four neighbours, of 16 bf16. */
+GRED_INLINE real squares_of_bf16(const char *from)
+{
+    __m256i later = _mm256_and_si256((__m256i)load(from), _mm256_set1_epi16(0x7fff));
+    __m256i both[2] = {_mm256_slli_epi64(later, 32), later};
+    real pairs[2];
+
+    /* Multiplying picks one of a lane's upper two, moves it, and clears the rest. */
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        real a = (real)_mm256_madd_epi16(both[i], (__m256i)splat_word(INT64_C(1) << (32 + 13)));
+        real b = (real)_mm256_madd_epi16(both[i], (__m256i)splat_word(INT64_C(1) << (48 + 13)));
+
+        a *= splat(MOVED_BITS_SCALE);
+        b *= splat(MOVED_BITS_SCALE);
+        pairs[i] = fused(a, a, b * b);
+    }
+    return pairs[0] + pairs[1];
+}
+
+/* Each lane has that of two neighbours, of 8 f16, but not to scale. Their squares fit an f32. */
+GRED_INLINE real squares_of_f16(const char *from)
+{
+    __m256 x = load_eight_halves(CPU_F16, from);
+    __m256i squares = (__m256i)(x * x), up = (__m256i)splat_word(1 << 29);
+
+    return (real)_mm256_mul_epu32(squares, up) +
+           (real)_mm256_mul_epu32(_mm256_srli_epi64(squares, 32), up);
+}
+
+GRED_INLINE bool squares_of_halves(params p, enum cpu_source source, const char *const row[LANES],
+                                   int64_t at, state *s)
+{
+    int width = source == CPU_BF16 ? 16 : 8, count = MOST_BLOCKS_TO_A_PUSH * LANES / width;
+    state columns[8];
+
+    if (source != CPU_BF16 && source != CPU_F16)
+        return false;
+    UNROLL
+    for (int column = 0; column < count; column++, at += width) {
+        state v[LANES];
+
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            v[i] = state_of(source == CPU_BF16 ? squares_of_bf16(row[i] + 2 * at)
+                                               : squares_of_f16(row[i] + 2 * at));
+        columns[column] = sum_merge_lanes(p, v);
+    }
+    *s = sum_merge_all(p, columns, count);
+    if (source == CPU_F16)
+        s->field[0] *= splat(MOVED_BITS_SCALE);
+    return !any_lane(s->field[0] >= splat(source == CPU_F16 ? 0x1p128 : 0x1p256));
 }
 
 #endif

@@ -68,10 +68,9 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 
 /*
  * A fold needs only its name here. The most used ones are also given
- *   SOURCES                   the narrower floats that they read, each with a copy of their kernel
- *   SHORTCUT, BLOCK_SHORTCUT  a quicker way to the same bits, from shortcuts.h
- *   ROWS_SHORTCUT, SEARCH     likewise, for short rows and for long ones
- *   IDEMPOTENT                1 if an element may as well enter twice
+ *   SOURCES                the narrower floats that they read, each with a copy of their kernel
+ *   any SHORTCUT, SEARCH   a quicker way to the same bits, from shortcuts.h
+ *   IDEMPOTENT             1 if an element may as well enter twice
  * MERGES_ONLY marks one that no element ever enters. A row operator needs its name, and may have
  * a TERM_SHORTCUT.
  */
@@ -122,6 +121,9 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD square_sum
 #define SHORTCUT square_sum_of_eight
+#ifdef HAS_SQUARES_OF_HALVES
+#define RUN_SHORTCUT squares_of_halves
+#endif
 #define SOURCES FLOAT_SOURCES
 #include "kernels/cpu/fold_kernels.inc"
 #define FOLD power_sum

@@ -1,12 +1,14 @@
-"""The CPU reads a large input in another order, and streams a large output past the caches.
+"""The CPU reads a large input in another order, streams a large output past the caches, and
+squares 16-bit floats without converting them.
 
-Neither may change a bit. Tiny slices switch off the first, and a few rows alone the second.
+None may change a bit. Tiny slices switch off the first, and a few rows alone the second.
 """
 
 import numpy as np
 import pytest
 
 from harness import Daemon
+from service.wire import Client, inline, pb
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +60,22 @@ def test_a_streamed_output_has_the_bits_of_a_cached_one(daemon, compute, dtype):
     copies = (16 << 20) // few.nbytes + 1
     whole = compute(daemon, "softmax", np.tile(few, (copies, 1)), "1")
     assert whole == compute(daemon, "softmax", few, "1") * copies
+
+
+@pytest.mark.parametrize("dtype", ["F16", "BF16"])
+def test_the_squares_of_every_16_bit_float_are_exact(daemon, dtype):
+    """Each value is alone in a row, and then among its neighbours."""
+    every = np.arange(1 << 16, dtype=np.uint16)
+    alone = np.zeros((every.size, 64), np.uint16)
+    alone[every, every % 64] = every
+    bits = np.concatenate([alone, every.reshape(-1, 64)])
+    with np.errstate(invalid="ignore"):
+        floats = bits.view("f2") if dtype == "F16" else (bits.astype("u4") << 16).view("f4")
+        sums = floats.astype("f8") ** 2
+    while sums.shape[1] > 1:
+        sums = sums[:, ::2] + sums[:, 1::2]
+    x, out = inline(bits.view("f2"), dtype=getattr(pb, dtype)), inline(np.zeros(len(bits)))
+    with Client(daemon) as client:
+        np.testing.assert_array_equal(
+            client.run(pb.NORM, x, out, axes=[1], no_root=True), sums[:, 0]
+        )

@@ -27,7 +27,9 @@ def test_cpu_variant_through_the_daemon(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_cpu_variant_in_slices_of_every_size(variant):
     skip_unless_runnable(variant)
-    conforms("--direct", variant, "--group", "random,strategies,order,states,random-answers,tilings")
+    conforms(
+        "--direct", variant, "--group", "random,strategies,order,states,random-answers,tilings"
+    )
 
 
 @pytest.mark.parametrize(("threads", "slice_elements"), [(1, 16), (3, 1000), (16, 4096)])
