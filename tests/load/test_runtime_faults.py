@@ -33,7 +33,7 @@ PREFIXES = {"hip64": "hip", "cuda": "cu"}
 EXCUSES = {pb.DEVICE, pb.NO_DEVICE, pb.NO_MEMORY, pb.COMPILE}
 
 # If one of these fails, what it should have freed is the runtime's to keep.
-RELEASES = re.compile("Free|Destroy|Unload|Release")
+RELEASES = re.compile("Free|Destroy|Unload|Release|Unregister")
 COMPILER_CALLS = re.compile("(hip|nv)rtc(?!Version)")
 
 
@@ -85,6 +85,17 @@ def chain_on_resident_buffers(client):
     assert read(client, second) == [1, 2, 3, 4, 21, 0]
 
 
+def reuse_a_shared_buffer(client):
+    with memfd(MIB) as file:
+        os.pwrite(file.fileno(), VALUES.tobytes(), 0)
+        shared = ask(client, SHARE, file).buffer
+    for _ in range(3):
+        resident = ask(client, pb.Request(allocate=MIB)).buffer  # the third, after the pinning
+        ask(client, copy((shared, 0), (resident, 0), MIB))
+    assert read(client, resident) == VALUES.tolist()
+    ask(client, pb.Request(release=shared))
+
+
 def export_a_buffer(client):
     reply = ask(client, pb.Request(allocate_exportable=VALUES.nbytes))
     assert len(reply.ipc_handle) == 64 and read(client, reply.buffer) == [0] * 6
@@ -101,6 +112,7 @@ STORIES = [
     add_into_a_shared_buffer,
     merge_through_a_workspace,
     chain_on_resident_buffers,
+    reuse_a_shared_buffer,
     export_a_buffer,
     unload_the_kernels,
 ]
