@@ -47,8 +47,8 @@ static void stop_if_idle(struct server *server)
         server->used[RESOURCE_CONNECTIONS])
         return;
     /* Letting go of a broken device may hang or abort, and the kernel does it for us anyway. */
-    if (server->fault.status)
-        _exit(EX_SOFTWARE);
+    if (server->fault.status || server->gpu_broke)
+        _exit(server->exit_code);
     server->stopped = true;
     published_remove_all(server);
     if (server->gpu)

@@ -32,6 +32,7 @@ struct server {
     bool ready; /* requests are read only once it is known whether there is a GPU */
     bool stopping, stopped;
     struct gred_error fault; /* why the daemon is giving up, if it is */
+    bool gpu_broke;          /* even if only in its self-check, which the daemon outlives */
     int exit_code;
 
     struct cpu_device cpu;

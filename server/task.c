@@ -311,6 +311,7 @@ void task_finish(struct task *task)
     task->reply.report = NULL;
 
     /* A GPU that fails its self-check is only left unused. */
+    connection->server->gpu_broke |= task->error.status == GRED_ERR_DEVICE;
     if (task->error.status == GRED_ERR_DEVICE && connection->server->ready)
         server_abandon(connection->server, &task->error);
 

@@ -47,6 +47,7 @@ def test_a_sound_gpu_passes_the_self_check():
     [
         ({"GPUSIM_CORRUPT": "1"}, "differs from the CPU's"),
         ({"GPUSIM_FAULT": "cuLaunchKernel:*:fail"}, "the GPU failed in launch"),
+        ({"GPUSIM_FAULT": "cuStreamSynchronize:*:fail"}, "the GPU failed in synchronize"),
         ({"GPUSIM_FAULT": "nvrtcCompileProgram:*:fail"}, "compiler failed"),
     ],
 )
