@@ -3,6 +3,22 @@
 
 #define MOST_PIECES 256
 
+static void fold_leaf_in_parts(struct cpu_run *run, int64_t first, int64_t count,
+                               const struct gred_place *place, struct cpu_panel out)
+{
+    struct gred_place next =
+        gred_locate_position(run->work, first + gred_reduced_dims(run->work)->span);
+    struct cpu_tile tile = {.data = run->band[GRED_X] + place->offset[GRED_X],
+                            .pitch = run->lanes / CPU_PARTS,
+                            .lanes = run->lanes / CPU_PARTS,
+                            .count = count};
+
+    /* Where the streams will jump, their pages are looked up beforehand. */
+    for (int part = 0; next.left && part < CPU_PARTS; part++)
+        __builtin_prefetch(run->band[GRED_X] + next.offset[GRED_X] + run->parts[part], 0, 2);
+    run->fold->fold_parts[run->source](run->params, &tile, run->parts, out, run->scratch);
+}
+
 static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out)
 {
     struct gred_place place = gred_locate_position(run->work, first);
@@ -15,12 +31,7 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
     } else if (run->row) {
         cpu_fold_chunk(run, first, out);
     } else if (run->parts) {
-        struct cpu_tile tile = {.data = run->band[GRED_X] + place.offset[GRED_X],
-                                .pitch = run->lanes / CPU_PARTS,
-                                .lanes = run->lanes / CPU_PARTS,
-                                .count = gred_min(length, place.left)};
-
-        run->fold->fold_parts[run->source](run->params, &tile, run->parts, out, run->scratch);
+        fold_leaf_in_parts(run, first, gred_min(length, place.left), &place, out);
     } else {
         struct cpu_tile tile;
 

@@ -25,6 +25,10 @@ GRED_INLINE void OWN(fold_tile)(params options, enum cpu_source source,
                                 sweeper *sweep_lines)
 {
     if (!given->along) {
+#ifdef TILE_SHORTCUT
+        if (TILE_SHORTCUT(options, source, given, out))
+            return;
+#endif
         OWN(across)(options, source, *given, out, spare, sweep_lines);
         return;
     }
@@ -131,6 +135,7 @@ static const struct cpu_fold_kernels OWN(kernels) = {
 #undef IDEMPOTENT
 #undef SHORTCUT
 #undef SEARCH
+#undef TILE_SHORTCUT
 #undef RUN_SHORTCUT
 #undef ROWS_SHORTCUT
 #undef BLOCK_SHORTCUT

@@ -27,16 +27,27 @@ GRED_INLINE real first_extreme(bool least, const real x[8], unsigned_integer ste
     return best;
 }
 
+/* Infinities of both signs raise a false alarm. */
+GRED_INLINE mask may_hold_nan(const real x[8])
+{
+    return is_nan(((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7])));
+}
+
+/* Whether first_extreme() will do. absmax would lose a sign that only a partial state shows, and
+ * those are wide. */
+GRED_INLINE bool is_plain_contest(params p)
+{
+    return !p->tie_last && !(WORD_BITS == 64 && p->step == GRED_STEP_ABS);
+}
+
 /* Only the winner needs a key and a rank. */
 GRED_INLINE bool extremum_of_eight(params p, enum cpu_source source, const real x[8], uword index,
                                    unsigned_integer step, state *s)
 {
-    real any_nan = ((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7]));
     real rivals[8], best;
     word offset;
 
-    /* absmax would lose a sign here that only a partial state shows, and those are wide. */
-    if (p->tie_last || (WORD_BITS == 64 && p->step == GRED_STEP_ABS) || any_lane(is_nan(any_nan)))
+    if (!is_plain_contest(p) || any_lane(may_hold_nan(x)))
         return false;
     if (p->step == GRED_STEP_MIN) {
         best = first_extreme(true, x, step, &offset);
@@ -144,6 +155,75 @@ GRED_INLINE bool moments_of_block(params p, real x[LANES], state *s)
 
 #endif
 
+/* ---- TILE_SHORTCUT: the states of a whole tile of rows that lie side by side. ---- */
+
+/* Lets eight lines challenge the bests so far, which `out` holds as values and indices. */
+GRED_INLINE mask challenge_lines(enum gred_step step, enum cpu_source source,
+                                 const struct cpu_tile *tile, struct cpu_ahead *ahead, int64_t line,
+                                 struct cpu_panel out)
+{
+    int64_t size = size_of(source), pitch = tile->pitch * size, last = tile->lanes - LANES;
+    word index = splat_word((integer)(tile->index + line * tile->weight)), offset;
+    const char *from = (const char *)tile->data + line * pitch;
+    bool least = step == GRED_STEP_MIN;
+    mask spoilt = splat_word(0);
+
+    NO_UNROLL
+    for (int64_t next = 0; next < last + LANES; next += LANES) {
+        int64_t lane = gred_min(next, last);
+        real x[8];
+
+        read_ahead(ahead, 8 * LANES, 8 * LANES);
+        UNROLL
+        for (int i = 0; i < 8; i++) {
+            x[i] = load_vector(source, from + lane * size + i * pitch);
+            x[i] = step == GRED_STEP_ABS ? magnitude(x[i]) : x[i];
+        }
+        spoilt |= may_hold_nan(x);
+
+        real rival = first_extreme(least, x, (unsigned_integer)tile->weight, &offset);
+        state s = state_of_2(rival, real_of((word)((uword)index + (uword)offset)));
+
+        if (line) {
+            state best = get_state(out, lane, 2);
+
+            s = pick_state(least ? rival < best.field[0] : rival > best.field[0], s, best);
+        }
+        put_state(out, lane, s, 2);
+    }
+    return spoilt;
+}
+
+/* Only the winner of all the lines needs a key and a rank. The last eight lines reach back. */
+GRED_INLINE bool extremes_of_lines(params p, enum cpu_source source, const struct cpu_tile *given,
+                                   struct cpu_panel out)
+{
+    const struct cpu_tile tile = *given;
+    struct cpu_ahead ahead = tile.ahead;
+
+    if (!is_plain_contest(p) || tile.count < 8 || tile.lanes < 2 * LANES)
+        return false;
+    for (int64_t next = 0; next < tile.count; next += 8) {
+        int64_t line = gred_min(next, tile.count - 8);
+
+        if (any_lane(p->step == GRED_STEP_MIN
+                         ? challenge_lines(GRED_STEP_MIN, source, &tile, &ahead, line, out)
+                     : p->step == GRED_STEP_ABS
+                         ? challenge_lines(GRED_STEP_ABS, source, &tile, &ahead, line, out)
+                         : challenge_lines(GRED_STEP_PLAIN, source, &tile, &ahead, line, out)))
+            return false;
+    }
+
+    const struct gred_params options = *p;
+
+    for (int64_t lane = 0; lane < tile.lanes; lane += LANES) {
+        state best = get_state(out, lane, 2);
+
+        put_state(out, lane, extremum_enter(&options, best.field[0], bits_of(best.field[1])), 2);
+    }
+    return true;
+}
+
 /* ---- RUN_SHORTCUT: lane i is the fold of the blocks of one push of row i, from `at` on. ---- */
 
 #if defined(X86) && WORD_BITS == 64 && LANES == 4
@@ -233,7 +313,7 @@ GRED_INLINE bool peak_of_rows(params p, const char *const row[LANES], int64_t co
 
 /* ---- SEARCH: where in each of some rows the eight vectors begin that decide its fold. ---- */
 
-/* The winner of eight vectors, made the greatest. Their sum shows whether there is a NaN. */
+/* The winner of eight vectors, made the greatest. */
 GRED_INLINE real contender_at(params p, enum cpu_source source, const char *from, mask *spoilt)
 {
     real x[8], best;
@@ -241,7 +321,7 @@ GRED_INLINE real contender_at(params p, enum cpu_source source, const char *from
     UNROLL
     for (int i = 0; i < 8; i++)
         x[i] = load_vector(source, from + i * LANES * size_of(source));
-    *spoilt |= is_nan(((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7])));
+    *spoilt |= may_hold_nan(x);
 #define OF_EIGHT(choose)                                   \
     choose(choose(choose(x[0], x[1]), choose(x[2], x[3])), \
            choose(choose(x[4], x[5]), choose(x[6], x[7])))

@@ -88,6 +88,7 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
 #define FOLD extremum
 #define SOURCES IF_NARROW(FLOAT_SOURCES)
 #define SHORTCUT extremum_of_eight
+#define TILE_SHORTCUT extremes_of_lines
 #define SEARCH search_extremes
 #define IDEMPOTENT 1
 #include "kernels/cpu/fold_kernels.inc"
