@@ -54,8 +54,10 @@ def eventually(condition):
 
 
 def has_ended(pid):
+    """A process is a zombie from its first thread's end, but has its sockets until the last's."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+        status = Path(f"/proc/{pid}/status").read_text()
+        return "\nState:\tZ" in status and "\nThreads:\t1\n" in status
     except (FileNotFoundError, ProcessLookupError):
         return True
 
