@@ -12,7 +12,8 @@ RUNS = 3000
 
 @pytest.mark.parametrize("target", SEEDS)
 def test_short_run(tmp_path, target):
-    flags = ["-seed=1", f"-runs={RUNS}"]
+    # Once a second libFuzzer would run its corpus again, and could then pass the count.
+    flags = ["-seed=1", f"-runs={RUNS}", "-reload=0"]
     done = subprocess.run(
         command(target, tmp_path, *flags), capture_output=True, timeout=600, check=False
     )
