@@ -16,8 +16,14 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GRED_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
 
-# name: (runtime, wave width)
-SIMULATORS = {"hip32": ("hip", 32), "hip64": ("hip", 64), "cuda": ("cuda", 32)}
+# name: (runtime, folder in build/gpusim, environment)
+SIMULATORS = {
+    "hip32": ("hip", "hip", {"GPUSIM_WAVE": "32"}),
+    "hip64": ("hip", "hip", {"GPUSIM_WAVE": "64"}),
+    "cuda": ("cuda", "cuda", {}),
+    # The driver alone. The real NVRTC knows no sm_91, so the daemon hands it PTX for compute_90.
+    "ptx": ("cuda", "driver", {"GPUSIM_CUDA_ARCHITECTURE": "sm_91"}),
+}
 ALARMS = re.compile(r"gpusim: (violation|leak)|Sanitizer|runtime error")
 
 
@@ -27,17 +33,28 @@ def require(condition, why):
         (pytest.fail if os.environ.get("GRED_NO_SKIPS") else pytest.skip)(why)
 
 
+def real_nvrtc():
+    """The folder of NVIDIA's own NVRTC 13."""
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    found = sorted(toolkit.glob("lib*/libnvrtc.so.13"))
+    require(found, f"no NVRTC 13 in {toolkit}; set CUDA_HOME")
+    return found[0].parent
+
+
 def simulator_environment(name):
-    runtime, wave = SIMULATORS[name]
-    folder = BUILD / "gpusim" / runtime
+    runtime, folder, settings = SIMULATORS[name]
+    folder = BUILD / "gpusim" / folder
     require(any(folder.glob("*.so*")), f"the {runtime} simulator is not built: no vendor headers")
     objects = Path(os.environ.get("GPUSIM_OBJECT_CACHE", BUILD / "gpusim" / "objects"))
     objects.mkdir(parents=True, exist_ok=True)
-    return {
-        "LD_LIBRARY_PATH": str(folder),
-        "GPUSIM_WAVE": str(wave),
-        "GPUSIM_OBJECT_CACHE": str(objects),
-    }
+    libraries = f"{folder}:{real_nvrtc()}" if name == "ptx" else str(folder)
+    return settings | {"LD_LIBRARY_PATH": libraries, "GPUSIM_OBJECT_CACHE": str(objects)}
+
+
+def with_both_vendors():
+    """The environment of a host that has a simulated GPU of each vendor."""
+    hip, cuda = simulator_environment("hip64"), simulator_environment("cuda")
+    return hip | {"LD_LIBRARY_PATH": f"{hip['LD_LIBRARY_PATH']}:{cuda['LD_LIBRARY_PATH']}"}
 
 
 class Daemon:

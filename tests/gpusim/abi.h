@@ -11,6 +11,7 @@ struct gpusim_index {
 struct gpusim_runtime {
     struct gpusim_index thread_index, block_index, block_size, grid_size;
     void *(*access)(unsigned long long address, unsigned size, unsigned alignment, int stores);
+    void (*fault)(const char *kind_of_access, unsigned long long address, unsigned size);
     void (*barrier)(void);
     int (*shuffle_xor)(unsigned long long members, int value, int lane_mask, int width);
 };

@@ -87,17 +87,21 @@ static int thread_shuffle_xor(unsigned long long members, int value, int lane_ma
     return running->received;
 }
 
+static void thread_fault(const char *kind_of_access, unsigned long long address, unsigned size)
+{
+    bad_access.what = kind_of_access;
+    bad_access.address = address;
+    bad_access.size = size;
+    bad_access.thread = running->index;
+    switch_to(&scheduler);
+}
+
 static void *thread_access(unsigned long long address, unsigned size, unsigned alignment,
                            int stores)
 {
     void *bytes = gpusim_device_bytes(address, size);
-    if (!bytes || address & (alignment - 1)) {
-        bad_access.what = bytes ? "misaligned" : "out-of-bounds";
-        bad_access.address = address;
-        bad_access.size = size;
-        bad_access.thread = running->index;
-        switch_to(&scheduler);
-    }
+    if (!bytes || address & (alignment - 1))
+        thread_fault(bytes ? "misaligned" : "out-of-bounds", address, size);
     if (counts_traffic && access_count++ < MAX_ACCESSES)
         accesses[access_count - 1] = (struct gpusim_access){
             gpusim_fibre_call_chain(&running->fibre), address, size, running->index, 0, stores};
@@ -210,6 +214,7 @@ gpusim_status gpusim_block_run(const struct gpusim_entry *entry, const struct gp
         .block_size = {launch->block, 1, 1},
         .grid_size = {launch->grid, 1, 1},
         .access = thread_access,
+        .fault = thread_fault,
         .barrier = thread_barrier,
         .shuffle_xor = thread_shuffle_xor,
     };

@@ -17,7 +17,7 @@ static int log_fd = -1;
 
 static struct {
     char function[64];
-    enum { FAIL, HANG, CRASH, ACTIONS } action;
+    enum gpusim_fault action;
     uint64_t nth;           /* 0 for every call */
     _Atomic uint64_t calls; /* counted by every thread that calls the function */
 } fault;
@@ -81,9 +81,9 @@ static uint64_t read_number(const char *variable, uint64_t otherwise)
 
 static void parse_fault(const char *text)
 {
-    static const char *const actions[] = {[FAIL] = "fail", [HANG] = "hang", [CRASH] = "crash"};
-    char nth[21], action[8];
-    if (sscanf(text, "%63[^:]:%20[^:]:%7s", fault.function, nth, action) != 3)
+    static const char *const actions[] = {"", "fail", "refuse", "overload", "hang", "crash"};
+    char nth[21], action[16];
+    if (sscanf(text, "%63[^:]:%20[^:]:%15s", fault.function, nth, action) != 3)
         gpusim_die("GPUSIM_FAULT: '%s' is not function:nth:action", text);
     if (strcmp(nth, "*") != 0) {
         fault.nth = parse_number("GPUSIM_FAULT", nth);
@@ -91,8 +91,8 @@ static void parse_fault(const char *text)
             gpusim_die("GPUSIM_FAULT: calls count from 1");
     }
     while (strcmp(action, actions[fault.action]) != 0)
-        if (++fault.action == ACTIONS)
-            gpusim_die("GPUSIM_FAULT: '%s' is not fail, hang or crash", action);
+        if (++fault.action == GPUSIM_FAULTS)
+            gpusim_die("GPUSIM_FAULT: '%s' is not an action", action);
 }
 
 static void read_environment(void)
@@ -103,6 +103,12 @@ static void read_environment(void)
     settings.devices = read_number("GPUSIM_DEVICES", 1);
     settings.corrupt_from = read_number("GPUSIM_CORRUPT", 0);
     settings.counts_traffic = read_number("GPUSIM_TRAFFIC", 0);
+    settings.cuda_driver = read_number("GPUSIM_CUDA_DRIVER", 13000);
+    settings.cuda_architecture = getenv("GPUSIM_CUDA_ARCHITECTURE") ?: "sm_90";
+    settings.hip_architectures = getenv("GPUSIM_HIP_ARCHITECTURES")
+                                     ?: settings.wave == 32 ? "gfx1030"
+                                                            : "gfx90a";
+    settings.integrated = getenv("GPUSIM_INTEGRATED") ?: "";
     if (settings.devices > GPUSIM_MAX_DEVICES)
         gpusim_die("GPUSIM_DEVICES must be at most %d", GPUSIM_MAX_DEVICES);
     if (settings.wave != 32 && settings.wave != 64)
@@ -149,16 +155,16 @@ bool gpusim_launch_corrupts(void)
     return first != 0 && ++launches >= first;
 }
 
-bool gpusim_call_fails(const char *function)
+enum gpusim_fault gpusim_call_fails(const char *function)
 {
     gpusim_log("call %s", function);
     if (strcmp(function, fault.function) != 0)
-        return false;
+        return GPUSIM_NO_FAULT;
     if (fault.nth != 0 && ++fault.calls != fault.nth)
-        return false;
-    if (fault.action == CRASH)
+        return GPUSIM_NO_FAULT;
+    if (fault.action == GPUSIM_CRASH)
         gpusim_die("injected crash in %s", function);
-    while (fault.action == HANG)
+    while (fault.action == GPUSIM_HANG)
         pause();
-    return true;
+    return fault.action;
 }

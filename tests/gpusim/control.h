@@ -10,16 +10,27 @@
 enum { GPUSIM_MAX_DEVICES = 16 };
 
 struct gpusim_settings {
-    uint64_t wave, seed, memory, devices, corrupt_from, counts_traffic;
+    uint64_t wave, seed, memory, devices, corrupt_from, counts_traffic, cuda_driver;
+    const char *cuda_architecture, *hip_architectures, *integrated;
 };
 
 const struct gpusim_settings *gpusim_settings(void);
 
 void gpusim_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Opens every exported function. Logs the call, hangs or crashes if told to, and returns whether
- * the call must fail. */
-bool gpusim_call_fails(const char *function);
+enum gpusim_fault {
+    GPUSIM_NO_FAULT,
+    GPUSIM_FAIL,
+    GPUSIM_REFUSE,
+    GPUSIM_OVERLOAD,
+    GPUSIM_HANG,
+    GPUSIM_CRASH,
+    GPUSIM_FAULTS
+};
+
+/* Opens every exported function. Logs the call, hangs or crashes if told to, and returns how the
+ * call must fail, if it must. */
+enum gpusim_fault gpusim_call_fails(const char *function);
 
 /* Counts a launch, and returns whether it must give wrong bits. */
 bool gpusim_launch_corrupts(void);

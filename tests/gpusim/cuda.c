@@ -3,6 +3,10 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "control.h"
 #include "device.h"
 
@@ -11,9 +15,14 @@
 static const CUresult codes[] = {GPUSIM_STATUSES(CODE)};
 static const char *const texts[] = {GPUSIM_STATUSES(TEXT)};
 
-static const struct gpusim_model model = {
-    "simulated NVIDIA sm_90", "sm_90", 32, INT32_MAX, UINT64_MAX, CU_LAUNCH_PARAM_END,
-};
+static const struct gpusim_model *model(void)
+{
+    static struct gpusim_model made = {"NVIDIA", "", 32, INT32_MAX, UINT64_MAX, CU_LAUNCH_PARAM_END,
+                                       false};
+    snprintf(made.architecture, sizeof made.architecture, "%s",
+             gpusim_settings()->cuda_architecture);
+    return &made;
+}
 
 /* Under the device lock. */
 static bool initialised;
@@ -47,6 +56,12 @@ CUresult cuInit(unsigned int Flags)
     return leave(gpusim_enter(__func__) ?: initialise(Flags));
 }
 
+CUresult cuDriverGetVersion(int *driverVersion)
+{
+    *driverVersion = (int)gpusim_settings()->cuda_driver;
+    return leave(gpusim_enter(__func__));
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
     return DRIVER_CALL(gpusim_device_count(count));
@@ -59,7 +74,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
 {
-    return DRIVER_CALL(gpusim_device_name(&model, name, len, dev));
+    return DRIVER_CALL(gpusim_device_name(model(), name, len, dev));
 }
 
 CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
@@ -69,12 +84,16 @@ CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
 
 static gpusim_status read_attribute(int *value, CUdevice_attribute attribute)
 {
+    int capability = atoi(model()->architecture + strlen("sm_"));
     switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+        *value = strcmp(model()->architecture, gpusim_settings()->integrated) == 0;
+        return GPUSIM_OK;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-        *value = 9;
+        *value = capability / 10;
         return GPUSIM_OK;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-        *value = 0;
+        *value = capability % 10;
         return GPUSIM_OK;
     default:
         return GPUSIM_INVALID_VALUE;
@@ -84,6 +103,11 @@ static gpusim_status read_attribute(int *value, CUdevice_attribute attribute)
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 {
     return DRIVER_CALL(gpusim_device_check(dev) ?: read_attribute(pi, attrib));
+}
+
+CUresult cuDevicePrimaryCtxSetFlags(CUdevice dev, unsigned int flags)
+{
+    return DRIVER_CALL(gpusim_device_check(dev) ?: gpusim_set_waiting(dev, flags));
 }
 
 static gpusim_status retain(CUcontext *context, CUdevice device)
@@ -240,7 +264,7 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUst
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     gpusim_handle handle = 0;
-    CUresult result = CONTEXT_CALL(gpusim_module_load(&model, &handle, image));
+    CUresult result = CONTEXT_CALL(gpusim_module_load(model(), &handle, image));
     *module = (CUmodule)handle;
     return result;
 }
@@ -271,7 +295,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
         .parameters = kernelParams,
         .extra = extra,
     };
-    return CONTEXT_CALL(gpusim_stream_launch((gpusim_handle)hStream, &model, &request));
+    return CONTEXT_CALL(gpusim_stream_launch((gpusim_handle)hStream, model(), &request));
 }
 
 CUresult cuGetErrorString(CUresult error, const char **pStr)

@@ -36,9 +36,14 @@ static void lock(void)
 
 gpusim_status gpusim_enter(const char *function)
 {
-    bool fails = gpusim_call_fails(function); /* before the lock: a hang stops only its caller */
+    static const gpusim_status injected[GPUSIM_FAULTS] = {[GPUSIM_FAIL] = GPUSIM_UNKNOWN,
+                                                          [GPUSIM_REFUSE] = GPUSIM_INVALID_VALUE,
+                                                          [GPUSIM_OVERLOAD] =
+                                                              GPUSIM_OUT_OF_RESOURCES};
+    /* Before the lock, so that a hang stops only its caller. */
+    enum gpusim_fault fault = gpusim_call_fails(function);
     lock();
-    return fails ? GPUSIM_UNKNOWN : sticky_error;
+    return injected[fault] ?: sticky_error;
 }
 
 void gpusim_leave(void)
@@ -105,9 +110,9 @@ gpusim_status gpusim_device_name(const struct gpusim_model *model, char *name, i
     if (size <= 0)
         return GPUSIM_INVALID_VALUE;
     if (device == 0)
-        snprintf(name, size, "%s", model->name);
+        snprintf(name, size, "simulated %s %s", model->vendor, model->architecture);
     else
-        snprintf(name, size, "%s #%d", model->name, device);
+        snprintf(name, size, "simulated %s %s #%d", model->vendor, model->architecture, device);
     return gpusim_device_check(device);
 }
 

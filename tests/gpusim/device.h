@@ -20,21 +20,24 @@ enum {
 };
 
 /* X(name, HIP's code, CUDA's code, text) */
-#define GPUSIM_STATUSES(X)                                                                    \
-    X(OK, hipSuccess, CUDA_SUCCESS, "no error")                                               \
-    X(INVALID_VALUE, hipErrorInvalidValue, CUDA_ERROR_INVALID_VALUE, "invalid argument")      \
-    X(OUT_OF_MEMORY, hipErrorOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, "out of memory")          \
-    X(NOT_INITIALISED, hipErrorNotInitialized, CUDA_ERROR_NOT_INITIALIZED, "not initialised") \
-    X(NO_DEVICE, hipErrorNoDevice, CUDA_ERROR_NO_DEVICE, "no device is detected")             \
-    X(INVALID_DEVICE, hipErrorInvalidDevice, CUDA_ERROR_INVALID_DEVICE, "invalid device")     \
-    X(INVALID_CONTEXT, hipErrorInvalidContext, CUDA_ERROR_INVALID_CONTEXT, "invalid context") \
-    X(INVALID_IMAGE, hipErrorInvalidImage, CUDA_ERROR_INVALID_IMAGE, "invalid kernel image")  \
-    X(WRONG_ARCHITECTURE, hipErrorNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU,               \
-      "no kernel image for this device")                                                      \
-    X(NOT_FOUND, hipErrorNotFound, CUDA_ERROR_NOT_FOUND, "named symbol not found")            \
-    X(ILLEGAL_ADDRESS, hipErrorIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS,                    \
-      "illegal memory access")                                                                \
-    X(LAUNCH_FAILURE, hipErrorLaunchFailure, CUDA_ERROR_LAUNCH_FAILED, "launch failure")      \
+#define GPUSIM_STATUSES(X)                                                                        \
+    X(OK, hipSuccess, CUDA_SUCCESS, "no error")                                                   \
+    X(INVALID_VALUE, hipErrorInvalidValue, CUDA_ERROR_INVALID_VALUE, "invalid argument")          \
+    X(OUT_OF_MEMORY, hipErrorOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, "out of memory")              \
+    X(NOT_INITIALISED, hipErrorNotInitialized, CUDA_ERROR_NOT_INITIALIZED, "not initialised")     \
+    X(NO_DEVICE, hipErrorNoDevice, CUDA_ERROR_NO_DEVICE, "no device is detected")                 \
+    X(INVALID_DEVICE, hipErrorInvalidDevice, CUDA_ERROR_INVALID_DEVICE, "invalid device")         \
+    X(INVALID_CONTEXT, hipErrorInvalidContext, CUDA_ERROR_INVALID_CONTEXT, "invalid context")     \
+    X(INVALID_IMAGE, hipErrorInvalidImage, CUDA_ERROR_INVALID_IMAGE, "invalid kernel image")      \
+    X(WRONG_ARCHITECTURE, hipErrorNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU,                   \
+      "no kernel image for this device")                                                          \
+    X(NEWER_PTX, hipErrorInvalidSource, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is too new") \
+    X(OUT_OF_RESOURCES, hipErrorLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,         \
+      "too many resources requested for launch")                                                  \
+    X(NOT_FOUND, hipErrorNotFound, CUDA_ERROR_NOT_FOUND, "named symbol not found")                \
+    X(ILLEGAL_ADDRESS, hipErrorIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS,                        \
+      "illegal memory access")                                                                    \
+    X(LAUNCH_FAILURE, hipErrorLaunchFailure, CUDA_ERROR_LAUNCH_FAILED, "launch failure")          \
     X(UNKNOWN, hipErrorUnknown, CUDA_ERROR_UNKNOWN, "unknown error")
 
 #define GPUSIM_STATUS_NAME(name, hip, cuda, text) GPUSIM_##name,
@@ -42,10 +45,12 @@ typedef enum { GPUSIM_STATUSES(GPUSIM_STATUS_NAME) } gpusim_status;
 
 /* What tells one vendor's device from the other's. */
 struct gpusim_model {
-    const char *name, *architecture;
+    const char *vendor;
+    char architecture[32];
     unsigned wave;
     uint64_t max_blocks, max_threads; /* in one launch */
     const void *extra_end;            /* the marker that ends a launch's `extra` list */
+    bool borrows_images;              /* a module goes on reading the image that it came from */
 };
 
 /* device.c: the lock, the sticky error, and the objects that callers hold. */
@@ -176,12 +181,20 @@ gpusim_status gpusim_export(char handle[GPUSIM_IPC_HANDLE_SIZE], uint64_t addres
 gpusim_status gpusim_import(uint64_t *address, const char handle[GPUSIM_IPC_HANDLE_SIZE]);
 gpusim_status gpusim_import_close(uint64_t address);
 
+/* vendor_code.c: what the real compilers make. */
+
+/* Whether a driver would load this cubin or code object. */
+gpusim_status gpusim_machine_code_check(const struct gpusim_model *model, const void *elf);
+gpusim_status gpusim_ptx_check(const struct gpusim_model *model, const char *ptx);
+
 /* module.c: a module holds one kernel, so its handle is also the function's. */
 
 struct gpusim_module {
     void *library;
-    const struct gpusim_entry *entry;
-    char defines[];
+    const struct gpusim_entry *entry; /* NULL for machine code, which loads but cannot run */
+    const char *borrowed_image;
+    char image_start[4];
+    char defines[1024];
 };
 
 gpusim_status gpusim_module_load(const struct gpusim_model *model, gpusim_handle *handle,
@@ -228,6 +241,8 @@ gpusim_status gpusim_stream_transfer(gpusim_handle handle, struct gpusim_transfe
 gpusim_status gpusim_stream_launch(gpusim_handle handle, const struct gpusim_model *model,
                                    const struct gpusim_launch_request *request);
 gpusim_status gpusim_stream_wait(gpusim_handle handle);
+/* Takes the scheduling flags of a device, which both vendors number alike. */
+gpusim_status gpusim_set_waiting(int device, unsigned flags);
 /* Those of the current device. */
 gpusim_status gpusim_stream_wait_all(void);
 

@@ -1,6 +1,7 @@
 /* libamdhip64.so.5: the HIP 5.2 runtime. Its compiler is in hiprtc.c. */
 #include <hip/hip_runtime_api.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "control.h"
 #include "device.h"
@@ -19,13 +20,22 @@ static hipError_t leave(gpusim_status status)
 /* HIP initialises itself on any call, so every call can find that there is no device. */
 #define CALL(work) leave(gpusim_enter(__func__) ?: gpusim_device_check(0) ?: (work))
 
+/* Each device has the next architecture in the list, or else the last. Needs the device lock. */
+static const struct gpusim_model *model_of(int device)
+{
+    static struct gpusim_model made = {"AMD", "", 0, UINT32_MAX, UINT32_MAX, HIP_LAUNCH_PARAM_END,
+                                       true};
+    const char *list = gpusim_settings()->hip_architectures;
+    for (; device > 0 && strchr(list, ','); device--)
+        list = strchr(list, ',') + 1;
+    snprintf(made.architecture, sizeof made.architecture, "%.*s", (int)strcspn(list, ","), list);
+    made.wave = gpusim_settings()->wave;
+    return &made;
+}
+
 static const struct gpusim_model *model(void)
 {
-    static const struct gpusim_model models[] = {
-        {"simulated AMD gfx90a", "gfx90a", 64, UINT32_MAX, UINT32_MAX, HIP_LAUNCH_PARAM_END},
-        {"simulated AMD gfx1030", "gfx1030", 32, UINT32_MAX, UINT32_MAX, HIP_LAUNCH_PARAM_END},
-    };
-    return &models[gpusim_settings()->wave == 32];
+    return model_of(gpusim_current_device);
 }
 
 hipError_t hipInit(unsigned int flags)
@@ -48,6 +58,22 @@ hipError_t hipSetDevice(int deviceId)
     return CALL(gpusim_device_select(deviceId));
 }
 
+hipError_t hipSetDeviceFlags(unsigned flags)
+{
+    return CALL(gpusim_set_waiting(gpusim_current_device, flags));
+}
+
+static gpusim_status read_attribute(int *value, hipDeviceAttribute_t attribute, int device)
+{
+    *value = strcmp(model_of(device)->architecture, gpusim_settings()->integrated) == 0;
+    return attribute == hipDeviceAttributeIntegrated ? GPUSIM_OK : GPUSIM_INVALID_VALUE;
+}
+
+hipError_t hipDeviceGetAttribute(int *pi, hipDeviceAttribute_t attr, int deviceId)
+{
+    return CALL(gpusim_device_check(deviceId) ?: read_attribute(pi, attr, deviceId));
+}
+
 static gpusim_status describe(hipDeviceProp_t *properties, int device)
 {
     *properties = (hipDeviceProp_t){
@@ -55,8 +81,9 @@ static gpusim_status describe(hipDeviceProp_t *properties, int device)
         .warpSize = (int)model()->wave,
         .maxThreadsPerBlock = GPUSIM_MAX_BLOCK,
     };
-    snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s", model()->architecture);
-    return gpusim_device_name(model(), properties->name, sizeof properties->name, device);
+    snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s",
+             model_of(device)->architecture);
+    return gpusim_device_name(model_of(device), properties->name, sizeof properties->name, device);
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *prop, int deviceId)
@@ -66,7 +93,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *prop, int deviceId)
 
 hipError_t hipDeviceGetName(char *name, int len, hipDevice_t device)
 {
-    return CALL(gpusim_device_name(model(), name, len, device));
+    return CALL(gpusim_device_name(model_of(device), name, len, device));
 }
 
 hipError_t hipDeviceGetPCIBusId(char *pciBusId, int len, int device)

@@ -44,9 +44,10 @@ static int memory_file(const char *text)
     return fd;
 }
 
-static bool run_compiler(const char *unit, char *output_path, char **log)
+/* Gives a program `text` as its input. `log` gets its output and its messages. */
+static bool run(char *const *arguments, const char *text, char **log)
 {
-    int input = memory_file(unit), messages = memory_file("");
+    int input = memory_file(text), messages = memory_file("");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
@@ -56,7 +57,6 @@ static bool run_compiler(const char *unit, char *output_path, char **log)
     /* The caller's environment may preload a sanitizer, or have no PATH to find the linker by. */
     char *temporary = gpusim_format("TMPDIR=%s", getenv("TMPDIR") ?: "/tmp");
     char *environment[] = {"PATH=" GPUSIM_CXX_DIR ":/usr/bin:/bin", temporary, NULL};
-    char *arguments[] = {COMMAND, "-o", output_path, NULL};
     pid_t child;
     int error = posix_spawn(&child, arguments[0], &actions, NULL, arguments, environment);
     if (error)
@@ -78,7 +78,7 @@ static struct gpusim_bytes build(const char *unit, const char *cache, const char
 {
     struct gpusim_bytes object = {0};
     char *path = gpusim_write_new_file(cache, "", 0);
-    if (run_compiler(unit, path, log))
+    if (run((char *[]){COMMAND, "-o", path, NULL}, unit, log))
         object = read_and_close(open(path, O_RDONLY | O_CLOEXEC));
     if (!object.data || !cached_path || rename(path, cached_path))
         unlink(path);
@@ -111,5 +111,16 @@ struct gpusim_bytes gpusim_host_compile(const char *unit, char **log)
     else
         object = build(unit, cache, path, log);
     free(path);
+    return object;
+}
+
+struct gpusim_bytes gpusim_host_compile_ptx(const char *ptx, char **log)
+{
+    char *translator = GPUSIM_SOURCE_DIR "/ptx/translate.py";
+    if (!run((char *[]){GPUSIM_PYTHON, "-B", "-S", translator, NULL}, ptx, log))
+        return (struct gpusim_bytes){0};
+    char *unit = *log;
+    struct gpusim_bytes object = gpusim_host_compile(unit, log);
+    free(unit);
     return object;
 }

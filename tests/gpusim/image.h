@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Images outlive a build in the daemon's cache: change this when abi.h changes. */
-#define GPUSIM_IMAGE_MAGIC "gpusim1"
+#define GPUSIM_IMAGE_MAGIC "gpusim2"
 
 struct gpusim_image_header {
     char magic[sizeof GPUSIM_IMAGE_MAGIC];

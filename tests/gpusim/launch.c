@@ -56,6 +56,8 @@ gpusim_status gpusim_launch_accept(struct gpusim_launch *launch, const struct gp
     gpusim_status status = gpusim_module_use(request->function, &module);
     if (status)
         return status;
+    if (!module->entry)
+        return gpusim_violation(GPUSIM_LAUNCH_FAILURE, "a GPU's machine code cannot run here");
     status = check_size(model, module->entry, request)
                  ?: copy_argument(launch, model, module->entry, request);
     if (status)

@@ -3,6 +3,8 @@
 #include <nvrtc.h>
 #pragma GCC visibility pop
 
+#include <string.h>
+
 #include "compile.h"
 #include "control.h"
 
@@ -12,6 +14,20 @@ nvrtcResult nvrtcVersion(int *major, int *minor)
 {
     *major = 13;
     *minor = 0;
+    return GPUSIM_RTC_CALL(GPUSIM_RTC_OK);
+}
+
+static const int architectures[] = {75, 80, 86, 89, 90};
+
+nvrtcResult nvrtcGetNumSupportedArchs(int *numArchs)
+{
+    *numArchs = sizeof architectures / sizeof *architectures;
+    return GPUSIM_RTC_CALL(GPUSIM_RTC_OK);
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int *supportedArchs)
+{
+    memcpy(supportedArchs, architectures, sizeof architectures);
     return GPUSIM_RTC_CALL(GPUSIM_RTC_OK);
 }
 
@@ -51,6 +67,21 @@ nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t *cubinSizeRet)
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin)
 {
     return GPUSIM_RTC_CALL(gpusim_program_read((void *)prog, GPUSIM_PROGRAM_CODE, NULL, cubin));
+}
+
+/* Only the real NVRTC makes PTX. */
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram prog, size_t *ptxSizeRet)
+{
+    (void)prog;
+    *ptxSizeRet = 0;
+    return NVRTC_ERROR_INVALID_PROGRAM;
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram prog, char *ptx)
+{
+    (void)prog;
+    *ptx = '\0';
+    return NVRTC_ERROR_INVALID_PROGRAM;
 }
 
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog)

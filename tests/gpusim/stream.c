@@ -21,6 +21,9 @@ struct stream {
     uint64_t enqueued, finished;
 };
 
+/* Both vendors spin unless they are told otherwise. */
+static bool sleeps[GPUSIM_MAX_DEVICES];
+
 static struct stream *find(gpusim_handle handle)
 {
     struct gpusim_object *object = gpusim_object_find(GPUSIM_STREAM, handle);
@@ -123,8 +126,18 @@ gpusim_status gpusim_stream_launch(gpusim_handle handle, const struct gpusim_mod
     return status;
 }
 
+gpusim_status gpusim_set_waiting(int device, unsigned flags)
+{
+    enum { SPIN = 1, BLOCKING_SYNC = 4 };
+    if (flags != SPIN && flags != BLOCKING_SYNC)
+        return GPUSIM_INVALID_VALUE;
+    sleeps[device] = flags == BLOCKING_SYNC;
+    return GPUSIM_OK;
+}
+
 gpusim_status gpusim_stream_wait(gpusim_handle handle)
 {
+    gpusim_log("wait %s", sleeps[gpusim_current_device] ? "asleep" : "spinning");
     return check_live(handle) ?: drain(handle);
 }
 

@@ -22,6 +22,7 @@ struct rig {
     stream_handle stream;
     device_pointer data;
     int *host;
+    char *image; /* HIP needs it for as long as the module */
     module_handle module;
     function_handle function;
 };
@@ -91,10 +92,8 @@ static void attach(void)
 
 static void load(struct rig *rig, const char *body, int bound)
 {
-    char *image;
-    OK(compile(&image, body, bound, architecture(), CONTRACTION_OFF));
-    OK(gpu_module_load(&rig->module, image));
-    free(image);
+    OK(compile(&rig->image, body, bound, architecture(), CONTRACTION_OFF));
+    OK(gpu_module_load(&rig->module, rig->image));
     OK(gpu_module_function(&rig->function, rig->module, "test_kernel"));
 }
 
@@ -117,6 +116,7 @@ static void close_rig(struct rig rig)
     OK(gpu_pinned_free(rig.host));
     if (rig.module)
         OK(gpu_module_unload(rig.module));
+    free(rig.image);
 }
 
 static int launch_raw(struct rig rig, unsigned grid, unsigned block, int n, size_t size, void *end)
@@ -610,7 +610,7 @@ SCENARIO(events_are_logged)
                             "cu") "LaunchKernel\n"
                                   "launch grid=3 block=5 -DBODY=store_at_n -DWAVE=?? -DBOUND=1024\n"
                                   "call *MemsetD8Async\noverlap\ncall " WAIT_NAME
-                                  "\ncall *MemsetD8Async\n");
+                                  "\nwait spinning\ncall *MemsetD8Async\n");
     close_rig(rig);
     close_rig(other);
 }
