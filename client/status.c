@@ -45,7 +45,10 @@ gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
                                               .events_address = daemon->events_address,
                                               .uptime_ns = daemon->uptime_ns,
                                               .administrator = daemon->administrator,
-                                              .pid = daemon->pid});
+                                              .pid = daemon->pid,
+                                              .gpu_compiler = gpu->compiler,
+                                              .gpu_earlier_failures = gpu->earlier_failures,
+                                              .gpu_integrated = gpu->integrated});
     return GRED_OK;
 }
 

@@ -164,12 +164,16 @@ static void announce(struct server *server)
     const struct gpu_description *gpu =
         server->devices[DEVICE_GPU] ? gpu_describe(server->gpu) : NULL;
 
-    if (gpu)
+    if (gpu) {
         log_line(LOG_INFO, "GPU: %s (%s, %s, %" PRIu64 " MiB)", gpu->name, gpu->runtime,
                  gpu->architecture, gpu->memory_bytes >> 20);
-    else
+        log_line(LOG_INFO, "GPU compiler: %s", gpu->compiler);
+        if (*gpu_earlier_failures(server->gpu))
+            log_line(LOG_INFO, "tried first: %s", gpu_earlier_failures(server->gpu));
+    } else {
         log_line(server->settings.device == GRED_DEVICE_CPU ? LOG_INFO : LOG_WARNING, "no GPU: %s",
                  server->no_gpu.message);
+    }
     if (!gpu && server->settings.device == GRED_DEVICE_GPU) {
         log_line(LOG_ERR, "exiting, since --device gpu was asked for");
         server->exit_code = EX_UNAVAILABLE;
@@ -198,21 +202,43 @@ static void become_ready(struct server *server, const struct gred_error *no_gpu)
     stop_if_idle(server);
 }
 
-/* The self-check's jobs are nobody's, and its first launches say nothing of the GPU's speed. */
-static void on_self_checked(struct server *server, const struct gred_error *failure)
+static gpu_started on_gpu_started;
+
+static void look_for_gpu(struct server *server)
 {
+    struct gred_error error;
+    struct gpu *next = gpu_start(server, server->gpu, on_gpu_started, &error);
+
+    server->devices[DEVICE_GPU] = NULL;
+    if (next)
+        server->gpu = next;
+    else
+        become_ready(server, &error);
+}
+
+/* `failure` is NULL if the GPU is fit for use. Otherwise the next one gets its chance. */
+static void on_gpu_tried(struct server *server, const struct gred_error *failure)
+{
+    /* The self-check's jobs are nobody's, and its first launches say nothing of the GPU's speed. */
     memset(server->totals, 0, sizeof server->totals);
     memset(server->placement.rates, 0, sizeof server->placement.rates);
-    become_ready(server, failure);
+    if (!failure || server->stopping) {
+        become_ready(server, failure);
+        return;
+    }
+    gpu_reject(server->gpu, failure);
+    look_for_gpu(server);
 }
 
 static void on_gpu_started(struct server *server, struct device *gpu, const struct gred_error *why)
 {
-    server->devices[DEVICE_GPU] = gpu;
-    if (gpu && server->settings.gpu_self_check && !server->stopping)
-        self_check_start(server, on_self_checked);
+    server->devices[DEVICE_GPU] = why->status ? NULL : gpu;
+    if (!gpu)
+        become_ready(server, why);
+    else if (!why->status && server->settings.gpu_self_check && !server->stopping)
+        self_check_start(server, on_gpu_tried);
     else
-        become_ready(server, gpu ? NULL : why);
+        on_gpu_tried(server, why->status ? why : NULL);
 }
 
 static void start_handles(struct server *server)
@@ -249,10 +275,11 @@ static void start_serving(struct server *server)
     events_open(&server->events, &server->loop, server->settings.events_dir,
                 server->listener.address.sun_path);
     server->devices[DEVICE_CPU] = &server->cpu.base;
-    if (server->settings.device == GRED_DEVICE_CPU)
-        gred_error_set(&error, GRED_ERR_NO_DEVICE, "it was started with --device cpu");
-    else if ((server->gpu = gpu_start(server, on_gpu_started, &error)))
+    if (server->settings.device != GRED_DEVICE_CPU) {
+        look_for_gpu(server);
         return;
+    }
+    gred_error_set(&error, GRED_ERR_NO_DEVICE, "it was started with --device cpu");
     become_ready(server, &error);
 }
 

@@ -57,14 +57,16 @@ static const struct setting table[] = {
     {"threads", AT(threads), NUMBER(0, 1, 1024)},
     {"drain-seconds", AT(drain_seconds), NUMBER(10, 0, 3600), .live = true},
     {"cpu-slice-elements", AT(cpu_slice_elements), NUMBER(1 << 20, 16, 1 << 24)},
-    {"gpu-device", AT(gpu_device), NUMBER(0, 0, 1023)},
+    {"gpu-device", AT(gpu_device), NUMBER(-1, 0, 1023)},
+    {"gpu-library-path", AT(gpu_library_path), .text = true},
+    {"gpu-wait", AT(gpu_wait), .choices = {"sleep", "spin"}},
     {"gpu-memory-bytes", AT(gpu_memory_bytes), NUMBER(0, 4 * GRED_MIB, HUGE)},
     {"gpu-self-check", AT(gpu_self_check), .initial = 1, .choices = {"no", "yes"}},
     {"gpu-tuning", AT(gpu_tuning), .text = true, .check = check_tuning},
     {"gpu-streams", AT(gpu_streams), NUMBER(4, 1, 32)},
     {"gpu-hang-seconds", AT(gpu_hang_seconds), NUMBER(120, 1, 86400), .live = true},
     {"gpu-piece-bytes", AT(gpu_piece_bytes), NUMBER(16 * GRED_MIB, GRED_MIB, GRED_GIB)},
-    {"gpu-pinned-bytes", AT(gpu_pinned_bytes), NUMBER(4 * GRED_GIB, 0, HUGE), .live = true},
+    {"gpu-pinned-bytes", AT(gpu_pinned_bytes), NUMBER(-1, 0, HUGE), .live = true},
     {"gpu-slice-elements", AT(gpu_slice_elements), NUMBER(1 << 28, 1024, GPU_MOST_SLICE_ELEMENTS),
      .live = true},
     {"cache-kernels", AT(cache_kernels), NUMBER(512, 1, 1 << 20), .live = true},
@@ -96,7 +98,7 @@ static const char usage[] =
     "  --device auto|cpu|gpu\n"
     "                      cpu: load no GPU runtime; gpu: fail without a GPU, and run\n"
     "                      jobs there unless they ask for the CPU (default: auto)\n"
-    "  --gpu-device N      use this GPU of the host's (default: 0)\n"
+    "  --gpu-device N      use this GPU of the host's (default: the first card)\n"
     "  --threads N         CPU workers (default: one for each core within the CPU limit)\n"
     "  --cache-dir DIR     keep compiled GPU kernels here (default: ~/.cache/gpureduce)\n"
     "  --config FILE       read 'name = value' lines, again on SIGHUP; flags take precedence\n"

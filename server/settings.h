@@ -30,6 +30,7 @@ struct settings {
     char socket[PATH_MAX];
     char events_dir[PATH_MAX];
     char gpu_tuning[PATH_MAX];
+    char gpu_library_path[PATH_MAX];
     char cache_dir[PATH_MAX];
     char cpu_variant[PATH_MAX];
     int64_t device;      /* gred_device */
@@ -39,12 +40,14 @@ struct settings {
     int64_t drain_seconds;
 
     int64_t cpu_slice_elements;
-    int64_t gpu_device;
+    int64_t gpu_device; /* -1 unless it is set */
+    int64_t gpu_wait;   /* 0 to sleep, 1 to spin */
     int64_t gpu_memory_bytes;
     int64_t gpu_self_check;
     int64_t gpu_streams;
     int64_t gpu_hang_seconds;
-    int64_t gpu_piece_bytes, gpu_pinned_bytes;
+    int64_t gpu_piece_bytes;
+    int64_t gpu_pinned_bytes; /* -1 unless it is set */
     int64_t gpu_slice_elements;
     int64_t cache_kernels;
     int64_t cache_bytes;

@@ -89,6 +89,9 @@ static void describe_gpu(struct status *status, struct gpu *gpu)
     status->gpu.architecture = (char *)description->architecture;
     status->gpu.bus_id = (char *)description->bus_id;
     status->gpu.memory_bytes = description->memory_bytes;
+    status->gpu.compiler = (char *)description->compiler;
+    status->gpu.integrated = description->integrated;
+    status->gpu.earlier_failures = (char *)gpu_earlier_failures(gpu);
     status->daemon.gpu = &status->gpu;
     for (size_t i = 0; gpu_counter_at(gpu, i, status->daemon.administrator, &counter); i++)
         add(&status->counters, counter.name, counter.value);

@@ -7,6 +7,13 @@
 
 #define ANY_VENDOR VENDOR_COUNT
 
+#define ROCM_ADVICE \
+    "install a ROCm that knows this GPU in /opt/rocm, or name its lib folder in gpu-library-path"
+
+#define NVRTC_ADVICE(wheel)                                                                      \
+    "run 'pip install --target /opt/nvrtc " wheel "', set 'gpu-library-path = /opt/nvrtc', and " \
+    "restart the daemon"
+
 static const char *const runtimes[VENDOR_COUNT] = {[AMD] = "hip", [NVIDIA] = "cuda"};
 
 /* The first that matches counts. The codes are those of hipError_t and CUresult. */
@@ -21,7 +28,9 @@ static const struct cause {
     {"*gpu-device*", "configuration",
      "set gpu-device to a GPU that the daemon sees; they count from 0", ANY_VENDOR, false},
 
-    {"*invalid target ID*", "architecture", "install a ROCm that knows this GPU", AMD, false},
+    {"*invalid target ID*", "architecture", ROCM_ADVICE, AMD, false},
+    {"*compiler crashed: Aborted*", "architecture",
+     "hipRTC 5 aborts on a GPU that it does not know; " ROCM_ADVICE, AMD, false},
     {"*no*binary*for*gpu*", "architecture",
      "install a ROCm that knows this GPU, and unset HSA_OVERRIDE_GFX_VERSION", AMD, false},
     {"*gpu-architecture*", "architecture",
@@ -29,9 +38,14 @@ static const struct cause {
      "Turing",
      NVIDIA, false},
 
+    {"*needs NVRTC 11*", "compiler", NVRTC_ADVICE("nvidia-cuda-nvrtc-cu11"), NVIDIA, false},
+    {"*needs NVRTC 12*", "compiler",
+     NVRTC_ADVICE("nvidia-cuda-nvrtc-cu12") "; for Python's own daemon, install gpureduce[cuda]",
+     NVIDIA, false},
     {"*cannot load*rtc*", "compiler",
-     "install hipRTC, which is a library of its own from ROCm 7, and restart the daemon", AMD,
-     false},
+     "install the hipRTC of the same release as the HIP runtime, in that library's folder, and "
+     "restart the daemon",
+     AMD, false},
     {"*cannot load*rtc*", "compiler",
      "install NVRTC (libnvrtc12, or the CUDA toolkit's cuda-nvrtc), or name its folder in the "
      "daemon's LD_LIBRARY_PATH, and restart the daemon",
@@ -114,10 +128,14 @@ static size_t part_length(const char *reason)
     return strlen(reason);
 }
 
-void causes_of_no_gpu(const char *reason, const struct host *host, struct findings *findings)
+void causes_of_no_card(const gred_daemon_info *info, const struct host *host,
+                       struct findings *findings)
 {
+    const char *reason = *info->gpu_name ? info->gpu_earlier_failures : info->no_gpu_reason;
     bool tried[VENDOR_COUNT + 1] = {false};
 
+    if (*info->gpu_name)
+        tried[find_vendor(info->gpu_runtime, "")] = true;
     while (*reason) {
         char part[1024];
         size_t length = part_length(reason);

@@ -2,14 +2,16 @@
 #ifndef CLI_CAUSES_H
 #define CLI_CAUSES_H
 
+#include "gpureduce.h"
 #include "host.h"
 
 #define WRONG_BITS_ADVICE                                                                    \
     "do not use this GPU until that is explained: run 'gpureduce cache clear', restart the " \
     "daemon and check again; then try another driver or compiler, and test the card's memory"
 
-/* Of gred_daemon_info.no_gpu_reason, which may have a part for each vendor. */
-void causes_of_no_gpu(const char *reason, const struct host *host, struct findings *findings);
+/* Why the daemon uses no GPU, or only an integrated one. It may give a reason for each vendor. */
+void causes_of_no_card(const gred_daemon_info *info, const struct host *host,
+                       struct findings *findings);
 
 /* Of a job that failed on the daemon's GPU. `runtime` is gred_daemon_info.gpu_runtime. */
 void cause_of_failure(const char *message, const char *runtime, struct findings *findings);

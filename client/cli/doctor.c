@@ -62,7 +62,7 @@ static struct phrase root_of(int32_t pid)
     return access(phrase_of("%s/sys/bus", root.text).text, X_OK) == 0 ? root : (struct phrase){""};
 }
 
-/* `info` is NULL if there is no daemon to ask. */
+/* Of a card. `info` is NULL if there is no daemon to ask. */
 static void explain_absence(const gred_daemon_info *info, const char *root,
                             struct findings *findings)
 {
@@ -80,7 +80,7 @@ static void explain_absence(const gred_daemon_info *info, const char *root,
                      "the daemon's process cannot be seen from here, nor what it may open");
     host_examine(&host, findings);
     if (info)
-        causes_of_no_gpu(info->no_gpu_reason, &host, findings);
+        causes_of_no_card(info, &host, findings);
 }
 
 static int examine(const struct arguments *arguments, struct session *session,
@@ -94,10 +94,13 @@ static int examine(const struct arguments *arguments, struct session *session,
         findings_add(findings, VERDICT_OK, "gpu", NULL, "%s (%s, %s, %s) at %s", info.gpu_name,
                      info.gpu_runtime, info.gpu_architecture,
                      bytes_phrase(info.gpu_memory_bytes).text, info.gpu_bus_id);
-        TRY(bit_check(session->client, phrase_of("%s", info.gpu_runtime).text, findings));
-    } else {
-        explain_absence(answers ? &info : NULL, arguments->root, findings);
+        if (*info.gpu_compiler)
+            findings_add(findings, VERDICT_OK, "compiler", NULL, "%s", info.gpu_compiler);
     }
+    if (!*has_gpu || info.gpu_integrated)
+        explain_absence(answers ? &info : NULL, arguments->root, findings);
+    if (*has_gpu)
+        TRY(bit_check(session->client, phrase_of("%s", info.gpu_runtime).text, findings));
     if (findings->problems)
         return fail(EX_UNAVAILABLE, "found %u problem%s", findings->problems,
                     plural(findings->problems));

@@ -22,9 +22,11 @@ static json_t *gpu_json(const gred_daemon_info *info)
 {
     if (!*info->gpu_name)
         return json_null();
-    return json_pack("{s:o, s:s, s:s, s:I, s:s}", "name", plain_json(info->gpu_name), "runtime",
-                     info->gpu_runtime, "architecture", info->gpu_architecture, "memory_bytes",
-                     (json_int_t)info->gpu_memory_bytes, "bus_id", info->gpu_bus_id);
+    return json_pack("{s:o, s:s, s:s, s:I, s:s, s:b, s:o}", "name", plain_json(info->gpu_name),
+                     "runtime", info->gpu_runtime, "architecture", info->gpu_architecture,
+                     "memory_bytes", (json_int_t)info->gpu_memory_bytes, "bus_id", info->gpu_bus_id,
+                     "integrated", info->gpu_integrated, "compiler",
+                     plain_json(info->gpu_compiler));
 }
 
 static int print_as_json(const gred_daemon_info *info, gred_client *client)

@@ -492,6 +492,9 @@ typedef struct gred_daemon_info {
     int32_t
         administrator; /* whether the caller is one; others get no counters of all users' jobs */
     int32_t pid;
+    const char *gpu_compiler;         /* its library and target, for people; "" without a GPU */
+    const char *gpu_earlier_failures; /* what went wrong before this GPU was chosen, or "" */
+    int32_t gpu_integrated;           /* it is a part of the host's processor, and no card */
 } gred_daemon_info;
 
 /* Set `info->size` first. */

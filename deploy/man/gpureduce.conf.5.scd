@@ -60,10 +60,20 @@ Defaults follow the names in parentheses.
 	About the most that a worker does before it looks for other work.
 
 *gpu-runtime* (auto)
-	*hip* or *cuda*; *auto* tries them in that order.
+	*hip* or *cuda*; *auto* tries the cards of both, in that order, before any
+	integrated GPU.
 
-*gpu-device* (0)
-	Which of the runtime's GPUs to take.
+*gpu-device*
+	Which of the runtime's GPUs to take, counted from 0. The default is the first
+	card.
+
+*gpu-library-path*
+	Folders, separated by colons, in which to look for HIP and NVRTC before the usual
+	places. A folder into which pip has installed NVRTC will do.
+
+*gpu-wait* (sleep)
+	With *spin*, a thread that waits for the GPU keeps a core busy, and answers a
+	little sooner.
 
 *gpu-memory-bytes*
 	A cap on all the device memory that the daemon allocates. By default there is
@@ -78,8 +88,9 @@ Defaults follow the names in parentheses.
 *gpu-piece-bytes* (16M)
 	Pinned memory, and as much device memory, that each stream holds for host data.
 
-*gpu-pinned-bytes* (4G)
+*gpu-pinned-bytes*
 	The most of shared buffers that is pinned, so that the GPU moves it without a copy.
+	The default is 4G with CUDA, and 0 with HIP.
 
 *gpu-slice-elements* (256M)
 	The most in one launch.

@@ -71,7 +71,7 @@ static void on_timeout(uv_timer_t *timer)
 }
 
 void compilation_start(struct compilation *compilation, uv_loop_t *loop,
-                       const struct gpu_description *target, const char *defines, int64_t seconds,
+                       const struct compiler *compiler, const char *defines, int64_t seconds,
                        void (*done)(struct compilation *))
 {
     /* The child writes to memory files, so nothing needs reading until it has ended. */
@@ -79,8 +79,13 @@ void compilation_start(struct compilation *compilation, uv_loop_t *loop,
                                         .log_fd = memfd_create("log", MFD_CLOEXEC),
                                         .done = done};
 
-    const char *arguments[] = {"gpureduced",         COMPILER_FLAG, target->runtime,
-                               target->architecture, defines,       NULL};
+    const char *arguments[] = {"gpureduced",
+                               COMPILER_FLAG,
+                               compiler->vendor->name,
+                               compiler->library.path,
+                               compiler->target,
+                               defines,
+                               NULL};
     uv_stdio_container_t files[COMPILER_OUTPUT_FD + 1] = {
         {.flags = UV_IGNORE},
         {.flags = UV_INHERIT_FD, .data.fd = compilation->log_fd},

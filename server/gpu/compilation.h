@@ -6,7 +6,6 @@
 #include <uv.h>
 
 #include "server/gpu/disk_cache.h"
-#include "server/gpu/runtime.h"
 
 struct compilation {
     uv_process_t process;
@@ -22,7 +21,7 @@ struct compilation {
 
 /* Calls `done` later, exactly once, with `code` or `error` set. It may then be freed. */
 void compilation_start(struct compilation *compilation, uv_loop_t *loop,
-                       const struct gpu_description *target, const char *defines, int64_t seconds,
+                       const struct compiler *compiler, const char *defines, int64_t seconds,
                        void (*done)(struct compilation *));
 
 void compilation_kill(struct compilation *compilation);

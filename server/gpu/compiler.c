@@ -1,14 +1,13 @@
 #include "server/gpu/compiler.h"
 
-#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sysexits.h>
 
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
+#include "server/gpu/library.h"
 
 #define MAX_OPTIONS 64
 
@@ -21,6 +20,8 @@ struct rtc {
     int (*log)(void *program, char *log);
     int (*code_size)(void *program, size_t *size);
     int (*code)(void *program, char *code);
+    int (*ptx_size)(void *program, size_t *size);
+    int (*ptx)(void *program, char *ptx);
     int (*destroy)(void **program);
 };
 
@@ -32,33 +33,44 @@ static const struct vendor_symbol symbols[] = {
     {offsetof(struct rtc, log), {"hiprtcGetProgramLog", "nvrtcGetProgramLog"}},
     {offsetof(struct rtc, code_size), {"hiprtcGetCodeSize", "nvrtcGetCUBINSize"}},
     {offsetof(struct rtc, code), {"hiprtcGetCode", "nvrtcGetCUBIN"}},
+    {offsetof(struct rtc, ptx_size), {NULL, "nvrtcGetPTXSize"}},
+    {offsetof(struct rtc, ptx), {NULL, "nvrtcGetPTX"}},
     {offsetof(struct rtc, destroy), {"hiprtcDestroyProgram", "nvrtcDestroyProgram"}},
 };
 
-static gred_status load(struct rtc *rtc, const struct gpu_vendor *vendor, struct gred_error *error)
-{
-    void *library;
+struct options {
+    const char *list[MAX_OPTIONS];
+    int count;
+};
 
-    return vendor_load(vendor, vendor->compiler_files, symbols, GRED_COUNT(symbols), rtc, &library,
-                       error);
+static void add(struct options *options, const char *option)
+{
+    if (options->count < MAX_OPTIONS)
+        options->list[options->count++] = option;
 }
 
-/* hipRTC reports the same version in every release, so the library's file counts too. */
-gred_status compiler_identify(const struct gpu_vendor *vendor, char *identity, size_t size,
-                              struct gred_error *error)
+static void prepare_nvrtc(struct rtc *rtc, const struct library *nvrtc, const char *target,
+                          struct options *options)
 {
-    struct rtc rtc;
-    struct stat file;
-    Dl_info place;
-    int major, minor;
+    struct library builtins;
+    struct gred_error ignored;
+    char name[64];
+    int major = 0, minor = 0;
 
-    GRED_TRY(load(&rtc, vendor, error));
-    if (rtc.version(&major, &minor) || !dladdr((void *)rtc.version, &place) ||
-        stat(place.dli_fname, &file))
-        return gred_fail(error, GRED_ERR_NO_DEVICE, "its compiler does not tell its version");
-    snprintf(identity, size, "%s %d.%d %lld %lld", vendor->name, major, minor,
-             (long long)file.st_size, (long long)file.st_mtime);
-    return GRED_OK;
+    rtc->version(&major, &minor);
+
+    /* It asks the dynamic loader for these by name, and so misses those in its own folder unless
+     * they are loaded already. If they are not there, it may yet find them elsewhere. */
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", major, minor);
+    (void)library_load_beside(&builtins, nvrtc, name, (struct binding){0}, &ignored);
+
+    /* From 12.9 every compile would start the driver, for a second cache beside ours. */
+    if (major * 100 + minor >= 1209)
+        add(options, "--no-cache");
+    if (strncmp(target, "compute_", strlen("compute_")) == 0) {
+        rtc->code_size = rtc->ptx_size;
+        rtc->code = rtc->ptx;
+    }
 }
 
 /* Copies the program's log or its code to `stream`. */
@@ -99,27 +111,31 @@ static bool compile(const struct rtc *rtc, const char **options, int count)
 
 int compiler_main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc != 4)
         return EX_USAGE;
 
     const struct gpu_vendor *vendor =
         &gpu_vendors[strcmp(argv[0], "cuda") ? VENDOR_HIP : VENDOR_CUDA];
-    const char *options[MAX_OPTIONS];
-    char architecture[300];
-    struct gred_error error;
+    const char *target = argv[2];
     struct rtc rtc;
-    int count = 0;
+    struct binding binding = {vendor->number, symbols, GRED_COUNT(symbols), &rtc};
+    struct library library;
+    struct options options = {0};
+    struct gred_error error;
+    char architecture[300];
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (load(&rtc, vendor, &error)) {
+    if (library_load(&library, argv[1], binding, &error)) {
         fprintf(stderr, "%s\n", error.message);
         return EX_UNAVAILABLE;
     }
-    snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", argv[1]);
-    options[count++] = architecture;
+    if (vendor->number == VENDOR_CUDA)
+        prepare_nvrtc(&rtc, &library, target, &options);
+    snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target);
+    add(&options, architecture);
     for (const char *const *flag = vendor->flags; *flag; flag++)
-        options[count++] = *flag;
-    for (char *defines = argv[2]; defines && count < MAX_OPTIONS;)
-        options[count++] = strsep(&defines, " ");
-    return compile(&rtc, options, count) ? EX_OK : EX_SOFTWARE;
+        add(&options, *flag);
+    for (char *defines = argv[3]; defines;)
+        add(&options, strsep(&defines, " "));
+    return compile(&rtc, options.list, options.count) ? EX_OK : EX_SOFTWARE;
 }

@@ -3,6 +3,7 @@
 #define GRED_GPU_DEVICE_H
 
 #include "server/gpu/pool.h"
+#include "server/gpu/search.h"
 #include "server/gpu/stream.h"
 
 struct gpu {
@@ -23,7 +24,10 @@ struct gpu {
 
     struct errand lifecycle;
     gpu_started *started;
-    struct gred_error absence; /* why there is no GPU after all */
+    struct gpu_search search;
+    bool found;
+    struct gred_error error; /* why the GPU that was found has no streams */
+    struct gpu *rejected;    /* the one that was tried before */
 };
 
 static inline struct gpu *gpu_of(struct device *device)

@@ -276,14 +276,14 @@ void disk_cache_put(struct disk_cache *cache, const char *defines,
 }
 
 void disk_cache_open(struct disk_cache *cache, const struct settings *settings,
-                     const struct gpu_vendor *vendor, const char *compiler,
-                     const char *architecture)
+                     const struct compiler *compiler)
 {
     char path[PATH_MAX];
 
     cache->limit_bytes = settings->cache_bytes;
-    cache->context = chain(chain(chain(cache->context, gpu_kernel_source), compiler), architecture);
-    for (const char *const *flag = vendor->flags; *flag; flag++)
+    cache->context = chain(chain(chain(cache->context, gpu_kernel_source), compiler->identity),
+                           compiler->target);
+    for (const char *const *flag = compiler->vendor->flags; *flag; flag++)
         cache->context = chain(cache->context, *flag);
     if (!cache->limit_bytes)
         return;

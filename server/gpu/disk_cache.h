@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <xxhash.h>
 
-#include "server/gpu/vendor.h"
+#include "server/gpu/compiler_choice.h"
 #include "server/settings.h"
 
 /* A compiled kernel. */
@@ -41,10 +41,9 @@ struct disk_cache {
     atomic_uint_fast64_t entries, bytes;
 };
 
-/* `compiler` is from compiler_identify(). Logs why, if there is going to be no cache. */
+/* Logs why, if there is going to be no cache. */
 void disk_cache_open(struct disk_cache *cache, const struct settings *settings,
-                     const struct gpu_vendor *vendor, const char *compiler,
-                     const char *architecture);
+                     const struct compiler *compiler);
 void disk_cache_close(struct disk_cache *cache);
 
 bool disk_cache_get(struct disk_cache *cache, const char *defines, struct code *code);

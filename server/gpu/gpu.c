@@ -1,69 +1,40 @@
 #include <inttypes.h>
 
-#include "server/gpu/compiler.h"
 #include "server/gpu/device.h"
 #include "server/gpu/pinning.h"
 #include "server/server.h"
 
 /* ---- Starting and stopping, on the errand thread ---- */
 
-static gred_status open_vendor(struct gpu *gpu, const struct gpu_vendor *vendor,
-                               struct gred_error *error)
+static void close_streams(struct gpu *gpu)
 {
-    char compiler[128];
-
-    if (runtime_open(&gpu->runtime, vendor, (int)gpu->server->settings.gpu_device, error) ||
-        compiler_identify(vendor, compiler, sizeof compiler, error)) {
-        runtime_close(&gpu->runtime);
-        return error->status;
-    }
-    disk_cache_open(&gpu->kernels.disk, &gpu->server->settings, vendor, compiler,
-                    gpu->runtime.description.architecture);
-    return GRED_OK;
-}
-
-static gred_status open_any_vendor(struct gpu *gpu, struct gred_error *error)
-{
-    int64_t wanted = gpu->server->settings.gpu_runtime;
-    char reasons[sizeof error->message] = "";
-
-    for (const struct gpu_vendor *vendor = gpu_vendors; vendor < gpu_vendors + VENDOR_COUNT;
-         vendor++) {
-        size_t used = strlen(reasons);
-        struct gred_error why;
-
-        if (wanted && wanted != vendor->number + 1)
-            continue;
-        if (open_vendor(gpu, vendor, &why) == GRED_OK)
-            return GRED_OK;
-        snprintf(reasons + used, sizeof reasons - used, "%s%s: %.240s", used ? "; " : "",
-                 vendor->name, why.message);
-    }
-    return gred_fail(error, GRED_ERR_NO_DEVICE, "%s", reasons);
+    queue_close(&gpu->base.queue);
+    while (gpu->stream_count)
+        stream_close(&gpu->streams[--gpu->stream_count]);
+    runtime_close(&gpu->runtime);
 }
 
 static void close_device(struct errand *errand)
 {
     struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
 
-    queue_close(&gpu->base.queue);
-    while (gpu->stream_count)
-        stream_close(&gpu->streams[--gpu->stream_count]);
+    close_streams(gpu);
     disk_cache_close(&gpu->kernels.disk);
-    runtime_close(&gpu->runtime);
 }
 
 static void open_device(struct errand *errand)
 {
     struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
     const struct settings *settings = &gpu->server->settings;
-    gred_status status = open_any_vendor(gpu, &gpu->absence);
 
-    while (!status && gpu->stream_count < settings->gpu_streams)
-        status = stream_open(&gpu->streams[gpu->stream_count++], &gpu->runtime, &gpu->base.queue,
-                             settings->gpu_piece_bytes, &gpu->absence);
-    if (status)
-        close_device(errand);
+    gpu->found = gpu_search_on(&gpu->search, settings, &gpu->runtime, &gpu->kernels.compiler);
+    while (gpu->found && !gpu->error.status && gpu->stream_count < settings->gpu_streams)
+        (void)stream_open(&gpu->streams[gpu->stream_count++], &gpu->runtime, &gpu->base.queue,
+                          settings->gpu_piece_bytes, &gpu->error);
+    if (gpu->error.status)
+        close_streams(gpu);
+    else if (gpu->found)
+        disk_cache_open(&gpu->kernels.disk, settings, &gpu->kernels.compiler);
 }
 
 /* ---- On the loop thread ---- */
@@ -73,7 +44,8 @@ static void opened(struct errand *errand)
     struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
 
     uv_timer_stop(&gpu->hang_watch);
-    gpu->started(gpu->server, gpu->absence.status ? NULL : &gpu->base, &gpu->absence);
+    gpu->started(gpu->server, gpu->found ? &gpu->base : NULL,
+                 gpu->found ? &gpu->error : &gpu->search.failures);
 }
 
 static uint64_t busy_ns(struct device *device)
@@ -142,7 +114,8 @@ static void release(struct device *device, struct region memory, int64_t bytes)
         free(region_pointer(memory));
 }
 
-struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_error *error)
+struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *started,
+                      struct gred_error *error)
 {
     const struct settings *settings = &server->settings;
     int64_t streams_bytes = settings->gpu_streams * stream_bytes(settings->gpu_piece_bytes);
@@ -180,6 +153,9 @@ struct gpu *gpu_start(struct server *server, gpu_started *started, struct gred_e
     gpu->server = server;
     gpu->streams = streams;
     gpu->started = started;
+    gpu->rejected = rejected;
+    if (rejected)
+        gpu->search = rejected->search;
     queue_init(&gpu->base.queue, &server->tasks_finished);
     uv_timer_init(&server->loop, &gpu->hang_watch);
     pool_init(&gpu->pool, &gpu->runtime, &gpu->errands, pool_bytes);
@@ -205,13 +181,27 @@ static void kernels_emptied(struct kernel_cache *kernels)
 void gpu_stop(struct gpu *gpu)
 {
     uv_timer_stop(&gpu->hang_watch);
-    kernel_cache_close(&gpu->kernels, kernels_emptied);
+    if (!gpu->kernels.emptied)
+        kernel_cache_close(&gpu->kernels, kernels_emptied);
+}
+
+void gpu_reject(struct gpu *gpu, const struct gred_error *why)
+{
+    gpu_search_note(&gpu->search, gpu->runtime.vendor, why);
+    if (!gpu->server->gpu_broke)
+        gpu_stop(gpu);
+}
+
+const char *gpu_earlier_failures(const struct gpu *gpu)
+{
+    return gpu->search.failures.message;
 }
 
 void gpu_free(struct gpu *gpu)
 {
     if (!gpu)
         return;
+    gpu_free(gpu->rejected);
     queue_destroy(&gpu->base.queue);
     free(gpu->streams);
     free(gpu);

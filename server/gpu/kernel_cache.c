@@ -30,6 +30,7 @@ static struct kernel *kernel_on(struct errand *errand)
 
 /* ---- On the errand thread ---- */
 
+/* The kernel takes over the code if it loads. */
 static gred_status load(struct kernel *kernel, struct code code)
 {
     const struct runtime *runtime = kernel->cache->runtime;
@@ -42,6 +43,7 @@ static gred_status load(struct kernel *kernel, struct code code)
         return kernel->error.status;
     }
     kernel->module = module;
+    kernel->code = code;
     return GRED_OK;
 }
 
@@ -50,9 +52,9 @@ static void load_from_disk(struct errand *errand)
     struct kernel *kernel = kernel_on(errand);
     struct code code;
 
-    if (disk_cache_get(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text, &code))
-        load(kernel, code);
-    free(code.bytes);
+    if (disk_cache_get(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text, &code) &&
+        load(kernel, code))
+        free(code.bytes);
 }
 
 /* Code that the driver refuses is the compiler's fault; a broken device shows at the next launch.
@@ -62,10 +64,12 @@ static void load_and_store(struct errand *errand)
     struct kernel *kernel = kernel_on(errand);
     struct code code = kernel->compilation.code;
 
-    if (load(kernel, code) == GRED_OK)
+    if (load(kernel, code) == GRED_OK) {
         disk_cache_put(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text,
                        kernel_describe(kernel), code);
-    else if (kernel->error.status == GRED_ERR_DEVICE)
+        return;
+    }
+    if (kernel->error.status != GRED_ERR_NO_MEMORY)
         kernel->error.status = GRED_ERR_COMPILE;
     free(code.bytes);
 }
@@ -75,6 +79,7 @@ static void unload(struct errand *errand)
     struct kernel *kernel = kernel_on(errand);
 
     kernel->cache->runtime->unload_module(kernel->module);
+    free(kernel->code.bytes);
 }
 
 /* ---- Leaving the cache ---- */
@@ -211,7 +216,7 @@ static void start_compilers(struct kernel_cache *cache)
         cache->compilers++;
         kernel->state = KERNEL_COMPILING;
         kernel->compile_ns = uv_hrtime();
-        compilation_start(&kernel->compilation, cache->loop, &cache->runtime->description,
+        compilation_start(&kernel->compilation, cache->loop, &cache->compiler,
                           gpu_defines_of(&kernel->spec).text, cache->settings->compile_seconds,
                           compiled);
     }

@@ -26,6 +26,7 @@ struct kernel {
     struct gred_list waiters;
 
     void *module, *function;
+    struct code code; /* HIP goes on reading it for as long as the module is loaded */
     struct gred_error error;
     struct errand errand;
     struct compilation compilation;
@@ -42,6 +43,7 @@ struct kernel_cache {
     const struct runtime *runtime;
     struct errands *errands;
     struct events *events;
+    struct compiler compiler;
     struct disk_cache disk; /* the errand thread's */
 
     struct kernel *table;

@@ -11,6 +11,8 @@
 /* For less, starting a transfer of its own costs about as much as the copy. */
 #define LEAST_USE_BYTES GRED_MIB
 
+#define DEFAULT_PINNED_BYTES (4 * GRED_GIB)
+
 struct pinning {
     struct gpu *gpu;
     struct buffer *buffer; /* NULL once it has been freed */
@@ -58,13 +60,26 @@ static void segment_pinned(struct errand *errand)
     pin_more(pinning);
 }
 
+/*
+ * By default HIP pins nothing. Its registered pages can still be reclaimed, which stalls the GPU's
+ * queues, and unregistering waits for every stream.
+ */
+static int64_t most_pinned_bytes(const struct gpu *gpu)
+{
+    int64_t setting = gpu->server->settings.gpu_pinned_bytes;
+
+    if (setting >= 0)
+        return setting;
+    return gpu->runtime.vendor->number == VENDOR_HIP ? 0 : DEFAULT_PINNED_BYTES;
+}
+
 static void pin_more(struct pinning *pinning)
 {
     struct gpu *gpu = pinning->gpu;
     int64_t bytes = segment_from(pinning, pinning->known);
 
     if (pinning->coming || pinning->refusal.status || !bytes ||
-        gpu->pinned_bytes + gpu->pinning_bytes + bytes > gpu->server->settings.gpu_pinned_bytes)
+        gpu->pinned_bytes + gpu->pinning_bytes + bytes > most_pinned_bytes(gpu))
         return;
     pinning->coming = bytes;
     gpu->pinning_bytes += bytes;

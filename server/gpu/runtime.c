@@ -1,9 +1,18 @@
 #include "server/gpu/runtime.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 
 /* From the vendors' headers, which building must not need. The simulator is built with them. */
+#define ERROR_INVALID_VALUE 1
 #define ERROR_OUT_OF_MEMORY 2
+#define ERROR_INVALID_CONFIGURATION 9
+#define ERROR_LAUNCH_OUT_OF_RESOURCES 701
+#define ERROR_NOT_SUPPORTED 801
+#define WAIT_SPINNING 1
+#define WAIT_ASLEEP 4
+#define HIP_INTEGRATED 16
+#define CUDA_INTEGRATED 18
 #define CUDA_CAPABILITY_MAJOR 75
 #define CUDA_CAPABILITY_MINOR 76
 #define LAUNCH_BUFFER ((void *)1)
@@ -23,6 +32,13 @@ static bool is_hip(const struct runtime *runtime)
     return runtime->vendor->number == VENDOR_HIP;
 }
 
+/* The runtime has looked at the call's arguments and done nothing. */
+static bool is_refusal(int code)
+{
+    return code == ERROR_INVALID_VALUE || code == ERROR_INVALID_CONFIGURATION ||
+           code == ERROR_LAUNCH_OUT_OF_RESOURCES || code == ERROR_NOT_SUPPORTED;
+}
+
 gred_status runtime_check(const struct runtime *runtime, int code, const char *call,
                           struct gred_error *error)
 {
@@ -36,8 +52,10 @@ gred_status runtime_check(const struct runtime *runtime, int code, const char *c
         runtime->cuda_error_text(code, &text);
     if (code == ERROR_OUT_OF_MEMORY)
         return gred_fail(error, GRED_ERR_NO_MEMORY, "the GPU is out of memory (in %s)", call);
-    return gred_fail(error, GRED_ERR_DEVICE, "the GPU failed in %s: %s (%s error %d)", call,
-                     text ? text : "unknown", runtime->vendor->name, code);
+    gred_error_set(error, is_refusal(code) ? GRED_ERR_NO_DEVICE : GRED_ERR_DEVICE,
+                   "the GPU failed in %s: %s (%s error %d)", call, text ? text : "unknown",
+                   runtime->vendor->name, code);
+    return error->status;
 }
 
 gred_status runtime_attach(const struct runtime *runtime, struct gred_error *error)
@@ -48,9 +66,9 @@ gred_status runtime_attach(const struct runtime *runtime, struct gred_error *err
 }
 
 /* The layout of the properties changed in HIP 6, and the function got a new name with it. */
-static gred_status find_hip_architecture(struct runtime *runtime, void *library,
-                                         struct gred_error *error)
+static gred_status find_hip_architecture(struct runtime *runtime, struct gred_error *error)
 {
+    void *library = runtime->library.handle;
     _Alignas(8) char properties[4096] = {0};
     void *later = dlsym(library, "hipGetDevicePropertiesR0600");
     int (*get)(void *, int) = later ? later : dlsym(library, "hipGetDeviceProperties");
@@ -63,7 +81,7 @@ static gred_status find_hip_architecture(struct runtime *runtime, void *library,
     return GRED_OK;
 }
 
-static gred_status open_cuda_device(struct runtime *runtime, struct gred_error *error)
+static gred_status find_cuda_architecture(struct runtime *runtime, struct gred_error *error)
 {
     int major, minor;
 
@@ -71,40 +89,84 @@ static gred_status open_cuda_device(struct runtime *runtime, struct gred_error *
                           runtime->device));
     GRED_TRY(RUNTIME_CALL(runtime, error, get_attribute, &minor, CUDA_CAPABILITY_MINOR,
                           runtime->device));
-    snprintf(runtime->description.architecture, sizeof runtime->description.architecture, "sm_%d%d",
-             major, minor);
-    return RUNTIME_CALL(runtime, error, retain_context, &runtime->context, runtime->device);
+    runtime->capability = major * 10 + minor;
+    snprintf(runtime->description.architecture, sizeof runtime->description.architecture, "sm_%d",
+             runtime->capability);
+    return RUNTIME_CALL(runtime, error, get_version, &runtime->driver_version);
 }
 
-gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor, int number,
-                         struct gred_error *error)
+/* Many releases of HIP report these as cards. LLVM's table of AMD processors lists them as APUs. */
+static bool is_apu(const char *architecture)
 {
-    struct gpu_description *description = &runtime->description;
-    void *library;
-    int count = 0;
-    size_t free_bytes, total_bytes;
+    return fnmatch("gfx@(902|909|90c|1013|1033|1035|1036|1103|115?)?(:*)", architecture,
+                   FNM_EXTMATCH) == 0;
+}
 
-    *runtime =
-        (struct runtime){.vendor = vendor, .number = number, .description.runtime = vendor->name};
-    GRED_TRY(vendor_load(vendor, vendor->runtime_files, symbols, GRED_COUNT(symbols), runtime,
-                         &library, error));
+/* Learns what kind of device has this number, which takes nothing of the device itself. */
+static gred_status examine(struct runtime *runtime, int number, struct gred_error *error)
+{
+    int integrated;
 
-    int code = runtime->init(0);
+    runtime->number = number;
+    GRED_TRY(RUNTIME_CALL(runtime, error, get_device, &runtime->device, number));
+    GRED_TRY((is_hip(runtime) ? find_hip_architecture : find_cuda_architecture)(runtime, error));
+    GRED_TRY(RUNTIME_CALL(runtime, error, get_attribute, &integrated,
+                          is_hip(runtime) ? HIP_INTEGRATED : CUDA_INTEGRATED, runtime->device));
+    runtime->description.integrated = integrated || is_apu(runtime->description.architecture);
+    return GRED_OK;
+}
+
+static gred_status find_device(struct runtime *runtime, struct runtime_options options,
+                               struct gred_error *error)
+{
+    int count = 0, code = runtime->init(0);
 
     if (code || (code = runtime->count_devices(&count)) || count == 0)
         return gred_fail(error, GRED_ERR_NO_DEVICE, "no device that this user may open (code %d)",
                          code);
-    if (number >= count)
+    if (options.number >= count)
         return gred_fail(error, GRED_ERR_NO_DEVICE, "gpu-device is %d, but the last device is %d",
-                         number, count - 1);
-    GRED_TRY(RUNTIME_CALL(runtime, error, get_device, &runtime->device, number));
+                         options.number, count - 1);
+    for (int number = 0; number < count; number++) {
+        if (options.number != ANY_DEVICE && options.number != number)
+            continue;
+        GRED_TRY(examine(runtime, number, error));
+        if (runtime->description.integrated == options.integrated)
+            return GRED_OK;
+    }
+    return gred_fail(error, GRED_ERR_NOT_FOUND, "no %s",
+                     options.integrated ? "integrated GPU" : "card");
+}
+
+static gred_status enter_device(struct runtime *runtime, unsigned flags, struct gred_error *error)
+{
+    if (is_hip(runtime)) {
+        GRED_TRY(runtime_attach(runtime, error));
+        return RUNTIME_CALL(runtime, error, set_flags, flags);
+    }
+    GRED_TRY(RUNTIME_CALL(runtime, error, set_flags_of, runtime->device, flags));
+    GRED_TRY(RUNTIME_CALL(runtime, error, retain_context, &runtime->context, runtime->device));
+    return runtime_attach(runtime, error);
+}
+
+gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor,
+                         struct runtime_options options, struct gred_error *error)
+{
+    struct gpu_description *description = &runtime->description;
+    struct library_search search = {&vendor->runtime,
+                                    options.folders,
+                                    {vendor->number, symbols, GRED_COUNT(symbols), runtime},
+                                    NULL};
+    size_t free_bytes, total_bytes;
+
+    *runtime = (struct runtime){.vendor = vendor, .description.runtime = vendor->name};
+    GRED_TRY(library_find(&runtime->library, &search, error));
+    GRED_TRY(find_device(runtime, options, error));
     GRED_TRY(RUNTIME_CALL(runtime, error, get_bus_id, description->bus_id,
                           sizeof description->bus_id - 1, runtime->device));
     GRED_TRY(RUNTIME_CALL(runtime, error, get_name, description->name, sizeof description->name - 1,
                           runtime->device));
-    GRED_TRY(is_hip(runtime) ? find_hip_architecture(runtime, library, error)
-                             : open_cuda_device(runtime, error));
-    GRED_TRY(runtime_attach(runtime, error));
+    GRED_TRY(enter_device(runtime, options.spins ? WAIT_SPINNING : WAIT_ASLEEP, error));
     GRED_TRY(RUNTIME_CALL(runtime, error, get_memory, &free_bytes, &total_bytes));
     description->memory_bytes = total_bytes;
     return GRED_OK;

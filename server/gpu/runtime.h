@@ -7,18 +7,21 @@
 #define GRED_GPU_RUNTIME_H
 
 #include "server/gpu/gpu.h"
-#include "server/gpu/vendor.h"
+#include "server/gpu/library.h"
 
 /* clang-format off */
 /*    ours             HIP                        CUDA                          parameters */
 #define RUNTIME_CALLS(C)                                                                           \
     C(init,            "hipInit",                 "cuInit",                     unsigned)          \
+    C(get_version,     NULL,                      "cuDriverGetVersion",         int *)             \
     C(count_devices,   "hipGetDeviceCount",       "cuDeviceGetCount",           int *)             \
     C(get_device,      "hipDeviceGet",            "cuDeviceGet",                int *, int)        \
     C(get_name,        "hipDeviceGetName",        "cuDeviceGetName",            char *, int, int)  \
     C(get_bus_id,      "hipDeviceGetPCIBusId",    "cuDeviceGetPCIBusId",        char *, int, int)  \
-    C(get_attribute,   NULL,                      "cuDeviceGetAttribute",       int *, int, int)   \
+    C(get_attribute,   "hipDeviceGetAttribute",   "cuDeviceGetAttribute",       int *, int, int)   \
     C(set_device,      "hipSetDevice",            NULL,                         int)               \
+    C(set_flags,       "hipSetDeviceFlags",       NULL,                         unsigned)          \
+    C(set_flags_of,    NULL,                      "cuDevicePrimaryCtxSetFlags_v2", int, unsigned)  \
     C(retain_context,  NULL,                      "cuDevicePrimaryCtxRetain",   void **, int)      \
     C(release_context, NULL,                      "cuDevicePrimaryCtxRelease_v2", int)             \
     C(set_context,     NULL,                      "cuCtxSetCurrent",            void *)            \
@@ -53,22 +56,42 @@ struct runtime {
 
     const struct gpu_vendor *vendor;
     int number, device; /* among the host's GPUs, and as the runtime knows it */
-    void *context;      /* CUDA's */
+    struct library library;
     struct gpu_description description;
+
+    /* CUDA's. */
+    void *context;
+    int capability;     /* 90 for sm_90 */
+    int driver_version; /* 12040 for CUDA 12.4 */
+};
+
+#define ANY_DEVICE (-1)
+
+struct runtime_options {
+    const char *folders; /* the setting gpu-library-path */
+    int number;          /* or ANY_DEVICE, for the first of the kind */
+    bool integrated;     /* the kind: a part of the host's processor, or else a card */
+    bool spins;          /* a thread that waits for a stream; otherwise it sleeps */
 };
 
 /* The flag of create_stream() that keeps a stream from waiting for the default one. */
 #define STREAM_NON_BLOCKING 1
 
-/* Loads the vendor's runtime, and opens one of its devices for the calling thread. */
-gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor, int number,
-                         struct gred_error *error);
+/*
+ * Loads the vendor's runtime, and opens one of its devices for the calling thread. Gives
+ * GRED_ERR_NOT_FOUND if nothing is wrong but that the device is of the other kind.
+ */
+gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendor,
+                         struct runtime_options options, struct gred_error *error);
 void runtime_close(struct runtime *runtime);
 
 /* Every other thread calls this before anything else. */
 gred_status runtime_attach(const struct runtime *runtime, struct gred_error *error);
 
-/* The one place where a vendor's error becomes ours: GRED_ERR_NO_MEMORY or GRED_ERR_DEVICE. */
+/*
+ * The one place where a vendor's error becomes ours. After GRED_ERR_NO_MEMORY or GRED_ERR_NO_DEVICE
+ * only that call has failed. After GRED_ERR_DEVICE the GPU can no longer be trusted.
+ */
 gred_status runtime_check(const struct runtime *runtime, int code, const char *call,
                           struct gred_error *error);
 

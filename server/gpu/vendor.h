@@ -1,32 +1,28 @@
-/* What differs between AMD and NVIDIA, and the loading of their libraries. */
+/* What differs between AMD and NVIDIA: the names and homes of their libraries, and their flags. */
 #ifndef GRED_GPU_VENDOR_H
 #define GRED_GPU_VENDOR_H
 
-#include "lib/error.h"
-
 enum { VENDOR_HIP, VENDOR_CUDA, VENDOR_COUNT };
+
+/* A glob(3) pattern for folders, after the value of an environment variable if one is named. */
+struct library_home {
+    const char *variable, *pattern;
+};
+
+/* Each list ends with a null pointer. */
+struct library_family {
+    const char *const *names;         /* newest first */
+    const struct library_home *homes; /* where it may lie unknown to the dynamic loader */
+};
 
 struct gpu_vendor {
     int number;
     const char *name;
-    const char *const *runtime_files, *const *compiler_files; /* tried in order; NULL ends each */
-    const char *const *flags;                                 /* for every compile */
+    struct library_family runtime;
+    struct library_family compiler; /* only NVIDIA's: AMD's comes with the runtime */
+    const char *const *flags;       /* for every compile */
 };
 
 extern const struct gpu_vendor gpu_vendors[VENDOR_COUNT];
-
-/* A function pointer in a struct, and what each vendor calls it: NULL if that one has no need. */
-struct vendor_symbol {
-    size_t offset;
-    const char *names[VENDOR_COUNT];
-};
-
-/*
- * Opens the first of `files` that has all the symbols, and fills `table`. The library stays for
- * the life of the process, as these do not survive unloading. A failure names each file tried.
- */
-gred_status vendor_load(const struct gpu_vendor *vendor, const char *const *files,
-                        const struct vendor_symbol *symbols, size_t count, void *table,
-                        void **library, struct gred_error *error);
 
 #endif

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "parts.h"
-#include "server/gpu/runtime.h"
+#include "tests/gpu/own_runtime.h"
 
 #define REPEATS 5
 
@@ -29,10 +29,9 @@ int gpu_rates(const char *runtime_name, int64_t bytes, struct bench_rates *rates
 {
     struct device_copy copy = {.bytes = (size_t)bytes};
     struct runtime *runtime = &copy.runtime;
-    int vendor = strcmp(runtime_name, "hip") == 0 ? VENDOR_HIP : VENDOR_CUDA;
     double seconds = INFINITY;
 
-    if (runtime_open(runtime, &gpu_vendors[vendor], 0, &copy.error) ||
+    if (own_runtime_open(runtime, runtime_name, &copy.error) ||
         RUNTIME_CALL(runtime, &copy.error, create_stream, &copy.stream, STREAM_NON_BLOCKING) ||
         RUNTIME_CALL(runtime, &copy.error, allocate, &copy.memory, 2 * copy.bytes))
         return fail(EX_UNAVAILABLE, "%s", copy.error.message);

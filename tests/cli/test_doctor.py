@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cli.support import NOBODY, Cli, run, strict_json
-from harness import BIN, Daemon, require, simulator_environment
+from harness import BIN, Daemon, require, simulator_environment, with_both_vendors
 from service.wire import GREETING_OF_REP, frame, pb
 
 SELF_CHECK = "the GPU failed its self-check: "
@@ -224,6 +224,17 @@ def test_a_sound_gpu(tmp_path):
         counters = daemon.status()["counters"]
     assert report["gpu"] and "8 jobs" in report["findings"][-1]["finding"]
     assert (counters["cpu_jobs"], counters["gpu_jobs"]) == (8, 16)
+
+
+@pytest.mark.parametrize("has_card", [False, True])
+def test_an_integrated_gpu_does_not_hide_what_is_wrong_with_a_card(tmp_path, has_card):
+    add_card(tmp_path, "amd", "amdgpu", ["kfd", "dri/renderD129"])
+    if has_card:
+        add_card(tmp_path, "nvidia", "nouveau", address="0000:04:00.0")
+    env = {"GPUSIM_HIP_ARCHITECTURES": "gfx1036", "GPUSIM_FAULT": "cuInit:*:fail"}
+    with Daemon(device="auto", env=with_both_vendors() | env) as daemon:
+        report, problems = examine(Cli(daemon, tmp_path), 69 if has_card else 0)
+    assert report["gpu"] and list(problems) == ["driver"] * has_card
 
 
 def test_a_gpu_that_flips_bits(tmp_path):

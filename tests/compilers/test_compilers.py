@@ -15,6 +15,7 @@ from gpu.plans import AS_LISTED, GROWN, passes
 from harness import BIN, Daemon, require
 
 UNAVAILABLE = 69  # EX_UNAVAILABLE
+LIBRARIES = {"hip": "libamdhip64.so.5", "cuda": "libnvrtc.so.13"}
 ELF_MACHINES = {"hip": 224, "cuda": 190}  # EM_AMDGPU, EM_CUDA
 TARGETS = [("hip", "gfx90a"), ("hip", "gfx1030"), ("cuda", "sm_90")]
 INSPECTED = [TARGETS[0], TARGETS[2]]
@@ -25,10 +26,17 @@ INSTRUCTIONS_PER_BYTE = 11
 OVER_BUDGET = {"sum-batch", "log-softmax-vocab"}
 
 
-def compile_kernel(vendor, architecture, defines, env=None):
+def compile_kernel(vendor, architecture, defines, env=None, library=None):
     """Runs the daemon's compiler child. Returns its exit code, its code and its messages."""
     with tempfile.NamedTemporaryFile() as output:
-        child = [BIN / "gpureduced", "--compile-kernel", vendor, architecture, defines]
+        child = [
+            BIN / "gpureduced",
+            "--compile-kernel",
+            vendor,
+            library or LIBRARIES[vendor],
+            architecture,
+            defines,
+        ]
         done = subprocess.run(
             ["sh", "-c", 'exec "$@" 3>"$0"', output.name, *child],
             # What the vendors' libraries leak is not ours to mend.

@@ -58,7 +58,7 @@ def test_the_man_page_says_what_a_reload_changes():
         r"A reload changes the limits and (.*?)\. ", source_of("gpureduce.conf.5"), re.S
     )
     others = {"device": "gpu", "gpu-runtime": "hip", "gpu-self-check": "no", "log-jobs": "yes"}
-    others |= {"gpu-tuning": "block=128", "gpu-slice-elements": "5M"}
+    others |= {"gpu-tuning": "block=128", "gpu-slice-elements": "5M", "gpu-wait": "spin"}
 
     def changed(name, value):
         return others.get(name) or (number(value) + 1 if value[0].isdigit() else f"{value}-")

@@ -4,5 +4,5 @@ if(TARGET gpusim_hip)
 endif()
 
 add_executable(gpu_probe probe.c probe_export.c probe_jobs.c probe_transfer.c
-    ../../server/gpu/runtime.c ../../server/gpu/vendor.c)
+    ../../server/gpu/library.c ../../server/gpu/runtime.c ../../server/gpu/vendor.c)
 target_link_libraries(gpu_probe PRIVATE gred_cli gred_core ${CMAKE_DL_LIBS})

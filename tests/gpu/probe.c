@@ -7,13 +7,13 @@
 #include <stdlib.h>
 
 #include "lib/util.h"
+#include "own_runtime.h"
 
 int probe_open_runtime(struct runtime *runtime, const char *name)
 {
     struct gred_error error;
 
-    if (runtime_open(runtime, &gpu_vendors[strcmp(name, "hip") ? VENDOR_CUDA : VENDOR_HIP], 0,
-                     &error))
+    if (own_runtime_open(runtime, name, &error))
         return fail(EX_UNAVAILABLE, "%s", error.message);
     return 0;
 }

@@ -19,12 +19,12 @@ static int fill_with_ones(struct runtime *runtime, gred_ipc_handle handle, size_
 {
     struct importer importer;
     struct gred_error error;
-    void *library;
+    struct binding binding = {runtime->vendor->number, symbols, GRED_COUNT(symbols), &importer};
+    struct library library;
     uint64_t address = 0;
     char *pinned = NULL;
 
-    if (vendor_load(runtime->vendor, runtime->vendor->runtime_files, symbols, GRED_COUNT(symbols),
-                    &importer, &library, &error))
+    if (library_load(&library, runtime->library.path, binding, &error))
         return fail(EX_UNAVAILABLE, "%s", error.message);
     TRY(VENDOR_CALL(runtime, allocate_pinned, &pinned, count * sizeof(float), 0));
     for (size_t i = 0; i < count; i++)

@@ -28,7 +28,7 @@ from service.wire import (
 )
 
 VALUES = np.arange(1, 7, dtype="f4")
-SETTINGS = {"gpu_streams": 1, "gpu_piece_bytes": MIB, "threads": 1}
+SETTINGS = {"gpu_streams": 1, "gpu_piece_bytes": MIB, "gpu_pinned_bytes": "4G", "threads": 1}
 PREFIXES = {"hip64": "hip", "cuda": "cu"}
 EXCUSES = {pb.DEVICE, pb.NO_DEVICE, pb.NO_MEMORY, pb.COMPILE}
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness import Daemon
+from harness import Daemon, with_both_vendors
 from service.wire import (
     KIB,
     MIB,
@@ -33,6 +33,55 @@ def test_gpu_device_chooses_among_several(simulator):
         assert client.run(pb.SUM, view(client.allocate(12), 3)) == 0
     with Daemon("--gpu-device", "2", **options) as daemon:
         assert "gpu-device is 2, but the last device is 1" in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "chosen"),
+    [
+        ({}, {}, "AMD gfx90a"),
+        ({"GPUSIM_INTEGRATED": "gfx90a"}, {}, "NVIDIA sm_90"),
+        # HIP calls this one a card, as older releases do.
+        ({"GPUSIM_HIP_ARCHITECTURES": "gfx1036"}, {}, "NVIDIA sm_90"),
+        ({"GPUSIM_HIP_ARCHITECTURES": "gfx90c:xnack-"}, {"gpu_device": 0}, "NVIDIA sm_90"),
+        ({"GPUSIM_HIP_ARCHITECTURES": "gfx1036"}, {"gpu_runtime": "hip"}, "AMD gfx1036"),
+        (
+            {"GPUSIM_HIP_ARCHITECTURES": "gfx1036,gfx1100", "GPUSIM_DEVICES": "2"},
+            {},
+            "AMD gfx1100 #1",
+        ),
+    ],
+)
+def test_a_card_wins_over_an_integrated_gpu(env, settings, chosen):
+    with Daemon(
+        device="gpu", env=with_both_vendors() | env, gpu_self_check="no", **settings
+    ) as daemon:
+        assert daemon.status()["gpu"]["name"] == f"simulated {chosen}"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "hipStreamCreateWithFlags:2:fail",
+        "hiprtcCompileProgram:*:fail",
+        "hipModuleLaunchKernel:*:overload",
+        "hipStreamSynchronize:*:fail",
+    ],
+)
+def test_the_next_gpu_is_tried_when_one_fails(fault):
+    env = with_both_vendors() | {"GPUSIM_FAULT": fault}
+    with Daemon(device="gpu", env=env) as daemon, Client(daemon) as client:
+        gpu = client.ask(STATUS).daemon.gpu
+        assert gpu.runtime == "cuda" and gpu.earlier_failures.startswith("hip: the GPU failed")
+        assert client.run(pb.SUM, view(client.allocate(12), 3)) == 0
+
+
+def test_without_a_gpu_the_reason_has_each_one_that_was_tried():
+    env = with_both_vendors() | {"GPUSIM_CORRUPT": "1"}
+    with Daemon(device="auto", env=env) as daemon:
+        reasons = daemon.status()["no_gpu_reason"].split("; ")
+    assert [reason.split(": ")[:2] for reason in reasons] == [
+        [runtime, "the GPU failed its self-check"] for runtime in ("hip", "cuda")
+    ]
 
 
 def test_a_sound_gpu_passes_the_self_check():

@@ -41,6 +41,8 @@ class Rig:
 def rig_on(folder, simulator, fault="", **settings):
     env = {"GPUSIM_LOG": str(folder / "calls"), "GPUSIM_FAULT": fault}
     settings |= {"simulator": simulator, "env": env, "gpu_piece_bytes": MIB}
+    if simulator != "cuda":
+        settings.setdefault("gpu_pinned_bytes", "4G")
     with Daemon(**settings) as daemon, Client(daemon) as client:
         yield Rig(client, folder / "calls")
 
@@ -155,3 +157,11 @@ def test_jobs_in_place_leave_the_bytes_that_the_cpu_does(pinned, op, options, x,
     assert after[pb.GPU] == after[pb.CPU] != before.tobytes()
     x_bytes, out_bytes = 4 * np.prod(x[0]), 4 * np.prod(out[0])
     assert moved == (ways[0] * x_bytes + ways[1] * out_bytes, ways[2] * out_bytes)
+
+
+def test_hip_pins_nothing_unless_it_is_asked_to(tmp_path):
+    env = {"GPUSIM_LOG": str(tmp_path / "calls")}
+    with Daemon(simulator="hip64", env=env) as daemon, Client(daemon) as client:
+        rig = Rig(client, tmp_path / "calls")
+        rig.upload(rig.share_twice_used(2 * MIB))
+    assert "hipHostRegister" not in rig.log.read_text()

@@ -1,6 +1,6 @@
 """A program that keeps a private daemon while a process, or any child that it forks, lives.
 
-    python -I -S _keeper.py GPUREDUCED
+    python -I -S _keeper.py GPUREDUCED [OPTION]...
 
 Its standard input is a socket whose other end only those processes hold, so it ends with the last
 of them, however that dies. A parent-death signal would not do, since it follows a thread. Each
@@ -23,8 +23,8 @@ _PATIENCE_SECONDS = 30
 
 
 class _Daemon:
-    def __init__(self, program: str, directory: str) -> None:
-        self.program = program
+    def __init__(self, command: list[str], directory: str) -> None:
+        self.command = command
         self.socket = os.path.join(directory, "socket")
         self.log = os.path.join(directory, "log")
         self.process: subprocess.Popen[bytes] | None = None
@@ -39,7 +39,7 @@ class _Daemon:
         prctl = ctypes.CDLL(None).prctl
         with open(self.log, "w+b") as log:
             self.process = subprocess.Popen(
-                [self.program, "--socket", self.socket, "--set", "drain-seconds=0"],
+                [*self.command, "--socket", self.socket, "--set", "drain-seconds=0"],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
@@ -73,7 +73,7 @@ def _leave(_signal: int, _frame: object) -> None:
     sys.exit()
 
 
-def main(program: str) -> None:
+def main(command: list[str]) -> None:
     # The caller is left with no child to reap, and nobody waits for our end of its pipes.
     if os.fork():
         os._exit(0)
@@ -87,7 +87,7 @@ def main(program: str) -> None:
         parent = "/tmp"
 
     with tempfile.TemporaryDirectory(prefix="gpureduce-", dir=parent) as directory:
-        daemon = _Daemon(program, directory)
+        daemon = _Daemon(command, directory)
         try:
             while pipes := socket.recv_fds(requests, 1, 1)[1]:
                 with contextlib.suppress(BrokenPipeError), open(pipes[0], "wb") as pipe:
@@ -97,4 +97,4 @@ def main(program: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1:])

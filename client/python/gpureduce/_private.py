@@ -1,5 +1,6 @@
 """The daemon that the package starts for itself when there is no other."""
 
+import importlib.util
 import os
 import socket
 import subprocess
@@ -9,6 +10,13 @@ from pathlib import Path
 from ._errors import ConnectError
 
 _HERE = Path(__file__).absolute().parent
+
+
+def _library_path() -> str:
+    """The folders of packages that hold NVIDIA's wheels, in which the daemon may find NVRTC."""
+    wheels = importlib.util.find_spec("nvidia")
+    folders = wheels.submodule_search_locations if wheels else None
+    return ":".join(str(Path(folder).absolute().parent) for folder in folders or ())
 
 
 class PrivateDaemon:
@@ -42,9 +50,10 @@ class PrivateDaemon:
     def _start_keeper(self) -> None:
         self.release()
         self._keeper, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        daemon = [str(_HERE / "gpureduced"), "--set", f"gpu-library-path={_library_path()}"]
         with theirs:
             subprocess.run(
-                [sys.executable, "-I", "-S", _HERE / "_keeper.py", _HERE / "gpureduced"],
+                [sys.executable, "-I", "-S", _HERE / "_keeper.py", *daemon],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
