@@ -2,6 +2,9 @@
  * min, max, absmax, argmin and argmax are one fold: the greatest pair (key, rank) of integers.
  * The key orders the values, upside down for min. The rank orders the indices of equal keys as
  * the tie rule says; its low bit keeps a float's sign, which the key loses for zeros.
+ *
+ * A NaN's sign is not kept, since NVIDIA's conversions drop it. Stored states may still have that
+ * bit set, which no result depends on.
  */
 #ifndef GRED_MATH_EXTREMA_H
 #define GRED_MATH_EXTREMA_H
@@ -31,9 +34,9 @@ GRED_INLINE state extremum_identity(void)
 GRED_INLINE state extremum_enter(params p, real x, word index)
 {
     word size = bits_of(x) & WORD_MAX;
-    word sign = bits_of(x) >> (WORD_BITS - 1);
-    word negate = (sign ^ ones_if(p->step == GRED_STEP_MIN)) & ones_if(p->step != GRED_STEP_ABS);
     mask nan = is_nan(x);
+    word sign = pick_word(nan, splat_word(0), bits_of(x) >> (WORD_BITS - 1));
+    word negate = (sign ^ ones_if(p->step == GRED_STEP_MIN)) & ones_if(p->step != GRED_STEP_ABS);
     word key = pick_word(nan, splat_word(p->omit_nan ? KEY_OF_OMITTED : WORD_MAX),
                          (size ^ negate) - negate);
     word order = pick_word(nan, ones_if(!p->nan_last), ones_if(!p->tie_last));
