@@ -3,8 +3,8 @@ add_library(gred_server OBJECT
     job_log.c job_memory.c listener.c log.c placement.c precedent.c published.c queue.c reader.c
     request.c self_check.c server.c settings.c statistics.c status.c task.c turns.c watchdog.c
     gpu/admission.c gpu/cache_requests.c gpu/compilation.c gpu/compiler.c gpu/compiler_choice.c
-    gpu/disk_cache.c gpu/errands.c gpu/gpu.c gpu/kernel_cache.c gpu/library.c gpu/pinning.c gpu/pool.c
-    gpu/runtime.c gpu/search.c gpu/staging.c gpu/stream.c gpu/vendor.c)
+    gpu/disk_cache.c gpu/errands.c gpu/gpu.c gpu/kernel_cache.c gpu/launches.c gpu/library.c gpu/pinning.c
+    gpu/pool.c gpu/runtime.c gpu/search.c gpu/staging.c gpu/stream.c gpu/vendor.c)
 target_link_libraries(gred_server PUBLIC gred_cpu gred_gpu gred_proto
     PkgConfig::UV PkgConfig::XXHASH PkgConfig::INIH PkgConfig::NANOMSG PkgConfig::SYSTEMD
     Threads::Threads ${CMAKE_DL_LIBS})

@@ -172,11 +172,13 @@ static bool peek(struct queue *queue, struct claim *claim)
     struct turn *connection = turn_of(turn_of(queue->users.members.next)->members.next);
     struct task *task = task_of(connection->members.next);
 
-    *claim = (struct claim){task, task->progress.stage, task->progress.claimed};
+    *claim = (struct claim){
+        .task = task, .stage = task->progress.stage, .slice = task->progress.claimed};
     return true;
 }
 
-static void take(struct queue *queue, struct batch *batch, const struct claim *claim)
+/* Returns what the slice costs its owner. */
+static uint64_t add_to_batch(struct batch *batch, const struct claim *claim)
 {
     struct progress *progress = &claim->task->progress;
 
@@ -184,9 +186,39 @@ static void take(struct queue *queue, struct batch *batch, const struct claim *c
     if (progress->slices_run++ == 0)
         progress->started_ns = batch->since_ns;
     progress->running++;
+    return (uint64_t)claim_bytes(claim) + SLICE_OVERHEAD_BYTES;
+}
+
+/* Moves a task on to its next stage, if that can go in the batch behind `claim`. */
+static bool follow(struct batch *batch, struct claim *claim)
+{
+    struct task *task = claim->task;
+
+    if (!batch->can_follow || batch->count == batch->most || task->progress.slices != 1 ||
+        task_slices(task, claim->stage + 1) != 1)
+        return false;
+    claim->stage++;
+    claim->depth++;
+    if (!batch->can_follow(batch, claim))
+        return false;
+    task->progress.stage++;
+    return true;
+}
+
+/* A chain is charged at once. Step by step it would raise the pace, at the cost of those who wait.
+ */
+static void take(struct queue *queue, struct batch *batch, struct claim claim)
+{
+    struct progress *progress = &claim.task->progress;
+    uint64_t cost = 0;
+
+    batch->chains++;
     if (++progress->claimed == progress->slices)
         gred_list_remove(&progress->link);
-    reseat(queue, claim->task->turn, (uint64_t)claim_bytes(claim) + SLICE_OVERHEAD_BYTES);
+    do
+        cost += add_to_batch(batch, &claim);
+    while (follow(batch, &claim));
+    reseat(queue, claim.task->turn, cost);
 }
 
 static void gather(struct queue *queue, struct batch *batch, struct claim *claim)
@@ -196,7 +228,7 @@ static void gather(struct queue *queue, struct batch *batch, struct claim *claim
     batch->since_ns = uv_hrtime();
     gred_list_insert_before(&queue->batches, &batch->link);
     do
-        take(queue, batch, claim);
+        take(queue, batch, *claim);
     while (has_room && batch->count < batch->most && peek(queue, claim) &&
            batch->fits(batch, claim));
 }
@@ -206,7 +238,7 @@ bool queue_claim(struct queue *queue, struct batch *batch)
     struct claim claim;
     bool found;
 
-    batch->count = 0;
+    batch->count = batch->chains = 0;
     uv_mutex_lock(&queue->mutex);
     queue->idle_workers++;
     while (!(found = peek(queue, &claim)) && !queue->closed)
@@ -230,9 +262,9 @@ void queue_settle(struct queue *queue, struct batch *batch, const struct gred_er
         struct progress *progress = &task->progress;
 
         progress->busy_ns += share_ns;
-        progress->batch = (uint32_t)gred_max(progress->batch, batch->count);
-        if (error)
-            fail(queue, task, error);
+        progress->batch = (uint32_t)gred_max(progress->batch, batch->chains);
+        if (error || batch->claims[i].error)
+            fail(queue, task, error ? error : batch->claims[i].error);
         if (--progress->running == 0 && progress->claimed == progress->slices) {
             progress->stage++;
             begin_stage(queue, task);

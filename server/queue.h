@@ -42,16 +42,23 @@ struct claim {
     struct task *task;
     int stage;
     int64_t slice;
+    int depth; /* how many earlier stages of the task are in the same batch, and must run first */
+    const struct gred_error *error; /* the worker may set this, to fail one task of a batch */
 };
 
 /* The slices that a worker runs in one go. */
 struct batch {
     struct claim *claims;
     int count, most;
+    int chains; /* its slices, where those that follow each other count as one */
 
     /* Whether a slice can be claims[count], or for the first: whether others can join it. It is
      * called under the mutex. */
     bool (*fits)(struct batch *batch, const struct claim *claim);
+
+    /* The same for the only slice of a stage, right after the only slice of the stage before. It is
+     * NULL unless the worker keeps such slices in order. */
+    bool (*can_follow)(struct batch *batch, const struct claim *claim);
 
     struct gred_list link;
     uint64_t since_ns;
@@ -97,7 +104,7 @@ void queue_close(struct queue *queue);
 /* Waits for a slice, and takes with it those next in turn that fit. */
 bool queue_claim(struct queue *queue, struct batch *batch);
 
-/* Ends the slices, and fails their tasks unless `error` is NULL. */
+/* Ends the slices, and fails all their tasks unless `error` is NULL. */
 void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error);
 
 #endif

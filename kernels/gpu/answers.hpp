@@ -1,9 +1,46 @@
-/* The extra field of logprob and entropy; see kernels/math/answers.h. A tile is one chunk here. */
+/* The extra field of logprob and entropy; see kernels/math/answers.h. A tile is one chunk of
+ * softmax. */
 #include "kernels/gpu/chunk.hpp"
 #include "kernels/gpu/element.hpp"
 #include "kernels/math/answers.h"
 
-DEFINE_FOLD(Gaps, sum);
+/* Entropy's terms and gaps go through one tree, so that no term waits in a register for another. */
+struct TermsAndGaps : Terms {
+    enum { GAPS = Terms::fields, fields };
+
+    static METHOD state with_gaps(state terms, real gaps)
+    {
+        terms.field[GAPS] = gaps;
+        return terms;
+    }
+
+    static METHOD state identity()
+    {
+        return with_gaps(Terms::identity(), sum_identity().field[0]);
+    }
+
+    static METHOD state merge(params p, state a, state b)
+    {
+        return with_gaps(Terms::merge(p, a, b), a.field[GAPS] + b.field[GAPS]);
+    }
+};
+
+GRED_INLINE void fold_entropy(params p, const share &mine, chunk &held, state (&rows)[WIDTH])
+{
+    held.take_terms(p, mine);
+    fold_rows<TermsAndGaps, WARPS>(
+        p, mine, [&](int e) INLINED { return held.has(e); },
+        [&](int e) INLINED {
+            real term = held.term(p, e);
+            real gap = weighted_gap(p, held.x.get(p, e), held.peaks[e % WIDTH], term);
+
+            return TermsAndGaps::with_gaps(Terms::enter(p, term, 0), gap);
+        },
+        rows);
+    UNROLL
+    for (int w = 0; w < WIDTH; w++)
+        rows[w] = with_extra(OWN(seal)(held.peaks[w], rows[w]), rows[w].field[TermsAndGaps::GAPS]);
+}
 
 GRED_INLINE real element_at_target(params p, const share &mine, int w)
 {
@@ -18,29 +55,18 @@ GRED_INLINE real element_at_target(params p, const share &mine, int w)
     int64_t position = gred_position_of(mine.work, target);
     element found;
 
-    if (position / TILE_POSITIONS != mine.chunk)
+    if (position / TILE_POSITIONS != mine.chunk + mine.tile)
         return not_a_number();
     found.load(mine, w, position);
     return found.value(p);
 }
 
-/* After held.fold(). */
-GRED_INLINE void add_extras(params p, const share &mine, const chunk &held, state (&rows)[WIDTH])
+GRED_INLINE void fold_with_extras(params p, const share &mine, chunk &held, state (&rows)[WIDTH])
 {
-    if constexpr ((int)Fold::number == GRED_FOLD_entropy_sum) {
-        state gaps[WIDTH];
-
-        fold_rows<Gaps, WARPS>(
-            p, mine, [&](int e) { return held.has(e); },
-            [&](int e) {
-                return state_of(
-                    weighted_gap(p, held.x.get(p, e), held.peaks[e % WIDTH], held.term(p, e)));
-            },
-            gaps);
-        UNROLL
-        for (int w = 0; w < WIDTH; w++)
-            rows[w] = with_extra(rows[w], gaps[w].field[0]);
-    }
+    if constexpr ((int)Fold::number == GRED_FOLD_entropy_sum)
+        fold_entropy(p, mine, held, rows);
+    else
+        held.fold(p, mine, rows);
     if constexpr ((int)Fold::number == GRED_FOLD_target_sum) {
         UNROLL
         for (int w = 0; w < WIDTH; w++)

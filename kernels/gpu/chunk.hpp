@@ -93,15 +93,15 @@ struct chunk {
         if (!OWN(output_from_terms))
             return;
         UNROLL
-        for (int group = 0; group < ELEMENTS / GROUP; group++) {
-            if (is_filler(x.at, group)) {
+        for (int first = 0; first < ELEMENTS; first += GROUP) {
+            if (is_filler(x.at, first)) {
                 UNROLL
-                for (int e = group * GROUP; e < (group + 1) * GROUP; e++)
+                for (int e = first; e < first + GROUP; e++)
                     terms[e] = 0;
                 continue;
             }
             UNROLL
-            for (int e = group * GROUP; e < (group + 1) * GROUP; e++)
+            for (int e = first; e < first + GROUP; e++)
                 terms[e] = term(p, e);
         }
     }
@@ -128,8 +128,8 @@ struct chunk {
         if (x_input::FILLED && OWN(output_from_terms))
             clear_filler();
         fold_rows<Terms, CHUNK_WARPS>(
-            p, mine, [&](int e) { return OWN(output_from_terms) ? counts(e) : has(e); },
-            [&](int e) {
+            p, mine, [&](int e) INLINED { return OWN(output_from_terms) ? counts(e) : has(e); },
+            [&](int e) INLINED {
                 return Terms::enter(p, OWN(output_from_terms) ? terms[e] : term(p, e), 0);
             },
             rows);
@@ -146,7 +146,7 @@ struct chunk {
         UNROLL
         for (int w = 0; w < WIDTH; w++)
             by_row[w] = OWN(factors)(p, rows[w], peaks[w]);
-        store_elements(p, mine, [&](int e) {
+        store_elements(p, mine, [&](int e) INLINED {
             return OWN(output)(p, x.get(p, e), gradient(p, e), terms[e], by_row[e % WIDTH]);
         });
     }

@@ -1,5 +1,6 @@
 /* Between device memory and a thread's registers. Types end here. */
 #include "kernels/gpu/stretch.hpp"
+#include "kernels/gpu/tree.hpp"
 #include "kernels/gpu/whereabouts.hpp"
 #include "kernels/math/convert.h"
 #include "kernels/math/state.h"
@@ -57,12 +58,13 @@ template <int SIZE> struct alignas(LESSER(SIZE *PACKET, 16)) packet {
     }
 };
 
-/* Work on elements is skipped a group at a time, where a group is all filler. */
-enum { GROUP = LESSER(ELEMENTS, PACKET > 8 ? PACKET : 8) };
+/* Work on elements is skipped a group at a time, where a group is all filler. In the
+ * softmax family, which alone does so, no packet is longer than a group. */
+enum { GROUP = LESSER(ELEMENTS, 8) };
 
-template <class Whereabouts> GRED_INLINE bool is_filler(const Whereabouts &at, int group)
+template <class Whereabouts> GRED_INLINE bool is_filler(const Whereabouts &at, int first)
 {
-    return ADDRESSING == GPU_FLAT && group > 0 && at.count(group * GROUP / PACKET) <= 0;
+    return ADDRESSING == GPU_FLAT && first > 0 && at.count(first / PACKET) <= 0;
 }
 
 /* What filler may be read as, so that it need not be told from data afterwards. */
@@ -207,11 +209,11 @@ GRED_INLINE void store_elements(params p, const share &mine, const Value &value)
 
     at.find(mine);
     UNROLL
-    for (int group = 0; group < ELEMENTS / GROUP; group++) {
-        if (is_filler(at, group))
+    for (int first = 0; first < ELEMENTS; first += GROUP) {
+        if (is_filler(at, first))
             break;
         UNROLL
-        for (int n = group * GROUP / PACKET; n < (group + 1) * GROUP / PACKET; n++) {
+        for (int n = first / PACKET; n < (first + GROUP) / PACKET; n++) {
             out_packet out = out_packet();
 
             UNROLL
@@ -264,17 +266,21 @@ GRED_INLINE bool store_side_by_side(const share &mine, uint64_t address, const B
     return true;
 }
 
-/* Ends a fold: each row's state goes to the workspace, or its result to the outputs. */
-template <class Fold>
-GRED_INLINE void store_rows(params p, const share &mine, const state (&rows)[WIDTH])
+/* Ends a tile's fold. After the last tile, each row's state goes to the workspace, or its result to
+ * the outputs. */
+template <class Fold> GRED_INLINE void store_rows(params p, const share &mine, state (&rows)[WIDTH])
 {
     typedef bits_of_size<INDEX_SIZE>::type index_bits;
 
     if (!mine.has_rows || mine.sharer || mine.warp)
         return;
+    merge_earlier_tiles<Fold>(p, mine, rows);
+    if (mine.tile < mine.tiles() - 1)
+        return;
     if constexpr (WIDTH > 1 && Fold::fields == 1 && Fold::reals == 1 && !SCALED) {
-        auto total = [&](int w) { return bits_of(tidied(rows[w].field[0])); };
-        auto value = [&](int w) { return encode<false>(p, Fold::finish(p, rows[w]).value, 0); };
+        auto total = [&](int w) INLINED { return bits_of(tidied(rows[w].field[0])); };
+        auto value = [&](int w)
+                         INLINED { return encode<false>(p, Fold::finish(p, rows[w]).value, 0); };
         uint64_t states = mine.row[GRED_OUT] + mine.chunk * mine.work->chunk_stride;
 
         if (OUT_TYPE == GRED_STATE ? store_side_by_side<sizeof(word)>(mine, states, total)

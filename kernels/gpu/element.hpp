@@ -13,7 +13,7 @@ struct element {
 
         index = position * mine.inner.weight;
 #else
-        spot at = find_spot(mine, GRED_X, position);
+        spot at = find_spot<GRED_X>(mine, position);
         int64_t offset = at.offset;
 
         index = at.index;

@@ -5,7 +5,9 @@
  *   PASS_FOLD, PASS_MERGE, PASS_NORMALIZE, PASS_APPLY, PASS_SELECT or PASS_ZERO
  *   FOLD, and for the softmax family ROW and TERM_FOLD; SUMMARY for stats
  *   WORD_BITS, the types and sizes of the operands, SCALED, TEMPERED, REPLACES_NAN
- *   the geometry of tile.hpp, ADDRESSING, KEPT and ACCESS
+ *   the geometry of tile.hpp, ADDRESSING, KEPT and ACCESS; ALONE
+ *
+ * The compiler's child adds TABLE_ONLY where a kernel cannot point into its own argument.
  */
 #include "kernels/gpu/lanes.hpp"
 
@@ -38,8 +40,8 @@ GRED_INLINE void fold_input(params p, const share &mine, const Input &x, state (
         fold_threads<Fold, WARPS>(p, mine, rows);
     } else {
         fold_rows<Fold, WARPS>(
-            p, mine, [&](int e) { return Input::FILLED || x.has(e); },
-            [&](int e) { return Fold::enter(p, x.get(p, e), x.index(p, e)); }, rows);
+            p, mine, [&](int e) INLINED { return Input::FILLED || x.has(e); },
+            [&](int e) INLINED { return Fold::enter(p, x.get(p, e), x.index(p, e)); }, rows);
     }
 }
 
@@ -71,7 +73,7 @@ GRED_INLINE void run(params p, const share &mine)
     for (int e = 0; e < ELEMENTS; e++)
         states[e] = at.count(e) > 0 ? load_state<Fold>(at.address(e)) : Fold::identity();
     fold_rows<Fold, WARPS>(
-        p, mine, [](int) { return true; }, [&](int e) { return states[e]; }, rows);
+        p, mine, [](int) INLINED { return true; }, [&](int e) INLINED { return states[e]; }, rows);
     store_rows<Fold>(p, mine, rows);
 }
 
@@ -109,8 +111,7 @@ GRED_INLINE void run(params p, const share &mine)
     state rows[WIDTH];
 
     held.load_for_terms(mine);
-    held.fold(p, mine, rows);
-    add_extras(p, mine, held, rows);
+    fold_with_extras(p, mine, held, rows);
     store_rows<Fold>(p, mine, rows);
 }
 
@@ -164,7 +165,7 @@ GRED_INLINE void run(params p, const share &mine)
 GRED_INLINE void run(params p, const share &mine)
 {
     __shared__ real posted[Fold::fields][TILES];
-    int tiles = ((int)mine.positions + TILE_POSITIONS - 1) / TILE_POSITIONS;
+    int tiles = mine.tiles();
     chunk held = {};
     state row[1];
 
@@ -201,21 +202,36 @@ GRED_INLINE void run(params p, const share &mine)
 #endif
 #endif
 
-/* Left alone, NVRTC takes so many registers for softmax that too few loads are in flight. */
-#if defined(__CUDA_ARCH__) && defined(ROW) && WORD_BITS == 32 && BLOCK <= 256 && TILES == 1 && \
+/*
+ * Left alone, NVRTC takes so many registers for a large softmax that too few loads are in flight.
+ * For other kernels it may spill to fit one more block, which a small pass has no use for.
+ */
+#if !defined(__CUDA_ARCH__)
+#define BOUNDS BLOCK
+#elif !ALONE
+#define BOUNDS BLOCK, 1
+#elif defined(ROW) && WORD_BITS == 32 && BLOCK <= 256 && TILES == 1 && \
     STEPS * RUN * WIDTH * ROUNDS <= 32 && ADDRESSING == GPU_FLAT
 #define BOUNDS BLOCK, 768 / BLOCK
 #else
 #define BOUNDS BLOCK
 #endif
 
-extern "C" __global__ void __launch_bounds__(BOUNDS) gred_kernel(struct gpu_launch launch)
+extern "C" __global__ void __launch_bounds__(BOUNDS) gred_kernel(const IN_PLACE gpu_launch launch)
 {
-    share mine = find_share(launch);
+    share mine = find_share(ADDRESS_OF_ARGUMENT(gpu_launch, launch));
     gred_params p = mine.work->params;
 
     /* Known at compile time, this spares every exponent a division. */
     if (!TEMPERED)
         p.temperature = 1;
+#if TILES > 1 && !defined(PASS_NORMALIZE)
+    /* A row of a few tiles is folded here, which spares the job a pass that merges a few states. */
+    for (int tile = 0; tile < mine.tiles(); tile++) {
+        run(&p, mine.in_tile(tile));
+        __syncthreads();
+    }
+#else
     run(&p, mine);
+#endif
 }

@@ -13,6 +13,8 @@
 
 #define GRED_INLINE static __device__ __forceinline__
 #define METHOD __device__ __forceinline__
+#define INLINED \
+    __attribute__((always_inline)) /* for lambdas, which capture through memory if not */
 #define UNROLL _Pragma("unroll")
 
 /* Every access to device memory goes through this, so that the simulator can check it. */
@@ -22,6 +24,18 @@
 #else
 /* Not __cvta_global_to_generic(): with it, NVRTC 13.0 never finishes some of these kernels. */
 #define GRED_GLOBAL(type, address) ((type *)(address))
+#endif
+
+/* The kernel's argument where it lies. Given its address otherwise, each thread would copy it. */
+#if defined(__AMDGCN__)
+#define IN_PLACE
+#define ADDRESS_OF_ARGUMENT(type, argument) ((const type *)__builtin_amdgcn_kernarg_segment_ptr())
+#elif defined(__CUDA_ARCH__) && !defined(TABLE_ONLY)
+#define IN_PLACE __grid_constant__
+#define ADDRESS_OF_ARGUMENT(type, argument) (&(argument))
+#else
+#define IN_PLACE
+#define ADDRESS_OF_ARGUMENT(type, argument) (&(argument))
 #endif
 
 /*
@@ -123,6 +137,17 @@ GRED_INLINE int afresh(int number)
 {
 #ifdef __AMDGCN__
     asm volatile("" : "+v"(number));
+#endif
+    return number;
+}
+
+/* The same again. Both compilers would keep all that follows from it, and run out of registers. */
+GRED_INLINE int64_t opaque(int64_t number)
+{
+#if defined(__AMDGCN__)
+    asm volatile("" : "+v"(number));
+#elif defined(__CUDA_ARCH__)
+    asm volatile("" : "+l"(number));
 #endif
     return number;
 }

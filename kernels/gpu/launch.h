@@ -29,9 +29,11 @@ struct gpu_entry {
     struct gred_work work;
 };
 
+/* The kernel's argument. A lone slice travels in it, which spares the host an upload. */
 struct gpu_launch {
-    uint64_t table; /* the address of `count` entries */
+    uint64_t table; /* the address of `count` entries, or 0 */
     uint64_t count;
+    struct gpu_entry lone;
 };
 
 #endif

@@ -8,14 +8,28 @@
 #define MOST_ELEMENTS 64 /* in a thread */
 #define SHORTLIST_BLOCK (GRED_MAX_K / GPU_LIST_PER_SHARER)
 #define SUMMARY_ELEMENTS 16 /* stats holds them as f64 through several folds; more would spill */
+#define LARGE_STATE_BYTES 32
 #define MOST_ROUNDS 8
-#define MOST_TILES 32      /* one for each lane of a warp */
-#define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
+#define MOST_TILES 32 /* one for each lane of a warp */
+#define MOST_FOLD_TILES 8
+#define MOST_FOLD_BYTES (1020 * GRED_KIB) /* padded, it must fit the least gpu-piece-bytes */
+#define SHARED_BYTES 32768                /* for one use; a block may have 48 KiB in all */
+
+/* Of a long row of small states a thread takes more, so that one block can merge the row. */
+static int states_per_thread(const struct gred_pass *pass)
+{
+    int64_t usual = gpu_tuning.thread_states;
+    int64_t room = gpu_tuning.thread_bytes / (gred_folds[pass->fold].fields * pass->word);
+
+    if (pass->work.positions <= gpu_tuning.block * usual || room <= usual)
+        return (int)usual;
+    return (int)gred_min(gred_pow2_floor(room), gpu_tuning.thread_elements);
+}
 
 static int elements_per_thread(const struct gred_pass *pass)
 {
     if (pass->kind == GRED_PASS_MERGE)
-        return gpu_tuning.thread_states;
+        return states_per_thread(pass);
 
     /* A row operator holds its inputs until the end, as words; a fold only until they enter. */
     int64_t bytes = pass->row ? gred_max(pass->word, pass->work.size[GRED_X]) *
@@ -30,17 +44,22 @@ static int elements_per_thread(const struct gred_pass *pass)
 /* Positions are bucketed by powers of two; merges, being cheap, much more coarsely. */
 static int64_t bucket_of(const struct gred_pass *pass)
 {
-    int64_t span = gred_max(gred_pow2_ceil(pass->work.positions), 2),
-            states = gpu_tuning.thread_states;
+    int64_t span = gred_max(gred_pow2_ceil(pass->work.positions), 2);
 
     if (pass->kind != GRED_PASS_MERGE)
         return span;
+
+    int64_t states = states_per_thread(pass);
+
     return span <= states ? states : span <= 32 * states ? 32 * states : gpu_tuning.block * states;
 }
 
+/* The softmax family widens a packet all at once, which 16 single bytes would overdo. */
 static int packet_of(const struct gred_pass *pass)
 {
-    return pass->kind == GRED_PASS_MERGE ? 1 : PACKET_BYTES / pass->work.size[GRED_X];
+    if (pass->kind == GRED_PASS_MERGE)
+        return 1;
+    return PACKET_BYTES / (int)gred_max(pass->work.size[GRED_X], pass->row ? 2 : 1);
 }
 
 /* A packet along a row must not straddle two runs of the innermost dimension. */
@@ -93,12 +112,16 @@ static struct row_layout layout_of(const struct gred_pass *pass)
     return layout;
 }
 
-/* To keep a long softmax row on chip, threads hold twice as much. Twice as many would spill. */
+/*
+ * To keep a long softmax row on chip, threads hold twice as much. Twice as many would spill, and so
+ * would elements that are widened to f64.
+ */
 static int64_t elements_along(const struct gred_pass *pass)
 {
     int64_t held = elements_per_thread(pass);
 
-    if (pass->kind != GRED_PASS_NORMALIZE || pass->work.positions <= gpu_tuning.row_block * held)
+    if (pass->kind != GRED_PASS_NORMALIZE || pass->work.positions <= gpu_tuning.row_block * held ||
+        (pass->word == 8 && pass->work.size[GRED_X] < 8))
         return held;
     return gred_min(2 * held, MOST_ELEMENTS);
 }
@@ -232,8 +255,10 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
     if (wide || streams) {
         /* The states of a thread's rows must fit its registers, and a block's its shared memory. */
         int64_t state_bytes = gred_min(gpu_tuning.thread_bytes, SHARED_BYTES / gpu_tuning.block);
-        int64_t most_rows =
-            gred_pow2_floor(state_bytes / (gred_folds[pass->fold].fields * pass->word));
+        int64_t one_state = gred_folds[pass->fold].fields * pass->word;
+        /* Merging the warps' states holds several of each at once, which large ones feel most. */
+        int64_t room = one_state >= LARGE_STATE_BYTES ? state_bytes / 2 : state_bytes;
+        int64_t most_rows = gred_pow2_floor(gred_max(room / one_state, 1));
         int64_t line_bytes = pass->row ? LINE_BYTES : gpu_tuning.line_bytes;
         int64_t packet = gred_min(gred_min(packet_of(pass), held / 4), most_rows);
         int64_t size = gred_max(pass->work.size[GRED_X], pass->row ? pass->word / 2 : 1);
@@ -286,6 +311,40 @@ static void shape_shortlists(struct gpu_spec *spec, const struct gred_pass *pass
         spec->addressing = GPU_FLAT;
 }
 
+static int64_t tile_positions(const struct gpu_spec *spec)
+{
+    return (int64_t)spec->sharers * spec->steps * spec->run;
+}
+
+/* Wider states would need more registers or shared memory than a larger block has. */
+static bool can_double(const struct gpu_spec *spec)
+{
+    return !spec->row && spec->word == 4 && 2 * spec->block <= gpu_tuning.row_block &&
+           2 * spec->block * spec->width * gred_folds[spec->fold].fields * spec->word <=
+               SHARED_BYTES;
+}
+
+/*
+ * A pass that would leave only a few states for each row gives whole rows to its blocks instead,
+ * which fold them a tile at a time. If that leaves few blocks, each gets twice the threads.
+ */
+static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    int64_t tiles = gred_ceil_div(work->positions, tile_positions(spec));
+
+    if (tiles <= 1 || tiles > gpu_tuning.few_states ||
+        spec->width * gred_pass_bytes(pass, 1, work->positions) > MOST_FOLD_BYTES)
+        return;
+    if (gred_ceil_div(work->rows, gpu_block_rows(spec)) < gpu_tuning.few_blocks &&
+        can_double(spec)) {
+        spec->block *= 2;
+        spec->sharers *= 2;
+    }
+    if (work->positions > tile_positions(spec))
+        spec->tiles = MOST_FOLD_TILES;
+}
+
 static int addressing_of(const struct gred_work *work)
 {
     const struct gred_dim *dims = gred_reduced_dims(work);
@@ -325,6 +384,7 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
                                 work->params.replace_nan && pass->kind != GRED_PASS_MERGE,
                             .addressing = addressing_of(work),
                             .kept = kept_addressing_of(pass),
+                            .alone = is_bulk(pass) && pass->strategy != GPU_GENERIC,
                             .block = gpu_tuning.block,
                             .columns = 1,
                             .width = 1,
@@ -352,6 +412,8 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
         shape_rows(&spec, pass);
     }
     spec.block = (int)gred_max(spec.block, spec.columns * spec.sharers);
+    if (pass->kind == GRED_PASS_FOLD || pass->kind == GRED_PASS_MERGE)
+        take_few_tiles_whole(&spec, pass);
     return spec;
 }
 
@@ -382,7 +444,7 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 
     struct gpu_spec spec = gpu_spec_of(pass);
 
-    pass->work.chunk = gred_max((int64_t)spec.sharers * spec.steps * spec.run * spec.tiles, 2);
+    pass->work.chunk = gred_max(tile_positions(&spec) * spec.tiles, 2);
 
     int64_t cells = gred_max(cells_per_slice(cutter, pass), spec.width);
     int64_t chunks = gred_pass_chunks(pass);
@@ -396,17 +458,17 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
     }
 }
 
+const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
+    [GPU_THREAD_ROWS] = "thread-rows",   [GPU_LANE_ROWS] = "lane-rows",
+    [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
+    [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
+    [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
+    [GPU_SHORTLISTS] = "shortlists",     [GPU_GENERIC] = "generic",
+};
+
 static const char *strategy_name(const struct gred_pass *pass)
 {
-    static const char *const names[GPU_STRATEGY_COUNT] = {
-        [GPU_THREAD_ROWS] = "thread-rows",   [GPU_LANE_ROWS] = "lane-rows",
-        [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
-        [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
-        [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
-        [GPU_SHORTLISTS] = "shortlists",     [GPU_GENERIC] = "generic",
-    };
-
-    return names[pass->strategy];
+    return gpu_strategy_names[pass->strategy];
 }
 
 struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_elements,
@@ -459,14 +521,14 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
         "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DDY_TYPE=%d -DDY_SIZE=%d "
         "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
         "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DSHARERS=%d -DRUN=%d -DSTEPS=%d "
-        "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d",
+        "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
         kinds[spec->kind], gred_folds[summary ? moments : spec->fold].name, spec->word * 8,
         dtype[GRED_X], access_size(dtype[GRED_X]), dtype[GRED_DY], access_size(dtype[GRED_DY]),
         dtype[GRED_OUT], access_size(dtype[GRED_OUT]),
         dtype[GRED_AUX] ? access_size(dtype[GRED_AUX]) : 0, spec->scaled, spec->tempered,
         spec->replaces_nan, spec->addressing, spec->block, spec->columns, spec->width,
         spec->sharers, spec->run, spec->steps, spec->packet, spec->rounds, spec->tiles, spec->kept,
-        spec->access);
+        spec->access, spec->alone);
 
     if (spec->row)
         snprintf(defines.text + length, sizeof defines.text - (size_t)length,

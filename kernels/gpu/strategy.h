@@ -23,12 +23,15 @@ enum gpu_strategy {
     GPU_STRATEGY_COUNT
 };
 
+extern const char *const gpu_strategy_names[GPU_STRATEGY_COUNT];
+
 /* All that a kernel is specialised on: never an exact shape, or the cache would never warm. */
 struct gpu_spec {
     int32_t kind, fold, row, word;
     int32_t dtype[GRED_SLOTS];
     int32_t scaled, tempered, replaces_nan;
     int32_t addressing, kept, access;
+    int32_t alone; /* each launch is of one slice, whose entry is in the argument */
     int32_t block, columns, width, sharers, run, steps, packet, rounds, tiles; /* see tile.hpp */
 };
 

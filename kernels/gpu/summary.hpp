@@ -10,6 +10,19 @@
 DEFINE_FOLD(Extremum, extremum);
 DEFINE_FOLD(Count, int_sum);
 
+/* The three counts as one state, for merging tiles. */
+struct Counts : Count {
+    enum { fields = SUMMARY_COUNTS };
+
+    static METHOD state merge(params, state a, state b)
+    {
+        UNROLL
+        for (int kind = 0; kind < SUMMARY_COUNTS; kind++)
+            a.field[kind] = real_of(bits_of(a.field[kind]) + bits_of(b.field[kind]));
+        return a;
+    }
+};
+
 struct summaries {
     state moments[WIDTH], least[WIDTH], greatest[WIDTH], counts[WIDTH];
 };
@@ -36,7 +49,7 @@ GRED_INLINE void merge_part(params p, const share &mine, const state_whereabouts
         states[e] = at.count(e) > 0 ? load_state<Part>(at.address(e) + field * sizeof(real))
                                     : Part::identity();
     fold_rows<Part, WARPS>(
-        p, mine, [](int) { return true; }, [&](int e) { return states[e]; }, rows);
+        p, mine, [](int) INLINED { return true; }, [&](int e) INLINED { return states[e]; }, rows);
     before_folding_again();
 }
 
@@ -70,8 +83,9 @@ struct finite_input : x_input {
 
 GRED_INLINE state moments_of_run(params p, const x_input &x, int w, int first)
 {
-    auto counts = [&](int n) { return x.has(n * WIDTH) && is_finite(x.get(p, n * WIDTH + w)); };
-    auto leaf = [&](int n) { return Fold::enter(p, x.get(p, n * WIDTH + w), 0); };
+    auto counts = [&](int n)
+                      INLINED { return x.has(n * WIDTH) && is_finite(x.get(p, n * WIDTH + w)); };
+    auto leaf = [&](int n) INLINED { return Fold::enter(p, x.get(p, n * WIDTH + w), 0); };
     bool all_count = RUN > 1;
 
     /* Then the counts in the states are constants, and most of a merge vanishes. */
@@ -81,7 +95,7 @@ GRED_INLINE state moments_of_run(params p, const x_input &x, int w, int first)
     if (all_count)
         return fold_in_thread<Fold, RUN>(p, leaf, first);
     return fold_in_thread<Fold, RUN>(
-        p, [&](int n) { return pick_state(counts(n), leaf(n), Fold::identity()); }, first);
+        p, [&](int n) INLINED { return pick_state(counts(n), leaf(n), Fold::identity()); }, first);
 }
 
 /* A tile is so small that all three counts fit one word. */
@@ -91,8 +105,8 @@ GRED_INLINE void count_specials(params p, const share &mine, const x_input &x, s
     static_assert(TILE_POSITIONS < 1 << BITS, "a count could overflow");
 
     fold_rows<Count, WARPS>(
-        p, mine, [&](int e) { return x.has(e); },
-        [&](int e) {
+        p, mine, [&](int e) INLINED { return x.has(e); },
+        [&](int e) INLINED {
             real value = x.get(p, e);
 
             return state_of(real_of((word)(value == 0) | (word)is_nan(value) << BITS |
@@ -118,7 +132,7 @@ GRED_INLINE void summarize(params p, const share &mine, summaries &rows)
     UNROLL
     for (int w = 0; w < WIDTH; w++)
         rows.moments[w] = fold_in_warp<Fold>(
-            p, mine, [&](int step) { return moments_of_run(p, x, w, step * RUN); });
+            p, mine, [&](int step) INLINED { return moments_of_run(p, x, w, step * RUN); });
     fold_warps<Fold, WARPS, 1>(p, mine, rows.moments);
     fold_input<Extremum>(&down, mine, x, rows.least);
     before_folding_again();
@@ -158,6 +172,12 @@ GRED_INLINE void run(params p, const share &mine)
 
     summarize(p, mine, rows);
     if (!mine.has_rows || mine.sharer || mine.warp)
+        return;
+    merge_earlier_tiles<Fold>(p, mine, rows.moments);
+    merge_earlier_tiles<Extremum, SUMMARY_LEAST>(p, mine, rows.least);
+    merge_earlier_tiles<Extremum, SUMMARY_GREATEST>(p, mine, rows.greatest);
+    merge_earlier_tiles<Counts>(p, mine, rows.counts);
+    if (mine.tile < mine.tiles() - 1)
         return;
     UNROLL
     for (int w = 0; w < WIDTH; w++)

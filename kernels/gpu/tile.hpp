@@ -51,6 +51,7 @@ struct share {
     bool has_rows;            /* threads without any still take part in shuffles and barriers */
     int row_in_block, rows_in_block;
     int64_t chunk, first_position;
+    int tile;           /* within the chunk */
     int column, sharer; /* within the team; `sharer` within the warp */
     int warp;           /* within the team */
 
@@ -72,23 +73,38 @@ struct share {
         return later;
     }
 
-    METHOD share in_tile(int tile) const
+    /* With TILES > 1, a chunk is a whole row. */
+    METHOD int tiles() const
+    {
+        return TILES > 1 ? ((int)positions + TILE_POSITIONS - 1) / TILE_POSITIONS : 1;
+    }
+
+    METHOD share in_tile(int number) const
     {
         share later = *this;
 
-        later.first_position += tile * TILE_POSITIONS;
+        later.tile = number;
+        if (ACCESS == GPU_STRIDED)
+            later.inner.stride[GRED_X] = opaque(inner.stride[GRED_X]);
+        later.first_position += number * TILE_POSITIONS;
         return later;
     }
 };
 
-GRED_INLINE const gpu_entry *entry_at(gpu_launch launch, uint32_t number)
+GRED_INLINE const gpu_entry *entry_at(const gpu_launch *launch, uint32_t number)
 {
-    return GRED_GLOBAL(const gpu_entry, launch.table + number * sizeof(gpu_entry));
+    return GRED_GLOBAL(const gpu_entry, launch->table + number * sizeof(gpu_entry));
 }
 
-GRED_INLINE const gpu_entry *entry_of_block(gpu_launch launch)
+/* A kernel that is always launched ALONE has its entry among its constants, and loads nothing. */
+GRED_INLINE const gpu_entry *entry_of_block(const gpu_launch *launch)
 {
-    uint32_t low = 0, high = (uint32_t)launch.count;
+#ifndef TABLE_ONLY
+    if (ALONE || !launch->table)
+        return &launch->lone;
+#endif
+
+    uint32_t low = 0, high = (uint32_t)launch->count;
 
     while (high - low > 1) {
         uint32_t middle = (low + high) / 2;
@@ -101,7 +117,7 @@ GRED_INLINE const gpu_entry *entry_of_block(gpu_launch launch)
     return entry_at(launch, low);
 }
 
-GRED_INLINE share find_share(gpu_launch launch)
+GRED_INLINE share find_share(const gpu_launch *launch)
 {
     const gpu_entry *entry = entry_of_block(launch);
     const gred_work *work = &entry->work;
@@ -123,9 +139,10 @@ GRED_INLINE share find_share(gpu_launch launch)
     mine.column = thread % COLUMNS;
     mine.sharer = sharer % WARP_SHARERS;
     mine.warp = sharer / WARP_SHARERS;
-    mine.chunk = entry->first_chunk + (entry->chunks_vary_fastest ? fast : slow);
-    mine.first_position = (TILES > 1 ? 0 : mine.chunk * TILE_POSITIONS) +
-                          (mine.warp * WARP_POSITIONS + mine.sharer * RUN);
+    mine.tile = 0;
+    mine.chunk = TILES > 1 ? 0 : entry->first_chunk + (entry->chunks_vary_fastest ? fast : slow);
+    mine.first_position =
+        mine.chunk * TILE_POSITIONS + (mine.warp * WARP_POSITIONS + mine.sharer * RUN);
     mine.row_in_block = (team * COLUMNS + mine.column) * WIDTH;
 
     int64_t first_row =

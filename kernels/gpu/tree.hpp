@@ -116,7 +116,7 @@ GRED_INLINE state fold_run(params p, const Has &has, const Leaf &leaf, int first
             return Fold::identity();
     }
     return fold_in_thread<Fold, RUN>(
-        p, [&](int n) { return pick_state(has(n), leaf(n), Fold::identity()); }, first);
+        p, [&](int n) INLINED { return pick_state(has(n), leaf(n), Fold::identity()); }, first);
 }
 
 /* step(n) is the state of this thread's nth run in one row. */
@@ -128,7 +128,7 @@ GRED_INLINE state fold_in_warp(params p, const share &mine, const Step &step)
                                                    fold_in_thread<Fold, STEPS>(p, step, 0));
     } else {
         enum { HAND = LESSER(STEPS, WARP_SHARERS) }; /* the steps that can be dealt at once */
-        auto hand = [&](int n) {
+        auto hand = [&](int n) INLINED {
             state s = deal_steps<Fold, HAND>(p, mine, step, n * HAND);
 
             return fold_sharers<Fold, 1, HAND>(p, mine,
@@ -159,7 +159,7 @@ GRED_INLINE void fold_warps(params p, const share &mine, state (&rows)[WIDTH])
         __syncthreads();
         UNROLL
         for (int w = 0; w < WIDTH; w++) {
-            auto leaf = [&](int n) {
+            auto leaf = [&](int n) INLINED {
                 state s = Fold::identity();
 
                 UNROLL
@@ -184,10 +184,10 @@ GRED_INLINE void fold_rows(params p, const share &mine, const Has &has, const El
 {
     UNROLL
     for (int w = 0; w < WIDTH; w++)
-        rows[w] = fold_in_warp<Fold>(p, mine, [&](int step) {
+        rows[w] = fold_in_warp<Fold>(p, mine, [&](int step) INLINED {
             return fold_run<Fold>(
-                p, [&](int n) { return has(n * WIDTH); },
-                [&](int n) { return element(n * WIDTH + w); }, step * RUN);
+                p, [&](int n) INLINED { return has(n * WIDTH); },
+                [&](int n) INLINED { return element(n * WIDTH + w); }, step * RUN);
         });
     fold_warps<Fold, COUNT, 1>(p, mine, rows);
 }
@@ -200,4 +200,44 @@ GRED_INLINE void fold_threads(params p, const share &mine, state (&rows)[WIDTH])
     for (int w = 0; w < WIDTH; w++)
         rows[w] = fold_sharers<Fold, 1, WARP_SHARERS>(p, mine, rows[w]);
     fold_warps<Fold, COUNT, 1>(p, mine, rows);
+}
+
+/*
+ * Where a block folds a row of several tiles, one thread of the row calls this after each. Subtrees
+ * wait for their partners as the carries of a binary counter do, and after the last tile `rows` has
+ * the whole row. PART tells apart the folds of one kernel, each of which needs its own memory.
+ */
+template <class Fold, int PART = 0>
+GRED_INLINE void merge_earlier_tiles(params p, const share &mine, state (&rows)[WIDTH])
+{
+    if constexpr (TILES > 1) {
+        enum { LEVELS = 3 };
+        static_assert(TILES <= 1 << LEVELS, "a subtree would have no place to wait");
+        __shared__ real waiting[LEVELS][Fold::fields][WIDTH][ROUND_ROWS / WIDTH];
+        bool is_last = mine.tile == mine.tiles() - 1;
+        int own = mine.row_in_block / WIDTH;
+
+        for (int level = 0; level < LEVELS; level++) {
+            bool has_partner = mine.tile >> level & 1;
+
+            if (!has_partner && is_last)
+                continue;
+            UNROLL
+            for (int w = 0; w < WIDTH; w++) {
+                state earlier = Fold::identity();
+
+                UNROLL
+                for (int f = 0; f < Fold::fields; f++) {
+                    if (has_partner)
+                        earlier.field[f] = waiting[level][f][w][own];
+                    else
+                        waiting[level][f][w][own] = rows[w].field[f];
+                }
+                if (has_partner)
+                    rows[w] = Fold::merge(p, earlier, rows[w]);
+            }
+            if (!has_partner)
+                return;
+        }
+    }
 }

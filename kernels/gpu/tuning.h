@@ -15,6 +15,8 @@
     T(thread_bytes,       128,       64,   256,     true)  /* of data in a thread's registers */   \
     T(thread_elements,    32,        16,   64,      true)                                          \
     T(thread_states,      8,         4,    16,      true)  /* that a thread merges */              \
+    T(few_states,         8,         1,    8,       false) /* too few for a pass of their own */   \
+    T(few_blocks,         1024,      0,    1 << 20, false) /* too few to fill a device */          \
     T(line_bytes,         128,       64,   512,     true)  /* side by side, in a fold of columns */\
     T(lane_rows_up_to,    128,       32,   128,     true)  /* positions */                         \
     T(wide_columns_from,  32,        8,    32,      false) /* rows side by side */                 \

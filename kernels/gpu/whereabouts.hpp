@@ -74,33 +74,32 @@ struct spot {
 
 #if ADDRESSING == GPU_NESTED
 
-GRED_INLINE spot find_spot(const share &mine, int slot, int64_t position)
+template <int SLOT> GRED_INLINE spot find_spot(const share &mine, int64_t position)
 {
     int64_t outer = position >> (__ffsll((int64_t)mine.inner.span) - 1);
     int64_t inner = position & (mine.inner.span - 1);
 
-    return {outer * mine.outer.stride[slot] + inner * mine.inner.stride[slot],
+    return {outer * mine.outer.stride[SLOT] + inner * mine.inner.stride[SLOT],
             outer * mine.outer.weight + inner * mine.inner.weight, mine.inner.valid - inner};
 }
 
 #else
 
-/* A loop with divisions, too long to have once for each packet. */
-static __device__ __attribute__((noinline)) spot locate(const gred_work *work, int slot,
-                                                        int64_t position)
+/*
+ * A loop with divisions, too long to have once for each packet. Were the slot an argument, the
+ * offsets would become an array in scratch memory.
+ */
+template <int SLOT>
+static __device__ __attribute__((noinline)) spot locate(const gred_work *work, int64_t position)
 {
     gred_place place = gred_locate_position(work, position);
-    spot found = {0, place.index, place.run};
 
-    UNROLL
-    for (int s = 0; s < GRED_SLOTS; s++)
-        found.offset = s == slot ? place.offset[s] : found.offset;
-    return found;
+    return {place.offset[SLOT], place.index, place.run};
 }
 
-GRED_INLINE spot find_spot(const share &mine, int slot, int64_t position)
+template <int SLOT> GRED_INLINE spot find_spot(const share &mine, int64_t position)
 {
-    return locate(mine.work, slot, position);
+    return locate<SLOT>(mine.work, position);
 }
 
 #endif
@@ -117,10 +116,13 @@ template <int SLOT, int SIZE, int ALIGNMENT> struct whereabouts {
         stride = WIDTH > 1 ? mine.beside.stride[SLOT] : mine.inner.stride[SLOT];
         weight = WIDTH > 1 ? 0 : (uword)mine.inner.weight;
         whole = PACKET == 1 || stride == SIZE;
+
+        int64_t first_position = opaque(mine.first_position);
+
         UNROLL
         for (int n = 0; n < PACKETS; n++) {
-            int64_t position = mine.first_position + distance_to(n * PACKET);
-            spot at = find_spot(mine, SLOT, position);
+            int64_t position = first_position + distance_to(n * PACKET);
+            spot at = find_spot<SLOT>(mine, position);
             bool is_data = mine.has_rows && position < mine.positions && at.run > 0;
 
             addresses[n] = mine.row[SLOT] + at.offset;

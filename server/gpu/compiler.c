@@ -49,6 +49,11 @@ static void add(struct options *options, const char *option)
         options->list[options->count++] = option;
 }
 
+bool nvrtc_addresses_arguments(int major, int minor, const char *target)
+{
+    return major * 100 + minor >= 1107 && atoi(target + strcspn(target, "0123456789")) >= 70;
+}
+
 static void prepare_nvrtc(struct rtc *rtc, const struct library *nvrtc, const char *target,
                           struct options *options)
 {
@@ -67,6 +72,8 @@ static void prepare_nvrtc(struct rtc *rtc, const struct library *nvrtc, const ch
     /* From 12.9 every compile would start the driver, for a second cache beside ours. */
     if (major * 100 + minor >= 1209)
         add(options, "--no-cache");
+    if (!nvrtc_addresses_arguments(major, minor, target))
+        add(options, "-DTABLE_ONLY=1");
     if (strncmp(target, "compute_", strlen("compute_")) == 0) {
         rtc->code_size = rtc->ptx_size;
         rtc->code = rtc->ptx;

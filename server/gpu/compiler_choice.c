@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/util.h"
+#include "server/gpu/compiler.h"
 
 #define MOST_ARCHITECTURES 256
 
@@ -102,6 +103,7 @@ static bool makes_machine_code(struct library_search *base, const struct library
         search->best->minor = minor;
         snprintf(search->best->target, sizeof search->best->target, "%s_%d",
                  exact ? "sm" : "compute", latest);
+        search->best->table_only = !nvrtc_addresses_arguments(major, minor, search->best->target);
     }
     return exact;
 }

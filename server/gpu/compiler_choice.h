@@ -12,6 +12,8 @@ struct compiler {
     /* Such as gfx90a or sm_90. With compute_90 it makes PTX, which the driver compiles further. */
     char target[256];
 
+    bool table_only; /* its kernels cannot take an entry in their argument */
+
     char identity[128]; /* changes whenever the library does */
 };
 

@@ -8,210 +8,51 @@
 
 #define TABLE_BYTES (STREAM_BATCH * (int64_t)sizeof(struct gpu_entry))
 
-#define CALL(stream, error, ...) \
-    RUNTIME_CALL((stream)->runtime, error, __VA_ARGS__, (stream)->handle)
-
-static const struct gred_pass *pass_of(const struct claim *claim)
-{
-    return &claim->task->plan.passes[claim->stage];
-}
-
-/* Where row 0, position 0 of an operand lies. */
-static struct region origin_of(const struct claim *claim, int slot)
-{
-    const struct gred_pass *pass = pass_of(claim);
-    struct region origin = claim->task->memory[pass->operands[slot].memory];
-
-    origin.address += (uint64_t)pass->operands[slot].offset;
-    return origin;
-}
-
-static bool is_staged(const struct claim *claim, int slot)
-{
-    return pass_of(claim)->work.dtype[slot] && !origin_of(claim, slot).on_gpu;
-}
-
 /* ---- Gathering a batch ---- */
 
-static bool is_small_job(const struct claim *claim)
+static struct stream *stream_of(struct batch *batch)
 {
-    return claim->task->kind == TASK_JOB && claim_bytes(claim) <= SMALL_SLICE_BYTES;
+    return GRED_OWNER(batch, struct stream, batch);
 }
 
-static bool reserve(struct batch *batch, const struct claim *claim)
+static bool is_large(const struct claim *claim)
 {
-    struct stream *stream = GRED_OWNER(batch, struct stream, batch);
-    int64_t bytes = batch->count ? stream->reserved_bytes : 0;
+    return claim->task->kind != TASK_JOB || claim_bytes(claim) > SMALL_SLICE_BYTES;
+}
 
-    if (!is_small_job(claim))
+static bool reserve(struct stream *stream, const struct claim *claim)
+{
+    int64_t bytes = claim->task->kind == TASK_JOB ? staged_bytes(claim) : 0;
+
+    if (stream->reserved_bytes + bytes > stream->area_bytes)
         return false;
-
-    struct gred_slice slice = gred_pass_slice(pass_of(claim), claim->slice);
-
-    for (int slot = 0; slot < GRED_SLOTS; slot++)
-        if (is_staged(claim, slot))
-            bytes += piece_of(pass_of(claim), slice, slot).bytes;
-    if (bytes > stream->area_bytes)
-        return false;
-    stream->reserved_bytes = bytes;
+    stream->reserved_bytes += bytes;
+    stream->has_large_slice |= is_large(claim);
     return true;
 }
 
-static int by_kernel(const void *a, const void *b)
+/* The planner has cut every slice so that it fits the area by itself. */
+static bool fits(struct batch *batch, const struct claim *claim)
 {
-    uintptr_t one = (uintptr_t)kernel_for_claim(a), other = (uintptr_t)kernel_for_claim(b);
+    struct stream *stream = stream_of(batch);
 
-    return (one > other) - (one < other);
+    if (batch->count)
+        return !stream->has_large_slice && !is_large(claim) && reserve(stream, claim);
+    stream->reserved_bytes = 0;
+    stream->has_large_slice = false;
+    return reserve(stream, claim) && !stream->has_large_slice;
 }
 
-/* ---- Pinned buffers ---- */
-
-/* Sets a piece aside to be moved in place, if it can be. */
-static bool goes_directly(struct stream *stream, const struct claim *claim, struct piece piece)
+/* A workspace on the host must come back from one pass before it can be packed for the next. */
+static bool can_follow(struct batch *batch, const struct claim *claim)
 {
-    int memory = pass_of(claim)->operands[piece.slot].memory;
-    const struct buffer *buffer = memory < GRED_SLOTS ? claim->task->uses[memory].buffer : NULL;
-    struct runs runs;
+    const struct task *task = claim->task;
 
-    if (stream->batch.count > 1 ||
-        !piece_lies_in_runs(&piece, region_pointer(origin_of(claim, piece.slot)), &runs) ||
-        !pinning_covers(buffer, runs))
-        return false;
-    stream->directs[stream->direct_count++] = (struct direct_piece){piece, runs, buffer, 0};
-    return true;
-}
-
-static bool is_read(const struct piece *piece)
-{
-    const struct gred_work *work = &piece->pass->work;
-
-    return !piece_is_output(piece) || (piece->slot == GRED_OUT && work->params.beta != 0 &&
-                                       work->dtype[GRED_OUT] != GRED_STATE);
-}
-
-static void place_directs(struct stream *stream, struct gpu_entry *entry)
-{
-    uint64_t address = stream->area.device + (uint64_t)stream->input_end;
-
-    for (int i = 0; i < stream->direct_count; i++) {
-        struct direct_piece *direct = &stream->directs[i];
-
-        direct->address = address;
-        piece_redirect(&direct->piece, entry, address);
-        address += (uint64_t)direct->piece.bytes;
-    }
-}
-
-static gred_status transfer_directs(struct stream *stream, bool uploads, struct gred_error *error)
-{
-    for (int i = 0; i < stream->direct_count; i++) {
-        const struct direct_piece *direct = &stream->directs[i];
-
-        if (uploads ? is_read(&direct->piece) : piece_is_output(&direct->piece))
-            GRED_TRY(pinned_transfer(stream->runtime, stream->handle, direct->buffer, direct->runs,
-                                     direct->address, uploads, error));
-    }
-    return GRED_OK;
+    return (!task->workspace_bytes || task->memory[GRED_WORKSPACE].on_gpu) &&
+           (batch->chains == 1 || !is_large(claim)) && reserve(stream_of(batch), claim);
 }
 
 /* ---- Running it ---- */
-
-static void stage(struct stream *stream, const struct piece *piece, char *origin,
-                  struct gpu_entry *entry)
-{
-    bool output = piece_is_output(piece), read = is_read(piece);
-    int64_t at = output ? stream->output_begin - piece->bytes : stream->input_end;
-
-    if (output) {
-        stream->output_begin = at;
-        stream->reads_outputs |= read;
-        stream->outputs[stream->output_count++] = (struct staged_output){*piece, origin, at};
-    } else {
-        stream->input_end += piece->bytes;
-    }
-    if (read)
-        piece_pack(piece, origin, stream->area.host + at);
-    piece_redirect(piece, entry, stream->area.device + (uint64_t)at);
-}
-
-/* Returns the number of blocks. */
-static uint32_t describe(struct stream *stream, const struct claim *claim, struct gpu_entry *entry)
-{
-    const struct gred_pass *pass = pass_of(claim);
-    struct gred_slice slice = gred_pass_slice(pass, claim->slice);
-    uint32_t blocks = gpu_entry_make(entry, pass, &kernel_for_claim(claim)->spec, slice);
-
-    for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        entry->address[slot] = origin_of(claim, slot).address;
-        if (is_staged(claim, slot)) {
-            struct piece piece = piece_of(pass, slice, slot);
-
-            if (!goes_directly(stream, claim, piece))
-                stage(stream, &piece, region_pointer(origin_of(claim, slot)), entry);
-        }
-    }
-    place_directs(stream, entry);
-    return blocks;
-}
-
-static gred_status upload(struct stream *stream, struct twin twin, int64_t from, int64_t to,
-                          struct gred_error *error)
-{
-    if (from == to)
-        return GRED_OK;
-    return CALL(stream, error, upload, twin.device + (uint64_t)from, twin.host + from,
-                (size_t)(to - from));
-}
-
-/* `ends` has, for each entry, the number of the block after its last. */
-static gred_status launch_all(struct stream *stream, const uint32_t *ends, struct gred_error *error)
-{
-    for (int first = 0, end = 1; first < stream->batch.count; first = end++) {
-        const struct kernel *kernel = kernel_for_claim(&stream->claims[first]);
-
-        while (end < stream->batch.count && kernel_for_claim(&stream->claims[end]) == kernel)
-            end++;
-
-        struct gpu_launch launch = {stream->table.device +
-                                        (uint64_t)first * sizeof(struct gpu_entry),
-                                    (uint64_t)(end - first)};
-
-        GRED_TRY(runtime_launch(stream->runtime, stream->handle, kernel->function, ends[end - 1],
-                                (unsigned)kernel->spec.block, &launch, sizeof launch, error));
-        atomic_fetch_add_explicit(&stream->launches, 1, memory_order_relaxed);
-    }
-    return GRED_OK;
-}
-
-static gred_status enqueue_jobs(struct stream *stream, struct gred_error *error)
-{
-    struct gpu_entry *table = (struct gpu_entry *)(void *)stream->table.host;
-    const struct claim *claims = stream->claims;
-    uint32_t ends[STREAM_BATCH] = {0};
-
-    stream->input_end = 0;
-    stream->output_begin = stream->area_bytes;
-    stream->reads_outputs = false;
-    for (int i = 0; i < stream->batch.count; i++) {
-        bool joins = i && kernel_for_claim(&claims[i]) == kernel_for_claim(&claims[i - 1]);
-
-        table[i].first_block = joins ? ends[i - 1] : 0;
-        ends[i] = table[i].first_block + describe(stream, &claims[i], &table[i]);
-    }
-
-    int64_t begin = stream->output_begin, end = stream->area_bytes;
-
-    GRED_TRY(upload(stream, stream->table, 0, stream->batch.count * (int64_t)sizeof *table, error));
-    GRED_TRY(upload(stream, stream->area, 0, stream->input_end, error));
-    GRED_TRY(upload(stream, stream->area, stream->reads_outputs ? begin : end, end, error));
-    GRED_TRY(transfer_directs(stream, true, error));
-    GRED_TRY(launch_all(stream, ends, error));
-    GRED_TRY(transfer_directs(stream, false, error));
-    if (begin == end)
-        return GRED_OK;
-    return CALL(stream, error, download, stream->area.host + begin,
-                stream->area.device + (uint64_t)begin, (size_t)(end - begin));
-}
 
 static gred_status enqueue_bytes(struct stream *stream, const struct claim *claim,
                                  struct gred_error *error)
@@ -222,9 +63,10 @@ static gred_status enqueue_bytes(struct stream *stream, const struct claim *clai
     size_t bytes = (size_t)claim_bytes(claim);
 
     if (task->kind == TASK_ALLOCATE)
-        return CALL(stream, error, fill, task->memory[GRED_WORKSPACE].address + offset, 0, bytes);
+        return STREAM_CALL(stream, error, fill, task->memory[GRED_WORKSPACE].address + offset, 0,
+                           bytes);
     if (from.on_gpu && to.on_gpu)
-        return CALL(stream, error, copy, to.address + offset, from.address + offset, bytes);
+        return STREAM_CALL(stream, error, copy, to.address + offset, from.address + offset, bytes);
 
     const struct buffer *buffer = task->uses[from.on_gpu ? GRED_OUT : GRED_X].buffer;
     struct runs host = {region_pointer(from.on_gpu ? to : from) + offset, 1, (int64_t)bytes, 0};
@@ -234,10 +76,11 @@ static gred_status enqueue_bytes(struct stream *stream, const struct claim *clai
                                (from.on_gpu ? from : to).address + offset, to.on_gpu, error);
     if (from.on_gpu) {
         stream->copy_to = host.first;
-        return CALL(stream, error, download, stream->area.host, from.address + offset, bytes);
+        return STREAM_CALL(stream, error, download, stream->area.host, from.address + offset,
+                           bytes);
     }
     memcpy(stream->area.host, host.first, bytes);
-    return CALL(stream, error, upload, to.address + offset, stream->area.host, bytes);
+    return STREAM_CALL(stream, error, upload, to.address + offset, stream->area.host, bytes);
 }
 
 static gred_status run_batch(struct stream *stream, struct gred_error *error)
@@ -246,7 +89,7 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
     const struct task *task = first->task;
     struct gred_error later;
 
-    stream->output_count = stream->direct_count = 0;
+    stream->output_count = 0;
     stream->copy_to = NULL;
 
     gred_status status =
@@ -262,7 +105,8 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
     for (int i = 0; i < stream->output_count; i++) {
         const struct staged_output *output = &stream->outputs[i];
 
-        piece_unpack(&output->piece, output->origin, stream->area.host + output->at);
+        if (!output->claim->error)
+            piece_unpack(&output->piece, output->origin, stream->area.host + output->at);
     }
     if (stream->copy_to)
         memcpy(stream->copy_to, stream->area.host, (size_t)claim_bytes(first));
@@ -275,10 +119,9 @@ static void feed(void *argument)
     struct gred_error error = {GRED_OK, ""};
     bool attached = false;
 
-    stream->batch = (struct batch){.claims = stream->claims, .most = STREAM_BATCH, .fits = reserve};
+    stream->batch = (struct batch){
+        .claims = stream->claims, .most = STREAM_BATCH, .fits = fits, .can_follow = can_follow};
     while (queue_claim(stream->queue, &stream->batch)) {
-        qsort(stream->claims, (size_t)stream->batch.count, sizeof *stream->claims, by_kernel);
-
         /* Within a batch, where a hang is noticed. */
         if (!attached && !error.status)
             attached = runtime_attach(stream->runtime, &error) == GRED_OK;

@@ -53,6 +53,20 @@ static const struct sample {
     {GRED_TOPK, GRED_F32, 0, {1, 64, 50257}, .axes = ROWS, .k = 50, .scores = GRED_PROBABILITIES},
     {GRED_LOGPROB, GRED_BF16, 0, {1, 64, 4000}, .axes = ROWS},
     {GRED_ENTROPY, GRED_F32, 0, {1, 64, 1000}, .axes = ROWS},
+    {GRED_ENTROPY, GRED_BF16, 0, {1, 512, 128256}, .axes = ROWS},
+    {GRED_VAR, GRED_F32, 0, {1, 64, 4096}, .axes = COLUMNS},
+    {GRED_VAR, GRED_F64, 0, {1, 512, 65536}, .axes = ROWS},
+    {GRED_SOFTMAX, GRED_U8, GRED_F64, {1, 64, 8192}, .axes = ROWS},
+    {GRED_SOFTMAX, GRED_F16, 0, {1, 3, 1000}, .axes = ROWS},
+    {GRED_TOPK, GRED_F16, 0, {1, 3, 5}, .axes = ROWS, .k = 2},
+    {GRED_TOPK, GRED_F16, 0, {3, 100, 70}, .axes = COLUMNS | ROWS, .k = 200, .layout = "aBc16b"},
+    /* A block folds the few tiles of a row. */
+    {GRED_ARGMAX, GRED_F16, 0, {1, 64, 50257}, .axes = ROWS},
+    {GRED_STD, GRED_F32, 0, {1, 64, 50257}, .axes = ROWS},
+    {GRED_STATS, GRED_F32, 0, {1, 64, 20000}, .axes = ROWS},
+    {GRED_LOGSUMEXP, GRED_BF16, 0, {1, 512, 32000}, .axes = ROWS},
+    {GRED_SUM, GRED_F16, 0, {1, 1000, 256}, .axes = COLUMNS},
+    {GRED_SUM, GRED_F32, 0, {1, 1, 1 << 28}, .axes = ROWS},
 };
 
 static unsigned folds, rows, kinds, strategies, addressings;

@@ -9,7 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from compilers.machine_code import SCRATCH_ACCESS, WIDE_LOAD, WIDE_STORE, usage_of
+from compilers.machine_code import (
+    SCRATCH_ACCESS,
+    WIDE_LOAD,
+    WIDE_STORE,
+    count_on_unit,
+    issue_slots,
+    usage_of,
+)
 from conformance.suite import conforms
 from gpu.plans import AS_LISTED, GROWN, passes
 from harness import BIN, Daemon, require
@@ -21,24 +28,20 @@ TARGETS = [("hip", "gfx90a"), ("hip", "gfx1030"), ("cuda", "sm_90")]
 INSPECTED = [TARGETS[0], TARGETS[2]]
 
 # What an H100 can issue in the time that its memory takes for one byte.
-INSTRUCTIONS_PER_BYTE = 11
-# docs/gpu.md says why.
-OVER_BUDGET = {"sum-batch", "log-softmax-vocab"}
+SLOTS_PER_BYTE = 11
+# Kernels that are over that budget, by row and tiles, and what they cost. docs/gpu.md says why. A
+# figure here must stay true: when a kernel gets cheaper, it is lowered.
+PINNED = {("sum-batch", 1): 24.2, ("sum-batch", 8): 28.1, ("log-softmax-vocab", 32): 52.7}
+# What another patch release of the compiler may change.
+PIN_SLACK = 0.3
 
 
 def compile_kernel(vendor, architecture, defines, env=None, library=None):
     """Runs the daemon's compiler child. Returns its exit code, its code and its messages."""
     with tempfile.NamedTemporaryFile() as output:
-        child = [
-            BIN / "gpureduced",
-            "--compile-kernel",
-            vendor,
-            library or LIBRARIES[vendor],
-            architecture,
-            defines,
-        ]
+        child = [BIN / "gpureduced", "--compile-kernel", vendor, library or LIBRARIES[vendor]]
         done = subprocess.run(
-            ["sh", "-c", 'exec "$@" 3>"$0"', output.name, *child],
+            ["sh", "-c", 'exec "$@" 3>"$0"', output.name, *child, architecture, defines],
             # What the vendors' libraries leak is not ours to mend.
             env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"} | (env or {}),
             capture_output=True,
@@ -50,32 +53,31 @@ def compile_kernel(vendor, architecture, defines, env=None, library=None):
         return done.returncode, output.read(), done.stderr
 
 
-def code_of(vendor, architecture, defines, env=None):
-    status, code, messages = compile_kernel(vendor, architecture, defines, env)
+def code_of(vendor, architecture, defines, **compiler):
+    status, code, messages = compile_kernel(vendor, architecture, defines, **compiler)
     assert status == 0, f"{defines}\n{messages}"
     assert code[:4] == b"\x7fELF" and b"gred_kernel" in code
     assert int.from_bytes(code[18:20], "little") == ELF_MACHINES[vendor]
     return code
 
 
-def compiles_all(vendor, architecture, kernels, env=None):
+def scratch_users(vendor, architecture, kernels, **compiler):
+    """Compiles the kernels. Returns the bytes of scratch memory of each that uses any."""
+
+    def scratch_bytes(defines):
+        code = code_of(vendor, architecture, defines, **compiler)
+        return usage_of(architecture, code).scratch_bytes
+
     assert len(kernels) > 10
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda defines: code_of(vendor, architecture, defines, env), kernels))
-
-
-def family_of(defines):
-    """The defines without the sizes of the geometry, though with whether it has columns."""
-    defines = re.sub(
-        r"-D(BLOCK|SHARERS|RUN|STEPS|PACKET|ROUNDS|KEPT)=\d+ |-DACCESS=[01]", "", defines
-    )
-    return re.sub(r"-D(COLUMNS|WIDTH)=(?!1 )\d+", r"\1", defines)
+        sizes = zip(kernels, pool.map(scratch_bytes, kernels), strict=True)
+        return {defines: size for defines, size in sizes if size}
 
 
 def flaws(vendor, usage, one):
     """What stands between the kernel of a pass and the speed of memory."""
-    if usage.scratch_bytes or usage.count(SCRATCH_ACCESS[vendor]):
-        yield f"{usage.scratch_bytes} bytes of scratch"
+    if usage.scratch_bytes or usage.spilled_scalars or usage.count(SCRATCH_ACCESS[vendor]):
+        yield f"{usage.scratch_bytes} bytes of scratch, {usage.spilled_scalars} spilled scalars"
     if one["PASS_MERGE"]:
         return
     packets = one.elements_per_thread * one.size // 16 if one.moves_packets else 0
@@ -83,10 +85,13 @@ def flaws(vendor, usage, one):
         yield "narrow loads"
     if one.maps_elements and usage.count(WIDE_STORE[vendor]) < packets:
         yield "narrow stores"
-    moved = one.size * (one.inputs + one.maps_elements)
-    per_element = usage.longest_path / one.elements_per_thread
-    if per_element > INSTRUCTIONS_PER_BYTE * moved and one.row not in OVER_BUDGET:
-        yield f"{per_element:.1f} instructions per element"
+    if vendor != "cuda":
+        return
+    budget = SLOTS_PER_BYTE * one.size * (one.inputs + one.maps_elements)
+    cost = issue_slots(usage.longest_path) / one.elements_per_thread
+    pinned = PINNED.get((one.row, one["TILES"]))
+    if abs(cost - pinned) > PIN_SLACK if pinned else cost > budget:
+        yield f"{cost:.1f} issue slots per element, for a budget of {pinned or budget}"
 
 
 @pytest.fixture(scope="module")
@@ -102,11 +107,8 @@ def benchmark_passes():
 
 
 @pytest.mark.parametrize(("vendor", "architecture"), TARGETS)
-def test_every_family_compiles(vendor, architecture, families, benchmark_passes):
-    if (vendor, architecture) in INSPECTED:
-        below = {family_of(one.defines) for one in benchmark_passes}
-        families = [defines for defines in families if family_of(defines) not in below]
-    compiles_all(vendor, architecture, families)
+def test_every_family_compiles_without_scratch_memory(vendor, architecture, families):
+    assert scratch_users(vendor, architecture, families) == {}
 
 
 @pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
@@ -114,11 +116,12 @@ def test_the_benchmarks_kernels_are_lean(vendor, architecture, benchmark_passes)
     """With `pytest -s`, this prints what each uses."""
 
     def inspect(one):
-        usage = usage_of(vendor, code_of(vendor, architecture, one.defines))
-        per_element = usage.longest_path / one.elements_per_thread
+        usage = usage_of(architecture, code_of(vendor, architecture, one.defines))
+        path, elements = usage.longest_path, one.elements_per_thread
         print(
             f"{architecture} {one.row:22}{one.kind:10}{usage.registers:4} registers"
-            + (f"{per_element:6.1f} instructions per element" if per_element else "")
+            + f"{issue_slots(path) / elements:6.1f} slots per element" * bool(path)
+            + f", {count_on_unit(path, 'f64') / elements:.1f} f64 instructions" * bool(path)
         )
         return [f"{one.row}: {flaw}: {one.defines}" for flaw in flaws(vendor, usage, one)]
 
@@ -138,19 +141,25 @@ def test_a_mistake_is_reported(vendor, architecture, families):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["gfx942", "gfx1100"])
-def test_every_family_compiles_with_rocm_6(architecture, families):
+def test_every_family_compiles_without_scratch_memory_with_rocm_6(architecture, families):
     prefix = Path(os.environ.get("GRED_ROCM6", "/opt/rocm"))
     require(any(prefix.glob("lib/libhiprtc.so.6*")), f"no ROCm 6 in {prefix}; set GRED_ROCM6")
-    env = {"LD_LIBRARY_PATH": str(prefix / "lib"), "ROCM_PATH": str(prefix)}
-    compiles_all("hip", architecture, families, env)
+    compiler = {"library": prefix / "lib/libhiprtc.so.6", "env": {"ROCM_PATH": str(prefix)}}
+    assert scratch_users("hip", architecture, families, **compiler) == {}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
-def test_every_kernel_of_the_conformance_suite_compiles(vendor, architecture, tmp_path):
-    """Compilers fail, or never finish, on particular specialisations."""
+@pytest.mark.parametrize(
+    ("vendor", "architecture", "spilling", "most_bytes"),
+    [("hip", "gfx90a", 1, 188), ("cuda", "sm_90", 3, 48)],
+)
+def test_every_kernel_of_the_conformance_suite_compiles(
+    vendor, architecture, spilling, most_bytes, tmp_path
+):
+    """Compilers fail, or never finish, on particular specialisations. A few of them spill."""
     log = tmp_path / "calls"
     with Daemon(simulator="hip64", env={"GPUSIM_LOG": str(log)}) as daemon:
         conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small")
     kernels = set(re.findall(r"^compile .*?(-DPASS_.*)$", log.read_text(), re.M))
-    compiles_all(vendor, architecture, sorted(kernels))
+    users = scratch_users(vendor, architecture, sorted(kernels))
+    assert len(users) <= spilling and max(users.values(), default=0) <= most_bytes, users

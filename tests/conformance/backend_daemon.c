@@ -50,6 +50,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
         if (!memory[role])
             continue;
         home = mixed ? random_below(random, daemon->homes) : home;
+        home = trial->resident ? (enum home)(daemon->homes - 1) : home;
         written += snprintf(outcome.manner + written, sizeof outcome.manner - written, "%s%s",
                             written ? ", " : "memory: ", names[home]);
         if (home == PLAIN)

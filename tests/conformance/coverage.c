@@ -129,13 +129,13 @@ void cover_plan(struct coverage *coverage, const char *plan)
         if (mark && sscanf(line, "%*[0-9]. %15s", verb) == 1 &&
             sscanf(mark, "; strategy %23[^;]", strategy) == 1) {
             cover(coverage, "pass %s", verb);
+            cover(coverage, "strategy %s", strategy);
             cover(coverage, "%s %s", verb, strategy);
         }
     }
 }
 
-/* `words` is a list with spaces between; each is a feature once `prefix` is put before it. */
-static int count_missing(const struct coverage *coverage, const char *prefix, const char *words)
+int count_missing(const struct coverage *coverage, const char *prefix, const char *words)
 {
     char word[24], feature[sizeof coverage->features[0]];
     int length, missing = 0;

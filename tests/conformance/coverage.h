@@ -18,6 +18,9 @@ void cover_trial(struct coverage *coverage, const struct trial *trial);
 /* Notes the verb and the strategy of each line of a plan. */
 void cover_plan(struct coverage *coverage, const char *plan);
 
+/* Prints those that were not reached. Each of the `words` is a feature with `prefix` before it. */
+int count_missing(const struct coverage *coverage, const char *prefix, const char *words);
+
 /* Each prints what was never reached, and returns whether everything was. */
 bool covers_all_jobs(const struct coverage *coverage, gred_device device);
 bool covers_all_answers(const struct coverage *coverage, gred_device device);

@@ -79,6 +79,9 @@ void random_scaling(struct random *random, struct trial *trial);
 struct trial plain_trial(struct random *random, gred_op op, struct tensor x, unsigned reduced,
                          enum flavour flavour);
 
+/* Gives a trial its data and its other tensors, all with one layout tag, and then finishes it. */
+void finish_in_layout(struct suite *suite, struct trial *trial, const char *tag);
+
 /* The type that a caller would usually ask for. */
 gred_dtype usual_output_type(gred_op op, gred_dtype input);
 

@@ -133,3 +133,20 @@ struct trial plain_trial(struct random *random, gred_op op, struct tensor x, uns
     trial_dense_output(&trial, usual_output_type(op, x.dtype));
     return trial;
 }
+
+void finish_in_layout(struct suite *suite, struct trial *trial, const char *tag)
+{
+    gred_op op = trial->job.op;
+    struct shape result = trial_result_shape(trial, true);
+
+    if (has_trait(op, BACKWARD))
+        trial->tensors[DY] = trial->tensors[X];
+    if (has_trait(op, TARGETED))
+        trial->tensors[DY] = tensor_tagged(GRED_I64, result, tag);
+    fill_inputs(suite, trial);
+    trial_set_output(trial, OUT,
+                     tensor_tagged(usual_output_type(op, trial->tensors[X].dtype), result, tag));
+    if (has_trait(op, SELECTS | RANKS) && !has_trait(op, GIVES_INDEX))
+        trial_set_output(trial, INDICES, tensor_tagged(GRED_I64, result, tag));
+    suite_finish(suite, trial);
+}

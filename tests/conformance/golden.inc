@@ -56,3 +56,7 @@
 {1, "huge", "answer-accuracy", 0xc5a3a97a3d9f899d},
 {1, "normal", "tilings", 0x2886ae6fb438f3e3},
 {1, "huge", "tilings", 0x8a0a8c012535fa63},
+{1, "small", "conversions", 0xb2d73ca7872cb6cf},
+{1, "normal", "conversions", 0xb2d73ca7872cb6cf},
+{1, "huge", "conversions", 0xb2d73ca7872cb6cf},
+{1, "normal", "tour", 0x53d380b5d0053d08},

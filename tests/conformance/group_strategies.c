@@ -33,20 +33,8 @@ static void run_problem(struct suite *suite, const struct problem *problem, gred
     struct trial trial = trial_of(op, x, problem->reduced);
 
     random_k(random, &trial);
-
-    struct shape result = trial_result_shape(&trial, true);
-
     random_options(random, &trial.job, round);
-    if (has_trait(op, BACKWARD))
-        trial.tensors[DY] = x;
-    if (has_trait(op, TARGETED))
-        trial.tensors[DY] = tensor_tagged(GRED_I64, result, problem->tag);
-    fill_inputs(suite, &trial);
-    trial_set_output(&trial, OUT,
-                     tensor_tagged(usual_output_type(op, dtype), result, problem->tag));
-    if (has_trait(op, SELECTS | RANKS) && !has_trait(op, GIVES_INDEX))
-        trial_set_output(&trial, INDICES, tensor_tagged(GRED_I64, result, problem->tag));
-    suite_finish(suite, &trial);
+    finish_in_layout(suite, &trial, problem->tag);
 }
 
 static void run(struct suite *suite, int number)

@@ -41,6 +41,8 @@ static const struct group *const groups[] = {
     &answer_numeric_group,
     &answer_accuracy_group,
     &tilings_group,
+    &conversions_group,
+    &tour_group,
 };
 
 static const struct golden {

@@ -48,7 +48,7 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
 @pytest.mark.parametrize(
     ("simulator", "flags"),
     [
-        ("hip64", ["--without", "random-answers"]),
+        ("hip64", []),
         # The kernels differ between the vendors in one line, and take long to compile again.
         ("cuda", ["--group", "examples,strategies"]),
         pytest.param("cuda", [], marks=pytest.mark.slow),

@@ -47,7 +47,8 @@ struct trial {
     enum role written;           /* OUT, or the input that the job overwrites */
     const struct tensor *source; /* when x holds states: the data that they were made from */
 
-    bool refused; /* the contract wants GRED_ERR_INVALID */
+    bool resident; /* its tensors lie on the device, where there is a choice */
+    bool refused;  /* the contract wants GRED_ERR_INVALID */
 
     /* Results known beforehand, row after row. The list repeats if it is short. */
     const double *answers;

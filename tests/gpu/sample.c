@@ -56,16 +56,14 @@ static void launch(const struct gpu_spec *spec, struct gpu_entry *entry, uint32_
     hipModule_t module = load(spec);
     hipFunction_t function;
     hipStream_t stream;
-    void *memory[GRED_SLOTS + 1];
+    void *memory[GRED_SLOTS];
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         MUST(hipMalloc(&memory[slot], OPERAND_BYTES));
         entry->address[slot] = (uintptr_t)memory[slot];
     }
-    MUST(hipMalloc(&memory[GRED_SLOTS], sizeof *entry));
-    MUST(hipMemcpyHtoD(memory[GRED_SLOTS], entry, sizeof *entry));
 
-    struct gpu_launch argument = {(uintptr_t)memory[GRED_SLOTS], 1};
+    struct gpu_launch argument = {.count = 1, .lone = *entry};
     size_t size = sizeof argument;
     void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &argument, HIP_LAUNCH_PARAM_BUFFER_SIZE,
                      &size, HIP_LAUNCH_PARAM_END};
@@ -75,7 +73,7 @@ static void launch(const struct gpu_spec *spec, struct gpu_entry *entry, uint32_
     MUST(hipModuleLaunchKernel(function, blocks, 1, 1, (unsigned)spec->block, 1, 1, 0, stream, NULL,
                                extra));
     MUST(hipStreamDestroy(stream));
-    for (int i = 0; i <= GRED_SLOTS; i++)
+    for (int i = 0; i < GRED_SLOTS; i++)
         MUST(hipFree(memory[i]));
     MUST(hipModuleUnload(module));
 }

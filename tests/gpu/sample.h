@@ -5,8 +5,8 @@
 
 /*
  * Launches the first few blocks of a pass of any size on the simulated HIP device, which logs their
- * traffic. Each slot's operand is in an allocation of its own, made in the order of the slots, and
- * the table in the one after. Returns how many elements of an input those blocks cover.
+ * traffic. Each slot's operand is in an allocation of its own, made in the order of the slots.
+ * Returns how many elements of an input those blocks cover.
  */
 int64_t sample_run(const struct gred_pass *pass);
 

@@ -8,7 +8,7 @@ import pytest
 
 from gpu.plans import AS_LISTED, GROWN, passes
 
-X, DY, OUT, AUX, TABLE = range(5)  # the allocations of each launch; see sample.h
+X, DY, OUT, AUX = SLOTS = range(4)  # the allocations of each launch; see sample.h
 SECTOR = 32
 
 # An H100's.
@@ -38,7 +38,7 @@ def sampled(size, tmp_path_factory):
     counted = [defaultdict(Traffic) for _ in ran]
     for line in re.findall(r"^(?:loads|stores) .*", log.read_text(), re.M):
         allocation, *numbers = map(int, re.findall(r"=(\d+)", line))
-        launch, slot = divmod(allocation - 1, TABLE + 1)
+        launch, slot = divmod(allocation - 1, len(SLOTS))
         counted[launch][line.split()[0], slot] = Traffic(*numbers)
     assert len({one.row for one in ran}) == 26
     return list(zip(ran, counted, strict=True))

@@ -119,7 +119,9 @@ gpusim_status gpusim_stream_transfer(gpusim_handle handle, struct gpusim_transfe
 gpusim_status gpusim_stream_launch(gpusim_handle handle, const struct gpusim_model *model,
                                    const struct gpusim_launch_request *request)
 {
-    struct work work = {.steps_left = request->grid.x, .is_launch = true};
+    uint64_t most = gpusim_settings()->most_blocks;
+    struct work work = {.steps_left = request->grid.x < most ? request->grid.x : most,
+                        .is_launch = true};
     gpusim_status status = check_live(handle) ?: gpusim_launch_accept(&work.launch, model, request);
     if (!status)
         enqueue(handle, &work);

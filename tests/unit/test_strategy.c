@@ -11,7 +11,7 @@ static bool is_power_of_two(int n)
     return n > 0 && (n & (n - 1)) == 0;
 }
 
-/* As fold_warps() in tree.hpp declares it, for each time that the kernel calls it. */
+/* As fold_warps() and merge_earlier_tiles() in tree.hpp declare it, for each of their calls. */
 static int shared_bytes(const struct gpu_spec *spec)
 {
     const struct gred_row_info *row = &gred_row_operators[spec->row];
@@ -21,9 +21,13 @@ static int shared_bytes(const struct gpu_spec *spec)
         fields++; /* the gaps */
     if (!spec->row || spec->sharers * spec->steps * spec->run > GRED_ROW_CHUNK)
         fields += gred_folds[spec->fold].fields;
-    if (spec->sharers * spec->columns <= 32)
-        return 0;
-    return spec->width * fields * spec->block / 32 * spec->columns * spec->word;
+
+    int posted = spec->sharers * spec->columns > 32 ? fields * spec->block / 32 * spec->columns : 0;
+    int waiting = spec->tiles > 1 && spec->kind != GRED_PASS_NORMALIZE
+                      ? 3 * gred_folds[spec->fold].fields * spec->block / spec->sharers
+                      : 0;
+
+    return spec->width * (posted + waiting) * spec->word;
 }
 
 /* A list must hold k, and each pass must leave fewer candidates than it found. */
@@ -40,6 +44,9 @@ static void check_tile(const struct gred_pass *pass, const struct gpu_spec *spec
 {
     assert_in_range(spec->steps * spec->run * spec->width, spec->packet, 64);
     assert_in_range(shared_bytes(spec), 0, SHARED_BYTES);
+    /* Eight are left only where two inputs of eight tiles would not fit the least piece. */
+    if (pass->kind == GRED_PASS_MERGE)
+        assert_in_range(pass->work.positions, 8, INT64_MAX);
     if (pass->row && gred_pass_chunks(pass) > 1)
         assert_int_equal(pass->work.chunk, GRED_ROW_CHUNK);
 }

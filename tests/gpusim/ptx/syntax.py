@@ -67,7 +67,7 @@ BODY_ITEM = re.compile(r"\s*(?:(?P<brace>[{}])|(?P<label>[$\w]+):|(?P<statement>
 MODULE_ITEM = re.compile(
     r"\s*(?:\.(?:version|target)\s.*|\.address_size\s+64"
     r"|(?:\.visible\s+)?\.(?P<kind>entry|func)\s+(?:\((?P<result>[^)]*)\))?\s*(?P<name>\w+)"
-    r"\s*\((?P<parameters>[^)]*)\)(?P<tuning>[^{;]*)\{"
+    r"\s*\((?P<parameters>[^)]*)\)(?P<tuning>[^{;]*)(?P<end>[{;])"
     r"|(?P<variable>[^;]+);)"
 )
 
@@ -129,7 +129,8 @@ def parse(ptx: str) -> Module:
         if not item:
             raise Refusal(f"cannot read on from: {text[at : at + 60].strip()}")
         at = item.end()
-        if item["kind"]:
+        # A function may be declared ahead, which says nothing that its definition does not.
+        if item["end"] == "{":
             body, at = parse_scope(text, at)
             module.functions.append(parse_function(item, body))
         elif item["variable"]:

@@ -209,6 +209,7 @@ def test_branches_scopes_and_packing():
 
 def test_calls_and_addresses_in_every_space():
     declarations = """
+    .func (.param .align 8 .b8 result[16]) fetch(.param .b64 where);
     .func (.param .align 8 .b8 result[16]) fetch(.param .b64 where)
     {
         .reg .b64 %rd<3>;

@@ -200,7 +200,8 @@ class Translator:
             if variable.space not in ("shared", "global"):
                 raise Refusal(f"unknown declaration outside a function: {variable.name}")
             self.declare(variable)
-        functions = [self.function(function) for function in module.functions]
+        kernel_last = sorted(module.functions, key=lambda function: function.is_kernel)
+        functions = [self.function(function) for function in kernel_last]
         layouts = [
             f"#define {space.upper()}_SIZES {''.join(f'{size}, ' for size in sizes)}"
             for space, sizes in self.sizes.items()

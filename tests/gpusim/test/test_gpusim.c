@@ -533,9 +533,20 @@ SCENARIO(foreign_images_are_refused)
     assert_int_equal(gpu_module_load(&module, image),
                      PICK(hipErrorNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU));
     free(image);
-    assert_int_equal(gpu_module_load(&module, "\177ELF"),
+    assert_int_equal(gpu_module_load(&module, "neither an image nor PTX"),
                      PICK(hipErrorInvalidImage, CUDA_ERROR_INVALID_IMAGE));
     close_rig(rig);
+}
+
+/* CUDA copies an image when it loads it, and HIP does not. */
+SCENARIO(image_is_overwritten)
+{
+    struct rig rig = open_rig("block_sum");
+    function_handle function;
+    rig.image[0] = 0;
+    assert_int_equal(gpu_module_function(&function, rig.module, "test_kernel"),
+                     PICK(LAUNCH_FAILURE, 0));
+    PICK(free(rig.image), close_rig(rig));
 }
 
 SCENARIO(objects_are_cached)
@@ -672,6 +683,7 @@ static const struct scenario scenarios[] = {
     {RUN(double_free), VIOLATION("double or invalid free of device*")},
     {RUN(double_pinned_free), VIOLATION("double or invalid free of pinned*")},
     {RUN(freed_stream), VIOLATION("use of freed or unknown stream 1")},
+    {RUN(image_is_overwritten), PICK(VIOLATION("module 1 has outlived its image"), .says = NULL)},
     {RUN(freed_module), VIOLATION("use of freed or unknown module 1")},
     {RUN(module_freed_under_a_launch), VIOLATION("use of freed or unknown module 1")},
     {RUN(leaks_are_reported), .says = "gpusim: leak: device allocation 1, 32768 bytes\n"

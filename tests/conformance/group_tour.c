@@ -1,0 +1,95 @@
+/*
+ * Every operator and every strategy of a GPU, in as few jobs as will do. It is for where each
+ * kernel is costly: under the emulation of PTX, and under a GPU's memory and race checkers. A new
+ * operator or strategy fails this group until it has a stop here.
+ */
+#include "generate.h"
+#include "kernels/gpu/strategy.h" /* for the names of the strategies and operators alone */
+
+#define AXIS(number) (1u << (number))
+#define ROWS(count, length) {2, {count, length}}, AXIS(1)
+#define COLUMNS(length, count) {2, {length, count}}, AXIS(0)
+
+static const struct stop {
+    gred_op op;
+    gred_dtype dtype;
+    struct shape shape;
+    unsigned reduced;
+    const char *tag;
+    int k;
+    gred_scores scores;
+} stops[] = {
+    /* Reductions, by the length of their rows. */
+    {GRED_SUM, GRED_F32, ROWS(3, 50), .tag = "ab"},
+    {GRED_PROD, GRED_F32, ROWS(700, 4), .tag = "ab"},
+    {GRED_MIN, GRED_BF16, ROWS(90, 27), .tag = "ab"},
+    {GRED_ANY, GRED_BOOL, ROWS(90, 100), .tag = "ab"},
+    {GRED_VAR, GRED_F16, ROWS(20, 400), .tag = "ab"},
+    {GRED_NORM, GRED_BF16, ROWS(17, 4096), .tag = "ab"},
+    {GRED_STATS, GRED_F32, ROWS(17, 1500), .tag = "ab"},
+    {GRED_ENTROPY, GRED_F16, ROWS(20, 1000), .tag = "ab"},
+    /* Rows of a few tiles, which one block folds. */
+    {GRED_ARGMAX, GRED_F32, ROWS(2, 50257), .tag = "ab"},
+    {GRED_STD, GRED_F64, ROWS(2, 25000), .tag = "ab"},
+    {GRED_LOGPROB, GRED_F32, ROWS(5, 20000), .tag = "ab"},
+    {GRED_STATS, GRED_F16, ROWS(2, 12000), .tag = "ab"},
+    {GRED_MEAN, GRED_F16, COLUMNS(1100, 64), .tag = "ab"},
+    /* Longer ones, whose states a later pass merges. */
+    {GRED_LOGSUMEXP, GRED_BF16, ROWS(3, 50257), .tag = "ab"},
+    {GRED_STATS, GRED_BF16, ROWS(1, 70000), .tag = "ab"},
+    {GRED_ARGMIN, GRED_F16, COLUMNS(20000, 33), .tag = "ab"},
+    /* Columns, several axes and blocked layouts. */
+    {GRED_ABSMAX, GRED_F8E4M3, COLUMNS(50, 64), .tag = "ab"},
+    {GRED_COUNT_NONZERO, GRED_I8, {3, {9, 200, 3}}, AXIS(1), .tag = "abc"},
+    {GRED_PROD_NONZERO, GRED_I32, {3, {12, 20, 50}}, AXIS(0) | AXIS(2), .tag = "abc"},
+    {GRED_ALL, GRED_F32, {4, {5, 20, 6, 7}}, AXIS(1), .tag = "nChw16c"},
+    {GRED_LOG_SUM, GRED_F64, {4, {5, 20, 6, 7}}, AXIS(2) | AXIS(3), .tag = "nChw16c"},
+    /* The softmax family. */
+    {GRED_SOFTMAX, GRED_F32, ROWS(3, 50), .tag = "ab"},
+    {GRED_LOG_SOFTMAX, GRED_F32, ROWS(700, 4), .tag = "ab"},
+    {GRED_SOFTMAX_BACKWARD, GRED_F16, ROWS(90, 27), .tag = "ab"},
+    {GRED_SOFTMAX, GRED_BF16, ROWS(20, 400), .tag = "ab"},
+    {GRED_SOFTMAX, GRED_F16, ROWS(3, 20000), .tag = "ab"},
+    {GRED_SOFTMAX, GRED_F32, ROWS(2, 50257), .tag = "ab"},
+    {GRED_LOG_SOFTMAX_BACKWARD, GRED_F32, COLUMNS(50, 64), .tag = "ab"},
+    {GRED_SOFTMAX, GRED_F64, {3, {9, 200, 3}}, AXIS(1), .tag = "abc"},
+    /* topk, by teams of 4, 32 and 256 threads, and then among the candidates of chunks. */
+    {GRED_TOPK, GRED_F32, ROWS(90, 100), .tag = "ab", .k = 5},
+    {GRED_TOPK, GRED_F16, COLUMNS(700, 9), .tag = "ab", .k = 100, .scores = GRED_LOG_PROBABILITIES},
+    {GRED_TOPK, GRED_BF16, ROWS(2, 50257), .tag = "ab", .k = 300, .scores = GRED_PROBABILITIES},
+    /* From 2^22 elements, a pass gets a kernel for its layout. */
+    {GRED_SUM, GRED_F32, ROWS(1 << 20, 4), .tag = "ab"},
+    {GRED_MAX, GRED_F32, ROWS(1400, 3001), .tag = "ab"},
+    {GRED_SUM, GRED_F32, COLUMNS(1 << 20, 4), .tag = "ab"},
+    {GRED_MEAN, GRED_F16, ROWS(86000, 49), .tag = "ab"},
+    {GRED_SOFTMAX, GRED_F16, ROWS(55000, 77), .tag = "ab"},
+    {GRED_SOFTMAX, GRED_BF16, ROWS(128, 33001), .tag = "ab"},
+};
+
+static void run(struct suite *suite, int number)
+{
+    const struct stop *stop = &stops[number];
+    struct tensor x = tensor_tagged(stop->dtype, stop->shape, stop->tag);
+    struct trial trial = trial_of(stop->op, x, stop->reduced);
+
+    trial.job.k = stop->k;
+    trial.job.scores = stop->scores;
+    trial.resident = true;
+    finish_in_layout(suite, &trial, stop->tag);
+}
+
+static bool covers_all_kernels(const struct coverage *coverage, gred_device device)
+{
+    int missing = 0;
+
+    for (gred_op op = GRED_SUM; gred_operator(op); op++)
+        missing += count_missing(coverage, "", gred_op_name(op));
+    if (device != GRED_DEVICE_GPU)
+        return missing == 0;
+    for (int strategy = 0; strategy < GPU_STRATEGY_COUNT; strategy++)
+        missing += count_missing(coverage, "strategy ", gpu_strategy_names[strategy]);
+    return covers_all_strategies(coverage, device) && missing == 0;
+}
+
+const struct group tour_group = {
+    "tour", {0, COUNT(stops), 0}, .run = run, .covers = covers_all_kernels};
