@@ -1,6 +1,7 @@
 """
 Real weights and logits of distilbert/distilgpt2 against float64 NumPy, within the stated bounds.
-With -s, each test prints its worst errors as a share of their bounds.
+With -s, each test prints its worst errors as a share of their bounds. A slice of both also goes
+through NVRTC's PTX, which must give the bits of the CPU.
 """
 
 import importlib.util
@@ -9,8 +10,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from cli.support import DTYPES, narrow, widen
-from harness import require
+from cli.support import DTYPES, Cli, narrow, widen
+from harness import Daemon, require
 
 pytestmark = pytest.mark.slow
 
@@ -150,3 +151,41 @@ def test_logits(cli, logits_and_gradient, dtype):
     judge = Judge(cli, dtype)
     judge.examine(*stored_as(cli, logits, dtype), gradient, [0, 1, None])
     judge.report("logits")
+
+
+@pytest.fixture(scope="module")
+def emulated():
+    with Daemon(simulator="ptx", gpu_self_check="yes") as daemon:
+        yield daemon
+
+
+def bits_of(cli, op, *arguments):
+    """All that a command gives. For stats that is text, with every digit of each number."""
+    if op == "stats":
+        return cli.json(op, *arguments)["tensors"]
+    outputs = {"-o": "out.npy"} | ({"--indices-output": "indices.npy"} if op == "topk" else {})
+    cli(op, *arguments, *(word for option in outputs.items() for word in option))
+    return [(cli.folder / name).read_bytes() for name in outputs.values()]
+
+
+@pytest.mark.parametrize("dtype", FORMATS)
+def test_nvrtcs_ptx_gives_the_cpus_bits(cli, emulated, checkpoint, logits_and_gradient, dtype):
+    from safetensors import safe_open
+
+    with safe_open(checkpoint, "numpy") as tensors:
+        weights = tensors.get_tensor("transformer.h.0.mlp.c_fc.weight")[:256]
+    gpu, jobs = Cli(emulated, cli.folder), 0
+    before = emulated.status()["counters"]
+    for values, axes in (weights, (0, 1)), (logits_and_gradient[0][-8:], (1,)):
+        x = narrow(values, dtype)
+        commands = [("stats", x)]
+        for axis in axes:
+            runners_up = np.argsort(values, axis).take(-2, axis)
+            commands += [(op, x, "--axis", axis) for op in ("sum", "var", "argmax", "softmax")]
+            commands.append(("topk", x, "--axis", axis, "-k", 40, "--scores", "probabilities"))
+            commands.append(("logprob", x, runners_up, "--axis", axis))
+        for command in commands:
+            assert bits_of(gpu, *command) == bits_of(cli, *command), (command[0], x.shape)
+        jobs += len(commands)
+    after = emulated.status()["counters"]
+    assert after["gpu_jobs"] >= before["gpu_jobs"] + jobs and after["cpu_jobs"] == 0

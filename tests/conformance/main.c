@@ -18,6 +18,7 @@ static const char usage[] =
     "  --cases N                 how many cases each random group makes\n"
     "  --seed N                  other shapes and data, which have no golden hashes (1)\n"
     "  --hash-only               check golden hashes, but not against the reference\n"
+    "  --list                    only name the groups that have cases of this size\n"
     "  --verbose                 print each job and its plan\n";
 
 static const char *const size_names[SIZES] = {"small", "normal", "huge"};
@@ -60,7 +61,7 @@ struct options {
     enum size size;
     unsigned groups, without; /* a bit for each */
     int64_t seed, only_case, cases;
-    bool hash_only, verbose;
+    bool hash_only, verbose, lists;
 };
 
 struct tally {
@@ -193,19 +194,13 @@ static struct options parse_options(int argc, char **argv)
 {
     static const char *const devices[] = {"cpu", "gpu"};
     static const struct option flags[] = {
-        {"socket", required_argument, NULL, 's'},
-        {"device", required_argument, NULL, 'd'},
-        {"direct", required_argument, NULL, 'D'},
-        {"size", required_argument, NULL, 'z'},
-        {"group", required_argument, NULL, 'g'},
-        {"case", required_argument, NULL, 'c'},
-        {"cases", required_argument, NULL, 'n'},
-        {"seed", required_argument, NULL, 'r'},
-        {"hash-only", no_argument, NULL, 'H'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"without", required_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"socket", required_argument, NULL, 's'}, {"device", required_argument, NULL, 'd'},
+        {"direct", required_argument, NULL, 'D'}, {"size", required_argument, NULL, 'z'},
+        {"group", required_argument, NULL, 'g'},  {"case", required_argument, NULL, 'c'},
+        {"cases", required_argument, NULL, 'n'},  {"seed", required_argument, NULL, 'r'},
+        {"hash-only", no_argument, NULL, 'H'},    {"list", no_argument, NULL, 'l'},
+        {"verbose", no_argument, NULL, 'v'},      {"without", required_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     struct options options = {.size = NORMAL, .seed = DEFAULT_SEED, .only_case = -1};
     int flag;
@@ -242,6 +237,9 @@ static struct options parse_options(int argc, char **argv)
         case 'H':
             options.hash_only = true;
             break;
+        case 'l':
+            options.lists = true;
+            break;
         case 'v':
             options.verbose = true;
             break;
@@ -250,7 +248,7 @@ static struct options parse_options(int argc, char **argv)
             exit(flag == 'h' ? EX_OK : EX_USAGE);
         }
     }
-    if (optind < argc || !options.socket == !options.variant ||
+    if (optind < argc || (!options.lists && !options.socket == !options.variant) ||
         (options.variant && options.device)) {
         fputs(usage, stderr);
         exit(EX_USAGE);
@@ -263,6 +261,13 @@ int main(int argc, char **argv)
     struct options options = parse_options(argc, argv);
     struct suite suite = {.size = options.size, .verbose = options.verbose};
     struct tally tally = {0};
+
+    if (options.lists) {
+        for (int i = 0; i < COUNT(groups); i++)
+            if (groups[i]->cases[options.size])
+                puts(groups[i]->name);
+        return EXIT_SUCCESS;
+    }
 
     /* If a kernel crashes this process, the log should show how far it came. */
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -2,8 +2,8 @@
 
 figures.py BYTES rows [PEER]           share of the memory floor, and the speed-up over PyTorch
 figures.py BYTES beside WORD PEER...   the rows with WORD in their operator, beside other peers
-figures.py BYTES tuned FILE TUNING     adds the rows' times to FILE
-figures.py BYTES sweep FILE            compares the tunings in FILE with the first
+figures.py BYTES tuned FILE SETTING    adds the rows' times to FILE
+figures.py BYTES sweep FILE            compares the settings in FILE with the first
 figures.py BYTES transfer              host data against a pinned copy
 figures.py BYTES crowd RUNTIME FREE [DEVICE]   FREE is the device's memory without the daemon
 """
@@ -96,19 +96,19 @@ def beside(size, word, *peers):
             print(f"{row['name']:22}{', '.join(cells)}")
 
 
-def tuned(size, path, tuning):
+def tuned(size, path, setting):
     seconds = {row["name"]: row["seconds"] for table in benchmark(size) for row in table["rows"]}
     with open(path, "a") as file:
-        print(json.dumps({"tuning": tuning, "seconds": seconds}), file=file)
+        print(json.dumps({"setting": setting, "seconds": seconds}), file=file)
 
 
 def sweep(_size, path):
     usual, *others = map(json.loads, Path(path).read_text().splitlines())
-    print(f"Speed with another gpu-tuning, where the defaults give 1 (all rows: {path}):")
+    print(f"Speed with another setting, where the defaults give 1 (all rows: {Path(path).name}):")
     for other in others:
         gains = {name: usual["seconds"][name] / time for name, time in other["seconds"].items()}
         cells = [f"{name} {gain:.2f}" for name, gain in gains.items() if abs(gain - 1) > 0.03]
-        print(f"  {other['tuning']}: mean {geometric_mean(gains.values()):.2f};", ", ".join(cells))
+        print(f"  {other['setting']}: mean {geometric_mean(gains.values()):.2f};", ", ".join(cells))
 
 
 def transfer(size):

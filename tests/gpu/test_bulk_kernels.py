@@ -11,7 +11,7 @@ from harness import BIN, ROOT, Daemon
 from service.wire import DTYPE_NUMBERS, Client, job, pb, succeeded, view
 
 ALL_BULK = "bulk-from=1,long-rows-from=1"
-SWEEP = re.findall(r"^[a-z].*", (ROOT / "tests/gpu/sweep.txt").read_text(), re.M)
+SWEEP = re.findall(r"^gpu-tuning=(.*)", (ROOT / "tests/gpu/sweep.txt").read_text(), re.M)
 GUARD = 16  # elements round an output that must stay as they are
 
 # Shapes that select the benchmark's kernels, which the simulator then compiles only once.

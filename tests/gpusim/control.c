@@ -104,6 +104,7 @@ static void read_environment(void)
     settings.corrupt_from = read_number("GPUSIM_CORRUPT", 0);
     settings.counts_traffic = read_number("GPUSIM_TRAFFIC", 0);
     settings.most_blocks = read_number("GPUSIM_MOST_BLOCKS", UINT32_MAX);
+    settings.any_user = read_number("GPUSIM_ANY_USER", 0);
     settings.cuda_driver = read_number("GPUSIM_CUDA_DRIVER", 13000);
     settings.cuda_architecture = getenv("GPUSIM_CUDA_ARCHITECTURE") ?: "sm_90";
     settings.hip_architectures = getenv("GPUSIM_HIP_ARCHITECTURES")

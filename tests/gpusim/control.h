@@ -10,7 +10,8 @@
 enum { GPUSIM_MAX_DEVICES = 16 };
 
 struct gpusim_settings {
-    uint64_t wave, seed, memory, devices, corrupt_from, counts_traffic, most_blocks, cuda_driver;
+    uint64_t wave, seed, memory, devices, corrupt_from, counts_traffic, most_blocks, any_user,
+        cuda_driver;
     const char *cuda_architecture, *hip_architectures, *integrated;
 };
 

@@ -26,7 +26,7 @@ static void *attach(int segment)
 
 static void move_to_segment(struct gpusim_object *allocation)
 {
-    int segment = shmget(IPC_PRIVATE, allocation->size, 0600);
+    int segment = shmget(IPC_PRIVATE, allocation->size, gpusim_settings()->any_user ? 0666 : 0600);
     void *bytes = attach(segment);
     if (!bytes || shmctl(segment, IPC_RMID, NULL))
         gpusim_die("cannot make a shared segment: %s", strerror(errno));

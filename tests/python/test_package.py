@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from compilers.hosts import bare_environment, in_namespace
 from harness import ROOT
 from python.support import eventually, output_of, without_daemon
 
@@ -71,3 +72,15 @@ def test_pip_install_works_with_no_daemon(source, tmp_path):
         output = run(python, "-c", FIRST_PROGRAM, cwd=tmp_path, env=without_daemon(folder))
         eventually(lambda: not list(Path(folder).glob("gpureduce-*")))
     assert output == "[6 15]\nTrue\n"
+
+
+@pytest.mark.slow
+def test_with_the_cuda_extra_a_host_needs_only_nvidias_driver(tmp_path):
+    python = tmp_path / "venv/bin/python"
+    run("/usr/bin/python3", "-m", "venv", tmp_path / "venv")
+    run(python, "-m", "pip", "install", f"{ROOT / 'client/python'}[cuda]", cwd=tmp_path)
+    env = bare_environment(
+        GPUSIM_CUDA_ARCHITECTURE="sm_91", XDG_CACHE_HOME=tmp_path, XDG_RUNTIME_DIR=tmp_path
+    )
+    program = "import gpureduce; print(gpureduce.sum([1.0, 2, 4], device='gpu'))"
+    assert run(*in_namespace(tmp_path / "root", {}), python, "-c", program, env=env) == "7.0\n"
