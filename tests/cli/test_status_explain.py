@@ -27,7 +27,13 @@ def test_status_of_a_gpu():
     with Daemon(simulator="hip64", env={"GPUSIM_MEMORY": str(2**29)}) as daemon:
         status, text = daemon.status(), daemon.cli("status").stdout
     name, bus = status["gpu"].pop("name"), status["gpu"].pop("bus_id")
-    assert status["gpu"] == {"runtime": "hip", "architecture": "gfx90a", "memory_bytes": 2**29}
+    assert status["gpu"].pop("compiler").endswith("/libamdhip64.so.5, for gfx90a")
+    assert status["gpu"] == {
+        "runtime": "hip",
+        "architecture": "gfx90a",
+        "memory_bytes": 2**29,
+        "integrated": False,
+    }
     assert f"GPU: {name} (hip, gfx90a, 512 MiB) at {bus}\n" in text
     assert "Kernels: 0 loaded, 0 on disk (0 bytes)\n" in text
 

@@ -17,13 +17,12 @@
 #define MUST(call) ((call) ? errx(EX_SOFTWARE, "%s failed", #call) : (void)0)
 
 /* With the daemon's options, so that the simulator's cache of objects serves both. */
-static hipModule_t load(const struct gpu_spec *spec)
+static char *compile(const struct gpu_spec *spec)
 {
     struct gpu_defines defines = gpu_defines_of(spec);
     const char *options[MAX_OPTIONS] = {"--gpu-architecture=gfx1030"};
     int count = 1;
     hiprtcProgram program;
-    hipModule_t module;
     size_t size;
 
     for (const char *const *flag = gpu_vendors[VENDOR_HIP].flags; *flag; flag++)
@@ -36,10 +35,9 @@ static hipModule_t load(const struct gpu_spec *spec)
 
     char *code = malloc(size);
 
-    MUST(!code || hiprtcGetCode(program, code) || hipModuleLoadData(&module, code));
-    free(code);
+    MUST(!code || hiprtcGetCode(program, code));
     MUST(hiprtcDestroyProgram(&program));
-    return module;
+    return code;
 }
 
 static int64_t elements_of(const struct gred_work *work, struct gred_slice slice)
@@ -53,7 +51,8 @@ static int64_t elements_of(const struct gred_work *work, struct gred_slice slice
 
 static void launch(const struct gpu_spec *spec, struct gpu_entry *entry, uint32_t blocks)
 {
-    hipModule_t module = load(spec);
+    char *code = compile(spec);
+    hipModule_t module;
     hipFunction_t function;
     hipStream_t stream;
     void *memory[GRED_SLOTS];
@@ -68,6 +67,7 @@ static void launch(const struct gpu_spec *spec, struct gpu_entry *entry, uint32_
     void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &argument, HIP_LAUNCH_PARAM_BUFFER_SIZE,
                      &size, HIP_LAUNCH_PARAM_END};
 
+    MUST(hipModuleLoadData(&module, code));
     MUST(hipModuleGetFunction(&function, module, GPU_KERNEL_NAME));
     MUST(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
     MUST(hipModuleLaunchKernel(function, blocks, 1, 1, (unsigned)spec->block, 1, 1, 0, stream, NULL,
@@ -76,6 +76,7 @@ static void launch(const struct gpu_spec *spec, struct gpu_entry *entry, uint32_
     for (int i = 0; i < GRED_SLOTS; i++)
         MUST(hipFree(memory[i]));
     MUST(hipModuleUnload(module));
+    free(code);
 }
 
 int64_t sample_run(const struct gred_pass *pass)

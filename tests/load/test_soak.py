@@ -24,7 +24,7 @@ SHORT = {
     ),
     "gpu": (
         {"simulator": "hip64", "threads": 2, "gpu_slice_elements": "8K", "gpu_streams": 3},
-        {"clients": 16, "jobs": 1000, "random": 0, "large": 1 << 15},
+        {"clients": 16, "jobs": 1000, "random": 0, "large": 1 << 18},
     ),
 }
 
