@@ -1,14 +1,18 @@
 #include "client/client.h"
 #include "lib/copy.h"
 
-/* Whether each axis begins where the closer ones have ended, so that none is interleaved. */
-static bool is_nested(const struct gred_view *view, const int *order, int count)
+/*
+ * Whether an axis continues one that is not the next closer in memory. The daemon folds two such
+ * axes as one if it keeps those between them, and no packed layout would make it do the same.
+ */
+static bool skips_an_axis(const struct gred_view *view, const int *order, int count)
 {
-    for (int i = 1; i < count; i++)
-        if (gred_abs(view->strides[order[i]]) <
-            gred_abs(view->strides[order[i - 1]]) * view->shape[order[i - 1]])
-            return false;
-    return true;
+    for (int inner = 0; inner < count; inner++)
+        for (int outer = inner + 2; outer < count && view->strides[order[inner]]; outer++)
+            if (view->strides[order[outer]] ==
+                view->strides[order[inner]] * view->shape[order[inner]])
+                return true;
+    return false;
 }
 
 void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, void *data,
@@ -19,9 +23,7 @@ void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, 
     int64_t step = view->item;
 
     *mirror = (struct gred_mirror){.data = data, .view = *view, .packed = *view};
-
-    /* No packed layout folds like an interleaved one; such an input goes as it lies. */
-    if (view->block_count || (!output && !is_nested(view, order, count)))
+    if (view->block_count || (!output && skips_an_axis(view, order, count)))
         return;
 
     packed->low = 0;
@@ -42,6 +44,10 @@ void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, 
             gred_abs(view->strides[order[i + 1]]) != gred_abs(stride) * view->shape[axis])
             step += view->item;
     }
+
+    /* Packing would repeat the elements of overlapping windows, which are smaller as they lie. */
+    if (!output && packed->high - packed->low > view->high - view->low)
+        *packed = *view;
 }
 
 static void copy_axes(const struct gred_view *to_view, char *to, const struct gred_view *from_view,

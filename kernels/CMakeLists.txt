@@ -1,5 +1,5 @@
-add_library(gred_cpu STATIC cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows.c cpu/select.c
-    cpu/tiles.c cpu/tiling.c cpu/variants.c)
+add_library(gred_cpu STATIC cpu/cost.c cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows.c
+    cpu/select.c cpu/tiles.c cpu/tiling.c cpu/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.

@@ -41,6 +41,14 @@ struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number)
                                gred_min(pass->slice_chunks, chunks - chunk)};
 }
 
+int64_t gred_pass_slice_work(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+
+    return gred_min(pass->slice_rows, work->rows) *
+           gred_clamp(work->positions, 1, pass->slice_chunks * work->chunk) * pass->weight;
+}
+
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
 {
     if (slot == GRED_X || (slot == GRED_DY && gred_row_operators[pass->row].inputs == 2))
@@ -81,6 +89,7 @@ static gred_status append(struct planner *planner, const struct gred_pass *pass)
 static void cut(const struct planner *planner, struct gred_pass *pass, enum gred_pass_kind kind)
 {
     pass->kind = kind;
+    pass->weight = 1;
     planner->cutter->cut(planner->cutter, pass);
 }
 

@@ -38,6 +38,8 @@ struct gred_pass {
     /* The device's choices, besides work.chunk. */
     int strategy;
     int64_t slice_rows, slice_chunks;
+    int64_t weight; /* an element's work, where 1 is that of a job at the speed of memory */
+    bool pauses;    /* a slice may take long, so others get their turns in the midst of it */
 };
 
 struct gred_slice {
@@ -74,6 +76,9 @@ const char *gred_pass_verb(enum gred_pass_kind kind);
 int64_t gred_pass_chunks(const struct gred_pass *pass);
 int64_t gred_pass_slices(const struct gred_pass *pass);
 struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number);
+
+/* The work of a whole slice, in elements of the weight 1. */
+int64_t gred_pass_slice_work(const struct gred_pass *pass);
 
 /* Whether each element has an output of its own, rather than each chunk. */
 static inline bool gred_pass_maps_elements(const struct gred_pass *pass)

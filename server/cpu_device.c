@@ -1,40 +1,28 @@
 #include "server/cpu_device.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "server/cores.h"
+#include "server/cpu_worker.h"
 #include "server/server.h"
 #include "server/task.h"
 
 /* Running a job this small takes less time than waking a worker for it. */
 #define TINY_ELEMENTS 16384
+#define TINY_WORK (8 * TINY_ELEMENTS)
+
+/* A job of up to this much work takes less time than a worker's turn on its core. */
+#define SMALL_WORK (64 * TINY_ELEMENTS)
+
+enum size { TINY, SMALL, LARGE };
 
 /* The loop thread takes the page faults of such a job, so its buffers must not be far-flung. */
 #define TINY_SPAN_BYTES GRED_MIB
 
-/* A busy worker takes small slices together, up to some 50 us of work. */
-#define BATCH_SLICES 16
-#define BATCH_BYTES GRED_MIB
-
-#define WORKER_TIME_SLICE_NS 700000
-#define GIVE_WAY_FOR_NS 1000000000
-
 /* Host memory of this size gets a mapping of its own, and is unmapped off the loop thread. */
 #define LARGE_BYTES (4 * GRED_MIB)
-
-struct cpu_worker {
-    struct cpu_device *cpu;
-    uv_thread_t thread;
-    void *scratch;
-    struct batch batch;
-    int64_t batch_bytes;
-    struct claim claims[BATCH_SLICES];
-};
 
 static struct cpu_device *cpu_of(struct device *device)
 {
@@ -80,91 +68,23 @@ void unmap_soon(uv_loop_t *loop, void *address, int64_t bytes)
     uv_queue_work(loop, &unmapping->work, unmap_now, unmapped);
 }
 
-static void run_claim(const struct cpu_device *cpu, const struct claim *claim, void *scratch)
+static enum size size_of(const struct task *task)
 {
-    const struct task *task = claim->task;
-    char *memory[GRED_MEMORIES];
-
-    for (int i = 0; i < GRED_MEMORIES; i++)
-        memory[i] = region_pointer(task->memory[i]);
-    if (task->kind == TASK_JOB) {
-        const struct gred_pass *pass = &task->plan.passes[claim->stage];
-
-        cpu_run_slice(cpu->variant, pass, gred_pass_slice(pass, claim->slice), memory, scratch);
-    } else {
-        int64_t offset = claim->slice * task->slice_bytes;
-
-        memcpy(memory[GRED_OUT] + offset, memory[GRED_X] + offset, (size_t)claim_bytes(claim));
-    }
-}
-
-/* Whatever an idle worker could take, or another slice of the same job, is left for the others. */
-static bool fits(struct batch *batch, const struct claim *claim)
-{
-    struct cpu_worker *worker = GRED_OWNER(batch, struct cpu_worker, batch);
-
-    worker->batch_bytes = (batch->count ? worker->batch_bytes : 0) + claim_bytes(claim);
-    return worker->batch_bytes <= BATCH_BYTES && !worker->cpu->base.queue.idle_workers &&
-           (!batch->count || batch->claims[batch->count - 1].task != claim->task);
-}
-
-/*
- * Linux may let a worker run on until the next tick, for milliseconds, though the loop thread or a
- * client has woken on its core. So while small jobs are coming, workers give way between slices.
- * That forfeits the rest of a time slice, which from Linux 6.12 a thread can ask to be short.
- */
-static void give_way(struct cpu_worker *worker)
-{
-    uint64_t tiny_ns = atomic_load_explicit(&worker->cpu->last_tiny_ns, memory_order_relaxed);
-
-    if (worker->batch.since_ns < tiny_ns + GIVE_WAY_FOR_NS)
-        sched_yield();
-}
-
-static void ask_for_short_slices(void)
-{
-    struct sched_attributes {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes;
-
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0)
-        return;
-    attributes.runtime_ns = WORKER_TIME_SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
-static void work(void *argument)
-{
-    struct cpu_worker *worker = argument;
-    struct queue *queue = &worker->cpu->base.queue;
-
-    ask_for_short_slices();
-    worker->batch = (struct batch){.claims = worker->claims, .most = BATCH_SLICES, .fits = fits};
-    while (queue_claim(queue, &worker->batch)) {
-        for (int i = 0; i < worker->batch.count; i++)
-            run_claim(worker->cpu, &worker->claims[i], worker->scratch);
-        queue_settle(queue, &worker->batch, NULL);
-        give_way(worker);
-    }
-}
-
-static bool is_tiny(const struct task *task)
-{
-    int64_t elements = task->kind == TASK_COPY ? task->bytes / 4 : 0;
+    int64_t elements = task->kind == TASK_COPY ? task->bytes / 4 : 0, work = elements;
 
     for (int i = 0; i < task->plan.count; i++) {
-        const struct gred_work *work = &task->plan.passes[i].work;
+        const struct gred_pass *pass = &task->plan.passes[i];
+        int64_t count = pass->work.rows * gred_max(pass->work.positions, 1);
 
-        elements += work->rows * gred_max(work->positions, 1);
+        elements += count;
+        work += gred_min(count, SMALL_WORK + 1) * pass->weight;
     }
+    if (work > SMALL_WORK)
+        return LARGE;
     for (int role = 0; role < GRED_SLOTS; role++)
         if (task->uses[role].to - task->uses[role].from > TINY_SPAN_BYTES)
-            return false;
-    return elements <= TINY_ELEMENTS;
+            return SMALL;
+    return elements <= TINY_ELEMENTS && work <= TINY_WORK ? TINY : SMALL;
 }
 
 static void run_here(struct cpu_device *cpu, struct task *task)
@@ -175,12 +95,25 @@ static void run_here(struct cpu_device *cpu, struct task *task)
     task->progress.started_ns = uv_hrtime();
     for (; (slices = task_slices(task, claim.stage)); claim.stage++)
         for (claim.slice = 0; claim.slice < slices; claim.slice++, task->progress.slices_run++)
-            run_claim(cpu, &claim, cpu->loop_scratch);
+            cpu_run_claim(cpu, &claim, cpu->loop_scratch, NULL);
     task->progress.ended_ns = uv_hrtime();
     task->progress.busy_ns = task->progress.ended_ns - task->progress.started_ns;
     task->progress.batch = 1;
-    atomic_store_explicit(&cpu->last_tiny_ns, task->progress.ended_ns, memory_order_relaxed);
+    atomic_store_explicit(&cpu->last_small_ns, task->progress.ended_ns, memory_order_relaxed);
     task_finish(task);
+}
+
+static void run(struct cpu_device *cpu, struct task *task)
+{
+    enum size size = size_of(task);
+
+    if (size == TINY) {
+        run_here(cpu, task);
+        return;
+    }
+    if (size == SMALL)
+        atomic_store_explicit(&cpu->last_small_ns, uv_hrtime(), memory_order_relaxed);
+    queue_push(&cpu->base.queue, task);
 }
 
 static void admit(struct device *device, struct task *task)
@@ -201,10 +134,8 @@ static void admit(struct device *device, struct task *task)
     task->memory[GRED_WORKSPACE].address = (uintptr_t)workspace;
     if (task->kind == TASK_ALLOCATE || task->kind == TASK_PUBLISH)
         task_finish(task); /* the one is zero already, and the other only had to wait its turn */
-    else if (is_tiny(task))
-        run_here(cpu_of(device), task);
     else
-        queue_push(&device->queue, task);
+        run(cpu_of(device), task);
 }
 
 static void release(struct device *device, struct region memory, int64_t bytes)
@@ -260,8 +191,8 @@ gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
     for (; cpu->worker_count < threads; cpu->worker_count++) {
         struct cpu_worker *worker = &cpu->workers[cpu->worker_count];
 
-        *worker = (struct cpu_worker){.cpu = cpu, .scratch = map_zeros(CPU_SCRATCH_BYTES)};
-        if (!worker->scratch || uv_thread_create(&worker->thread, work, worker) != 0)
+        *worker = (struct cpu_worker){.cpu = cpu, .scratch = map_zeros(WORKER_SCRATCH_BYTES)};
+        if (!worker->scratch || uv_thread_create(&worker->thread, cpu_work, worker) != 0)
             return gred_fail(error, GRED_ERR_NO_MEMORY, "cannot start %d threads", threads);
     }
     return GRED_OK;
@@ -272,7 +203,7 @@ void cpu_device_stop(struct cpu_device *cpu)
     queue_close(&cpu->base.queue);
     for (int i = 0; i < cpu->worker_count; i++) {
         uv_thread_join(&cpu->workers[i].thread);
-        munmap(cpu->workers[i].scratch, CPU_SCRATCH_BYTES);
+        munmap(cpu->workers[i].scratch, WORKER_SCRATCH_BYTES);
     }
     if (cpu->loop_scratch)
         munmap(cpu->loop_scratch, CPU_SCRATCH_BYTES);

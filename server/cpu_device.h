@@ -12,8 +12,8 @@ struct cpu_device {
     struct server *server;
     const struct cpu_variant *variant;
     struct cpu_cutter cutter;
-    void *loop_scratch;                /* for the tiny jobs that the loop thread runs itself */
-    atomic_uint_fast64_t last_tiny_ns; /* when it last did; read by the workers */
+    void *loop_scratch;                 /* for the tiny jobs that the loop thread runs itself */
+    atomic_uint_fast64_t last_small_ns; /* when a small job last came; read by the workers */
     int worker_count;
     struct cpu_worker *workers;
 };

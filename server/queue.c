@@ -40,12 +40,29 @@ void queue_destroy(struct queue *queue)
     uv_mutex_destroy(&queue->mutex);
 }
 
-/* Charges a connection and its user, and puts each where it now belongs, or out of the queue. */
+static struct turn *parent_of(struct queue *queue, const struct turn *turn)
+{
+    return turn->parent ? turn->parent : &queue->users;
+}
+
+/* Puts a turn where it now belongs among its parent's members, or out of the queue. */
+static void seat(struct turn *turn, struct turn *parent)
+{
+    struct gred_list *place = &parent->members;
+
+    gred_list_remove(&turn->link);
+    if (gred_list_empty(&turn->members))
+        return;
+    while (place->previous != &parent->members && turn_of(place->previous)->served > turn->served)
+        place = place->previous;
+    gred_list_insert_before(place, &turn->link);
+}
+
+/* Charges a connection and its user for a slice that they take, and seats each. */
 static void reseat(struct queue *queue, struct turn *connection, uint64_t cost)
 {
     for (struct turn *turn = connection; turn; turn = turn->parent) {
-        struct turn *parent = turn->parent ? turn->parent : &queue->users;
-        struct gred_list *place = &parent->members;
+        struct turn *parent = parent_of(queue, turn);
 
         /* Being away earns no credit. */
         if (turn->served < parent->pace)
@@ -55,14 +72,23 @@ static void reseat(struct queue *queue, struct turn *connection, uint64_t cost)
         else if (gred_list_empty(&turn->link) == gred_list_empty(&turn->members))
             return;
         turn->served += cost;
-        gred_list_remove(&turn->link);
-        if (gred_list_empty(&turn->members))
-            continue;
-        while (place->previous != &parent->members &&
-               turn_of(place->previous)->served > turn->served)
-            place = place->previous;
-        gred_list_insert_before(place, &turn->link);
+        seat(turn, parent);
     }
+}
+
+/* Charges what a batch has taken beyond its estimate. The pace stays, so others keep their credit.
+ */
+static void surcharge(struct queue *queue, struct batch *batch)
+{
+    if (batch->worth <= batch->paid)
+        return;
+    for (int i = 0; i < batch->count; i++) {
+        for (struct turn *turn = batch->claims[i].task->turn; turn; turn = turn->parent) {
+            turn->served += (batch->worth - batch->paid) / (uint64_t)batch->count;
+            seat(turn, parent_of(queue, turn));
+        }
+    }
+    batch->paid = batch->worth;
 }
 
 /* Offers the slices of the task's current stage, or reports the task finished. */
@@ -164,17 +190,28 @@ void queue_close(struct queue *queue)
     uv_mutex_unlock(&queue->mutex);
 }
 
+static struct claim next_of(const struct turn *connection)
+{
+    struct task *task = task_of(connection->members.next);
+
+    return (struct claim){
+        .task = task, .stage = task->progress.stage, .slice = task->progress.claimed};
+}
+
 static bool peek(struct queue *queue, struct claim *claim)
 {
     if (gred_list_empty(&queue->users.members))
         return false;
-
-    struct turn *connection = turn_of(turn_of(queue->users.members.next)->members.next);
-    struct task *task = task_of(connection->members.next);
-
-    *claim = (struct claim){
-        .task = task, .stage = task->progress.stage, .slice = task->progress.claimed};
+    *claim = next_of(turn_of(turn_of(queue->users.members.next)->members.next));
     return true;
+}
+
+int64_t claim_work(const struct claim *claim)
+{
+    const struct task *task = claim->task;
+
+    return claim_bytes(claim) *
+           (task->kind == TASK_JOB ? task->plan.passes[claim->stage].weight : 1);
 }
 
 /* Returns what the slice costs its owner. */
@@ -186,7 +223,7 @@ static uint64_t add_to_batch(struct batch *batch, const struct claim *claim)
     if (progress->slices_run++ == 0)
         progress->started_ns = batch->since_ns;
     progress->running++;
-    return (uint64_t)claim_bytes(claim) + SLICE_OVERHEAD_BYTES;
+    return (uint64_t)claim_work(claim) + SLICE_OVERHEAD_BYTES;
 }
 
 /* Moves a task on to its next stage, if that can go in the batch behind `claim`. */
@@ -218,15 +255,22 @@ static void take(struct queue *queue, struct batch *batch, struct claim claim)
     do
         cost += add_to_batch(batch, &claim);
     while (follow(batch, &claim));
+    batch->paid += cost;
     reseat(queue, claim.task->turn, cost);
+}
+
+static void begin_batch(struct queue *queue, struct batch *batch)
+{
+    batch->since_ns = uv_hrtime();
+    batch->worth = batch->paid = 0;
+    gred_list_insert_before(&queue->batches, &batch->link);
 }
 
 static void gather(struct queue *queue, struct batch *batch, struct claim *claim)
 {
     bool has_room = batch->fits(batch, claim);
 
-    batch->since_ns = uv_hrtime();
-    gred_list_insert_before(&queue->batches, &batch->link);
+    begin_batch(queue, batch);
     do
         take(queue, batch, *claim);
     while (has_room && batch->count < batch->most && peek(queue, claim) &&
@@ -250,6 +294,54 @@ bool queue_claim(struct queue *queue, struct batch *batch)
     return found;
 }
 
+/* Turns are in order of service, so the search ends at the first that has had more than `rival`. */
+static bool find_due(struct queue *queue, const struct turn *rival, struct batch *batch,
+                     struct claim *claim)
+{
+    GRED_LIST_EACH(user, &queue->users.members) {
+        if (turn_of(user)->served > rival->parent->served)
+            break;
+        GRED_LIST_EACH(link, &turn_of(user)->members) {
+            const struct turn *connection = turn_of(link);
+
+            if (connection->parent == rival->parent && connection->served > rival->served)
+                break;
+            *claim = next_of(connection);
+            if (connection != rival && batch->fits(batch, claim))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool queue_claim_meanwhile(struct queue *queue, struct batch *paused, struct batch *batch)
+{
+    struct claim claim;
+
+    batch->count = batch->chains = 0;
+    uv_mutex_lock(&queue->mutex);
+    surcharge(queue, paused);
+
+    bool found = find_due(queue, paused->claims->task->turn, batch, &claim);
+
+    if (found) {
+        begin_batch(queue, batch);
+        take(queue, batch, claim);
+    }
+    unlock_and_wake(queue);
+    return found;
+}
+
+bool queue_has_failed(struct queue *queue, const struct task *task)
+{
+    uv_mutex_lock(&queue->mutex);
+
+    bool failed = task->error.status != GRED_OK;
+
+    uv_mutex_unlock(&queue->mutex);
+    return failed;
+}
+
 /* A stage that begins here needs no wake-up, since this worker claims next. */
 void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error)
 {
@@ -257,6 +349,7 @@ void queue_settle(struct queue *queue, struct batch *batch, const struct gred_er
 
     uv_mutex_lock(&queue->mutex);
     gred_list_remove(&batch->link);
+    surcharge(queue, batch);
     for (int i = 0; i < batch->count; i++) {
         struct task *task = batch->claims[i].task;
         struct progress *progress = &task->progress;

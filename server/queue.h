@@ -5,8 +5,9 @@
  * settle slices. One mutex guards the queue, its turns, and each task's `progress` and `error`;
  * from push to collection the loop thread touches nothing else of a task that a worker reads.
  *
- * Users take turns, and within a user the connections do: the one that has been served the fewest
- * bytes goes next. Within a connection the oldest task does.
+ * Users take turns, and within a user the connections do: the one that has been served the least
+ * goes next. Within a connection the oldest task does. Service is counted in bytes, times the
+ * weight of their pass. If a slice then takes longer than that pays for, its owner pays the rest.
  */
 #ifndef GRED_QUEUE_H
 #define GRED_QUEUE_H
@@ -60,8 +61,12 @@ struct batch {
      * NULL unless the worker keeps such slices in order. */
     bool (*can_follow)(struct batch *batch, const struct claim *claim);
 
+    /* What the worker's time on it has been worth so far, in bytes; or 0 if it does not say. */
+    uint64_t worth;
+
     struct gred_list link;
     uint64_t since_ns;
+    uint64_t paid;
 };
 
 struct queue {
@@ -75,6 +80,9 @@ struct queue {
     bool closed;
     bool pushed; /* since the last wake-up; the loop thread's alone */
 };
+
+/* A slice's bytes, times the weight of its pass. For any thread. */
+int64_t claim_work(const struct claim *claim);
 
 void turn_init(struct turn *turn, struct turn *parent);
 
@@ -103,6 +111,16 @@ void queue_close(struct queue *queue);
 
 /* Waits for a slice, and takes with it those next in turn that fit. */
 bool queue_claim(struct queue *queue, struct batch *batch);
+
+/*
+ * For a worker in the midst of a long slice, which is all that `paused` has. Takes one slice that
+ * fits `batch`, of an owner who has been served no more than that one's, if there is any. It never
+ * waits.
+ */
+bool queue_claim_meanwhile(struct queue *queue, struct batch *paused, struct batch *batch);
+
+/* Whether a task that the worker is running has failed or been cancelled. */
+bool queue_has_failed(struct queue *queue, const struct task *task);
 
 /* Ends the slices, and fails all their tasks unless `error` is NULL. */
 void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error);

@@ -100,7 +100,8 @@ static int64_t fold_bands_in_parts(struct cpu_run *run, struct gred_slice slice,
 }
 
 void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pass,
-                   struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch)
+                   struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch,
+                   struct cpu_pause *pause)
 {
     const struct gred_work *work = &pass->work;
     unsigned traits = gred_folds[pass->fold].traits;
@@ -120,6 +121,7 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
         .row = kernels->rows[pass->row],
         .edges = variant->edges,
         .answers = answers,
+        .pause = pass->pauses ? pause : NULL,
         .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
         .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
         .large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
@@ -135,7 +137,7 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     int64_t row = slice.first_row + fold_bands_in_parts(&run, slice, memory, scratch);
     struct gred_place next = gred_locate_row(work, row);
 
-    for (; row < end; row += run.lanes) {
+    for (; row < end && !run.is_abandoned; row += run.lanes) {
         struct gred_place place = next;
         int64_t rows = gred_min(place.run, end - row);
 
@@ -148,6 +150,7 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
             run.band_step[slot] = next.offset[slot] - place.offset[slot];
         for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
             run.scratch = scratch;
+            cpu_offer_pause(&run);
             run_band(&run, slice.first_chunk + chunk);
         }
     }

@@ -11,13 +11,26 @@
 struct cpu_cutter {
     struct gred_cutter base;
     int threads;
-    int64_t slice_elements; /* the most that a slice should take */
+    int64_t slice_elements; /* the most that a slice should take, if each has the weight 1 */
 };
 
 struct cpu_cutter cpu_cutter(int threads, int64_t slice_elements);
 
-/* `memory` has the address of element 0 of each of the job's tensors, and of its workspace. */
+/*
+ * A slice of a pass that pauses calls this between its tiles. The caller may run other slices
+ * meanwhile, with other scratch memory. If it returns false the job has failed, and the slice may
+ * end early.
+ */
+struct cpu_pause {
+    bool (*goes_on)(struct cpu_pause *pause);
+};
+
+/*
+ * `memory` has the address of element 0 of each of the job's tensors, and of its workspace. `pause`
+ * may be NULL.
+ */
 void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pass,
-                   struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch);
+                   struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch,
+                   struct cpu_pause *pause);
 
 #endif

@@ -50,14 +50,29 @@ static int64_t wanted_rows(const struct gred_pass *pass, int threads, int64_t bu
     return gred_min(gred_clamp(budget / length, 256, CPU_BAND_ROWS), line);
 }
 
-static int64_t least_chunk(const struct gred_pass *pass, int64_t budget)
+/*
+ * topk's state is k candidates, and its chunks are long to match. Only a job that would then have
+ * too few slices for its threads gets shorter ones, and there are few of those.
+ */
+static int64_t least_chunk_to_select(const struct gred_pass *pass, int threads, int64_t band)
+{
+    const struct gred_work *work = &pass->work;
+    int64_t state_bytes = work->k * (int64_t)sizeof(struct gred_candidate);
+    int64_t for_states = LEAST_INPUT_PER_STATE_BYTE * state_bytes / work->size[GRED_X];
+    int64_t for_threads = work->rows / band * work->positions / (2 * threads);
+
+    return gred_pow2_ceil(
+        gred_max(gred_min(for_states, for_threads), LEAST_INPUT_PER_CANDIDATE * work->k));
+}
+
+static int64_t least_chunk(const struct gred_pass *pass, int threads, int64_t budget)
 {
     int64_t state_bytes = gred_folds[pass->fold].fields * pass->word;
     int64_t for_states =
         LEAST_INPUT_PER_STATE_BYTE * state_bytes / gred_max(pass->work.size[GRED_X], 1);
 
     if (pass->kind == GRED_PASS_SELECT)
-        return gred_pow2_ceil(LEAST_INPUT_PER_CANDIDATE * pass->work.k);
+        return least_chunk_to_select(pass, threads, wanted_rows(pass, threads, budget, 1));
     if (pass->row)
         return GRED_ROW_CHUNK;
     return gred_clamp(gred_pow2_floor(budget), 2,
@@ -79,10 +94,11 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
     const struct cpu_cutter *cutter = GRED_OWNER(base, const struct cpu_cutter, base);
     struct gred_work *work = &pass->work;
     int64_t positions = gred_max(work->positions, 1);
+    int64_t weight = pass->weight = cpu_weight_of(pass);
     int64_t fair_share =
-        gred_max(work->rows * positions / (8 * cutter->threads), LEAST_SLICE_ELEMENTS);
-    int64_t budget = gred_min(fair_share, cutter->slice_elements);
-    int64_t least = least_chunk(pass, budget);
+        gred_max(work->rows * positions / (8 * cutter->threads), LEAST_SLICE_ELEMENTS / weight);
+    int64_t budget = gred_max(gred_min(fair_share, cutter->slice_elements / weight), 2);
+    int64_t least = least_chunk(pass, cutter->threads, cutter->slice_elements);
     int64_t band = wanted_rows(pass, cutter->threads, budget, gred_min(least, positions));
 
     work->chunk = gred_max(gred_pow2_floor(budget / band), least);
@@ -94,6 +110,11 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 
     pass->slice_rows = gred_max(tidy_rows(pass, budget / gred_min(work->chunk, positions)), band);
     pass->slice_chunks = 1;
+
+    /* A band of columns cannot be cut smaller without slowing it, and topk's work depends on the
+     * data. */
+    pass->pauses = pass->kind == GRED_PASS_SELECT || (pass->row && pass->across) ||
+                   gred_pass_slice_work(pass) > 2 * cutter->slice_elements;
 }
 
 static const char *strategy_name(const struct gred_pass *pass)

@@ -2,6 +2,7 @@
  * One slice in progress, shared by the files that run it:
  *
  *   cpu.c     takes the slice a band of rows at a time
+ *   cut.c     cuts a pass into slices, by the weight that cost.c gives it
  *   tiling.c  chooses the shape of bands and tiles
  *   fold.c    walks the pairwise tree over a band's positions
  *   rows.c    the chunks of the softmax family
@@ -52,6 +53,8 @@ struct cpu_run {
     const struct cpu_row_kernels *row; /* NULL without a row operator */
     const struct cpu_edge_kernels *edges;
     const struct cpu_answer_kernels *answers;
+    struct cpu_pause *pause; /* NULL unless the pass pauses */
+    bool is_abandoned;
     char *scratch;       /* the first free byte: a stack */
     int reads;           /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
     int yields;          /* likewise, what results are */
@@ -79,6 +82,15 @@ struct cpu_run {
     int64_t tiles_read;    /* whose turn it is in a group of tiles that prefetch together */
     struct cpu_kept *kept; /* the band's chunks, while a row operator needs them again */
 };
+
+/* In cost.c. */
+int64_t cpu_weight_of(const struct gred_pass *pass);
+
+static inline void cpu_offer_pause(struct cpu_run *run)
+{
+    if (run->pause && !run->pause->goes_on(run->pause))
+        run->is_abandoned = true;
+}
 
 static inline void *cpu_take_words(struct cpu_run *run, int64_t count)
 {

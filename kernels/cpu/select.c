@@ -6,6 +6,9 @@
 #include "kernels/math/candidates.h"
 #include "lib/copy.h"
 
+/* With fewer winners, a whole band of rows is sorted sooner than a tile is scanned. */
+#define PAUSES_FROM_K 16
+
 struct contest {
     struct cpu_run *run;
     int k;
@@ -113,7 +116,8 @@ static void scan_elements(const struct contest *contest, int64_t first, int64_t 
     int64_t longest = gred_max(2 * CPU_TILE_BYTES / run->pass->word / run->lanes, 1);
     char *mark = run->scratch;
 
-    for (struct cpu_tile tile; first < end; first += tile.count, run->scratch = mark) {
+    for (struct cpu_tile tile; first < end && !run->is_abandoned;
+         first += tile.count, run->scratch = mark) {
         struct gred_place place = gred_locate_position(run->work, first);
 
         cpu_read_tile(run, GRED_X, first, gred_min(gred_min(end - first, place.run), longest),
@@ -124,13 +128,16 @@ static void scan_elements(const struct contest *contest, int64_t first, int64_t 
 
 static void scan_candidates(const struct contest *contest, int64_t first, int64_t end)
 {
-    const struct cpu_run *run = contest->run;
+    struct cpu_run *run = contest->run;
 
     for (int64_t lane = 0; lane < run->lanes; lane++) {
         const candidate *row = (void *)(run->band[GRED_X] + lane * run->lane_stride[GRED_X]);
 
-        for (int64_t at = first; at < end; at++)
+        for (int64_t at = first; at < end && !run->is_abandoned; at++) {
             offer(contest, lane, row[at]);
+            if ((at + 1) % GRED_MAX_K == 0)
+                cpu_offer_pause(run);
+        }
     }
 }
 
@@ -221,7 +228,8 @@ void cpu_select(struct cpu_run *run, int64_t chunk)
 
     char *mark = run->scratch;
 
-    for (int64_t lane = 0; lane < run->lanes; lane++, run->scratch = mark) {
+    /* The heaps of an abandoned slice may have places that no element has filled. */
+    for (int64_t lane = 0; lane < run->lanes && !run->is_abandoned; lane++, run->scratch = mark) {
         candidate *winners = contest.heaps + lane * work->k;
 
         if (work->dtype[GRED_OUT] == GRED_STATE) {
@@ -231,6 +239,8 @@ void cpu_select(struct cpu_run *run, int64_t chunk)
         } else {
             sort_best_first(winners, work->k);
             write_winners(run, lane, winners, work->k);
+            if (work->k > PAUSES_FROM_K)
+                cpu_offer_pause(run);
         }
     }
 }

@@ -236,6 +236,7 @@ static void *take_turned(struct cpu_run *run, int64_t lines, int64_t length)
 void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
                    struct cpu_tile *tile)
 {
+    cpu_offer_pause(run);
     if (!run->turned) {
         read_tile(run, slot, first, count, run->along, tile);
         return;

@@ -13,7 +13,8 @@
 #define MOST_TILES 32 /* one for each lane of a warp */
 #define MOST_FOLD_TILES 8
 #define MOST_FOLD_BYTES (1020 * GRED_KIB) /* padded, it must fit the least gpu-piece-bytes */
-#define SHARED_BYTES 32768                /* for one use; a block may have 48 KiB in all */
+#define INPUT_PER_CANDIDATE_BYTE 32
+#define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
 
 /* Of a long row of small states a thread takes more, so that one block can merge the row. */
 static int states_per_thread(const struct gred_pass *pass)
@@ -309,6 +310,17 @@ static void shape_shortlists(struct gpu_spec *spec, const struct gred_pass *pass
     spec->columns = pass->across ? (int)gred_min(SHORTLIST_BLOCK / spec->sharers, 32) : 1;
     if (work->dtype[GRED_X] == GRED_STATE)
         spec->addressing = GPU_FLAT;
+
+    /* Where blocks are plenty, longer chunks keep the candidates a small share of the input. */
+    int64_t row_blocks = gred_ceil_div(work->rows, gpu_block_rows(spec));
+    int64_t wanted = INPUT_PER_CANDIDATE_BYTE * work->k * (int64_t)sizeof(struct gred_candidate);
+
+    for (int64_t chunk = spec->sharers * spec->run;
+         chunk < work->positions && chunk * work->size[GRED_X] < wanted &&
+         chunk * work->size[GRED_X] * 2 <= MOST_FOLD_BYTES &&
+         row_blocks * (work->positions / chunk) >= 2 * gpu_tuning.few_blocks;
+         chunk *= 2)
+        spec->run *= 2;
 }
 
 static int64_t tile_positions(const struct gpu_spec *spec)
@@ -421,7 +433,7 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
 static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gred_pass *pass)
 {
     int64_t positions = gred_clamp(pass->work.positions, 1, pass->work.chunk);
-    int64_t cells = cutter->slice_elements / positions;
+    int64_t cells = cutter->slice_elements / pass->weight / positions;
 
     if (!cutter->piece_bytes)
         return cells;
@@ -444,6 +456,9 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 
     struct gpu_spec spec = gpu_spec_of(pass);
 
+    /* Sorting k winners is the only work here that far outlasts reading. The figure is a guess. */
+    if (pass->kind == GRED_PASS_SELECT)
+        pass->weight += pass->work.k / 32;
     pass->work.chunk = gred_max(tile_positions(&spec) * spec.tiles, 2);
 
     int64_t cells = gred_max(cells_per_slice(cutter, pass), spec.width);

@@ -42,7 +42,7 @@ static int64_t execute(const struct direct *direct, const struct gred_plan *plan
         for (int64_t i = 0; i < slices; i++)
             cpu_run_slice(direct->variant, pass,
                           gred_pass_slice(pass, backwards ? slices - 1 - i : i), memory,
-                          direct->scratch);
+                          direct->scratch, NULL);
         total += slices;
     }
     free(memory[GRED_WORKSPACE]);

@@ -2,7 +2,8 @@ add_library(load_support STATIC support.c)
 target_include_directories(load_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(load_support PUBLIC gpureduce)
 
-add_executable(latency latency.c latency_daemon.c latency_rows.c latency_stream.c)
+add_executable(latency latency.c latency_daemon.c latency_rows.c latency_slowest.c
+    latency_stream.c)
 target_link_libraries(latency PRIVATE load_support Threads::Threads)
 target_compile_definitions(latency PRIVATE DAEMON_PATH="$<TARGET_FILE:gpureduced>")
 add_dependencies(latency gpureduced)

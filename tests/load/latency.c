@@ -1,6 +1,7 @@
 /* Measures what sharing a daemon costs, on daemons of its own, and prints it beside the targets. */
 #include "latency.h"
 
+#include <err.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 struct options options = {.seconds = 1, .large_bytes = GRED_GIB, .daemon = DAEMON_PATH};
 
 static const char usage[] =
-    "Usage: latency [OPTION]... [round-trip|pipelined|neighbour|shares|idle]...\n"
+    "Usage: latency [OPTION]... [round-trip|pipelined|neighbour|slowest|shares|idle]...\n"
     "  --seconds S       for each measurement (1)\n"
     "  --large-mib N     the size of the neighbour's jobs (1024)\n"
     "  --daemon PATH     another gpureduced than this build's\n"
@@ -22,11 +23,9 @@ static const struct row {
     void (*measure)(void);
     bool has_two_users;
 } rows[] = {
-    {"round-trip", measure_round_trip, false},
-    {"pipelined", measure_pipelined, false},
-    {"neighbour", measure_neighbour, true},
-    {"shares", measure_shares, true},
-    {"idle", measure_idle, false},
+    {"round-trip", measure_round_trip, false}, {"pipelined", measure_pipelined, false},
+    {"neighbour", measure_neighbour, true},    {"slowest", measure_beside_slowest, true},
+    {"shares", measure_shares, true},          {"idle", measure_idle, false},
 };
 
 void report(const char *what, double value, const char *unit, enum bound bound, double target)
@@ -39,6 +38,37 @@ void report(const char *what, double value, const char *unit, enum bound bound, 
     else
         printf("%-5s %s %-5g %s\n", unit, bound == AT_MOST ? "<=" : ">=", target,
                met ? "met" : "MISSED");
+}
+
+void report_for(const char *group, const char *what, double value, const char *unit,
+                enum bound bound, double target)
+{
+    char text[96];
+
+    snprintf(text, sizeof text, "%s: %s", group, what);
+    report(text, value, unit, bound, target);
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double quantile(double *values, size_t count, double share)
+{
+    qsort(values, count, sizeof *values, by_value);
+    return values[(size_t)(share * (double)count)];
+}
+
+void add_sample(struct samples *samples, double value)
+{
+    if (samples->count == samples->capacity) {
+        samples->capacity = 2 * samples->capacity + 1024;
+        samples->values = reallocarray(samples->values, samples->capacity, sizeof value);
+    }
+    if (!samples->values)
+        errx(EX_OSERR, "out of memory");
+    samples->values[samples->count++] = value;
 }
 
 static const struct row *row_named(const char *name)

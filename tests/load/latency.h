@@ -23,6 +23,18 @@ enum bound { NO_TARGET, AT_MOST, AT_LEAST };
 
 /* Prints a line of the table. */
 void report(const char *what, double value, const char *unit, enum bound bound, double target);
+void report_for(const char *group, const char *what, double value, const char *unit,
+                enum bound bound, double target);
+
+/* Sorts the values. */
+double quantile(double *values, size_t count, double share);
+
+struct samples {
+    double *values;
+    size_t count, capacity;
+};
+
+void add_sample(struct samples *samples, double value);
 
 /* ---- latency_rows.c ---- */
 
@@ -31,6 +43,10 @@ void measure_pipelined(void);
 void measure_neighbour(void);
 void measure_shares(void);
 void measure_idle(void);
+
+/* ---- latency_slowest.c ---- */
+
+void measure_beside_slowest(void);
 
 /* ---- latency_daemon.c ---- */
 

@@ -18,18 +18,7 @@
 #define MANY_CONNECTIONS 32
 #define IDLE_CONNECTIONS 1000
 
-/* ---- Statistics ---- */
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double quantile(double *values, size_t count, double share)
-{
-    qsort(values, count, sizeof *values, by_value);
-    return values[(size_t)(share * (double)count)];
-}
+/* ---- Taking turns ---- */
 
 struct contender {
     void (*repeat)(void *context, int64_t count);
@@ -155,15 +144,6 @@ static void run_enqueued(void *stream, int64_t count)
     run_pipelined(stream, count, gred_enqueue);
 }
 
-static void report_for(const char *group, const char *what, double value, const char *unit,
-                       enum bound bound, double target)
-{
-    char text[96];
-
-    snprintf(text, sizeof text, "%s: %s", group, what);
-    report(text, value, unit, bound, target);
-}
-
 static void in_each_placement(void (*measure)(const char *, struct echo *, struct stream *))
 {
     static const char *const placements[] = {"one core", "two cores"};
@@ -232,22 +212,6 @@ void measure_pipelined(void)
 static double jobs_per_second(struct progress from, struct progress to)
 {
     return (double)(to.jobs - from.jobs) / (to.time - from.time);
-}
-
-struct samples {
-    double *values;
-    size_t count, capacity;
-};
-
-static void add_sample(struct samples *samples, double value)
-{
-    if (samples->count == samples->capacity) {
-        samples->capacity = 2 * samples->capacity + 1024;
-        samples->values = reallocarray(samples->values, samples->capacity, sizeof value);
-    }
-    if (!samples->values)
-        errx(EX_OSERR, "out of memory");
-    samples->values[samples->count++] = value;
 }
 
 /*

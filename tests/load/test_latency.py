@@ -11,7 +11,7 @@ from harness import BIN, Daemon, require
 from load import footprint
 from service.wire import MIB, PATIENCE_SECONDS, Client, ones, pb
 
-ROWS = ["round-trip", "pipelined", "neighbour", "shares", "idle"]
+ROWS = ["round-trip", "pipelined", "neighbour", "slowest", "shares", "idle"]
 
 
 def test_every_row_is_measured_against_a_target():

@@ -31,7 +31,7 @@ static void run_plan(const struct cpu_variant *variant, const struct gred_plan *
     assert_in_range(plan->workspace_bytes, 0, sizeof workspace);
     for (const struct gred_pass *pass = plan->passes; pass < plan->passes + plan->count; pass++)
         for (int64_t slice = 0; slice < gred_pass_slices(pass); slice++)
-            cpu_run_slice(variant, pass, gred_pass_slice(pass, slice), memory, scratch);
+            cpu_run_slice(variant, pass, gred_pass_slice(pass, slice), memory, scratch, NULL);
 }
 
 static void run_at_both_ends(gred_op op, gred_dtype dtype, int64_t lines, int64_t length, int axis)

@@ -1,0 +1,88 @@
+/*
+ * What a pass costs for each element. The figures are nanoseconds of one AVX2 core, and are rough:
+ * they only size slices. A worker measures what a slice really took, and charges that.
+ */
+#include <math.h>
+
+#include "kernels/cpu/run.h"
+
+/* An element of a job that goes at about the speed of memory. It has the weight 1. */
+#define PLAIN_NS 0.4
+
+/* Beyond a cache line, each element is a miss of its own; beyond a page, perhaps a page fault. */
+#define LINE_BYTES 64
+#define PAGE_BYTES 4096
+#define LINE_NS 10
+#define PAGE_NS 200
+
+/* To start on a run of neighbouring elements, and on a band of neighbouring rows. */
+#define RUN_NS 25
+#define BAND_NS 150
+
+/* A fold that is not listed is a few instructions for a vector. */
+static const struct {
+    double element, result;
+} fold_ns[GRED_FOLD_COUNT] = {
+    [GRED_FOLD_exp_sum] = {0.2, 2},      [GRED_FOLD_entropy_sum] = {0.3, 2},
+    [GRED_FOLD_target_sum] = {0.2, 14},  [GRED_FOLD_moments] = {0.1, 2},
+    [GRED_FOLD_wide_moments] = {1.3, 4}, [GRED_FOLD_power_sum] = {7, 12},
+    [GRED_FOLD_product] = {1, 2},        [GRED_FOLD_summary] = {0.3, 25},
+    [GRED_FOLD_wide_summary] = {2, 25},
+};
+
+/* In random order, about k (1 + ln(n / k)) of n elements enter a heap of k. */
+static double selecting_ns(const struct gred_work *work)
+{
+    double n = (double)gred_max(work->positions, 1), k = gred_min(work->k, n);
+
+    return (20 + 8 * log2(k)) * k * (2 + log(n / k)) / n;
+}
+
+static double arithmetic_ns(const struct gred_pass *pass)
+{
+    const struct gred_params *p = &pass->work.params;
+    double ns = 0.2 + fold_ns[pass->fold].element;
+
+    if (pass->kind == GRED_PASS_MERGE)
+        return 4 * ns * gred_folds[pass->fold].fields;
+    if (pass->kind == GRED_PASS_SELECT)
+        return 0.2 + selecting_ns(&pass->work);
+    if (pass->row)
+        ns *= pass->word == 8 ? 5 : 1;
+    if (gred_pass_maps_elements(pass) && p->scaled)
+        ns += 0.8;
+    return p->omit_nan && pass->fold == GRED_FOLD_moments ? ns + 1.5 : ns;
+}
+
+/* By the step between an operand's closest elements. */
+static double distance_ns(const struct gred_pass *pass, int slot)
+{
+    const struct gred_work *work = &pass->work;
+    bool by_position = gred_pass_reach(pass, slot) == GRED_BY_POSITION;
+    int64_t step = gred_abs(work->dims[0].stride[slot]);
+
+    if (by_position && (work->rows == 1 || work->positions > 1))
+        step = work->rows == 1 ? gred_abs(gred_reduced_dims(work)->stride[slot])
+                               : gred_min(step, gred_abs(gred_reduced_dims(work)->stride[slot]));
+    if (!work->dtype[slot] || step <= work->size[slot])
+        return 0;
+
+    double ns =
+        step >= PAGE_BYTES ? PAGE_NS : LINE_NS * gred_min(step, LINE_BYTES) / (double)LINE_BYTES;
+
+    return by_position ? ns : ns / (double)gred_max(work->positions, 1);
+}
+
+int64_t cpu_weight_of(const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    double length = (double)gred_max(work->positions, 1), line = (double)work->dims[0].extent;
+    double run = (double)gred_max(gred_reduced_dims(work)->extent, 1);
+    double ns = arithmetic_ns(pass) + (1 + fold_ns[pass->fold].result + BAND_NS / line) / length;
+
+    if (work->reduced_rank > 1)
+        ns += RUN_NS / (run * (pass->across ? line : 1));
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        ns += distance_ns(pass, slot);
+    return gred_max((int64_t)(ns / PLAIN_NS + 0.5), 1);
+}

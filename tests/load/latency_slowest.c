@@ -1,0 +1,182 @@
+/* How long a small job takes while another user runs the slowest job of each operator. */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "latency.h"
+
+#define SMALL_ELEMENTS 40000
+#define MOST_ELEMENTS (1 << 22)
+
+static const gred_dtype types[] = {GRED_F32, GRED_F64, GRED_I32};
+
+/* A matrix with rows of `length`, or with a single row for 0. */
+static const struct form {
+    const char *name;
+    int64_t length;
+    int axis;
+} forms[] = {
+    {"one row", 0, 1},   {"long rows", 32768, 1}, {"short rows", 2, 1},
+    {"2 columns", 2, 0}, {"64 columns", 64, 0},   {"short columns", 32768, 0},
+};
+
+struct neighbour {
+    gred_client *client;
+    int64_t elements;
+    gred_buffer *inputs[GRED_COUNT(types)], *targets, *output;
+
+    char name[64]; /* of the job */
+    gred_job job;
+    gred_tensor x, dy, target, out;
+
+    pthread_t thread;
+    atomic_bool stopping;
+};
+
+static gred_buffer *buffer_of(struct neighbour *neighbour, size_t item)
+{
+    gred_buffer *buffer;
+
+    check(neighbour->client,
+          gred_shared_alloc(neighbour->client, (uint64_t)neighbour->elements * item, &buffer));
+    return buffer;
+}
+
+/* The inputs ascend, so that every element displaces one of topk's winners. */
+static void neighbour_open(struct neighbour *neighbour, const struct daemon *daemon)
+{
+    *neighbour = (struct neighbour){
+        .client = connect_as(daemon->socket, 1),
+        .elements = gred_min(options.large_bytes / (int64_t)sizeof(double), MOST_ELEMENTS)};
+    for (size_t i = 0; i < GRED_COUNT(types); i++)
+        neighbour->inputs[i] = buffer_of(neighbour, gred_dtype_size(types[i]));
+    neighbour->targets = buffer_of(neighbour, sizeof(int32_t));
+    neighbour->output = buffer_of(neighbour, sizeof(gred_summary) / 2);
+    for (int32_t i = 0; i < neighbour->elements; i++) {
+        ((float *)gred_buffer_data(neighbour->inputs[0]))[i] = (float)(i + 1) / MOST_ELEMENTS;
+        ((double *)gred_buffer_data(neighbour->inputs[1]))[i] = (double)(i + 1) / MOST_ELEMENTS;
+        ((int32_t *)gred_buffer_data(neighbour->inputs[2]))[i] = i + 1;
+    }
+}
+
+static gred_tensor matrix(gred_dtype dtype, const int64_t shape[2], gred_buffer *buffer)
+{
+    gred_tensor tensor = gred_dense(dtype, 2, shape, NULL);
+
+    tensor.buffer = buffer;
+    return tensor;
+}
+
+/* Sets up the job, with the options that make its operator slowest. */
+static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
+                       const struct form *form)
+{
+    int64_t length = form->length ? form->length : neighbour->elements;
+    int64_t shape[2] = {neighbour->elements / length, length}, out_shape[2] = {shape[0], shape[1]};
+    bool is_backward = op == GRED_SOFTMAX_BACKWARD || op == GRED_LOG_SOFTMAX_BACKWARD;
+    gred_dtype out_type = op == GRED_STATS                         ? GRED_SUMMARY
+                          : op == GRED_ARGMIN || op == GRED_ARGMAX ? GRED_I64
+                                                                   : GRED_F64;
+    gred_job *job = &neighbour->job;
+
+    neighbour->x = neighbour->dy = matrix(types[type], shape, neighbour->inputs[type]);
+    *job = gred_job_along(op, &neighbour->x, form->axis, &neighbour->out);
+    if (!is_backward && op != GRED_STATS)
+        job->nan = GRED_NAN_OMIT;
+    if (op == GRED_NORM)
+        job->p = 2.5;
+    if (op == GRED_TOPK) {
+        job->k = (int32_t)gred_min(shape[form->axis], GRED_MAX_K);
+        job->scores = GRED_PROBABILITIES;
+    }
+    if (!is_backward && op != GRED_SOFTMAX && op != GRED_LOG_SOFTMAX)
+        out_shape[form->axis] = op == GRED_TOPK ? job->k : 1;
+    neighbour->out = matrix(out_type, out_shape, neighbour->output);
+    neighbour->target = matrix(GRED_I32, out_shape, neighbour->targets);
+    job->dy = is_backward ? &neighbour->dy : NULL;
+    job->targets = op == GRED_LOGPROB ? &neighbour->target : NULL;
+    snprintf(neighbour->name, sizeof neighbour->name, "%s, %s, %s", gred_op_name(op),
+             gred_dtype_name(types[type]), form->name);
+}
+
+/* Every candidate has the same number of elements. */
+static void choose_slowest_job(struct neighbour *neighbour, gred_op op)
+{
+    const struct form *slowest_form = forms;
+    size_t slowest_type = 0;
+    uint64_t longest = 0;
+
+    for (size_t type = 0; type < GRED_COUNT(types); type++) {
+        for (const struct form *form = forms; form < forms + GRED_COUNT(forms); form++) {
+            gred_report report = {.size = sizeof report};
+
+            choose_job(neighbour, op, type, form);
+            check(neighbour->client, gred_run(neighbour->client, &neighbour->job, &report));
+            if (report.run_ns > longest) {
+                longest = report.run_ns;
+                slowest_type = type;
+                slowest_form = form;
+            }
+        }
+    }
+    choose_job(neighbour, op, slowest_type, slowest_form);
+}
+
+/* With two in flight, the workers never run out of slices. */
+static void *keep_two_in_flight(void *argument)
+{
+    struct neighbour *neighbour = argument;
+    gred_client *client = neighbour->client;
+    gred_ticket older, newer;
+
+    check(client, gred_submit(client, &neighbour->job, &older));
+    for (; !neighbour->stopping; older = newer) {
+        check(client, gred_submit(client, &neighbour->job, &newer));
+        check(client, gred_wait(client, older, -1, NULL));
+    }
+    check(client, gred_wait(client, older, -1, NULL));
+    return NULL;
+}
+
+static double p99_beside(struct neighbour *neighbour, struct stream *small)
+{
+    struct samples times = {0};
+
+    neighbour->stopping = false;
+    if (pthread_create(&neighbour->thread, NULL, keep_two_in_flight, neighbour))
+        errx(EX_OSERR, "cannot start a thread");
+    for (double end = seconds_now() + options.seconds; !times.count || seconds_now() < end;) {
+        sleep_seconds(0.0005);
+
+        double start = seconds_now();
+
+        stream_run(small);
+        add_sample(&times, 1e3 * (seconds_now() - start));
+    }
+    neighbour->stopping = true;
+    pthread_join(neighbour->thread, NULL);
+
+    double p99 = quantile(times.values, times.count, 0.99);
+
+    free(times.values);
+    return p99;
+}
+
+void measure_beside_slowest(void)
+{
+    struct daemon daemon = daemon_start();
+    struct region input = input_make(SMALL_ELEMENTS * sizeof(float));
+    struct stream small = stream_open(&daemon, 0, &input, 1);
+    struct neighbour neighbour;
+
+    neighbour_open(&neighbour, &daemon);
+    for (gred_op op = GRED_SUM; gred_op_name(op); op++) {
+        choose_slowest_job(&neighbour, op);
+        report_for(neighbour.name, "p99", p99_beside(&neighbour, &small), "ms", AT_MOST, 2);
+    }
+    gred_disconnect(neighbour.client);
+    stream_close(&small);
+    region_free(&input);
+    daemon_stop(&daemon);
+}
