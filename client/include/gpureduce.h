@@ -455,6 +455,7 @@ typedef struct gred_published {
     gred_audience audience;
     uint64_t bytes;            /* that it keeps on its owner's quota */
     const gred_tensor *tensor; /* without memory */
+    const char *tenant;        /* the owner's name if it is a tenant, or "" */
 } gred_published;
 
 /* This user's and those for everyone, oldest first. Valid until the next call on the client. */
@@ -495,6 +496,7 @@ typedef struct gred_daemon_info {
     const char *gpu_compiler;         /* its library and target, for people; "" without a GPU */
     const char *gpu_earlier_failures; /* what went wrong before this GPU was chosen, or "" */
     int32_t gpu_integrated;           /* it is a part of the host's processor, and no card */
+    const char *tenant;               /* the caller's name if it is a tenant, or "" */
 } gred_daemon_info;
 
 /* Set `info->size` first. */
@@ -509,7 +511,8 @@ typedef struct gred_client_info {
     uint64_t shared_bytes, resident_bytes;
     uint64_t jobs, failed_jobs;
     uint64_t bytes, queued_ns, run_ns; /* of the jobs that succeeded; bytes read and written */
-    uint64_t batched; /* the sum of their batch sizes; 0 unless the caller is an administrator */
+    uint64_t batched;   /* the sum of their batch sizes; 0 unless the caller is an administrator */
+    const char *tenant; /* the name of the tenant's socket that it came through, or "" */
 } gred_client_info;
 
 /* This user's connections, or all for an administrator. Valid until the next call on the client. */
