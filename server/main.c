@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "server/gpu/compiler.h"
 #include "server/log.h"
 #include "server/server.h"
@@ -12,6 +14,8 @@ int main(int argc, char **argv)
 
     log_open();
     settings_load(&server.settings, argc, argv);
+    log_start();
+    atexit(log_flush);
     server_start(&server);
     return server_finish(&server);
 }
