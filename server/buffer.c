@@ -35,11 +35,15 @@ static gred_status add_handle(struct connection *connection, struct buffer *buff
 
     if (!handle)
         return gred_no_memory(error);
-    account_adjust(connection->account, RESOURCE_BUFFERS, 1);
-    buffer->references++;
     *handle = (struct handle){
         .number = ++connection->last_handle, .buffer = buffer, .bytes = buffer->bytes};
     HASH_ADD(hh, connection->handles, number, sizeof handle->number, handle);
+    if (!handle->hh.tbl) {
+        free(handle);
+        return gred_no_memory(error);
+    }
+    account_adjust(connection->account, RESOURCE_BUFFERS, 1);
+    buffer->references++;
     return GRED_OK;
 }
 
@@ -82,27 +86,42 @@ static gred_status check_memfd(int fd, struct stat *file, struct gred_error *err
     return GRED_OK;
 }
 
-gred_status buffer_share(struct connection *connection, int fd, uint64_t *number,
-                         struct gred_error *error)
+static gred_status map(struct connection *connection, int fd, struct buffer model, uint64_t *number,
+                       struct gred_error *error)
 {
-    struct stat file;
     gred_status status;
 
-    GRED_TRY(check_memfd(fd, &file, error));
-    GRED_TRY(account_charge(connection->account, RESOURCE_SHARED_BYTES, file.st_size, error));
+    GRED_TRY(account_charge(connection->account, RESOURCE_SHARED_BYTES, model.bytes, error));
 
-    void *memory = mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    struct buffer model = {
-        .bytes = file.st_size, .memory.address = (uintptr_t)memory, .space = file.st_ino};
+    void *memory = mmap(NULL, (size_t)model.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
+    model.memory.address = (uintptr_t)memory;
     if (memory == MAP_FAILED)
         status =
             gred_fail(error, errno == ENOMEM ? GRED_ERR_NO_MEMORY : GRED_ERR_INVALID,
                       "cannot map the shared buffer for reading and writing: %s", strerror(errno));
     else if ((status = add(connection, model, number, error)))
-        munmap(memory, (size_t)file.st_size);
+        munmap(memory, (size_t)model.bytes);
     if (status)
-        account_adjust(connection->account, RESOURCE_SHARED_BYTES, -file.st_size);
+        account_adjust(connection->account, RESOURCE_SHARED_BYTES, -model.bytes);
+    return status;
+}
+
+gred_status buffer_share(struct connection *connection, int fd, uint64_t *number,
+                         struct gred_error *error)
+{
+    struct stat file;
+
+    GRED_TRY(check_memfd(fd, &file, error));
+
+    struct buffer model = {.bytes = file.st_size, .space = file.st_ino};
+
+    GRED_TRY(lease_begin(connection->account, fd, &model.lease, error));
+
+    gred_status status = map(connection, fd, model, number, error);
+
+    if (status)
+        lease_end(model.lease, 0);
     return status;
 }
 
@@ -119,6 +138,7 @@ void buffer_unreference(struct buffer *buffer)
 
     if (--buffer->references)
         return;
+    lease_end(buffer->lease, buffer->used ? buffer->bytes : 0);
     if (buffer->home)
         buffer->home->release(buffer->home, buffer->memory, buffer->bytes);
     else if (buffer->pinning)

@@ -17,6 +17,10 @@ struct buffer {
     struct region memory;
     struct device *home; /* of a resident buffer; NULL for a shared one */
 
+    /* Of a shared buffer; see released.h. */
+    struct lease *lease;
+    bool used;
+
     /* Equal for buffers that are the same memory, as two mappings of one memfd are. */
     uint64_t space;
 

@@ -67,7 +67,14 @@ static uint8_t *room_to_send(struct connection *connection, size_t size)
 void connection_send(struct connection *connection, const struct gred_route *route,
                      const Gred__Reply *reply)
 {
+    static const Gred__Reply done = {PROTOBUF_C_MESSAGE_INIT(&gred__reply__descriptor),
+                                     .done = true};
     size_t body = gred__reply__get_packed_size(reply);
+
+    /* Some clients, such as pynng, raise on a message without a body. */
+    if (!body)
+        body = gred__reply__get_packed_size(reply = &done);
+
     uint8_t *frame = room_to_send(connection, GRED_FRAME_PREFIX_BYTES + route->size + body);
 
     if (frame)
@@ -92,14 +99,14 @@ void connection_refuse(struct connection *connection, const struct gred_route *r
     connection_send(connection, route, &reply);
 }
 
-int connection_take_descriptor(struct connection *connection)
+void connection_close_descriptor(struct connection *connection)
 {
-    struct descriptor *descriptors = connection->descriptors, oldest = descriptors[0];
+    struct descriptor *descriptors = connection->descriptors;
 
-    if (!connection->descriptor_count)
-        return -1;
-    memmove(descriptors, descriptors + 1, (size_t)--connection->descriptor_count * sizeof oldest);
-    return oldest.fd;
+    if (descriptors->fd >= 0)
+        close(descriptors->fd);
+    memmove(descriptors, descriptors + 1,
+            (size_t)--connection->descriptor_count * sizeof *descriptors);
 }
 
 static void flush(struct connection *connection)
@@ -138,7 +145,7 @@ static void on_closed(uv_handle_t *poll)
     struct server *server = connection->server;
 
     while (connection->descriptor_count)
-        close(connection_take_descriptor(connection));
+        connection_close_descriptor(connection);
     handles_release(connection);
     precedents_free(connection);
     events_add(&server->events, GRED__EVENT_KIND__DISCONNECTED, connection, NULL);
@@ -206,7 +213,8 @@ void connection_forsake(struct connection *connection, const struct gred_error *
 }
 
 /* The greeting and a farewell in one write, which a new socket always has room for. */
-static void turn_away(struct server *server, int fd, uid_t uid, const struct gred_error *why)
+static void turn_away(struct server *server, int fd, struct identity who,
+                      const struct gred_error *why)
 {
     uint8_t bytes[GRED_GREETING_BYTES + GRED_FRAME_HEAD_MAX_BYTES + 2 * sizeof why->message];
     struct gred_route route = gred_route_of(GRED_FAREWELL_ID);
@@ -219,17 +227,19 @@ static void turn_away(struct server *server, int fd, uid_t uid, const struct gre
 
     /* The 1st, 2nd, 4th, 8th..., so that a client in a loop cannot flood the log. */
     if (__builtin_popcountll(++server->connections_refused) == 1)
-        log_line(LOG_WARNING, "refused a connection of user %u: %s", (unsigned)uid, why->message);
+        log_line(LOG_WARNING, "refused a connection of %s: %s", identity_text(who).text,
+                 why->message);
 }
 
-static void greet(struct connection *connection, const struct ucred *peer)
+static void greet(struct connection *connection, pid_t pid)
 {
     struct server *server = connection->server;
 
     gred__client__init(&connection->totals);
     connection->totals.id = ++server->last_client_id;
-    connection->totals.uid = peer->uid;
-    connection->totals.pid = peer->pid;
+    connection->totals.uid = connection->account->identity.uid;
+    connection->totals.tenant = (char *)connection->account->identity.tenant;
+    connection->totals.pid = pid;
     gred_list_init(&connection->touched);
     gred_list_init(&connection->changed);
     gred_list_init(&connection->waiting);
@@ -245,16 +255,19 @@ static void greet(struct connection *connection, const struct ucred *peer)
         memcpy(greeting, gred_greeting_of_rep, GRED_GREETING_BYTES);
 }
 
-struct connection *connection_accept(struct server *server, int fd)
+struct connection *connection_accept(struct server *server, int fd, const char *tenant)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
     struct gred_error error;
     struct account *account = NULL;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-        !(account = account_open(server, peer.uid, &error)))
-        turn_away(server, fd, peer.uid, &error);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) {
+        struct identity who = identity_of_peer(peer.uid, tenant);
+
+        if (!(account = account_open(server, who, &error)))
+            turn_away(server, fd, who, &error);
+    }
 
     struct connection *connection = account ? calloc(1, sizeof *connection) : NULL;
 
@@ -272,6 +285,6 @@ struct connection *connection_accept(struct server *server, int fd)
     connection->server = server;
     connection->account = account;
     connection->fd = fd;
-    greet(connection, &peer);
+    greet(connection, peer.pid);
     return connection;
 }

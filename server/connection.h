@@ -27,8 +27,9 @@ struct connection {
     int events;
     bool greeted, gone;
     bool readable;
-    bool behind; /* `in` may hold whole frames */
-    bool own;    /* the daemon's, for its self-check, and so heard before any other */
+    bool behind;    /* `in` may hold whole frames */
+    bool held_back; /* its next request is to be tried again; see released.h */
+    bool own;       /* the daemon's, for its self-check, and so heard before any other */
 
     struct bytes in;     /* what has been read and not yet handled; mostly nothing */
     size_t frame_bytes;  /* of the incomplete frame in `in`, once known and charged */
@@ -38,8 +39,9 @@ struct connection {
 
     /* A descriptor lapses when the bytes that it came with have been handled. */
     struct descriptor {
-        int fd;
+        int fd; /* -1 if the daemon had none free to receive it */
         uint64_t lapses_at;
+        int64_t held_until_ms;
     } descriptors[CONNECTION_MAX_DESCRIPTORS];
     int descriptor_count;
 
@@ -58,16 +60,16 @@ struct connection {
     struct turn turns[DEVICE_COUNT];
 };
 
-/* Takes over `fd`. NULL if the client was turned away. */
-struct connection *connection_accept(struct server *server, int fd);
+/* Takes over `fd`. `tenant` is its listener's, or "". NULL if the client was turned away. */
+struct connection *connection_accept(struct server *server, int fd, const char *tenant);
 
 void connection_send(struct connection *connection, const struct gred_route *route,
                      const Gred__Reply *reply);
 void connection_refuse(struct connection *connection, const struct gred_route *route,
                        const struct gred_error *error);
 
-/* The oldest descriptor that came with the stream, now the caller's; or -1. */
-int connection_take_descriptor(struct connection *connection);
+/* Closes the oldest descriptor that came with the stream. There must be one. */
+void connection_close_descriptor(struct connection *connection);
 
 void connection_touch(struct connection *connection);
 void connection_serve(struct connection *connection);

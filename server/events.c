@@ -4,11 +4,11 @@
 #include <nanomsg/nn.h>
 #include <nanomsg/pubsub.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "server/connection.h"
 #include "server/log.h"
+#include "server/reserves.h"
 #include "server/statistics.h"
 
 #define INTERVAL_MS 50
@@ -139,6 +139,7 @@ Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct conn
     if (connection) {
         event->client = connection->totals.id;
         event->uid = connection->totals.uid;
+        event->tenant = connection->totals.tenant;
         event->pid = connection->totals.pid;
     }
     return event;
@@ -149,23 +150,57 @@ static void add_notice(void *events, const char *line)
     events_add(events, GRED__EVENT_KIND__NOTICE, NULL, line);
 }
 
+/*
+ * libnanomsg deletes whatever lies at its address, both when it binds and when it closes. So it
+ * binds a name that nothing else has, no longer than "events", and the socket is then renamed.
+ */
+static const char *bind_and_move(struct events *events, const char *directory)
+{
+    static const char scheme[] = "ipc://";
+    char address[sizeof scheme + PATH_MAX + sizeof "/events"];
+    const char *path = address + strlen(scheme);
+    struct stat found;
+    unsigned number = (unsigned)uv_hrtime();
+
+    do
+        snprintf(address, sizeof address, "%s%s/.%05x", scheme, directory, number++ & 0xfffff);
+    while (lstat(path, &found) == 0);
+
+    /* libnanomsg also aborts if it cannot start its thread. */
+    if (!reserves_have_threads(1))
+        return "cannot start a thread";
+    if ((events->socket = nn_socket(AF_SP, NN_PUB)) < 0 || nn_bind(events->socket, address) < 0)
+        return nn_strerror(nn_errno());
+    if (rename(path, events->file.address.sun_path) != 0)
+        return strerror(errno);
+    socket_file_own(&events->file);
+    snprintf(events->address, sizeof events->address, "%s%s", scheme,
+             events->file.address.sun_path);
+    return NULL;
+}
+
 /* Returns why it failed, or NULL. */
 static const char *bind_in(struct events *events, const char *directory)
 {
+    char path[PATH_MAX + sizeof "/events"];
     struct stat file;
 
-    /* libnanomsg aborts on a path that does not fit. */
-    if (strlen(directory) + sizeof "/events" > sizeof((struct sockaddr_un){0}.sun_path))
+    snprintf(path, sizeof path, "%s/events", directory);
+    if (!socket_file_name(&events->file, path))
         return "its path is too long for a socket; set events-dir";
     if ((mkdir(directory, 0700) != 0 && errno != EEXIST) || lstat(directory, &file) != 0)
         return strerror(errno);
     if (!S_ISDIR(file.st_mode) || file.st_uid != geteuid() || file.st_mode & (S_IRWXG | S_IRWXO))
         return "it must be a directory of the daemon's user, with mode 0700";
-    snprintf(events->address, sizeof events->address, "ipc://%s/events", directory);
-    if ((events->socket = nn_socket(AF_SP, NN_PUB)) < 0 ||
-        nn_bind(events->socket, events->address) < 0)
-        return nn_strerror(nn_errno());
-    return NULL;
+
+    /* The directory that is named after the main socket goes with that, which is ours now. */
+    int lock = socket_file_lock(&events->file);
+    const char *why = socket_file_make_way(&events->file, directory == events->made_directory);
+
+    if (!why)
+        why = bind_and_move(events, directory);
+    close(lock);
+    return why;
 }
 
 void events_open(struct events *events, uv_loop_t *loop, const char *directory,
@@ -188,7 +223,7 @@ void events_open(struct events *events, uv_loop_t *loop, const char *directory,
     const char *why = *directory == '/' ? bind_in(events, directory) : "its path must be absolute";
 
     if (why) {
-        log_line(LOG_WARNING, "no event stream in %s: %s", directory, why);
+        log_line(LOG_WARNING, "no event stream at %s/events: %s", directory, why);
         events_close(events);
         return;
     }
@@ -202,6 +237,7 @@ void events_close(struct events *events)
         uv_timer_stop(&events->timer);
         publish(&events->timer);
     }
+    socket_file_remove(&events->file);
     if (events->socket >= 0)
         nn_close(events->socket);
     rmdir(events->made_directory);

@@ -13,12 +13,14 @@
 
 #include "gpureduce.pb-c.h"
 #include "lib/list.h"
+#include "server/socket_file.h"
 
 struct connection;
 
 struct events {
     int socket; /* -1 if there is no stream */
     char address[PATH_MAX];
+    struct socket_file file;
     char made_directory[PATH_MAX]; /* to be removed at the end */
     uv_timer_t timer;              /* runs while there is something to send */
     uint64_t sequence;

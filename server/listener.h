@@ -1,29 +1,38 @@
-/* The listening socket, and its file. */
+/* The listening sockets: the main one, and those of the tenants. Loop thread only. */
 #ifndef GRED_LISTENER_H
 #define GRED_LISTENER_H
 
-#include <stdbool.h>
-#include <sys/un.h>
 #include <uv.h>
 
-#include "lib/error.h"
+#include "server/identity.h"
+#include "server/socket_file.h"
 
 struct server;
 
 struct listener {
-    struct sockaddr_un address;
-    int fd;         /* -1 unless it is open */
-    bool inherited; /* from systemd, whose file it is */
+    struct socket_file file;
+    char tenant[MAX_TENANT_NAME + 1]; /* "" for the main socket */
+    int fd;                           /* -1 once it is closed */
     uv_poll_t poll;
 };
 
-/* Takes the socket that systemd passes, or else makes one. That replaces a socket that a dead
- * daemon left, but no live one and no other kind of file. */
-gred_status listener_open(struct listener *listener, struct server *server,
-                          struct gred_error *error);
+struct listeners {
+    struct listener *all;
+    size_t count;
+    const struct socket_file *main;
+    uv_timer_t retry; /* runs while a shortage keeps them from accepting */
+    bool short_of_room;
+};
 
-/* Accepts again, if running out of descriptors had made it stop. */
-void listener_resume(struct listener *listener);
-void listener_close(struct listener *listener);
+/* Takes the sockets that systemd passes, and makes the others. That replaces a socket that a dead
+ * daemon left, but no live one and no other kind of file. Close them after a failure too. */
+gred_status listeners_open(struct server *server, struct gred_error *error);
+
+/* Accepts again, if a shortage had made them stop. */
+void listeners_resume(struct listeners *listeners);
+void listeners_close(struct listeners *listeners);
+
+/* Once the loop has ended, for connections and events point to the tenants' names. */
+void listeners_free(struct listeners *listeners);
 
 #endif

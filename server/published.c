@@ -5,8 +5,6 @@
 #include "server/request.h"
 #include "server/server.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-
 struct publication {
     struct gred_list link;
     struct gred_list readers;
@@ -26,11 +24,15 @@ static struct publication *publication_of(struct gred_list *link)
     return GRED_OWNER(link, struct publication, link);
 }
 
-static struct publication *find(struct server *server, uid_t owner, const char *name)
+static bool is_owner(struct identity who, const struct publication *publication)
+{
+    return identity_equal(who, publication->buffer->account->identity);
+}
+
+static struct publication *find(struct server *server, struct identity owner, const char *name)
 {
     GRED_LIST_EACH(link, &server->publications)
-        if (publication_of(link)->entry.owner == owner &&
-            strcmp(publication_of(link)->name, name) == 0)
+        if (is_owner(owner, publication_of(link)) && strcmp(publication_of(link)->name, name) == 0)
             return publication_of(link);
     return NULL;
 }
@@ -53,7 +55,7 @@ void published_remove_all(struct server *server)
 
 static gred_status check_name(const char *name, struct gred_error *error)
 {
-    size_t length = strspn(name, NAME_CHARACTERS);
+    size_t length = strspn(name, GRED_NAME_CHARACTERS);
 
     if (length > GRED_MAX_NAME)
         return gred_fail(error, GRED_ERR_LIMIT, "a name is past the limit of %d bytes",
@@ -90,7 +92,8 @@ static void describe(struct publication *publication, const Gred__Publish *messa
 
     gred__published__init(entry);
     entry->name = memcpy(publication->name, message->name, strlen(message->name) + 1);
-    entry->owner = publication->buffer->account->uid;
+    entry->owner = publication->buffer->account->identity.uid;
+    entry->tenant = (char *)publication->buffer->account->identity.tenant;
     entry->to_everyone = message->to_everyone;
     entry->bytes = (uint64_t)publication->buffer->bytes;
     entry->buffer_bytes = (uint64_t)(view->high - view->low);
@@ -125,6 +128,11 @@ gred_status published_add(struct task *task, const Gred__Publish *message, struc
     struct gred_view view;
 
     GRED_TRY(check_name(message->name, error));
+    /* Any other unmapped peer could open or remove it, or put another in its place. */
+    if (identity_is_unmapped(account->identity))
+        return gred_fail(error, GRED_ERR_DENIED,
+                         "you cannot own a name, since the daemon's user namespace does not map "
+                         "your user; connect through a tenant's socket");
     GRED_TRY(find_source(task, message->tensor, &source));
     GRED_TRY(job_decode_tensor(&tensor, message->tensor, "the tensor", error));
     GRED_TRY(gred_view_make(&view, &tensor, "the tensor", error));
@@ -132,7 +140,7 @@ gred_status published_add(struct task *task, const Gred__Publish *message, struc
     if (tensor.offset % (uint64_t)gred_dtype_info(view.dtype)->alignment)
         return gred_invalid(error, "the tensor is not aligned as %s must be",
                             gred_dtype_name(view.dtype));
-    if (find(server, account->uid, message->name))
+    if (find(server, account->identity, message->name))
         return gred_fail(error, GRED_ERR_EXISTS, "you have already published '%s'; remove it first",
                          message->name);
     GRED_TRY(account_check(account, RESOURCE_PUBLISHED, 1, error));
@@ -162,7 +170,7 @@ gred_status published_add(struct task *task, const Gred__Publish *message, struc
 
 static bool may_read(const struct account *account, const struct publication *publication)
 {
-    return publication->entry.to_everyone || publication->entry.owner == account->uid;
+    return publication->entry.to_everyone || is_owner(account->identity, publication);
 }
 
 /* An administrator sees every name, in order to free the memory behind it. */
@@ -177,17 +185,23 @@ static gred_status find_visible(struct task *task, const Gred__Name *name,
                                 struct publication **found)
 {
     const struct account *account = task->connection->account;
-    uid_t owner = name->has_owner_case ? name->owner : account->uid;
+    struct identity owner = account->identity;
 
+    if (name->has_owner_case == GRED__NAME__HAS_OWNER_OWNER)
+        owner = (struct identity){name->owner, ""};
+    if (name->has_owner_case == GRED__NAME__HAS_OWNER_TENANT) {
+        GRED_TRY(identity_check_tenant(name->tenant, &task->error));
+        owner = (struct identity){GRED_NO_UID, name->tenant};
+    }
     GRED_TRY(check_name(name->name, &task->error));
     *found = find(account->server, owner, name->name);
     if (*found && may_see(account, *found))
         return GRED_OK;
-    if (owner == account->uid)
+    if (identity_equal(owner, account->identity))
         return gred_fail(&task->error, GRED_ERR_NOT_FOUND, "you have published nothing as '%s'",
                          name->name);
     return gred_fail(&task->error, GRED_ERR_NOT_FOUND,
-                     "user %u has published nothing to everyone as '%s'", (unsigned)owner,
+                     "%s has published nothing to everyone as '%s'", identity_text(owner).text,
                      name->name);
 }
 
@@ -212,7 +226,7 @@ gred_status published_remove(struct task *task, const Gred__Name *name)
     struct publication *publication;
 
     GRED_TRY(find_visible(task, name, &publication));
-    if (publication->entry.owner != account->uid && !account_is_administrator(account))
+    if (!is_owner(account->identity, publication) && !account_is_administrator(account))
         return gred_fail(&task->error, GRED_ERR_DENIED,
                          "only its owner, the daemon's user and root may remove '%s'", name->name);
     discard(publication);

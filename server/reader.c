@@ -16,6 +16,7 @@ bool connection_wants_input(const struct connection *connection)
     const struct server *server = connection->server;
 
     return (server->ready || connection->own) && !server->stopping && !connection->gone &&
+           !connection->held_back &&
            connection->unanswered < server->settings.unanswered_requests &&
            connection->out.end - connection->out.begin < MAX_UNSENT_BYTES;
 }
@@ -79,7 +80,7 @@ static size_t handle_next(struct connection *connection, const uint8_t *bytes, s
         return 0;
     connection->frame_bytes = 0;
     request_handle(connection, &frame.route, bytes + frame.head_bytes, frame.body_bytes);
-    return frame.head_bytes + frame.body_bytes;
+    return connection->held_back ? 0 : frame.head_bytes + frame.body_bytes;
 }
 
 static size_t handle_all(struct connection *connection, const uint8_t *bytes, size_t size)
@@ -94,9 +95,9 @@ static size_t handle_all(struct connection *connection, const uint8_t *bytes, si
         /* Or the descriptor of a refused request would be taken for that of the next one. */
         while (connection->descriptor_count &&
                connection->descriptors[0].lapses_at <= connection->bytes_handled)
-            close(connection_take_descriptor(connection));
+            connection_close_descriptor(connection);
     }
-    connection->behind = used < size && step;
+    connection->behind = used < size && (step || connection->held_back);
     return used;
 }
 
@@ -125,6 +126,18 @@ static void catch_up(struct connection *connection)
 }
 
 /* A descriptor is used by the request that it came with, so only a rogue client piles them up. */
+static void keep_descriptor(struct connection *connection, int fd)
+{
+    if (connection->descriptor_count < CONNECTION_MAX_DESCRIPTORS) {
+        connection->descriptors[connection->descriptor_count++] =
+            (struct descriptor){.fd = fd, .lapses_at = connection->bytes_received};
+        return;
+    }
+    if (fd >= 0)
+        close(fd);
+    connection_drop(connection);
+}
+
 static void keep_descriptors(struct connection *connection, struct msghdr *message)
 {
     for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
@@ -134,17 +147,16 @@ static void keep_descriptors(struct connection *connection, struct msghdr *messa
             int fd;
 
             memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
-            if (connection->descriptor_count < CONNECTION_MAX_DESCRIPTORS) {
-                connection->descriptors[connection->descriptor_count++] =
-                    (struct descriptor){fd, connection->bytes_received};
-            } else {
-                close(fd);
-                connection_drop(connection);
-            }
+            keep_descriptor(connection, fd);
         }
     }
-    if (message->msg_flags & MSG_CTRUNC)
+    if (!(message->msg_flags & MSG_CTRUNC))
+        return;
+    /* If some came, the client sent several at once. If none did, the fault is the daemon's. */
+    if (CMSG_FIRSTHDR(message))
         connection_drop(connection);
+    else
+        keep_descriptor(connection, -1);
 }
 
 static size_t receive(struct connection *connection, uint8_t *to, size_t room)

@@ -1,11 +1,11 @@
 #include "server/request.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "server/connection.h"
 #include "server/published.h"
 #include "server/server.h"
+#include "server/wire.h"
 
 /* What a message may decode to beyond its own size. No valid one comes near. */
 #define DECODING_ALLOWANCE (16 * GRED_KIB)
@@ -61,14 +61,23 @@ gred_status request_take_output(struct task *task, int64_t bytes, ProtobufCBinar
 
 static gred_status share(struct task *task)
 {
-    int fd = connection_take_descriptor(task->connection);
+    struct connection *connection = task->connection;
+    struct descriptor *oldest = connection->descriptors;
+    gred_status status;
 
-    if (fd < 0)
+    if (!connection->descriptor_count)
         return gred_invalid(&task->error, "no descriptor came with the request to share one");
-
-    gred_status status = buffer_share(task->connection, fd, &task->reply.buffer, &task->error);
-
-    close(fd);
+    if (oldest->fd < 0) {
+        status =
+            gred_fail(&task->error, GRED_ERR_LIMIT,
+                      "the daemon is out of file descriptors, and could not take the buffer's");
+    } else {
+        status = buffer_share(connection, oldest->fd, &task->reply.buffer, &task->error);
+        task->postponed =
+            status == GRED_ERR_LIMIT && released_hold_back(connection, &oldest->held_until_ms);
+    }
+    if (!task->postponed)
+        connection_close_descriptor(connection);
     return status;
 }
 
@@ -250,6 +259,7 @@ static gred_status decode(struct task *task, const uint8_t *body, size_t size,
         request->kind_case != GRED__REQUEST__KIND_REPEAT)
         task->kind = TASK_QUESTION;
     GRED_TRY(check_known(&request->base, &task->error));
+    GRED_TRY(wire_check_strings(&gred__request__descriptor, body, size, &task->error));
     GRED_TRY(dispatch(task, request, device));
 
     /* Only what goes to a device stays in memory. */

@@ -166,7 +166,7 @@ void self_check_start(struct server *server,
         return;
     }
 
-    struct connection *connection = connection_accept(server, ends[0]);
+    struct connection *connection = connection_accept(server, ends[0], "");
 
     if (connection)
         connection->own = true;

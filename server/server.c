@@ -10,6 +10,8 @@
 #include "server/gpu/gpu.h"
 #include "server/log.h"
 #include "server/published.h"
+#include "server/quotas.h"
+#include "server/reserves.h"
 #include "server/self_check.h"
 #include "server/watchdog.h"
 
@@ -39,6 +41,12 @@ static void collect_tasks(uv_async_t *async)
 
 /* ---- Stopping ---- */
 
+static _Noreturn void exit_at_once(int code)
+{
+    log_flush();
+    _exit(code);
+}
+
 /* Workers wake the loop from inside their queue's mutex, so none is doing so once all tasks are in.
  */
 static void stop_if_idle(struct server *server)
@@ -48,9 +56,10 @@ static void stop_if_idle(struct server *server)
         return;
     /* Letting go of a broken device may hang or abort, and the kernel does it for us anyway. */
     if (server->fault.status || server->gpu_broke)
-        _exit(server->exit_code);
+        exit_at_once(server->exit_code);
     server->stopped = true;
     published_remove_all(server);
+    released_stop(&server->released);
     if (server->gpu)
         gpu_stop(server->gpu);
     turns_stop(&server->turns);
@@ -60,7 +69,7 @@ static void stop_if_idle(struct server *server)
 
 void server_connection_ended(struct server *server)
 {
-    listener_resume(&server->listener);
+    listeners_resume(&server->listeners);
     stop_if_idle(server);
 }
 
@@ -68,7 +77,7 @@ static void give_up(uv_timer_t *timer)
 {
     (void)timer;
     log_line(LOG_ERR, "a device does not answer; exiting without it");
-    _exit(EX_SOFTWARE);
+    exit_at_once(EX_SOFTWARE);
 }
 
 static void drop_clients(uv_timer_t *timer)
@@ -78,7 +87,7 @@ static void drop_clients(uv_timer_t *timer)
     if (server->fault.status) {
         GRED_LIST_EACH(link, &server->connections)
             connection_forsake(connection_of(link), &server->fault);
-        _exit(EX_SOFTWARE);
+        exit_at_once(EX_SOFTWARE);
     }
     GRED_LIST_EACH(link, &server->connections)
         connection_drop(connection_of(link));
@@ -92,7 +101,7 @@ static void stop(struct server *server, uint64_t patience_ms)
     server->stopping = true;
     /* Both make way for a daemon that starts while this one drains. */
     events_close(&server->events);
-    listener_close(&server->listener);
+    listeners_close(&server->listeners);
     touch_all(server);
     uv_timer_start(&server->drain_timer, drop_clients, patience_ms, 0);
     stop_if_idle(server);
@@ -116,25 +125,7 @@ static void on_stop_signal(uv_signal_t *handle, int number)
     stop(server, server->stopping ? 0 : (uint64_t)server->settings.drain_seconds * 1000);
 }
 
-/* ---- Settings that depend on the host, and reloading ---- */
-
-/* A quota that was not set is three quarters of its total. */
-static void default_quota(struct settings *settings, enum resource resource, uint64_t total)
-{
-    if (!settings->total[resource])
-        settings->total[resource] = (int64_t)total;
-    if (!settings->per_user[resource])
-        settings->per_user[resource] = settings->total[resource] / 4 * 3;
-}
-
-static void default_quotas(struct server *server)
-{
-    uint64_t host_bytes = uv_get_total_memory();
-
-    default_quota(&server->settings, RESOURCE_SHARED_BYTES, host_bytes);
-    default_quota(&server->settings, RESOURCE_RESIDENT_BYTES,
-                  server->devices[DEVICE_GPU] ? gpu_usable_bytes(server->gpu) : host_bytes / 2);
-}
+/* ---- Reloading ---- */
 
 static void on_reload_signal(uv_signal_t *handle, int number)
 {
@@ -151,7 +142,7 @@ static void on_reload_signal(uv_signal_t *handle, int number)
     else
         log_line(LOG_NOTICE, "reloaded the settings");
     if (server->ready) {
-        default_quotas(server);
+        quotas_set_defaults(server);
         touch_all(server);
         sd_notify(false, "READY=1");
     }
@@ -180,8 +171,9 @@ static void announce(struct server *server)
         stop(server, 0);
         return;
     }
-    log_line(LOG_NOTICE, "ready on %s; CPU: %s, %d threads", server->listener.address.sun_path,
-             server->cpu.variant->name, server->cpu.worker_count);
+    log_line(LOG_NOTICE, "ready on %s; CPU: %s, %d threads",
+             server->listeners.main->address.sun_path, server->cpu.variant->name,
+             server->cpu.worker_count);
     sd_notifyf(false, "READY=1\nSTATUS=GPU: %s; CPU: %s, %d threads", gpu ? gpu->name : "none",
                server->cpu.variant->name, server->cpu.worker_count);
 }
@@ -195,7 +187,7 @@ static void become_ready(struct server *server, const struct gred_error *no_gpu)
         server->no_gpu = *no_gpu;
     }
     server->ready = true;
-    default_quotas(server);
+    quotas_set_defaults(server);
     if (!server->stopping)
         announce(server);
     touch_all(server);
@@ -264,7 +256,7 @@ static void start_serving(struct server *server)
 
     if (cpu_device_start(&server->cpu, server, &error))
         server->exit_code = EX_UNAVAILABLE;
-    else if (listener_open(&server->listener, server, &error))
+    else if (listeners_open(server, &error))
         server->exit_code = EX_CANTCREAT;
     if (server->exit_code) {
         log_line(LOG_ERR, "%s", error.message);
@@ -273,7 +265,10 @@ static void start_serving(struct server *server)
         return;
     }
     events_open(&server->events, &server->loop, server->settings.events_dir,
-                server->listener.address.sun_path);
+                server->listeners.main->address.sun_path);
+    identity_start(server->settings.single_user && server->listeners.main->ours);
+    if (!server->settings.single_user)
+        released_start(&server->released, &server->loop);
     server->devices[DEVICE_CPU] = &server->cpu.base;
     if (server->settings.device != GRED_DEVICE_CPU) {
         look_for_gpu(server);
@@ -293,6 +288,7 @@ static void close_handle(uv_handle_t *handle, void *unused)
 void server_start(struct server *server)
 {
     struct rlimit files;
+    struct gred_error error;
 
     signal(SIGPIPE, SIG_IGN);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -304,8 +300,12 @@ void server_start(struct server *server)
         log_line(LOG_ERR, "cannot make an event loop");
         exit(EX_OSERR);
     }
+    if (reserves_take(&server->loop, server->settings.total[RESOURCE_CONNECTIONS], &error)) {
+        log_line(LOG_ERR, "%s", error.message);
+        exit(EX_OSERR);
+    }
     server->started_ns = uv_hrtime();
-    server->listener.fd = server->events.socket = -1;
+    server->events.socket = server->released.inotify = -1;
     gred_list_init(&server->connections);
     gred_list_init(&server->accounts);
     gred_list_init(&server->publications);
@@ -321,5 +321,6 @@ int server_finish(struct server *server)
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
     gpu_free(server->gpu);
+    listeners_free(&server->listeners);
     return server->exit_code;
 }

@@ -14,6 +14,7 @@
 #include "server/cpu_device.h"
 #include "server/events.h"
 #include "server/listener.h"
+#include "server/released.h"
 #include "server/settings.h"
 #include "server/statistics.h"
 #include "server/turns.h"
@@ -26,8 +27,9 @@ struct server {
     uv_async_t tasks_finished;
     uv_signal_t signals[3];
     uv_timer_t drain_timer, watchdog;
-    struct listener listener;
+    struct listeners listeners;
     struct events events;
+    struct released released;
 
     bool ready; /* requests are read only once it is known whether there is a GPU */
     bool stopping, stopped;
@@ -42,7 +44,7 @@ struct server {
     struct placement placement;
 
     struct gred_list connections, accounts, publications;
-    int64_t used[RESOURCE_COUNT];
+    int64_t used[RESOURCE_COUNT], used_released[RESOURCE_COUNT];
     struct device_totals totals[DEVICE_COUNT];
     uint64_t last_client_id, requests_failed, connections_refused;
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <ini.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +11,7 @@
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 #include "server/log.h"
+#include "server/settings_file.h"
 
 struct setting {
     const char *name;
@@ -19,7 +19,8 @@ struct setting {
     int64_t initial, least, most;
     const char *choices[4]; /* for a word, stored as its index */
     bool text;
-    bool live; /* it can be changed by a reload */
+    bool tenant; /* each use adds a socket to `tenants` */
+    bool live;   /* it can be changed by a reload */
     gred_status (*check)(const char *text, struct gred_error *error);
 };
 
@@ -48,12 +49,14 @@ static gred_status check_absolute(const char *text, struct gred_error *error)
 
 static const struct setting table[] = {
     {"socket", AT(socket), .text = true},
+    {"tenant", AT(tenants), .tenant = true},
     {"cache-dir", AT(cache_dir), .text = true},
     {"events-dir", AT(events_dir), .text = true, .check = check_absolute},
     {"cpu-variant", AT(cpu_variant), .text = true},
     {"device", AT(device), .choices = {"auto", "cpu", "gpu"}},
     {"gpu-runtime", AT(gpu_runtime), .choices = {"auto", "hip", "cuda"}},
     {"log-jobs", AT(log_jobs), .choices = {"no", "yes"}, .live = true},
+    {"single-user", AT(single_user), .choices = {"no", "yes"}},
     {"threads", AT(threads), NUMBER(0, 1, 1024)},
     {"drain-seconds", AT(drain_seconds), NUMBER(10, 0, 3600), .live = true},
     {"cpu-slice-elements", AT(cpu_slice_elements), NUMBER(1 << 20, 16, 1 << 24)},
@@ -84,7 +87,7 @@ static const struct setting table[] = {
     QUOTA("buffers", RESOURCE_BUFFERS, 49152, 16384),
     QUOTA("shared-bytes", RESOURCE_SHARED_BYTES, 0, 0),
     QUOTA("resident-bytes", RESOURCE_RESIDENT_BYTES, 0, 0),
-    QUOTA("queued-bytes", RESOURCE_QUEUED_BYTES, 2 * GRED_GIB, 512 * GRED_MIB),
+    QUOTA("queued-bytes", RESOURCE_QUEUED_BYTES, 0, 0),
     QUOTA("compiles", RESOURCE_COMPILES, 1024, 256),
     QUOTA("published", RESOURCE_PUBLISHED, 4096, 1024),
 };
@@ -145,6 +148,55 @@ static gred_status set_word(int64_t *to, const struct setting *setting, const ch
                         choices[*to - 1]);
 }
 
+/* NAME:PATH, or NAME:PATH:MODE with the mode in octal. */
+static gred_status add_tenant(struct tenant_sockets *tenants, const char *value,
+                              struct gred_error *error)
+{
+    struct tenant_socket tenant = {.mode = MODE_BY_UMASK};
+    char text[PATH_MAX], *mode = text, *end;
+
+    snprintf(text, sizeof text, "%s", value);
+
+    const char *name = strsep(&mode, ":"), *path = strsep(&mode, ":");
+
+    if (!path || *path != '/')
+        return gred_invalid(error,
+                            "tenant is '%s', but must be NAME:PATH or NAME:PATH:MODE, "
+                            "with an absolute path",
+                            value);
+    GRED_TRY(identity_check_tenant(name, error));
+    if (strlen(path) >= sizeof tenant.path)
+        return gred_invalid(error, "the socket path of tenant %s has %zu bytes; the limit is %zu",
+                            name, strlen(path), sizeof tenant.path - 1);
+    if (mode) {
+        unsigned long bits = strtoul(mode, &end, 8);
+
+        if (*end || end == mode || bits > 0777)
+            return gred_invalid(error, "the mode of tenant %s is '%s', but must be octal, as 0660",
+                                name, mode);
+        tenant.mode = (int)bits;
+    }
+    for (int i = 0; i < tenants->count; i++)
+        if (strcmp(tenants->all[i].path, path) == 0)
+            return gred_invalid(error, "%s is already the socket of tenant %s", path,
+                                tenants->all[i].name);
+    if (tenants->count == MAX_TENANT_SOCKETS)
+        return gred_invalid(error, "there are more than %d tenants' sockets", MAX_TENANT_SOCKETS);
+    memcpy(tenant.name, name, strlen(name));
+    memcpy(tenant.path, path, strlen(path));
+    tenants->all[tenants->count++] = tenant;
+    return GRED_OK;
+}
+
+static bool same_tenants(const struct tenant_sockets *a, const struct tenant_sockets *b)
+{
+    for (int i = 0; i < a->count; i++)
+        if (a->all[i].mode != b->all[i].mode || strcmp(a->all[i].name, b->all[i].name) != 0 ||
+            strcmp(a->all[i].path, b->all[i].path) != 0)
+            return false;
+    return a->count == b->count;
+}
+
 static gred_status set(struct settings *settings, const char *name, const char *value,
                        struct gred_error *error)
 {
@@ -153,6 +205,8 @@ static gred_status set(struct settings *settings, const char *name, const char *
     while (strcmp(setting->name, name) != 0)
         if (++setting == table + GRED_COUNT(table))
             return gred_invalid(error, "there is no setting '%s'; --help lists them", name);
+    if (setting->tenant)
+        return add_tenant(&settings->tenants, value, error);
     if (setting->text) {
         if (snprintf((char *)settings + setting->offset, PATH_MAX, "%s", value) >= PATH_MAX)
             return gred_invalid(error, "%s is too long", name);
@@ -169,50 +223,6 @@ static gred_status set(struct settings *settings, const char *name, const char *
                             ": a whole one, perhaps with K, M, G or T after it",
                             name, value, setting->least, setting->most);
     return GRED_OK;
-}
-
-struct file_reader {
-    struct settings *settings;
-    struct gred_error error;
-};
-
-static int set_from_file(void *user, const char *section, const char *name, const char *value)
-{
-    struct file_reader *reader = user;
-
-    if (*section)
-        gred_error_set(&reader->error, GRED_ERR_INVALID,
-                       "there are no sections, such as [%s]; give each daemon a file", section);
-    else if (*value == '"' || *value == '\'')
-        gred_error_set(&reader->error, GRED_ERR_INVALID, "write the value of %s without quotes",
-                       name);
-    else
-        (void)set(reader->settings, name, value, &reader->error);
-    return !reader->error.status;
-}
-
-static gred_status read_file(struct settings *settings, const char *path, struct gred_error *error)
-{
-    struct file_reader reader = {.settings = settings};
-
-    /* An indented line is a setting like any other, and a line may hold a whole path. */
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
-    ini_inline_comment_prefixes = "#;";
-    ini_max_line = 2 * PATH_MAX;
-
-    FILE *file = fopen(path, "re");
-    int line = file ? ini_parse_file(file, set_from_file, &reader) : -1;
-
-    if (line < 0 || ferror(file))
-        gred_error_set(error, GRED_ERR_INVALID, "cannot read %s: %s", path, strerror(errno));
-    else if (line > 0)
-        gred_error_set(error, GRED_ERR_INVALID, "%s:%d: %s", path, line,
-                       reader.error.status ? reader.error.message
-                                           : "expected 'name = value' in UTF-8");
-    if (file)
-        fclose(file);
-    return error->status;
 }
 
 static gred_status set_from_flag(struct settings *settings, const char *flag, const char *value,
@@ -268,7 +278,7 @@ static gred_status apply_flags(struct settings *settings, int kind, struct gred_
     optind = 0;
     while ((flag = next_flag(settings->argc, settings->argv, &name)) != -1)
         if (flag == kind)
-            GRED_TRY(kind == FLAG_CONFIG ? read_file(settings, optarg, error)
+            GRED_TRY(kind == FLAG_CONFIG ? settings_file_read(optarg, set, settings, error)
                                          : set_from_flag(settings, name, optarg, error));
     return GRED_OK;
 }
@@ -279,7 +289,7 @@ static int read_all(struct settings *settings, int argc, char **argv, struct gre
     *settings = (struct settings){.argc = argc, .argv = argv};
     error->status = GRED_OK;
     for (size_t i = 0; i < GRED_COUNT(table); i++)
-        if (!table[i].text)
+        if (!table[i].text && !table[i].tenant)
             *number_in(settings, &table[i]) = table[i].initial;
     if (apply_flags(settings, FLAG_CONFIG, error))
         return EX_CONFIG;
@@ -322,6 +332,16 @@ void settings_load(struct settings *settings, int argc, char **argv)
         exit(code);
 }
 
+static bool is_same(const struct setting *setting, const struct settings *a,
+                    const struct settings *b)
+{
+    if (setting->tenant)
+        return same_tenants(&a->tenants, &b->tenants);
+    if (setting->text)
+        return strcmp((const char *)a + setting->offset, (const char *)b + setting->offset) == 0;
+    return *number_in(a, setting) == *number_in(b, setting);
+}
+
 gred_status settings_reload(struct settings *settings, struct gred_error *error)
 {
     struct settings fresh;
@@ -329,12 +349,9 @@ gred_status settings_reload(struct settings *settings, struct gred_error *error)
     if (read_all(&fresh, settings->argc, settings->argv, error))
         return error->status;
     for (const struct setting *setting = table; setting < table + GRED_COUNT(table); setting++) {
-        const char *was = (char *)settings + setting->offset,
-                   *is = (char *)&fresh + setting->offset;
-
         if (setting->live)
             *number_in(settings, setting) = *number_in(&fresh, setting);
-        else if (setting->text ? strcmp(was, is) != 0 : memcmp(was, is, sizeof(int64_t)) != 0)
+        else if (!is_same(setting, settings, &fresh))
             log_line(LOG_WARNING, "the change of %s needs a restart", setting->name);
     }
     return GRED_OK;

@@ -7,8 +7,9 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/un.h>
 
-#include "lib/error.h"
+#include "server/identity.h"
 
 /* What is rationed for each user and in total. */
 enum resource {
@@ -22,12 +23,25 @@ enum resource {
     RESOURCE_COUNT
 };
 
+#define MAX_TENANT_SOCKETS 256
+#define MODE_BY_UMASK (-1)
+
+struct tenant_sockets {
+    int count;
+    struct tenant_socket {
+        int mode;
+        char path[sizeof((struct sockaddr_un){0}.sun_path)];
+        char name[MAX_TENANT_NAME + 1];
+    } all[MAX_TENANT_SOCKETS];
+};
+
 /* Where docs/daemon.md gives a default that depends on the host, 0 or "" stands for it here. */
 struct settings {
     int argc;
     char **argv;
 
     char socket[PATH_MAX];
+    struct tenant_sockets tenants;
     char events_dir[PATH_MAX];
     char gpu_tuning[PATH_MAX];
     char gpu_library_path[PATH_MAX];
@@ -38,6 +52,7 @@ struct settings {
     int64_t threads;
     int64_t log_jobs;
     int64_t drain_seconds;
+    int64_t single_user;
 
     int64_t cpu_slice_elements;
     int64_t gpu_device; /* -1 unless it is set */

@@ -59,6 +59,10 @@ static void add_holdings(struct figures *counters, const struct account *account
         if (account_is_administrator(account))
             add(counters, holdings[i].everyones, (uint64_t)account->server->used[resource]);
     }
+    add(counters, "your_released_bytes", (uint64_t)account->used_released[RESOURCE_SHARED_BYTES]);
+    if (account_is_administrator(account))
+        add(counters, "released_bytes",
+            (uint64_t)account->server->used_released[RESOURCE_SHARED_BYTES]);
 }
 
 static void add_totals(struct figures *counters, const struct server *server)
@@ -120,6 +124,8 @@ gred_status status_describe(struct task *task)
         daemon->events_address = server->events.address;
         add_totals(&status->counters, server);
     }
+    daemon->tenant = (char *)task->connection->account->identity.tenant;
+    released_update(&server->released);
     add_holdings(&status->counters, task->connection->account);
     if (server->devices[DEVICE_GPU])
         describe_gpu(status, server->gpu);
@@ -130,6 +136,12 @@ gred_status status_describe(struct task *task)
     daemon->counters = status->counters.list;
     daemon->n_counters = status->counters.count;
     return GRED_OK;
+}
+
+/* Unmapped peers share an account, but need not be one user. */
+static bool is_same_user(const struct connection *a, const struct connection *b)
+{
+    return a == b || (a->account == b->account && !identity_is_unmapped(a->account->identity));
 }
 
 gred_status status_list_clients(struct task *task)
@@ -145,13 +157,14 @@ gred_status status_list_clients(struct task *task)
     GRED_LIST_EACH(link, &server->connections) {
         const struct connection *connection = GRED_OWNER(link, struct connection, link);
 
-        if (connection->gone || (!sees_all && connection->account != account))
+        if (connection->gone || (!sees_all && !is_same_user(connection, task->connection)))
             continue;
 
         Gred__Client *client = reply->clients[reply->n_clients++];
 
         statistics_of_client(connection, client);
-        client->unanswered -= connection == task->connection;
+        client->is_caller = connection == task->connection;
+        client->unanswered -= (uint64_t)client->is_caller;
         /* It says how many jobs of others ran beside this user's. */
         client->batched = sees_all ? client->batched : 0;
     }

@@ -74,6 +74,7 @@ gred_status task_use(struct task *task, int role, const struct handle *handle, i
     if (buffer->freezes && gred_role_is_output(role))
         return gred_invalid(&task->error, "a buffer that has been published is read-only");
     buffer->references++;
+    buffer->used = true;
     task->uses[role] = (struct use){buffer, handle->from + from, handle->from + to};
     task->memory[role] = buffer->memory;
     task->memory[role].address += (uint64_t)(handle->from + origin);
@@ -111,6 +112,14 @@ static uint64_t age_us(const struct task *task)
     return (uv_hrtime() - task->arrived_ns) / 1000;
 }
 
+static void cancel_for_memory(struct task *task)
+{
+    struct gred_error error;
+
+    (void)gred_no_memory(&error);
+    task_cancel(task, &error);
+}
+
 static void on_deadline(uv_timer_t *timer)
 {
     task_cancel(timer->data, &too_late);
@@ -125,11 +134,9 @@ static void free_timer(uv_handle_t *timer)
 static void watch_deadline(struct task *task)
 {
     uv_loop_t *loop = &task->connection->server->loop;
-    struct gred_error error;
 
     if (!(task->deadline_timer = malloc(sizeof *task->deadline_timer))) {
-        (void)gred_no_memory(&error);
-        task_cancel(task, &error);
+        cancel_for_memory(task);
         return;
     }
     uv_update_time(loop);
@@ -227,9 +234,11 @@ void task_submit(struct task *task, struct device *device)
     if (first_in_line)
         tasks_advance(connection);
     if (connection->unanswered == before) {
-        task->registered = true;
         HASH_ADD_KEYPTR(hh, connection->tasks_by_route, task->route.bytes, task->route.size, task);
-        if (task->deadline_us)
+        task->registered = task->hh.tbl != NULL;
+        if (!task->registered)
+            cancel_for_memory(task);
+        else if (task->deadline_us)
             watch_deadline(task);
     }
 }
@@ -304,10 +313,10 @@ void task_finish(struct task *task)
         task->conclude(task);
     if (task->kind == TASK_JOB)
         end_job(task, &report);
-    if (task->error.status)
-        connection_refuse(connection, &task->route, &task->error);
-    else
+    if (!task->error.status)
         connection_send(connection, &task->route, &task->reply);
+    else if (!task->postponed)
+        connection_refuse(connection, &task->route, &task->error);
     task->reply.report = NULL;
 
     /* A GPU that fails its self-check is only left unused. */

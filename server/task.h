@@ -28,9 +28,10 @@ struct task {
     enum task_kind kind;
     bool registered; /* in the connection's table by route, once it has had to wait */
     bool follows;
-    bool admitted; /* to its device */
-    bool staged;   /* some of a job's tensors are in host memory */
-    bool exports;  /* an allocation that other processes can map */
+    bool admitted;  /* to its device */
+    bool staged;    /* some of a job's tensors are in host memory */
+    bool postponed; /* it gets no reply, since its frame will be handled again */
+    bool exports;   /* an allocation that other processes can map */
 
     /* If set, it is called before the reply is sent, whether or not the task has failed. */
     void (*conclude)(struct task *task);

@@ -257,6 +257,10 @@ struct kernel *kernel_fetch(struct kernel_cache *cache, const struct gpu_spec *s
     gred_list_init(&kernel->link);
     gred_list_init(&kernel->waiters);
     HASH_ADD(hh, cache->table, spec, sizeof *spec, kernel);
+    if (!kernel->hh.tbl) {
+        free(kernel);
+        return NULL;
+    }
     errand_send(cache->errands, &kernel->errand, load_from_disk, looked_on_disk);
     return kernel;
 }

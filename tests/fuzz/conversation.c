@@ -117,7 +117,7 @@ void conversation_begin(struct conversation *conversation)
         start_server();
     INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     *conversation =
-        (struct conversation){.connection = connection_accept(&server, ends[1]), .fd = ends[0]};
+        (struct conversation){.connection = connection_accept(&server, ends[1], ""), .fd = ends[0]};
     INVARIANT(conversation->connection);
     conversation->hearing = open_memstream(&conversation->heard, &conversation->heard_size);
     conversation->connection->last_handle = 0;

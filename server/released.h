@@ -1,0 +1,56 @@
+/*
+ * Shared memory that clients have released, but keep alive. Loop thread only.
+ *
+ * Linux charges a page of a memfd to whoever touches it first, until the file is gone. A job that
+ * reads or writes a hole therefore costs the daemon memory that unmapping does not give back. Which
+ * pages those were cannot be known, since a client can punch holes at any time. So a buffer that a
+ * task has used stays on its user's quota until inotify says that its file has ended.
+ */
+#ifndef GRED_RELEASED_H
+#define GRED_RELEASED_H
+
+#include <stdbool.h>
+#include <uv.h>
+
+#include "lib/error.h"
+
+struct account;
+struct connection;
+
+/* One user's use of one file. */
+struct lease;
+
+struct released {
+    int inotify; /* -1 if nothing is tracked */
+    uv_poll_t poll;
+    uv_timer_t retry; /* runs while a connection is held back */
+    struct watched_file *files;
+    bool events_lost;
+    int64_t settled_ms; /* by when the files that are being closed should have ended */
+};
+
+/* Logs why, if it cannot track files. */
+void released_start(struct released *released, uv_loop_t *loop);
+void released_stop(struct released *released);
+
+/* Gives back the charges of the files that have ended by now. */
+void released_update(struct released *released);
+
+/*
+ * Before a file is charged for and mapped. It lifts the user's charge for having released the same
+ * file. `*lease` is NULL if nothing is tracked.
+ */
+gred_status lease_begin(struct account *account, int fd, struct lease **lease,
+                        struct gred_error *error);
+
+/* When the mapping is given up. `used_bytes` is its size if a task has used it, else 0. */
+void lease_end(struct lease *lease, int64_t used_bytes);
+
+/*
+ * A file ends a little after its release, so a share that is past a quota may fit in a moment.
+ * Returns whether to try it again then, and if so has the connection read nothing meanwhile.
+ * `*until_ms` is 0 at a request's first try, and is kept for the next.
+ */
+bool released_hold_back(struct connection *connection, int64_t *until_ms);
+
+#endif
