@@ -1,6 +1,7 @@
 #include "private_daemon.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <signal.h>
@@ -37,6 +38,38 @@ static _Noreturn void become_daemon(char *const *command, pid_t keeper)
     _exit(EX_UNAVAILABLE);
 }
 
+/* If this command is part of a systemd service, its daemon is not. Python has the same list. */
+static void leave_service(void)
+{
+    static const char *const variables[] = {"NOTIFY_SOCKET",
+                                            "LISTEN_FDS",
+                                            "LISTEN_FDNAMES",
+                                            "LISTEN_PID",
+                                            "LISTEN_PIDFDID",
+                                            "FDSTORE",
+                                            "WATCHDOG_PID",
+                                            "WATCHDOG_USEC",
+                                            "MEMORY_PRESSURE_WATCH",
+                                            "MEMORY_PRESSURE_WRITE",
+                                            "JOURNAL_STREAM",
+                                            "INVOCATION_ID",
+                                            "SYSTEMD_EXEC_PID",
+                                            "MAINPID",
+                                            "MANAGERPID",
+                                            "PIDFILE",
+                                            "RUNTIME_DIRECTORY",
+                                            "STATE_DIRECTORY",
+                                            "CACHE_DIRECTORY",
+                                            "LOGS_DIRECTORY",
+                                            "CONFIGURATION_DIRECTORY",
+                                            "CREDENTIALS_DIRECTORY"};
+
+    for (size_t i = 0; i < COUNT(variables); i++)
+        unsetenv(variables[i]);
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
+}
+
 /* Entered with every signal blocked. Exits with 0 if the daemon did. */
 static _Noreturn void become_keeper(const struct private_daemon *daemon, char *const *command,
                                     pid_t owner)
@@ -49,6 +82,7 @@ static _Noreturn void become_keeper(const struct private_daemon *daemon, char *c
     follow(owner);
     dup2(daemon->log, STDOUT_FILENO);
     dup2(daemon->log, STDERR_FILENO);
+    leave_service();
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
 
     pid_t child = fork();
@@ -110,8 +144,8 @@ int private_daemon_start(struct private_daemon *daemon, bool cpu_only)
     char *const command[] = {program,
                              "--socket",
                              daemon->socket,
-                             "--set",
-                             "drain-seconds=0",
+                             "--set=drain-seconds=0",
+                             "--set=single-user=yes",
                              "--device",
                              cpu_only ? "cpu" : "auto",
                              NULL};

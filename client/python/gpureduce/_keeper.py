@@ -20,6 +20,7 @@ import time
 _PR_SET_PDEATHSIG = 1
 _LONGEST_TMPDIR = 64  # a socket's address is short, and the daemon makes a second one beside it
 _PATIENCE_SECONDS = 30
+_SETTINGS = ["--set=drain-seconds=0", "--set=single-user=yes"]
 
 
 class _Daemon:
@@ -39,7 +40,7 @@ class _Daemon:
         prctl = ctypes.CDLL(None).prctl
         with open(self.log, "w+b") as log:
             self.process = subprocess.Popen(
-                [*self.command, "--socket", self.socket, "--set", "drain-seconds=0"],
+                [*self.command, "--socket", self.socket, *_SETTINGS],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,13 @@ from pathlib import Path
 from ._errors import ConnectError
 
 _HERE = Path(__file__).absolute().parent
+
+# If this program is part of a systemd service, its daemon is not. The command has the same list.
+_OF_A_SERVICE = re.compile(
+    "NOTIFY_SOCKET|LISTEN_(FDS|FDNAMES|PID|PIDFDID)|FDSTORE|WATCHDOG_(PID|USEC)"
+    "|MEMORY_PRESSURE_(WATCH|WRITE)|JOURNAL_STREAM|INVOCATION_ID|SYSTEMD_EXEC_PID"
+    "|MAINPID|MANAGERPID|PIDFILE|(RUNTIME|STATE|CACHE|LOGS|CONFIGURATION|CREDENTIALS)_DIRECTORY"
+)
 
 
 def _library_path() -> str:
@@ -54,6 +62,7 @@ class PrivateDaemon:
         with theirs:
             subprocess.run(
                 [sys.executable, "-I", "-S", _HERE / "_keeper.py", *daemon],
+                env={k: v for k, v in os.environ.items() if not _OF_A_SERVICE.fullmatch(k)},
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
