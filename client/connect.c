@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -23,23 +24,39 @@ static gred_status cannot_connect(gred_client *client, const char *path, const c
     return gred_fail(&client->error, GRED_ERR_CONNECT, "no daemon at %s: %s", path, why);
 }
 
+/* In a container, the daemon's user id is another's or nobody's, but the socket's place is safe. */
+static bool is_trusted(uid_t peer, const char *path)
+{
+    char copy[sizeof(struct sockaddr_un)];
+    const char *folder = dirname(strcpy(copy, path));
+    struct stat found;
+    bool closed = stat(folder, &found) == 0 && !(found.st_mode & (S_IWGRP | S_IWOTH));
+
+    if (closed && strcmp(path, GRED_SYSTEM_SOCKET) == 0)
+        return true;
+    /* This may be any user that our namespace does not map, even if we have the same id. */
+    if (peer == GRED_USUAL_OVERFLOW_UID)
+        return peer == geteuid() && closed && access(folder, W_OK) == 0;
+    /* Root is the peer when systemd made the socket. */
+    return peer == geteuid() || peer == 0 ||
+           (stat(GRED_SYSTEM_SOCKET_DIRECTORY, &found) == 0 && peer == found.st_uid);
+}
+
 /* Anyone might have made a socket that the user did not name. */
 static gred_status check_peer(gred_client *client, const char *path)
 {
     struct ucred peer;
-    struct stat directory;
     socklen_t size = sizeof peer;
 
     if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
         return cannot_connect(client, path, strerror(errno));
-    /* Root is the peer when systemd made the socket. */
-    if (peer.uid == geteuid() || peer.uid == 0 ||
-        (stat(GRED_SYSTEM_SOCKET_DIRECTORY, &directory) == 0 && peer.uid == directory.st_uid))
+    if (is_trusted(peer.uid, path))
         return GRED_OK;
-    return gred_fail(&client->error, GRED_ERR_CONNECT,
-                     "the daemon at %s is run by user %u, who is neither you nor the owner of %s; "
-                     "name the socket if you trust it",
-                     path, (unsigned)peer.uid, GRED_SYSTEM_SOCKET_DIRECTORY);
+    return gred_fail(
+        &client->error, GRED_ERR_CONNECT,
+        "the daemon at %s is run by user %u, who is not known to be you or the owner of %s; "
+        "name the socket if you trust it",
+        path, (unsigned)peer.uid, GRED_SYSTEM_SOCKET_DIRECTORY);
 }
 
 static gred_status greet(gred_client *client, const char *path)
