@@ -6,6 +6,15 @@
 
 #define MOST_USER_BYTES 256
 
+/* No user's name has a colon. */
+#define TENANT_MARK "tenant:"
+
+/* A request's name, and what it points to. */
+struct name {
+    Gred__Name message;
+    char owner[MOST_USER_BYTES];
+};
+
 gred_status gred_publish(gred_client *client, const char *name, const gred_tensor *tensor,
                          gred_audience audience)
 {
@@ -49,12 +58,13 @@ static gred_status find_user(gred_client *client, const char *user, uint32_t *ui
     return GRED_OK;
 }
 
-/* Begins a call with a request that carries "NAME" or "USER/NAME". */
+/* Begins a call with a request that carries "NAME", "USER/NAME" or "tenant:TENANT/NAME". */
 static gred_status begin(gred_client *client, Gred__Request *request, Gred__Request__KindCase kind,
-                         Gred__Name *name, const char *text)
+                         struct name *parsed, const char *text)
 {
     const char *slash = strchr(text, '/');
-    char user[MOST_USER_BYTES];
+    Gred__Name *name = &parsed->message;
+    char *owner = parsed->owner;
 
     GRED_TRY(gred_client_begin(client));
     gred__request__init(request);
@@ -64,9 +74,14 @@ static gred_status begin(gred_client *client, Gred__Request *request, Gred__Requ
     name->name = (char *)(slash ? slash + 1 : text);
     if (!slash)
         return GRED_OK;
-    snprintf(user, sizeof user, "%.*s", (int)gred_min(slash - text, sizeof user), text);
+    snprintf(owner, MOST_USER_BYTES, "%.*s", (int)gred_min(slash - text, MOST_USER_BYTES), text);
+    if (strncmp(owner, TENANT_MARK, strlen(TENANT_MARK)) == 0) {
+        name->has_owner_case = GRED__NAME__HAS_OWNER_TENANT;
+        name->tenant = owner + strlen(TENANT_MARK);
+        return GRED_OK;
+    }
     name->has_owner_case = GRED__NAME__HAS_OWNER_OWNER;
-    return find_user(client, user, &name->owner);
+    return find_user(client, owner, &name->owner);
 }
 
 static gred_status take_tensor(gred_client *client, gred_tensor *to, const Gred__Tensor *from)
@@ -100,7 +115,7 @@ static gred_status describe_opened(gred_buffer *buffer, gred_tensor *tensor)
 gred_status gred_published_open(gred_client *client, const char *name, gred_tensor *tensor)
 {
     Gred__Request request;
-    Gred__Name parsed;
+    struct name parsed;
     gred_buffer *buffer;
 
     GRED_TRY(begin(client, &request, GRED__REQUEST__KIND_OPEN, &parsed, name));
@@ -118,7 +133,7 @@ gred_status gred_published_open(gred_client *client, const char *name, gred_tens
 gred_status gred_published_remove(gred_client *client, const char *name)
 {
     Gred__Request request;
-    Gred__Name parsed;
+    struct name parsed;
     const Gred__Reply *reply;
 
     GRED_TRY(begin(client, &request, GRED__REQUEST__KIND_REMOVE, &parsed, name));
@@ -147,7 +162,8 @@ gred_status gred_published_list(gred_client *client, const gred_published *const
                              .owner = got->owner,
                              .audience = got->to_everyone ? GRED_EVERYONE : GRED_SAME_USER,
                              .bytes = got->bytes,
-                             .tensor = &items[i].tensor};
+                             .tensor = &items[i].tensor,
+                             .tenant = got->tenant};
     }
     *count = reply->n_published;
     return GRED_OK;

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "client/client.h"
 
 static void copy_figures(gred_figure *to, Gred__Figure *const *from, size_t count)
@@ -48,26 +50,39 @@ gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
                                               .pid = daemon->pid,
                                               .gpu_compiler = gpu->compiler,
                                               .gpu_earlier_failures = gpu->earlier_failures,
-                                              .gpu_integrated = gpu->integrated});
+                                              .gpu_integrated = gpu->integrated,
+                                              .tenant = daemon->tenant});
     return GRED_OK;
+}
+
+/* From another PID namespace, the daemon's numbers would name the wrong processes. */
+static int32_t pid_here(const Gred__Client *client, const Gred__Client *caller)
+{
+    if (!caller || caller->pid == getpid())
+        return client->pid;
+    return client == caller || (client->pid && client->pid == caller->pid) ? getpid() : 0;
 }
 
 gred_status gred_daemon_clients(gred_client *client, const gred_client_info *const **list,
                                 size_t *count)
 {
     const Gred__Reply *reply;
+    const Gred__Client *caller = NULL;
     gred_client_info *items;
 
     *count = 0;
     GRED_TRY(gred_client_query(client, GRED__REQUEST__KIND_LIST_CLIENTS, &reply));
     if (!(items = gred_client_lend_list(client, reply->n_clients, sizeof *items, list)))
         return GRED_ERR_NO_MEMORY;
+    for (size_t i = 0; i < reply->n_clients; i++)
+        if (reply->clients[i]->is_caller)
+            caller = reply->clients[i];
     for (; *count < reply->n_clients; ++*count) {
         const Gred__Client *got = reply->clients[*count];
 
         items[*count] = (gred_client_info){.id = got->id,
                                            .uid = got->uid,
-                                           .pid = got->pid,
+                                           .pid = pid_here(got, caller),
                                            .unanswered = got->unanswered,
                                            .shared_bytes = got->shared_bytes,
                                            .resident_bytes = got->resident_bytes,
@@ -76,7 +91,8 @@ gred_status gred_daemon_clients(gred_client *client, const gred_client_info *con
                                            .bytes = got->bytes,
                                            .queued_ns = got->queued_ns,
                                            .run_ns = got->run_ns,
-                                           .batched = got->batched};
+                                           .batched = got->batched,
+                                           .tenant = got->tenant};
     }
     return GRED_OK;
 }

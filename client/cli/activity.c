@@ -11,8 +11,8 @@
 #define MAX_ABSENCE_NS 2000000000
 
 struct tracked {
-    gred_client_info now, before;
-    struct phrase process;
+    gred_client_info now, before; /* their `tenant` was only lent, and is not to be read */
+    struct phrase process, tenant;
     uint64_t listed_ns; /* when it was last in the daemon's list */
     uint64_t missed_ns; /* when it first was not; or 0 */
 };
@@ -48,7 +48,9 @@ static int insert(struct activity *activity, size_t place, const gred_client_inf
     struct tracked *tracked = &activity->tracked[place];
 
     memmove(tracked + 1, tracked, (activity->tracked_count++ - place) * sizeof *tracked);
-    *tracked = (struct tracked){.now = *client, .process = process_phrase(client->pid)};
+    *tracked = (struct tracked){.now = *client,
+                                .process = process_phrase(client->pid),
+                                .tenant = phrase_of("%s", client->tenant)};
     return 0;
 }
 
@@ -86,7 +88,8 @@ int activity_hear(struct activity *activity, const Gred__Events *events)
                                    .bytes = client->bytes,
                                    .queued_ns = client->queued_ns,
                                    .run_ns = client->run_ns,
-                                   .batched = client->batched};
+                                   .batched = client->batched,
+                                   .tenant = client->tenant};
 
         TRY(update(activity, &totals, 0));
     }
@@ -113,6 +116,7 @@ static struct usage *usage_of_connected(struct activity *activity, const struct 
 
     activity->connected++;
     usage->process = tracked->process;
+    usage->tenant = tracked->tenant;
     usage->client = (gred_client_info){.id = now->id,
                                        .uid = now->uid,
                                        .pid = now->pid,
@@ -123,14 +127,16 @@ static struct usage *usage_of_connected(struct activity *activity, const struct 
 }
 
 /* A script that runs one command after another would otherwise fill the screen. */
-static struct usage *usage_of_ended(struct activity *activity, uint32_t uid)
+static struct usage *usage_of_ended(struct activity *activity, const struct tracked *tracked)
 {
     struct usage *usage = activity->usages, *end = usage + activity->usage_count;
 
-    while (usage < end && !(usage->ended && usage->client.uid == uid))
+    while (usage < end && !(usage->ended && usage->client.uid == tracked->now.uid &&
+                            strcmp(usage->tenant.text, tracked->tenant.text) == 0))
         usage++;
     activity->usage_count += usage == end;
-    usage->client.uid = uid;
+    usage->client.uid = tracked->now.uid;
+    usage->tenant = tracked->tenant;
     usage->ended++;
     return usage;
 }
@@ -160,10 +166,12 @@ static int sum_up(struct activity *activity, uint64_t now_ns)
         if (tracked->listed_ns == now_ns)
             add_work(&usage_of_connected(activity, tracked)->client, tracked);
         else if (now->jobs != before->jobs || now->failed_jobs != before->failed_jobs)
-            add_work(&usage_of_ended(activity, now->uid)->client, tracked);
+            add_work(&usage_of_ended(activity, tracked)->client, tracked);
         add_work(&activity->total, tracked);
     }
     qsort(activity->usages, activity->usage_count, sizeof *activity->usages, busiest_first);
+    for (size_t i = 0; i < activity->usage_count; i++)
+        activity->usages[i].client.tenant = activity->usages[i].tenant.text;
     return 0;
 }
 

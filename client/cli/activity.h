@@ -12,11 +12,12 @@
 
 #include "text.h"
 
-/* One client, or all of one user's that have ended. */
+/* One client, or all of one user's or tenant's that have ended. */
 struct usage {
     gred_client_info client; /* its totals are of the interval alone */
     struct phrase process;
-    uint64_t ended; /* how many clients the row stands for; 0 for one that is connected */
+    struct phrase tenant; /* what `client.tenant` points to */
+    uint64_t ended;       /* how many clients the row stands for; 0 for one that is connected */
 };
 
 /* All zeros when empty. */

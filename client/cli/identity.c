@@ -27,6 +27,18 @@ struct phrase user_phrase(uint32_t uid)
     return known[slot].name;
 }
 
+struct phrase owner_phrase(uint32_t uid, const char *tenant)
+{
+    if (*tenant)
+        return phrase_of("tenant:%s", tenant);
+    return uid == UINT32_MAX ? (struct phrase){"unmapped"} : user_phrase(uid);
+}
+
+json_t *tenant_json(const char *tenant)
+{
+    return *tenant ? plain_json(tenant) : json_null();
+}
+
 struct phrase group_phrase(uint32_t gid)
 {
     const struct group *group = getgrgid(gid);
@@ -42,19 +54,19 @@ struct phrase process_phrase(int32_t pid)
 void table_add_who(struct table *table, const gred_client_info *client, const char *process)
 {
     table_add(table, "%s", client->pid ? phrase_of("%d", client->pid).text : "-");
-    table_add(table, "%s", user_phrase(client->uid).text);
+    table_add(table, "%s", owner_phrase(client->uid, client->tenant).text);
     table_add(table, "%s", *process ? process : "-");
 }
 
 json_t *client_json(const gred_client_info *client, const char *process)
 {
-    return json_pack("{s:I, s:I, s:o, s:i, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "id",
+    return json_pack("{s:I, s:I, s:o, s:i, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "id",
                      (json_int_t)client->id, "uid", (json_int_t)client->uid, "user",
-                     plain_json(user_phrase(client->uid).text), "pid", client->pid, "process",
-                     plain_json(process), "unanswered", (json_int_t)client->unanswered,
+                     plain_json(owner_phrase(client->uid, client->tenant).text), "pid", client->pid,
+                     "process", plain_json(process), "unanswered", (json_int_t)client->unanswered,
                      "shared_bytes", (json_int_t)client->shared_bytes, "resident_bytes",
                      (json_int_t)client->resident_bytes, "jobs", (json_int_t)client->jobs,
                      "failed_jobs", (json_int_t)client->failed_jobs, "bytes",
                      (json_int_t)client->bytes, "queued_ns", (json_int_t)client->queued_ns,
-                     "run_ns", (json_int_t)client->run_ns);
+                     "run_ns", (json_int_t)client->run_ns, "tenant", tenant_json(client->tenant));
 }

@@ -31,6 +31,7 @@ static const struct known_counter {
     {"buffers", "Shared and resident buffers.", true},
     {"published", "Published tensors.", true},
     {"shared_bytes", "Shared memory that the daemon has mapped.", true},
+    {"released_bytes", "Shared memory that was released, and that clients keep alive.", true},
     {"resident_bytes", "Resident buffers and the workspaces of running jobs.", true},
     {"gpu_pinned_bytes", "Shared buffers that the GPU reads and writes in place.", true},
     {"gpu_held_bytes", "GPU memory that the pool holds, in use or spare.", true},
@@ -122,12 +123,13 @@ static void print_counter(const gred_figure *counter)
         printf(PREFIX "%s %" PRIu64 "\n", name.text, counter->value);
 }
 
-/* ---- By user. A series for each connection would grow without bound. ---- */
+/* ---- By user or tenant. A series for each connection would grow without bound. ---- */
 
 enum { CONNECTIONS, UNANSWERED, SHARED, RESIDENT, HOLDING_COUNT };
 
 struct user {
     uint32_t uid;
+    const char *tenant;
     uint64_t holds[HOLDING_COUNT];
 };
 
@@ -138,10 +140,12 @@ static size_t gather_users(const gred_client_info *const *clients, size_t count,
     for (size_t i = 0; i < count; i++) {
         struct user *user = users;
 
-        while (user < users + user_count && user->uid != clients[i]->uid)
+        while (user < users + user_count &&
+               (user->uid != clients[i]->uid || strcmp(user->tenant, clients[i]->tenant) != 0))
             user++;
         user_count += user == users + user_count;
         user->uid = clients[i]->uid;
+        user->tenant = clients[i]->tenant;
         user->holds[CONNECTIONS]++;
         user->holds[UNANSWERED] += clients[i]->unanswered;
         user->holds[SHARED] += clients[i]->shared_bytes;
@@ -163,7 +167,9 @@ static int print_holdings(const struct user *users, size_t count)
         print_family(families[holding][0], "gauge", families[holding][1]);
         for (const struct user *user = users; user < users + count; user++) {
             printf(PREFIX "%s{uid=\"%" PRIu32 "\"", families[holding][0], user->uid);
-            TRY(print_label(',', "user", user_phrase(user->uid).text));
+            TRY(print_label(',', "user", owner_phrase(user->uid, user->tenant).text));
+            if (*user->tenant)
+                TRY(print_label(',', "tenant", user->tenant));
             printf("} %" PRIu64 "\n", user->holds[holding]);
         }
     }

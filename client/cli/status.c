@@ -34,13 +34,14 @@ static int print_as_json(const gred_daemon_info *info, gred_client *client)
     const gred_client_info *const *clients;
     size_t count;
     json_t *status = json_pack(
-        "{s:s, s:i, s:s, s:{s:s, s:i}, s:o, s:o, s:o, s:o, s:i, s:I, s:b, s:[]}", "version",
+        "{s:s, s:i, s:s, s:{s:s, s:i}, s:o, s:o, s:o, s:o, s:i, s:I, s:b, s:o, s:[]}", "version",
         info->version, "numerics_version", (int)info->numerics_version, "instance_id",
         instance_phrase(info).text, "cpu", "variant", info->cpu_variant, "threads",
         (int)info->cpu_threads, "gpu", gpu_json(info), "no_gpu_reason",
         plain_json(info->no_gpu_reason), "limits", figures_json(info->limits, info->limit_count),
         "counters", figures_json(info->counters, info->counter_count), "pid", info->pid,
-        "uptime_ns", (json_int_t)info->uptime_ns, "administrator", info->administrator, "clients");
+        "uptime_ns", (json_int_t)info->uptime_ns, "administrator", info->administrator, "tenant",
+        tenant_json(info->tenant), "clients");
     int code = check(client, gred_daemon_clients(client, &clients, &count));
 
     if (code) {
@@ -189,6 +190,11 @@ static int print_clients(gred_client *client, bool of_all_users)
 static int print_as_text(const gred_daemon_info *info, gred_client *client)
 {
     print_devices(info);
+    if (*info->tenant) {
+        fputs("Tenant: ", stdout);
+        put_plain(info->tenant, stdout);
+        putchar('\n');
+    }
     TRY(print_resources(info));
     print_figures("Limits", info->limits, info->limit_count);
     print_figures("Counters", info->counters, info->counter_count);

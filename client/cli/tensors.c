@@ -32,11 +32,30 @@ static json_t *published_json(const gred_published *entry)
 {
     const gred_tensor *tensor = entry->tensor;
 
-    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I}", "name", plain_json(entry->name), "user",
-                     plain_json(user_phrase(entry->owner).text), "uid", (json_int_t)entry->owner,
-                     "everyone", entry->audience == GRED_EVERYONE, "dtype",
-                     gred_dtype_name(tensor->dtype), "shape", shape_json(tensor), "bytes",
-                     (json_int_t)entry->bytes);
+    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I, s:o}", "name", plain_json(entry->name),
+                     "user", plain_json(owner_phrase(entry->owner, entry->tenant).text), "uid",
+                     (json_int_t)entry->owner, "everyone", entry->audience == GRED_EVERYONE,
+                     "dtype", gred_dtype_name(tensor->dtype), "shape", shape_json(tensor), "bytes",
+                     (json_int_t)entry->bytes, "tenant", tenant_json(entry->tenant));
+}
+
+/* Who the daemon takes this process for. In a container, that is not what geteuid() says. */
+struct self {
+    uint32_t uid;
+    struct phrase tenant;
+};
+
+static int find_self(gred_client *client, struct self *self)
+{
+    const gred_client_info *const *clients;
+    size_t count;
+
+    *self = (struct self){.uid = geteuid()};
+    TRY(check(client, gred_daemon_clients(client, &clients, &count)));
+    for (size_t i = 0; i < count; i++)
+        if (clients[i]->pid == getpid())
+            *self = (struct self){clients[i]->uid, phrase_of("%s", clients[i]->tenant)};
+    return 0;
 }
 
 /* In pieces, so that the tensor need not fit in this process too. */
@@ -57,6 +76,7 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
 {
     const struct arguments *arguments = inputs->arguments;
     struct problem copy = {0};
+    struct self self;
     gred_tensor *tensor = &copy.tensors[ROLE_X];
     struct input *input = &inputs->roles[ROLE_X];
 
@@ -65,12 +85,17 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
     gred_client *client = inputs->session->client;
 
     TRY(check_name_is_free(client, name));
+    TRY(find_self(client, &self));
     TRY(inputs_add(inputs, &copy, ROLE_X, file, &arguments->file));
     if (!input->stored)
         *tensor = gred_dense(tensor->dtype, tensor->rank, tensor->shape, NULL);
 
-    gred_published entry = {name, geteuid(), arguments->everyone ? GRED_EVERYONE : GRED_SAME_USER,
-                            (uint64_t)gred_tensor_bytes(tensor), tensor};
+    gred_published entry = {name,
+                            self.uid,
+                            arguments->everyone ? GRED_EVERYONE : GRED_SAME_USER,
+                            (uint64_t)gred_tensor_bytes(tensor),
+                            tensor,
+                            self.tenant.text};
 
     TRY(check(client, gred_resident_alloc(client, entry.bytes, &tensor->buffer)));
     TRY(input->stored ? upload(client, input, tensor->buffer)
@@ -101,7 +126,7 @@ static int list_as_json(const gred_published *const *entries, size_t count)
     return print_json(json_pack("{s:o}", "tensors", tensors));
 }
 
-static int list_as_text(const gred_published *const *entries, size_t count)
+static int list_as_text(const gred_published *const *entries, size_t count, const struct self *self)
 {
     static const struct column columns[] = {
         {.heading = "NAME"}, {.heading = "OWNER"}, {.heading = "READERS"},
@@ -111,10 +136,10 @@ static int list_as_text(const gred_published *const *entries, size_t count)
 
     for (size_t i = 0; i < count; i++) {
         const gred_published *entry = entries[i];
-        struct phrase owner = user_phrase(entry->owner);
+        struct phrase owner = owner_phrase(entry->owner, entry->tenant);
 
         /* As this user would type it. */
-        if (entry->owner == geteuid())
+        if (entry->owner == self->uid && strcmp(entry->tenant, self->tenant.text) == 0)
             table_add(&table, "%c%s", PUBLISHED_MARK, entry->name);
         else
             table_add(&table, "%c%s/%s", PUBLISHED_MARK, owner.text, entry->name);
@@ -131,11 +156,13 @@ static int list(const struct arguments *arguments, struct session *session)
 {
     const gred_published *const *entries;
     size_t count;
+    struct self self;
 
     TRY(arguments_end(arguments, 2));
     TRY(session_join(session, arguments));
+    TRY(find_self(session->client, &self));
     TRY(check(session->client, gred_published_list(session->client, &entries, &count)));
-    return (arguments->json ? list_as_json : list_as_text)(entries, count);
+    return arguments->json ? list_as_json(entries, count) : list_as_text(entries, count, &self);
 }
 
 /* Like rm, it goes on after a name that fails. main() prints the last failure. */

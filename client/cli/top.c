@@ -93,7 +93,7 @@ static int print_view(const struct top *top, FILE *stream, struct screen_size si
 {
     static const struct column columns[] = {
         /* heading, alignment, dispensable, least, most */
-        {"PID", RIGHT, 0, 7, 0},    {"USER", LEFT, 4, 8, 12},   {"PROCESS", LEFT, 3, 12, 16},
+        {"PID", RIGHT, 0, 7, 0},    {"USER", LEFT, 4, 8, 24},   {"PROCESS", LEFT, 3, 12, 16},
         {"JOBS/S", RIGHT, 0, 7, 0}, {"GB/S", RIGHT, 0, 5, 0},   {"QUEUE", RIGHT, 1, 7, 0},
         {"RUN", RIGHT, 5, 7, 0},    {"BATCH", RIGHT, 2, 5, 0},  {"WAITING", RIGHT, 7, 0, 0},
         {"FAILED", RIGHT, 6, 0, 0}, {"SHARED", RIGHT, 9, 9, 0}, {"RESIDENT", RIGHT, 8, 9, 0},

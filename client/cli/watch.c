@@ -36,9 +36,10 @@ static int print_remark(const char *kind, json_t *details)
 
 static json_t *sender_json(const Gred__Event *event)
 {
-    return json_pack("{s:I, s:I, s:o, s:i}", "client", (json_int_t)event->client, "uid",
-                     (json_int_t)event->uid, "user", plain_json(user_phrase(event->uid).text),
-                     "pid", event->pid);
+    return json_pack("{s:I, s:I, s:o, s:i, s:o}", "client", (json_int_t)event->client, "uid",
+                     (json_int_t)event->uid, "user",
+                     plain_json(owner_phrase(event->uid, event->tenant).text), "pid", event->pid,
+                     "tenant", tenant_json(event->tenant));
 }
 
 static json_t *job_json(const Gred__Event *event)
