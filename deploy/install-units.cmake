@@ -30,6 +30,7 @@ install_unit(user/gpureduce.socket "${prefix}/share/systemd/user/gpureduce.socke
 
 set(units "${prefix}/lib/systemd/system")
 install_unit(gpureduce-nvidia.service "${units}/gpureduce-nvidia.service")
+install_unit(gpureduce-tenant@.socket "${units}/gpureduce-tenant@.socket")
 
 set(socket_name socket)
 install_unit(gpureduce.service.in "${units}/gpureduce.service")

@@ -36,7 +36,7 @@ struct phrase owner_phrase(uint32_t uid, const char *tenant)
 
 json_t *tenant_json(const char *tenant)
 {
-    return *tenant ? plain_json(tenant) : json_null();
+    return *tenant ? plain_json(tenant) : NULL;
 }
 
 struct phrase group_phrase(uint32_t gid)
@@ -60,8 +60,8 @@ void table_add_who(struct table *table, const gred_client_info *client, const ch
 
 json_t *client_json(const gred_client_info *client, const char *process)
 {
-    return json_pack("{s:I, s:I, s:o, s:i, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "id",
-                     (json_int_t)client->id, "uid", (json_int_t)client->uid, "user",
+    return json_pack("{s:I, s:I, s:o, s:i, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o*}",
+                     "id", (json_int_t)client->id, "uid", (json_int_t)client->uid, "user",
                      plain_json(owner_phrase(client->uid, client->tenant).text), "pid", client->pid,
                      "process", plain_json(process), "unanswered", (json_int_t)client->unanswered,
                      "shared_bytes", (json_int_t)client->shared_bytes, "resident_bytes",

@@ -12,7 +12,7 @@ struct phrase group_phrase(uint32_t gid);
 /* A user's name, "tenant:NAME", or "unmapped" for a user whom the daemon cannot identify. */
 struct phrase owner_phrase(uint32_t uid, const char *tenant);
 
-/* The name, or null for one who is no tenant. */
+/* For json_pack()'s "o*", which leaves the key out for one who is no tenant. */
 json_t *tenant_json(const char *tenant);
 
 /* Empty if the process has ended or cannot be seen from here. */

@@ -34,7 +34,7 @@ static int print_as_json(const gred_daemon_info *info, gred_client *client)
     const gred_client_info *const *clients;
     size_t count;
     json_t *status = json_pack(
-        "{s:s, s:i, s:s, s:{s:s, s:i}, s:o, s:o, s:o, s:o, s:i, s:I, s:b, s:o, s:[]}", "version",
+        "{s:s, s:i, s:s, s:{s:s, s:i}, s:o, s:o, s:o, s:o, s:i, s:I, s:b, s:o*, s:[]}", "version",
         info->version, "numerics_version", (int)info->numerics_version, "instance_id",
         instance_phrase(info).text, "cpu", "variant", info->cpu_variant, "threads",
         (int)info->cpu_threads, "gpu", gpu_json(info), "no_gpu_reason",

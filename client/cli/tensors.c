@@ -32,7 +32,7 @@ static json_t *published_json(const gred_published *entry)
 {
     const gred_tensor *tensor = entry->tensor;
 
-    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I, s:o}", "name", plain_json(entry->name),
+    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I, s:o*}", "name", plain_json(entry->name),
                      "user", plain_json(owner_phrase(entry->owner, entry->tenant).text), "uid",
                      (json_int_t)entry->owner, "everyone", entry->audience == GRED_EVERYONE,
                      "dtype", gred_dtype_name(tensor->dtype), "shape", shape_json(tensor), "bytes",

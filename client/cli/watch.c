@@ -36,7 +36,7 @@ static int print_remark(const char *kind, json_t *details)
 
 static json_t *sender_json(const Gred__Event *event)
 {
-    return json_pack("{s:I, s:I, s:o, s:i, s:o}", "client", (json_int_t)event->client, "uid",
+    return json_pack("{s:I, s:I, s:o, s:i, s:o*}", "client", (json_int_t)event->client, "uid",
                      (json_int_t)event->uid, "user",
                      plain_json(owner_phrase(event->uid, event->tenant).text), "pid", event->pid,
                      "tenant", tenant_json(event->tenant));
