@@ -13,6 +13,7 @@ import pytest
 
 from cli.support import run, strict_json, wait_until
 from harness import BIN, BUILD, Daemon, require, simulator_environment
+from service.caller import callers_service
 
 GPUREDUCE = BIN / "gpureduce"
 
@@ -106,6 +107,23 @@ def test_it_ends_however_the_command_does(host, ending, send):
         send(process.pid, ending)
         assert process.wait(30) == -ending
     wait_until(host.is_clean)
+
+
+def test_it_is_no_part_of_the_callers_service(host):
+    with (
+        callers_service(host.folder) as service,
+        subprocess.Popen(
+            [GPUREDUCE, "replay", "-", "--device", "cpu"],
+            env=host.env | service.env,
+            stdin=subprocess.PIPE,
+            pass_fds=[service.descriptor],
+        ) as process,
+    ):
+        wait_until(lambda: any(host.folder.glob("*/socket")))
+        names = {Path(f"/proc/{pid}/comm").read_text(): pid for pid in host.processes()}
+        service.check(names["gpureduced\n"])
+        process.communicate(b"job op=sum x=f32/3/1\n", timeout=60)
+        assert process.returncode == 0
 
 
 def test_it_says_when_it_takes_a_gpu(host, x):

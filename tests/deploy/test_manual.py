@@ -59,6 +59,7 @@ def test_the_man_page_says_what_a_reload_changes():
     )
     others = {"device": "gpu", "gpu-runtime": "hip", "gpu-self-check": "no", "log-jobs": "yes"}
     others |= {"gpu-tuning": "block=128", "gpu-slice-elements": "5M", "gpu-wait": "spin"}
+    others |= {"single-user": "yes"}
 
     def changed(name, value):
         return others.get(name) or (number(value) + 1 if value[0].isdigit() else f"{value}-")

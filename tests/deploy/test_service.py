@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -63,6 +64,36 @@ def test_a_unit_with_two_sockets_is_refused():
         daemon.process.wait(PATIENCE_SECONDS)
         daemon.stop(expect=os.EX_CANTCREAT)
         assert "must pass one Unix socket" in daemon.log
+
+
+@pytest.mark.parametrize("names", ["gpureduce.socket:tenant=web", "tenant=batch:tenant=web"])
+def test_a_descriptors_name_makes_it_a_tenants(names):
+    class WithTenant(Daemon):
+        def start(self):
+            if names.startswith("tenant"):  # the daemon then makes the main socket itself
+                self.command += ["--socket", self.folder / "main"]
+            return activate(self, "--listen", self.folder / "web", f"--fdname={names}")
+
+    with WithTenant() as daemon, Client(SimpleNamespace(socket=f"{daemon.folder}/web")) as web:
+        about = web.ask(STATUS).daemon
+        assert (about.tenant, about.administrator) == ("web", False)
+        with Client(daemon) as first:
+            assert first.ask(STATUS).daemon.administrator == names.startswith("gpureduce")
+        assert (daemon.folder / "main").exists() == names.startswith("tenant")
+        daemon.stop()
+        assert (daemon.folder / "web").is_socket()
+
+
+@pytest.mark.parametrize("name", ["tenant=", "tenant=a b", "tennant=web"])
+def test_a_slip_in_a_tenants_name_admits_nobody(name):
+    class WithTenant(Daemon):
+        def start(self):
+            return activate(self, "--listen", self.folder / "web", f"--fdname=main:{name}")
+
+    with WithTenant() as daemon, connect(daemon):
+        daemon.process.wait(PATIENCE_SECONDS)
+        daemon.stop(expect=os.EX_CANTCREAT)
+        assert "tenant" in daemon.log.splitlines()[-1]
 
 
 def test_readiness_status_and_stopping():

@@ -14,6 +14,7 @@ SYSTEM_UNITS = [
     "gpureduce@1.service",
     "gpureduce@1.socket",
     "gpureduce-nvidia.service",
+    "gpureduce-tenant@web.socket",
 ]
 
 
@@ -25,6 +26,13 @@ def verify(folder, *arguments, **env):
 
 def test_the_systems_units_verify(prefix):
     verify(prefix / "lib/systemd/system", *SYSTEM_UNITS)
+
+
+def test_a_tenants_unit_names_its_socket_for_the_daemon(prefix):
+    env = {"SYSTEMD_UNIT_PATH": f"{prefix}/lib/systemd/system:", "SYSTEMD_LOG_LEVEL": "debug"}
+    dump = run("systemd-analyze", "verify", "--man=no", "gpureduce-tenant@my-app.socket", env=env)
+    assert "FileDescriptorName: tenant=my-app\n" in dump and "Triggers: gpureduce.service" in dump
+    assert "ListenStream: /run/gpureduce-tenants/my-app/mount/socket\n" in dump
 
 
 def test_the_users_units_verify(prefix, tmp_path):

@@ -17,6 +17,7 @@ from python.support import (
     program,
     without_daemon,
 )
+from service.caller import callers_service
 
 
 @pytest.fixture
@@ -92,6 +93,16 @@ def test_forked_children_share_it_and_may_outlive_their_parent(folder):
             print(gpureduce.status().pid == pid)
     """
     assert output_of(source, without_daemon(folder)) == "True\n"
+
+
+def test_it_is_no_part_of_the_callers_service(folder):
+    source = "print(gpureduce.status().pid); sys.stdin.read()"
+    with callers_service(folder) as service:
+        environment = without_daemon(folder) | service.env
+        with program(source, environment, pass_fds=[service.descriptor]) as process:
+            pid = int(process.stdout.readline())
+            service.check(pid)
+        eventually(lambda: has_ended(pid))
 
 
 def test_it_says_so_when_it_takes_a_gpu(folder):

@@ -149,3 +149,16 @@ def test_a_client_that_does_not_read_holds_up_only_itself(daemon, client):
         client.assert_alive()
         for route in routes:
             assert deaf.wait(route).outputs[0].tensor.data == np.ones(KIB, "f4").tobytes()
+
+
+def test_every_reply_has_a_body(client):
+    """pynng raises on a message without one."""
+    handle = client.allocate(4)
+    for request in [
+        pb.Request(copy=pb.Copy(data=b"1", bytes=1, to=pb.Range(buffer=handle))),
+        pb.Request(release=handle),
+        pb.Request(cancel=1),
+        pb.Request(list_published=pb.Empty()),
+    ]:
+        reply = client.ask(request)
+        assert reply.status == pb.OK and reply.ByteSize() > 0

@@ -125,6 +125,39 @@ def test_a_new_daemon_can_start_while_the_old_one_drains():
                 client.assert_alive()
 
 
+def test_a_daemon_whose_socket_was_removed_leaves_its_successors_alone():
+    with Daemon() as old:
+        os.unlink(old.socket)
+        with Daemon(socket=old.socket) as new:
+            old.stop()
+            with Client(new) as client:
+                assert client.ask(STATUS).daemon.pid == new.process.pid
+            assert Path(f"{new.socket}.events/events").is_socket()
+
+
+@pytest.mark.parametrize("name", ["socket", "socket.events/events"])
+def test_a_file_that_took_a_sockets_place_outlives_the_daemon(name):
+    with Daemon() as daemon:
+        (daemon.folder / name).unlink()
+        (daemon.folder / name).write_text("precious")
+        daemon.stop()
+        assert (daemon.folder / name).read_text() == "precious"
+
+
+def test_the_event_stream_replaces_no_file_and_no_live_socket(daemon):
+    with Daemon(events_dir=f"{daemon.socket}.events") as second:
+        assert "another process is listening there" in second.log
+    assert Path(f"{daemon.socket}.events/events").is_socket()
+
+    third = Daemon()
+    third.env["RUNTIME_DIRECTORY"] = str(third.folder)
+    (third.folder / "events").write_text("precious")
+    with third:
+        assert "it exists and is not a socket" in third.log
+        third.stop()
+        assert (third.folder / "events").read_text() == "precious"
+
+
 def vanish_with_buffers(client):
     client.share(8 * MIB)
     client.allocate(8 * MIB)

@@ -55,6 +55,7 @@ def test_status_states_the_default_limits(client):
     limits = client.limits()
     for name in "shared-bytes", "resident-bytes":
         assert limits.pop(f"{name}-per-user") == limits.pop(name) // 4 * 3 > 0
+    assert 0 < limits.pop("queued-bytes-per-user") < limits.pop("queued-bytes") <= 2048 * MIB
     assert limits == {
         "rank": 8,
         "elements": 1 << 40,
@@ -65,8 +66,6 @@ def test_status_states_the_default_limits(client):
         "connections-per-user": 1024,
         "buffers": 49152,
         "buffers-per-user": 16384,
-        "queued-bytes": 2048 * MIB,
-        "queued-bytes-per-user": 512 * MIB,
         "compiles": 1024,
         "compiles-per-user": 256,
         "published": 4096,

@@ -189,3 +189,19 @@ def test_the_number_of_names_is_limited(limit):
         assert_refused(client.ask(publish("c", view(handle))), pb.LIMIT, f"{limit} of 2")
         succeeded(ask_for(client, "remove", "a"))
         succeeded(client.ask(publish("c", view(handle))))
+
+
+@pytest.mark.parametrize("name", ["w\0other", "w\0", "\0"])
+def test_a_name_does_not_end_at_a_nul(client, name):
+    put(client, "w")
+    for verb in "open", "remove":
+        assert_refused(ask_for(client, verb, name), pb.INVALID, "Name.name has a NUL")
+        assert_refused(ask_for(client, verb, "w", tenant=name), pb.INVALID, "tenant has a NUL")
+    tensor = view(client.allocate(4))
+    assert_refused(client.ask(publish(f"new{name}", tensor)), pb.INVALID, "name has a NUL")
+    opened(client, "w")
+
+
+def test_nor_does_a_layout(client):
+    tensor = inline(np.ones((2, 2), "f4"), layout="ab\0other")
+    assert_refused(client.ask(job(pb.SUM, tensor)), pb.INVALID, "Tensor.layout has a NUL")

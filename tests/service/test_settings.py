@@ -34,6 +34,12 @@ BAD_FLAGS = {
     "--set=cache-bytes=1MB": "cache-bytes is '1MB'",
     "--set=cache-bytes=16777216T": "cache-bytes is '16777216T'",
     "--set=cache-bytes=99999999999999999999": "cache-bytes is '9999",
+    "--set=tenant=web": "must be NAME:PATH or NAME:PATH:MODE",
+    "--set=tenant=web:here": "with an absolute path",
+    "--set=tenant=:/x": "a tenant's name is 1 to 32 letters",
+    "--set=tenant=a/b:/x": "a tenant's name is 1 to 32 letters",
+    "--set=tenant=web:/x:rw": "the mode of tenant web is 'rw'",
+    "--set=tenant=web:/" + "x" * 107: "has 108 bytes; the limit is 107",
     "--cache-dir=" + "x" * 5000: "cache-dir is too long",
 }
 
@@ -53,10 +59,13 @@ BAD_FILES = {
     'cache-dir = "/var/x"\n': "config:1: write the value of cache-dir without quotes",
     "events-dir = here\n": "config:1: events-dir is 'here', but must be an absolute path",
     "cache-bytes = 1.5M\n": "a whole one, perhaps with K, M, G or T",
+    "tenant = a:/x\ntenant = b:/x\n": "config:2: /x is already the socket of tenant a",
+    "threads = 2\ncache-dir = /var\0/x\n": "config:2: expected 'name = value'",
+    f"#{' ' * 9000}threads = 2\n": "config:1: expected 'name = value'",
 }
 
 
-@pytest.mark.parametrize("text", BAD_FILES)
+@pytest.mark.parametrize("text", BAD_FILES, ids=lambda text: repr(text[:40]))
 def test_a_bad_file_is_reported_with_its_line(tmp_path, text):
     (tmp_path / "config").write_text(text)
     done = gpureduced(tmp_path, "--config", "config")
@@ -86,6 +95,22 @@ def test_flags_override_the_file_wherever_they_stand(tmp_path):
         assert client.ask(STATUS).daemon.cpu_threads == 3
         limits = client.limits()
     assert (limits["message-bytes"], limits["shared-bytes-per-user"]) == (2 * MIB, 3072 * MIB)
+
+
+def test_a_line_can_hold_a_long_path(tmp_path):
+    path = "a#b;c=d:" * 400
+    (tmp_path / "config").write_text(f"threads: 2 ; why\n\tevents-dir = {path} # why\n")
+    assert (
+        "config:2: events-dir is 'a#b;c=d:a#b" in gpureduced(tmp_path, "--config", "config").stderr
+    )
+    (tmp_path / "config").write_text(f"events-dir = /{path}\n  threads = many\n")
+    assert "config:2: threads is 'many'" in gpureduced(tmp_path, "--config", "config").stderr
+
+
+def test_only_inihs_upstream_interface_is_used():
+    """Debian's build also exports variables, for what are options of the compiler elsewhere."""
+    symbols = subprocess.check_output(["nm", "--dynamic", BIN / "gpureduced"], text=True)
+    assert set(re.findall(r"\bini_\w+", symbols)) == {"ini_parse_stream"}
 
 
 def test_help_lists_every_limit_that_can_be_set(tmp_path, client):
