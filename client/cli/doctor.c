@@ -20,6 +20,8 @@ static const char *advice_on_connecting(const char *message)
          "join the group that owns the socket ('ls -l' shows it), and log in again"},
         {strerror(ECONNREFUSED),
          "the daemon that made the socket has ended; start it again, and see its log for why"},
+        {"if you trust it",
+         "if that is the daemon that you want, set $GPUREDUCE_SOCKET to its path"},
         {"there is no socket",
          "run 'systemctl enable --now gpureduce.socket', or start gpureduced"},
         {strerror(ENOENT),

@@ -442,7 +442,8 @@ gred_status gred_publish(gred_client *client, const char *name, const gred_tenso
 
 /*
  * Fills in a view of "NAME", which is this user's, or of "USER/NAME", with a user's name or
- * number. Set `tensor->size` first. Free `tensor->buffer` afterwards; it also holds the layout.
+ * number or "tenant:TENANT". Set `tensor->size` first. Free `tensor->buffer` afterwards; it also
+ * holds the layout.
  */
 gred_status gred_published_open(gred_client *client, const char *name, gred_tensor *tensor);
 
@@ -451,7 +452,7 @@ gred_status gred_published_remove(gred_client *client, const char *name);
 
 typedef struct gred_published {
     const char *name;
-    uint32_t owner; /* a user id */
+    uint32_t owner; /* a user id; UINT32_MAX for a tenant */
     gred_audience audience;
     uint64_t bytes;            /* that it keeps on its owner's quota */
     const gred_tensor *tensor; /* without memory */

@@ -35,6 +35,13 @@ Defaults follow the names in parentheses.
 	$GPUREDUCE_SOCKET, else $XDG_RUNTIME_DIR/gpureduce/socket, else
 	_/run/gpureduce/socket_.
 
+*tenant*
+	A further socket, as _NAME_:_PATH_ or _NAME_:_PATH_:_MODE_. Whoever connects
+	through it is the tenant _NAME_, which counts as one user and is never an
+	administrator. _PATH_ is absolute. _MODE_ is octal, and without it the socket
+	follows the umask. Each use adds a socket, up to 256. The system's daemon
+	cannot make files, so give it *gpureduce-tenant@*_NAME_*.socket* instead.
+
 *events-dir*
 	The directory of the event stream: an absolute path, closed to other users.
 	The default is $RUNTIME_DIRECTORY, else the socket's path followed by _.events_.
@@ -124,10 +131,16 @@ Defaults follow the names in parentheses.
 *log-jobs* (no)
 	*yes* logs each job, without its data, as a line for *gpureduce replay*.
 
+*single-user* (no)
+	*yes* is for a daemon that serves only the user who runs it. Its socket has
+	mode 0600, that user's quotas of bytes default to the totals, and released
+	shared buffers do not count.
+
 # LIMITS
 
 A request past a limit is refused with a message that names it.
-*gpureduce status* shows the limits in force.
+*gpureduce status* shows the limits in force. Below, "the memory" is the host's, or
+the limit of the daemon's cgroup if that is less.
 
 *message-bytes* (16M)
 	One request, or the output in one reply.
@@ -145,15 +158,17 @@ A request past a limit is refused with a message that names it.
 	Tensors published under a name.
 
 *shared-bytes*, *shared-bytes-per-user*
-	Clients' memory that is mapped, whether touched or not. The defaults are the
-	host's memory, and 3/4 of the total.
+	Clients' memory that is mapped, whether touched or not. A buffer that a job has
+	used also counts after its release, while any process keeps it alive. The
+	defaults are half the memory, and 3/4 of the total.
 
 *resident-bytes*, *resident-bytes-per-user*
 	Resident buffers and jobs' workspaces. The defaults are the GPU's memory, else
-	half the host's, and 3/4 of the total.
+	a quarter of the memory, and 3/4 of the total.
 
-*queued-bytes* (2G), *queued-bytes-per-user* (512M)
-	Requests in progress and unsent replies.
+*queued-bytes*, *queued-bytes-per-user*
+	Requests in progress and unsent replies. The defaults are an eighth of the
+	memory up to 2G, and 3/4 of that up to 512M.
 
 *compiles* (1024), *compiles-per-user* (256)
 	GPU kernels on their way.

@@ -19,6 +19,9 @@ It stays in the foreground and logs to standard error. The permissions of the
 socket decide who may connect; quotas go by a client's user id. Root and the
 daemon's own user see all clients and the event stream.
 
+It can listen on a further socket for each _tenant_, such as a container. Whoever
+connects through that is the tenant, whatever their user id, and sees no others.
+
 # OPTIONS
 
 Options override the configuration file. *gpureduce.conf*(5) describes each
@@ -65,6 +68,11 @@ setting and its default.
 *gpureduce@*_N_*.socket*, *gpureduce@*_N_*.service*
 	The same for GPU number _N_.
 
+*gpureduce-tenant@*_NAME_*.socket*
+	A socket of the system's daemon for the tenant _NAME_. It can be started only
+	while *gpureduce.service* is stopped. A socket unit of your own makes a tenant
+	with *FileDescriptorName=tenant=*_NAME_.
+
 *gpureduce-nvidia.service*
 	Makes NVIDIA's device nodes, which a daemon in its sandbox cannot.
 
@@ -97,8 +105,11 @@ stuck. Its lines in the journal have priorities.
 *70*
 	The GPU failed or hung.
 
+*71*
+	There are too few threads or descriptors to start with.
+
 *73*
-	The socket cannot be made.
+	A socket cannot be made.
 
 *78*
 	A bad configuration file.
@@ -124,6 +135,9 @@ _/etc/gpureduce/gpureduce.conf_
 
 _/run/gpureduce/socket_, _/run/gpureduce/gpuN_
 	Their sockets.
+
+_/run/gpureduce-tenants/NAME/mount/_
+	Holds a tenant's socket. Mount it at _/run/gpureduce_ in a container.
 
 _/run/gpureduce-events/_, _/run/gpureduce-events-N/_
 	Their event streams.
