@@ -86,6 +86,17 @@ gred_status account_check(const struct account *account, enum resource resource,
     return GRED_OK;
 }
 
+bool account_lacks_only_released(const struct account *account, enum resource resource,
+                                 int64_t amount)
+{
+    const struct server *server = account->server;
+    struct gred_error unused;
+
+    return amount <= server->settings.per_user[resource] - account->used[resource] &&
+           amount <= server->settings.total[resource] - server->used[resource] &&
+           account_check(account, resource, amount, &unused);
+}
+
 gred_status account_charge(struct account *account, enum resource resource, int64_t amount,
                            struct gred_error *error)
 {

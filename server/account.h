@@ -37,6 +37,10 @@ gred_status account_check(const struct account *account, enum resource resource,
 gred_status account_charge(struct account *account, enum resource resource, int64_t amount,
                            struct gred_error *error);
 
+/* Whether the check fails, but would pass if the released buffers were gone. */
+bool account_lacks_only_released(const struct account *account, enum resource resource,
+                                 int64_t amount);
+
 /* Changes what is held without a check: to give back, or for what cannot be refused. */
 void account_adjust(struct account *account, enum resource resource, int64_t change);
 

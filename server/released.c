@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "server/connection.h"
@@ -260,16 +261,20 @@ static void retry(uv_timer_t *timer)
     }
 }
 
-bool released_hold_back(struct connection *connection, int64_t *until_ms)
+bool released_hold_back(struct connection *connection)
 {
     struct server *server = connection->server;
     struct released *released = &server->released;
+    struct descriptor *oldest = connection->descriptors;
+    struct stat file;
 
     /* Later releases do not prolong the wait. */
-    if (!*until_ms)
-        *until_ms = released->settled_ms;
+    if (!oldest->held_until_ms)
+        oldest->held_until_ms = released->settled_ms;
     connection->held_back =
-        server->used_released[RESOURCE_BUFFERS] && (int64_t)uv_now(&server->loop) < *until_ms;
+        (int64_t)uv_now(&server->loop) < oldest->held_until_ms && fstat(oldest->fd, &file) == 0 &&
+        (account_lacks_only_released(connection->account, RESOURCE_SHARED_BYTES, file.st_size) ||
+         account_lacks_only_released(connection->account, RESOURCE_BUFFERS, 1));
     if (connection->held_back && !uv_is_active((uv_handle_t *)&released->retry))
         uv_timer_start(&released->retry, retry, RETRY_MS, 0);
     return connection->held_back;

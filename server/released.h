@@ -38,9 +38,9 @@ void released_update(struct released *released);
 
 /*
  * Before a file is charged for and mapped. It lifts the user's charge for having released the same
- * file. `*lease` is NULL if nothing is tracked.
+ * file. `*result` is NULL if nothing is tracked.
  */
-gred_status lease_begin(struct account *account, int fd, struct lease **lease,
+gred_status lease_begin(struct account *account, int fd, struct lease **result,
                         struct gred_error *error);
 
 /* When the mapping is given up. `used_bytes` is its size if a task has used it, else 0. */
@@ -48,9 +48,9 @@ void lease_end(struct lease *lease, int64_t used_bytes);
 
 /*
  * A file ends a little after its release, so a share that is past a quota may fit in a moment.
- * Returns whether to try it again then, and if so has the connection read nothing meanwhile.
- * `*until_ms` is 0 at a request's first try, and is kept for the next.
+ * Returns whether to try the connection's oldest descriptor again then, and if so has the
+ * connection read nothing meanwhile.
  */
-bool released_hold_back(struct connection *connection, int64_t *until_ms);
+bool released_hold_back(struct connection *connection);
 
 #endif

@@ -73,8 +73,7 @@ static gred_status share(struct task *task)
                       "the daemon is out of file descriptors, and could not take the buffer's");
     } else {
         status = buffer_share(connection, oldest->fd, &task->reply.buffer, &task->error);
-        task->postponed =
-            status == GRED_ERR_LIMIT && released_hold_back(connection, &oldest->held_until_ms);
+        task->postponed = status == GRED_ERR_LIMIT && released_hold_back(connection);
     }
     if (!task->postponed)
         connection_close_descriptor(connection);

@@ -73,7 +73,7 @@ def test_default_quotas_fit_the_host_and_follow_a_reload():
         eventually(lambda: client.limits()["shared-bytes"] == 256 * MIB)
 
 
-def read_each_page(client, handle, size):
+def read_each_page(_client, handle, size):
     return job(pb.SUM, view(handle, size // PAGE, dtype=pb.U8, strides=[PAGE]))
 
 

@@ -102,7 +102,7 @@ def test_a_tenant_has_one_quota_whatever_its_users():
 
 def test_tenants_take_turns_however_many_connections_they_have():
     """If connections took turns instead, `web` would end eight jobs for each of `batch`'s."""
-    request = job(pb.SUM, ones(4 * MIB))
+    request = job(pb.SUM, ones(2 * MIB))
     with Landlord(threads=1) as daemon, ExitStack() as stack:
         crowd = [stack.enter_context(Client(daemon.web)) for _ in range(8)]
         batch, root = (stack.enter_context(Client(to)) for to in (daemon.batch, daemon))
