@@ -11,6 +11,7 @@ add_library(gred_cli STATIC
     session.c private_daemon.c
     compute.c stats.c summaries.c explain.c tensors.c inputs.c
     windowed.c streamed.c progress.c region.c names.c tensor_file.c npy.c npz.c safetensors.c shards.c
+    array.c
     sheet.c sheet_layout.c sheet_rows.c sheet_cell.c
     result.c destination.c format.c print.c number_text.c output_file.c
     replay.c cache.c problem_log.c miopen_line.c daemon_line.c measure.c seeded.c

@@ -64,6 +64,7 @@ static const struct flag {
     {"header", FOR_FILES, TEXT, AT(file.header)},
     {"skip", FOR_FILES, TEXT, AT(file.skip)},
     {"columns", FOR_FILES, TEXT, AT(file.columns)},
+    {"missing", FOR_FILES, TEXT, AT(file.missing)},
 
     {"layout", FOR_EXPLAIN, TEXT, AT(layout)},
     {"out-layout", FOR_EXPLAIN, TEXT, AT(out_layout)},

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "progress.h"
 #include "text.h"
 
 #define MESSAGE_BYTES 8192
@@ -52,6 +53,7 @@ void notify(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    progress_hide();
     fputs("gpureduce: ", stderr);
     put_plain(line, stderr);
     fputc('\n', stderr);

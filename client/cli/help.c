@@ -13,6 +13,7 @@
     "  --decimal point|comma\n"                                                         \
     "  --header LINE          the line that names the columns, or 'none'\n"             \
     "  --skip LINES           leave these out, as in 2,40-\n"                           \
+    "  --missing LIST         more spellings of NaN, as in '?,-'; '' for empty rows\n"  \
     "  --columns LIST         take only these, by name or as in 2-5\n"
 
 const char general_help[] =

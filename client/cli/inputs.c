@@ -38,10 +38,10 @@ int inputs_add(struct inputs *inputs, struct problem *problem, enum role role,
         return fail(EX_USAGE, "%s has a type and shape of its own", specification);
     if (role != ROLE_DY && !input->file.is_table &&
         (options->separator || options->decimal || options->header || options->skip ||
-         options->columns))
+         options->columns || options->missing))
         return fail(EX_USAGE,
-                    "%s is not a table, so --separator, --decimal, --header, --skip and --columns "
-                    "do not apply",
+                    "%s is not a table, so --separator, --decimal, --header, --skip, --columns "
+                    "and --missing do not apply",
                     specification);
     return 0;
 }

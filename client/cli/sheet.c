@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "array.h"
 #include "failure.h"
 #include "progress.h"
 #include "sheet_cell.h"
@@ -13,9 +14,10 @@
 
 #define SNIFFED_BYTES 1024
 #define NO_COLUMN SIZE_MAX
+#define TOTALS "total,totals,total:,grand total,all,sum,average,summe,gesamt,totale,totaal"
 
 struct column_use {
-    uint8_t kinds; /* of its cells */
+    uint16_t kinds; /* of its cells */
     bool chosen;
 };
 
@@ -29,10 +31,11 @@ struct sheet {
     size_t shift; /* 1 if the header has no cell for the labels */
 
     struct column_use *columns;
-    size_t width, labels;
-    int64_t shape[TABLE_RANK], widest_line, last_line, blank_line;
+    size_t capacity, width, labels;
+    int64_t shape[TABLE_RANK], widest_line, last_line;
     char decimal_mark; /* 0 while nothing tells */
-    bool rounding_told;
+    bool has_quoted_rows;
+    const char *told[8]; /* the notices so far */
 };
 
 bool sheet_recognise(const struct region *contents)
@@ -56,43 +59,60 @@ static struct phrase column_phrase(const struct sheet *sheet, size_t column)
                  : phrase_of("column %zu", column + 1);
 }
 
-/* ---- The first reading ---- */
-
-static int widen(struct sheet *sheet, size_t width, int64_t line)
+/* Each kind of guess is told once. Its format takes the number of a line. */
+static void tell(struct sheet *sheet, const char *format, long long line)
 {
-    if (width <= sheet->width)
-        return 0;
+    const char **told = sheet->told;
 
-    struct column_use *columns = reallocarray(sheet->columns, width, sizeof *columns);
-
-    if (!columns)
-        return fail_no_memory();
-    memset(columns + sheet->width, 0, (width - sheet->width) * sizeof *columns);
-    sheet->columns = columns;
-    sheet->width = width;
-    sheet->widest_line = line;
-    return 0;
+    while (*told && *told != format)
+        told++;
+    if (!*told)
+        notify("%s: %s", sheet->file->path, phrase_of(*told = format, line).text);
 }
+
+static bool is_data(const struct sheet *sheet, const struct row *row)
+{
+    const struct sheet_layout *layout = &sheet->layout;
+
+    if (row->line <= layout->header_line || row->is_comment)
+        return false;
+    return row->extent ? row->line >= layout->data_line : cell_is_one_of("", layout->text.missing);
+}
+
+/* ---- The first reading ---- */
 
 static int gather_row(void *context, const struct row *row)
 {
     struct sheet *sheet = context;
+    bool is_header = row->line == sheet->layout.header_line;
 
-    if (row->line == sheet->layout.header_line) {
-        sheet->header_count = row->count;
-        for (size_t column = 0; column < row->extent; column++)
-            TRY(names_add(&sheet->header, row_cell(row, column)));
-        return widen(sheet, row->extent, row->line);
-    }
-    if (row->line < sheet->layout.data_line)
+    if (!is_header && !is_data(sheet, row)) {
+        if (row->is_comment)
+            tell(sheet, "comments, such as line %lld, are not read", row->line);
+        else if (row->extent)
+            tell(sheet,
+                 "the table begins in line %lld, and the text above it is not read; see --header",
+                 sheet->layout.data_line);
+        else if (row->line > sheet->layout.header_line)
+            tell(sheet, "empty rows, such as line %lld, are left out; --missing '' makes them NaN",
+                 row->line);
         return 0;
-    TRY(widen(sheet, row->extent, row->line));
-    for (size_t column = 0; column < row->extent; column++)
-        sheet->columns[column].kinds |= cell_kind(row_cell(row, column));
-    if (row->after_blank && sheet->shape[ROWS] && !sheet->blank_line)
-        sheet->blank_line = row->line;
+    }
+    if (row->extent > sheet->width) {
+        TRY(array_grow(&sheet->columns, &sheet->capacity, row->extent, sizeof *sheet->columns));
+        sheet->width = row->extent;
+        sheet->widest_line = row->line;
+    }
+    for (size_t column = 0; column < row->extent; column++) {
+        if (is_header)
+            TRY(names_add(&sheet->header, row_cell(row, column)));
+        else
+            sheet->columns[column].kinds |= cell_kind(row_cell(row, column));
+    }
+    sheet->header_count = is_header ? row->count : sheet->header_count;
+    sheet->has_quoted_rows |= !is_header && row->opens_with_quote;
     sheet->last_line = row->line;
-    sheet->shape[ROWS]++;
+    sheet->shape[ROWS] += !is_header;
     return 0;
 }
 
@@ -109,12 +129,13 @@ static int check_header(struct sheet *sheet)
     int64_t line = sheet->layout.header_line;
 
     TRY(names_seal(&sheet->header));
-    if (line && !sheet->header_count)
+    if (line && !sheet->header.count)
         return fail(EX_DATAERR, "line %" PRId64 " has no names; check --header", line);
-    if (!sheet->shape[ROWS])
+    if (!sheet->shape[ROWS] || !sheet->width)
         return fail(EX_DATAERR, "it has no rows of numbers");
-    sheet->shift =
-        line && sheet->header_count + 1 == sheet->width && sheet->columns[0].kinds & CELL_WORDS;
+    sheet->shift = line && sheet->header_count + 1 == sheet->width &&
+                   (sheet->columns[0].kinds & CELL_TEXT || sheet->has_quoted_rows ||
+                    (sheet->file->options.header && sheet->layout.text.separator != ','));
     if (line && sheet->header_count + sheet->shift < sheet->width)
         return uneven(sheet, line, sheet->header_count);
     return 0;
@@ -166,44 +187,32 @@ static int choose_listed(struct sheet *sheet, const char *list)
 
     /* A name may have a comma in it. */
     TRY(choose_by_name(sheet, list, &found));
-    if (found)
-        return 0;
-
-    char *copy = strdup(list), *rest = copy;
-    int code = copy ? 0 : fail_no_memory();
-
-    while (rest && !code)
-        code = choose_item(sheet, strsep(&rest, ","));
-    free(copy);
-    return code;
+    for (char *rest = strdupa(list); rest && !found;)
+        TRY(choose_item(sheet, strsep(&rest, ",")));
+    return 0;
 }
 
-static bool is_margin(const struct sheet *sheet, size_t column)
-{
-    return !(sheet->columns[column].kinds & ~CELL_EMPTY) && !*name_of(sheet, column);
-}
-
-/*
- * Text that begins like a number is kept, and so refused, unless it stands where labels do. An
- * unnamed first column under a header is an index, as pandas writes it.
- */
+/* Unnamed first columns under a header are an index, as pandas and R write it. */
 static void choose_numeric(struct sheet *sheet, size_t first)
 {
     struct phrase left_out = {""};
+    bool is_index = sheet->header_count;
+    bool keeps_empty = cell_is_one_of("", sheet->layout.text.missing);
 
     for (size_t column = first; column < sheet->width; column++) {
         unsigned kinds = sheet->columns[column].kinds;
-        bool is_text = kinds & CELL_TEXT && !(kinds & CELL_NUMBER);
-        bool is_index = sheet->header_count && !*name_of(sheet, column);
-        bool is_label = column == first ? is_text || is_index : is_text && kinds & CELL_WORDS;
+        bool has_data = kinds & CELL_TEXT ? kinds & CELL_NUMBER : kinds & CELL_VALUE || keeps_empty;
+        bool is_words = (kinds & ~(CELL_EMPTY | CELL_MISSING)) == CELL_WORDS && !sheet->shift;
 
-        sheet->columns[column].chosen = !is_label;
-        if (is_label && (column != first || !(kinds & CELL_WORDS)))
+        is_index &= !*name_of(sheet, column);
+        sheet->columns[column].chosen = !is_index && has_data;
+        if (!sheet->columns[column].chosen && (column != first || !is_words))
             phrase_append(&left_out, "%s%s", *left_out.text ? ", " : "",
                           column_phrase(sheet, column).text);
     }
     if (*left_out.text)
-        notify("%s: taken for labels, and not computed on: %s", sheet->file->path, left_out.text);
+        notify("%s: empty or taken for labels, and not computed on: %s; see --columns",
+               sheet->file->path, left_out.text);
 }
 
 static int choose_columns(struct sheet *sheet)
@@ -211,7 +220,8 @@ static int choose_columns(struct sheet *sheet)
     const char *list = sheet->file->wanted ? sheet->file->wanted : sheet->file->options.columns;
     size_t first = 0;
 
-    while (is_margin(sheet, first))
+    while (first + 1 < sheet->width && sheet->columns[first].kinds <= CELL_EMPTY &&
+           !*name_of(sheet, first))
         first++;
     if (list)
         TRY(choose_listed(sheet, list));
@@ -222,10 +232,10 @@ static int choose_columns(struct sheet *sheet)
         const struct column_use *use = &sheet->columns[column];
 
         sheet->shape[COLUMNS] += use->chosen;
-        if (!use->chosen && (use->kinds & CELL_TEXT || (column == first && !list)))
+        if (!use->chosen && use->kinds & (column == first && !list ? ~CELL_EMPTY : CELL_TEXT))
             sheet->labels = column;
     }
-    return sheet->shape[COLUMNS] ? 0 : fail(EX_DATAERR, "none of its columns holds numbers");
+    return sheet->shape[COLUMNS] ? 0 : fail(EX_DATAERR, "no column holds numbers; see --separator");
 }
 
 static int keep_names(struct sheet *sheet)
@@ -264,37 +274,30 @@ static int choose_decimal_mark(struct sheet *sheet)
 
 /* ---- The second reading ---- */
 
-/* Only a cell such as 1.234 is left to tell. Those who write it so part cells by semicolons. */
-static int settle_decimal_mark(struct sheet *sheet, const char *cell)
-{
-    char separator = sheet->layout.text.separator;
-
-    if (strchr(cell, ',') || separator == ';')
-        return fail(EX_DATAERR, "may have a decimal mark, or one between thousands; pass "
-                                "--decimal point or --decimal comma");
-    if (separator == '\t')
-        notify("%s: '%.40s' is read with a decimal point; for thousands, pass --decimal comma",
-               sheet->file->path, cell);
-    sheet->decimal_mark = '.';
-    return 0;
-}
-
 static int spell(struct sheet *sheet, const char *cell, struct spelling *spelling)
 {
-    if (!sheet->decimal_mark && cell_kind(cell) == CELL_EITHER)
-        TRY(settle_decimal_mark(sheet, cell));
+    /* Only a cell such as 1.234 is left to tell. Those who write it so part cells by semicolons. */
+    if (!sheet->decimal_mark && cell_kind(cell) == CELL_EITHER) {
+        if (strchr(cell, ',') || sheet->layout.text.separator == ';')
+            return fail(EX_DATAERR, "may have a decimal mark, or one between thousands; pass "
+                                    "--decimal point or --decimal comma");
+        if (sheet->layout.text.separator == '\t')
+            notify("%s: '%.40s' is read with a decimal point; for thousands, pass --decimal comma",
+                   sheet->file->path, cell);
+        sheet->decimal_mark = '.';
+    }
     if (cell_spell(cell, sheet->decimal_mark ? sheet->decimal_mark : '.', spelling))
         return 0;
 
     enum cell_kind kind = cell_kind(cell);
 
     if (kind & CELL_TEXT)
-        return fail(EX_DATAERR, "is not a number; correct it, leave out the line with --skip or "
-                                "the column with --columns, or see --header");
+        return fail(EX_DATAERR, "is not a number; make it NaN with --missing, leave out the line "
+                                "with --skip or the column with --columns, or see --header");
     if (kind & CELL_NUMBER)
         return fail(EX_DATAERR, "is not a number with a decimal %s, as others are; see --decimal",
                     sheet->decimal_mark == '.' ? "point" : "comma");
-    strcpy(spelling->text, "nan");
+    strcpy(spelling->text, kind != CELL_BOOLEAN ? "nan" : strcasecmp(cell, "true") ? "0" : "1");
     return 0;
 }
 
@@ -313,7 +316,7 @@ static int add_integer(struct sheet *sheet, const char *text)
     return region_append(&sheet->file->numbers, &value, sizeof value);
 }
 
-static int add_number(struct sheet *sheet, const char *cell)
+static int add_number(struct sheet *sheet, int64_t line, const char *cell)
 {
     struct spelling spelling;
     const char *text = spelling.text;
@@ -331,61 +334,53 @@ static int add_number(struct sheet *sheet, const char *cell)
     if (!wide)
         return region_append(&sheet->file->numbers, &(float){(float)value}, sizeof(float));
     if (fabs(value) >= 0x1p53 && fabs(value) < 0x1p63 && !strpbrk(text, ".eE") &&
-        strtoll(text, NULL, 10) != (int64_t)value && !sheet->rounding_told) {
-        notify("%s: %s is rounded to f64; --dtype i64 keeps it whole", sheet->file->path, text);
-        sheet->rounding_told = true;
-    }
+        strtoll(text, NULL, 10) != (int64_t)value)
+        tell(sheet, "line %lld is rounded to f64; --dtype i64 keeps it whole", line);
     return region_append(&sheet->file->numbers, &value, sizeof value);
 }
 
-/* A sum over the rows would count everything twice. */
-static int check_for_total(const struct sheet *sheet, int64_t line, const char *label)
+/* A sum over the rows would count a total twice. */
+static int add_label(struct sheet *sheet, const struct row *row, bool is_alone)
 {
-    static const char *const totals[] = {"total",  "totals", "grand total", "sum",    "summe",
-                                         "gesamt", "totale", "totaal",      "total:", "average"};
-    const char *skip = sheet->file->options.skip;
+    const char *label = row_cell(row, sheet->labels), *skip = sheet->file->options.skip;
+    bool may_skip = sheet->shape[ROWS] > 1 && !(skip && ends_with(skip, "none"));
+    bool is_total = may_skip && cell_is_one_of(label, TOTALS);
 
-    for (size_t i = 0; i < COUNT(totals) && !(skip && ends_with(skip, "none")); i++)
-        if (strcasecmp(label, totals[i]) == 0)
-            return fail(EX_DATAERR,
-                        "its last row is labelled '%s'; pass --skip %" PRId64
-                        " to leave it out, or --skip none if it is data",
-                        label, line);
-    return 0;
+    if (is_total && row->line == sheet->last_line)
+        return fail(EX_DATAERR,
+                    "its last row is labelled '%s'; pass --skip %" PRId64
+                    " to leave it out, or --skip none if it is data",
+                    label, row->line);
+    if (is_total || (may_skip && (starts_with(label, "# ") || is_alone)))
+        tell(sheet, "line %lld is read as data; --skip leaves out a total or a heading", row->line);
+    return names_add(&sheet->file->names[ROWS], label);
 }
 
 static int convert_row(void *context, const struct row *row)
 {
     struct sheet *sheet = context;
+    bool has_values = false;
 
-    if (row->line < sheet->layout.data_line)
+    if (!is_data(sheet, row))
         return 0;
-    if (row->count < sheet->width)
+    if (row->after_blank && sheet->width == 1 && sheet->file->numbers.size)
+        tell(sheet,
+             "blank rows, such as the one above line %lld, are left out; write NaN "
+             "for a missing value",
+             row->line);
+    if (row->extent && row->count < sheet->width)
         return uneven(sheet, row->line, row->count);
     for (size_t column = 0; column < sheet->width; column++) {
         const char *cell = row_cell(row, column);
-        int code = sheet->columns[column].chosen ? add_number(sheet, cell) : 0;
+        int code = sheet->columns[column].chosen ? add_number(sheet, row->line, cell) : 0;
 
+        has_values |= sheet->columns[column].chosen && *cell;
         if (code == EX_DATAERR)
             failure_set("line %" PRId64 ", %s: '%.60s' %s", row->line,
                         column_phrase(sheet, column).text, cell, failure_message());
         TRY(code);
     }
-    if (sheet->labels == NO_COLUMN)
-        return 0;
-    if (row->line == sheet->last_line && sheet->shape[ROWS] > 1)
-        TRY(check_for_total(sheet, row->line, row_cell(row, sheet->labels)));
-    return names_add(&sheet->file->names[ROWS], row_cell(row, sheet->labels));
-}
-
-static int read_rows(struct sheet *sheet, const char *label, row_visitor *visit)
-{
-    progress_begin(label, sheet->file->contents.size);
-
-    int code = sheet_visit(&sheet->layout.text, INT64_MAX, visit, sheet);
-
-    progress_begin(NULL, 0);
-    return code;
+    return sheet->labels == NO_COLUMN ? 0 : add_label(sheet, row, !has_values);
 }
 
 static int make_tensor(struct sheet *sheet)
@@ -411,16 +406,14 @@ static int read_sheet(struct sheet *sheet)
     if (sheet->dtype != GRED_F64 && sheet->dtype != GRED_F32 && sheet->dtype != GRED_I64)
         return fail(EX_USAGE, "a table is read as f64, f32 or i64; raw bytes need --shape too");
     TRY(sheet_layout_find(&sheet->layout, sheet->file));
-    TRY(read_rows(sheet, "looking at the columns", gather_row));
+    progress_begin("looking at the columns", sheet->file->contents.size);
+    TRY(sheet_visit(&sheet->layout.text, INT64_MAX, gather_row, sheet));
     TRY(check_header(sheet));
     TRY(choose_columns(sheet));
     TRY(keep_names(sheet));
     TRY(choose_decimal_mark(sheet));
-    TRY(read_rows(sheet, "reading the numbers", convert_row));
-    if (sheet->blank_line && sheet->width == 1)
-        notify("%s: blank rows, such as the one above line %" PRId64 ", are left out; write NaN "
-               "for a missing value",
-               sheet->file->path, sheet->blank_line);
+    progress_begin("reading the numbers", sheet->file->contents.size);
+    TRY(sheet_visit(&sheet->layout.text, INT64_MAX, convert_row, sheet));
     return make_tensor(sheet);
 }
 
@@ -431,6 +424,7 @@ int sheet_read(struct tensor_file *file)
     struct sheet sheet = {.file = file, .dtype = dtype ? dtype : GRED_F64};
     int code = read_sheet(&sheet);
 
+    progress_begin(NULL, 0);
     names_close(&sheet.header);
     free(sheet.columns);
     return code;

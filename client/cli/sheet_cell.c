@@ -54,7 +54,7 @@ bool cell_spell(const char *cell, char decimal_mark, struct spelling *spelling)
     copy_sign(&at, &to);
     if (isalpha((unsigned char)*at)) {
         memcpy(to, at, strlen(at) + 1);
-        return !strcasecmp(at, "inf") || !strcasecmp(at, "infinity");
+        return cell_is_one_of(at, "inf,infinity");
     }
 
     bool zero_first = *at == '0';
@@ -78,17 +78,25 @@ bool cell_spell(const char *cell, char decimal_mark, struct spelling *spelling)
     return digits && !*at;
 }
 
+bool cell_is_one_of(const char *cell, const char *list)
+{
+    size_t length = list ? strlen(cell) : 0;
+
+    for (const char *end; list; list = *end ? end + 1 : NULL)
+        if ((size_t)((end = strchrnul(list, ',')) - list) == length &&
+            strncasecmp(list, cell, length) == 0)
+            return true;
+    return false;
+}
+
 static enum cell_kind kind_of_text(const char *cell)
 {
-    static const char *const missing[] = {"nan", "-nan", "na", "n/a", "#n/a", "null", "none"};
-    static const char *const openings[] = {"(", "-", "\u2212", "+", "$", "\u20ac", "\u00a3",
-                                           "<", ">", "~",      " ", ".", ","};
-
-    for (size_t i = 0; i < COUNT(missing); i++)
-        if (strcasecmp(cell, missing[i]) == 0)
-            return CELL_MISSING;
-    for (size_t i = 0; i < COUNT(openings); i++)
-        skip(&cell, openings[i]);
+    if (cell_is_one_of(cell, "nan,-nan,+nan,na,<na>,#na,n/a,#n/a,null,none"))
+        return CELL_MISSING;
+    if (cell_is_one_of(cell, "true,false"))
+        return CELL_BOOLEAN;
+    while (*cell && !isalnum((unsigned char)*cell))
+        cell++;
     return isdigit((unsigned char)*cell) ? CELL_NUMERAL : CELL_WORDS;
 }
 

@@ -12,11 +12,13 @@ enum cell_kind {
     CELL_POINT = 1 << 3,   /* a number if the point is the decimal mark: 1.5, or 1,234.5 */
     CELL_COMMA = 1 << 4,   /* a number if the comma is: 1,5 */
     CELL_EITHER = 1 << 5,  /* a different number by each: 1.234 */
-    CELL_NUMERAL = 1 << 6, /* text that begins like a number: 12%, $5, a date */
-    CELL_WORDS = 1 << 7,
+    CELL_BOOLEAN = 1 << 6,
+    CELL_NUMERAL = 1 << 7, /* text with a digit before any letter: 12%, $5, a date */
+    CELL_WORDS = 1 << 8,
 
-    CELL_NUMBER = CELL_PLAIN | CELL_POINT | CELL_COMMA | CELL_EITHER,
-    CELL_VALUE = CELL_NUMBER | CELL_MISSING,
+    CELL_FRACTION = CELL_POINT | CELL_COMMA | CELL_EITHER,
+    CELL_NUMBER = CELL_PLAIN | CELL_FRACTION,
+    CELL_VALUE = CELL_NUMBER | CELL_MISSING | CELL_BOOLEAN,
     CELL_TEXT = CELL_NUMERAL | CELL_WORDS,
 };
 
@@ -26,6 +28,9 @@ struct spelling {
 };
 
 enum cell_kind cell_kind(const char *cell);
+
+/* Whether a list with commas holds the cell, in any case of letters. The list may be NULL. */
+bool cell_is_one_of(const char *cell, const char *list);
 
 /* Spells a number as strtod() reads it, without marks between thousands. False if it is none. */
 bool cell_spell(const char *cell, char decimal_mark, struct spelling *spelling);

@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "array.h"
 #include "failure.h"
 #include "progress.h"
+#include "sheet_cell.h"
 
 #define PIECE_BYTES 65536
 #define MAX_CELL_BYTES (1 << 20)
@@ -23,59 +25,53 @@ struct reading {
     struct row row;
     char *cells;
     uint32_t *offsets;
-    size_t used, capacity, offset_capacity;
+    size_t used, capacity, most_cells;
 };
 
-static bool make_room(struct reading *reading, size_t bytes)
+unsigned row_kinds(const struct row *row)
 {
-    if (reading->used + bytes > reading->capacity) {
-        char *cells = realloc(reading->cells, 2 * (reading->used + bytes));
+    unsigned kinds = 0;
 
-        if (!cells)
-            return false;
-        reading->cells = cells;
-        reading->capacity = 2 * (reading->used + bytes);
-    }
-    if (reading->row.count == reading->offset_capacity) {
-        size_t capacity = 2 * reading->offset_capacity + 1;
-        uint32_t *offsets = reallocarray(reading->offsets, capacity, sizeof *offsets);
+    for (size_t column = 0; column < row->extent; column++)
+        kinds |= cell_kind(row_cell(row, column));
+    return kinds;
+}
 
-        if (!offsets)
-            return false;
-        reading->offsets = offsets;
-        reading->offset_capacity = capacity;
-    }
-    return true;
+static int add_cell(struct reading *reading, const char *cell, size_t length)
+{
+    struct row *row = &reading->row;
+
+    if (memchr(cell, '\0', length))
+        return fail(EX_DATAERR, "line %" PRId64 " has a NUL byte", reading->line);
+    TRY(array_grow(&reading->cells, &reading->capacity, reading->used + length + sizeof "nan", 1));
+    TRY(array_grow(&reading->offsets, &reading->most_cells, row->count + 1, sizeof(uint32_t)));
+
+    char *copy = reading->cells + reading->used;
+
+    *(char *)mempcpy(copy, cell, length) = '\0';
+    if (length && cell_is_one_of(copy, reading->text->missing))
+        strcpy(copy, "nan");
+    reading->offsets[row->count++] = (uint32_t)reading->used;
+    reading->used += strlen(copy) + 1;
+    row->extent = length ? row->count : row->extent;
+    row->filled += !!length;
+    return 0;
 }
 
 static void end_cell(void *data, size_t length, void *context)
 {
     struct reading *reading = context;
-    struct row *row = &reading->row;
     const char *cell = length ? data : "";
+    bool by_spaces = reading->text->separator == ' ';
+    bool has_mark = by_spaces && reading->row.is_comment && !reading->row.count;
 
-    /* NumPy's savetxt() puts this before its header. */
-    if (!row->count && length && *cell == '#' &&
-        (length == 1 ? reading->text->separator == ' ' : cell[1] == ' ') && row->line == 1) {
-        cell++;
-        length--;
-    }
-    for (; length && *cell == ' '; length--)
+    for (; length && (*cell == ' ' || (has_mark && *cell == '#')); length--)
         cell++;
     while (length && cell[length - 1] == ' ')
         length--;
-    if (reading->code || (!length && reading->text->separator == ' '))
-        return;
-    if (memchr(cell, '\0', length)) {
-        reading->code = fail(EX_DATAERR, "line %" PRId64 " has a NUL byte", reading->line);
-    } else if (!make_room(reading, length + 1)) {
-        reading->code = fail_no_memory();
-    } else {
-        reading->offsets[row->count++] = (uint32_t)reading->used;
-        *(char *)mempcpy(reading->cells + reading->used, cell, length) = '\0';
-        reading->used += length + 1;
-        row->extent = length ? row->count : row->extent;
-    }
+    /* libcsv passes NULL for an empty cell without quotes. */
+    if (!reading->code && (length || !by_spaces || (data && !has_mark)))
+        reading->code = add_cell(reading, cell, length);
 }
 
 static void end_row(int terminator, void *context)
@@ -88,12 +84,20 @@ static void end_row(int terminator, void *context)
         return;
     row->text = reading->cells;
     row->offsets = reading->offsets;
-    if (row->extent && !reading->code) {
-        reading->code = reading->visit(reading->context, row);
-        if (!reading->code && --reading->rows_left == 0)
-            reading->code = STOP_READING;
+
+    /* A comment loses its mark. But "# of users,10" is a label and its number. */
+    if (row->is_comment && row->count && reading->text->separator != ' ') {
+        size_t mark = strspn(row->text, "# ");
+
+        row->is_comment =
+            !(cell_kind(row->text + mark) & CELL_TEXT && row_kinds(row) & CELL_NUMBER);
+        *reading->offsets = row->is_comment ? (uint32_t)mark : 0;
     }
-    *row = (struct row){.after_blank = !row->extent};
+    if (row->count && !reading->code)
+        reading->code = reading->visit(reading->context, row);
+    if (!reading->code && row->extent && !row->is_comment && --reading->rows_left == 0)
+        reading->code = STOP_READING;
+    *row = (struct row){.after_blank = row->is_comment ? row->after_blank : !row->extent};
     reading->used = reading->row_bytes = 0;
     reading->in_row = false;
 }
@@ -114,8 +118,16 @@ static size_t piece_length(const char *at, uint64_t left, bool *ends_line)
 static int feed(struct reading *reading, struct csv_parser *parser, const char *piece,
                 size_t length)
 {
-    if (!reading->in_row)
+    if (!reading->in_row) {
+        size_t marks = 0;
+
+        while (marks < length && piece[marks] == '#')
+            marks++;
         reading->row.line = reading->line;
+        reading->row.opens_with_quote = *piece == '"';
+        reading->row.is_comment = marks && (marks == length || strchr(" \r\n", piece[marks]));
+        csv_set_quote(parser, reading->row.is_comment ? '\0' : '"');
+    }
     reading->in_row = true;
     reading->row_bytes += length;
     if (reading->row_bytes > MAX_ROW_BYTES || csv_get_buffer_size(parser) > MAX_CELL_BYTES)
@@ -158,10 +170,10 @@ static int read_lines(struct reading *reading, struct csv_parser *parser)
 
 int sheet_visit(const struct sheet_text *text, int64_t most, row_visitor *visit, void *context)
 {
-    struct reading reading = {text, visit, context, most, .line = text->start_line};
+    struct reading reading = {text, visit, context, most, .line = 1};
     struct csv_parser parser;
 
-    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
     csv_set_blk_size(&parser, PIECE_BYTES);
     csv_set_delim(&parser, (unsigned char)text->separator);
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "array.h"
 #include "failure.h"
 #include "number_text.h"
 #include "table.h"
@@ -36,16 +37,8 @@ const char *summaries_keep_path(struct summaries *summaries, const char *path)
 int summaries_add(struct summaries *summaries, const char *file, char *name,
                   const gred_tensor *folded, const gred_summary *summary)
 {
-    if (name && summaries->count == summaries->capacity) {
-        size_t capacity = 2 * summaries->capacity + 1;
-        struct summary_line *lines = reallocarray(summaries->lines, capacity, sizeof *lines);
-
-        if (lines) {
-            summaries->lines = lines;
-            summaries->capacity = capacity;
-        }
-    }
-    if (!name || summaries->count == summaries->capacity) {
+    if (!name || array_grow(&summaries->lines, &summaries->capacity, summaries->count + 1,
+                            sizeof *summaries->lines)) {
         free(name);
         return fail_no_memory();
     }

@@ -1,5 +1,6 @@
 #include "tensor_file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -91,6 +92,16 @@ static int refuse_lfs_pointer(const struct region *contents)
                 missing.text);
 }
 
+/* As a table, it would lose its first and last column for text. */
+static bool is_list(const struct region *contents)
+{
+    uint64_t end = contents->size;
+
+    while (end > 1 && isspace((unsigned char)contents->data[end - 1]))
+        end--;
+    return *contents->data == '[' && contents->data[end - 1] == ']';
+}
+
 int tensor_file_refuse_others(const struct tensor_file *file)
 {
     static const char utf16[] = "UTF-16 text; pipe it through 'iconv -f UTF-16 -t UTF-8'";
@@ -113,6 +124,8 @@ int tensor_file_refuse_others(const struct tensor_file *file)
         return fail(EX_DATAERR, "the file is empty");
     if (begins_with(file, "version https://git-lfs"))
         return refuse_lfs_pointer(&file->contents);
+    if (is_list(&file->contents))
+        return fail(EX_DATAERR, "it is a list in brackets; save it as .npy or CSV");
     for (size_t i = 0; i < COUNT(others); i++)
         if (begins_with(file, others[i].magic))
             return fail(EX_DATAERR, "it is %s", others[i].what);

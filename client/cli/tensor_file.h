@@ -14,7 +14,7 @@
 /* What the command line says about files that do not describe themselves. NULL or 0 if nothing. */
 struct file_options {
     const char *shape; /* of raw bytes */
-    const char *separator, *decimal, *header, *skip, *columns;
+    const char *separator, *decimal, *header, *skip, *columns, *missing;
     gred_dtype dtype;       /* of raw bytes, or of a table's numbers */
     gred_dtype table_dtype; /* without that; f64 if this is 0 too */
 };

@@ -134,6 +134,10 @@ Where a table can be read in two ways, the message names one of these:
 *--skip* _LINES_, *--columns* _LIST_
 	Leave out lines, as in 2,40-; take only some columns, by name or as in 2-5.
 
+*--missing* _LIST_
+	Read these cells as NaN too, as in '?,-999'. An empty item, as in *--missing* '',
+	makes a row of empty cells a row of NaN; otherwise such a row is left out.
+
 # COMMANDS
 
 *stats* _FILE_[:_TENSOR_]...

@@ -246,7 +246,7 @@ DAMAGED = {
     "utf-16": ("1\t2\n".encode("utf-16"), "iconv -f UTF-16"),
     "html": (b"<!DOCTYPE html>\n404\n", "a web page"),
     "json": (b'{"a": [1, 2]}', "no weight_map"),
-    "json list": (b"[1,2,3]", "'3]' is not a number"),
+    "json list": (b"[1,2,3]", "a list in brackets"),
     "npz cut": (ARCHIVE[:-30], "zip archive is cut off"),
     "npz checksum": (ARCHIVE.replace(ONE_TWO_THREE, bytes(12)), "CRC error"),
     "npz declared": (declaring(2**31), f"declares {2**31} bytes, more than the archive"),

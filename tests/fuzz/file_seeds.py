@@ -42,6 +42,7 @@ def csv():
     yield b'Title,,\n\nname,a,"b ""x"""\n"ann\nlee",-inf,"1,234.5"\nbob,,7\nTotal,1,2\n'
     yield b",0,1\n0,1.5,2\n"
     yield b"# a b\n 1  2\n 3  4\n"
+    yield b'"a" "b"\n"1" TRUE ""\n"2" NA "x"\n# end\n'
     yield b"a\tb\nx\t1.234\t\xe2\x88\x925\n"
     yield b"\xfftitle\nskipped\na;b;c\n1;x;2,0\n"
     yield b"\xa8a,b,c\n1,x,9007199254740993\n"
