@@ -11,7 +11,7 @@ add_library(gred_cli STATIC
     session.c private_daemon.c
     compute.c stats.c summaries.c explain.c tensors.c inputs.c
     windowed.c streamed.c progress.c region.c names.c tensor_file.c npy.c npz.c safetensors.c shards.c
-    array.c
+    array.c folder.c
     sheet.c sheet_layout.c sheet_rows.c sheet_cell.c
     result.c destination.c format.c print.c number_text.c output_file.c
     replay.c cache.c problem_log.c miopen_line.c daemon_line.c measure.c seeded.c
@@ -20,7 +20,8 @@ add_library(gred_cli STATIC
     doctor.c findings.c host.c credentials.c causes.c bit_check.c)
 target_link_libraries(gred_cli
     PUBLIC gpureduce PkgConfig::JANSSON m
-    PRIVATE gred_proto PkgConfig::NANOMSG PkgConfig::ZIP ${CSV_LIBRARY} Threads::Threads)
+    PRIVATE gred_proto PkgConfig::NANOMSG PkgConfig::XXHASH PkgConfig::ZIP
+            ${CSV_LIBRARY} Threads::Threads)
 
 add_executable(gpureduce_cli main.c)
 target_link_libraries(gpureduce_cli PRIVATE gred_cli)

@@ -4,16 +4,16 @@
     "  --socket PATH          the daemon's socket (default: $GPUREDUCE_SOCKET, else\n" \
     "                         the user's, else the system's)\n"
 
-#define FILES_HELP                                                                      \
-    "Raw bytes:\n"                                                                      \
-    "  --dtype T              their type; for a table, f64 (the default), f32 or i64\n" \
-    "  --shape AxBx...        their extents, row-major\n"                               \
-    "Tables, if a message asks for it:\n"                                               \
-    "  --separator comma|semicolon|tab|space\n"                                         \
-    "  --decimal point|comma\n"                                                         \
-    "  --header LINE          the line that names the columns, or 'none'\n"             \
-    "  --skip LINES           leave these out, as in 2,40-\n"                           \
-    "  --missing LIST         more spellings of NaN, as in '?,-'; '' for empty rows\n"  \
+#define FILES_HELP                                                                       \
+    "Raw bytes:\n"                                                                       \
+    "  --dtype T              their type; for a table, f64 (the default), f32 or i64\n"  \
+    "  --shape AxBx...        their extents, row-major\n"                                \
+    "Tables, if a message asks for it:\n"                                                \
+    "  --separator comma|semicolon|tab|space\n"                                          \
+    "  --decimal point|comma\n"                                                          \
+    "  --header LINE          the line that names the columns, or 'none'\n"              \
+    "  --skip LINES           leave these out, as in 2,40-\n"                            \
+    "  --missing LIST         more spellings of NaN, as in '?,-'; '' keeps empty rows\n" \
     "  --columns LIST         take only these, by name or as in 2-5\n"
 
 const char general_help[] =
@@ -98,7 +98,8 @@ const char stats_help[] =
     "Usage: gpureduce stats FILE[:TENSOR]... [OPTION]...\n"
     "Prints a line for each tensor, or each column of a table: the counts of NaN,\n"
     "infinity and zero, and the min, max, mean, std and L2 norm of the finite values.\n"
-    "FILE is whatever the operators read, such as a checkpoint's folder.\n"
+    "FILE is whatever the operators read. Of a folder, it reads every .safetensors,\n"
+    ".npy and .npz file at any depth, and gives a notice for other formats.\n"
     "\n"
     "Examples:\n"
     "  gpureduce stats model.safetensors --match 'h.0.*'\n"
@@ -137,8 +138,8 @@ const char explain_help[] =
 const char replay_help[] =
     "Usage: gpureduce replay FILE|- [OPTION]...\n"
     "Runs the problems of a log on seeded data, and prints device, time and GB/s.\n"
-    "It reads MIOpenDriver lines (reduce, reducecalculation, reduceextreme, softmax)\n"
-    "and the lines of 'gpureduced --set log-jobs=yes', and passes over all others.\n"
+    "It reads MIOpenDriver lines (reduce, reducecalculation, reduceextreme, softmax,\n"
+    "sum, argmax) and those of 'gpureduced --set log-jobs=yes', and skips all others.\n"
     "\n"
     "Examples:\n"
     "  MIOPEN_ENABLE_LOGGING_CMD=1 python train.py 2> miopen.log\n"

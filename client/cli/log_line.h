@@ -11,6 +11,8 @@ struct log_line {
     char *words[MAX_LINE_WORDS + 1]; /* ends with NULL */
     struct problem problems[2];      /* MIOpen's softmax can be forward and backward */
     int problem_count;
+    const char *guess;        /* a static sentence, if the line does not tell all of its problem */
+    const char *other_driver; /* of MIOpen, if the line is for one that is not known here */
 };
 
 /*

@@ -9,6 +9,7 @@
 
 #define VERSION_OFFSET 6
 #define LENGTH_OFFSET 8
+#define FOREIGN_KINDS "OSUVMmcu" /* objects, strings, records, times, complex numbers, uint64 */
 #define DATA_ALIGNMENT 64
 
 /* NumPy has no bf16; ml_dtypes saves it as two opaque bytes. */
@@ -21,7 +22,7 @@ static const char *const type_codes[] = {
 struct header {
     char *at; /* how far it has been read */
     char *descr;
-    bool has_order, has_shape, fortran_order;
+    bool is_structured, has_order, has_shape, fortran_order;
     size_t rank;
     int64_t shape[GRED_MAX_RANK];
 };
@@ -60,7 +61,8 @@ static int take_string(struct header *header, char **string)
 
 static int take_descr(struct header *header)
 {
-    if (take(header, "[") || take(header, "(") || take(header, "{"))
+    header->is_structured = take(header, "[") || take(header, "(") || take(header, "{");
+    if (header->is_structured)
         return fail(EX_DATAERR,
                     "it holds a structured array; save each field as a file of its own");
     return take_string(header, &header->descr);
@@ -156,9 +158,14 @@ static int describe(struct stored_tensor *tensor, char *text)
     struct header header = {.at = text};
     gred_dtype dtype;
     int64_t stride = 1;
+    int code = take_dictionary(&header);
 
-    TRY(take_dictionary(&header));
-    TRY(find_dtype(header.descr, &dtype));
+    tensor->is_foreign = header.is_structured;
+    TRY(code);
+    if ((code = find_dtype(header.descr, &dtype))) {
+        tensor->is_foreign = strpbrk(header.descr, FOREIGN_KINDS);
+        return code;
+    }
     TRY(stored_tensor_shape(tensor, dtype, header.rank, header.shape));
     tensor->big_endian = header.descr[0] == '>';
     for (size_t axis = 0; header.fortran_order && axis < header.rank; axis++) {

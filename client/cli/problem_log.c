@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
 
 #include "failure.h"
 #include "log_line.h"
@@ -11,6 +13,37 @@
 
 /* Blanks, and what shells and Markdown put round words. The no-break space comes with pasting. */
 #define WORD_SEPARATORS " \t\n\"'`;\xc2\xa0"
+
+static uint64_t hash_of(const struct region *contents)
+{
+    uint64_t hash = XXH3_64bits(contents->data, contents->size);
+
+    region_release(contents);
+    return hash;
+}
+
+/* A log may grow meanwhile, not least by our own jobs, so its times tell nothing about a rewrite.
+ */
+static int fix_contents(struct problem_log *log)
+{
+    struct stat about;
+    int fd = fileno(log->stream);
+
+    if (fstat(fd, &about) != 0 || !S_ISREG(about.st_mode) || !about.st_size ||
+        lseek(fd, 0, SEEK_CUR))
+        return 0;
+    TRY(region_map(&log->contents, fd, (uint64_t)about.st_size, false, log->name));
+    log->hash = hash_of(&log->contents);
+
+    FILE *stream = fmemopen(log->contents.data, log->contents.size, "r");
+
+    if (!stream)
+        return fail_no_memory();
+    if (log->stream != stdin)
+        fclose(log->stream);
+    log->stream = stream;
+    return 0;
+}
 
 int problem_log_open(struct problem_log *log, const char *path, const struct arguments *arguments)
 {
@@ -27,15 +60,23 @@ int problem_log_open(struct problem_log *log, const char *path, const struct arg
                                 .stream = stream,
                                 .name = stream == stdin ? "stdin" : path,
                                 .problems = json_array(),
-                                .errors = json_array()};
-    return 0;
+                                .errors = json_array(),
+                                .told = json_object()};
+
+    int code = fix_contents(log);
+
+    if (code)
+        problem_log_close(log);
+    return code;
 }
 
 void problem_log_close(struct problem_log *log)
 {
     json_decref(log->problems);
     json_decref(log->errors);
+    json_decref(log->told);
     fclose(log->stream);
+    region_close(&log->contents);
 }
 
 /* Notes a failure of the current line. Yields it only if no later line could run either. */
@@ -52,6 +93,15 @@ static int report_failure(struct problem_log *log, int code)
     if (log->failed++ == 0)
         log->first_failure = code == EX_USAGE ? EX_DATAERR : code;
     return 0;
+}
+
+/* A log repeats itself, so each notice is given for the first line that it concerns. */
+static void tell(struct problem_log *log, const char *notice)
+{
+    if (json_object_get(log->told, notice))
+        return;
+    json_object_set_new_nocheck(log->told, notice, json_null());
+    notify("%s:%ld: %s", log->name, log->line_number, notice);
 }
 
 static int find_problems(struct log_line *line, char *text, const char *shape)
@@ -81,6 +131,10 @@ static int read_text(struct problem_log *log, char *text, take_problem *take, vo
 
     if (code)
         return report_failure(log, code);
+    if (line.guess)
+        tell(log, line.guess);
+    if (line.other_driver && !line.problem_count)
+        tell(log, phrase_of("lines for the driver %.60s are not run", line.other_driver).text);
     for (int i = 0; i < line.problem_count; i++) {
         if ((code = take(context, &line.problems[i])))
             TRY(report_failure(log, code));
@@ -119,6 +173,8 @@ int problem_log_read(struct problem_log *log, take_problem *take, void *context)
         code = read_line(log, text, (size_t)length, take, context);
     if (!code && !feof(log->stream))
         code = fail(EX_IOERR, "%s: %s", log->name, strerror(errno));
+    if (!code && log->contents.size && hash_of(&log->contents) != log->hash)
+        code = fail(EX_IOERR, "%s: it changed while it was read", log->name);
     free(text);
 
     if (log->arguments->json)

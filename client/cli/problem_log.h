@@ -3,13 +3,17 @@
 #define CLI_PROBLEM_LOG_H
 
 #include "problem.h"
+#include "region.h"
 
 struct problem_log {
     const struct arguments *arguments;
     FILE *stream;
+    struct region contents; /* of a file, as far as it reached when it was opened */
+    uint64_t hash;          /* of those */
     const char *name;
     long line_number, taken, failed;
     int first_failure;
+    json_t *told;              /* the notices so far */
     json_t *problems, *errors; /* for --json; whoever takes a problem adds it */
 };
 

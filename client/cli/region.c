@@ -81,7 +81,9 @@ int region_map(struct region *region, int fd, uint64_t size, bool writable, cons
     *region = (struct region){.size = size, .writable = writable};
     region->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     region->has_fd = region->fd >= 0;
-    return region->has_fd ? map(region, name) : fail(EX_OSERR, "%s", strerror(errno));
+    if (!region->has_fd || fstat(fd, &region->opened) != 0)
+        return fail(EX_OSERR, "%s", strerror(errno));
+    return writable || (region->path = strdup(name)) ? map(region, name) : fail_no_memory();
 }
 
 /* Not /tmp, which is often memory. */
@@ -186,13 +188,41 @@ void region_release(const struct region *region)
         give_up("gpureduce: cannot map a file again\n");
 }
 
-int region_check(const struct region *region)
+static bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/*
+ * A writer can put the time of modification back, but not that of the change of status. That one
+ * also moves if the file is renamed, replaced, linked or given another mode, which does no harm.
+ */
+static bool was_written(const char *path, const struct stat *before, const struct stat *now)
+{
+    struct stat named;
+
+    if (now->st_size != before->st_size || !same_time(now->st_mtim, before->st_mtim))
+        return true;
+    return !same_time(now->st_ctim, before->st_ctim) && now->st_nlink == before->st_nlink &&
+           now->st_mode == before->st_mode && stat(path, &named) == 0 &&
+           named.st_ino == now->st_ino;
+}
+
+int require_unchanged(int fd, const char *path, const struct stat *before)
 {
     struct stat now;
 
-    if (region->complaint && fstat(region->fd, &now) == 0 && (uint64_t)now.st_size < region->size)
-        return fail(EX_IOERR, "it shrank while it was read");
-    return 0;
+    if (fstat(fd, &now) != 0)
+        return fail(EX_IOERR, "%s", strerror(errno));
+    if (!was_written(path, before, &now))
+        return 0;
+    return fail(EX_IOERR, "it %s while it was read",
+                now.st_size < before->st_size ? "shrank" : "changed");
+}
+
+int region_check(const struct region *region)
+{
+    return region->path ? require_unchanged(region->fd, region->path, &region->opened) : 0;
 }
 
 void region_close(struct region *region)
@@ -210,5 +240,6 @@ void region_close(struct region *region)
     }
     if (region->has_fd)
         close(region->fd);
+    free(region->path);
     *region = (struct region){0};
 }

@@ -10,6 +10,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 /* Whoever walks a region calls region_release() after about so many bytes. */
 #define REGION_STEP_BYTES (UINT64_C(8) << 20)
@@ -21,6 +22,8 @@ struct region {
     uint64_t held, capacity; /* of the heap block, while scratch space grows */
     char *complaint;         /* what SIGBUS prints; NULL unless the region is mapped */
     struct region *next;     /* among the mapped ones */
+    char *path;              /* of a file that is only read */
+    struct stat opened;      /* that file, when it was mapped */
     int fd;
     bool has_fd, writable;
 };
@@ -41,8 +44,11 @@ int region_read(const struct region *region, uint64_t offset, void *to, uint64_t
 /* Lets go of the pages that have been touched. Addresses and contents stay. */
 void region_release(const struct region *region);
 
-/* Fails if the file has shrunk. Within its last page that raises no signal, and reads as zeros. */
+/* Fails if a file that is only read has changed since it was mapped. */
 int region_check(const struct region *region);
+
+/* The same for any regular file, against what fstat() said before it was read. */
+int require_unchanged(int fd, const char *path, const struct stat *before);
 
 void region_close(struct region *region);
 

@@ -1,7 +1,9 @@
 #include "safetensors.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "failure.h"
@@ -21,19 +23,40 @@ static int take_view(struct stored_tensor *tensor, const char *type, const json_
 {
     int64_t shape[GRED_MAX_RANK] = {0};
     gred_dtype dtype = 1;
-    const json_t *extent;
-    size_t axis;
 
     while (strcmp(type_names[dtype], type) != 0)
         if (++dtype == COUNT(type_names))
             return fail(EX_DATAERR, "its type %.40s is not supported", type);
+    for (size_t axis = 0; axis < GRED_MAX_RANK; axis++)
+        shape[axis] = json_integer_value(json_array_get(extents, axis));
+    return stored_tensor_shape(tensor, dtype, json_array_size(extents), shape);
+}
+
+/* Also for a type that we do not support: all names but BOOL tell their bits, as F6_E2M3 does. */
+static int check_size(const struct stored_tensor *tensor, const char *type, const json_t *extents)
+{
+    const char *digits = strpbrk(type, "123456789");
+    uint64_t bits = digits ? strtoull(digits, NULL, 10) : CHAR_BIT;
+    struct phrase shape = {""};
+    bool overflows = false;
+    const json_t *extent;
+    size_t axis;
+
     json_array_foreach(extents, axis, extent) {
         if (!json_is_integer(extent) || json_integer_value(extent) < 0)
-            return fail(EX_DATAERR, "its shape is not a list of extents");
-        if (axis < GRED_MAX_RANK)
-            shape[axis] = json_integer_value(extent);
+            return fail(EX_DATAERR, "the shape of '%.200s' is not a list of extents", tensor->name);
+        overflows |= __builtin_mul_overflow(bits, json_integer_value(extent), &bits);
+        phrase_append(&shape, "%s%lld", axis ? "x" : "", json_integer_value(extent));
     }
-    return stored_tensor_shape(tensor, dtype, json_array_size(extents), shape);
+    if (overflows)
+        return fail(EX_DATAERR, "the shape of '%.200s' overflows the limit of 2^40 elements",
+                    tensor->name);
+    if (bits % CHAR_BIT || bits / CHAR_BIT != tensor->bytes)
+        return fail(EX_DATAERR,
+                    "the tensor '%.200s' has %" PRIu64 " bytes, but %.40s of shape %s takes %.15g",
+                    tensor->name, tensor->bytes, type, axis ? shape.text : "scalar",
+                    (double)bits / CHAR_BIT);
+    return 0;
 }
 
 static int take_tensor(struct stored_tensor *tensor, const char *name, json_t *entry,
@@ -50,25 +73,60 @@ static int take_tensor(struct stored_tensor *tensor, const char *name, json_t *e
         !json_is_array(shape) || begin < 0 || end < begin)
         return fail(EX_DATAERR, "the tensor '%.200s' lacks a valid dtype, shape or data_offsets",
                     name);
-
-    if (take_view(tensor, type, shape) != 0) {
-        TRY(stored_tensor_refuse(tensor));
-    } else if (tensor->bytes != (uint64_t)(end - begin)) {
-        return fail(EX_DATAERR,
-                    "the tensor '%.200s' has %lld bytes, but %s of shape %s takes %" PRIu64, name,
-                    end - begin, type, shape_phrase(&tensor->view).text, tensor->bytes);
-    }
     tensor->offset = data_offset + (uint64_t)begin;
     tensor->bytes = (uint64_t)(end - begin);
+    TRY(check_size(tensor, type, shape));
+    return take_view(tensor, type, shape) ? stored_tensor_refuse(tensor) : 0;
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct stored_tensor *a = left, *b = right;
+
+    if (a->offset != b->offset)
+        return a->offset > b->offset ? 1 : -1;
+    return (a->bytes > b->bytes) - (a->bytes < b->bytes);
+}
+
+/* Each byte after the header must belong to exactly one tensor. */
+static int check_places(struct tensor_file *file, uint64_t end)
+{
+    const struct stored_tensor *tensor = file->tensors, *past = tensor + file->count;
+
+    qsort(file->tensors, file->count, sizeof *tensor, by_place);
+    if (file->count)
+        TRY(require_data(file->contents.size, past[-1].offset + past[-1].bytes));
+    for (; tensor < past; end += tensor++->bytes)
+        if (tensor->offset != end)
+            return fail(EX_DATAERR, "the tensor '%.200s' %s", tensor->name,
+                        tensor->offset < end ? "overlaps another"
+                                             : "follows bytes that belong to none");
+    if (end < file->contents.size)
+        return fail(EX_DATAERR, "it has %" PRIu64 " byte%s after its last tensor",
+                    file->contents.size - end, plural(file->contents.size - end));
     return 0;
+}
+
+static bool is_metadata(json_t *metadata)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(metadata, key, value)
+        if (!json_is_string(value))
+            return false;
+    return !metadata || json_is_null(metadata) || json_is_object(metadata);
 }
 
 static int take_tensors(struct tensor_file *file, json_t *header, uint64_t data_offset)
 {
-    uint64_t end = data_offset;
     const char *name;
     json_t *entry;
 
+    if (!json_is_object(header))
+        return fail(EX_DATAERR, "its safetensors header is not a JSON object");
+    if (!is_metadata(json_object_get(header, "__metadata__")))
+        return fail(EX_DATAERR, "its __metadata__ is not a map of strings");
     json_object_del(header, "__metadata__");
     TRY(tensor_file_reserve(file, json_object_size(header)));
     json_object_foreach(header, name, entry) {
@@ -76,24 +134,51 @@ static int take_tensors(struct tensor_file *file, json_t *header, uint64_t data_
 
         tensor->region = &file->contents;
         TRY(take_tensor(tensor, name, entry, data_offset));
-        if (tensor->offset + tensor->bytes > end)
-            end = tensor->offset + tensor->bytes;
     }
-    return require_data(file->contents.size, end);
+    return check_places(file, data_offset);
 }
 
 /* Text can have a brace there too, but the last byte of a length is not a character. */
 bool safetensors_recognise(const struct region *contents)
 {
-    return contents->size > LENGTH_BYTES && contents->data[LENGTH_BYTES] == '{' &&
+    uint64_t at = LENGTH_BYTES;
+
+    while (at < contents->size && isspace((unsigned char)contents->data[at]))
+        at++;
+    return at < contents->size && contents->data[at] == '{' &&
            (contents->data[LENGTH_BYTES - 1] == '\0' || contents->data[LENGTH_BYTES - 1] == '\xff');
+}
+
+/* Neither jansson's keys nor our names can hold a NUL, so U+2400, its symbol, stands for it. */
+static void replace_nuls(char *text, uint64_t length)
+{
+    static const char nul[] = "\\u0000", symbol[] = "\\u2400";
+
+    for (uint64_t at = 0; at + strlen(nul) <= length; at += 1 + (text[at] == '\\'))
+        if (memcmp(text + at, nul, strlen(nul)) == 0)
+            memcpy(text + at, symbol, sizeof symbol - 1);
+}
+
+/* Of a repeated key the last counts. That mostly leaves a hole, and is then named as the cause. */
+static int take_header(struct tensor_file *file, const char *text, uint64_t length)
+{
+    json_error_t error, repeat;
+    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &repeat);
+    bool repeats = !header;
+
+    if (repeats && !(header = json_loadb(text, length, 0, &error)))
+        return fail(EX_DATAERR, "its safetensors header is damaged: %s", error.text);
+
+    int code = take_tensors(file, header, LENGTH_BYTES + length);
+
+    json_decref(header);
+    return code && repeats ? fail(code, "%s (%s)", failure_message(), repeat.text) : code;
 }
 
 int safetensors_read(struct tensor_file *file)
 {
     const struct region *contents = &file->contents;
     uint64_t length;
-    json_error_t error;
 
     if (!safetensors_recognise(contents)) {
         TRY(tensor_file_refuse_others(file));
@@ -102,12 +187,15 @@ int safetensors_read(struct tensor_file *file)
     memcpy(&length, contents->data, LENGTH_BYTES);
     TRY(require_header(contents->size, LENGTH_BYTES, length));
 
-    json_t *header =
-        json_loadb(contents->data + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &error);
-    int code = header ? take_tensors(file, header, LENGTH_BYTES + length)
-                      : fail(EX_DATAERR, "its safetensors header is damaged: %s", error.text);
+    char *text = malloc(length + 1);
 
-    json_decref(header);
+    if (!text)
+        return fail_no_memory();
+    replace_nuls(memcpy(text, contents->data + LENGTH_BYTES, length), length);
+
+    int code = take_header(file, text, length);
+
+    free(text);
     return code;
 }
 

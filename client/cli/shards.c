@@ -1,16 +1,13 @@
 #include "shards.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "failure.h"
 #include "safetensors.h"
 #include "text.h"
-
-#define SHARD_ENDING ".safetensors"
-#define INDEX_ENDING ".safetensors.index.json"
 
 /* What is being put together. The JSON objects serve as ordered hash tables. */
 struct checkpoint {
@@ -86,20 +83,29 @@ static int take_index(struct checkpoint *checkpoint, const struct region *conten
 static int move_tensors(struct checkpoint *checkpoint, struct tensor_file *shard, const char *name)
 {
     struct tensor_file *file = checkpoint->file;
+    bool told = false;
 
     for (size_t i = 0; i < shard->count; i++) {
-        struct stored_tensor *tensor = &file->tensors[file->count++];
-
-        *tensor = shard->tensors[i];
-        shard->tensors[i] = (struct stored_tensor){0};
-
+        struct stored_tensor *tensor = &shard->tensors[i];
+        const char *chosen = json_string_value(json_object_get(checkpoint->map, tensor->name));
         const char *other = json_string_value(json_object_get(checkpoint->found, tensor->name));
 
+        if (chosen && strcmp(chosen, name) != 0) {
+            if (!told)
+                notify("%s: tensors that the index puts in another shard, such as '%.200s', are "
+                       "not read here",
+                       shard->path, tensor->name);
+            told = true;
+            continue;
+        }
         if (other)
             return fail(EX_DATAERR, "both %s and %s hold '%.200s'; name one of the files", other,
                         name, tensor->name);
         if (json_object_set_new(checkpoint->found, tensor->name, json_string_nocheck(name)))
             return fail_no_memory();
+        tensor->shard = shard->path;
+        file->tensors[file->count++] = *tensor;
+        *tensor = (struct stored_tensor){0};
     }
     return 0;
 }
@@ -153,11 +159,18 @@ int shards_read_index(struct tensor_file *file)
 {
     const char *slash = strrchr(file->path, '/');
 
+    TRY(tensor_file_refuse_others(file));
     return assemble(file, strndup(file->path, slash ? (size_t)(slash + 1 - file->path) : 0),
                     find_by_index);
 }
 
 /* ---- Folders ---- */
+
+/* A variant, such as fp16, stands before the last dot. */
+bool shards_is_index(const char *name)
+{
+    return fnmatch("*" SHARD_ENDING ".index?(.*).json", name, FNM_EXTMATCH) == 0;
+}
 
 static int is_part(const struct dirent *entry)
 {
@@ -175,23 +188,33 @@ static int follow_index(struct checkpoint *checkpoint, const char *name)
     struct tensor_file index = {0};
     int code = tensor_file_open_as(&index, path_in(checkpoint, name), check_index);
 
-    if (!code && (code = take_index(checkpoint, &index.contents)))
+    if (!code && ((code = take_index(checkpoint, &index.contents)) ||
+                  (code = region_check(&index.contents))))
         failure_set("%s: %s", index.path, failure_message());
     tensor_file_close(&index);
     return code;
 }
 
-/* Without an index, only a name such as model-00001-of-00003.safetensors tells of a gap. */
-static int check_siblings(struct dirent *const *entries, int count, const char *name)
+int shards_find_gap(struct dirent *const *entries, int count)
 {
-    const char *tail = strstr(name, "-of-");
-    long promised = tail ? strtol(tail + strlen("-of-"), NULL, 10) : 0, present = 0;
+    const char *counted = "";
 
-    for (int i = 0; tail && i < count; i++)
-        present += ends_with(entries[i]->d_name, tail);
-    if (present < promised)
-        return fail(EX_DATAERR, "%s is one of %ld shards, but the folder has only %ld of them",
-                    name, promised, present);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name, *tail = strstr(name, "-of-");
+
+        if (fnmatch("*[0-9]-of-[0-9]*" SHARD_ENDING, name, FNM_PERIOD) != 0 ||
+            strcmp(tail, counted) == 0)
+            continue;
+        counted = tail;
+
+        long promised = strtol(tail + strlen("-of-"), NULL, 10), present = 0;
+
+        for (int other = 0; other < count; other++)
+            present += ends_with(entries[other]->d_name, tail);
+        if (present < promised)
+            return fail(EX_DATAERR, "%s is one of %ld shards, but the folder has only %ld of them",
+                        name, promised, present);
+    }
     return 0;
 }
 
@@ -209,15 +232,16 @@ static int choose_parts(struct checkpoint *checkpoint, struct dirent *const *ent
                         entries[index]->d_name, entries[i]->d_name);
         index = i;
     }
-    if (index >= 0)
-        TRY(follow_index(checkpoint, entries[index]->d_name));
+    TRY(index >= 0 ? follow_index(checkpoint, entries[index]->d_name)
+                   : shards_find_gap(entries, count));
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
 
         if (index < 0) {
-            TRY(check_siblings(entries, count, name));
             TRY(add_shard(checkpoint, name));
         } else if (i != index && !json_object_get(checkpoint->shards, name)) {
+            if (checkpoint->file->options.whole_folder)
+                return fail(EX_DATAERR, "%s is not in the index", name);
             notify("%s%s is not in the index, and is not read", checkpoint->folder, name);
         }
     }

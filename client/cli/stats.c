@@ -5,9 +5,11 @@
 
 #include "commands.h"
 #include "failure.h"
+#include "folder.h"
 #include "inputs.h"
 #include "output_file.h"
 #include "progress.h"
+#include "shards.h"
 #include "streamed.h"
 #include "summaries.h"
 
@@ -20,6 +22,7 @@ struct stats {
     struct summaries summaries;
     gred_buffer *ring;   /* see streamed_run() */
     uint64_t done_bytes; /* of the file in hand */
+    size_t chosen;       /* tensors so far */
     int first_failure;
 };
 
@@ -172,38 +175,126 @@ static int by_name(const void *left, const void *right)
     return strverscmp(a->name, b->name);
 }
 
-static int summarise_file(struct stats *stats, const char *word, struct tensor_file *file)
+/* In a folder, a line names the shard itself, and an array of strings or objects is no failure. */
+static int summarise_chosen(struct stats *stats, struct tensor_file *file, bool in_folder)
 {
     uint64_t total = 0;
-    size_t chosen = 0;
+    size_t before = stats->chosen;
 
-    TRY(tensor_file_open(file, word, &stats->arguments->file));
-    if (file->count == 0)
-        return fail(EX_DATAERR, "%s: it holds no tensors", file->path);
     qsort(file->tensors, file->count, sizeof *file->tensors, by_name);
     for (size_t i = 0; i < file->count; i++) {
         if (is_chosen(stats, file, &file->tensors[i])) {
             total += file->tensors[i].bytes;
-            chosen++;
+            stats->chosen++;
         }
     }
-    if (!chosen && file->wanted)
-        return tensor_file_lacks(file, file->wanted);
+    if (stats->chosen == before && file->wanted)
+        return in_folder ? 0 : tensor_file_lacks(file, file->wanted);
     TRY(session_open(stats->session, stats->arguments));
-
-    const char *path = summaries_keep_path(&stats->summaries, file->path);
-
-    if (!path)
-        return fail_no_memory();
-    progress_begin(path, total);
+    progress_begin(file->path, total);
     stats->done_bytes = 0;
     for (size_t i = 0; i < file->count; i++) {
-        if (!is_chosen(stats, file, &file->tensors[i]))
+        const struct stored_tensor *tensor = &file->tensors[i];
+        const char *path = summaries_keep_path(
+            &stats->summaries, in_folder && tensor->shard ? tensor->shard : file->path);
+
+        if (!path)
+            return fail_no_memory();
+        if (!is_chosen(stats, file, tensor))
             continue;
-        TRY(go_on_after(stats, summarise_stored(stats, path, file, &file->tensors[i])));
-        stats->done_bytes += file->tensors[i].bytes;
+        if (in_folder && tensor->is_foreign)
+            notify("%s:%s is not read; %s", path, tensor->name, tensor->refusal);
+        else
+            TRY(go_on_after(stats, summarise_stored(stats, path, file, tensor)));
+        stats->done_bytes += tensor->bytes;
     }
     return 0;
+}
+
+/* `covered` holds the paths of the shards that have been read through an index. */
+static int summarise_member(struct stats *stats, const char *path, const char *wanted,
+                            json_t *covered)
+{
+    struct tensor_file file = {.wanted = wanted};
+
+    if (json_object_get(covered, path))
+        return 0;
+
+    int code = tensor_file_open_as(&file, strdup(path),
+                                   shards_is_index(basename(path)) ? shards_read_index
+                                                                   : tensor_file_read_binary);
+
+    for (size_t i = 0; i < file.shard_count && !code; i++)
+        if (json_object_set_new_nocheck(covered, file.shards[i].path, json_null()))
+            code = fail_no_memory();
+    if (!code) {
+        code = summarise_chosen(stats, &file, true);
+    } else if (code == EX_DATAERR && file.count == 1 && file.tensors->is_foreign) {
+        notify("%s, so it is not read", failure_message());
+        code = 0;
+    }
+    progress_begin(NULL, 0);
+    tensor_file_close(&file);
+    return go_on_after(stats, code);
+}
+
+static int summarise_members(struct stats *stats, const struct folder *folder, const char *path,
+                             const char *wanted)
+{
+    json_t *covered = json_object(), *each;
+    size_t i, chosen = stats->chosen, errors = json_array_size(stats->summaries.errors);
+    int code = 0;
+
+    json_array_foreach(folder->paths, i, each)
+        code = code ? code : summarise_member(stats, json_string_value(each), wanted, covered);
+    json_array_foreach(folder->faults, i, each)
+        code = code ? code : go_on_after(stats, fail(EX_DATAERR, "%s", json_string_value(each)));
+    json_decref(covered);
+    if (code || stats->chosen > chosen || json_array_size(stats->summaries.errors) > errors)
+        return code;
+    if (!json_array_size(folder->paths))
+        return fail(EX_NOINPUT, "%s: it is a directory without any .safetensors, .npy or .npz file",
+                    path);
+    if (wanted)
+        return fail(EX_USAGE, "%s: it has no tensor '%s'", path, wanted);
+    return stats->arguments->match ? 0 : fail(EX_DATAERR, "%s: it holds no tensors", path);
+}
+
+/* A folder that is one sound checkpoint and nothing else is one file, as it is to the operators. */
+static int summarise_folder(struct stats *stats, const char *word, const char *path,
+                            struct tensor_file *file)
+{
+    struct folder folder;
+    int code = folder_list(&folder, path);
+
+    if (!code && folder.only_shards &&
+        !tensor_file_open(file, word, &(struct file_options){.whole_folder = true}) &&
+        file->count) {
+        code = summarise_chosen(stats, file, false);
+    } else if (!code) {
+        tensor_file_close(file);
+        code = summarise_members(stats, &folder, path,
+                                 word[strlen(path)] ? word + strlen(path) + 1 : NULL);
+    }
+    folder_close(&folder);
+    return code;
+}
+
+static int summarise_file(struct stats *stats, const char *word, struct tensor_file *file)
+{
+    char *path = tensor_file_path(word);
+    struct stat about;
+    bool is_folder =
+        path && strcmp(path, "-") != 0 && stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+    int code = is_folder ? summarise_folder(stats, word, path, file)
+                         : tensor_file_open(file, word, &stats->arguments->file);
+
+    free(path);
+    if (code || is_folder)
+        return code;
+    if (file->count == 0)
+        return fail(EX_DATAERR, "%s: it holds no tensors", file->path);
+    return summarise_chosen(stats, file, false);
 }
 
 static int summarise_word(struct stats *stats, const char *word)
@@ -239,8 +330,12 @@ static int conclude(const struct stats *stats)
         return stats->first_failure;
     while (!line->summary.nans && !line->summary.infinities)
         line++;
-    return fail(FOUND_NON_FINITE, "NaN or infinity in %zu of %zu, first in %s",
-                summaries->non_finite, summaries->count, line->name);
+
+    bool with_file = summaries_need_file(summaries, line);
+
+    return fail(FOUND_NON_FINITE, "NaN or infinity in %zu of %zu, first in %s%s%s",
+                summaries->non_finite, summaries->count, with_file ? line->file : "",
+                with_file ? ":" : "", line->name);
 }
 
 static int report(struct stats *stats, struct output_file *file)

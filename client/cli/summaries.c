@@ -27,11 +27,16 @@ static const struct field {
 
 const char *summaries_keep_path(struct summaries *summaries, const char *path)
 {
-    json_t *copy = json_string_nocheck(path);
-
     if (!summaries->paths)
-        summaries->paths = json_array();
-    return json_array_append_new(summaries->paths, copy) == 0 ? json_string_value(copy) : NULL;
+        summaries->paths = json_object();
+    if (!json_object_get(summaries->paths, path))
+        json_object_set_new_nocheck(summaries->paths, path, json_string_nocheck(path));
+    return json_string_value(json_object_get(summaries->paths, path));
+}
+
+bool summaries_need_file(const struct summaries *summaries, const struct summary_line *line)
+{
+    return summaries->several_files && strcmp(line->file, line->name) != 0;
 }
 
 int summaries_add(struct summaries *summaries, const char *file, char *name,
@@ -48,6 +53,7 @@ int summaries_add(struct summaries *summaries, const char *file, char *name,
     *line =
         (struct summary_line){file, name, *summary, .dtype = folded->dtype, .rank = folded->rank};
     memcpy(line->shape, folded->shape, sizeof line->shape);
+    summaries->several_files |= file != summaries->lines->file;
     summaries->non_finite += summary->nans || summary->infinities;
     return 0;
 }
@@ -142,12 +148,11 @@ static int print_as_table(const struct summaries *summaries, FILE *stream)
         {"INF", .alignment = RIGHT}, {"ZEROS", .alignment = RIGHT}, {.heading = ""},
     };
     const struct summary_line *lines = summaries->lines, *end = lines + summaries->count;
-    bool several_files = lines->file != end[-1].file;
     struct table table = table_of(columns, COUNT(columns));
     int64_t elements = 0;
 
     for (const struct summary_line *line = lines; line < end; line++) {
-        bool with_file = several_files && strcmp(line->file, line->name) != 0;
+        bool with_file = summaries_need_file(summaries, line);
         gred_tensor view = view_of(line);
 
         table_add(&table, "%s%s%s", with_file ? line->file : "", with_file ? ":" : "", line->name);

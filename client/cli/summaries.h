@@ -21,10 +21,14 @@ struct summaries {
     size_t non_finite; /* lines with a NaN or an infinity */
     json_t *errors;    /* a message for each file or tensor that could not be read */
     json_t *paths;
+    bool several_files;
 };
 
 /* A copy that lasts as long as the summaries; NULL without memory. */
 const char *summaries_keep_path(struct summaries *summaries, const char *path);
+
+/* Whether people need the line's file before its name, to tell it from others. */
+bool summaries_need_file(const struct summaries *summaries, const struct summary_line *line);
 
 /* Takes over `name`, which is NULL if memory ran out. */
 int summaries_add(struct summaries *summaries, const char *file, char *name,

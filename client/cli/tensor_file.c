@@ -165,16 +165,33 @@ static int read_raw(struct tensor_file *file)
 static int read_unknown(struct tensor_file *file)
 {
     return fail(EX_DATAERR,
-                "it is not .npy, .npz, .safetensors or text%s; for raw bytes, give --dtype and "
+                "it is not .npy, .npz, .safetensors or text without NUL bytes%s; for raw bytes, "
+                "give --dtype and "
                 "--shape",
                 file->contents.size < 10 ? ", or is cut off in its first bytes" : "");
 }
 
+static format_reader *numpy_reader(const struct tensor_file *file)
+{
+    if (begins_with(file, NPY_MAGIC))
+        return npy_read;
+    return begins_with(file, "PK\3\4") || begins_with(file, "PK\5\6") ? npz_read : NULL;
+}
+
+int tensor_file_read_binary(struct tensor_file *file)
+{
+    format_reader *read = numpy_reader(file);
+
+    if (read || safetensors_recognise(&file->contents))
+        return read ? read(file) : safetensors_read(file);
+    TRY(tensor_file_refuse_others(file));
+    return fail(EX_DATAERR,
+                "it is not .npy, .npz or .safetensors, or is cut off in its first bytes");
+}
+
 int tensor_file_read(struct tensor_file *file)
 {
-    format_reader *read = begins_with(file, NPY_MAGIC)                                 ? npy_read
-                          : begins_with(file, "PK\3\4") || begins_with(file, "PK\5\6") ? npz_read
-                                                                                       : NULL;
+    format_reader *read = numpy_reader(file);
 
     /* Raw bytes may begin like anything but those two. */
     if (!read && file->options.shape) {
@@ -207,24 +224,34 @@ static int spool(struct region *contents, int fd)
     return region_seal(contents);
 }
 
+/* Only a file that the user names may be a pipe or a folder. */
 static int read_from(struct tensor_file *file, int fd, format_reader *read)
 {
+    bool is_named = read == tensor_file_read;
     struct stat about;
 
     if (fd < 0 || fstat(fd, &about) != 0)
         return fail(EX_NOINPUT, "%s", strerror(errno));
-    if (S_ISDIR(about.st_mode) && read == tensor_file_read && fd != STDIN_FILENO)
+    if (S_ISDIR(about.st_mode) && is_named && fd != STDIN_FILENO)
         return shards_read_folder(file);
     if (S_ISREG(about.st_mode) && lseek(fd, 0, SEEK_CUR) == 0)
         TRY(region_map(&file->contents, fd, (uint64_t)about.st_size, false, file->path));
-    else if (S_ISFIFO(about.st_mode) || fd == STDIN_FILENO)
+    else if (is_named && (S_ISFIFO(about.st_mode) || fd == STDIN_FILENO))
         TRY(spool(&file->contents, fd));
     else
-        return fail(EX_NOINPUT, "it is a %s, not a file or a pipe",
-                    S_ISDIR(about.st_mode) ? "directory" : "device");
-    TRY(read(file));
+        return fail(EX_NOINPUT, "it is a %s, not a file%s",
+                    S_ISDIR(about.st_mode)    ? "directory"
+                    : S_ISFIFO(about.st_mode) ? "pipe"
+                                              : "device",
+                    is_named ? " or a pipe" : "");
+
+    int code = read(file);
+
+    /* A file that is being written may well look damaged. */
     region_release(&file->contents);
-    return region_check(&file->contents);
+    if (S_ISREG(about.st_mode))
+        TRY(require_unchanged(fd, file->path, &about));
+    return code;
 }
 
 static int name_the_file(const struct tensor_file *file, int code)
@@ -239,15 +266,16 @@ int tensor_file_open_as(struct tensor_file *file, char *path, format_reader *rea
     if (strcmp(path, STANDARD_INPUT) == 0)
         return name_the_file(file, read_from(file, STDIN_FILENO, read));
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY), code = read_from(file, fd, read);
+    int fd =
+        open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (read == tensor_file_read ? 0 : O_NONBLOCK));
+    int code = read_from(file, fd, read);
 
     if (fd >= 0)
         close(fd);
     return name_the_file(file, code);
 }
 
-/* Both parts may contain colons, so the path is the longest beginning that exists. */
-static char *path_of(const char *specification)
+char *tensor_file_path(const char *specification)
 {
     char *path = strdup(specification);
 
@@ -264,7 +292,7 @@ static char *path_of(const char *specification)
 int tensor_file_open(struct tensor_file *file, const char *specification,
                      const struct file_options *options)
 {
-    char *path = path_of(specification);
+    char *path = tensor_file_path(specification);
 
     *file = (struct tensor_file){.options = *options};
     if (path && specification[strlen(path)])
@@ -398,13 +426,18 @@ int tensor_file_load(const struct tensor_file *file, const struct stored_tensor 
         return 0;
     }
     elements->region = &elements->copy;
-    TRY(name_the_file(file, copy_elements(file, tensor, &elements->copy)));
+
+    int code = name_the_file(file, copy_elements(file, tensor, &elements->copy));
+
     elements->data = elements->copy.data;
-    return tensor_file_confirm(file, elements);
+    TRY(tensor_file_confirm(file, elements));
+    return code;
 }
 
 int tensor_file_confirm(const struct tensor_file *file, const struct elements *elements)
 {
     TRY(name_the_file(file, region_check(&file->contents)));
-    return name_the_file(file, region_check(elements->region));
+    if (region_check(elements->region))
+        return fail(EX_IOERR, "%s: %s", elements->region->path, failure_message());
+    return 0;
 }

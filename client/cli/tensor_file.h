@@ -17,6 +17,7 @@ struct file_options {
     const char *separator, *decimal, *header, *skip, *columns, *missing;
     gred_dtype dtype;       /* of raw bytes, or of a table's numbers */
     gred_dtype table_dtype; /* without that; f64 if this is 0 too */
+    bool whole_folder;      /* a shard that the index omits is a failure, not a notice */
 };
 
 struct stored_tensor {
@@ -26,7 +27,9 @@ struct stored_tensor {
     const struct region *region; /* NULL in an archive */
     uint64_t member;             /* of the archive */
     uint64_t offset, bytes;      /* in the one or the other */
+    const char *shard;           /* the path of the one that holds it, or NULL */
     bool big_endian;
+    bool is_foreign; /* an array that is refused only for its type, such as strings */
 };
 
 enum { ROWS, COLUMNS, TABLE_RANK };
@@ -47,6 +50,9 @@ struct tensor_file {
     struct names names[TABLE_RANK]; /* a table's, where it has them */
     bool is_table;
 };
+
+/* Both parts may contain colons, so the path is the longest beginning that exists. Free it. */
+char *tensor_file_path(const char *specification);
 
 /* Opens the file of a FILE[:TENSOR], which must outlive it. Close the file even if this fails. */
 int tensor_file_open(struct tensor_file *file, const char *specification,
@@ -80,6 +86,9 @@ typedef int format_reader(struct tensor_file *file);
 
 /* Tells the format of `contents`, and reads it. */
 format_reader tensor_file_read;
+
+/* The same for .npy, .npz and .safetensors alone. */
+format_reader tensor_file_read_binary;
 
 /* Opens a path, which `file` takes over, with a given reader. Its failures name the file. */
 int tensor_file_open_as(struct tensor_file *file, char *path, format_reader *read);

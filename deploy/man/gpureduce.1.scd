@@ -119,6 +119,7 @@ Over the last axis, unless *--axis* names others:
 A file is .npy, .npz, .safetensors, the index or folder of a sharded checkpoint,
 CSV or TSV, or raw bytes. *-* is standard input. It need not fit in memory; what
 cannot be mapped as it is goes through a temporary file in $TMPDIR or _/var/tmp_.
+A file that is written to while it is read makes the command fail.
 
 *--dtype* _T_, *--shape* _AxBx..._
 	The type and extents of raw bytes. A table is read as f64, or as f32 or i64.
@@ -136,7 +137,7 @@ Where a table can be read in two ways, the message names one of these:
 
 *--missing* _LIST_
 	Read these cells as NaN too, as in '?,-999'. An empty item, as in *--missing* '',
-	makes a row of empty cells a row of NaN; otherwise such a row is left out.
+	makes a row or column of empty cells all NaN; otherwise it is left out.
 
 # COMMANDS
 
@@ -144,6 +145,8 @@ Where a table can be read in two ways, the message names one of these:
 	Print a line for each tensor, or column of a table: its counts of NaN, infinity
 	and zero, and the min, max, mean, std and norm of its finite values. *--match*
 	_GLOB_ chooses tensors. With *--check*, a NaN or an infinity makes it exit with 1.
+	Of a folder, it reads every .safetensors, .npy and .npz file at any depth. A
+	damaged file is a failure, and one of another format gets a notice.
 
 *explain* _OP_ [_FILE_[:_TENSOR_]]...
 	Show a job's output, device, plan and workspace without running it. It takes

@@ -1,17 +1,20 @@
 """Input files as other programs write them, and damaged ones."""
 
+import importlib.util
 import json
 import os
 import random
 import struct
 import subprocess
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from cli.support import DTYPES, framed, narrow, npy_bytes, safetensors_bytes, saved, widen, zipped
+from harness import require
 
 ONE_TWO_THREE = np.float32([1, 2, 3]).tobytes()
 VECTOR = ("F32", [3], ONE_TWO_THREE)
@@ -99,6 +102,60 @@ def test_unaligned_safetensors(cli, padding):
     assert cli.values("sum", "m:b") == 6
 
 
+W = '"w": {"dtype": "F32", "shape": [3], "data_offsets": [0, 12]}'
+
+
+def beside_w(dtype, shape, offsets):
+    other = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+    return f'{{{W}, "v": {json.dumps(other)}}}'
+
+
+# A header, the bytes after those of w, and what is wrong. safetensors 0.8 decides the same.
+HEADERS = {
+    "space before": (f" \n\t{{{W}}}", 0, None),
+    "NUL in metadata": (rf'{{"__metadata__": {{"k\u0000": "a\u0000b"}}, {W}}}', 0, None),
+    "NUL in a name": (beside_w("U8", [], [12, 13]).replace('"v"', r'"w\u0000"'), 1, None),
+    "null metadata": (f'{{"__metadata__": null, {W}}}', 0, None),
+    "repeated key": (f'{{"__metadata__": {{"k": "a", "k": "b"}}, {W}}}', 0, None),
+    "empty at the start": (beside_w("F32", [0], [0, 0]), 0, None),
+    "half bytes": (beside_w("F4", [4], [12, 14]), 2, None),
+    "number in metadata": (f'{{"__metadata__": {{"k": 1}}, {W}}}', 0, "not a map of strings"),
+    "list as metadata": (f'{{"__metadata__": [], {W}}}', 0, "not a map of strings"),
+    "overlap": (beside_w("F32", [2], [8, 16]), 4, "'v' overlaps another"),
+    "same bytes": (beside_w("F32", [3], [0, 12]), 0, "overlaps another"),
+    "empty inside": (beside_w("F32", [0], [4, 4]), 0, "'v' overlaps another"),
+    "hole": (beside_w("F32", [1], [16, 20]), 8, "'v' follows bytes that belong to none"),
+    "trailing": (f"{{{W}}}", 1, "1 byte after its last tensor"),
+    "size of another type": (beside_w("C64", [1], [12, 16]), 4, "C64 of shape 1 takes 8"),
+    "odd half bytes": (beside_w("F4", [3], [12, 13]), 1, "takes 1.5"),
+    "negative extent": (beside_w("U8", [-1], [12, 12]), 0, "not a list of extents"),
+}
+
+
+def with_header(case):
+    text, more, _ = HEADERS[case]
+    return framed(text.encode()) + ONE_TWO_THREE + bytes(more)
+
+
+@pytest.mark.parametrize("case", HEADERS)
+def test_which_safetensors_files_are_valid(cli, case):
+    cli.write("m", with_header(case))
+    if cause := HEADERS[case][2]:
+        assert cause in cli.refusal(65, "sum", "m:w")
+    else:
+        assert cli.values("sum", "m:w") == 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", HEADERS)
+def test_the_safetensors_library_agrees(case):
+    require(importlib.util.find_spec("safetensors"), "safetensors is not installed")
+    from safetensors import SafetensorError, deserialize
+
+    with pytest.raises(SafetensorError) if HEADERS[case][2] else nullcontext():
+        deserialize(with_header(case))
+
+
 def test_a_missing_or_wrong_name_lists_some(cli):
     cli.write("m", safetensors_bytes({f"h.{n}.weight": VECTOR for n in range(20)}))
     assert "20 tensors, as in FILE:TENSOR; it holds h.0.weight, " in cli.refusal(64, "sum", "m")
@@ -145,6 +202,16 @@ def test_shards_by_index_or_folder(cli, sharded):
     assert "hold 'a'; name one of the files" in cli.refusal(65, "sum", "m:b")
     (cli.folder / "m/other.safetensors").unlink()
     assert cli.values("sum", "m:b") == 3
+
+
+def test_the_index_decides_a_name_that_two_shards_hold(cli, sharded):
+    for name, shard in sharded.items():
+        both = {each: ("U8", [], b"\1" if each == name else b"\7") for each in "ab"}
+        cli.write(f"m/{shard}", safetensors_bytes(both))
+    for path in (INDEX, "m"):
+        assert [cli.values("sum", f"{path}:{name}") for name in "ab"] == [1, 1]
+        assert [line["max"] for line in cli.json("stats", path)["tensors"]] == [1, 1]
+    assert "the index puts in another shard, such as 'a'" in cli("stats", "m").stderr
 
 
 def test_a_bad_shard_is_named(cli, sharded):

@@ -69,6 +69,16 @@ TRANSLATIONS = {
     "reduceextremebfp16 -input 4x5 -F 1 -R 1 -O 2": "op=argmax axes=1 x=bf16/4,5 out=i32/4",
     "reduceextreme -X 4x5 -O 3": "op=min axes=0 x=f32/4,5 out=f32/5 indices=i32/5",
     "reduceextreme -X 4x5 -O 4": "op=max axes=0 x=f32/4,5 out=f32/5 indices=i32/5",
+    "reduceextreme -X 4x5,1x4": "op=argmin axes=0 x=f32/4,5 out=i32/5",
+    "reducecalculation -X 2x3x4x5,NHWC": f"op=sum axes=1 x={SHAPE} out=f32/2,4,5",
+    f"{R} -o 1 -d in.bin --dump_output 0 -C 7": f"op=sum {IN_OUT}",
+    "reducefp8 -D 4,5 -R 1": "op=sum axes=1 x=f8e4m3/4,5 out=f32/4,1",
+    "reducebfp8 -D 4,5 -R 1": "op=sum axes=1 x=f8e5m2/4,5 out=f32/4,1",
+    "reducefp64 -A 0 -B 0 -C 6 -D 4,5 -R 1": "op=sum axes=1 x=f64/4,5 out=f64/4,1 accumulate=f64",
+    "reducefp64 -A 2 -B 3 -D 4,5 -R 1": "op=sum axes=1 x=f64/4,5 out=f64/4,1 alpha=2 beta=3",
+    "sumbf16 -n 2 -c 3 -W 5 -R 2 -N 1": "op=sum axes=2 x=bf16/2,3,5 out=bf16/2,3 nan=zero",
+    "sumfp16 -n 4 -c 5 -F 1 -n 1": "op=sum axes=1 x=f16/4,5 out=f16/4 nan=zero",
+    "argmax -n 2 -c 3": "op=argmax axes=0 x=f32/2,3,375 out=i32/3,375",
     "softmax -F 1": "op=softmax axes=1 x=f32/100,3,32,32 out=f32/100,3,32,32",
     f"{S} -F 1 -a 0 -m 0": f"op=softmax axes=1,2,3 x={SHAPE} out={SHAPE}",
     f"{S} -F 1 -a 2 -A 2 -B 3": f"op=log-softmax axes=1 x={SHAPE} out={SHAPE} alpha=2 beta=3",
@@ -93,6 +103,22 @@ def test_a_logged_calculation_needs_a_shape(cli):
     line = f"{PREFIX}reducecalculationfp32 -F 1 -n 1 -R 1 -O 2"
     assert "give it with --shape" in cli.refusal(65, "replay", "-", input=line)
     assert replayed(cli, line, "--shape", "4x5") == ["op=sum axes=1 x=f32/4,5 out=f32/4 nan=zero"]
+
+
+@pytest.mark.parametrize(
+    ("line", "problem", "notice"),
+    [
+        ("reducefp64 -A -1.58819e-23 -B 0 -D 4,5 -R 1", "sum f64 4x5 axis=1", "true -A and -B"),
+        ("sumfp16 -n 2 -c 3 -H 4 -W 5 -F 1 -n 0", "sum f16 2x3x4x5 axis=1", "-R AXIS"),
+        ("sumfp32 -n 7 -F 1 -n 0", "sum f32 7 axis=0", "-R AXIS"),
+        ("argmaxfp32 -n 4 -c 5 -F 1", "argmax f32 4x5 axis=0 out=i32", "-R AXIS"),
+        (f"kthvaluefp16 -k 2\n{R}", "sum f32 4x5 axis=1", "kthvaluefp16 are not run"),
+    ],
+)
+def test_what_a_log_does_not_tell_gets_one_notice(cli, line, problem, notice):
+    done = cli("replay", "-", "--json", input=f"{PREFIX}{line}\n" * 2)
+    assert [each["problem"] for each in strict_json(done.stdout)["problems"]] == [problem] * 2
+    assert done.stderr.count(notice) == 1
 
 
 def test_a_log_with_other_lines(cli):
@@ -137,7 +163,8 @@ def test_bad_lines_are_reported_and_the_rest_run(cli):
         "reduce -O 1 2": "expected a flag at '2'",
         "reduce -O": "-O has no value",
         "reduce -O \x1b[2J": r"'\x1b[2J'",
-        "reducefp8 -O 1": "the type suffix is 'fp8'",
+        "reducefp4 -O 1": "the type suffix is 'fp4'",
+        "reduceextreme -X 4x5,1": "2 axes, but 1 strides",
         "reduce -D 4294967296,4294967296 -R 0": "overflows",
         "reduce -D 1048576,1048576 -R 0": "shared",
         "reduce" + " -i 1" * 70: "128 words",
