@@ -1,6 +1,6 @@
 set(GRED_CLIENT_SOURCES
     buffers.c calls.c connect.c copies.c explain.c jobs.c message.c mirror.c published.c status.c
-    repeats.c tiling.c windows.c)
+    repeats.c staging.c stream.c tiling.c waiting.c windows.c)
 add_library(gpureduce SHARED ${GRED_CLIENT_SOURCES})
 target_include_directories(gpureduce PUBLIC include)
 target_link_libraries(gpureduce PRIVATE gred_core gred_proto)

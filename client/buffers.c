@@ -8,32 +8,9 @@
 
 #include "client/client.h"
 
-#define SPARE_STAGING_BYTES (256 * GRED_MIB)
-#define SPARE_STAGING_BUFFERS 16
-
-static gred_status get_handle(gred_buffer *buffer, const Gred__Request *request)
-{
-    gred_client *client = buffer->client;
-    const Gred__Reply *reply;
-    gred_status status = gred_client_ask(client, request, buffer->fd, &reply);
-
-    /* The spares count against the user's quotas, and must not be what exhausts them. */
-    if (status == GRED_ERR_LIMIT && !gred_list_empty(&client->spare_staging)) {
-        GRED_LIST_EACH(link, &client->spare_staging)
-            gred_buffer_free(GRED_OWNER(link, gred_buffer, link));
-        status = gred_client_ask(client, request, buffer->fd, &reply);
-    }
-    GRED_TRY(status);
-    buffer->handle = reply->buffer;
-    buffer->connection = client->connection;
-    return GRED_OK;
-}
-
-gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer twin,
-                             gred_buffer **result)
+static gred_status add(gred_client *client, gred_buffer twin, gred_buffer **result)
 {
     twin.client = client;
-    GRED_TRY(get_handle(&twin, request));
     if (!(*result = malloc(sizeof twin)))
         return gred_no_memory(&client->error);
     **result = twin;
@@ -41,27 +18,140 @@ gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, 
     return GRED_OK;
 }
 
-static const Gred__Request *request_to_share(void)
+gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer twin,
+                             gred_buffer **result)
 {
-    static const Gred__Empty empty = GRED__EMPTY__INIT;
-    static const Gred__Request request = {PROTOBUF_C_MESSAGE_INIT(&gred__request__descriptor),
-                                          .kind_case = GRED__REQUEST__KIND_SHARE,
-                                          .share = (Gred__Empty *)&empty};
+    const Gred__Reply *reply;
+    gred_status status;
 
-    return &request;
+    /* The spares must not be what exhausts the user's quotas. */
+    do {
+        twin.connection = client->connection;
+        status = gred_client_ask(client, request, &reply);
+    } while (status == GRED_ERR_LIMIT && gred_staging_drop_spares(client));
+    GRED_TRY(status);
+    twin.handle = reply->buffer;
+    return add(client, twin, result);
+}
+
+/* ---- Sharing. Jobs do not wait for it, but are postponed until their handles have come. ---- */
+
+gred_status gred_buffer_offer(gred_buffer *buffer)
+{
+    gred_client *client = buffer->client;
+    Gred__Empty empty = GRED__EMPTY__INIT;
+    Gred__Request request = GRED__REQUEST__INIT;
+
+    if (buffer->connection == client->connection || buffer->share)
+        return GRED_OK;
+    if (!buffer->data)
+        return gred_fail(&client->error, GRED_ERR_LOST,
+                         "a resident buffer was lost when the connection to the daemon ended");
+    request.kind_case = GRED__REQUEST__KIND_SHARE;
+    request.share = &empty;
+
+    /* The buffer may be freed before the request is sent. */
+    int fd = fcntl(buffer->fd, F_DUPFD_CLOEXEC, 0);
+
+    if (fd < 0)
+        return gred_fail(&client->error, GRED_ERR_NO_MEMORY, "cannot share memory: %s",
+                         strerror(errno));
+
+    gred_status status = gred_call_hold(client, &request, GRED_POSTPONED, &buffer->share);
+
+    if (status) {
+        close(fd);
+        return status;
+    }
+    buffer->share->kind = GRED_CALL_SHARE;
+    buffer->share->buffer = buffer;
+    buffer->share->fd = fd;
+    return GRED_OK;
+}
+
+static bool needs(const struct gred_call *call, const struct gred_call *share)
+{
+    for (int i = 0; i < GRED_SLOTS; i++)
+        if (call->shares[i] == share->ticket)
+            return true;
+    return false;
+}
+
+static void give_handle(struct gred_call *call, const struct gred_call *share)
+{
+    for (int i = 0; i < GRED_SLOTS; i++) {
+        if (call->shares[i] == share->ticket) {
+            call->postponed->job->operands[i]->tensor->buffer = share->reply->buffer;
+            call->shares[i] = 0;
+        }
+    }
+}
+
+void gred_share_settle(gred_client *client, struct gred_call *share)
+{
+    struct gred_error *failure = &share->failure;
+    Gred__Reply *reply = share->reply;
+    gred_buffer *buffer = share->buffer;
+    bool is_spare = buffer && buffer->staging && !buffer->pieces;
+
+    if (reply && reply->status == GRED__STATUS__LIMIT && !is_spare &&
+        gred_staging_drop_spares(client)) {
+        gred__reply__free_unpacked(reply, NULL);
+        share->reply = NULL;
+        share->answered = false;
+        gred_list_remove(&share->link);
+        gred_list_insert_before(client->postponed.next, &share->link);
+        return;
+    }
+    if (reply && reply->status)
+        gred_error_set(failure, (gred_status)reply->status, "%s", reply->message);
+    GRED_LIST_EACH(link, &client->postponed) {
+        struct gred_call *call = GRED_OWNER(link, struct gred_call, link);
+
+        if (!failure->status)
+            give_handle(call, share);
+        else if (needs(call, share))
+            gred_call_fail(client, call, failure);
+    }
+    if (buffer)
+        buffer->share = NULL;
+    if (!reply || reply->status) {
+        client->share_failure = *failure;
+        if (buffer && buffer->staging)
+            gred_staging_spoil(buffer);
+    } else if (buffer) {
+        buffer->handle = reply->buffer;
+        buffer->connection = client->connection;
+        reply->buffer = 0;
+    }
+    gred_call_free(client, share);
+}
+
+/* Its buffer is being freed. */
+static void disown(gred_client *client, struct gred_call *share)
+{
+    share->buffer = NULL;
+    GRED_LIST_EACH(link, &client->postponed)
+        if (needs(GRED_OWNER(link, struct gred_call, link), share))
+            return;
+    gred_call_free(client, share);
 }
 
 gred_status gred_buffer_renew(gred_buffer *buffer)
 {
-    if (buffer->connection == buffer->client->connection)
-        return GRED_OK;
-    if (buffer->data)
-        return get_handle(buffer, request_to_share());
-    return gred_fail(&buffer->client->error, GRED_ERR_LOST,
-                     "a resident buffer was lost when the connection to the daemon ended");
+    gred_client *client = buffer->client;
+    uint64_t connection = client->connection;
+
+    GRED_TRY(gred_buffer_offer(buffer));
+    if (buffer->share)
+        gred_client_advance(client);
+    while (buffer->share)
+        GRED_TRY(gred_client_pause(client));
+    return buffer->connection >= connection ? GRED_OK
+                                            : (client->error = client->share_failure).status;
 }
 
-static gred_status make_shared(gred_client *client, uint64_t bytes, gred_buffer **buffer)
+gred_status gred_buffer_map(gred_client *client, uint64_t bytes, gred_buffer **buffer)
 {
     gred_buffer twin = {.bytes = bytes + (bytes == 0), /* nothing can map an empty file */
                         .data = MAP_FAILED,
@@ -75,10 +165,33 @@ static gred_status make_shared(gred_client *client, uint64_t bytes, gred_buffer 
         status =
             gred_fail(&client->error, GRED_ERR_NO_MEMORY,
                       "cannot make %" PRIu64 " bytes of shared memory: %s", bytes, strerror(errno));
-    else if ((status = gred_buffer_make(client, request_to_share(), twin, buffer)))
+    else if ((status = add(client, twin, buffer)))
         munmap(twin.data, twin.bytes);
     if (status && twin.fd >= 0)
         close(twin.fd);
+    return status;
+}
+
+gred_status gred_shared_adopt(gred_client *client, int fd, void *data, gred_buffer **buffer)
+{
+    struct stat file;
+
+    if (fstat(fd, &file) != 0 || !data)
+        return gred_invalid(&client->error, "memory to share needs an open memfd and its address");
+    return add(
+        client,
+        (gred_buffer){.bytes = (uint64_t)file.st_size, .data = data, .fd = fd, .borrowed = true},
+        buffer);
+}
+
+static gred_status share_or_free(gred_buffer **buffer)
+{
+    gred_status status = gred_buffer_renew(*buffer);
+
+    if (status) {
+        gred_buffer_free(*buffer);
+        *buffer = NULL;
+    }
     return status;
 }
 
@@ -86,22 +199,19 @@ gred_status gred_shared_alloc(gred_client *client, uint64_t bytes, gred_buffer *
 {
     *buffer = NULL;
     GRED_TRY(gred_client_begin(client));
-    return make_shared(client, bytes, buffer);
+    GRED_TRY(gred_buffer_map(client, bytes, buffer));
+    return share_or_free(buffer);
 }
 
 gred_status gred_shared_register(gred_client *client, int fd, void *data, gred_buffer **buffer)
 {
-    struct stat file;
-
     *buffer = NULL;
     GRED_TRY(gred_client_begin(client));
-    if (fstat(fd, &file) != 0 || !data)
-        return gred_invalid(&client->error, "memory to share needs an open memfd and its address");
-    return gred_buffer_make(
-        client, request_to_share(),
-        (gred_buffer){.bytes = (uint64_t)file.st_size, .data = data, .fd = fd, .borrowed = true},
-        buffer);
+    GRED_TRY(gred_shared_adopt(client, fd, data, buffer));
+    return share_or_free(buffer);
 }
+
+/* ---- Resident buffers, and what is common to both kinds ---- */
 
 static gred_status make_resident(gred_client *client, Gred__Request__KindCase kind, uint64_t bytes,
                                  gred_buffer **buffer)
@@ -141,25 +251,32 @@ void *gred_buffer_data(const gred_buffer *buffer)
     return buffer->data;
 }
 
-void gred_buffer_free(gred_buffer *buffer)
+void gred_buffer_drop(gred_buffer *buffer, enum gred_turn turn)
 {
-    if (!buffer)
-        return;
-
     gred_client *client = buffer->client;
-    Gred__Request request = GRED__REQUEST__INIT;
 
-    request.kind_case = GRED__REQUEST__KIND_RELEASE;
-    request.release = buffer->handle;
     gred_list_remove(&buffer->link);
-    if (buffer->connection == client->connection && gred_fd(client) >= 0)
-        gred_client_tell(client, &request);
+    if (buffer->share)
+        disown(client, buffer->share);
+    else if (buffer->connection == client->connection)
+        gred_client_release(client, buffer->handle, turn);
     if (buffer->data && !buffer->borrowed) {
         munmap(buffer->data, buffer->bytes);
         close(buffer->fd);
     }
     free(buffer->layout);
     free(buffer);
+}
+
+void gred_buffer_free(gred_buffer *buffer)
+{
+    if (!buffer)
+        return;
+
+    gred_client *client = buffer->client;
+
+    gred_buffer_drop(buffer, GRED_IN_TURN);
+    gred_client_send(client);
 }
 
 gred_buffer *gred_buffer_holding(gred_client *client, uintptr_t from, uintptr_t to)
@@ -184,40 +301,4 @@ gred_buffer *gred_buffer_of(gred_client *client, const gred_tensor *tensor, uint
     if (buffer)
         *offset = tensor->buffer ? tensor->offset : address - (uintptr_t)buffer->data;
     return buffer;
-}
-
-gred_status gred_staging_borrow(gred_client *client, uint64_t bytes, gred_buffer **buffer)
-{
-    *buffer = NULL;
-    GRED_LIST_EACH(link, &client->spare_staging) {
-        gred_buffer *spare = GRED_OWNER(link, gred_buffer, link);
-
-        if (spare->bytes >= bytes && (!*buffer || spare->bytes <= (*buffer)->bytes))
-            *buffer = spare;
-    }
-    if (!*buffer)
-        return make_shared(client, (uint64_t)gred_round_up((int64_t)bytes, GRED_MIB), buffer);
-    gred_list_move_to_end(&client->buffers, &(*buffer)->link);
-    return GRED_OK;
-}
-
-void gred_staging_return(gred_buffer *buffer)
-{
-    if (!buffer)
-        return;
-
-    struct gred_list *spares = &buffer->client->spare_staging;
-    uint64_t bytes = 0;
-    int count = 0;
-
-    gred_list_move_to_end(spares, &buffer->link);
-    for (struct gred_list *link = spares->previous, *older; link != spares; link = older) {
-        gred_buffer *spare = GRED_OWNER(link, gred_buffer, link);
-
-        older = link->previous;
-        if (bytes + spare->bytes > SPARE_STAGING_BYTES || ++count > SPARE_STAGING_BUFFERS)
-            gred_buffer_free(spare);
-        else
-            bytes += spare->bytes;
-    }
 }

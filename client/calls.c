@@ -1,251 +1,243 @@
-#include <errno.h>
-#include <poll.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "client/client.h"
 #include "proto/frame.h"
 
-#define READ_BYTES (16 * GRED_KIB)
+static const struct gred_error no_memory = {GRED_ERR_NO_MEMORY, "out of host memory"};
 
-/* Far above anything that this library asks for. */
-#define MAX_REPLY_BYTES (16 * GRED_MIB)
-
-int64_t gred_now_ms(void)
+static struct gred_call *call_of(struct gred_list *link)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return GRED_OWNER(link, struct gred_call, link);
 }
 
-static void settle(gred_client *client, struct gred_call *call, Gred__Reply *reply)
+/* ---- On the way out ---- */
+
+static Gred__Request *copy_of(const Gred__Request *request)
 {
-    call->answered = true;
-    call->reply = reply;
-    gred_repeats_settle(&client->repeats, call->ticket, reply && !reply->status);
-    if (call->ticket == client->last_job)
-        client->last_job_failed = !reply || reply->status;
-    if (call->kind == GRED_CALL_UNHEEDED)
-        gred_call_free(call);
+    size_t size = gred__request__get_packed_size(request);
+    uint8_t *packed = malloc(size + 1);
+    Gred__Request *copy =
+        packed ? gred__request__unpack(NULL, gred__request__pack(request, packed), packed) : NULL;
+
+    free(packed);
+    return copy;
+}
+
+/* Leaves the client's last error alone, which may belong to a call that is ending. */
+static struct gred_call *hold(gred_client *client, const Gred__Request *request,
+                              enum gred_turn turn)
+{
+    struct gred_route route = gred_route_of(++client->last_ticket);
+    struct gred_call *call = malloc(sizeof *call);
+
+    if (!call)
+        return NULL;
+    if (gred_route_is(&route, GRED_FAREWELL_ID))
+        client->last_ticket++;
+    memset(call, 0, offsetof(struct gred_call, failure.message));
+    call->ticket = client->last_ticket;
+    call->connection = client->connection;
+    call->kind = GRED_CALL_INTERNAL;
+    call->fd = -1;
+    call->due_ms = GRED_NEVER;
+    if (turn == GRED_AT_ONCE || (turn == GRED_IN_TURN && gred_list_empty(&client->postponed) &&
+                                 gred_stream_has_room(client)))
+        call->owed = gred_stream_append(client, call->ticket, request);
     else
-        gred_list_move_to_end(&client->answered, &call->link);
+        call->postponed = copy_of(request);
+    if (!call->owed && !call->postponed) {
+        free(call);
+        return NULL;
+    }
+    gred_list_insert_before(call->owed ? &client->in_flight : &client->postponed, &call->link);
+    return call;
 }
 
-/* Closes the connection and fails every call in flight. */
-static void hang_up(gred_client *client, gred_status status, const char *why)
+gred_status gred_call_hold(gred_client *client, const Gred__Request *request, enum gred_turn turn,
+                           struct gred_call **result)
 {
-    struct gred_list *link;
-
-    gred_error_set(&client->ending, status, "the connection to the daemon has ended: %s", why);
-    shutdown(client->fd, SHUT_RDWR);
-    close(client->fd);
-    client->fd = -1;
-    client->in.size = client->out.size = 0;
-    client->last_job_unknown = true;
-    client->repeats = (struct gred_repeats){0};
-    while ((link = gred_list_pop(&client->in_flight)))
-        settle(client, GRED_OWNER(link, struct gred_call, link), NULL);
+    if (client->fd < 0)
+        return gred_fail(&client->error, GRED_ERR_DISCONNECTED, "%s", client->ending.message);
+    *result = hold(client, request, turn);
+    return *result ? GRED_OK : gred_no_memory(&client->error);
 }
 
-static bool reserve(struct gred_bytes *bytes, size_t capacity)
+/* Holds a request whose reply does not matter. */
+static void tell(gred_client *client, const Gred__Request *request, enum gred_turn turn)
 {
-    if (capacity <= bytes->capacity)
-        return true;
-    capacity = (size_t)gred_pow2_ceil((int64_t)capacity);
+    struct gred_call *call = client->fd < 0 ? NULL : hold(client, request, turn);
 
-    uint8_t *data = realloc(bytes->data, capacity);
-
-    if (data)
-        *bytes = (struct gred_bytes){data, bytes->size, capacity};
-    return data != NULL;
+    if (call) {
+        call->kind = GRED_CALL_UNHEEDED;
+        call->answered = true;
+    }
 }
 
-static struct gred_call *call_with(gred_client *client, const struct gred_route *route)
+void gred_client_release(gred_client *client, uint64_t handle, enum gred_turn turn)
 {
-    GRED_LIST_EACH(link, &client->in_flight)
-        if (gred_route_is(route, GRED_OWNER(link, struct gred_call, link)->ticket))
-            return GRED_OWNER(link, struct gred_call, link);
+    Gred__Request request = GRED__REQUEST__INIT;
+
+    request.kind_case = GRED__REQUEST__KIND_RELEASE;
+    request.release = handle;
+    tell(client, &request, turn);
+}
+
+static bool can_go(const gred_client *client, const struct gred_call *call)
+{
+    for (int i = 0; i < GRED_SLOTS; i++)
+        if (call->shares[i])
+            return false;
+
+    /* A descriptor belongs to the request whose first byte it travels with. */
+    return call->fd < 0 ? gred_stream_has_room(client)
+                        : client->stage == GRED_OPEN && !client->out.size;
+}
+
+/* A share keeps its request and its descriptor, as it may be sent again. */
+static bool put_out(gred_client *client, struct gred_call *call)
+{
+    int fd = call->fd < 0 ? -1 : fcntl(call->fd, F_DUPFD_CLOEXEC, 0);
+
+    if ((fd < 0 && call->fd >= 0) || !gred_stream_append(client, call->ticket, call->postponed)) {
+        if (fd >= 0)
+            close(fd);
+        return false;
+    }
+    if (fd >= 0) {
+        client->out_fd = fd;
+    } else {
+        gred__request__free_unpacked(call->postponed, NULL);
+        call->postponed = NULL;
+    }
+    call->owed = true;
+    gred_list_move_to_end(&client->in_flight, &call->link);
+    return true;
+}
+
+void gred_calls_release(gred_client *client)
+{
+    while (!gred_list_empty(&client->postponed)) {
+        struct gred_call *call = call_of(client->postponed.next);
+
+        if (call->failure.status)
+            gred_call_fail(client, call, &call->failure);
+        else if (!can_go(client, call))
+            break;
+        else if (!put_out(client, call))
+            gred_call_fail(client, call, &no_memory);
+    }
+}
+
+/* ---- Answers ---- */
+
+static void settle(gred_client *client, struct gred_call *call)
+{
+    bool failed = !call->reply || call->reply->status;
+
+    call->answered = true;
+    client->news++;
+    gred_list_move_to_end(&client->answered, &call->link);
+    gred_repeats_settle(&client->repeats, call->ticket, !failed);
+    if (call->ticket == client->last_job) {
+        client->last_job_failed = failed;
+        client->last_job_unknown |= !call->reply;
+    }
+    if (call->kind == GRED_CALL_UNHEEDED)
+        gred_call_free(client, call);
+    else if (call->kind == GRED_CALL_SHARE)
+        gred_share_settle(client, call);
+}
+
+static struct gred_call *find_owed(struct gred_list *calls, const struct gred_route *route)
+{
+    GRED_LIST_EACH(link, calls)
+        if (call_of(link)->owed && gred_route_is(route, call_of(link)->ticket))
+            return call_of(link);
     return NULL;
 }
 
-static void deliver(gred_client *client, const struct gred_frame *frame, const uint8_t *body)
+bool gred_calls_deliver(gred_client *client, const struct gred_route *route, Gred__Reply *reply)
 {
-    struct gred_call *call = call_with(client, &frame->route);
-    Gred__Reply *reply = gred__reply__unpack(NULL, frame->body_bytes, body);
+    struct gred_call *call = find_owed(&client->in_flight, route);
 
-    if (call && reply) {
-        settle(client, call, reply);
+    if (!call && !(call = find_owed(&client->answered, route)))
+        return false;
+    call->owed = false;
+    call->reply = reply;
+    if (call->kind == GRED_CALL_UNHEEDED)
+        gred_call_free(client, call);
+    else if (!call->answered)
+        settle(client, call);
+    return true;
+}
+
+/* The daemon never hears of a postponed job that fails, and so cannot skip the one behind it. */
+static void skip_follower(gred_client *client, struct gred_call *call)
+{
+    for (struct gred_list *link = call->link.next; link != &client->postponed; link = link->next) {
+        if (!call_of(link)->is_job)
+            continue;
+        if (call_of(link)->follows)
+            gred_error_set(&call_of(link)->failure, GRED_ERR_SKIPPED,
+                           "the job before this one failed");
         return;
     }
-    if (reply && reply->status && gred_route_is(&frame->route, GRED_FAREWELL_ID))
-        hang_up(client, (gred_status)reply->status, reply->message);
+}
+
+void gred_call_fail(gred_client *client, struct gred_call *call, const struct gred_error *why)
+{
+    if (call->is_job && call->postponed)
+        skip_follower(client, call);
+    call->failure = *why;
+    settle(client, call);
+}
+
+void gred_calls_fail(gred_client *client)
+{
+    GRED_LIST_EACH(link, &client->answered)
+        call_of(link)->owed = false;
+    while (!gred_list_empty(&client->in_flight)) {
+        call_of(client->in_flight.next)->owed = false;
+        gred_call_fail(client, call_of(client->in_flight.next), &client->ending);
+    }
+    while (!gred_list_empty(&client->postponed))
+        gred_call_fail(client, call_of(client->postponed.next), &client->ending);
+}
+
+void gred_call_cancel(gred_client *client, struct gred_call *call)
+{
+    static const struct gred_error why = {GRED_ERR_CANCELLED, "the job was cancelled"};
+    Gred__Request request = GRED__REQUEST__INIT;
+
+    if (call->answered || call->cancelled)
+        return;
+    call->cancelled = true;
+    request.kind_case = GRED__REQUEST__KIND_CANCEL;
+    request.cancel = (uint32_t)call->ticket;
+    if (call->owed)
+        tell(client, &request, GRED_AT_ONCE);
     else
-        hang_up(client, GRED_ERR_PROTOCOL, "it sent something that answers no request");
-    gred__reply__free_unpacked(reply, NULL);
+        gred_call_fail(client, call, &why);
 }
 
-static void deliver_whole_frames(gred_client *client)
+void gred_call_give_up(gred_client *client, struct gred_call *call, gred_status status)
 {
-    struct gred_bytes *in = &client->in;
-    size_t used = 0;
+    struct gred_error why;
 
-    for (;;) {
-        struct gred_frame frame;
-        enum gred_parse parse = gred_frame_parse(in->data + used, in->size - used, &frame);
-
-        if (parse == GRED_PARSE_BAD ||
-            (parse == GRED_PARSE_DONE && frame.body_bytes > MAX_REPLY_BYTES))
-            hang_up(client, GRED_ERR_PROTOCOL, "it sent something that is no reply");
-        else if (parse == GRED_PARSE_MORE || frame.head_bytes + frame.body_bytes > in->size - used)
-            break;
-        else
-            deliver(client, &frame, in->data + used + frame.head_bytes);
-        if (client->fd < 0)
-            return;
-        used += frame.head_bytes + frame.body_bytes;
-    }
-    memmove(in->data, in->data + used, in->size -= used);
-}
-
-/* One read. Returns whether it got anything. */
-static bool receive(gred_client *client)
-{
-    struct gred_bytes *in = &client->in;
-
-    if (!reserve(in, in->size + READ_BYTES)) {
-        hang_up(client, GRED_ERR_NO_MEMORY, "there was no memory for its reply");
-        return false;
-    }
-
-    ssize_t got = recv(client->fd, in->data + in->size, in->capacity - in->size, MSG_DONTWAIT);
-
-    if (got > 0) {
-        in->size += (size_t)got;
-        deliver_whole_frames(client);
-    } else if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
-        hang_up(client, GRED_ERR_DISCONNECTED, got ? strerror(errno) : "the daemon closed it");
-    }
-    return got > 0;
-}
-
-void gred_client_receive(gred_client *client)
-{
-    while (client->fd >= 0 && receive(client))
-        ;
-}
-
-static ssize_t send_some(int socket, uint8_t *bytes, size_t size, int fd)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct iovec data = {bytes, size};
-    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
-
-    if (fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        *CMSG_FIRSTHDR(&message) = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof fd);
-    }
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-/* Keeps reading while it waits: a daemon stops reading from a client that does not. */
-static void send_held(gred_client *client, int fd)
-{
-    for (size_t done = 0; done < client->out.size && client->fd >= 0;) {
-        ssize_t sent =
-            send_some(client->fd, client->out.data + done, client->out.size - done, done ? -1 : fd);
-        int cause = errno;
-
-        if (sent >= 0) {
-            done += (size_t)sent;
-            continue;
-        }
-        if (cause == EAGAIN)
-            poll(&(struct pollfd){.fd = client->fd, .events = POLLIN | POLLOUT}, 1, -1);
-        gred_client_receive(client);
-        if (cause != EAGAIN && cause != EINTR && client->fd >= 0)
-            hang_up(client, GRED_ERR_DISCONNECTED, strerror(cause));
-    }
-    client->out.size = 0;
-}
-
-void gred_client_send(gred_client *client)
-{
-    send_held(client, -1);
-}
-
-gred_status gred_call_hold(gred_client *client, const Gred__Request *request,
-                           struct gred_call **result)
-{
-    struct gred_bytes *out = &client->out;
-    struct gred_route route = gred_route_of(++client->last_ticket);
-
-    if (client->fd < 0)
-        return gred_fail(&client->error, GRED_ERR_DISCONNECTED, "%s", client->ending.message);
-    if (gred_route_is(&route, GRED_FAREWELL_ID))
-        route = gred_route_of(++client->last_ticket);
-
-    size_t body = gred__request__get_packed_size(request);
-    size_t end = out->size + GRED_FRAME_PREFIX_BYTES + route.size + body;
-    struct gred_call *call = malloc(sizeof *call);
-
-    if (!call || !reserve(out, end)) {
-        free(call);
-        return gred_no_memory(&client->error);
-    }
-    gred__request__pack(request, gred_frame_begin(out->data + out->size, &route, body));
-    out->size = end;
-    *call = (struct gred_call){.ticket = client->last_ticket,
-                               .connection = client->connection,
-                               .kind = GRED_CALL_INTERNAL};
-    gred_list_insert_before(&client->in_flight, &call->link);
-    *result = call;
-    return GRED_OK;
-}
-
-gred_status gred_client_tell(gred_client *client, const Gred__Request *request)
-{
-    struct gred_call *call;
-
-    GRED_TRY(gred_call_hold(client, request, &call));
-    call->kind = GRED_CALL_UNHEEDED;
-    gred_client_send(client);
-    return GRED_OK;
-}
-
-gred_status gred_call_await(gred_client *client, struct gred_call *call, int timeout_ms)
-{
-    int64_t deadline = timeout_ms < 0 ? 0 : gred_now_ms() + timeout_ms;
-
-    if (!call->answered)
-        gred_client_send(client);
-
-    if (!call->answered)
-        receive(client);
-    while (!call->answered) {
-        int64_t left = timeout_ms < 0 ? -1 : gred_max(deadline - gred_now_ms(), 0);
-
-        if (left == 0)
-            return gred_fail(&client->error, GRED_ERR_AGAIN, "the job has not finished yet");
-        /* In recv(), the thread would also be woken, for nothing, when the daemon reads. */
-        if (poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, (int)left) > 0)
-            receive(client);
-    }
-    return GRED_OK;
+    gred_error_set(&why, status, "%s, and the daemon has not answered",
+                   status == GRED_ERR_DEADLINE ? "the job's deadline has passed"
+                                               : "the job was cancelled");
+    if (call->owed)
+        gred_call_cancel(client, call);
+    gred_call_fail(client, call, &why);
 }
 
 gred_status gred_call_status(gred_client *client, const struct gred_call *call)
 {
-    static const struct gred_error earlier = {
-        GRED_ERR_DISCONNECTED, "the connection to the daemon has ended since the job was sent"};
-
-    if (!call->reply)
-        client->error = call->connection == client->connection ? client->ending : earlier;
+    if (call->failure.status)
+        client->error = call->failure;
     else if (call->reply->status)
         gred_error_set(&client->error, (gred_status)call->reply->status, "%s",
                        call->reply->message);
@@ -254,34 +246,51 @@ gred_status gred_call_status(gred_client *client, const struct gred_call *call)
     return client->error.status;
 }
 
-void gred_call_free(struct gred_call *call)
+void gred_call_free(gred_client *client, struct gred_call *call)
 {
+    if (!call->answered) {
+        call->kind = GRED_CALL_INTERNAL;
+        gred_call_give_up(client, call, GRED_ERR_CANCELLED);
+    }
     gred_list_remove(&call->link);
-    /* A daemon that has not answered may still be writing there. */
     for (int role = 0; call->mirrors && role < GRED_SLOTS; role++)
-        (call->reply ? gred_staging_return : gred_buffer_free)(call->mirrors[role].staging);
+        gred_staging_return(call->mirrors[role].staging, call->owed);
+    if (call->reply && call->reply->buffer && call->connection == client->connection)
+        gred_client_release(client, call->reply->buffer, GRED_IN_TURN);
+    if (call->fd >= 0)
+        close(call->fd);
+    gred__request__free_unpacked(call->postponed, NULL);
     gred__reply__free_unpacked(call->reply, NULL);
     free(call->mirrors);
-    free(call);
+    if (!call->owed) {
+        free(call);
+        return;
+    }
+    *call = (struct gred_call){.ticket = call->ticket,
+                               .connection = call->connection,
+                               .kind = GRED_CALL_UNHEEDED,
+                               .answered = true,
+                               .owed = true,
+                               .fd = -1};
+    gred_list_insert_before(&client->in_flight, &call->link);
 }
 
-gred_status gred_client_ask(gred_client *client, const Gred__Request *request, int fd,
+/* ---- Round trips ---- */
+
+gred_status gred_client_ask(gred_client *client, const Gred__Request *request,
                             const Gred__Reply **reply)
 {
     struct gred_call *call;
 
-    /* A descriptor belongs to the request whose first byte it travels with. */
-    gred_client_send(client);
-    GRED_TRY(gred_call_hold(client, request, &call));
-    send_held(client, fd);
-    gred_call_await(client, call, -1);
+    GRED_TRY(gred_call_hold(client, request, GRED_IN_TURN, &call));
+    GRED_TRY(gred_call_finish(client, call));
 
     gred_status status = gred_call_status(client, call);
 
     gred__reply__free_unpacked(client->lent_reply, NULL);
     *reply = client->lent_reply = call->reply;
     call->reply = NULL;
-    gred_call_free(call);
+    gred_call_free(client, call);
     return status;
 }
 
@@ -294,7 +303,7 @@ gred_status gred_client_query(gred_client *client, Gred__Request__KindCase kind,
     request.kind_case = kind;
     request.status = &empty; /* the kinds are a union */
     GRED_TRY(gred_client_begin(client));
-    return gred_client_ask(client, &request, -1, reply);
+    return gred_client_ask(client, &request, reply);
 }
 
 void *gred_client_lend(gred_client *client, size_t bytes)
@@ -316,6 +325,21 @@ void *gred_client_lend_list(gred_client *client, size_t count, size_t item_bytes
         pointers[i] = (char *)(pointers + count) + i * item_bytes;
     memcpy(list, &pointers, sizeof pointers);
     return pointers + count;
+}
+
+struct gred_loan gred_loan_take(gred_client *client)
+{
+    struct gred_loan loan = {client->lent_reply, client->lent_memory};
+
+    client->lent_reply = NULL;
+    client->lent_memory = NULL;
+    return loan;
+}
+
+void gred_loan_free(struct gred_loan loan)
+{
+    gred__reply__free_unpacked(loan.reply, NULL);
+    free(loan.memory);
 }
 
 void gred_give_sized(void *to, const void *from)

@@ -59,42 +59,41 @@ static gred_status check_peer(gred_client *client, const char *path)
         path, (unsigned)peer.uid, GRED_SYSTEM_SOCKET_DIRECTORY);
 }
 
-static gred_status greet(gred_client *client, const char *path)
+/* Stays at GRED_DIALLING if the socket's queue of new connections is full. */
+static gred_status dial(gred_client *client)
 {
-    uint8_t greeting[GRED_GREETING_BYTES];
+    const struct sockaddr_un *address = &client->address;
+    const char *path = address->sun_path;
+
+    if (connect(client->fd, (struct sockaddr *)address, sizeof *address) != 0)
+        return errno == EAGAIN ? GRED_OK : cannot_connect(client, path, strerror(errno));
+    if (!client->named)
+        GRED_TRY(check_peer(client, path));
 
     /* This fails if the daemon has turned us away already, and its reason is still to be read. */
-    send(client->fd, gred_greeting_of_req, sizeof greeting, MSG_NOSIGNAL);
+    send(client->fd, gred_greeting_of_req, GRED_GREETING_BYTES, MSG_NOSIGNAL);
+    client->stage = GRED_GREETING;
+    client->news++;
+    return GRED_OK;
+}
 
-    ssize_t got = TEMP_FAILURE_RETRY(recv(client->fd, greeting, sizeof greeting, MSG_WAITALL));
+void gred_client_go_on_connecting(gred_client *client)
+{
+    gred_status status = client->stage == GRED_DIALLING ? dial(client) : GRED_OK;
 
-    if (got < 0 && errno == EAGAIN)
-        return cannot_connect(client, path, "the socket does not answer");
-    if (got <= 0)
-        return cannot_connect(client, path, "it closed the connection");
-    if (got != sizeof greeting || memcmp(greeting, gred_greeting_of_rep, sizeof greeting) != 0)
-        return cannot_connect(client, path, "the socket speaks another protocol");
-
-    /* A refusal comes in the same write as the greeting. */
-    gred_client_receive(client);
-    return client->fd < 0 ? (client->error = client->ending).status : GRED_OK;
+    if (!status && gred_now_ms() >= client->greet_by_ms)
+        status = cannot_connect(client, client->address.sun_path, "the socket does not answer");
+    if (status)
+        gred_client_hang_up(client, &client->error);
 }
 
 static gred_status open_socket(gred_client *client)
 {
-    const struct sockaddr_un *address = &client->address;
-    const char *path = address->sun_path;
-    struct timeval patience = {.tv_sec = GREETING_SECONDS};
-
-    client->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (client->fd < 0 ||
-        setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
-        setsockopt(client->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
-        TEMP_FAILURE_RETRY(connect(client->fd, (struct sockaddr *)address, sizeof *address)) != 0)
-        return cannot_connect(client, path, strerror(errno));
-    if (!client->named)
-        GRED_TRY(check_peer(client, path));
-    return greet(client, path);
+    client->stage = GRED_DIALLING;
+    client->greet_by_ms = gred_now_ms() + GREETING_SECONDS * INT64_C(1000);
+    client->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return client->fd < 0 ? cannot_connect(client, client->address.sun_path, strerror(errno))
+                          : dial(client);
 }
 
 static gred_status choose(gred_client *client, const char *path)
@@ -133,7 +132,7 @@ static gred_status find(gred_client *client)
                      *own ? " or " : "", GRED_SYSTEM_SOCKET, GRED_SOCKET_VARIABLE);
 }
 
-/* A client stays with the first socket that it finds. */
+/* A client stays with the first socket that it finds. Requests are postponed until the greeting. */
 static gred_status connect_anew(gred_client *client)
 {
     gred_status status = GRED_OK;
@@ -142,12 +141,8 @@ static gred_status connect_anew(gred_client *client)
         status = client->named ? (client->error = client->ending).status : find(client);
     if (!status)
         status = open_socket(client);
-    if (status && client->fd >= 0) {
-        close(client->fd);
-        client->fd = -1;
-    }
     if (status)
-        client->ending = client->error;
+        gred_client_hang_up(client, &client->error);
     client->connection++;
     return status;
 }
@@ -159,6 +154,7 @@ gred_status gred_client_check_owner(gred_client *client)
     if (!*client->unforked)
         return gred_fail(&client->error, GRED_ERR_FORKED,
                          "this client was inherited through fork(); connect anew in the child");
+    gred_client_limit(client, client->timeout_ms);
     return GRED_OK;
 }
 
@@ -176,23 +172,36 @@ gred_status gred_client_begin(gred_client *client)
     return client->fd >= 0 ? GRED_OK : connect_anew(client);
 }
 
+gred_status gred_client_await_greeting(gred_client *client)
+{
+    GRED_TRY(gred_client_check_owner(client));
+    gred_client_advance(client);
+    while (client->fd >= 0 && client->stage != GRED_OPEN)
+        GRED_TRY(gred_client_pause(client));
+    return client->fd < 0 ? (client->error = client->ending).status : GRED_OK;
+}
+
 static gred_status start(gred_client *client, const char *path)
 {
     const char *variable = secure_getenv(GRED_SOCKET_VARIABLE);
 
-    client->fd = -1;
+    client->fd = client->out_fd = -1;
+    client->alarm_ms = GRED_NEVER;
     *client->unforked = true;
+    gred_list_init(&client->postponed);
     gred_list_init(&client->in_flight);
     gred_list_init(&client->answered);
     gred_list_init(&client->buffers);
+    gred_list_init(&client->staging);
     gred_list_init(&client->spare_staging);
     client->named = path || (variable && *variable);
     if (client->named && choose(client, path ? path : variable))
         client->ending = client->error;
-    return connect_anew(client);
+    GRED_TRY(connect_anew(client));
+    return gred_client_await_greeting(client);
 }
 
-gred_status gred_connect(const char *socket_path, gred_client **client)
+gred_status gred_connect_within(const char *socket_path, int timeout_ms, gred_client **client)
 {
     bool *page =
         mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -206,30 +215,34 @@ gred_status gred_connect(const char *socket_path, gred_client **client)
         return GRED_ERR_NO_MEMORY;
     }
     (*client)->unforked = page;
+    (*client)->timeout_ms = timeout_ms;
     return start(*client, socket_path);
+}
+
+gred_status gred_connect(const char *socket_path, gred_client **client)
+{
+    return gred_connect_within(socket_path, -1, client);
+}
+
+void gred_client_close(gred_client *client, gred_status status, const char *why)
+{
+    struct gred_error error;
+
+    gred_error_set(&error, status, "%s", why);
+    gred_client_hang_up(client, &error);
 }
 
 void gred_disconnect(gred_client *client)
 {
     if (!client)
         return;
-    if (client->fd >= 0) {
-        /* Forked children may hold copies of the descriptor, which close() would wait for. */
-        if (*client->unforked)
-            shutdown(client->fd, SHUT_RDWR);
-        close(client->fd);
-        client->fd = -1;
-    }
-
-    struct gred_list *link;
-
-    while ((link = gred_list_pop(&client->in_flight)) || (link = gred_list_pop(&client->answered)))
-        gred_call_free(GRED_OWNER(link, struct gred_call, link));
-    while ((link = gred_list_pop(&client->buffers)) ||
-           (link = gred_list_pop(&client->spare_staging)))
-        gred_buffer_free(GRED_OWNER(link, gred_buffer, link));
-    gred__reply__free_unpacked(client->lent_reply, NULL);
-    free(client->lent_memory);
+    gred_client_close(client, GRED_ERR_DISCONNECTED, "");
+    GRED_LIST_EACH(link, &client->answered)
+        gred_call_free(client, GRED_OWNER(link, struct gred_call, link));
+    GRED_LIST_EACH(link, &client->buffers)
+        gred_buffer_drop(GRED_OWNER(link, gred_buffer, link), GRED_IN_TURN);
+    gred_staging_drop_spares(client);
+    gred_loan_free(gred_loan_take(client));
     free(client->in.data);
     free(client->out.data);
     munmap(client->unforked, sizeof *client->unforked);
@@ -243,5 +256,5 @@ const char *gred_last_error(const gred_client *client)
 
 int gred_fd(const gred_client *client)
 {
-    return client && *client->unforked ? client->fd : -1;
+    return client && *client->unforked && client->stage != GRED_DIALLING ? client->fd : -1;
 }

@@ -30,7 +30,7 @@ static gred_status copy_once(gred_buffer *buffer, uint64_t offset, char *memory,
         copy.from = writes ? &ours : &theirs;
     request.kind_case = GRED__REQUEST__KIND_COPY;
     request.copy = &copy;
-    GRED_TRY(gred_client_ask(buffer->client, &request, -1, &reply));
+    GRED_TRY(gred_client_ask(buffer->client, &request, &reply));
     if (copy.to || !bytes)
         return GRED_OK;
     if (reply->data.len != bytes)
@@ -53,22 +53,24 @@ static gred_status copy(gred_buffer *buffer, uint64_t offset, char *memory, uint
                             bytes, offset, buffer->bytes);
 
     gred_buffer *shared = gred_buffer_holding(client, (uintptr_t)memory, (uintptr_t)memory + bytes);
+    struct gred_piece staging;
     gred_status status = GRED_OK;
 
     if (shared || bytes <= GRED_INLINE_BYTES)
         return copy_once(buffer, offset, memory, shared, bytes, writes);
-    GRED_TRY(
-        gred_staging_borrow(client, (uint64_t)gred_min((int64_t)bytes, COPY_PIECE_BYTES), &shared));
+    GRED_TRY(gred_staging_borrow(client, (uint64_t)gred_min((int64_t)bytes, COPY_PIECE_BYTES),
+                                 &staging));
     for (uint64_t done = 0; done < bytes && !status; done += COPY_PIECE_BYTES) {
         uint64_t piece = (uint64_t)gred_min((int64_t)(bytes - done), COPY_PIECE_BYTES);
 
         if (writes)
-            memcpy(shared->data, memory + done, piece);
-        status = copy_once(buffer, offset + done, shared->data, shared, piece, writes);
+            memcpy(staging.data, memory + done, piece);
+        status = copy_once(buffer, offset + done, staging.data, staging.buffer, piece, writes);
         if (!writes && !status)
-            memcpy(memory + done, shared->data, piece);
+            memcpy(memory + done, staging.data, piece);
     }
-    gred_staging_return(shared);
+    gred_staging_return(staging, status != GRED_OK && !staging.buffer->share);
+    gred_client_send(client);
     return status;
 }
 

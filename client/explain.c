@@ -43,7 +43,7 @@ gred_status gred_explain(gred_client *client, const gred_job *job, gred_dtype ou
                                        tensor->offset));
     }
     sketch.message.request.kind_case = GRED__REQUEST__KIND_EXPLAIN;
-    GRED_TRY(gred_client_ask(client, &sketch.message.request, -1, &reply));
+    GRED_TRY(gred_client_ask(client, &sketch.message.request, &reply));
 
     const Gred__Explanation *got = reply->explanation;
 
@@ -70,5 +70,5 @@ gred_status gred_cache_warm(gred_client *client, const gred_job *job)
 
     GRED_TRY(draw(client, &sketch, job, GRED_DTYPE_DEFAULT, false));
     sketch.message.request.kind_case = GRED__REQUEST__KIND_WARM;
-    return gred_client_ask(client, &sketch.message.request, -1, &reply);
+    return gred_client_ask(client, &sketch.message.request, &reply);
 }

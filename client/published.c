@@ -38,7 +38,7 @@ gred_status gred_publish(gred_client *client, const char *name, const gred_tenso
     publish.to_everyone = audience == GRED_EVERYONE;
     request.kind_case = GRED__REQUEST__KIND_PUBLISH;
     request.publish = &publish;
-    return gred_client_ask(client, &request, -1, &reply);
+    return gred_client_ask(client, &request, &reply);
 }
 
 static gred_status find_user(gred_client *client, const char *user, uint32_t *uid)
@@ -137,7 +137,7 @@ gred_status gred_published_remove(gred_client *client, const char *name)
     const Gred__Reply *reply;
 
     GRED_TRY(begin(client, &request, GRED__REQUEST__KIND_REMOVE, &parsed, name));
-    return gred_client_ask(client, &request, -1, &reply);
+    return gred_client_ask(client, &request, &reply);
 }
 
 gred_status gred_published_list(gred_client *client, const gred_published *const **list,

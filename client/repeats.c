@@ -33,6 +33,16 @@ static bool locate(gred_client *client, const gred_tensor *tensor, gred_buffer *
     return *buffer != NULL;
 }
 
+/* A repeat cannot be postponed until they come. */
+static bool has_handles(const gred_client *client, const struct gred_repetition *repetition)
+{
+    for (int role = 0; role < GRED_SLOTS; role++)
+        if (repetition->buffers[role] &&
+            repetition->buffers[role]->connection != client->connection)
+            return false;
+    return true;
+}
+
 struct gred_repetition gred_repeats_match(gred_client *client, const gred_job *job)
 {
     const struct gred_repeats *repeats = &client->repeats;
@@ -47,7 +57,9 @@ struct gred_repetition gred_repeats_match(gred_client *client, const gred_job *j
     for (uint32_t i = 0; i < GRED_KEPT_JOBS; i++) {
         if (!repeats->kept[i].ticket || !is_alike(&repeats->kept[i], job))
             continue;
-        repetition.how = repeats->kept[i].confirmed ? GRED_REPEAT : GRED_DESCRIBE;
+        repetition.how = repeats->kept[i].confirmed && has_handles(client, &repetition)
+                             ? GRED_REPEAT
+                             : GRED_DESCRIBE;
         repetition.number = i + 1;
         return repetition;
     }
@@ -79,7 +91,7 @@ gred_status gred_repeats_hold(gred_client *client, const gred_job *job,
     repeat.deadline_us = job->deadline_us;
     request.kind_case = GRED__REQUEST__KIND_REPEAT;
     request.repeat = &repeat;
-    return gred_call_hold(client, &request, call);
+    return gred_call_hold(client, &request, GRED_IN_TURN, call);
 }
 
 void gred_repeats_note(struct gred_repeats *repeats, const gred_job *job, gred_ticket ticket)

@@ -14,13 +14,13 @@ struct run {
     gred_client *client;
     const gred_windows *options;
     struct gred_tiling tiling;
-    gred_buffer *states;
+    struct gred_piece states;
     int64_t began_ms;
     uint64_t done, total; /* elements of x */
     gred_report report;
 
     struct flight {
-        gred_ticket ticket;
+        struct gred_call *call;
         uint64_t elements; /* 0 for a merge */
     } flights[MOST_IN_FLIGHT];
     uint64_t sent, landed;
@@ -28,11 +28,13 @@ struct run {
 
 static gred_status land(struct run *run)
 {
-    struct flight flight = run->flights[run->landed++ % MOST_IN_FLIGHT];
+    struct flight flight = run->flights[run->landed % MOST_IN_FLIGHT];
     const gred_windows *options = run->options;
     gred_report report = {.size = sizeof report};
 
-    GRED_TRY(gred_wait(run->client, flight.ticket, -1, &report));
+    GRED_TRY(gred_call_await(run->client, flight.call));
+    run->landed++;
+    GRED_TRY(gred_job_collect(run->client, flight.call, &report));
     run->report.slices += report.slices;
     run->report.queued_ns += report.queued_ns;
     run->report.run_ns += report.run_ns;
@@ -42,7 +44,7 @@ static gred_status land(struct run *run)
     run->done += flight.elements;
     if (options->progress && options->progress(options->context, run->done, run->total))
         return gred_fail(&run->client->error, GRED_ERR_CANCELLED, "the job was cancelled");
-    return GRED_OK;
+    return gred_client_yield(run->client, 0);
 }
 
 static gred_status land_all_but(struct run *run, uint64_t count)
@@ -62,8 +64,9 @@ static gred_status send(struct run *run, gred_job *job, uint64_t elements)
     if (job->deadline_us)
         job->deadline_us = job->deadline_us > spent_us ? job->deadline_us - spent_us : 1;
     flight->elements = elements;
-    GRED_TRY(gred_submit(run->client, job, &flight->ticket));
+    GRED_TRY(gred_job_hold(run->client, job, &flight->call));
     run->sent++;
+    gred_client_send(run->client);
     return elements ? land_all_but(run, !job->follows) : GRED_OK;
 }
 
@@ -82,8 +85,8 @@ static gred_tensor states_of(const struct run *run, const struct gred_window *wi
         states.strides[axis] = stride;
         stride *= states.shape[axis] = window->extents[axis];
     }
-    states.buffer = run->states;
-    states.offset = (uint64_t)(number * tiling->state_bytes);
+    states.buffer = run->states.buffer;
+    states.offset = run->states.offset + (uint64_t)(number * tiling->state_bytes);
     return states;
 }
 
@@ -130,8 +133,8 @@ static gred_status send_narrowing(struct run *run, gred_job *merge, gred_tensor 
     gred_job convert = gred_job_of(GRED_MAX, indices, &narrow);
 
     *indices = gred_dense(GRED_I64, narrow.rank, narrow.shape, NULL);
-    indices->buffer = run->states;
-    indices->offset = (uint64_t)(2 * run->tiling.state_bytes);
+    indices->buffer = run->states.buffer;
+    indices->offset = run->states.offset + (uint64_t)(2 * run->tiling.state_bytes);
     convert.axis_count = 0;
     convert.device = merge->device;
     GRED_TRY(send(run, merge, 0));
@@ -206,19 +209,15 @@ static gred_status sweep(struct run *run, struct gred_window window, int count)
     return GRED_OK;
 }
 
-/* Nothing may be in flight afterwards, and the failure must stay the client's last. */
 static void abandon(struct run *run)
 {
-    gred_client *client = run->client;
-    struct gred_error why = client->error;
+    struct gred_call *calls[MOST_IN_FLIGHT];
+    size_t count = 0;
 
-    for (uint64_t i = run->landed; i < run->sent; i++)
-        gred_cancel(client, run->flights[i % MOST_IN_FLIGHT].ticket);
     while (run->landed < run->sent)
-        gred_wait(client, run->flights[run->landed++ % MOST_IN_FLIGHT].ticket, -1, NULL);
-    gred_buffer_free(run->states);
-    client->error = why;
-    gred_client_note_unsent(client);
+        calls[count++] = run->flights[run->landed++ % MOST_IN_FLIGHT].call;
+    gred_calls_abandon(run->client, calls, count);
+    gred_client_note_unsent(run->client);
 }
 
 static gred_status run_all(struct run *run)
@@ -290,18 +289,18 @@ gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
         return gred_run_whole(client, job, report);
 
     run.options = &options;
-    run.states = NULL;
+    run.states.buffer = NULL;
     run.began_ms = gred_now_ms();
     run.done = run.sent = run.landed = 0;
     run.report = (gred_report){.size = sizeof run.report};
 
     gred_status status = gred_client_begin(client);
 
-    if (status || (status = run_all(&run))) {
+    if (status || (status = run_all(&run)))
         abandon(&run);
-        return status;
-    }
-    gred_staging_return(run.states);
+    gred_staging_return(run.states, status && run.states.buffer && !run.states.buffer->share);
+    gred_client_send(client);
+    GRED_TRY(status);
     if (report)
         gred_give_sized(report, &run.report);
     return GRED_OK;

@@ -55,7 +55,7 @@ typedef enum gred_status {
     GRED_ERR_FORKED = 13,       /* the client belongs to the parent of this process */
     GRED_ERR_AGAIN = 14,        /* gred_wait() ran out of time; the job is still in flight */
     GRED_ERR_CANCELLED = 15,    /* by gred_cancel(); outputs may be partly written */
-    GRED_ERR_DEADLINE = 16,     /* the job's deadline passed; outputs may be partly written */
+    GRED_ERR_DEADLINE = 16,     /* a deadline or time limit passed; outputs may be partly written */
     GRED_ERR_LOST = 17,         /* the buffer went with a restart, or was published and removed */
     GRED_ERR_DENIED = 18,       /* only for the daemon's user and root, or for the owner */
     GRED_ERR_NOT_FOUND = 19,    /* nothing that this user may see is published under the name */
@@ -209,7 +209,7 @@ typedef struct gred_job {
     gred_device device;
     int32_t follows;      /* fail with GRED_ERR_SKIPPED if this client's previous job failed */
     int32_t reserved;     /* 0 */
-    uint64_t deadline_us; /* fail if unfinished this long after reaching the daemon; 0 for never */
+    uint64_t deadline_us; /* fail if unfinished after this long, or 0; see gred_wait() */
 
     const gred_tensor *targets; /* logprob: an i64 or i32 index for each result, shaped like it */
     int32_t k;                  /* topk: from 1 to GRED_MAX_K */
@@ -283,7 +283,25 @@ static inline gred_job gred_job_along(gred_op op, const gred_tensor *x, int axis
  */
 gred_status gred_connect(const char *socket_path, gred_client **client);
 
-/* Abandons jobs in flight, and frees the client and all its buffers. NULL is ignored. */
+/*
+ * Limits how long each later call may wait for the daemon; negative, the default, is for ever.
+ * Past the limit a call cancels its request and fails with GRED_ERR_DEADLINE, and the client stays
+ * usable. The caller's own memory is never written afterwards, but a shared buffer may be, until
+ * the daemon has stopped the request.
+ *
+ * The calls that deal in tickets cancel nothing: gred_submit() and gred_enqueue() succeed with the
+ * job held back, and gred_flush(), gred_ready() and gred_wait() return GRED_ERR_AGAIN. So with a
+ * limit of 0, they never block an event loop.
+ */
+void gred_set_timeout(gred_client *client, int timeout_ms);
+
+/*
+ * gred_connect() with that limit, which stays set. After GRED_ERR_DEADLINE the client can be used
+ * all the same, and later calls go on connecting.
+ */
+gred_status gred_connect_within(const char *socket_path, int timeout_ms, gred_client **client);
+
+/* Never waits. Abandons jobs in flight, and frees the client and its buffers. NULL is ignored. */
 void gred_disconnect(gred_client *client);
 
 /* A sentence on the latest failure, valid until the next call on the client. NULL is allowed. */
@@ -348,9 +366,15 @@ gred_status gred_flush(gred_client *client);
  */
 gred_status gred_cancel(gred_client *client, gred_ticket ticket);
 
+/* Cancels a job and uses up its ticket, without waiting. Only buffers may still be written. */
+gred_status gred_abandon(gred_client *client, gred_ticket ticket);
+
 /*
- * Waits for a submitted job, at most `timeout_ms` if that is not negative. Any status but
- * GRED_ERR_AGAIN uses up the ticket. Tickets may be waited for in any order.
+ * Waits for a submitted job, at most `timeout_ms`; if that is negative, within the client's limit.
+ * Any status but GRED_ERR_AGAIN uses up the ticket. Tickets may be waited for in any order.
+ *
+ * A job's deadline holds even if the daemon is silent. The library then gives up on the job a
+ * quarter of a second later, or a second if it uses buffers, which may still be written afterwards.
  */
 gred_status gred_wait(gred_client *client, gred_ticket ticket, int timeout_ms, gred_report *report);
 
@@ -360,6 +384,13 @@ gred_status gred_wait(gred_client *client, gred_ticket ticket, int timeout_ms, g
  * replaces it, so ask for it before each poll, or after each submit to an idle client.
  */
 int gred_fd(const gred_client *client);
+
+/*
+ * What to poll that descriptor for, and for how long (-1 for ever), before the next gred_ready().
+ * It is POLLIN, with POLLOUT while requests are held back. A loop needs this if the client has a
+ * time limit, or if deadlines are to hold while the daemon is silent.
+ */
+int gred_poll_events(const gred_client *client, int *timeout_ms);
 
 /* Names a job for which gred_wait() would return at once, or returns GRED_ERR_AGAIN. */
 gred_status gred_ready(gred_client *client, gred_ticket *ticket);

@@ -11,11 +11,16 @@ if(NOT Python_FOUND)
 endif()
 
 set(package ${CMAKE_BINARY_DIR}/python/gpureduce)
+# Unlike the installed archive, this one keeps the functions of hosted.h.
+add_library(gred_hosted STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:gpureduce>)
+target_link_libraries(gred_hosted PUBLIC gred_core gred_proto)
+set_target_properties(gred_hosted PROPERTIES LINKER_LANGUAGE C)
+
 add_library(gred_python MODULE
     native/connection.c native/dlpack.c native/job.c native/memory.c native/module.c
-    native/queries.c native/shortcut.c)
+    native/queries.c native/shortcut.c native/visit.c)
 target_compile_definitions(gred_python PRIVATE Py_LIMITED_API=0x030b0000)
-target_link_libraries(gred_python PRIVATE gpureduce_static Python::Module Threads::Threads)
+target_link_libraries(gred_python PRIVATE gred_hosted Python::Module Threads::Threads)
 target_link_options(gred_python PRIVATE LINKER:--exclude-libs=ALL)
 set_target_properties(gred_python PROPERTIES
     PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -2,7 +2,7 @@
 
 import math
 import operator
-import sys
+from collections import UserList, deque
 from collections.abc import Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
@@ -21,6 +21,9 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 class SupportsDLPack(Protocol):
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
+
+_SCALARS = int, float, complex, str, np.generic
+_NESTS = list, tuple, deque, UserList
 
 # kDLCPU, and the pinned host memory of CUDA and ROCm.
 _HOST_DEVICES = (1, 3, 11)
@@ -44,6 +47,8 @@ class _Borrowed:
         address, read_only, kind, shape, strides = _native.inspect_dlpack(capsule)
         if kind not in _DLPACK_TYPES:
             raise UnsupportedError(f"gpureduce has no type for DLPack's (code, bits, lanes) {kind}")
+        if not address and 0 not in shape:
+            raise UnsupportedError("the tensor has no memory that holds its values")
         self.capsule = capsule
         self.shape = shape
         self.dtype = dtype_of(_native.TYPES[_DLPACK_TYPES[kind]])
@@ -57,7 +62,21 @@ class _Borrowed:
         }
 
 
+def _is_negated(tensor: Any) -> bool:
+    """PyTorch can negate a tensor by a flag, of which DLPack says nothing."""
+    return hasattr(type(tensor), "is_neg") and tensor.is_neg()
+
+
+def _refuse_mask(given: object) -> None:
+    """The arrays of numpy.ma and of Astropy have a `mask`, and those of torch.masked `get_mask`."""
+    kind = type(given)
+    if hasattr(kind, "mask" if isinstance(given, np.ndarray) else "get_mask"):
+        raise UnsupportedError("the mask would be ignored; pass x.filled(nan) and nan='omit'")
+
+
 def _from_dlpack(tensor: Any) -> Array:
+    if _is_negated(tensor):
+        raise UnsupportedError("the tensor's memory holds its negation; pass x.resolve_neg()")
     if tensor.__dlpack_device__()[0] not in _HOST_DEVICES:
         raise UnsupportedError("the tensor is not in host memory; the daemon cannot see a GPU's")
     try:
@@ -72,11 +91,24 @@ def _from_dlpack(tensor: Any) -> Array:
 
 def memory_of(given: object) -> Array | None:
     """A plain array over the memory of an array or a DLPack tensor; None for anything else."""
-    if not isinstance(given, np.ndarray):
-        return _from_dlpack(given) if hasattr(given, "__dlpack__") else None
-    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(given):
-        raise UnsupportedError("the mask would be ignored; pass x.filled(nan) and nan='omit'")
-    return np.asarray(given)
+    _refuse_mask(given)
+    if isinstance(given, np.ndarray):
+        return np.asarray(given)
+    return _from_dlpack(given) if hasattr(given, "__dlpack__") else None
+
+
+def values_of(given: Any) -> Any:
+    """Anything array-like, in a form from which `np.asarray` drops nothing."""
+    if isinstance(given, _SCALARS):
+        return given
+    if isinstance(given, _NESTS):
+        is_flat = all(issubclass(kind, _SCALARS) for kind in set(map(type, given)))
+        return given if is_flat else [values_of(each) for each in given]
+    if hasattr(type(given), "__dask_graph__"):  # Dask's own conversion drops a mask
+        given = given.compute()
+    _refuse_mask(given)
+    array = memory_of(given.resolve_neg() if _is_negated(given) else given)
+    return memory_of(np.asanyarray(given)) if array is None else array
 
 
 def is_usable(array: Array) -> bool:
@@ -89,9 +121,7 @@ def is_usable(array: Array) -> bool:
 
 def as_input(given: object) -> Array:
     """The values of anything array-like. Copies only what is byte-swapped or unaligned."""
-    array = given if type(given) is np.ndarray else memory_of(given)
-    if array is None:
-        array = np.asarray(given)
+    array = given if type(given) is np.ndarray else np.asarray(values_of(given))
     return array if is_usable(array) else array.astype(supported(array.dtype), order="K")
 
 

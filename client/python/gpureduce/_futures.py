@@ -1,11 +1,14 @@
-"""Jobs that run while the caller does something else."""
+"""Jobs that run while the caller does something else. native/visit.c has the locking rules."""
 
+import _thread
 import concurrent.futures
 import contextlib
+import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from ._errors import Cancellation, Error, ForkedError
 from ._native import Buffer, Connection, region_of
@@ -15,8 +18,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# How long the collector's thread waits for another job before it ends.
-_LINGER_SECONDS = 0.5
+# A future's lock that is held for this long has been lost to an exception.
+_LOST_LOCK_SECONDS = 1.0
+
+
+def in_event_loop() -> bool:
+    """Whether this thread runs an asyncio loop. That module is slow to import, and may be unused."""
+    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return bool(running_loop and running_loop())
 
 
 class Report(NamedTuple):
@@ -26,6 +35,17 @@ class Report(NamedTuple):
     slices: int
     queued_ns: int
     run_ns: int
+
+
+class _Monitor(_thread.RLock):  # type: ignore[misc]
+    """Stands in for a future's `threading.Condition`, which Ctrl-C can leave locked."""
+
+    def __init__(self) -> None:
+        self.sleepers: list[_thread.LockType] = []
+
+    def notify_all(self) -> None:
+        for sleeper in self.sleepers.copy():
+            sleeper.release()
 
 
 class Future(concurrent.futures.Future[T]):
@@ -39,33 +59,81 @@ class Future(concurrent.futures.Future[T]):
 
     def __init__(self, collector: "Collector", finish: Callable[[], T]) -> None:
         super().__init__()
+        self._monitor = _Monitor()
+        self._condition = self._monitor  # type: ignore[assignment]
         self._collector = collector
         self._finish: Callable[[], T] | None = finish
-        self._ticket = 0
 
     def cancel(self) -> bool:
-        """Stops the job at its next slice, and waits for that. False if it had ended otherwise.
+        """Stops the job at its next slice. False if it had ended otherwise.
 
-        Afterwards nothing writes to the outputs, but they may be partly written.
+        It waits up to a second for the daemon to confirm that, but not at all in an event loop.
+        Afterwards no ordinary array is written. An `empty` one may be until the daemon confirms.
         """
-        if not self.done():
-            self._collector.connection.cancel(self._ticket)
-            self._collector.wait_for(self)
+        self._check_owner()
+        if self.done():
+            return self.cancelled()
+        if in_event_loop():
+            self._collector.abandon(self)
+        else:
+            self._collector.connection.stop(self)
+            self._wait(None)
         return self.cancelled()
 
     def result(self, timeout: float | None = None) -> T:
-        self._collector.prepare_to_wait(self)
-        return super().result(timeout)
+        self._wait(timeout)
+        return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._collector.prepare_to_wait(self)
-        return super().exception(timeout)
+        self._wait(timeout)
+        return super().exception()
+
+    def add_done_callback(self, fn: Callable[[Self], object]) -> None:
+        def call(_future: object) -> None:
+            try:
+                fn(self)
+            except BaseException as error:  # such as SystemExit; later callbacks must still run
+                if isinstance(error, Exception) or not self._collector.is_current():
+                    raise
+                logging.getLogger("gpureduce").exception("a callback of %r has raised", self)
+
+        super().add_done_callback(call)
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio  # slow to import, and loaded already by whoever awaits
 
-        self._collector.prepare_to_wait(self)
+        self._check_owner()
         return asyncio.wrap_future(self).__await__()
+
+    def _check_owner(self) -> None:
+        """In a forked child, no thread is left to end a future or to unlock it."""
+        if self._collector.owner != os.getpid() and not (self._is_unlocked(0) and self.done()):
+            raise ForkedError("the job was submitted by the parent of this process")
+
+    def _is_unlocked(self, patience: float) -> bool:
+        if unlocked := self._monitor.acquire(timeout=patience):
+            self._monitor.release()
+        return unlocked
+
+    def _wait(self, timeout: float | None) -> None:
+        self._check_owner()
+        if self.done():
+            return
+        if self._collector.is_current():  # in a callback
+            while not self.done():
+                self._collector.collect_one()
+            return
+        sleeper = threading.Lock()
+        sleeper.acquire()
+        try:
+            self._monitor.sleepers.append(sleeper)
+            if not self.done() and not sleeper.acquire(
+                timeout=-1 if timeout is None else max(timeout, 0)
+            ):
+                raise TimeoutError
+        finally:
+            with contextlib.suppress(ValueError):
+                self._monitor.sleepers.remove(sleeper)
 
     def _end(self, error: Error | None, report: "_Report") -> None:
         finish, self._finish = self._finish, None
@@ -78,7 +146,7 @@ class Future(concurrent.futures.Future[T]):
             self.report = Report(*report)
             try:
                 result = finish()
-            except Exception as failure:  # or the collector would die, and every later job hang
+            except BaseException as failure:  # or the collector would die with it
                 self.set_exception(failure)
             else:
                 self.set_result(result)
@@ -100,58 +168,58 @@ class Collector:
 
     def __init__(self, connection: Connection, pending: Pending) -> None:
         self.connection = connection
+        self.owner = os.getpid()
         self._pending = pending
-        self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
-        self._owner = os.getpid()
+        self._on_duty = threading.Lock()
+        self._thread: int | None = None
 
     def submit(self, request: "_Request", finish: Callable[[], T]) -> Future[T]:
-        future, memories = Future(self, finish), memories_of(request)
-        future._ticket = self.connection.submit(request, future)
-        with self._changed:
-            self._pending[future] = memories
-            if future.done():
-                del self._pending[future]
-            elif self._thread:
-                self._changed.notify()
-            else:
+        future = Future(self, finish)
+        try:
+            self._pending[future] = memories_of(request)
+            self.connection.submit(request, future, not in_event_loop())
+            if not self._on_duty.locked():
+                # Thread.start() waits on a Condition, so it is called where no signal handler runs.
                 thread = threading.Thread(target=self._work, name="gpureduce", daemon=True)
-                thread.start()
-                self._thread = thread
+                _thread.start_new_thread(thread.start, ())
+        except BaseException:
+            self.connection.abandon(future)
+            self._pending.pop(future, None)
+            raise
         return future
 
-    def prepare_to_wait(self, future: Future[Any]) -> None:
-        """Sees to the two waits that would never end: in a forked child, and in a callback."""
-        if self._owner != os.getpid():
-            if future._finish:
-                raise ForkedError("the job was submitted by the parent of this process")
-        elif threading.current_thread() is self._thread:
-            while not future.done():
-                self._collect_one()
+    def abandon(self, future: Future[Any]) -> None:
+        if self.connection.abandon(future):
+            self._pending.pop(future, None)
+            future._end(Cancellation(), ("", 0, 0, 0))
 
-    def wait_for(self, future: Future[Any]) -> None:
-        with contextlib.suppress(concurrent.futures.CancelledError):
-            future.exception()
+    def is_current(self) -> bool:
+        return threading.get_ident() == self._thread
 
-    def users_of(self, memories: set[object]) -> list[Future[Any]]:
-        return [future for future, used in self._pending.copy().items() if used & memories]
+    def uses_any(self, memories: set[object]) -> bool:
+        return any(used & memories for used in self._pending.copy().values())
 
-    def wait_for_users_of(self, buffer: object) -> None:
-        """The daemon would make a copy wait for them anyway, but out of reach of Ctrl-C."""
-        for future in self.users_of({buffer}):
-            self.wait_for(future)
-
-    def _collect_one(self) -> None:
-        if ended := self.connection.finished():
-            future, error, report = ended
+    def collect_one(self) -> bool:
+        """False if there has been no job for a while."""
+        if not (ended := self.connection.finished()):
+            return False
+        future, error, report = ended
+        self._pending.pop(future, None)
+        if future._is_unlocked(_LOST_LOCK_SECONDS):
             future._end(error, report)
-            with self._changed:
-                self._pending.pop(future, None)
+        else:  # concurrent.futures.wait() does not keep our rules, and must hold up no other
+            threading.Thread(target=future._end, args=(error, report), daemon=True).start()
+        return True
 
     def _work(self) -> None:
-        while True:
-            with self._changed:
-                if not self._changed.wait_for(lambda: self._pending, _LINGER_SECONDS):
-                    self._thread = None
-                    return
-            self._collect_one()
+        """Two threads may have been started, or a job submitted just as this one was leaving."""
+        while self._on_duty.acquire(blocking=False):
+            try:
+                self._thread = threading.get_ident()
+                while self.owner == os.getpid() and self.collect_one():
+                    pass
+            finally:
+                self._thread = None
+                self._on_duty.release()
+            if not self._pending or self.owner != os.getpid():
+                return

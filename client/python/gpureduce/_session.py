@@ -3,19 +3,19 @@
 import atexit
 import contextlib
 import logging
-import math
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from . import _native
-from ._errors import ConnectError, NoDaemonError
-from ._futures import Collector, Pending, memories_of
+from ._errors import ConnectError, Error, LimitError, NoDaemonError
+from ._futures import Collector, Pending, in_event_loop, memories_of
 from ._private import PrivateDaemon
 
 if TYPE_CHECKING:
-    from ._native import _Operand, _Request
+    from ._native import _Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,23 +41,12 @@ class Status(NamedTuple):
     counters: dict[str, int]
 
 
-def _is_large_copy(operand: "_Operand") -> bool:
-    if len(operand) != 2 or operand[0].nbytes <= _native.LARGE_BYTES:
-        return False
-    array = operand[0]
-    extents = (extent for extent, stride in zip(array.shape, array.strides, strict=True) if stride)
-    return math.prod(extents) * array.itemsize > _native.LARGE_BYTES and not _native.region_of(
-        array
-    )
-
-
 class Session:
     """The connections of one process to one daemon.
 
     Resident tensors and futures all live on the `common` one, so any thread can use them and their
     jobs keep their order. Other calls borrow an idle connection, or open one more. So threads copy
-    their data side by side, and the daemon lets them take turns instead of queueing. Jobs that go
-    in windows occupy a connection altogether, and have a pool of their own.
+    their data side by side, and the daemon lets them take turns instead of queueing.
     """
 
     def __init__(self, socket: bytes | None, private: bool) -> None:
@@ -65,7 +54,6 @@ class Session:
         self.socket = socket
         self._all = [_native.Connection(socket)]
         self._idle = self._all.copy()
-        self._idle_for_windows: list[_native.Connection] = []
         self._pending: Pending = {}
         self._collector: Collector | None = None
         _native.shortcut_use(self._idle, self._pending)
@@ -97,39 +85,32 @@ class Session:
                 return True
         if options.get("follows"):
             return True
-        return bool(self._pending and self.collector.users_of(memories_of(request)))
+        return bool(self._pending and self.collector.uses_any(memories_of(request)))
+
+    def _on_idle(self, action: Callable[[_native.Connection], T]) -> T:
+        connection = self._borrow()
+        place = sys.maxsize
+        try:
+            return action(connection)
+        except LimitError:
+            place = 0  # if the daemon has turned this one away, the others are to be tried first
+            raise
+        finally:
+            self._idle.insert(place, connection)
 
     def run(self, request: "_Request") -> None:
         if self._needs_common(request):
             self.common.run(request)
-        elif any(map(_is_large_copy, request[2].values())):
-            self._run_in_windows(request)
         else:
-            connection = self._borrow()
-            try:
-                connection.run(request)
-            finally:
-                self._idle.append(connection)
-
-    def _run_in_windows(self, request: "_Request") -> None:
-        idle, connection = self._idle_for_windows, None
-        with contextlib.suppress(IndexError):
-            connection = idle.pop()
-        connection = connection or _native.Connection(self.socket)
-        try:
-            connection.run_in_windows(request)
-        finally:
-            idle.append(connection)
+            self._on_idle(lambda connection: connection.run(request))
 
     def status(self) -> Status:
-        connection = self._borrow()
-        try:
-            return Status(*connection.status())
-        finally:
-            self._idle.append(connection)
+        return Status(*self._on_idle(_native.Connection.status))
+
+    def await_greeting(self) -> None:
+        self._on_idle(_native.Connection.await_greeting)
 
     def close(self) -> None:
-        self._idle_for_windows.clear()  # a busy one ends after its job, with the session
         for connection in self._all:
             connection.close()
 
@@ -140,26 +121,31 @@ _named_socket: bytes | None = None
 _private_daemon = PrivateDaemon()
 
 
-def _open() -> Session:
-    if _private_daemon.in_use:  # by our parent, or by an earlier session
-        return Session(_private_daemon.start(), private=True)
-    with contextlib.suppress(NoDaemonError):
-        return Session(_named_socket, private=False)
-    session = Session(_private_daemon.start(), private=True)
-    if gpu := session.status().gpu_name:
-        logging.getLogger("gpureduce").warning(
-            "gpureduce: no daemon is running, so a private one takes the GPU (%s) for this "
-            "process; start gpureduced to share it",
-            gpu,
-        )
-    return session
+def _warn_of_gpu(session: Session) -> None:
+    with contextlib.suppress(Error):  # the call that has started the daemon will tell
+        if gpu := session.status().gpu_name:
+            logging.getLogger("gpureduce").warning(
+                "gpureduce: no daemon is running, so a private one takes the GPU (%s) for this "
+                "process; start gpureduced to share it",
+                gpu,
+            )
 
 
 def _current() -> Session:
     global _session
     with _lock:
-        _session = _session or _open()
-        return _session
+        if not _session and not _private_daemon.in_use:  # by our parent, or by an earlier session
+            with contextlib.suppress(NoDaemonError):
+                _session = Session(_named_socket, private=False)
+        if session := _session:
+            return session
+        is_new = not _private_daemon.in_use
+        session = _session = Session(_private_daemon.start(), private=True)
+    if is_new and in_event_loop():
+        threading.Thread(target=_warn_of_gpu, args=(session,), daemon=True).start()
+    elif is_new:
+        _warn_of_gpu(session)
+    return session
 
 
 def _close() -> None:
@@ -175,7 +161,7 @@ def _revive(session: Session) -> Session:
     with _lock:
         if session is _session and _private_daemon.start() != session.socket:
             _close()
-        return _current()
+    return _current()
 
 
 def call(action: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -199,7 +185,7 @@ def connect(socket: str | os.PathLike[str] | None = None) -> None:
     with _lock:
         disconnect()
         _named_socket = None if socket is None else os.fsencode(socket)
-        _current()
+    call(Session.await_greeting)
 
 
 def disconnect() -> None:

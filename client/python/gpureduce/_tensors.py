@@ -18,6 +18,7 @@ from ._arrays import (
     integers,
     is_usable,
     memory_of,
+    values_of,
 )
 from ._dtypes import DType, dtype_of, supported
 from ._errors import InvalidError, LostError
@@ -128,8 +129,7 @@ class Tensor:
     def __setitem__(self, index: Index, values: Input) -> None:
         """Converts and broadcasts `values` as NumPy does."""
         target = self if index is Ellipsis else self[index]
-        array = memory_of(values)
-        array = np.asarray(values if array is None else array, self.dtype)
+        array = np.asarray(values_of(values), self.dtype)
         array = np.require(np.broadcast_to(array, target.shape), requirements=["C", "ALIGNED"])
         call(target._copy, array, writes=True)
 
@@ -141,7 +141,6 @@ class Tensor:
     def _copy(self, session: Session, array: Array, *, writes: bool) -> None:
         storage = self._placed()[0]
         if isinstance(storage, _native.Buffer) and self._geometry.is_row_major:
-            session.collector.wait_for_users_of(storage)
             transfer = session.common.write if writes else session.common.read
             transfer(storage, self._geometry.offset, array)
             return
@@ -223,12 +222,7 @@ def publish(name: str, x: Input, *, everyone: bool = False) -> Tensor:
     if not isinstance(x, Tensor) or isinstance(x._storage, np.ndarray):
         x = resident(x, layout=x.layout if isinstance(x, Tensor) else None)
     placed = x._placed()
-
-    def name_it(session: Session) -> None:
-        session.collector.wait_for_users_of(placed[0])
-        session.common.publish(name, placed, everyone)
-
-    call(name_it)
+    call(lambda session: session.common.publish(name, placed, everyone))
     return open_published(name)
 
 

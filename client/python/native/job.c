@@ -295,7 +295,7 @@ struct job *job_new(gred_op op)
     struct job *job = malloc(sizeof *job);
 
     if (job)
-        *job = (struct job){.job = gred_job_of(op, NULL, NULL), .report.size = sizeof job->report};
+        *job = (struct job){.job = gred_job_of(op, NULL, NULL)};
     else
         PyErr_NoMemory();
     return job;

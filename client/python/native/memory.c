@@ -56,22 +56,17 @@ static PyObject *region_new(PyTypeObject *type, PyObject *arguments, PyObject *P
     return raise_status(GRED_ERR_NO_MEMORY, message);
 }
 
-static void free_registrations(struct registration *first)
-{
-    for (struct registration *each = first, *next; each; each = next) {
-        next = each->next;
-        free_buffer(each->connection, each->buffer);
-        Py_DECREF(&each->connection->base);
-        free(each);
-    }
-}
-
 static void region_free(PyObject *self)
 {
     struct region *region = (struct region *)self;
 
     LIST_REMOVE(region, link);
-    free_registrations(region->registrations);
+    for (struct registration *each = region->registrations, *next; each; each = next) {
+        next = each->next;
+        free_buffer(each->connection, each->buffer);
+        Py_DECREF(&each->connection->base);
+        free(each);
+    }
     if (region->data != MAP_FAILED)
         munmap(region->data, (size_t)region->bytes);
     if (region->fd >= 0)
@@ -108,7 +103,7 @@ static bool register_region(struct connection *connection, struct region *region
     gred_client *client = enter(&visit, connection);
 
     if (client)
-        note(&visit, gred_shared_register(client, region->fd, region->data, &registration->buffer));
+        note(&visit, gred_shared_adopt(client, region->fd, region->data, &registration->buffer));
     if (!leave(&visit)) {
         free(registration);
         return false;
@@ -154,25 +149,6 @@ bool share_region_at(struct connection *connection, const void *address)
     return register_region(connection, region);
 }
 
-void unshare_regions(struct connection *connection)
-{
-    struct registration *taken = NULL;
-
-    /* Freeing gives up the GIL, so it must wait until the lists have been walked. */
-    for (struct region *region = LIST_FIRST(&regions); region; region = LIST_NEXT(region, link)) {
-        for (struct registration **at = &region->registrations, *each; (each = *at);) {
-            if (each->connection != connection) {
-                at = &each->next;
-                continue;
-            }
-            *at = each->next;
-            each->next = taken;
-            taken = each;
-        }
-    }
-    free_registrations(taken);
-}
-
 /* ---- Resident buffers ---- */
 
 PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer)
@@ -184,7 +160,6 @@ PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer)
         return NULL;
     }
     Py_INCREF(&connection->base);
-    connection->in_demand = true;
     wrapper->connection = connection;
     wrapper->buffer = buffer;
     return &wrapper->base;
@@ -193,7 +168,6 @@ PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer)
 gred_buffer *buffer_unwrap(struct connection *connection, PyObject *object)
 {
     const struct buffer *wrapper = (const struct buffer *)object;
-    struct visit visit;
 
     if (!Py_IS_TYPE(object, buffer_type)) {
         raise_status(GRED_ERR_INVALID, "the tensor is not resident");
@@ -201,11 +175,10 @@ gred_buffer *buffer_unwrap(struct connection *connection, PyObject *object)
     }
     if (wrapper->connection == connection)
         return wrapper->buffer;
-    enter(&visit, wrapper->connection);
-    if (visit.outcome.status != GRED_ERR_FORKED)
-        visit.outcome = (struct outcome){
-            GRED_ERR_LOST, "the tensor was lost with an earlier connection to a daemon"};
-    leave(&visit);
+    if (wrapper->connection->inherited)
+        raise_status(GRED_ERR_FORKED, INHERITED);
+    else
+        raise_status(GRED_ERR_LOST, "the tensor was lost with an earlier connection to a daemon");
     return NULL;
 }
 

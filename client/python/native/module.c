@@ -100,7 +100,6 @@ PyMODINIT_FUNC PyInit__native(void)
         (buffer_type = add_type(module, &buffer_spec)) &&
         add_vocabulary(module, "OPERATORS", operator_name) &&
         add_vocabulary(module, "TYPES", type_name) &&
-        PyModule_AddIntMacro(module, LARGE_BYTES) == 0 &&
         PyModule_AddIntConstant(module, "MAX_K", GRED_MAX_K) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", gred_version()) == 0)
         return module;

@@ -1,7 +1,8 @@
 /*
  * gpureduce._native: libgpureduce for the Python package, within the stable ABI.
  *
- *   connection.c   one client, made safe for threads, signals and fork()
+ *   visit.c        makes a client safe for threads and signals; it has the locking rules
+ *   connection.c   connects, and runs jobs
  *   job.c          turns Python's description of a job into a gred_job
  *   memory.c       shared regions and resident buffers
  *   queries.c      published tensors, plans and the daemon's status
@@ -18,7 +19,6 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include <gpureduce.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -26,13 +26,16 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "client/hosted.h"
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* The rows of the table of roles in job.c. */
 enum role { ROLE_X, ROLE_DY, ROLE_TARGETS, ROLE_OUT, ROLE_INDICES, ROLES };
 
-/* A blocking call copies an array of more than this in windows. */
-#define LARGE_BYTES (32L << 20)
+#define INHERITED                                                                 \
+    "this belongs to the parent process; of the daemon's memory, only published " \
+    "tensors can be used after fork()"
 
 struct outcome {
     gred_status status;
@@ -45,15 +48,11 @@ struct job {
     gred_tensor tensors[ROLES];
     Py_buffer views[ROLES];
     PyObject *operands[ROLES]; /* those that are not arrays */
-    PyObject *tag;             /* what finished() gives back, if the job came through submit() */
 
-    /* Under the connection's mutex. */
+    /* Of a submitted job, under the connection's mutex. */
     TAILQ_ENTRY(job) link;
-    struct job_list *destination; /* where it goes when it ends; NULL while run() waits for it */
+    PyObject *tag; /* stands for it in Python */
     gred_ticket ticket;
-    gred_report report;
-    struct outcome outcome;
-    bool ended;
 };
 
 TAILQ_HEAD(job_list, job);
@@ -61,14 +60,15 @@ TAILQ_HEAD(job_list, job);
 struct connection {
     PyObject base;
     LIST_ENTRY(connection) link; /* under the GIL, as is the next */
-    bool in_demand; /* it has had futures or resident buffers, which any thread may use */
+    bool inherited;
 
     pthread_mutex_t mutex; /* for all that follows */
-    pthread_cond_t changed;
-    gred_client *client;   /* NULL once closed */
-    struct outcome ending; /* why it is */
-    struct job_list pending, finished, abandoned;
-    int doorbell; /* an eventfd that wakes the thread that is listening */
+    pthread_cond_t changed, submission;
+    gred_client *client;   /* NULL only if fork() has caught it in the middle of a change */
+    struct outcome ending; /* why it has been closed, if it has */
+    struct job_list submitted;
+    uint64_t news; /* what the sleepers were last woken for */
+    int doorbell;  /* an eventfd that wakes the one that is listening */
     bool listening;
 };
 
@@ -76,7 +76,7 @@ struct connection {
 struct buffer {
     PyObject base;
     struct connection *connection;
-    gred_buffer *buffer; /* gone with the client, once the connection is closed */
+    gred_buffer *buffer;
 };
 
 /* ---- module.c ---- */
@@ -92,14 +92,14 @@ PyObject *error_from(gred_status status, const char *message);
 /* The last step of a type's destructor. */
 void free_object(PyObject *object);
 
-/* ---- connection.c ---- */
-
-extern PyType_Spec connection_spec;
+/* ---- visit.c ---- */
 
 /* A thread's use of a client: from enter() to leave() it has the mutex, and not the GIL. */
 struct visit {
     struct connection *connection;
     PyThreadState *thread;
+    int64_t signals_due_ms;
+    bool interrupted; /* a signal handler has raised an exception */
     struct outcome outcome;
 };
 
@@ -109,11 +109,24 @@ gred_client *enter(struct visit *visit, struct connection *connection);
 /* Keeps the result of a call of the library. Returns whether it is a success. */
 bool note(struct visit *visit, gred_status status);
 
-/* Makes Python objects of what the library has only lent, before any other thread can call it. */
-PyObject *convert_lent(struct visit *visit, PyObject *(*convert)(const void *), const void *lent);
+/* Gives up the mutex until the client may have news, or for a short time. A gred_sleeper. */
+bool nap(void *visit, int timeout_ms);
 
-/* Returns false, with an exception set, if the visit has failed. */
+/* The same for a thread that has no use for the socket, until a job is submitted. */
+void rest(struct visit *visit, int timeout_ms);
+
+/* Returns false, with an exception set, if the visit has failed or been interrupted. */
 bool leave(struct visit *visit);
+
+/* For a visit that has not waited, and whose outcome does not matter. */
+void leave_quietly(struct visit *visit);
+
+/* leave(), and then makes Python objects of what the library has only lent. */
+PyObject *leave_with(struct visit *visit, PyObject *(*convert)(const void *), const void *lent);
+
+/* ---- connection.c ---- */
+
+extern PyType_Spec connection_spec;
 
 /* Takes over the job, and waits for it. Sets an exception unless it returns GRED_OK. */
 gred_status run_job(struct connection *connection, struct job *job);
@@ -151,11 +164,8 @@ extern PyType_Spec region_spec, buffer_spec;
 
 PyObject *region_of(PyObject *module, PyObject *array);
 
-/* If `address` lies in a region, makes sure that the daemon has that region on this connection. */
+/* If `address` lies in a region, makes sure that the connection knows that region. */
 bool share_region_at(struct connection *connection, const void *address);
-
-/* Takes every region from a connection. The caller keeps those regions alive meanwhile. */
-void unshare_regions(struct connection *connection);
 
 /* Takes over `buffer`, even if it fails. */
 PyObject *buffer_wrap(struct connection *connection, gred_buffer *buffer);

@@ -12,7 +12,6 @@ PyObject *connection_explain(PyObject *self, PyObject *request)
 {
     struct job *job = job_make((struct connection *)self, request);
     gred_explanation explanation = {.size = sizeof explanation};
-    PyObject *result = NULL;
     struct visit visit;
 
     if (!job)
@@ -20,10 +19,11 @@ PyObject *connection_explain(PyObject *self, PyObject *request)
 
     gred_client *client = enter(&visit, (struct connection *)self);
 
-    if (client &&
-        note(&visit, gred_explain(client, &job->job, GRED_DTYPE_DEFAULT, 0, &explanation)))
-        result = convert_lent(&visit, give_explanation, &explanation);
-    leave(&visit);
+    if (client)
+        note(&visit, gred_explain(client, &job->job, GRED_DTYPE_DEFAULT, 0, &explanation));
+
+    PyObject *result = leave_with(&visit, give_explanation, &explanation);
+
     job_free(job);
     return result;
 }
@@ -59,14 +59,12 @@ static PyObject *give_status(const void *lent)
 PyObject *connection_status(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     gred_daemon_info info = {.size = sizeof info};
-    PyObject *result = NULL;
     struct visit visit;
     gred_client *client = enter(&visit, (struct connection *)self);
 
-    if (client && note(&visit, gred_daemon_status(client, &info)))
-        result = convert_lent(&visit, give_status, &info);
-    leave(&visit);
-    return result;
+    if (client)
+        note(&visit, gred_daemon_status(client, &info));
+    return leave_with(&visit, give_status, &info);
 }
 
 PyObject *connection_publish(PyObject *self, PyObject *arguments)
@@ -91,16 +89,10 @@ PyObject *connection_publish(PyObject *self, PyObject *arguments)
     return leave(&visit) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *give_opened(const void *lent)
-{
-    return give_geometry(lent);
-}
-
 PyObject *connection_open(PyObject *self, PyObject *arguments)
 {
     const char *name;
     gred_tensor tensor = {.size = sizeof tensor};
-    PyObject *geometry = NULL;
     struct visit visit;
 
     if (!PyArg_ParseTuple(arguments, "s", &name))
@@ -108,10 +100,13 @@ PyObject *connection_open(PyObject *self, PyObject *arguments)
 
     gred_client *client = enter(&visit, (struct connection *)self);
 
-    if (client && note(&visit, gred_published_open(client, name, &tensor)))
-        geometry = convert_lent(&visit, give_opened, &tensor);
+    if (client)
+        note(&visit, gred_published_open(client, name, &tensor));
     if (!leave(&visit))
         return NULL;
+
+    PyObject *geometry = give_geometry(&tensor);
+
     return Py_BuildValue("NN", buffer_wrap(visit.connection, tensor.buffer), geometry);
 }
 
@@ -155,12 +150,10 @@ static PyObject *give_listing(const void *lent)
 PyObject *connection_published(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     struct listing listing;
-    PyObject *result = NULL;
     struct visit visit;
     gred_client *client = enter(&visit, (struct connection *)self);
 
-    if (client && note(&visit, gred_published_list(client, &listing.entries, &listing.count)))
-        result = convert_lent(&visit, give_listing, &listing);
-    leave(&visit);
-    return result;
+    if (client)
+        note(&visit, gred_published_list(client, &listing.entries, &listing.count));
+    return leave_with(&visit, give_listing, &listing);
 }

@@ -5,7 +5,7 @@
  *
  *     operator(x[, dy][, axis], axis=, keepdims=, out=, and any option that is not a type)
  *
- * on small, plain arrays are described here. Whatever else comes, every mistake included, goes to
+ * on plain arrays are described here. Whatever else comes, every mistake included, goes to
  * the method _call(), so this file decides nothing but speed.
  */
 #include "native.h"
@@ -94,7 +94,6 @@ static PyObject *add_array(const struct shortcut *shortcut, struct connection *c
         (PyObject *)Py_TYPE(array) == ndarray ? PyObject_GetAttr(array, dtype_name) : NULL;
     PyObject *row = dtype ? PyObject_GetItem(shortcut->types, dtype) : NULL;
     bool good = row && job_add_array(connection, job, role, array, PyTuple_GetItem(row, 0)) &&
-                job->views[role].len <= LARGE_BYTES &&
                 (uintptr_t)job->views[role].buf % (uintptr_t)job->views[role].itemsize == 0;
     PyObject *result = good ? PyTuple_GetItem(row, 1) : NULL;
 
