@@ -7,6 +7,8 @@
 /* What a slice costs beyond its bytes, so that a flood of tiny jobs is not free. */
 #define SLICE_OVERHEAD_BYTES 16384
 
+#define LONG_TASK_NS 20000000
+
 static struct turn *turn_of(struct gred_list *link)
 {
     return GRED_OWNER(link, struct turn, link);
@@ -242,6 +244,20 @@ static bool follow(struct batch *batch, struct claim *claim)
     return true;
 }
 
+/* For a task that has run for long, and is the first of its connection. */
+static void let_pass(struct task *task)
+{
+    struct gred_list *members = &task->turn->members, *young = task->progress.link.next;
+
+    while (young != members && task_of(young)->progress.is_long)
+        young = young->next;
+    if (!task->progress.is_long)
+        gred_list_move_to_end(young, &task->progress.link);
+    else if (young != members)
+        gred_list_move_to_end(&task->progress.link, young);
+    task->progress.is_long = true;
+}
+
 /* A chain is charged at once. Step by step it would raise the pace, at the cost of those who wait.
  */
 static void take(struct queue *queue, struct batch *batch, struct claim claim)
@@ -252,6 +268,8 @@ static void take(struct queue *queue, struct batch *batch, struct claim claim)
     batch->chains++;
     if (++progress->claimed == progress->slices)
         gred_list_remove(&progress->link);
+    else if (progress->slices_run && batch->since_ns - progress->started_ns > LONG_TASK_NS)
+        let_pass(claim.task);
     do
         cost += add_to_batch(batch, &claim);
     while (follow(batch, &claim));

@@ -6,8 +6,10 @@
  * from push to collection the loop thread touches nothing else of a task that a worker reads.
  *
  * Users take turns, and within a user the connections do: the one that has been served the least
- * goes next. Within a connection the oldest task does. Service is counted in bytes, times the
- * weight of their pass. If a slice then takes longer than that pays for, its owner pays the rest.
+ * goes next. Service is counted in bytes, times the weight of their pass. If a slice then takes
+ * longer than that pays for, its owner pays the rest. Within a connection the oldest task goes
+ * next, but one that has run for long lets a later one pass after each slice, until that has run
+ * for long too.
  */
 #ifndef GRED_QUEUE_H
 #define GRED_QUEUE_H
@@ -37,6 +39,7 @@ struct progress {
     uint32_t batch; /* the largest that a slice of it was in */
     uint64_t started_ns, ended_ns;
     uint64_t busy_ns; /* of all workers together */
+    bool is_long;
 };
 
 struct claim {

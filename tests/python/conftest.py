@@ -34,6 +34,12 @@ def gpureduce(daemon):
 
 
 @pytest.fixture
+def served(gpureduce, daemon):
+    """The environment of another Python that uses the same daemon."""
+    return {"GPUREDUCE_SOCKET": daemon.socket}
+
+
+@pytest.fixture
 def ml_dtypes():
     try:
         import ml_dtypes

@@ -180,6 +180,126 @@ def test_blocked_layouts(gpureduce):
         gpureduce.blocked(storage, x.shape, "nonsense")
 
 
+class Negated:
+    """Like PyTorch's x.conj().imag, whose memory holds -x and whose capsule does not say so."""
+
+    def __init__(self, memory):
+        self.__dlpack__, self.__dlpack_device__ = memory.__dlpack__, memory.__dlpack_device__
+        self.memory = memory
+
+    def is_neg(self):
+        return True
+
+    def resolve_neg(self):
+        return -self.memory
+
+
+def check_negated(gpureduce, x):
+    """`x` is [-2.0, -4.0]."""
+    tensor = gpureduce.resident_zeros(2)
+    tensor[:] = x
+    for operand in x, gpureduce.resident(x), tensor, [x]:
+        assert gpureduce.sum(operand) == gpureduce.sum.submit(operand).result() == -6
+    with pytest.raises(gpureduce.UnsupportedError, match="resolve_neg"):
+        gpureduce.softmax(np.ones(2), out=x)
+    with pytest.raises(gpureduce.UnsupportedError, match="resolve_neg"):
+        gpureduce.blocked(x, 2, "a")
+
+
+def test_a_tensor_that_is_negated_by_a_flag(gpureduce):
+    check_negated(gpureduce, Negated(np.array([2.0, 4.0])))
+
+
+MASKED = np.ma.array([1.0, 100.0], mask=[False, True])
+
+
+class Converted:
+    """Like a variable of netCDF4."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+class Computed(Converted):
+    """Like an array of Dask's."""
+
+    def __dask_graph__(self):
+        return {}
+
+    def compute(self):
+        return self.array
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.array)
+
+
+def check_mask_is_refused(gpureduce, x):
+    for use in gpureduce.mean, gpureduce.mean.submit, gpureduce.resident:
+        with pytest.raises(gpureduce.UnsupportedError, match="mask"):
+            use(x)
+    with pytest.raises(gpureduce.UnsupportedError, match="mask"):
+        gpureduce.resident_zeros((1, 1, 2))[...] = x
+
+
+@pytest.mark.parametrize(
+    "wrap", [Converted, Computed, lambda x: [x], lambda x: ([Computed(x)],), list]
+)
+def test_a_mask_is_not_lost_in_a_conversion(gpureduce, wrap):
+    check_mask_is_refused(gpureduce, wrap(MASKED))
+    assert gpureduce.mean(wrap(MASKED.data)) == 50.5
+
+
+@pytest.mark.slow
+def test_dask(gpureduce):
+    import dask.array
+
+    x = dask.array.from_array(MASKED.data, chunks=1)
+    assert gpureduce.mean(x) == 50.5
+    check_mask_is_refused(gpureduce, dask.array.ma.masked_greater(x, 50))
+    check_mask_is_refused(gpureduce, x.map_blocks(np.ma.masked_greater, 50, meta=np.empty(0)))
+
+
+def test_types_by_the_names_of_the_manual(gpureduce, ml_dtypes):
+    names = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "bf16": ml_dtypes.bfloat16}
+    names |= {"i16": np.int16, "u16": np.uint16, "i32": np.int32, "u32": np.uint32}
+    names |= {"i64": np.int64, "bool": np.bool_}
+    for name, dtype in names.items():
+        x = np.ones(3, dtype)
+        assert_same(gpureduce.max(x, dtype=name), x[0])
+        state = gpureduce.sum(x, dtype="state")
+        assert gpureduce.sum(state, state_source=name) == 3
+    names |= {"f8e4m3": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2}
+    names |= {"summary": gpureduce.SUMMARY, "summary-state": gpureduce.SUMMARY_STATE}
+    for name, dtype in names.items():
+        assert gpureduce.empty(1, name).dtype == gpureduce.resident_zeros(1, name).dtype == dtype
+
+    x = np.float32([1, 2**-30])
+    assert gpureduce.sum(x, accumulate="f64", dtype="f64") == 1 + 2**-30
+    assert gpureduce.sum(x, accumulate="f32", dtype="f64") == 1
+
+    # NumPy has these two names for other types.
+    assert gpureduce.empty(1, "i8").dtype == np.int64
+    with pytest.raises(gpureduce.UnsupportedError, match="write 'uint8'"):
+        gpureduce.empty(1, "u8")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*MaskedTensor")
+def test_pytorchs_flags(gpureduce):
+    import torch
+
+    z = torch.tensor([1 + 2j, 3 + 4j], dtype=torch.complex128).conj()
+    check_negated(gpureduce, z.imag)
+    assert gpureduce.sum(z.real) == 4
+    check_mask_is_refused(gpureduce, torch.masked.masked_tensor(z.real, z.real < 2))
+    for lazy in z, torch._efficientzerotensor(3), torch.ones(3).to_sparse():
+        with pytest.raises((gpureduce.UnsupportedError, BufferError)):
+            gpureduce.sum(lazy)
+
+
 @pytest.mark.slow
 def test_pytorch(gpureduce, ml_dtypes):
     import torch

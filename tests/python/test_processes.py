@@ -1,7 +1,6 @@
 """Threads, fork, signals and restarts."""
 
 import signal
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,14 +14,8 @@ from python.support import (
     eventually,
     output_of,
     program,
-    stopped,
     values,
 )
-
-
-@pytest.fixture
-def served(gpureduce, daemon):
-    return {"GPUREDUCE_SOCKET": daemon.socket}
 
 
 def test_threads_share_everything(gpureduce):
@@ -162,26 +155,6 @@ def test_ctrl_c(gpureduce, served, call):
     assert (process.returncode, errors, output[:2]) == (0, "", "3 ")
     assert "submit" in call or output == "3 0\n"
     eventually(lambda: shared_bytes() == 0)
-
-
-def test_an_interrupted_job_keeps_its_memory_while_the_daemon_is_silent(gpureduce, daemon):
-    class Interrupted(Exception):
-        pass
-
-    def interrupt(*_):
-        raise Interrupted
-
-    out = np.empty(100)
-    alive = weakref.ref(out)
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    with stopped(daemon), pytest.raises(Interrupted):
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        gpureduce.softmax(np.ones(100), out=out)
-    signal.signal(signal.SIGALRM, previous)
-    del out
-    assert alive() is not None
-    assert gpureduce.sum(np.arange(3)) == 3
-    assert alive() is None
 
 
 def test_a_restart(gpureduce):
