@@ -214,6 +214,19 @@ static void compare(const struct client *client, const struct flight *flight)
     }
 }
 
+/* The library gives up on a slow daemon, which may then still write to the shared buffer. */
+static void await_end(const struct client *client, const struct flight *flight)
+{
+    for (enum role role = 0; role < ROLES; role++) {
+        const struct operand *operand = &flight->operands[role];
+
+        if (operand->memory && operand->home == SHARED)
+            check(client->connection,
+                  gred_buffer_read(operand->buffer, operand->place, operand->memory,
+                                   flight->entry->trial.tensors[role].bytes));
+    }
+}
+
 /* Returns whether there was a result to compare. */
 static bool land(struct client *client, struct flight *flight)
 {
@@ -226,6 +239,7 @@ static bool land(struct client *client, struct flight *flight)
         tallies->cancelled++;
     } else if (flight->status == GRED_ERR_DEADLINE && flight->has_deadline) {
         tallies->past_deadline++;
+        await_end(client, flight);
     } else if (flight->status) {
         fail(client, flight, gred_last_error(client->connection));
     } else {

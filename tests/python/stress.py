@@ -3,9 +3,9 @@
     python3 tests/python/stress.py FIRST_SEED ROUNDS
 
 Each round is a process of its own, which leaves by the interpreter's usual exit. Meanwhile its
-daemon is stopped, drained, killed and started again, and may be left in any of these states. A round
-fails if it hangs, gets a wrong result or an unexpected exception, or has an array written after it
-has given up on the job. The seed fixes what each thread does, but not how the threads interleave.
+daemon is stopped, drained, killed and started again, and may be left in any of these states. A
+round fails if it hangs, gets a wrong result or an unexpected exception, or has an array written
+after it has given up on the job. The seed fixes what each thread does, but not their timing.
 """
 
 import asyncio

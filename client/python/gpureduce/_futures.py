@@ -23,7 +23,7 @@ _LOST_LOCK_SECONDS = 1.0
 
 
 def in_event_loop() -> bool:
-    """Whether this thread runs an asyncio loop. That module is slow to import, and may be unused."""
+    """Whether this thread runs an asyncio loop. That module is slow to import, so we do not."""
     running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
     return bool(running_loop and running_loop())
 
