@@ -163,6 +163,25 @@ def test_an_event_loop_is_not_blocked_by_a_draining_daemon(run):
     )
 
 
+def test_a_job_that_is_cancelled_after_its_connection_was_closed_writes_nothing(run):
+    run("""
+        g.connect()
+        out, entered, go_on = np.full((), -1.0), threading.Event(), threading.Event()
+        with stopped():
+            g.sum.submit(SMALL).add_done_callback(lambda _: (entered.set(), go_on.wait()))
+        entered.wait()
+        future = g.sum.submit(SMALL, out=out)
+        g.list_published()  # which reads the job's reply too
+        g.disconnect()
+
+        async def cancel():
+            return future.cancel()
+
+        assert asyncio.run(cancel()) and out == -1
+        go_on.set()
+    """)
+
+
 def test_unrelated_calls_do_not_wait_for_a_long_future(run):
     run("""
         long_jobs = [g.sum.submit(endless()), g.sum.submit(endless(), out=g.resident_zeros(()))]

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A future's lock that is held for this long has been lost to an exception.
-_LOST_LOCK_SECONDS = 1.0
+# What should take a moment, and is not done after this long, has been cut short by an exception.
+_MOMENT_SECONDS = 1.0
 
 
 def in_event_loop() -> bool:
@@ -73,11 +73,12 @@ class Future(concurrent.futures.Future[T]):
         self._check_owner()
         if self.done():
             return self.cancelled()
-        if in_event_loop():
-            self._collector.abandon(self)
-        else:
+        if not in_event_loop():
             self._collector.connection.stop(self)
             self._wait(None)
+        elif not self._collector.abandon(self):
+            with contextlib.suppress(TimeoutError):
+                self._wait(_MOMENT_SECONDS)  # the job has ended, and the future is about to
         return self.cancelled()
 
     def result(self, timeout: float | None = None) -> T:
@@ -183,15 +184,17 @@ class Collector:
                 thread = threading.Thread(target=self._work, name="gpureduce", daemon=True)
                 _thread.start_new_thread(thread.start, ())
         except BaseException:
+            future._finish = None
             self.connection.abandon(future)
             self._pending.pop(future, None)
             raise
         return future
 
-    def abandon(self, future: Future[Any]) -> None:
-        if self.connection.abandon(future):
+    def abandon(self, future: Future[Any]) -> bool:
+        if abandoned := self.connection.abandon(future):
             self._pending.pop(future, None)
             future._end(Cancellation(), ("", 0, 0, 0))
+        return abandoned
 
     def is_current(self) -> bool:
         return threading.get_ident() == self._thread
@@ -205,7 +208,7 @@ class Collector:
             return False
         future, error, report = ended
         self._pending.pop(future, None)
-        if future._is_unlocked(_LOST_LOCK_SECONDS):
+        if future._is_unlocked(_MOMENT_SECONDS):
             future._end(error, report)
         else:  # concurrent.futures.wait() does not keep our rules, and must hold up no other
             threading.Thread(target=future._end, args=(error, report), daemon=True).start()

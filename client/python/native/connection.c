@@ -71,9 +71,10 @@ static PyObject *connection_submit(PyObject *self, PyObject *arguments)
     return sent ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Also after the connection has been closed, as a job that was answered has yet to be copied. */
 static struct job *job_tagged(struct connection *connection, const PyObject *tag)
 {
-    struct job *job = TAILQ_FIRST(&connection->submitted);
+    struct job *job = connection->inherited ? NULL : TAILQ_FIRST(&connection->submitted);
 
     while (job && job->tag != tag)
         job = TAILQ_NEXT(job, link);
@@ -83,12 +84,15 @@ static struct job *job_tagged(struct connection *connection, const PyObject *tag
 /* The job then comes out of finished() within a second. */
 static PyObject *connection_stop(PyObject *self, PyObject *tag)
 {
+    struct connection *connection = (struct connection *)self;
     struct visit visit;
-    gred_client *client = enter(&visit, (struct connection *)self);
-    struct job *job = client ? job_tagged(visit.connection, tag) : NULL;
+
+    enter(&visit, connection);
+
+    struct job *job = job_tagged(connection, tag);
 
     if (job)
-        gred_stop(client, job->ticket);
+        gred_stop(connection->client, job->ticket);
     leave_quietly(&visit);
     return Py_NewRef(Py_None);
 }
@@ -96,14 +100,17 @@ static PyObject *connection_stop(PyObject *self, PyObject *tag)
 /* Returns whether the job was still there. It then never comes out of finished(). */
 static PyObject *connection_abandon(PyObject *self, PyObject *tag)
 {
+    struct connection *connection = (struct connection *)self;
     struct visit visit;
-    gred_client *client = enter(&visit, (struct connection *)self);
-    struct job *job = client ? job_tagged(visit.connection, tag) : NULL;
+
+    enter(&visit, connection);
+
+    struct job *job = job_tagged(connection, tag);
     bool found = job != NULL;
 
     if (found) {
-        gred_abandon(client, job->ticket);
-        TAILQ_REMOVE(&visit.connection->submitted, job, link);
+        gred_abandon(connection->client, job->ticket);
+        TAILQ_REMOVE(&connection->submitted, job, link);
     }
     leave_quietly(&visit);
     job_free(job);

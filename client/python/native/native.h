@@ -59,8 +59,8 @@ TAILQ_HEAD(job_list, job);
 
 struct connection {
     PyObject base;
-    LIST_ENTRY(connection) link; /* under the GIL, as is the next */
-    bool inherited;
+    LIST_ENTRY(connection) link; /* under the GIL */
+    bool inherited;              /* set just after fork(), while there is only one thread */
 
     pthread_mutex_t mutex; /* for all that follows */
     pthread_cond_t changed, submission;
