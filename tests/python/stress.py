@@ -34,7 +34,7 @@ sys.path.insert(0, str(BUILD / "python"))
 import gpureduce as g
 
 HANG_SECONDS = 60
-ONES = np.ones(3 << 20)  # in windows, when it is taken whole
+ONES = np.ones(33 << 17)  # in windows, when it is taken whole
 
 
 class Interrupt(BaseException):

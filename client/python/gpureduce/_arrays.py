@@ -102,8 +102,10 @@ def values_of(given: Any) -> Any:
     if isinstance(given, _SCALARS):
         return given
     if isinstance(given, _NESTS):
-        is_flat = all(issubclass(kind, _SCALARS) for kind in set(map(type, given)))
-        return given if is_flat else [values_of(each) for each in given]
+        for kind in set(map(type, given)):
+            if not issubclass(kind, _SCALARS):
+                return [values_of(each) for each in given]
+        return given
     if hasattr(type(given), "__dask_graph__"):  # Dask's own conversion drops a mask
         given = given.compute()
     _refuse_mask(given)

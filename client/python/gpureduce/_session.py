@@ -87,11 +87,16 @@ class Session:
             return True
         return bool(self._pending and self.collector.uses_any(memories_of(request)))
 
-    def _on_idle(self, action: Callable[[_native.Connection], T]) -> T:
+    def _on_idle(
+        self,
+        action: Callable[Concatenate[_native.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
         connection = self._borrow()
         place = sys.maxsize
         try:
-            return action(connection)
+            return action(connection, *args, **kwargs)
         except LimitError:
             place = 0  # if the daemon has turned this one away, the others are to be tried first
             raise
@@ -102,7 +107,7 @@ class Session:
         if self._needs_common(request):
             self.common.run(request)
         else:
-            self._on_idle(lambda connection: connection.run(request))
+            self._on_idle(_native.Connection.run, request)
 
     def status(self) -> Status:
         return Status(*self._on_idle(_native.Connection.status))

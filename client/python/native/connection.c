@@ -2,6 +2,9 @@
 
 #include <sys/eventfd.h>
 
+/* A blocking call copies an array of more than this in windows. Up to it, one piece is quicker. */
+#define LARGE_BYTES (32L << 20)
+
 /* How long submit() may wait for a daemon that has kept up so far. */
 #define SUBMIT_MS 1000
 
@@ -24,11 +27,17 @@ void free_buffer(struct connection *connection, gred_buffer *buffer)
 
 gred_status run_job(struct connection *connection, struct job *job)
 {
+    gred_windows windows = {.size = sizeof windows, .bytes = UINT64_MAX};
     struct visit visit;
+
+    for (int role = 0; role < ROLES; role++)
+        if (job->views[role].len > LARGE_BYTES)
+            windows.bytes = 0;
+
     gred_client *client = enter(&visit, connection);
 
     if (client)
-        note(&visit, gred_run(client, &job->job, NULL));
+        note(&visit, gred_run_in_windows(client, &job->job, &windows, NULL));
     leave(&visit);
     job_free(job);
     return visit.interrupted ? GRED_ERR_CANCELLED : visit.outcome.status;
