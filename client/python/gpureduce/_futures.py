@@ -90,13 +90,13 @@ class Future(concurrent.futures.Future[T]):
         return super().exception()
 
     def add_done_callback(self, fn: Callable[[Self], object]) -> None:
-        def call(_future: object) -> None:
+        def call(future: Any) -> None:
             try:
-                fn(self)
+                fn(future)
             except BaseException as error:  # such as SystemExit; later callbacks must still run
-                if isinstance(error, Exception) or not self._collector.is_current():
+                if isinstance(error, Exception) or not future._collector.is_current():
                     raise
-                logging.getLogger("gpureduce").exception("a callback of %r has raised", self)
+                logging.getLogger("gpureduce").exception("a callback of %r has raised", future)
 
         super().add_done_callback(call)
 
