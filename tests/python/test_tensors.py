@@ -8,6 +8,7 @@ import pytest
 
 from harness import Daemon
 from python.support import assert_same, eventually, values
+from service.namespaces import Landlord
 
 
 def random_index(chance, shape):
@@ -116,6 +117,17 @@ def test_publishing(gpureduce, daemon):
         gpureduce.max(opened)
     with pytest.raises(gpureduce.NotFoundError, match="table"):
         gpureduce.open_published("table")
+
+
+def test_a_listing_names_the_tenant(gpureduce):
+    with Landlord() as daemon:
+        gpureduce.connect(daemon.web.socket)
+        gpureduce.publish("table", [1.0, 2.0], everyone=True)
+        gpureduce.connect(daemon.socket)
+        gpureduce.publish("table", [4.0])
+        theirs, ours = gpureduce.list_published()
+        assert (theirs.tenant, ours.tenant, len(theirs)) == ("web", "", 7)
+        assert gpureduce.sum(gpureduce.open_published(f"tenant:{theirs.tenant}/table")) == 3
 
 
 def test_publishing_keeps_a_layout(gpureduce):

@@ -201,9 +201,7 @@ def blocked(storage: Array | SupportsDLPack, shape: ShapeLike, layout: str) -> T
 # ---- One read-only copy for many processes ----
 
 
-class Published(NamedTuple):
-    """An entry of `list_published`."""
-
+class _PublishedFields(NamedTuple):
     name: str
     owner: int
     everyone: bool
@@ -211,6 +209,16 @@ class Published(NamedTuple):
     dtype: DType
     shape: Shape
     layout: str | None
+
+
+class Published(_PublishedFields):
+    """An entry of `list_published`.
+
+    `tenant` is the owner's name if that is a tenant. It is an attribute but no item of the tuple,
+    because programs unpack seven items.
+    """
+
+    tenant = ""
 
 
 def publish(name: str, x: Input, *, everyone: bool = False) -> Tensor:
@@ -239,8 +247,9 @@ def unpublish(name: str) -> None:
 
 def list_published() -> list[Published]:
     """This user's tensors and those for everyone, oldest first."""
-    entries = call(lambda session: session.common.published())
-    return [
-        Published(name, owner, everyone, size, dtype_of(number), shape, layout)
-        for name, owner, everyone, size, (number, shape, _, _, layout) in entries
-    ]
+    rows = call(lambda session: session.common.published())
+    entries = []
+    for name, owner, tenant, everyone, size, (number, shape, _, _, layout) in rows:
+        entries.append(Published(name, owner, everyone, size, dtype_of(number), shape, layout))
+        entries[-1].tenant = tenant
+    return entries

@@ -137,9 +137,10 @@ static PyObject *give_listing(const void *lent)
 
     for (size_t i = 0; list && i < listing->count; i++) {
         const gred_published *entry = listing->entries[i];
-        PyObject *row = Py_BuildValue(
-            "sINKN", entry->name, entry->owner, PyBool_FromLong(entry->audience == GRED_EVERYONE),
-            (unsigned long long)entry->bytes, give_geometry(entry->tensor));
+        PyObject *row =
+            Py_BuildValue("sIsNKN", entry->name, entry->owner, entry->tenant,
+                          PyBool_FromLong(entry->audience == GRED_EVERYONE),
+                          (unsigned long long)entry->bytes, give_geometry(entry->tensor));
 
         if (!row || PyList_SetItem(list, (Py_ssize_t)i, row) < 0)
             Py_CLEAR(list);
