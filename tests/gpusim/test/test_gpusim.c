@@ -22,7 +22,7 @@ struct rig {
     stream_handle stream;
     device_pointer data;
     int *host;
-    char *image; /* HIP needs it for as long as the module */
+    char *image;
     module_handle module;
     function_handle function;
 };
@@ -90,9 +90,16 @@ static void attach(void)
     attach_to(0);
 }
 
+/* HIP needs an image for as long as its module, which many scenarios never unload. */
+static char *volatile images[4];
+
 static void load(struct rig *rig, const char *body, int bound)
 {
+    static size_t loaded;
+
+    assert_true(loaded < sizeof images / sizeof *images);
     OK(compile(&rig->image, body, bound, architecture(), CONTRACTION_OFF));
+    images[loaded++] = rig->image;
     OK(gpu_module_load(&rig->module, rig->image));
     OK(gpu_module_function(&rig->function, rig->module, "test_kernel"));
 }
@@ -116,7 +123,6 @@ static void close_rig(struct rig rig)
     OK(gpu_pinned_free(rig.host));
     if (rig.module)
         OK(gpu_module_unload(rig.module));
-    free(rig.image);
 }
 
 static int launch_raw(struct rig rig, unsigned grid, unsigned block, int n, size_t size, void *end)
@@ -546,7 +552,7 @@ SCENARIO(image_is_overwritten)
     rig.image[0] = 0;
     assert_int_equal(gpu_module_function(&function, rig.module, "test_kernel"),
                      PICK(LAUNCH_FAILURE, 0));
-    PICK(free(rig.image), close_rig(rig));
+    PICK((void)0, close_rig(rig));
 }
 
 SCENARIO(objects_are_cached)
