@@ -108,7 +108,7 @@ void gred_share_settle(gred_client *client, struct gred_call *share)
     GRED_LIST_EACH(link, &client->postponed) {
         struct gred_call *call = GRED_OWNER(link, struct gred_call, link);
 
-        if (!failure->status)
+        if (reply && !failure->status)
             give_handle(call, share);
         else if (needs(call, share))
             gred_call_fail(client, call, failure);

@@ -263,7 +263,7 @@ gred_status gred_job_check(gred_client *client, const gred_job *job, struct gred
 gred_status gred_run_whole(gred_client *client, const gred_job *job, gred_report *report);
 
 /* Its two steps, within a call that has begun. Collecting frees the call, which is answered. */
-gred_status gred_job_hold(gred_client *client, const gred_job *job, struct gred_call **call);
+gred_status gred_job_hold(gred_client *client, const gred_job *given, struct gred_call **call);
 gred_status gred_job_collect(gred_client *client, struct gred_call *call, gred_report *report);
 
 /* A job has failed without the daemon's knowledge, so this side must skip one that follows it. */

@@ -19,8 +19,8 @@ struct cpu_worker {
     char *scratch;
 };
 
-/* The thread's function. It returns when the device's queue is closed. */
-void cpu_work(void *worker);
+/* The thread's function, given its cpu_worker. It returns when the device's queue is closed. */
+void cpu_work(void *argument);
 
 /* For any thread. `pause` may be NULL. */
 void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void *scratch,

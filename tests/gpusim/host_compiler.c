@@ -68,7 +68,7 @@ static bool run(char *const *arguments, const char *text, char **log)
     posix_spawn_file_actions_destroy(&actions);
     free(temporary);
     close(input);
-    *log = read_and_close(messages).data;
+    *log = gpusim_need(read_and_close(messages).data);
     return status == 0;
 }
 
