@@ -144,12 +144,14 @@ static bool takes_rounds(const struct gred_pass *pass)
            !gred_is_summary(pass->fold);
 }
 
+/* Each thread moves its share of the stretch in whole packets, so it must hold at least one. */
 static bool suits_packed_rows(const struct gred_pass *pass)
 {
     struct row_layout layout = layout_of(pass);
 
     return layout.gapless && !layout.aligned && bucket_of(pass) <= gpu_tuning.lane_rows_up_to &&
-           takes_rounds(pass);
+           takes_rounds(pass) &&
+           elements_per_thread(pass) * pass->work.size[GRED_X] >= PACKET_BYTES;
 }
 
 static bool suits_long_rows(const struct gred_pass *pass)

@@ -5,6 +5,9 @@
  */
 #include "kernels/gpu/tile.hpp"
 
+static_assert(ACCESS != GPU_STRETCH || ROUNDS * ELEMENTS * X_SIZE >= 16,
+              "a thread would move nothing");
+
 /* The output uses the area of the input, which is as large. */
 template <int SLOT> GRED_INLINE quad *area_of()
 {

@@ -74,6 +74,22 @@ def test_bits_are_the_cpus(case, skew, gpu, daemon):
     assert define in re.findall(r"^launch .*PASS_[FN].*", log.read_text(), re.M)[-1]
 
 
+def test_short_rows_of_which_a_thread_holds_less_than_16_bytes(gpu, daemon):
+    """An 8-bit gradient that is computed in f64 leaves room for the fewest bytes of input."""
+    x = np.random.default_rng(3).integers(0, 0x40, (92, 27), "u1")
+
+    def result_of(daemon):
+        with Client(daemon) as client:
+            types = pb.F8E4M3, pb.F8E4M3, pb.I8
+            y, dy, out = (view(client.allocate(x.size), *x.shape, dtype=t) for t in types)
+            client.write(y.buffer, x)
+            client.write(dy.buffer, x[::-1].copy())
+            succeeded(client.ask(job(pb.SOFTMAX_BACKWARD, y, out, dy=dy, accumulate=pb.F64)))
+            return client.read(out.buffer, x.size // 4).tobytes()
+
+    assert result_of(gpu[0]) == result_of(daemon)
+
+
 @pytest.mark.parametrize(
     ("tuning", "words"),
     [
@@ -98,6 +114,9 @@ def test_bad_tuning_is_refused(tuning, words):
 @pytest.mark.slow
 @pytest.mark.parametrize("tuning", ["row-block=256", *SWEEP])
 def test_no_tuning_changes_a_bit(tuning):
-    groups = "strategies" if tuning in SWEEP else "strategies,random,numeric,order,states"
+    """A tuning moves the limits between strategies, so it takes more shapes to reach them all."""
+    cases = "--size small --group strategies,random,numeric,order,states"
+    if tuning in SWEEP:
+        cases = "--size normal --group strategies"
     with Daemon(simulator="hip32", gpu_tuning=f"{ALL_BULK},{tuning}") as daemon:
-        conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small", "--group", groups)
+        conforms("--socket", daemon.socket, "--device", "gpu", *cases.split())
