@@ -10,9 +10,8 @@
 #define ROCM_ADVICE \
     "install a ROCm that knows this GPU in /opt/rocm, or name its lib folder in gpu-library-path"
 
-#define NVRTC_ADVICE(wheel)                                                                      \
-    "run 'pip install --target /opt/nvrtc " wheel "', set 'gpu-library-path = /opt/nvrtc', and " \
-    "restart the daemon"
+#define NVRTC_ADVICE(wheel) \
+    "run 'sudo pip install --target /opt/nvrtc " wheel "', and restart the daemon"
 
 static const char *const runtimes[VENDOR_COUNT] = {[AMD] = "hip", [NVIDIA] = "cuda"};
 
@@ -38,6 +37,9 @@ static const struct cause {
      "Turing",
      NVIDIA, false},
 
+    {"*cannot load*Permission denied*", "library",
+     "let the daemon's user read that file and the folders above it, and restart the daemon",
+     ANY_VENDOR, false},
     {"*needs NVRTC 11*", "compiler", NVRTC_ADVICE("nvidia-cuda-nvrtc-cu11"), NVIDIA, false},
     {"*needs NVRTC 12*", "compiler",
      NVRTC_ADVICE("nvidia-cuda-nvrtc-cu12") "; for Python's own daemon, install gpureduce[cuda]",
@@ -46,6 +48,7 @@ static const struct cause {
      "install the hipRTC of the same release as the HIP runtime, in that library's folder, and "
      "restart the daemon",
      AMD, false},
+    /* An older daemon does not say which NVRTC it needs. */
     {"*cannot load*rtc*", "compiler",
      "install NVRTC (libnvrtc12, or the CUDA toolkit's cuda-nvrtc), or name its folder in the "
      "daemon's LD_LIBRARY_PATH, and restart the daemon",
@@ -83,7 +86,9 @@ static const struct cause {
     {"*differs from the CPU*", "results", WRONG_BITS_ADVICE, ANY_VENDOR, false},
     {"*out of memory*", "memory",
      "stop whatever else fills the GPU, or raise gpu-memory-bytes if it is set", ANY_VENDOR, false},
-    {"*", "device", "look in the daemon's log and in dmesg", ANY_VENDOR, false},
+    {"*", "device",
+     "look in the daemon's log and in dmesg; gpu-device chooses another card, if there is one",
+     ANY_VENDOR, false},
 };
 
 static const struct cause *find_cause(const char *message, enum vendor vendor)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Below a folder of Python packages, NVIDIA's wheels have their libraries here. */
 #define WHEEL_FOLDERS "/nvidia/*/lib"
@@ -32,7 +33,8 @@ gred_status library_load(struct library *library, const char *file, struct bindi
 
     if (!(library->handle = dlopen(file, RTLD_NOW | RTLD_LOCAL))) {
         const char *why = dlerror();
-        bool absent = strncmp(why, file, strlen(file)) == 0 && strstr(why, "cannot open");
+        bool absent = strncmp(why, file, strlen(file)) == 0 && strstr(why, "cannot open") &&
+                      !strstr(why, "Permission denied");
 
         gred_error_set(error, absent ? GRED_ERR_NOT_FOUND : GRED_ERR_NO_DEVICE, "%s", why);
         return error->status;
@@ -69,7 +71,13 @@ static bool try_file(struct attempt *attempt, const char *file)
 
     if (status && status != GRED_ERR_NOT_FOUND && !attempt->trouble.status)
         attempt->trouble = error;
-    return !status && (!search->accepts || search->accepts(search, attempt->library));
+    if (!status && (!search->accepts || search->accepts(search, attempt->library)))
+        return true;
+
+    /* While it stayed loaded, the loader would give it again for any library of its soname. */
+    if (!status)
+        dlclose(attempt->library->handle);
+    return false;
 }
 
 /* Matches go from the last to the first, which puts rocm-7.1 before rocm-7.0. */
@@ -115,7 +123,9 @@ static bool try_usual_folders(struct attempt *attempt)
     for (const struct library_home *home = attempt->search->family->homes; home->pattern; home++) {
         const char *prefix = home->variable ? getenv(home->variable) : "";
 
-        if (prefix && try_folders(attempt, prefix, strlen(prefix), home->pattern))
+        /* A daemon may have inherited another user's HOME. That is no trouble worth telling. */
+        if (prefix && (!*prefix || access(prefix, X_OK) == 0) &&
+            try_folders(attempt, prefix, strlen(prefix), home->pattern))
             return true;
     }
     return false;

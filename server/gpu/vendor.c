@@ -17,6 +17,7 @@ static const struct library_home nvrtc_homes[] = {
     {"VIRTUAL_ENV", "/lib/python3*/site-packages/nvidia/*/lib"},
     {"CONDA_PREFIX", "/lib/python3*/site-packages/nvidia/*/lib"},
     {"HOME", "/.local/lib/python3*/site-packages/nvidia/*/lib"},
+    {NULL, "/opt/nvrtc/nvidia/*/lib"}, /* where doctor says to put it */
     {NULL, "/usr/local/lib/python3*/*-packages/nvidia/*/lib"},
     {0},
 };

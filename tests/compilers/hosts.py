@@ -9,6 +9,7 @@ from harness import BUILD, Daemon, require, simulator_environment
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 SYSTEM_LIBRARIES = Path("/usr/lib") / f"{os.uname().machine}-linux-gnu"
+LOADERS_CACHE = "/etc/ld.so.cache"
 HIDDEN = ["/opt", "/usr/local"]
 WARM = "job op=sum axes=1 x=f32/64,1000/1000,1 out=f32/64,1/1,1\n"
 
@@ -23,12 +24,14 @@ def wheel(version):
 def in_namespace(scratch, folders):
     """The start of a command that finds nothing but `folders` in /opt and /usr/local.
 
-    The dynamic loader's cache is hidden too, so it knows only the distribution's own libraries.
+    The dynamic loader's cache is hidden too, so it knows only the distribution's own libraries,
+    unless `folders` has another.
     """
     allowed = subprocess.run([*UNSHARE, "true"], capture_output=True, check=False).returncode == 0
     require(allowed, "this user may not make a mount namespace")
     require(not any(SYSTEM_LIBRARIES.glob("libnvrtc.so*")), "the system's NVRTC cannot be hidden")
-    mounts = [("/dev/null", "/etc/ld.so.cache")]
+    folders = dict(folders)
+    mounts = [(folders.pop(LOADERS_CACHE, "/dev/null"), LOADERS_CACHE)]
     mounts += [(source, f"{scratch}{place}") for place, source in folders.items()]
     mounts += [(f"{scratch}{place}", place) for place in HIDDEN]
     for place in [*HIDDEN, *folders]:

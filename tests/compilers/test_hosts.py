@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from compilers.hosts import (
+    LOADERS_CACHE,
     SYSTEM_LIBRARIES,
     amd_host,
     bare_environment,
@@ -56,6 +57,23 @@ def test_an_nvrtc_that_knows_the_card_is_preferred_to_an_earlier_find_that_does_
     folders = {"/opt/first": wheel("12.4"), "/opt/second": wheel("12.9")}
     with nvidia_host("sm_120", "12.9", folders, gpu_library_path="/opt/first:/opt/second") as host:
         assert re.fullmatch(r"/opt/second/.*, for sm_120", host.compiler)
+
+
+def test_an_nvrtc_that_is_passed_over_does_not_hide_the_loaders_of_the_same_name(tmp_path):
+    known = wheel("12.9") / "nvidia/cuda_nvrtc/lib"
+    subprocess.run(["/sbin/ldconfig", "-X", "-i", "-C", tmp_path / "cache", known], check=True)
+    folders = {"/opt/first": wheel("12.4"), LOADERS_CACHE: tmp_path / "cache"}
+    with nvidia_host("sm_120", "12.9", folders, gpu_library_path="/opt/first") as host:
+        assert host.compiler == f"{known.resolve()}/libnvrtc.so.12, for sm_120"
+
+
+def test_an_nvrtc_that_may_not_be_read_is_not_called_absent(tmp_path):
+    require(os.geteuid() == 0, "only root can give a file to another user")
+    (tmp_path / "libnvrtc.so.12").touch(0o600)
+    os.chown(tmp_path / "libnvrtc.so.12", 1, 1)
+    with nvidia_host("sm_90", "12.9", {TOOLKIT: tmp_path}) as host:
+        (problem,) = problems(host)
+    assert "Permission denied" in problem["finding"] and "user read" in problem["advice"]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +144,10 @@ def test_following_doctors_advice_gives_a_working_nvrtc(card, driver, has_toolki
         (problem,) = problems(host)
     assert words in problem["finding"]
 
-    steps = (
-        r"'pip install --target (\S+) nvidia-cuda-nvrtc-cu(\d+)', set 'gpu-library-path = (\S+)'"
-    )
-    target, major, setting = re.search(steps, problem["advice"]).groups()
+    step = r"'sudo pip install --target (\S+) nvidia-cuda-nvrtc-cu(\d+)'"
+    target, major = re.search(step, problem["advice"]).groups()
     folders[target] = wheel({"11": "11.8", "12": "12.9"}[major])
-    with nvidia_host(card, driver, folders, gpu_library_path=setting) as host:
+    with nvidia_host(card, driver, folders) as host:
         host.assert_that_its_code_loads()
 
 
