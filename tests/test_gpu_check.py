@@ -90,10 +90,15 @@ def test_it_goes_on_after_failures(folder, tmp_path):
     assert logged(tmp_path, "summary") in done.stdout
 
 
+def test_a_mistyped_step_is_refused(folder, tmp_path):
+    done = gpu_check(folder, tmp_path, GPU_CHECK_STEPS="operators race-check")
+    assert done.returncode == 64 and "'race-check'" in done.stderr
+
+
 def test_a_part_runs_alone(folder, tmp_path):
-    done = gpu_check(folder, tmp_path, "correctness", GPU_CHECK_STEPS="export racecheck host-data")
+    done = gpu_check(folder, tmp_path, "correctness", GPU_CHECK_STEPS="cache racecheck host-data")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert outcomes(done) == {"start": "passed", "racecheck": "skipped", "export": "passed"}
+    assert outcomes(done) == {"start": "passed", "racecheck": "skipped", "cache": "passed"}
 
 
 @pytest.mark.parametrize(("any_user", "outcome"), [("0", "FAILED"), ("1", "passed")])
