@@ -28,20 +28,24 @@ static bool is_named(const char *name, const char *pattern)
     return fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
 }
 
+enum beginning { UNKNOWN, TENSORS, ARCHIVE };
+
 /* Raw bytes may begin like anything, so a .safetensors header must fit, and begin with a name. */
-static bool begins_like_tensors(const char *path, uint64_t size)
+static enum beginning beginning_of(const char *path, uint64_t size)
 {
     uint64_t words[2] = {0};
     struct region start = {.data = (char *)words, .size = sizeof words};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    bool found =
-        fd >= 0 && read(fd, words, sizeof words) == sizeof words &&
-        (memcmp(words, NPY_MAGIC, strlen(NPY_MAGIC)) == 0 ||
-         (safetensors_recognise(&start) && *words < size && memchr(&words[1], '"', sizeof *words)));
+    bool whole = fd >= 0 && read(fd, words, sizeof words) == sizeof words;
 
     if (fd >= 0)
         close(fd);
-    return found;
+    if (!whole)
+        return UNKNOWN;
+    if (memcmp(words, NPY_MAGIC, strlen(NPY_MAGIC)) == 0 ||
+        (safetensors_recognise(&start) && *words < size && memchr(&words[1], '"', sizeof *words)))
+        return TENSORS;
+    return memcmp(words, "PK\3\4", 4) == 0 ? ARCHIVE : UNKNOWN;
 }
 
 static int add(json_t *list, const char *text)
@@ -60,9 +64,12 @@ static int add_fault(struct folder *folder, const char *path, const char *why)
 static int take_file(struct folder *folder, const char *path, const char *name,
                      const struct stat *about, bool hidden)
 {
-    if (is_named(name, SHARD_NAMES) || is_named(name, ARRAY_NAMES) ||
-        (!hidden && S_ISREG(about->st_mode) &&
-         begins_like_tensors(path, (uint64_t)about->st_size))) {
+    bool by_name = is_named(name, SHARD_NAMES) || is_named(name, ARRAY_NAMES);
+    enum beginning beginning = !by_name && !hidden && S_ISREG(about->st_mode)
+                                   ? beginning_of(path, (uint64_t)about->st_size)
+                                   : UNKNOWN;
+
+    if (by_name || beginning == TENSORS) {
         folder->only_shards &= !hidden && ends_with(name, SHARD_ENDING);
         return add(folder->paths, path);
     }
@@ -70,6 +77,8 @@ static int take_file(struct folder *folder, const char *path, const char *name,
         notify("%s is not read; a table is read only where it is named", path);
     else if (!hidden && is_named(name, FOREIGN_NAMES))
         notify("%s is not read; its format is not supported", path);
+    else if (beginning == ARCHIVE)
+        notify("%s is not read; a zip archive is read only if its name ends in .npz", path);
     return 0;
 }
 
@@ -92,15 +101,20 @@ static int take_entry(struct folder *folder, const char *path, const char *name,
     }
     if (part == FILES)
         return take_file(folder, path, name, &about, hidden);
+    if (!hidden && is_named(name, "*.zarr"))
+        notify("%s is not read; its format is not supported", path);
     TRY(walk(folder, path, hidden));
     folder->only_shards &= json_array_size(folder->paths) == before;
     return 0;
 }
 
-/* macOS keeps the attributes of a file NAME in ._NAME. */
+/*
+ * macOS keeps the attributes of a file NAME in ._NAME. Hugging Face's cache has empty files in
+ * .no_exist for those that a model lacks.
+ */
 static int is_listed(const struct dirent *entry)
 {
-    return !is_named(entry->d_name, "@(.|..|._*)");
+    return !is_named(entry->d_name, "@(.|..|._*|.no_exist)");
 }
 
 static int take_entries(struct folder *folder, const char *path, struct dirent *const *entries,

@@ -340,7 +340,7 @@ static int add_number(struct sheet *sheet, int64_t line, const char *cell)
 }
 
 /* A sum over the rows would count a total twice. */
-static int add_label(struct sheet *sheet, const struct row *row, bool is_alone)
+static int add_label(struct sheet *sheet, const struct row *row, bool is_odd)
 {
     const char *label = row_cell(row, sheet->labels), *skip = sheet->file->options.skip;
     bool may_skip = sheet->shape[ROWS] > 1 && !(skip && ends_with(skip, "none"));
@@ -351,7 +351,7 @@ static int add_label(struct sheet *sheet, const struct row *row, bool is_alone)
                     "its last row is labelled '%s'; pass --skip %" PRId64
                     " to leave it out, or --skip none if it is data",
                     label, row->line);
-    if (is_total || (may_skip && (starts_with(label, "# ") || is_alone)))
+    if (is_total || (may_skip && (starts_with(label, "# ") || is_odd)))
         tell(sheet, "line %lld is read as data; --skip leaves out a total or a heading", row->line);
     return names_add(&sheet->file->names[ROWS], label);
 }
@@ -359,7 +359,7 @@ static int add_label(struct sheet *sheet, const struct row *row, bool is_alone)
 static int convert_row(void *context, const struct row *row)
 {
     struct sheet *sheet = context;
-    bool has_values = false;
+    bool has_values = false, has_total = false;
 
     if (!is_data(sheet, row))
         return 0;
@@ -375,12 +375,13 @@ static int convert_row(void *context, const struct row *row)
         int code = sheet->columns[column].chosen ? add_number(sheet, row->line, cell) : 0;
 
         has_values |= sheet->columns[column].chosen && *cell;
+        has_total |= !sheet->columns[column].chosen && cell_is_one_of(cell, TOTALS);
         if (code == EX_DATAERR)
             failure_set("line %" PRId64 ", %s: '%.60s' %s", row->line,
                         column_phrase(sheet, column).text, cell, failure_message());
         TRY(code);
     }
-    return sheet->labels == NO_COLUMN ? 0 : add_label(sheet, row, !has_values);
+    return sheet->labels == NO_COLUMN ? 0 : add_label(sheet, row, !has_values || has_total);
 }
 
 static int make_tensor(struct sheet *sheet)

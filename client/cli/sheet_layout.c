@@ -87,10 +87,10 @@ static int take_separator_option(struct sheet_text *text, const char *option)
 
 /* What the rows with values hold, below some line. */
 struct tally {
-    int64_t below;
+    int64_t below, cells;
     size_t first_used, extent, capacity; /* the first two are the columns that they span */
     unsigned kinds, *columns;
-    bool all_rise;
+    bool is_real; /* the cells do not just count 1, 2, 3 and so on, as in an example */
 };
 
 struct survey {
@@ -124,7 +124,8 @@ static int tally_row(void *context, const struct row *row)
         return 0;
     TRY(array_grow(&tally->columns, &tally->capacity, row->extent, sizeof *tally->columns));
     tally->extent = MAX(tally->extent, row->extent);
-    tally->all_rise &= rises(row, 0, LONG_MIN, LONG_MAX);
+    tally->is_real |= !rises(row, 0, tally->cells + 1, tally->cells + 1 + (long)row->extent);
+    tally->cells += (long)row->extent;
     for (size_t column = 0; column < row->extent; column++) {
         tally->kinds |= tally->columns[column] |= cell_kind(row_cell(row, column));
         if (*row_cell(row, column))
@@ -214,18 +215,18 @@ static int judge_first_row(void *context, const struct row *row)
     const char *name = find_name(body, row), *corner = row_cell(row, body->first_used);
     unsigned kinds = row_kinds(row), index = body->columns[body->first_used];
     bool has_label = cell_kind(corner) & CELL_TEXT, from_zero = rises(row, 0, 0, (long)row->extent);
-    bool only_whole = kinds & CELL_PLAIN && !(kinds & CELL_FRACTION) && body->kinds & CELL_FRACTION;
-    bool only_rises = row->extent > 1 && rises(row, 0, LONG_MIN, LONG_MAX) && !body->all_rise;
+    bool unlike = kinds & CELL_NUMBER && !(kinds & CELL_FRACTION) != !(body->kinds & CELL_FRACTION);
+    bool only_rises = row->extent > 1 && rises(row, 0, LONG_MIN, LONG_MAX) && survey->all.is_real;
     bool counts_up = has_label ? rises(row, 1, FIRST_YEAR, LAST_YEAR + 1) ||
                                      (rises(row, 1, 0, LONG_MAX) && !(body->kinds & CELL_PLAIN))
-                               : from_zero && only_whole;
+                               : from_zero && unlike;
 
     /* pandas leaves the name of its index empty, and R leaves it out. */
     bool over_index =
         *corner ? !has_label && row->opens_with_quote && row->count < body->extent
                 : !(index & CELL_EMPTY) && !(index & CELL_FRACTION && kinds & CELL_FRACTION);
     bool is_odd =
-        kinds & CELL_TEXT || (!*header && (!*corner || only_whole || from_zero || only_rises));
+        kinds & CELL_TEXT || (!*header && (!*corner || unlike || from_zero || only_rises));
 
     *header = name || over_index ? row->line : *header;
     if (name && kinds & CELL_NUMBER && !over_index)
@@ -243,7 +244,7 @@ static int survey_rows(struct survey *survey)
 {
     const struct sheet_text *text = &survey->layout->text;
 
-    survey->all = survey->body = (struct tally){.first_used = SIZE_MAX, .all_rise = true};
+    survey->all = survey->body = (struct tally){.first_used = SIZE_MAX};
     TRY(sheet_visit(text, SAMPLE_ROWS, tally_row, &survey->all));
     if (!survey->all.extent)
         return fail(EX_DATAERR,

@@ -142,6 +142,18 @@ def test_arrays_that_are_not_numbers_get_a_notice(cli):
     assert done.stderr.count("is not read") == 3
 
 
+def test_tensors_that_are_passed_over_get_a_notice_and_the_hubs_markers_do_not(cli):
+    markers = [".no_exist/0f/adapter.safetensors", ".no_exist/0f/model.safetensors.index.json"]
+    others = {"opt.state": zipped({"x.npy": saved(np.ones(2))}), "opt.zarr/0.0": "0"}
+    lay_out(cli, {"model.safetensors": ["w"]} | others | dict.fromkeys(markers, ""))
+    done, lines = checked(cli)
+    assert done.returncode == 0 and len(lines) == 1
+    assert [line.split()[1] for line in done.stderr.splitlines()] == [
+        "run/opt.state",
+        "run/opt.zarr",
+    ]
+
+
 def test_links_and_pipes(cli):
     lay_out(cli, {"a/model.safetensors": ["w"], "../blobs/0f": ["v"]})
     for name, target in {"latest": "a", "a/up": "..", "b.safetensors": "../blobs/0f"}.items():

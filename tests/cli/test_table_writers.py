@@ -83,6 +83,10 @@ def from_pivot(pd, dice):
     margins = isinstance(down[0], str) and dice.random() < 0.3
     if margins:
         table = long.pivot_table("v", "model", "size", margins=True)
+    # Without an index, nothing in the text tells names with fractions from data with fractions.
+    if not margins and dice.random() < 0.4 and (across[0] != 0.1 or long["v"].dtype == int):
+        rising = pd.DataFrame(np.sort(table), columns=table.columns)
+        return rising.to_csv(index=False), rising
     if dice.random() < 0.3:
         return table.rename_axis(None).to_csv(), table[: len(down)]
     return table.to_csv(), table[: len(down)].reset_index()
