@@ -72,6 +72,7 @@ struct gred_piece {
 struct gred_mirror {
     char *data; /* the caller's element 0; NULL if the tensor needs no mirror */
     struct gred_view view, packed;
+    int64_t step; /* if not 0, the copy has an element for every so many bytes of the view's span */
     struct gred_piece staging;
 };
 
@@ -133,6 +134,7 @@ struct gred_client {
     bool last_job_unknown; /* to the daemon, which so cannot skip the job that follows it */
     struct gred_repeats repeats;
     struct gred_list postponed, in_flight, answered;
+    int owed; /* replies */
     struct gred_list buffers;
     struct gred_list staging, spare_staging; /* most recently used last */
     struct gred_error share_failure;         /* the latest */

@@ -15,6 +15,36 @@ static bool skips_an_axis(const struct gred_view *view, const int *order, int co
     return false;
 }
 
+/* The longest step of which all strides are multiples. */
+static int64_t common_step(const struct gred_view *view, const int *order, int count)
+{
+    int64_t step = 0;
+
+    for (int i = 0; i < count; i++)
+        for (int64_t rest = gred_abs(view->strides[order[i]]), before; rest; step = before) {
+            before = rest;
+            rest = step % rest;
+        }
+    return step;
+}
+
+/* Keeps the view as it lies, less what is between the multiples of its common step. */
+static void plan_as_it_lies(struct gred_mirror *mirror, const int *order, int count)
+{
+    const struct gred_view *view = &mirror->view;
+    struct gred_view *packed = &mirror->packed;
+    int64_t step = common_step(view, order, count);
+
+    *packed = *view;
+    if (step <= view->item)
+        return;
+    mirror->step = step;
+    for (int i = 0; i < count; i++)
+        packed->strides[order[i]] = view->strides[order[i]] / step * view->item;
+    packed->low = view->low / step * view->item;
+    packed->high = (view->high - view->item) / step * view->item + view->item;
+}
+
 void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, void *data,
                       bool output)
 {
@@ -23,8 +53,12 @@ void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, 
     int64_t step = view->item;
 
     *mirror = (struct gred_mirror){.data = data, .view = *view, .packed = *view};
-    if (view->block_count || (!output && skips_an_axis(view, order, count)))
+    if (view->block_count)
         return;
+    if (!output && skips_an_axis(view, order, count)) {
+        plan_as_it_lies(mirror, order, count);
+        return;
+    }
 
     packed->low = 0;
     packed->high = view->item;
@@ -46,8 +80,13 @@ void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, 
     }
 
     /* Packing would repeat the elements of overlapping windows, which are smaller as they lie. */
-    if (!output && packed->high - packed->low > view->high - view->low)
-        *packed = *view;
+    if (!output && count > 1) {
+        struct gred_mirror lying = *mirror;
+
+        plan_as_it_lies(&lying, order, count);
+        if (gred_mirror_bytes(&lying) < gred_mirror_bytes(mirror))
+            *mirror = lying;
+    }
 }
 
 static void copy_axes(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
@@ -82,7 +121,13 @@ static void copy_view(const struct gred_view *to_view, char *to, const struct gr
 
 void gred_mirror_fill(const struct gred_mirror *mirror, char *storage)
 {
-    copy_view(&mirror->packed, storage - mirror->packed.low, &mirror->view, mirror->data);
+    const struct gred_view *view = &mirror->view;
+
+    if (mirror->step)
+        gred_copy_run(storage, view->item, mirror->data + view->low, mirror->step,
+                      gred_mirror_bytes(mirror) / view->item, view->item);
+    else
+        copy_view(&mirror->packed, storage - mirror->packed.low, view, mirror->data);
 }
 
 void gred_mirror_drain(const struct gred_mirror *mirror, const char *storage)
