@@ -7,12 +7,21 @@
 
 static const struct gred_error no_memory = {GRED_ERR_NO_MEMORY, "out of host memory"};
 
+/* One fewer than the daemon takes by default before it stops reading, so a cancel is still heard.
+ */
+#define MOST_OWED 4095
+
 static struct gred_call *call_of(struct gred_list *link)
 {
     return GRED_OWNER(link, struct gred_call, link);
 }
 
 /* ---- On the way out ---- */
+
+static bool has_room(const gred_client *client)
+{
+    return gred_stream_has_room(client) && client->owed < MOST_OWED;
+}
 
 static Gred__Request *copy_of(const Gred__Request *request)
 {
@@ -42,8 +51,8 @@ static struct gred_call *hold(gred_client *client, const Gred__Request *request,
     call->kind = GRED_CALL_INTERNAL;
     call->fd = -1;
     call->due_ms = GRED_NEVER;
-    if (turn == GRED_AT_ONCE || (turn == GRED_IN_TURN && gred_list_empty(&client->postponed) &&
-                                 gred_stream_has_room(client)))
+    if (turn == GRED_AT_ONCE ||
+        (turn == GRED_IN_TURN && gred_list_empty(&client->postponed) && has_room(client)))
         call->owed = gred_stream_append(client, call->ticket, request);
     else
         call->postponed = copy_of(request);
@@ -51,6 +60,7 @@ static struct gred_call *hold(gred_client *client, const Gred__Request *request,
         free(call);
         return NULL;
     }
+    client->owed += call->owed;
     gred_list_insert_before(call->owed ? &client->in_flight : &client->postponed, &call->link);
     return call;
 }
@@ -91,8 +101,7 @@ static bool can_go(const gred_client *client, const struct gred_call *call)
             return false;
 
     /* A descriptor belongs to the request whose first byte it travels with. */
-    return call->fd < 0 ? gred_stream_has_room(client)
-                        : client->stage == GRED_OPEN && !client->out.size;
+    return has_room(client) && (call->fd < 0 || !client->out.size);
 }
 
 /* A share keeps its request and its descriptor, as it may be sent again. */
@@ -112,6 +121,7 @@ static bool put_out(gred_client *client, struct gred_call *call)
         call->postponed = NULL;
     }
     call->owed = true;
+    client->owed++;
     gred_list_move_to_end(&client->in_flight, &call->link);
     return true;
 }
@@ -165,6 +175,7 @@ bool gred_calls_deliver(gred_client *client, const struct gred_route *route, Gre
     if (!call && !(call = find_owed(&client->answered, route)))
         return false;
     call->owed = false;
+    client->owed--;
     call->reply = reply;
     if (call->kind == GRED_CALL_UNHEEDED)
         gred_call_free(client, call);
@@ -196,6 +207,7 @@ void gred_call_fail(gred_client *client, struct gred_call *call, const struct gr
 
 void gred_calls_fail(gred_client *client)
 {
+    client->owed = 0;
     GRED_LIST_EACH(link, &client->answered)
         call_of(link)->owed = false;
     while (!gred_list_empty(&client->in_flight)) {

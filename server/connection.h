@@ -54,6 +54,7 @@ struct connection {
 
     int64_t unanswered;
     struct gred_list waiting, running;
+    int running_count;
     struct task *tasks_by_route;
     struct task *last_job; /* while it is unfinished */
     bool last_job_failed;

@@ -247,15 +247,16 @@ static bool follow(struct batch *batch, struct claim *claim)
 /* For a task that has run for long, and is the first of its connection. */
 static void let_pass(struct task *task)
 {
-    struct gred_list *members = &task->turn->members, *young = task->progress.link.next;
+    struct progress *progress = &task->progress;
+    struct gred_list *members = &task->turn->members, *next = progress->link.next;
 
-    while (young != members && task_of(young)->progress.is_long)
-        young = young->next;
-    if (!task->progress.is_long)
-        gred_list_move_to_end(young, &task->progress.link);
-    else if (young != members)
-        gred_list_move_to_end(&task->progress.link, young);
-    task->progress.is_long = true;
+    if (progress->has_passed) {
+        gred_list_move_to_end(members, &progress->link);
+    } else if (next != members) {
+        gred_list_move_to_end(&progress->link, next);
+        task_of(next)->progress.has_passed = true;
+    }
+    progress->has_passed = false;
 }
 
 /* A chain is charged at once. Step by step it would raise the pace, at the cost of those who wait.

@@ -8,8 +8,8 @@
  * Users take turns, and within a user the connections do: the one that has been served the least
  * goes next. Service is counted in bytes, times the weight of their pass. If a slice then takes
  * longer than that pays for, its owner pays the rest. Within a connection the oldest task goes
- * next, but one that has run for long lets a later one pass after each slice, until that has run
- * for long too.
+ * next, but one that has run for long lets a later one pass after each slice. That one goes on
+ * until it has run for long too, and then goes to the back, so the later ones take turns.
  */
 #ifndef GRED_QUEUE_H
 #define GRED_QUEUE_H
@@ -39,7 +39,7 @@ struct progress {
     uint32_t batch; /* the largest that a slice of it was in */
     uint64_t started_ns, ended_ns;
     uint64_t busy_ns; /* of all workers together */
-    bool is_long;
+    bool has_passed;  /* an older task of its connection, which gets the next slice */
 };
 
 struct claim {

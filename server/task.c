@@ -7,6 +7,9 @@
 /* Each new task is compared with the running ones, so their number is bounded. */
 #define MAX_RUNNING 128
 
+/* How many waiting tasks a later one may pass. Each costs it a search for conflicts. */
+#define MAX_PASSED 16
+
 static struct task *task_of(struct gred_list *link)
 {
     return GRED_OWNER(link, struct task, link);
@@ -157,19 +160,46 @@ static bool conflict(const struct task *a, const struct task *b)
     return false;
 }
 
-static bool can_start(struct connection *connection, const struct task *task)
+/* Only those that wait for another task can be passed; one that waits for room would starve. */
+static bool is_within_reach(struct connection *connection, const struct task *task)
+{
+    bool may_pass =
+        task->kind == TASK_JOB || task->kind == TASK_COPY || task->kind == TASK_ALLOCATE;
+    int passed = 0;
+
+    for (struct gred_list *link = connection->waiting.next; link != &task->link; link = link->next)
+        if (!may_pass || !task_of(link)->depends || passed++ == MAX_PASSED)
+            return false;
+    return true;
+}
+
+static bool depends(struct connection *connection, const struct task *task)
+{
+    GRED_LIST_EACH(link, &connection->running)
+        if (conflict(task, task_of(link)))
+            return true;
+    for (struct gred_list *link = connection->waiting.next; link != &task->link; link = link->next)
+        if (conflict(task, task_of(link)))
+            return true;
+    return task->leader;
+}
+
+static bool has_room(struct connection *connection, const struct task *task)
 {
     struct gred_error unused;
-    int running = 0;
 
     /* What the running tasks give back may be enough, and alone it would not have been refused. */
-    if (!gred_list_empty(&connection->running) &&
-        account_check(connection->account, RESOURCE_RESIDENT_BYTES, task->workspace_bytes, &unused))
-        return false;
-    GRED_LIST_EACH(link, &connection->running)
-        if (++running == MAX_RUNNING || conflict(task, task_of(link)))
-            return false;
-    return !task->leader;
+    return !connection->running_count ||
+           (connection->running_count < MAX_RUNNING &&
+            !account_check(connection->account, RESOURCE_RESIDENT_BYTES, task->workspace_bytes,
+                           &unused));
+}
+
+/* For a task within reach. It notes whether another task is what stands in the way. */
+static bool can_start(struct connection *connection, struct task *task)
+{
+    task->depends = depends(connection, task);
+    return !task->depends && has_room(connection, task);
 }
 
 /* The workspace is charged only now, since a waiting task holds none. */
@@ -186,6 +216,7 @@ static void start(struct task *task)
     }
     task->workspace_charge = task->workspace_bytes;
     gred_list_move_to_end(&connection->running, &task->link);
+    connection->running_count++;
     task->admitted = true;
     task->device->admit(task->device, task);
 }
@@ -195,8 +226,10 @@ bool tasks_advance(struct connection *connection)
     bool first = true;
 
     GRED_LIST_EACH(link, &connection->waiting) {
-        if (!can_start(connection, task_of(link)))
+        if (!is_within_reach(connection, task_of(link)))
             break;
+        if (!can_start(connection, task_of(link)))
+            continue;
         if (!first && turn_is_over(connection->server))
             return false;
         start(task_of(link));
@@ -226,13 +259,12 @@ void task_submit(struct task *task, struct device *device)
         placement_begin(&connection->server->placement, device, &task->workload);
     }
 
-    /* Most tiny jobs end within tasks_advance(), and so never pay for the table. */
+    /* Most tiny jobs end within start(), and so never pay for the table. */
     int64_t before = connection->unanswered;
-    bool first_in_line = gred_list_empty(&connection->waiting);
 
     gred_list_insert_before(&connection->waiting, &task->link);
-    if (first_in_line)
-        tasks_advance(connection);
+    if (is_within_reach(connection, task) && can_start(connection, task))
+        start(task);
     if (connection->unanswered == before) {
         HASH_ADD_KEYPTR(hh, connection->tasks_by_route, task->route.bytes, task->route.size, task);
         task->registered = task->hh.tbl != NULL;
@@ -326,8 +358,10 @@ void task_finish(struct task *task)
 
     if (task->deadline_timer)
         uv_close((uv_handle_t *)task->deadline_timer, free_timer);
-    if (task->admitted)
+    if (task->admitted) {
         task->device->retire(task->device, task);
+        connection->running_count--;
+    }
     for (int role = 0; role < GRED_SLOTS; role++)
         if (task->uses[role].buffer)
             buffer_unreference(task->uses[role].buffer);

@@ -28,6 +28,7 @@ struct task {
     enum task_kind kind;
     bool registered; /* in the connection's table by route, once it has had to wait */
     bool follows;
+    bool depends;   /* on an earlier task, when last it tried to start */
     bool admitted;  /* to its device */
     bool staged;    /* some of a job's tensors are in host memory */
     bool postponed; /* it gets no reply, since its frame will be handled again */

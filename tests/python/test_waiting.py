@@ -45,11 +45,13 @@ def ctrl_c(seconds=0.05):
 def run(gpureduce):
     """Runs a program, which must end and print nothing, beside a daemon of its own."""
 
-    def run(source, **settings):
+    def run(source, ends_daemon=False, **settings):
         with Daemon(threads=1, **settings) as daemon:
             environment = {"GPUREDUCE_SOCKET": daemon.socket, "DAEMON": str(daemon.process.pid)}
             try:
                 assert output_of(PROLOGUE + textwrap.dedent(source), environment) == ""
+                if ends_daemon:
+                    daemon.process.wait(60)  # a second SIGTERM could meet it as it exits
             finally:
                 daemon.process.send_signal(signal.SIGCONT)
 
@@ -159,6 +161,7 @@ def test_an_event_loop_is_not_blocked_by_a_draining_daemon(run):
 
         asyncio.run(main())
         """,
+        ends_daemon=True,
         drain_seconds=600,
     )
 
@@ -189,6 +192,66 @@ def test_unrelated_calls_do_not_wait_for_a_long_future(run):
         tensor[::2] = 0
         assert g.sum(tensor) == g.sum.submit(tensor).result() == tensor.numpy().sum() == 25000
         assert all(job.cancel() for job in long_jobs)
+    """)
+
+
+def test_long_jobs_of_one_connection_take_turns(run):
+    run("""
+        long_job = g.sum.submit(endless())
+        assert g.sum(np.broadcast_to(np.ones(1 << 10, np.int32), (1 << 20, 1 << 10))) == 1 << 30
+        assert long_job.cancel()
+    """)
+
+
+@pytest.mark.parametrize("blocked", ["total", "SMALL, follows=True"])
+def test_unrelated_calls_pass_a_job_that_waits_for_another(run, blocked):
+    run(f"""
+        total = g.resident_zeros(())
+        long_job = g.sum.submit(endless(), out=total)
+        blocked = g.sum.submit({blocked})
+        assert g.sum(g.resident(STAGED)) == STAGED.size
+        assert not blocked.done() and long_job.cancel()
+    """)
+
+
+def test_no_job_passes_a_waiting_one_that_uses_its_bytes(run):
+    run("""
+        total, x, y = g.resident_zeros(()), g.resident(SMALL), g.resident_zeros(())
+        long_job = g.sum.submit(endless(), out=total)
+        g.sum.submit(x, out=total)
+        g.sum.submit(total, out=y)
+        reader = g.sum.submit(y)
+        writer = g.softmax.submit(SMALL, out=x)
+        assert g.sum.submit(SMALL).result() == 9 and not reader.done() and not writer.done()
+        assert long_job.cancel() and reader.result() == 9
+    """)
+
+
+def test_more_jobs_than_the_daemon_takes_at_once_can_be_cancelled(run):
+    run("""
+        x = endless()
+        jobs = [g.sum.submit(x) for _ in range(4300)]
+        assert all(job.cancel() for job in jobs)
+        assert g.sum(SMALL) == 9
+    """)
+
+
+def test_time_limits_hold_in_a_callback_and_beside_one(run):
+    run("""
+        long_job = g.sum.submit(endless())
+        timed_out, cancelled = threading.Event(), threading.Event()
+
+        def callback(_):
+            with raises(TimeoutError):
+                long_job.result(0.05)
+            timed_out.set()
+            cancelled.wait()
+
+        with stopped():
+            g.sum.submit(SMALL).add_done_callback(callback)
+        timed_out.wait()
+        assert long_job.cancel()
+        cancelled.set()
     """)
 
 
@@ -268,7 +331,7 @@ def test_thousands_of_futures_take_few_descriptors(run):
         resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
         total = g.resident_zeros(())
         long_job = g.sum.submit(endless(), out=total)
-        blocked = g.sum.submit(total)  # and so are all later jobs
+        blocked = [g.sum.submit(total) for _ in range(17)]  # too many for later jobs to pass
         rows = np.lib.stride_tricks.sliding_window_view(np.arange(13000.0), 10001)
         futures = [g.max.submit(row) for row in rows]
         assert not futures[0].done() and long_job.cancel()

@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -75,8 +76,9 @@ class Future(concurrent.futures.Future[T]):
             return self.cancelled()
         if not in_event_loop():
             self._collector.connection.stop(self)
-            self._wait(None)
-        elif not self._collector.abandon(self):
+            with contextlib.suppress(TimeoutError):
+                self._wait(_MOMENT_SECONDS)  # a callback may be keeping the collector
+        if not self.done() and not self._collector.abandon(self):
             with contextlib.suppress(TimeoutError):
                 self._wait(_MOMENT_SECONDS)  # the job has ended, and the future is about to
         return self.cancelled()
@@ -121,8 +123,11 @@ class Future(concurrent.futures.Future[T]):
         if self.done():
             return
         if self._collector.is_current():  # in a callback
+            began = time.monotonic()
             while not self.done():
-                self._collector.collect_one()
+                if timeout is not None and time.monotonic() - began > timeout:
+                    raise TimeoutError
+                self._collector.collect_one(briefly=timeout is not None)
             return
         sleeper = threading.Lock()
         sleeper.acquire()
@@ -202,9 +207,9 @@ class Collector:
     def uses_any(self, memories: set[object]) -> bool:
         return any(used & memories for used in self._pending.copy().values())
 
-    def collect_one(self) -> bool:
-        """False if there has been no job for a while."""
-        if not (ended := self.connection.finished()):
+    def collect_one(self, briefly: bool = False) -> bool:
+        """False if there has been no job for a while, or with `briefly` if none ends soon."""
+        if not (ended := self.connection.finished(briefly)):
             return False
         future, error, report = ended
         self._pending.pop(future, None)

@@ -132,16 +132,16 @@ static bool is_idle(const struct connection *connection)
 }
 
 /* Also after the connection has been closed, which has failed its jobs. */
-static struct job *await_any(struct visit *visit, gred_report *report)
+static struct job *await_any(struct visit *visit, bool briefly, gred_report *report)
 {
     struct connection *connection = visit->connection;
     gred_client *client = connection->client;
     gred_ticket ticket;
     int timeout_ms;
 
-    if (is_idle(connection))
+    if (is_idle(connection) && !briefly)
         rest(visit, LINGER_MS);
-    while (!is_idle(connection)) {
+    for (bool has_napped = false; !is_idle(connection); has_napped = true) {
         gred_set_timeout(client, 0);
         if (gred_ready(client, &ticket) == GRED_OK) {
             struct job *job = TAILQ_FIRST(&connection->submitted);
@@ -152,15 +152,19 @@ static struct job *await_any(struct visit *visit, gred_report *report)
             note(visit, gred_wait(client, ticket, 0, report));
             return job;
         }
+        if (briefly && has_napped)
+            break;
         gred_poll_events(client, &timeout_ms);
         nap(visit, timeout_ms);
     }
     return NULL;
 }
 
-/* Gives (tag, error, report) for the next job to end, or None if there has been none for a while.
+/*
+ * Gives (tag, error, report) for the next job to end, or None if there has been no job for a while.
+ * If `briefly` is True, it also gives None after one nap in which no job ended.
  */
-static PyObject *connection_finished(PyObject *self, PyObject *Py_UNUSED(unused))
+static PyObject *connection_finished(PyObject *self, PyObject *briefly)
 {
     gred_report report = {.size = sizeof report};
     struct visit visit;
@@ -169,7 +173,7 @@ static PyObject *connection_finished(PyObject *self, PyObject *Py_UNUSED(unused)
         return raise_status(GRED_ERR_FORKED, INHERITED);
     enter(&visit, (struct connection *)self);
 
-    struct job *job = await_any(&visit, &report);
+    struct job *job = await_any(&visit, briefly == Py_True, &report);
 
     leave_quietly(&visit);
     if (!job)
@@ -283,7 +287,7 @@ static PyMethodDef methods[] = {
     {"submit", connection_submit, METH_VARARGS, NULL},
     {"stop", connection_stop, METH_O, NULL},
     {"abandon", connection_abandon, METH_O, NULL},
-    {"finished", connection_finished, METH_NOARGS, NULL},
+    {"finished", connection_finished, METH_O, NULL},
     {"await_greeting", connection_await_greeting, METH_NOARGS, NULL},
     {"close", connection_close, METH_NOARGS, NULL},
     {"allocate", connection_allocate, METH_VARARGS, NULL},
