@@ -71,13 +71,7 @@ static bool try_file(struct attempt *attempt, const char *file)
 
     if (status && status != GRED_ERR_NOT_FOUND && !attempt->trouble.status)
         attempt->trouble = error;
-    if (!status && (!search->accepts || search->accepts(search, attempt->library)))
-        return true;
-
-    /* While it stayed loaded, the loader would give it again for any library of its soname. */
-    if (!status)
-        dlclose(attempt->library->handle);
-    return false;
+    return !status && (!search->accepts || search->accepts(search, attempt->library));
 }
 
 /* Matches go from the last to the first, which puts rocm-7.1 before rocm-7.0. */
@@ -141,11 +135,24 @@ static bool try_each_name(struct attempt *attempt, bool (*try_places)(struct att
     return false;
 }
 
+/*
+ * Asked for a bare name, the loader answers with the first library of that name in the process. A
+ * refused one from a named folder would thus hide the system's, unless that was loaded before it.
+ * Unloading is no way out, since NVRTC leaks each time.
+ */
+static void load_the_systems_first(const struct library_family *family)
+{
+    for (const char *const *name = family->names; *name; name++)
+        dlopen(*name, RTLD_NOW | RTLD_LOCAL);
+}
+
 gred_status library_find(struct library *library, struct library_search *search,
                          struct gred_error *error)
 {
     struct attempt attempt = {.search = search, .library = library};
 
+    if (search->accepts)
+        load_the_systems_first(search->family);
     if (try_each_name(&attempt, try_named_folders) || try_each_name(&attempt, try_usual_folders))
         return GRED_OK;
     if (attempt.trouble.status)
