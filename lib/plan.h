@@ -39,7 +39,7 @@ struct gred_pass {
     int strategy;
     int64_t slice_rows, slice_chunks;
     int64_t weight; /* an element's work, where 1 is that of a job at the speed of memory */
-    bool pauses;    /* a slice may take long, so others get their turns in the midst of it */
+    bool is_long;   /* a slice cannot be cut short, or its work depends on the data */
 };
 
 struct gred_slice {

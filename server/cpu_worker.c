@@ -53,9 +53,9 @@ void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void
 
 /* ---- Which slices a level takes ---- */
 
-static bool pauses(const struct claim *claim)
+static bool is_long(const struct claim *claim)
 {
-    return claim->task->kind == TASK_JOB && claim->task->plan.passes[claim->stage].pauses;
+    return claim->task->kind == TASK_JOB && claim->task->plan.passes[claim->stage].is_long;
 }
 
 /* Whatever an idle worker could take, or another slice of the same job, is left for the others. */
@@ -65,17 +65,17 @@ static bool fits(struct batch *batch, const struct claim *claim)
 
     level->batch_work = (batch->count ? level->batch_work : 0) + claim_work(claim);
     return level->batch_work <= BATCH_BYTES && !level->worker->cpu->base.queue.idle_workers &&
-           !pauses(claim) && (!batch->count || batch->claims[batch->count - 1].task != claim->task);
+           !is_long(claim) &&
+           (!batch->count || batch->claims[batch->count - 1].task != claim->task);
 }
 
-/* The paused slice waits for this one, so it must be short; at the last level, whatever its data.
- */
+/* The paused slice waits for this one, so it must be short: at the last level, for any data. */
 static bool fits_a_pause(struct batch *batch, const struct claim *claim)
 {
     const struct level *level = GRED_OWNER(batch, struct level, batch);
     const struct task *task = claim->task;
 
-    if (!pauses(claim))
+    if (!is_long(claim))
         return true;
     return level->number + 1 < WORKER_LEVELS &&
            gred_pass_slice_work(&task->plan.passes[claim->stage]) <=
@@ -118,11 +118,12 @@ static void run_batch(struct level *level)
 {
     struct cpu_device *cpu = level->worker->cpu;
     char *scratch = level->worker->scratch + (int64_t)level->number * CPU_SCRATCH_BYTES;
+    bool may_pause = level->batch.count == 1 && level->number + 1 < WORKER_LEVELS;
 
     level->paused_ns = level->batch.since_ns;
     level->counted_ns = thread_time_ns();
     for (int i = 0; i < level->batch.count; i++)
-        cpu_run_claim(cpu, &level->claims[i], scratch, &level->pause);
+        cpu_run_claim(cpu, &level->claims[i], scratch, may_pause ? &level->pause : NULL);
     count_worth(level);
     queue_settle(&cpu->base.queue, &level->batch, NULL);
 }

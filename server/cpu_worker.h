@@ -1,7 +1,7 @@
 /*
  * A thread that runs slices on the CPU.
  *
- * Most slices are cut to take a fraction of a millisecond. One that may take longer pauses several
+ * Most slices are cut to take a fraction of a millisecond. One that takes longer pauses several
  * times a millisecond, and the worker then runs the short slices of anyone whose turn it is. Those
  * may pause in their turn, so a worker has a few levels, each with its own scratch memory.
  */

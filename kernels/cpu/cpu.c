@@ -121,7 +121,7 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
         .row = kernels->rows[pass->row],
         .edges = variant->edges,
         .answers = answers,
-        .pause = pass->pauses ? pause : NULL,
+        .pause = pause,
         .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
         .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
         .large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
@@ -150,7 +150,7 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
             run.band_step[slot] = next.offset[slot] - place.offset[slot];
         for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
             run.scratch = scratch;
-            cpu_offer_pause(&run);
+            cpu_offer_pause(&run, run.lanes);
             run_band(&run, slice.first_chunk + chunk);
         }
     }

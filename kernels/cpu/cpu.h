@@ -17,12 +17,12 @@ struct cpu_cutter {
 struct cpu_cutter cpu_cutter(int threads, int64_t slice_elements);
 
 /*
- * A slice of a pass that pauses calls this between its tiles. The caller may run other slices
- * meanwhile, with other scratch memory. If it returns false the job has failed, and the slice may
- * end early.
+ * A slice calls this now and then between its tiles. The caller may run other slices meanwhile,
+ * with other scratch memory. If it returns false the job has failed, and the slice may end early.
  */
 struct cpu_pause {
     bool (*goes_on)(struct cpu_pause *pause);
+    int64_t work; /* since the latest call: elements times their weight */
 };
 
 /*

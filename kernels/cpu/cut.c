@@ -113,8 +113,8 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
 
     /* A band of columns cannot be cut smaller without slowing it, and topk's work depends on the
      * data. */
-    pass->pauses = pass->kind == GRED_PASS_SELECT || (pass->row && pass->across) ||
-                   gred_pass_slice_work(pass) > 2 * cutter->slice_elements;
+    pass->is_long = pass->kind == GRED_PASS_SELECT || (pass->row && pass->across) ||
+                    gred_pass_slice_work(pass) > 2 * cutter->slice_elements;
 }
 
 static const char *strategy_name(const struct gred_pass *pass)

@@ -31,6 +31,7 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
     } else if (run->row) {
         cpu_fold_chunk(run, first, out);
     } else if (run->parts) {
+        cpu_offer_pause(run, run->lanes * length);
         fold_leaf_in_parts(run, first, gred_min(length, place.left), &place, out);
     } else {
         struct cpu_tile tile;

@@ -43,6 +43,14 @@ static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *st
         strip->dy = strip->x;
 }
 
+/* This is the longest step on a tile, so it stands alone between two pauses. */
+static void make_terms(struct cpu_run *run, const struct cpu_chunk *strip)
+{
+    cpu_offer_pause(run, 0);
+    run->row->terms(run->params, strip);
+    cpu_offer_pause(run, 0);
+}
+
 /* ---- The steps. Each folds a strip to states. ---- */
 
 typedef void strip_step(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out);
@@ -57,7 +65,7 @@ static void find_peaks(struct cpu_run *run, const struct cpu_chunk *strip, struc
 
 static void add_terms(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
 {
-    run->row->terms(run->params, strip);
+    make_terms(run, strip);
     run->kernels->folds[info_of(run)->term_fold]->fold[CPU_WORDS](run->params, &strip->terms, out,
                                                                   run->scratch);
 }
@@ -65,7 +73,7 @@ static void add_terms(struct cpu_run *run, const struct cpu_chunk *strip, struct
 static void add_gaps_afresh(struct cpu_run *run, const struct cpu_chunk *strip,
                             struct cpu_panel out)
 {
-    run->row->terms(run->params, strip);
+    make_terms(run, strip);
     cpu_add_gaps(run, strip, out);
 }
 
@@ -178,7 +186,7 @@ static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_k
         if (at == first)
             run->row->factors(run->params, rows, own.peaks, factors, run->lanes);
         if (needs_terms && !own.terms)
-            run->row->terms(run->params, &strip);
+            make_terms(run, &strip);
 
         /* The results replace the terms, if those are in the cache and each is read first. */
         struct cpu_tile out = strip.terms;

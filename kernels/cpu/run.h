@@ -38,6 +38,9 @@
  */
 #define CPU_FETCHED_BYTES (64 << 10)
 
+/* An offer to pause reads the clock, which is too dear for each tile of a quick pass. */
+#define CPU_PAUSE_WORK 65536
+
 /* What a row operator keeps of a chunk until it writes the outputs. */
 struct cpu_kept {
     void *peaks;
@@ -53,7 +56,7 @@ struct cpu_run {
     const struct cpu_row_kernels *row; /* NULL without a row operator */
     const struct cpu_edge_kernels *edges;
     const struct cpu_answer_kernels *answers;
-    struct cpu_pause *pause; /* NULL unless the pass pauses */
+    struct cpu_pause *pause; /* or NULL */
     bool is_abandoned;
     char *scratch;       /* the first free byte: a stack */
     int reads;           /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
@@ -86,9 +89,17 @@ struct cpu_run {
 /* In cost.c. */
 int64_t cpu_weight_of(const struct gred_pass *pass);
 
-static inline void cpu_offer_pause(struct cpu_run *run)
+static inline void cpu_offer_pause(struct cpu_run *run, int64_t elements)
 {
-    if (run->pause && !run->pause->goes_on(run->pause))
+    struct cpu_pause *pause = run->pause;
+
+    if (!pause)
+        return;
+    pause->work += elements * run->pass->weight;
+    if (pause->work < CPU_PAUSE_WORK && !run->pass->is_long)
+        return;
+    pause->work = 0;
+    if (!pause->goes_on(pause))
         run->is_abandoned = true;
 }
 

@@ -136,7 +136,7 @@ static void scan_candidates(const struct contest *contest, int64_t first, int64_
         for (int64_t at = first; at < end && !run->is_abandoned; at++) {
             offer(contest, lane, row[at]);
             if ((at + 1) % GRED_MAX_K == 0)
-                cpu_offer_pause(run);
+                cpu_offer_pause(run, GRED_MAX_K);
         }
     }
 }
@@ -240,7 +240,7 @@ void cpu_select(struct cpu_run *run, int64_t chunk)
             sort_best_first(winners, work->k);
             write_winners(run, lane, winners, work->k);
             if (work->k > PAUSES_FROM_K)
-                cpu_offer_pause(run);
+                cpu_offer_pause(run, work->k);
         }
     }
 }

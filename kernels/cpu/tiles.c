@@ -236,7 +236,7 @@ static void *take_turned(struct cpu_run *run, int64_t lines, int64_t length)
 void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
                    struct cpu_tile *tile)
 {
-    cpu_offer_pause(run);
+    cpu_offer_pause(run, run->lanes * count);
     if (!run->turned) {
         read_tile(run, slot, first, count, run->along, tile);
         return;
@@ -265,6 +265,7 @@ void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *t
 {
     struct cpu_tile dense;
 
+    cpu_offer_pause(run, tile->lanes * tile->count);
     if (run->turned) {
         int64_t lines = tile->along ? tile->count : tile->lanes;
         int64_t length = tile->along ? tile->lanes : tile->count;

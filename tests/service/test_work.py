@@ -63,21 +63,38 @@ def test_costly_arithmetic_gets_shorter_slices(lone_worker, costly):
     assert other.slices > plain.slices
 
 
+def assert_others_run_within_its_slices(owner, request, other):
+    route = owner.send(request)
+    answered = 0
+    while not select.select([owner.socket], [], [], 0)[0]:
+        assert other.run(pb.SUM, ones(40000)) == 40000
+        answered += 1
+
+    # Between slices alone, there would be time for one small job after each.
+    assert answered > 3 * succeeded(owner.wait(route)).report.slices
+
+
+def test_small_jobs_run_in_the_midst_of_a_slice_that_was_expected_to_be_short():
+    """Slices of sixteen times the usual size stand for a processor that is as much slower."""
+    rows = 1 << 25
+    with (
+        Daemon(threads=1, cpu_slice_elements=1 << 24) as daemon,
+        Client(daemon, ALICE) as alice,
+        Client(daemon, BOB) as bob,
+    ):
+        x, out = alice.share(8 * rows), alice.share(4 * rows)
+        x.floats[:] = 1
+        request = job(pb.PROD, view(x.handle, rows, 2), view(out.handle, rows, 1), axes=[1])
+        assert_others_run_within_its_slices(alice, request, bob)
+        assert (out.floats == 1).all()
+
+
 def test_small_jobs_run_in_the_midst_of_a_long_slice(lone_worker):
     rows, columns = 1 << 16, 128
     with Client(lone_worker, ALICE) as alice, Client(lone_worker, BOB) as bob:
         x, out = ascending(alice, rows * columns), alice.share(4 * K * columns)
-        route = alice.send(
-            job(pb.TOPK, view(x, rows, columns), view(out.handle, K, columns), axes=[0], k=K)
-        )
-        answered = 0
-        while not select.select([alice.socket], [], [], 0)[0]:
-            assert bob.run(pb.SUM, ones(40000)) == 40000
-            answered += 1
-        slices = succeeded(alice.wait(route)).report.slices
-
-        # Between slices alone, there would be time for one small job after each.
-        assert answered > 3 * slices
+        request = job(pb.TOPK, view(x, rows, columns), view(out.handle, K, columns), axes=[0], k=K)
+        assert_others_run_within_its_slices(alice, request, bob)
         expected = np.arange(1, rows * columns + 1, dtype="f4").reshape(rows, columns)[
             : -K - 1 : -1
         ]
