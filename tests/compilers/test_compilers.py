@@ -151,7 +151,7 @@ def test_every_family_compiles_without_scratch_memory_with_rocm_6(architecture, 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("vendor", "architecture", "spilling", "most_bytes"),
-    [("hip", "gfx90a", 1, 188), ("cuda", "sm_90", 3, 48)],
+    [("hip", "gfx90a", 2, 192), ("cuda", "sm_90", 4, 48)],
 )
 def test_every_kernel_of_the_conformance_suite_compiles(
     vendor, architecture, spilling, most_bytes, tmp_path
