@@ -36,7 +36,7 @@ static void plan_as_it_lies(struct gred_mirror *mirror, const int *order, int co
     int64_t step = common_step(view, order, count);
 
     *packed = *view;
-    if (step <= view->item)
+    if (step == 0 || step <= view->item)
         return;
     mirror->step = step;
     for (int i = 0; i < count; i++)
