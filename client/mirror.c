@@ -21,10 +21,7 @@ static int64_t common_step(const struct gred_view *view, const int *order, int c
     int64_t step = 0;
 
     for (int i = 0; i < count; i++)
-        for (int64_t rest = gred_abs(view->strides[order[i]]), before; rest; step = before) {
-            before = rest;
-            rest = step % rest;
-        }
+        step = gred_gcd(step, gred_abs(view->strides[order[i]]));
     return step;
 }
 

@@ -32,11 +32,6 @@ static void add_term(struct equation *equation, int64_t stride, int64_t most)
     terms[at] = (struct term){.stride = stride, .most = most};
 }
 
-static int64_t gcd(int64_t a, int64_t b)
-{
-    return b ? gcd(b, a % b) : a;
-}
-
 static enum gred_overlap search(struct equation *equation, int at, int64_t low, int64_t high)
 {
     const struct term *term = &equation->terms[at];
@@ -73,7 +68,7 @@ static enum gred_overlap solve(struct equation *equation, int64_t low, int64_t h
     terms[equation->count] = (struct term){0};
     for (int at = equation->count - 1; at >= 0; at--) {
         terms[at].reach = terms[at].stride * terms[at].most + terms[at + 1].reach;
-        terms[at].unit = gcd(terms[at].stride, terms[at + 1].unit);
+        terms[at].unit = gred_gcd(terms[at].stride, terms[at + 1].unit);
     }
     equation->budget = SEARCH_BUDGET;
     return search(equation, 0, low, high);

@@ -43,6 +43,11 @@ static inline int64_t gred_round_up(int64_t a, int64_t unit)
     return gred_ceil_div(a, unit) * unit;
 }
 
+static inline int64_t gred_gcd(int64_t a, int64_t b)
+{
+    return b ? gred_gcd(b, a % b) : a;
+}
+
 /* The least power of two that is not below `a`, and the greatest that is not above; at least 1. */
 static inline int64_t gred_pow2_ceil(int64_t a)
 {

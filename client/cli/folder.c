@@ -45,7 +45,7 @@ static enum beginning beginning_of(const char *path, uint64_t size)
     if (memcmp(words, NPY_MAGIC, strlen(NPY_MAGIC)) == 0 ||
         (safetensors_recognise(&start) && *words < size && memchr(&words[1], '"', sizeof *words)))
         return TENSORS;
-    return memcmp(words, "PK\3\4", 4) == 0 ? ARCHIVE : UNKNOWN;
+    return memcmp(words, ZIP_MAGIC, strlen(ZIP_MAGIC)) == 0 ? ARCHIVE : UNKNOWN;
 }
 
 static int add(json_t *list, const char *text)

@@ -175,7 +175,7 @@ static format_reader *numpy_reader(const struct tensor_file *file)
 {
     if (begins_with(file, NPY_MAGIC))
         return npy_read;
-    return begins_with(file, "PK\3\4") || begins_with(file, "PK\5\6") ? npz_read : NULL;
+    return begins_with(file, ZIP_MAGIC) || begins_with(file, "PK\5\6") ? npz_read : NULL;
 }
 
 int tensor_file_read_binary(struct tensor_file *file)
