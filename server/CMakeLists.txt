@@ -1,11 +1,20 @@
 add_library(gred_server OBJECT
-    account.c arena.c buffer.c cgroup.c connection.c cores.c cpu_device.c cpu_worker.c events.c
-    identity.c job.c job_decode.c job_log.c job_memory.c listener.c log.c placement.c precedent.c
-    published.c queue.c quotas.c reader.c released.c request.c reserves.c self_check.c server.c
-    settings.c settings_file.c socket_file.c statistics.c status.c task.c turns.c watchdog.c wire.c
-    gpu/admission.c gpu/cache_requests.c gpu/compilation.c gpu/compiler.c gpu/compiler_choice.c
-    gpu/disk_cache.c gpu/errands.c gpu/gpu.c gpu/kernel_cache.c gpu/launches.c gpu/library.c gpu/pinning.c
-    gpu/pool.c gpu/runtime.c gpu/search.c gpu/staging.c gpu/stream.c gpu/vendor.c)
+    self_check.c server.c watchdog.c
+    transport/arena.c transport/connection.c transport/job_decode.c transport/listener.c
+    transport/published.c transport/reader.c transport/request.c transport/time_slices.c
+    transport/wire.c
+    telemetry/events.c telemetry/job_log.c telemetry/statistics.c telemetry/status.c
+    jobs/job.c jobs/job_memory.c jobs/placement.c jobs/prepared.c jobs/task.c
+    devices/gpu/admission.c devices/gpu/background.c devices/gpu/cache_requests.c
+    devices/gpu/compilation.c devices/gpu/compiler.c devices/gpu/compiler_choice.c
+    devices/gpu/disk_cache.c devices/gpu/gpu.c devices/gpu/kernel_cache.c devices/gpu/launches.c
+    devices/gpu/library.c devices/gpu/pinning.c devices/gpu/pool.c devices/gpu/runtime.c
+    devices/gpu/search.c devices/gpu/staging.c devices/gpu/stream.c devices/gpu/vendor.c
+    devices/cpu/cpu_device.c devices/cpu/cpu_worker.c
+    schedule/queue.c
+    memory/account.c memory/buffer.c memory/quotas.c memory/released.c
+    base/cgroup.c base/cores.c base/identity.c base/log.c base/reserves.c base/settings.c
+    base/settings_file.c base/socket_file.c)
 target_link_libraries(gred_server PUBLIC gred_cpu gred_gpu gred_proto
     PkgConfig::UV PkgConfig::XXHASH PkgConfig::INIH PkgConfig::NANOMSG PkgConfig::SYSTEMD
     Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "server/gpu/compiler.h"
-#include "server/log.h"
+#include "server/base/log.h"
+#include "server/devices/gpu/compiler.h"
 #include "server/server.h"
 
 int main(int argc, char **argv)

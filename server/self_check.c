@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "server/connection.h"
 #include "server/server.h"
+#include "server/transport/connection.h"
 
 /* Each costs a compile at the first start. Between them they have shuffles, shared memory, both
  * orientations, both 16-bit conversions, our exp, and f64. */

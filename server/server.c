@@ -6,13 +6,13 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "server/connection.h"
-#include "server/gpu/gpu.h"
-#include "server/log.h"
-#include "server/published.h"
-#include "server/quotas.h"
-#include "server/reserves.h"
+#include "server/base/log.h"
+#include "server/base/reserves.h"
+#include "server/devices/gpu/gpu.h"
+#include "server/memory/quotas.h"
 #include "server/self_check.h"
+#include "server/transport/connection.h"
+#include "server/transport/published.h"
 #include "server/watchdog.h"
 
 /* After the clients have been dropped, only a stuck device keeps the daemon this long. */

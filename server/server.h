@@ -11,13 +11,13 @@
 #ifndef GRED_SERVER_H
 #define GRED_SERVER_H
 
-#include "server/cpu_device.h"
-#include "server/events.h"
-#include "server/listener.h"
-#include "server/released.h"
-#include "server/settings.h"
-#include "server/statistics.h"
-#include "server/turns.h"
+#include "server/base/settings.h"
+#include "server/devices/cpu/cpu_device.h"
+#include "server/memory/released.h"
+#include "server/telemetry/events.h"
+#include "server/telemetry/statistics.h"
+#include "server/transport/listener.h"
+#include "server/transport/time_slices.h"
 
 struct server {
     struct settings settings;

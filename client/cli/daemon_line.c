@@ -1,7 +1,8 @@
 /*
  * After any prefix:  job op=max axes=0,2 x=f32/4,5,6/30,6,1 out=f32/5/1 tie=last
  *
- * A tensor is type/shape/strides or type/shape/layout. server/job_log.c writes these lines.
+ * A tensor is type/shape/strides or type/shape/layout. server/telemetry/job_log.c writes these
+ * lines.
  */
 #include <ctype.h>
 

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "server/request.h"
 #include "server/server.h"
+#include "server/transport/request.h"
 
 #define SHARED_BYTES 16384
 

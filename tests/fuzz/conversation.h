@@ -3,7 +3,7 @@
 #define FUZZ_CONVERSATION_H
 
 #include "frames.h"
-#include "server/connection.h"
+#include "server/transport/connection.h"
 
 struct conversation {
     struct connection *connection; /* the server's end, until it hangs up */

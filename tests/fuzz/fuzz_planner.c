@@ -8,7 +8,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/gpu/strategy.h"
 #include "lib/locate.h"
-#include "server/request.h"
+#include "server/transport/request.h"
 
 #define MOST_WALKED 20000
 

@@ -1,6 +1,6 @@
 /* Requests, through decoding, validation, binding, planning and the CPU's kernels to replies. */
 #include "conversation.h"
-#include "server/request.h"
+#include "server/transport/request.h"
 
 static void hand_over(struct conversation *conversation, struct frames requests)
 {

@@ -7,7 +7,7 @@
 #include "frames.h"
 #include "gpureduce.pb-c.h"
 #include "lib/util.h"
-#include "server/arena.h"
+#include "server/transport/arena.h"
 #include "tests/conformance/basics.h"
 
 #define MAX_FRAMES 8

@@ -1,8 +1,10 @@
 if(TARGET gpusim_hip)
-    add_executable(gpu_plans plans.c sample.c ../../client/cli/bench_rows.c ../../server/gpu/vendor.c)
+    add_executable(gpu_plans plans.c sample.c ../../client/cli/bench_rows.c
+        ../../server/devices/gpu/vendor.c)
     target_link_libraries(gpu_plans PRIVATE gred_gpu gpusim_hip ${CMAKE_DL_LIBS})
 endif()
 
 add_executable(gpu_probe probe.c probe_export.c probe_jobs.c probe_transfer.c
-    ../../server/gpu/library.c ../../server/gpu/runtime.c ../../server/gpu/vendor.c)
+    ../../server/devices/gpu/library.c ../../server/devices/gpu/runtime.c
+    ../../server/devices/gpu/vendor.c)
 target_link_libraries(gpu_probe PRIVATE gred_cli gred_core ${CMAKE_DL_LIBS})

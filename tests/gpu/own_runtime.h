@@ -2,7 +2,7 @@
 #ifndef GRED_TESTS_OWN_RUNTIME_H
 #define GRED_TESTS_OWN_RUNTIME_H
 
-#include "server/gpu/runtime.h"
+#include "server/devices/gpu/runtime.h"
 
 /* Opens the GPU that a daemon on the runtime "hip" or "cuda" takes by default. */
 static inline gred_status own_runtime_open(struct runtime *runtime, const char *name,

@@ -4,7 +4,7 @@
 
 #include "client/cli/bench.h"
 #include "client/cli/failure.h"
-#include "server/gpu/runtime.h"
+#include "server/devices/gpu/runtime.h"
 
 /* Opens this process's own context on the first GPU. */
 int probe_open_runtime(struct runtime *runtime, const char *name);

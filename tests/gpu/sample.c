@@ -8,7 +8,7 @@
 
 #include "lib/locate.h"
 #include "lib/util.h"
-#include "server/gpu/vendor.h"
+#include "server/devices/gpu/vendor.h"
 
 #define SAMPLE_BLOCKS 2 /* along each of rows and chunks */
 #define MAX_OPTIONS 64

@@ -168,7 +168,7 @@ def calls_of_the_scenario(simulator, **settings):
     code, log, complaints, calls = run_scenario(simulator, **settings)
     assert (code, complaints) == (os.EX_OK, []) and not ALARMS.search(log), log
 
-    table = (ROOT / "server/gpu/runtime.h").read_text()
+    table = (ROOT / "server/devices/gpu/runtime.h").read_text()
     bound = set(re.findall(rf'"({PREFIXES[simulator]}[A-Z]\w+)"', table))
     assert bound and bound <= set(calls), "the scenario leaves out some of the runtime"
     # Each compile is a process of its own, in which the simulator counts from 1.

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/cores.h"
+#include "server/base/cores.h"
 #include "unit.h"
 
 static const char *const files[] = {"cpu.max", "a.slice/cpu.max", "a.slice/b.service/cpu.max"};

@@ -1,5 +1,5 @@
 /* Placement, against devices whose speeds the test dictates. */
-#include "server/placement.h"
+#include "server/jobs/placement.h"
 #include "unit.h"
 
 static struct placement placement;

@@ -1,0 +1,181 @@
+#include "server/devices/cpu/cpu_worker.h"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "server/jobs/task.h"
+
+/* A busy worker takes small slices together, up to some 50 us of work. */
+#define BATCH_SLICES 16
+#define BATCH_BYTES GRED_MIB
+
+#define PAUSE_EVERY_NS 200000
+
+/* A nanosecond is charged as this many bytes: somewhat less than a core reads in that time. */
+#define BYTES_PER_NS 10
+
+#define WORKER_TIME_SLICE_NS 700000
+#define GIVE_WAY_FOR_NS 1000000000
+
+struct level {
+    struct cpu_worker *worker;
+    int number;
+    struct batch batch;
+    struct claim claims[BATCH_SLICES];
+    int64_t batch_work;
+
+    struct cpu_pause pause;
+    uint64_t paused_ns;  /* on the clock, when the latest pause ended */
+    uint64_t counted_ns; /* of the thread's own time, up to which the batch's worth is counted */
+};
+
+void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void *scratch,
+                   struct cpu_pause *pause)
+{
+    const struct task *task = claim->task;
+    char *memory[GRED_MEMORIES];
+
+    for (int i = 0; i < GRED_MEMORIES; i++)
+        memory[i] = region_pointer(task->memory[i]);
+    if (task->kind == TASK_JOB) {
+        const struct gred_pass *pass = &task->plan.passes[claim->stage];
+
+        cpu_run_slice(cpu->variant, pass, gred_pass_slice(pass, claim->slice), memory, scratch,
+                      pause);
+    } else {
+        int64_t offset = claim->slice * task->slice_bytes;
+
+        memcpy(memory[GRED_OUT] + offset, memory[GRED_X] + offset, (size_t)claim_bytes(claim));
+    }
+}
+
+/* ---- Which slices a level takes ---- */
+
+static bool is_long(const struct claim *claim)
+{
+    return claim->task->kind == TASK_JOB && claim->task->plan.passes[claim->stage].is_long;
+}
+
+/* Whatever an idle worker could take, or another slice of the same job, is left for the others. */
+static bool fits(struct batch *batch, const struct claim *claim)
+{
+    struct level *level = GRED_OWNER(batch, struct level, batch);
+
+    level->batch_work = (batch->count ? level->batch_work : 0) + claim_work(claim);
+    return level->batch_work <= BATCH_BYTES && !level->worker->cpu->base.queue.idle_workers &&
+           !is_long(claim) &&
+           (!batch->count || batch->claims[batch->count - 1].task != claim->task);
+}
+
+/* The paused slice waits for this one, so it must be short: at the last level, for any data. */
+static bool fits_a_pause(struct batch *batch, const struct claim *claim)
+{
+    const struct level *level = GRED_OWNER(batch, struct level, batch);
+    const struct task *task = claim->task;
+
+    if (!is_long(claim))
+        return true;
+    return level->number + 1 < WORKER_LEVELS &&
+           gred_pass_slice_work(&task->plan.passes[claim->stage]) <=
+               2 * level->worker->cpu->cutter.slice_elements;
+}
+
+/* ---- Running them ---- */
+
+/* Unlike the clock, this leaves out the time for which the thread had no core. */
+static uint64_t thread_time_ns(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static void count_worth(struct level *level)
+{
+    uint64_t now = thread_time_ns();
+
+    level->batch.worth += (now - level->counted_ns) * BYTES_PER_NS;
+    level->counted_ns = now;
+}
+
+/*
+ * Linux may let a worker run on until the next tick, for milliseconds, though the loop thread or a
+ * client has woken on its core. So while small jobs are coming, workers give way between slices.
+ * That forfeits the rest of a time slice, which from Linux 6.12 a thread can ask to be short.
+ */
+static void give_way(struct cpu_device *cpu, uint64_t now_ns)
+{
+    uint64_t small_ns = atomic_load_explicit(&cpu->last_small_ns, memory_order_relaxed);
+
+    if (now_ns < small_ns + GIVE_WAY_FOR_NS)
+        sched_yield();
+}
+
+static void run_batch(struct level *level)
+{
+    struct cpu_device *cpu = level->worker->cpu;
+    char *scratch = level->worker->scratch + (int64_t)level->number * CPU_SCRATCH_BYTES;
+    bool may_pause = level->batch.count == 1 && level->number + 1 < WORKER_LEVELS;
+
+    level->paused_ns = level->batch.since_ns;
+    level->counted_ns = thread_time_ns();
+    for (int i = 0; i < level->batch.count; i++)
+        cpu_run_claim(cpu, &level->claims[i], scratch, may_pause ? &level->pause : NULL);
+    count_worth(level);
+    queue_settle(&cpu->base.queue, &level->batch, NULL);
+}
+
+static bool goes_on(struct cpu_pause *pause)
+{
+    struct level *level = GRED_OWNER(pause, struct level, pause), *inner = level + 1;
+    struct cpu_device *cpu = level->worker->cpu;
+    uint64_t now = uv_hrtime();
+
+    if (now < level->paused_ns + PAUSE_EVERY_NS)
+        return true;
+    count_worth(level);
+    while (queue_claim_meanwhile(&cpu->base.queue, &level->batch, &inner->batch))
+        run_batch(inner);
+    give_way(cpu, now);
+    level->paused_ns = uv_hrtime();
+    level->counted_ns = thread_time_ns();
+    return !queue_has_failed(&cpu->base.queue, level->claims->task);
+}
+
+static void ask_for_short_slices(void)
+{
+    struct sched_attributes {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes;
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0)
+        return;
+    attributes.runtime_ns = WORKER_TIME_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void cpu_work(void *argument)
+{
+    struct cpu_worker *worker = argument;
+    struct level levels[WORKER_LEVELS];
+
+    ask_for_short_slices();
+    for (int i = 0; i < WORKER_LEVELS; i++)
+        levels[i] = (struct level){.worker = worker,
+                                   .number = i,
+                                   .batch = {.claims = levels[i].claims,
+                                             .most = BATCH_SLICES,
+                                             .fits = i ? fits_a_pause : fits},
+                                   .pause.goes_on = goes_on};
+    while (queue_claim(&worker->cpu->base.queue, &levels->batch)) {
+        run_batch(levels);
+        give_way(worker->cpu, levels->batch.since_ns);
+    }
+}

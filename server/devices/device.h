@@ -1,0 +1,58 @@
+/* What the daemon needs of a device. The loop thread calls all of it, and none of it waits. */
+#ifndef GRED_DEVICE_H
+#define GRED_DEVICE_H
+
+#include "lib/plan.h"
+#include "server/schedule/queue.h"
+
+struct server;
+
+/* Memory on the host or on the GPU. */
+struct region {
+    uint64_t address;
+    bool on_gpu;
+    bool exported; /* other processes may map it, so it is never used again for anything else */
+};
+
+enum { DEVICE_CPU, DEVICE_GPU, DEVICE_COUNT };
+
+struct device {
+    int number; /* DEVICE_CPU or DEVICE_GPU */
+    int workers;
+    struct queue queue;
+
+    /* Plans a job. `staged` says that some of its tensors are in host memory. */
+    const struct gred_cutter *(*cutter)(struct device *device, const struct gred_problem *problem,
+                                        bool staged);
+
+    /* Whether the kernels of a plan are loaded; if not, they are sent for. May be NULL. */
+    bool (*has_kernels)(struct device *device, const struct gred_plan *plan);
+
+    /* Gets what the task needs to run, its workspace first of all, and pushes it onto the queue;
+     * or else calls task_finish(). Either may happen later. */
+    void (*admit)(struct device *device, struct task *task);
+
+    /* Stops admitting a task, if it is waiting for something slow. May be NULL. */
+    bool (*withdraw)(struct device *device, struct task *task);
+
+    /* Takes back whatever admit() got. */
+    void (*retire)(struct device *device, struct task *task);
+
+    /* For how long the oldest thing that it is doing has been going on; 0 if it is idle. */
+    uint64_t (*busy_ns)(struct device *device);
+
+    /* Frees a resident buffer: the workspace of an allocating task, which the buffer took over. */
+    void (*release)(struct device *device, struct region memory, int64_t bytes);
+};
+
+static inline char *region_pointer(struct region region)
+{
+    return (char *)(uintptr_t)region.address;
+}
+
+static inline gred_device device_kind(const struct device *device)
+{
+    return device->number == DEVICE_GPU ? GRED_DEVICE_GPU : GRED_DEVICE_CPU;
+}
+
+#endif

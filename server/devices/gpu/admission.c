@@ -1,0 +1,172 @@
+/* Before a task is queued it gets its kernels and then its workspace, so that streams never wait.
+ */
+#include "server/devices/gpu/device.h"
+#include "server/transport/connection.h"
+
+/* A job on host data keeps a larger workspace there too, and so fits any device. */
+#define WORKSPACE_SHARE_OF_DEVICE 16
+
+struct admission {
+    struct task *task;
+    struct kernel_waiter waiter;
+    struct pool_request request;
+    int fetches; /* kernels that this task set on their way, charged to its user until it has them
+                  */
+    int kernel_count;
+    struct kernel *kernels[]; /* by pass */
+};
+
+const struct kernel *kernel_for_claim(const struct claim *claim)
+{
+    const struct admission *admission = claim->task->device_data;
+
+    return admission->kernels[claim->stage];
+}
+
+static void fail(struct task *task, const struct gred_error *why)
+{
+    task->error = *why;
+    task_finish(task);
+}
+
+static void keep_workspace_on_host(struct task *task)
+{
+    task->memory[GRED_WORKSPACE].address = (uintptr_t)malloc((size_t)task->workspace_bytes);
+    if (!task->memory[GRED_WORKSPACE].address)
+        (void)gred_no_memory(&task->error);
+}
+
+/* A job on host data need not fail because others have filled the device. */
+static void got_workspace(struct pool_request *request)
+{
+    struct task *task = GRED_OWNER(request, struct admission, request)->task;
+
+    if (request->address) {
+        task->memory[GRED_WORKSPACE] = (struct region){request->address, true, task->exports};
+    } else if (task->staged && request->error.status != GRED_ERR_DEVICE) {
+        keep_workspace_on_host(task);
+    } else {
+        fail(task, &request->error);
+        return;
+    }
+    queue_push(&task->device->queue, task);
+}
+
+static void get_workspace(struct admission *admission)
+{
+    struct task *task = admission->task;
+    struct gpu *gpu = gpu_of(task->device);
+    int64_t bytes = task->workspace_bytes;
+
+    if (task->staged && bytes > (int64_t)gpu_usable_bytes(gpu) / WORKSPACE_SHARE_OF_DEVICE) {
+        keep_workspace_on_host(task);
+    } else if (bytes) {
+        admission->request.handle = (gred_ipc_handle *)task->reply.ipc_handle.data;
+        pool_take(&gpu->pool, &admission->request, bytes, got_workspace);
+        return;
+    }
+    queue_push(&task->device->queue, task);
+}
+
+static void refund_fetches(struct admission *admission)
+{
+    account_adjust(admission->task->connection->account, RESOURCE_COMPILES, -admission->fetches);
+    admission->fetches = 0;
+}
+
+static void await_kernels(struct kernel_waiter *waiter)
+{
+    struct admission *admission = GRED_OWNER(waiter, struct admission, waiter);
+
+    for (int i = 0; i < admission->kernel_count; i++) {
+        struct kernel *kernel = admission->kernels[i];
+
+        if (kernel->state == KERNEL_READY)
+            continue;
+        if (kernel->state == KERNEL_FAILED)
+            fail(admission->task, &kernel->error);
+        else
+            gred_list_insert_before(&kernel->waiters, &waiter->link);
+        return;
+    }
+    refund_fetches(admission);
+    get_workspace(admission);
+}
+
+static gred_status hold_kernels(struct admission *admission, struct kernel_cache *cache)
+{
+    struct task *task = admission->task;
+
+    while (admission->kernel_count < task->plan.count) {
+        struct gpu_spec spec = gpu_spec_of(&task->plan.passes[admission->kernel_count]);
+        struct kernel *kernel = kernel_find(cache, &spec);
+
+        if (!kernel) {
+            GRED_TRY(account_charge(task->connection->account, RESOURCE_COMPILES, 1, &task->error));
+            admission->fetches++;
+            if (!(kernel = kernel_fetch(cache, &spec)))
+                return gred_no_memory(&task->error);
+        }
+        kernel_hold(admission->kernels[admission->kernel_count++] = kernel);
+    }
+    return GRED_OK;
+}
+
+bool gpu_has_kernels(struct device *device, const struct gred_plan *plan)
+{
+    struct kernel_cache *cache = &gpu_of(device)->kernels;
+    bool all = true;
+
+    for (int i = 0; i < plan->count; i++) {
+        struct gpu_spec spec = gpu_spec_of(&plan->passes[i]);
+        const struct kernel *kernel = kernel_find(cache, &spec);
+
+        all &= kernel && kernel->state == KERNEL_READY;
+        if (!kernel)
+            kernel_prefetch(cache, &spec);
+    }
+    return all;
+}
+
+void gpu_admit(struct device *device, struct task *task)
+{
+    struct admission *admission =
+        malloc(sizeof *admission + (size_t)task->plan.count * sizeof(struct kernel *));
+
+    if (!admission) {
+        (void)gred_no_memory(&task->error);
+        task_finish(task);
+        return;
+    }
+    *admission = (struct admission){.task = task, .waiter.wake = await_kernels};
+    gred_list_init(&admission->waiter.link);
+    task->device_data = admission;
+    if (hold_kernels(admission, &gpu_of(device)->kernels))
+        task_finish(task);
+    else
+        await_kernels(&admission->waiter);
+}
+
+bool gpu_withdraw(struct device *device, struct task *task)
+{
+    struct admission *admission = task->device_data;
+
+    (void)device;
+    if (!admission || gred_list_empty(&admission->waiter.link))
+        return false;
+    gred_list_remove(&admission->waiter.link);
+    return true;
+}
+
+void gpu_retire(struct device *device, struct task *task)
+{
+    struct admission *admission = task->device_data;
+
+    if (!admission)
+        return;
+    refund_fetches(admission);
+    for (int i = 0; i < admission->kernel_count; i++)
+        kernel_let_go(admission->kernels[i]);
+    device->release(device, task->memory[GRED_WORKSPACE], task->workspace_bytes);
+    free(admission);
+}

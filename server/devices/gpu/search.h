@@ -1,0 +1,25 @@
+/*
+ * The order in which GPUs are tried: AMD's first card, NVIDIA's first card, and only then an
+ * integrated GPU of each. The settings gpu-runtime and gpu-device narrow that down.
+ */
+#ifndef GRED_GPU_SEARCH_H
+#define GRED_GPU_SEARCH_H
+
+#include "server/base/settings.h"
+#include "server/devices/gpu/compiler_choice.h"
+
+/* It begins as zeros. */
+struct gpu_search {
+    int tried;
+    struct gred_error failures; /* so far, such as "hip: ...; cuda: ..." */
+};
+
+/* Opens the next GPU that has a compiler. False if none is left. Not for the loop thread. */
+bool gpu_search_on(struct gpu_search *search, const struct settings *settings,
+                   struct runtime *runtime, struct compiler *compiler);
+
+/* Adds to the failures. */
+void gpu_search_note(struct gpu_search *search, const struct gpu_vendor *vendor,
+                     const struct gred_error *why);
+
+#endif

@@ -1,0 +1,95 @@
+/*
+ * One client's socket: frames in, frames out. Loop thread only.
+ *
+ * Callbacks do little but mark a connection as touched. In its user's turn (turns.h), a touched
+ * connection reads, starts what can start, sends all its replies in one write, and is freed if it
+ * is over. So nothing is ever freed under a caller.
+ */
+#ifndef GRED_CONNECTION_H
+#define GRED_CONNECTION_H
+
+#include "server/jobs/task.h"
+
+#define CONNECTION_MAX_DESCRIPTORS 4
+
+struct bytes {
+    uint8_t *data;
+    size_t begin, end, capacity;
+};
+
+struct connection {
+    struct server *server;
+    struct account *account;
+    struct gred_list link, touched;
+    struct gred_list changed; /* in the event stream's list */
+    int fd;
+    uv_poll_t poll;
+    int events;
+    bool greeted, gone;
+    bool readable;
+    bool behind;    /* `in` may hold whole frames */
+    bool held_back; /* its next request is to be tried again; see released.h */
+    bool own;       /* the daemon's, for its self-check, and so heard before any other */
+
+    struct bytes in;     /* what has been read and not yet handled; mostly nothing */
+    size_t frame_bytes;  /* of the incomplete frame in `in`, once known and charged */
+    uint64_t discarding; /* bytes still to come of a frame that was refused */
+    struct bytes out;
+    uint64_t bytes_received, bytes_handled;
+
+    /* A descriptor lapses when the bytes that it came with have been handled. */
+    struct descriptor {
+        int fd; /* -1 if the daemon had none free to receive it */
+        uint64_t lapses_at;
+        int64_t held_until_ms;
+    } descriptors[CONNECTION_MAX_DESCRIPTORS];
+    int descriptor_count;
+
+    struct handle *handles;
+    uint64_t last_handle;
+    int64_t held[RESOURCE_COUNT]; /* bytes of the buffers that it made and has not released */
+    Gred__Client totals;
+
+    struct precedent *precedents[GRED_KEPT_JOBS];
+
+    int64_t unanswered;
+    struct gred_list waiting, running;
+    int running_count;
+    struct task *tasks_by_route;
+    struct task *last_job; /* while it is unfinished */
+    bool last_job_failed;
+    struct turn turns[DEVICE_COUNT];
+};
+
+/* Takes over `fd`. `tenant` is its listener's, or "". NULL if the client was turned away. */
+struct connection *connection_accept(struct server *server, int fd, const char *tenant);
+
+void connection_send(struct connection *connection, const struct gred_route *route,
+                     const Gred__Reply *reply);
+void connection_refuse(struct connection *connection, const struct gred_route *route,
+                       const struct gred_error *error);
+
+/* Closes the oldest descriptor that came with the stream. There must be one. */
+void connection_close_descriptor(struct connection *connection);
+
+void connection_touch(struct connection *connection);
+void connection_serve(struct connection *connection);
+
+/* Stops listening to the client, and cancels its work. */
+void connection_drop(struct connection *connection);
+
+/* Answers the requests that a hung device will never finish. The daemon must then exit. */
+void connection_forsake(struct connection *connection, const struct gred_error *why);
+
+/* ---- reader.c ---- */
+
+bool connection_wants_input(const struct connection *connection);
+
+/* Handles the frames that are left from last time, or else reads more, until the turn is over. */
+void connection_read(struct connection *connection);
+
+/* Makes room for `more` bytes at the end, charging the user for the memory. */
+bool bytes_reserve(struct bytes *bytes, size_t more, struct account *account);
+void bytes_free(struct bytes *bytes, struct account *account);
+
+#endif
