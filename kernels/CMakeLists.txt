@@ -60,6 +60,6 @@ add_custom_command(
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c
             -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/embed.cmake
     DEPENDS gpu/embed.cmake ${gpu_sources} ../lib/work.h ../lib/locate.h
-            ../client/include/gpureduce.h)
+            ../lib/include/gpureduce/types.h)
 add_library(gred_gpu STATIC gpu/strategy.c gpu/tuning.c gpu_source.c)
 target_link_libraries(gred_gpu PUBLIC gred_core)

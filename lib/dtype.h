@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 
 #define GRED_STATE_BYTES 64
 #define GRED_SUMMARY_STATE_BYTES 128

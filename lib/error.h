@@ -2,7 +2,7 @@
 #ifndef GRED_ERROR_H
 #define GRED_ERROR_H
 
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 
 struct gred_error {
     gred_status status;

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 #include "lib/work.h"
 
 /* Options that only some operators take. */

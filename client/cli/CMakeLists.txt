@@ -7,17 +7,24 @@ find_library(CSV_LIBRARY csv REQUIRED) # libcsv has no pkg-config file
 
 # All but main(), so that the benchmark can add its peers to the same code.
 add_library(gred_cli STATIC
-    arguments.c help.c failure.c text.c table.c identity.c parse.c suggest.c job_options.c problem.c
-    session.c private_daemon.c
-    compute.c stats.c summaries.c explain.c tensors.c inputs.c
-    windowed.c streamed.c progress.c region.c names.c tensor_file.c npy.c npz.c safetensors.c shards.c
-    array.c folder.c
-    sheet.c sheet_layout.c sheet_rows.c sheet_cell.c
-    result.c destination.c format.c print.c number_text.c output_file.c
-    replay.c cache.c problem_log.c miopen_line.c daemon_line.c measure.c seeded.c
-    bench.c bench_table.c bench_rows.c bench_trial.c bench_check.c bench_floor.c
-    status.c metrics.c watch.c top.c subscription.c activity.c screen.c
-    doctor.c findings.c host.c credentials.c causes.c bit_check.c)
+    help.c
+    commands/activity.c commands/bench.c commands/cache.c commands/compute.c commands/doctor.c
+    commands/explain.c commands/metrics.c commands/replay.c commands/stats.c commands/status.c
+    commands/tensors.c commands/top.c commands/watch.c
+    bench/check.c bench/floor.c bench/rows.c bench/table.c bench/trial.c
+    doctor/bit_check.c doctor/causes.c doctor/credentials.c doctor/findings.c doctor/host.c
+    output/destination.c output/format.c output/print.c output/result.c output/screen.c
+    output/summaries.c
+    logs/daemon_line.c logs/miopen_line.c logs/problem_log.c
+    jobs/inputs.c jobs/measure.c jobs/problem.c jobs/seeded.c jobs/streamed.c jobs/windowed.c
+    session/private_daemon.c session/session.c session/subscription.c
+    arguments/arguments.c arguments/job_options.c
+    formats/csv.c formats/csv_cell.c formats/csv_layout.c formats/csv_rows.c formats/folder.c
+    formats/names.c formats/npy.c formats/npz.c formats/safetensors.c formats/shards.c
+    formats/tensor_file.c
+    util/array.c util/failure.c util/identity.c util/number_text.c util/output_file.c util/parse.c
+    util/progress.c util/region.c util/suggest.c util/table.c util/text.c)
+target_include_directories(gred_cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(gred_cli
     PUBLIC gpureduce PkgConfig::JANSSON m
     PRIVATE gred_proto PkgConfig::NANOMSG PkgConfig::XXHASH PkgConfig::ZIP

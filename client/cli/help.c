@@ -1,4 +1,4 @@
-#include "help.h"
+#include "client/cli/help.h"
 
 #define SOCKET_HELP                                                                    \
     "  --socket PATH          the daemon's socket (default: $GPUREDUCE_SOCKET, else\n" \

@@ -1,12 +1,12 @@
 #include <locale.h>
 #include <stdio.h>
 
-#include "commands.h"
-#include "failure.h"
-#include "help.h"
-#include "parse.h"
-#include "progress.h"
-#include "suggest.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/help.h"
+#include "client/cli/util/failure.h"
+#include "client/cli/util/parse.h"
+#include "client/cli/util/progress.h"
+#include "client/cli/util/suggest.h"
 
 static const struct entry {
     const char *name; /* NULL for any operator's */

@@ -14,6 +14,7 @@ set(package ${CMAKE_BINARY_DIR}/python/gpureduce)
 # Unlike the installed archive, this one keeps the functions of hosted.h.
 add_library(gred_hosted STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:gpureduce>)
 target_link_libraries(gred_hosted PUBLIC gred_core gred_proto)
+target_include_directories(gred_hosted PUBLIC ../library/include)
 set_target_properties(gred_hosted PROPERTIES LINKER_LANGUAGE C)
 
 add_library(gred_python MODULE

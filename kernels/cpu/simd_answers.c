@@ -1,7 +1,7 @@
 /* The kernels of answers.h, for the instruction set VARIANT and words of WORD_BITS. */
 #include "kernels/cpu/lanes.h"
 
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 #include "kernels/cpu/answers.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/cpu/reading.h"

@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 #include "lib/locate.h"
 
 typedef struct gred_candidate candidate;

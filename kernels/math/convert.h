@@ -9,7 +9,7 @@
 #ifndef GRED_MATH_CONVERT_H
 #define GRED_MATH_CONVERT_H
 
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 #include "lib/work.h"
 
 #define F32_NAN 0x7fc00000u

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/text.h"
+#include "client/cli/util/text.h"
 #include "parts.h"
 
 #define GPU_COPY_BYTES (256 << 20)

@@ -1,9 +1,10 @@
-/* What tests/bench adds to the benchmark of client/cli/bench.h. Errors follow failure.h there. */
+/* What tests/bench adds to the benchmark of client/cli/bench/bench.h. Errors follow failure.h
+ * there. */
 #ifndef GRED_BENCH_PARTS_H
 #define GRED_BENCH_PARTS_H
 
-#include "client/cli/bench.h"
-#include "client/cli/failure.h"
+#include "client/cli/bench/bench.h"
+#include "client/cli/util/failure.h"
 
 /* ---- peer.c: another library, in a process of its own. peers.py says how they talk. ---- */
 

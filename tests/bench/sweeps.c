@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/clock.h"
+#include "client/cli/util/clock.h"
 #include "parts.h"
 
 static int time_row(struct bench *bench, const struct bench_row *row, int repeats, double *seconds)

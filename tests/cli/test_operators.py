@@ -55,7 +55,7 @@ def assert_close(got, wanted):
 
 
 def test_tests_and_help_cover_the_operators_of_the_header(cli):
-    header = (ROOT / "client/include/gpureduce.h").read_text()
+    header = (ROOT / "lib/include/gpureduce/types.h").read_text()
     body = re.search(r"enum gred_op \{(.*?)\}", header, re.DOTALL)[1]
     names = {name.lower().replace("_", "-") for name in re.findall(r"GRED_(\w+) = [1-9]", body)}
     assert names == {*REDUCTIONS, *FORWARD, *BACKWARD, "stats", "topk", "logprob", "entropy"}

@@ -149,7 +149,7 @@ def test_version(cli):
 
 
 def test_help_and_manual_name_every_option(cli):
-    source = (ROOT / "client/cli/arguments.c").read_text()
+    source = (ROOT / "client/cli/arguments/arguments.c").read_text()
     options = {f"--{name}" for name in re.findall(r'\{"([a-z-]+)", FOR_', source)}
     commands = re.findall(r'\{"([a-z]+)", FOR_', (ROOT / "client/cli/main.c").read_text())
     pages = [cli(command, "--help").stdout for command in ("sum", *commands)]

@@ -3,7 +3,7 @@
 #define CONFORMANCE_TYPES_H
 
 #include "basics.h"
-#include "gpureduce.h"
+#include "gpureduce/types.h"
 
 #define LAST_OUTPUT_TYPE GRED_BOOL
 #define LAST_INPUT_TYPE GRED_F8E5M2

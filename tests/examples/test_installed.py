@@ -12,7 +12,8 @@ from harness import BUILD, ROOT
 from python.support import cmake_setting
 
 MANUAL = (ROOT / "docs/c-api.md").read_text()
-HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "client/include/gpureduce.h").read_text(), flags=re.S)
+HEADERS = [ROOT / "client/library/include/gpureduce.h", *ROOT.glob("lib/include/gpureduce/*.h")]
+HEADER = re.sub(r"/\*.*?\*/", "", "".join(each.read_text() for each in HEADERS), flags=re.S)
 
 
 def samples(language):
@@ -107,7 +108,7 @@ def test_the_reference_has_every_function_and_status_of_the_header():
     documented = re.findall(r"`(\w[\w *]*[ *]gred_\w+\(.*?\))`", MANUAL)
     assert sorted(documented) == sorted(" ".join(each.split()) for each in declared)
 
-    exported = re.findall(r"gred_\w+", (ROOT / "client/libgpureduce.map").read_text())
+    exported = re.findall(r"gred_\w+", (ROOT / "client/library/libgpureduce.map").read_text())
     assert [name for name in exported if f"{name}(" not in "".join(documented)] == []
 
     table = MANUAL.partition("| `GRED_ERR_` |")[2].partition("\n\n")[0]

@@ -1,5 +1,5 @@
 /* Any text as a table. A first byte of 0x80 or more chooses options, a bit for each. */
-#include "client/cli/sheet.h"
+#include "client/cli/formats/csv.h"
 #include "reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -14,6 +14,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .dtype = bits & 64 ? GRED_I64 : GRED_DTYPE_DEFAULT,
     };
 
-    check_reader(sheet_read, "x.csv", &options, data + !!bits, size - !!bits);
+    check_reader(csv_read, "x.csv", &options, data + !!bits, size - !!bits);
     return 0;
 }

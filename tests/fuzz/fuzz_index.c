@@ -1,8 +1,8 @@
 /* Any bytes as the index of a checkpoint, in a folder with the shards a and b. */
 #include <unistd.h>
 
-#include "client/cli/shards.h"
-#include "client/cli/text.h"
+#include "client/cli/formats/shards.h"
+#include "client/cli/util/text.h"
 #include "reading.h"
 
 #define SHARDS "ab"

@@ -1,5 +1,5 @@
 /* Any bytes as a .npz file. */
-#include "client/cli/npz.h"
+#include "client/cli/formats/npz.h"
 #include "reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* Any bytes as a .safetensors file. */
-#include "client/cli/safetensors.h"
+#include "client/cli/formats/safetensors.h"
 #include "reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 #include "reading.h"
 
-#include "client/cli/failure.h"
+#include "client/cli/util/failure.h"
 
 static void check_refusal(int code)
 {

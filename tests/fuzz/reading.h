@@ -2,7 +2,7 @@
 #ifndef FUZZ_READING_H
 #define FUZZ_READING_H
 
-#include "client/cli/tensor_file.h"
+#include "client/cli/formats/tensor_file.h"
 #include "fuzz.h"
 
 /* Gives `data` to a reader as the contents of `path`, and checks all that it makes of them. */

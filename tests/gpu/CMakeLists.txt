@@ -1,6 +1,7 @@
 if(TARGET gpusim_hip)
-    add_executable(gpu_plans plans.c sample.c ../../client/cli/bench_rows.c
+    add_executable(gpu_plans plans.c sample.c ../../client/cli/bench/rows.c
         ../../server/devices/gpu/vendor.c)
+    target_include_directories(gpu_plans PRIVATE ../../client/library/include)
     target_link_libraries(gpu_plans PRIVATE gred_gpu gpusim_hip ${CMAKE_DL_LIBS})
 endif()
 

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sysexits.h>
 
-#include "client/cli/bench.h"
+#include "client/cli/bench/bench.h"
 #include "lib/util.h"
 #include "sample.h"
 

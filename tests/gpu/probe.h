@@ -2,8 +2,8 @@
 #ifndef GRED_TESTS_PROBE_H
 #define GRED_TESTS_PROBE_H
 
-#include "client/cli/bench.h"
-#include "client/cli/failure.h"
+#include "client/cli/bench/bench.h"
+#include "client/cli/util/failure.h"
 #include "server/devices/gpu/runtime.h"
 
 /* Opens this process's own context on the first GPU. */

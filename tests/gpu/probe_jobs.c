@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "client/cli/clock.h"
+#include "client/cli/util/clock.h"
 #include "probe.h"
 
 #define JOB_VALUES 1024

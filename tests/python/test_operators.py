@@ -153,7 +153,7 @@ def test_options(gpureduce):
 
 
 def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
-    header = (ROOT / "client/include/gpureduce.h").read_text()
+    header = (ROOT / "lib/include/gpureduce/types.h").read_text()
     struct = re.search(r"    double alpha.*?} gred_job;", header, re.DOTALL)[0]
     members = set(re.findall(r"(\w+?)(?:_us|\[\w+\])?[,;]", re.sub(r"(?s)/\*.*?\*/", "", struct)))
     typed = {
@@ -256,7 +256,7 @@ def test_mistakes_are_named(gpureduce):
 
 
 def test_every_status_has_an_exception_that_can_be_pickled(gpureduce):
-    header = (ROOT / "client/include/gpureduce.h").read_text()
+    header = (ROOT / "lib/include/gpureduce/types.h").read_text()
     for constant in set(re.findall(r"GRED_ERR_(\w+) =", header)) - {"AGAIN"}:
         status = constant.lower().replace("_", "-")
         error = pickle.loads(pickle.dumps(gpureduce._errors.error_for(status, b"why \xff")))

@@ -25,4 +25,5 @@ foreach(name client_jobs client_memory client_process client_restart client_shar
 endforeach()
 
 add_test(NAME unit_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-exports
-    $<TARGET_FILE:gpureduce> ${PROJECT_SOURCE_DIR}/client/include/gpureduce.h)
+    $<TARGET_FILE:gpureduce> ${PROJECT_SOURCE_DIR}/client/library/include/gpureduce.h
+    ${PROJECT_SOURCE_DIR}/lib/include/gpureduce/types.h)

@@ -1,8 +1,8 @@
 /* Both ends cast between the enums of gpureduce.proto and of gpureduce.h, so they must agree. */
 #include <ctype.h>
 
-#include "gpureduce.h"
 #include "gpureduce.pb-c.h"
+#include "gpureduce/types.h"
 #include "lib/work.h"
 #include "unit.h"
 

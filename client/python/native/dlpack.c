@@ -2,7 +2,7 @@
  * NumPy's own from_dlpack() refuses bf16 and fp8. A capsule is only read here, never marked as
  * used, so its destructor stays the one to release the tensor.
  */
-#include "native.h"
+#include "client/python/native/native.h"
 
 /* DLTensor and DLManagedTensorVersioned, of DLPack's stable ABI. */
 struct dl_tensor {

@@ -1,5 +1,5 @@
 /* A new member of gred_job needs a row in the table of roles or in that of options. */
-#include "native.h"
+#include "client/python/native/native.h"
 
 static const struct {
     const char *name;

@@ -1,4 +1,4 @@
-#include "native.h"
+#include "client/python/native/native.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

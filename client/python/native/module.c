@@ -1,4 +1,4 @@
-#include "native.h"
+#include "client/python/native/native.h"
 
 PyTypeObject *connection_type, *buffer_type;
 

@@ -26,7 +26,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "client/hosted.h"
+#include "client/library/hosted.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 

@@ -1,4 +1,4 @@
-#include "native.h"
+#include "client/python/native/native.h"
 
 static PyObject *give_explanation(const void *lent)
 {

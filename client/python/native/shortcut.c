@@ -8,7 +8,7 @@
  * on plain arrays are described here. Whatever else comes, every mistake included, goes to
  * the method _call(), so this file decides nothing but speed.
  */
-#include "native.h"
+#include "client/python/native/native.h"
 
 struct shortcut {
     PyObject base;

@@ -9,7 +9,7 @@
  * 4. On a caller's thread, Python code takes a shared lock only by `with`, and only one written in
  *    C. A signal handler's exception can leave any other locked, such as a threading.Condition.
  */
-#include "native.h"
+#include "client/python/native/native.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

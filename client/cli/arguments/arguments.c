@@ -1,0 +1,218 @@
+#include "client/cli/arguments/arguments.h"
+
+#include <getopt.h>
+
+#include "client/cli/arguments/job_options.h"
+#include "client/cli/util/failure.h"
+#include "client/cli/util/parse.h"
+#include "client/cli/util/suggest.h"
+
+enum kind { SWITCH, TEXT, DTYPE, REPEATS, NUMBER, SECONDS, AXES, JOB_OPTION, JOB_SWITCH };
+
+#define AT(member) offsetof(struct arguments, member)
+#define FOR_JOBS (FOR_OPERATORS | FOR_EXPLAIN)
+#define FOR_FILES (FOR_JOBS | FOR_STATS | FOR_TENSORS)
+#define FOR_ALL (~0u)
+#define MAX_REPEATS 10000
+
+static const struct flag {
+    const char *name;
+    unsigned commands;
+    enum kind kind;
+    size_t offset;
+} flags[] = {
+    {"help", FOR_ALL, SWITCH, AT(help)},
+    {"version", FOR_ALL, SWITCH, AT(version)},
+    {"json", FOR_ALL & ~FOR_METRICS, SWITCH, AT(json)},
+    {"socket", FOR_ALL, TEXT, AT(socket)},
+    {"device", FOR_JOBS | FOR_STATS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
+    {"deadline", FOR_JOBS | FOR_STATS, SECONDS, AT(job.deadline_us)},
+
+    {"axis", FOR_JOBS | FOR_STATS, AXES, AT(job)},
+    {"keepdims", FOR_JOBS, SWITCH, AT(keepdims)},
+    {"out-dtype", FOR_JOBS, DTYPE, AT(out_dtype)},
+    {"indices", FOR_JOBS, SWITCH, AT(indices)},
+    {"index-dtype", FOR_JOBS, DTYPE, AT(index_dtype)},
+    {"alpha", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"beta", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"nan", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"tie", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
+    {"nan-index", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"accumulate", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"round", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"masked", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"temperature", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"p", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"eps", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"eps-mode", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"no-root", FOR_JOBS, JOB_SWITCH, AT(job)},
+    {"correction", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
+    {"k", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"scores", FOR_JOBS, JOB_OPTION, AT(job)},
+    {"check", FOR_STATS, SWITCH, AT(check)},
+    {"match", FOR_STATS, TEXT, AT(match)},
+
+    {"output", FOR_OPERATORS | FOR_STATS, TEXT, AT(output)},
+    {"format", FOR_OPERATORS | FOR_STATS, TEXT, AT(format)},
+    {"indices-output", FOR_OPERATORS, TEXT, AT(indices_output)},
+    {"old-output", FOR_OPERATORS, TEXT, AT(old_output)},
+
+    {"shape", FOR_FILES | FOR_REPLAY | FOR_CACHE, TEXT, AT(file.shape)},
+    {"dtype", FOR_FILES | FOR_CACHE, DTYPE, AT(file.dtype)},
+    {"separator", FOR_FILES, TEXT, AT(file.separator)},
+    {"decimal", FOR_FILES, TEXT, AT(file.decimal)},
+    {"header", FOR_FILES, TEXT, AT(file.header)},
+    {"skip", FOR_FILES, TEXT, AT(file.skip)},
+    {"columns", FOR_FILES, TEXT, AT(file.columns)},
+    {"missing", FOR_FILES, TEXT, AT(file.missing)},
+
+    {"layout", FOR_EXPLAIN, TEXT, AT(layout)},
+    {"out-layout", FOR_EXPLAIN, TEXT, AT(out_layout)},
+    {"repeat", FOR_REPLAY | FOR_BENCH, REPEATS, AT(repeat)},
+    {"bytes", FOR_BENCH, NUMBER, AT(bytes)},
+
+    {"everyone", FOR_TENSORS, SWITCH, AT(everyone)},
+    {"interval", FOR_TOP, SECONDS, AT(interval_us)},
+    {"count", FOR_TOP | FOR_WATCH, NUMBER, AT(count)},
+    {"root", FOR_DOCTOR, TEXT, AT(root)},
+};
+
+_Static_assert(COUNT(flags) <= 64, "arguments.given has a bit for each flag");
+
+/* What getopt_long() returns for a word, and for the first row of the table. */
+enum { WORD = 1, FIRST_FLAG = 256 };
+
+static size_t flag_number(const char *name)
+{
+    size_t number = 0;
+
+    while (strcmp(flags[number].name, name) != 0)
+        number++;
+    return number;
+}
+
+static const char *long_name(int letter)
+{
+    return letter == 'h' ? "help" : letter == 'k' ? "k" : letter == 'o' ? "output" : NULL;
+}
+
+static int take_flag(struct arguments *arguments, size_t number, const char *value)
+{
+    const struct flag *flag = &flags[number];
+    void *member = (char *)arguments + flag->offset;
+
+    if (flag->kind == AXES && arguments->given >> number & 1)
+        return fail(EX_USAGE, "--axis is given twice; list several axes as in --axis 0,2");
+    arguments->given |= UINT64_C(1) << number;
+
+    switch (flag->kind) {
+    case SWITCH:
+        *(bool *)member = true;
+        return 0;
+    case TEXT:
+        *(const char **)member = value;
+        return 0;
+    case DTYPE:
+        return parse_dtype(flag->name, value, member);
+    case REPEATS:
+        return parse_integer(flag->name, value, 1, MAX_REPEATS, member);
+    case NUMBER:
+        return parse_integer(flag->name, value, 1, INT64_MAX, member);
+    case SECONDS:
+        return parse_seconds(flag->name, value, member);
+    case AXES:
+        return parse_axes(flag->name, value, member);
+    default:
+        return job_option_set(member, flag->name, flag->kind == JOB_SWITCH ? "yes" : value);
+    }
+}
+
+/* getopt_long()'s own messages would repeat the word unescaped. */
+static int refuse_option(int verdict, const char *word)
+{
+    if (verdict == ':')
+        return fail(EX_USAGE, "%s needs a value", word);
+    if (optopt >= FIRST_FLAG)
+        return fail(EX_USAGE, "--%s takes no value", flags[optopt - FIRST_FLAG].name);
+    if (optopt)
+        return fail(EX_USAGE, "there is no option -%c; try --help", optopt);
+
+    struct phrase name = phrase_of("%.*s", (int)strcspn(word + 2, "="), word + 2);
+    struct suggestion suggestion = {.typed = name.text};
+
+    /* PyTorch's word for it. */
+    if (strcmp(name.text, "dim") == 0)
+        suggestion.typed = "axis";
+    for (size_t i = 0; i < COUNT(flags); i++)
+        suggestion_consider(&suggestion, flags[i].name);
+    return fail(EX_USAGE, "there is no option %s%s", word,
+                suggestion_phrase(&suggestion, "--", "; try --help").text);
+}
+
+/* -:TENSOR is a tensor of the standard input, and not a run of options. */
+static int next_argument(int argc, char **argv, const struct option *options)
+{
+    if (optind > 1 && optind < argc && starts_with(argv[optind], "-:")) {
+        optarg = argv[optind++];
+        return WORD;
+    }
+    return getopt_long(argc, argv, "-:hk:o:", options, NULL);
+}
+
+int arguments_parse(struct arguments *arguments, int argc, char **argv)
+{
+    struct option options[COUNT(flags) + 1] = {{0}};
+    int found;
+
+    *arguments = (struct arguments){.words = argv, .job = gred_job_of(GRED_OP_NONE, NULL, NULL)};
+    for (size_t i = 0; i < COUNT(flags); i++) {
+        bool bare = flags[i].kind == SWITCH || flags[i].kind == JOB_SWITCH;
+
+        options[i] = (struct option){flags[i].name, bare ? no_argument : required_argument, NULL,
+                                     FIRST_FLAG + (int)i};
+    }
+    while ((found = next_argument(argc, argv, options)) != -1) {
+        if (found == WORD)
+            argv[arguments->word_count++] = optarg;
+        else if (found >= FIRST_FLAG)
+            TRY(take_flag(arguments, (size_t)(found - FIRST_FLAG), optarg));
+        else if (long_name(found))
+            TRY(take_flag(arguments, flag_number(long_name(found)), optarg));
+        else
+            return refuse_option(found, argv[optind - 1]);
+    }
+    while (optind < argc)
+        argv[arguments->word_count++] = argv[optind++];
+    return 0;
+}
+
+bool arguments_have(const struct arguments *arguments, const char *option)
+{
+    return arguments->given >> flag_number(option) & 1;
+}
+
+int arguments_check(const struct arguments *arguments, enum command_bit command)
+{
+    for (size_t i = 0; i < COUNT(flags); i++)
+        if (arguments->given >> i & 1 && !(flags[i].commands & command))
+            return fail(EX_USAGE, "%s has no option --%s; try 'gpureduce %s --help'",
+                        arguments->words[0], flags[i].name, arguments->words[0]);
+    return 0;
+}
+
+int arguments_verb(const struct arguments *arguments, const char *const *verbs, int *index)
+{
+    *index = 0;
+    return arguments->word_count < 2 ? 0
+                                     : parse_word("the action", arguments->words[1], verbs, index);
+}
+
+int arguments_end(const struct arguments *arguments, int most)
+{
+    char *const *words = arguments->words;
+
+    if (arguments->word_count <= most)
+        return 0;
+    return fail(EX_USAGE, "%s%s%s takes no %s, but got '%s'", words[0], most > 1 ? " " : "",
+                most > 1 ? words[1] : "", most > 2 ? "further file" : "file", words[most]);
+}

@@ -1,0 +1,156 @@
+/* gpureduce OP FILE: all that can be refused is checked before the job runs. */
+#include "client/cli/commands/commands.h"
+#include "client/cli/jobs/inputs.h"
+#include "client/cli/jobs/windowed.h"
+#include "client/cli/output/destination.h"
+#include "client/cli/util/failure.h"
+#include "client/cli/util/parse.h"
+#include "client/cli/util/progress.h"
+
+enum { TO_OUTPUT, TO_INDICES_OUTPUT, TO_SCREEN, PLACES };
+
+struct computation {
+    struct problem problem;
+    struct inputs inputs;
+    struct destination places[PLACES];
+    gred_report report;
+};
+
+static int add_old_output(struct computation *work, const struct arguments *arguments)
+{
+    gred_tensor *old = &work->problem.tensors[ROLE_OUT];
+    gred_dtype asked = work->problem.out_dtype;
+
+    if (!arguments->old_output)
+        return arguments->job.beta == 0
+                   ? 0
+                   : fail(EX_USAGE, "--beta scales the old output; name it with --old-output");
+    if (!arguments_have(arguments, "beta"))
+        return fail(EX_USAGE, "--old-output has no effect without --beta");
+    TRY(inputs_add(&work->inputs, &work->problem, ROLE_OUT, arguments->old_output,
+                   &(struct file_options){0}));
+    *old = gred_dense(old->dtype, old->rank, old->shape, NULL);
+    if (asked && asked != old->dtype)
+        return fail(EX_USAGE, "the result is to be %s, but the old output is %s",
+                    gred_dtype_name(asked), gred_dtype_name(old->dtype));
+    return 0;
+}
+
+static int choose_places(struct destination *places, const struct arguments *arguments)
+{
+    const char *values = arguments->output, *indices = arguments->indices_output;
+    enum format format;
+
+    if (values && indices && strcmp(values, indices) == 0)
+        return fail(EX_USAGE, "the values and the indices cannot both go to %s", values);
+    TRY(format_of_output(arguments, FORMAT_NPY, &format));
+    if (values || format_is_binary(format)) {
+        places[TO_OUTPUT].path = values ? values : "-";
+        places[TO_OUTPUT].format = format;
+        format = arguments->json ? FORMAT_JSON : FORMAT_TABLE;
+    }
+    places[TO_SCREEN].format = format;
+    places[TO_INDICES_OUTPUT].path = indices;
+    places[TO_INDICES_OUTPUT].format = FORMAT_NPY;
+    return indices ? format_of_path(indices, &places[TO_INDICES_OUTPUT].format) : 0;
+}
+
+/* Indices go with the values, unless they have a file of their own or .npy has no room for them. */
+static int open_places(struct computation *work)
+{
+    const struct input *x = &work->inputs.roles[ROLE_X];
+    struct destination *places = work->places, *output = &places[TO_OUTPUT];
+    gred_tensor *tensors = work->problem.tensors;
+    int for_values = output->path ? TO_OUTPUT : TO_SCREEN;
+    int for_indices = places[TO_INDICES_OUTPUT].path ? TO_INDICES_OUTPUT
+                      : output->format == FORMAT_NPY ? TO_SCREEN
+                                                     : for_values;
+
+    places[for_values].result.values = &tensors[ROLE_OUT];
+    if (tensors[ROLE_INDICES].size)
+        places[for_indices].result.indices = &tensors[ROLE_INDICES];
+    if (output->path && strcmp(output->path, "-") == 0 && places[TO_SCREEN].result.indices)
+        return fail(EX_USAGE, ".npy holds one tensor; add --indices-output, or choose "
+                              "--format safetensors");
+    for (int place = 0; place < PLACES; place++) {
+        struct result *result = &places[place].result;
+
+        result->problem = &work->problem;
+        result->report = &work->report;
+        result->name = x->name;
+        if (x->file.is_table)
+            result_inherit_names(result, x->file.names);
+        if (places[place].path || place == TO_SCREEN)
+            TRY(destination_open(&places[place]));
+    }
+    return 0;
+}
+
+static int run(struct computation *work, gred_client *client)
+{
+    struct input *inputs = work->inputs.roles;
+    gred_tensor *tensors = work->problem.tensors;
+    struct windowed windowed = {.bytes = (uint64_t)gred_tensor_bytes(&tensors[ROLE_X])};
+    const struct region **region = windowed.regions;
+
+    for (int role = ROLE_X; role <= ROLE_DY; role++) {
+        TRY(input_load(&inputs[role]));
+        tensors[role].data = inputs[role].view.data;
+        *region++ = inputs[role].elements.region;
+    }
+    for (int place = 0; place < PLACES; place++) {
+        const struct destination *destination = &work->places[place];
+
+        *region++ = &destination->image;
+        if (destination->result.values && inputs[ROLE_OUT].view.size)
+            TRY(input_copy(&inputs[ROLE_OUT], client, &tensors[ROLE_OUT], &destination->image));
+    }
+
+    gred_job job = problem_job(&work->problem);
+
+    progress_begin(gred_op_name(job.op), windowed.bytes);
+    TRY(windowed_run(client, &job, &windowed, &work->report));
+    progress_hide();
+    TRY(input_confirm(&inputs[ROLE_X]));
+    return input_confirm(&inputs[ROLE_DY]);
+}
+
+/* Neither file is replaced until both are safe. */
+static int deliver(struct destination *places)
+{
+    for (int place = 0; place < TO_SCREEN; place++)
+        if (places[place].path)
+            TRY(destination_write(&places[place]));
+    for (int place = 0; place < TO_SCREEN; place++)
+        TRY(output_file_commit(&places[place].file));
+    return destination_write(&places[TO_SCREEN]);
+}
+
+static int compute(struct computation *work, const struct arguments *arguments,
+                   struct session *session)
+{
+    struct problem *problem = &work->problem;
+    gred_explanation explanation;
+
+    TRY(problem_from_arguments(problem, find_op(arguments->words[0]), arguments));
+    TRY(choose_places(work->places, arguments));
+    TRY(inputs_open(&work->inputs, problem, arguments->words + 1, arguments->word_count - 1));
+    TRY(add_old_output(work, arguments));
+    TRY(session_open(session, arguments));
+    TRY(problem_explain(problem, session->client, &explanation));
+    TRY(open_places(work));
+    TRY(run(work, session->client));
+    return deliver(work->places);
+}
+
+int compute_command(const struct arguments *arguments, struct session *session)
+{
+    struct computation work = {.inputs = {.arguments = arguments, .session = session},
+                               .report.size = sizeof work.report};
+    int code = compute(&work, arguments, session);
+
+    for (int place = 0; place < PLACES; place++)
+        destination_close(&work.places[place]);
+    inputs_close(&work.inputs);
+    return code;
+}

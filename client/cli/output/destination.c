@@ -1,0 +1,146 @@
+#include "client/cli/output/destination.h"
+
+#include <stdlib.h>
+
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/safetensors.h"
+#include "client/cli/output/print.h"
+#include "client/cli/util/failure.h"
+
+#define MEMBERS 2
+
+struct member {
+    const char *name;
+    gred_tensor *tensor;
+    uint64_t offset;
+};
+
+/* The wider type goes first, so that both are aligned without a gap. Returns their bytes. */
+static uint64_t arrange(const struct result *result, struct member members[MEMBERS])
+{
+    bool indices_first =
+        result->values && result->indices &&
+        gred_dtype_size(result->indices->dtype) > gred_dtype_size(result->values->dtype);
+    uint64_t bytes = 0;
+
+    members[indices_first] = (struct member){"values", result->values, 0};
+    members[!indices_first] = (struct member){"indices", result->indices, 0};
+    for (int i = 0; i < MEMBERS; i++) {
+        members[i].offset = bytes;
+        bytes += members[i].tensor ? (uint64_t)gred_tensor_bytes(members[i].tensor) : 0;
+    }
+    return bytes;
+}
+
+/* Metadata holds only strings, so a list is JSON inside one. */
+static json_t *names_as_string(const struct names *names)
+{
+    json_t *list = names ? json_array() : NULL;
+
+    for (int64_t i = 0; list && i < names->count; i++)
+        json_array_append_new(list, name_json(names_at(names, i)));
+
+    char *text = list ? json_dumps(list, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
+    json_t *string = json_string(text);
+
+    free(text);
+    json_decref(list);
+    return string;
+}
+
+static int write_safetensors_header(const struct result *result, const struct member *members,
+                                    FILE *stream)
+{
+    json_t *header = json_pack(
+        "{s:{s:s, s:o*, s:o*, s:o*}}", "__metadata__", "op", gred_op_name(result->problem->job.op),
+        "tensor", name_json(result->name), "rows", names_as_string(result_names(result, ROWS)),
+        "columns", names_as_string(result_names(result, COLUMNS)));
+    int code = 0;
+
+    for (int i = 0; i < MEMBERS; i++)
+        if (members[i].tensor &&
+            json_object_set_new(header, members[i].name,
+                                safetensors_entry(members[i].tensor, members[i].offset)))
+            code = fail_no_memory();
+    if (!code)
+        code = safetensors_write_header(stream, header);
+    json_decref(header);
+    return code;
+}
+
+/* The caller frees `*header`, even if this fails. */
+static int make_header(const struct destination *destination, const struct member *members,
+                       char **header, size_t *bytes)
+{
+    FILE *stream = open_memstream(header, bytes);
+    int code = 0;
+
+    if (!stream)
+        return fail_no_memory();
+    if (destination->format == FORMAT_NPY)
+        npy_write_header(stream, members[!members->tensor].tensor);
+    if (destination->format == FORMAT_SAFETENSORS)
+        code = write_safetensors_header(&destination->result, members, stream);
+    return fclose(stream) != 0 ? fail_no_memory() : code;
+}
+
+static int make_image(struct destination *destination, uint64_t bytes)
+{
+    struct output_file *file = &destination->file;
+
+    if (destination->path)
+        TRY(output_file_open(file, destination->path));
+    destination->in_place = format_is_binary(destination->format) && *file->temporary;
+    if (!destination->in_place)
+        return region_allocate(&destination->image, bytes);
+    TRY(output_file_reserve(file, bytes));
+    return region_map(&destination->image, fileno(file->stream), bytes, true, destination->path);
+}
+
+int destination_open(struct destination *destination)
+{
+    struct member members[MEMBERS];
+    uint64_t bytes = arrange(&destination->result, members);
+    char *header = NULL;
+    size_t start = 0;
+    int code = make_header(destination, members, &header, &start);
+
+    if (!code)
+        code = make_image(destination, start + bytes);
+    if (!code)
+        memcpy(destination->image.data, header, start);
+    free(header);
+    TRY(code);
+    for (int i = 0; i < MEMBERS; i++)
+        if (members[i].tensor)
+            members[i].tensor->data = destination->image.data + start + members[i].offset;
+    destination->result.region = &destination->image;
+    return 0;
+}
+
+static void copy_image(const struct region *image, FILE *stream)
+{
+    for (uint64_t done = 0; done < image->size && !ferror(stream); done += REGION_STEP_BYTES) {
+        uint64_t left = image->size - done;
+
+        fwrite(image->data + done, 1, left < REGION_STEP_BYTES ? left : REGION_STEP_BYTES, stream);
+        region_release(image);
+    }
+}
+
+int destination_write(struct destination *destination)
+{
+    FILE *stream = destination->path ? destination->file.stream : stdout;
+
+    if (!format_is_binary(destination->format))
+        TRY(print_result(&destination->result, destination->format, stream));
+    else if (!destination->in_place)
+        copy_image(&destination->image, stream);
+    return destination->path ? output_file_sync(&destination->file) : 0;
+}
+
+void destination_close(struct destination *destination)
+{
+    region_close(&destination->image);
+    output_file_close(&destination->file);
+}

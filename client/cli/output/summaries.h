@@ -1,0 +1,42 @@
+/* What `gpureduce stats` has found: a line for each tensor, or for each part of one. */
+#ifndef CLI_SUMMARIES_H
+#define CLI_SUMMARIES_H
+
+#include "client/cli/output/format.h"
+#include "client/cli/util/text.h"
+
+struct summary_line {
+    const char *file; /* outlives the line */
+    char *name;
+    gred_summary summary;
+    int64_t shape[GRED_MAX_RANK]; /* of what was folded */
+    gred_dtype dtype;
+    int32_t rank;
+};
+
+/* All zeros when empty. */
+struct summaries {
+    struct summary_line *lines;
+    size_t count, capacity;
+    size_t non_finite; /* lines with a NaN or an infinity */
+    json_t *errors;    /* a message for each file or tensor that could not be read */
+    json_t *paths;
+    bool several_files;
+};
+
+/* A copy that lasts as long as the summaries; NULL without memory. */
+const char *summaries_keep_path(struct summaries *summaries, const char *path);
+
+/* Whether people need the line's file before its name, to tell it from others. */
+bool summaries_need_file(const struct summaries *summaries, const struct summary_line *line);
+
+/* Takes over `name`, which is NULL if memory ran out. */
+int summaries_add(struct summaries *summaries, const char *file, char *name,
+                  const gred_tensor *folded, const gred_summary *summary);
+
+/* In any format that is not binary. */
+int summaries_print(const struct summaries *summaries, enum format format, FILE *stream);
+
+void summaries_free(struct summaries *summaries);
+
+#endif

@@ -1,0 +1,115 @@
+#include "client/library/message.h"
+
+static bool same_bytes(const void *a, const void *b, size_t from, size_t to)
+{
+    return memcmp((const char *)a + from, (const char *)b + from, to - from) == 0;
+}
+
+/* All but the pointers, `follows` and the deadline. A false "no" only costs time. */
+static bool is_alike(const struct gred_kept *kept, const gred_job *job)
+{
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        const gred_tensor *tensor = gred_job_tensor(job, role);
+
+        if (tensor ? !same_bytes(&kept->tensors[role], tensor, 0, offsetof(gred_tensor, layout))
+                   : kept->tensors[role].size != 0)
+            return false;
+    }
+    return !job->reserved && !job->dy == !kept->job.dy && !job->targets == !kept->job.targets &&
+           same_bytes(&kept->job, job, 0, offsetof(gred_job, x)) &&
+           same_bytes(&kept->job, job, offsetof(gred_job, alpha), offsetof(gred_job, follows)) &&
+           same_bytes(&kept->job, job, offsetof(gred_job, k), sizeof *job);
+}
+
+static bool locate(gred_client *client, const gred_tensor *tensor, gred_buffer **buffer,
+                   uint64_t *offset)
+{
+    if (tensor->size != sizeof *tensor || (tensor->layout && *tensor->layout))
+        return false;
+    for (int axis = 0; axis < tensor->rank && axis < GRED_MAX_RANK; axis++)
+        if (!tensor->shape[axis])
+            return false;
+    *buffer = gred_buffer_of(client, tensor, offset);
+    return *buffer != NULL;
+}
+
+/* A repeat cannot be postponed until they come. */
+static bool has_handles(const gred_client *client, const struct gred_repetition *repetition)
+{
+    for (int role = 0; role < GRED_SLOTS; role++)
+        if (repetition->buffers[role] &&
+            repetition->buffers[role]->connection != client->connection)
+            return false;
+    return true;
+}
+
+struct gred_repetition gred_repeats_match(gred_client *client, const gred_job *job)
+{
+    const struct gred_repeats *repeats = &client->repeats;
+    struct gred_repetition repetition = {.how = GRED_DESCRIBE};
+
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        const gred_tensor *tensor = gred_job_tensor(job, role);
+
+        if (tensor && !locate(client, tensor, &repetition.buffers[role], &repetition.offsets[role]))
+            return repetition;
+    }
+    for (uint32_t i = 0; i < GRED_KEPT_JOBS; i++) {
+        if (!repeats->kept[i].ticket || !is_alike(&repeats->kept[i], job))
+            continue;
+        repetition.how = repeats->kept[i].confirmed && has_handles(client, &repetition)
+                             ? GRED_REPEAT
+                             : GRED_DESCRIBE;
+        repetition.number = i + 1;
+        return repetition;
+    }
+    repetition.how = GRED_DESCRIBE_AND_KEEP;
+    repetition.number = repeats->next % GRED_KEPT_JOBS + 1;
+    return repetition;
+}
+
+gred_status gred_repeats_hold(gred_client *client, const gred_job *job,
+                              const struct gred_repetition *repetition, struct gred_call **call)
+{
+    Gred__Request request = GRED__REQUEST__INIT;
+    Gred__Repeat repeat = GRED__REPEAT__INIT;
+    uint64_t places[2 * GRED_SLOTS];
+
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        Gred__Tensor placed;
+
+        if (!repetition->buffers[role])
+            continue;
+        GRED_TRY(gred_tensor_place(client, &placed, repetition->buffers[role],
+                                   repetition->offsets[role]));
+        places[repeat.n_places++] = placed.buffer;
+        places[repeat.n_places++] = placed.offset;
+    }
+    repeat.kept = repetition->number;
+    repeat.places = places;
+    repeat.follows = job->follows != 0;
+    repeat.deadline_us = job->deadline_us;
+    request.kind_case = GRED__REQUEST__KIND_REPEAT;
+    request.repeat = &repeat;
+    return gred_call_hold(client, &request, GRED_IN_TURN, call);
+}
+
+void gred_repeats_note(struct gred_repeats *repeats, const gred_job *job, gred_ticket ticket)
+{
+    struct gred_kept *kept = &repeats->kept[repeats->next++ % GRED_KEPT_JOBS];
+
+    *kept = (struct gred_kept){.ticket = ticket, .job = *job};
+    for (int role = 0; role < GRED_SLOTS; role++)
+        if (gred_job_tensor(job, role))
+            kept->tensors[role] = *gred_job_tensor(job, role);
+}
+
+void gred_repeats_settle(struct gred_repeats *repeats, gred_ticket ticket, bool succeeded)
+{
+    for (struct gred_kept *kept = repeats->kept; kept < repeats->kept + GRED_KEPT_JOBS; kept++) {
+        if (kept->ticket != ticket)
+            continue;
+        kept->confirmed = succeeded;
+        kept->ticket = succeeded ? ticket : 0;
+    }
+}
