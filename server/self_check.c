@@ -9,20 +9,20 @@
 
 /* Each costs a compile at the first start. Between them they have shuffles, shared memory, both
  * orientations, both 16-bit conversions, our exp, and f64. */
-static const struct trial {
+static const struct test_case {
     gred_op op;
     gred_dtype dtype;
     int64_t shape[2];
     int32_t axis;
-} trials[] = {
+} test_cases[] = {
     {GRED_SUM, GRED_F32, {3, 5000}, 1},
     {GRED_SOFTMAX, GRED_F16, {40, 256}, 1},
     {GRED_ARGMAX, GRED_BF16, {100, 128}, 0},
     {GRED_VAR, GRED_F32, {32, 384}, 1},
 };
 
-#define MOST_BYTES (64 * GRED_KIB) /* of a trial's input, request or reply */
-#define JOBS (2 * GRED_COUNT(trials))
+#define MOST_BYTES (64 * GRED_KIB) /* of a test case's input, request or reply */
+#define JOBS (2 * GRED_COUNT(test_cases))
 
 struct self_check {
     uv_work_t work;
@@ -30,7 +30,7 @@ struct self_check {
     void (*done)(struct server *server, const struct gred_error *failure);
     int fd;
     struct gred_error error;
-    Gred__Reply *replies[JOBS]; /* by id, less 1: for each trial the CPU's, then the GPU's */
+    Gred__Reply *replies[JOBS]; /* by id, less 1: for each test case the CPU's, then the GPU's */
     uint16_t input[MOST_BYTES / 2];
     uint8_t frame[MOST_BYTES + GRED_FRAME_HEAD_MAX_BYTES];
 };
@@ -46,23 +46,23 @@ static void make_input(struct self_check *check)
 
 static bool send_job(struct self_check *check, size_t number)
 {
-    const struct trial *trial = &trials[number / 2];
+    const struct test_case *test = &test_cases[number / 2];
     Gred__Tensor tensor = GRED__TENSOR__INIT;
     Gred__Operand operand = GRED__OPERAND__INIT, *operands = &operand;
     Gred__Axes axes = GRED__AXES__INIT;
     Gred__Job job = GRED__JOB__INIT;
     Gred__Request request = GRED__REQUEST__INIT;
 
-    tensor.dtype = (Gred__DataType)trial->dtype;
-    tensor.n_shape = GRED_COUNT(trial->shape);
-    tensor.shape = (int64_t *)trial->shape;
+    tensor.dtype = (Gred__DataType)test->dtype;
+    tensor.n_shape = GRED_COUNT(test->shape);
+    tensor.shape = (int64_t *)test->shape;
     tensor.storage_case = GRED__TENSOR__STORAGE_DATA;
-    tensor.data.len = (size_t)(trial->shape[0] * trial->shape[1]) * gred_dtype_size(trial->dtype);
+    tensor.data.len = (size_t)(test->shape[0] * test->shape[1]) * gred_dtype_size(test->dtype);
     tensor.data.data = (uint8_t *)check->input;
     operand.tensor = &tensor;
     axes.n_axes = 1;
-    axes.axes = (int32_t *)&trial->axis;
-    job.op = (Gred__Operator)trial->op;
+    axes.axes = (int32_t *)&test->axis;
+    job.op = (Gred__Operator)test->op;
     job.n_operands = 1;
     job.operands = &operands;
     job.reduce_case = GRED__JOB__REDUCE_AXES;
@@ -99,7 +99,7 @@ static bool receive_reply(struct self_check *check)
     return true;
 }
 
-static gred_status compare(const struct trial *trial, Gred__Reply *const replies[2],
+static gred_status compare(const struct test_case *test, Gred__Reply *const replies[2],
                            struct gred_error *error)
 {
     for (int i = 0; i < 2; i++)
@@ -112,7 +112,7 @@ static gred_status compare(const struct trial *trial, Gred__Reply *const replies
     if (memcmp(cpu->data, replies[1]->outputs[0]->tensor->data.data, cpu->len) != 0)
         return gred_fail(error, GRED_ERR_NO_DEVICE,
                          "the GPU failed its self-check: its %s of %s differs from the CPU's",
-                         gred_op_name(trial->op), gred_dtype_name(trial->dtype));
+                         gred_op_name(test->op), gred_dtype_name(test->dtype));
     return GRED_OK;
 }
 
@@ -133,8 +133,8 @@ static void run(uv_work_t *work)
         alive = send_job(check, number);
     for (size_t number = 0; number < JOBS && alive; number++)
         alive = receive_reply(check);
-    for (size_t i = 0; i < GRED_COUNT(trials); i++)
-        if (compare(&trials[i], check->replies + 2 * i, &check->error))
+    for (size_t i = 0; i < GRED_COUNT(test_cases); i++)
+        if (compare(&test_cases[i], check->replies + 2 * i, &check->error))
             break;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

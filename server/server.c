@@ -23,10 +23,10 @@ static struct connection *connection_of(struct gred_list *link)
     return GRED_OWNER(link, struct connection, link);
 }
 
-static void touch_all(struct server *server)
+static void schedule_all(struct server *server)
 {
     GRED_LIST_EACH(link, &server->connections)
-        connection_touch(connection_of(link));
+        connection_schedule(connection_of(link));
 }
 
 static void collect_tasks(uv_async_t *async)
@@ -62,7 +62,7 @@ static void stop_if_idle(struct server *server)
     released_stop(&server->released);
     if (server->gpu)
         gpu_stop(server->gpu);
-    turns_stop(&server->turns);
+    time_slices_stop(&server->time_slices);
     uv_close((uv_handle_t *)&server->tasks_finished, NULL);
     uv_unref((uv_handle_t *)&server->drain_timer);
 }
@@ -86,7 +86,7 @@ static void drop_clients(uv_timer_t *timer)
 
     if (server->fault.status) {
         GRED_LIST_EACH(link, &server->connections)
-            connection_forsake(connection_of(link), &server->fault);
+            connection_fail_running(connection_of(link), &server->fault);
         exit_at_once(EX_SOFTWARE);
     }
     GRED_LIST_EACH(link, &server->connections)
@@ -102,7 +102,7 @@ static void stop(struct server *server, uint64_t patience_ms)
     /* Both make way for a daemon that starts while this one drains. */
     events_close(&server->events);
     listeners_close(&server->listeners);
-    touch_all(server);
+    schedule_all(server);
     uv_timer_start(&server->drain_timer, drop_clients, patience_ms, 0);
     stop_if_idle(server);
 }
@@ -143,7 +143,7 @@ static void on_reload_signal(uv_signal_t *handle, int number)
         log_line(LOG_NOTICE, "reloaded the settings");
     if (server->ready) {
         quotas_set_defaults(server);
-        touch_all(server);
+        schedule_all(server);
         sd_notify(false, "READY=1");
     }
 }
@@ -190,7 +190,7 @@ static void become_ready(struct server *server, const struct gred_error *no_gpu)
     quotas_set_defaults(server);
     if (!server->stopping)
         announce(server);
-    touch_all(server);
+    schedule_all(server);
     stop_if_idle(server);
 }
 
@@ -237,7 +237,7 @@ static void start_handles(struct server *server)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
-    turns_start(&server->turns, &server->loop);
+    time_slices_start(&server->time_slices, &server->loop);
     uv_async_init(&server->loop, &server->tasks_finished, collect_tasks);
     uv_timer_init(&server->loop, &server->drain_timer);
     for (size_t i = 0; i < GRED_COUNT(signals); i++) {

@@ -23,7 +23,7 @@ struct server {
     struct settings settings;
     uint64_t instance_id, started_ns;
     uv_loop_t loop;
-    struct turns turns;
+    struct time_slices time_slices;
     uv_async_t tasks_finished;
     uv_signal_t signals[3];
     uv_timer_t drain_timer, watchdog;

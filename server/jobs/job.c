@@ -19,18 +19,18 @@ static void weigh(struct task *task, const gred_job *job, const struct gred_prob
 static gred_status plan_for(struct task *task, const struct gred_problem *problem,
                             struct device *device)
 {
-    struct precedent *precedent = device->number == DEVICE_CPU ? task->precedent : NULL;
+    struct prepared_job *prepared = device->number == DEVICE_CPU ? task->prepared : NULL;
     struct gred_plan *plan = &task->plan;
 
     gred_plan_free(plan);
-    if (precedent && precedent->planned && (plan->passes = malloc(sizeof *plan->passes))) {
-        plan->passes[plan->count++] = precedent->pass;
+    if (prepared && prepared->planned && (plan->passes = malloc(sizeof *plan->passes))) {
+        plan->passes[plan->count++] = prepared->pass;
         return GRED_OK;
     }
     GRED_TRY(
         gred_plan_make(plan, problem, device->cutter(device, problem, task->staged), &task->error));
-    if (precedent && (precedent->planned = plan->count == 1 && !plan->workspace_bytes))
-        precedent->pass = plan->passes[0];
+    if (prepared && (prepared->planned = plan->count == 1 && !plan->workspace_bytes))
+        prepared->pass = plan->passes[0];
     return GRED_OK;
 }
 
@@ -100,7 +100,7 @@ gred_status job_prepare(struct task *task, const Gred__Job *message, struct devi
     GRED_TRY(job_decode(&decoded, message, &task->error));
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
     if (message->keep_as)
-        GRED_TRY(precedent_keep(task, message->keep_as, &decoded, &problem));
+        GRED_TRY(prepared_job_store(task, message->keep_as, &decoded, &problem));
     GRED_TRY(job_bind_memory(task, &decoded, &problem));
     GRED_TRY(make_ready(task, &decoded.job, &problem, device));
     if (task->connection->server->settings.log_jobs)
@@ -114,9 +114,9 @@ gred_status job_repeat(struct task *task, const Gred__Repeat *message, struct de
 
     task->follows = message->follows;
     task->deadline_us = message->deadline_us;
-    GRED_TRY(precedent_find(task, message->kept, &task->precedent));
+    GRED_TRY(prepared_job_find(task, message->kept, &task->prepared));
 
-    const struct gred_problem *problem = &task->precedent->problem;
+    const struct gred_problem *problem = &task->prepared->problem;
 
     for (int role = 0; role < GRED_SLOTS; role++)
         wanted += problem->views[role].dtype ? 2 : 0;
@@ -130,9 +130,9 @@ gred_status job_repeat(struct task *task, const Gred__Repeat *message, struct de
             job_bind_buffer(task, problem, role, message->places[used], message->places[used + 1]));
         used += 2;
     }
-    GRED_TRY(make_ready(task, &task->precedent->job, problem, device));
+    GRED_TRY(make_ready(task, &task->prepared->job, problem, device));
     if (task->connection->server->settings.log_jobs)
-        precedent_log(task->precedent);
+        prepared_job_log(task->prepared);
     return GRED_OK;
 }
 

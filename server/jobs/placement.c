@@ -10,7 +10,7 @@
 #define MOST_DOUBLINGS 8
 
 /* The weight of the latest measurement. */
-#define NEWS 0.25F
+#define SMOOTHING 0.25F
 
 static int log2_of(int64_t number)
 {
@@ -33,9 +33,9 @@ static double time_to_end(struct placement *placement, const struct workload *wo
 {
     const struct rate *rate = rate_of(placement, workload, device);
     const struct backlog *backlog = &placement->backlogs[device];
-    double own = rate->span * (double)workload->bytes, turns = own * (double)backlog->jobs;
+    double own = rate->span * (double)workload->bytes, most_wait = own * (double)backlog->jobs;
 
-    return own ? own + (backlog->ns < turns ? backlog->ns : turns) : INFINITY;
+    return own ? own + (backlog->ns < most_wait ? backlog->ns : most_wait) : INFINITY;
 }
 
 int placement_choose(struct placement *placement, const struct workload *workload, bool for_real)
@@ -83,9 +83,9 @@ void placement_end(struct placement *placement, const struct device *device,
         return;
 
     float busy = (float)progress->busy_ns / (float)workload->bytes;
-    float news = rate->span ? NEWS : 1;
+    float weight = rate->span ? SMOOTHING : 1;
 
     rate->span +=
-        news * (busy / (float)gred_min(device->workers, progress->slices_run) - rate->span);
-    rate->load += news * (busy / (float)device->workers - rate->load);
+        weight * (busy / (float)gred_min(device->workers, progress->slices_run) - rate->span);
+    rate->load += weight * (busy / (float)device->workers - rate->load);
 }

@@ -4,8 +4,9 @@
 
 #include "server/transport/connection.h"
 
-gred_status precedent_keep(struct task *task, uint32_t number, const struct decoded_job *decoded,
-                           const struct gred_problem *problem)
+gred_status prepared_job_store(struct task *task, uint32_t number,
+                               const struct decoded_job *decoded,
+                               const struct gred_problem *problem)
 {
     if (number > GRED_KEPT_JOBS)
         return gred_fail(&task->error, GRED_ERR_LIMIT, "keep_as is %" PRIu32 "; the limit is %d",
@@ -16,32 +17,32 @@ gred_status precedent_keep(struct task *task, uint32_t number, const struct deco
             return gred_invalid(&task->error, "a job can be kept only if its tensors are in "
                                               "buffers, and have strides rather than a layout");
 
-    struct precedent **precedent = &task->connection->precedents[number - 1];
+    struct prepared_job **prepared = &task->connection->prepared_jobs[number - 1];
 
-    if (!*precedent && !(*precedent = malloc(sizeof **precedent)))
+    if (!*prepared && !(*prepared = malloc(sizeof **prepared)))
         return gred_no_memory(&task->error);
-    (*precedent)->job = decoded->job;
-    (*precedent)->problem = *problem;
-    (*precedent)->planned = false;
+    (*prepared)->job = decoded->job;
+    (*prepared)->problem = *problem;
+    (*prepared)->planned = false;
     for (int role = 0; role < GRED_SLOTS; role++)
-        gred_job_set_tensor(&(*precedent)->job, role, NULL);
+        gred_job_set_tensor(&(*prepared)->job, role, NULL);
     return GRED_OK;
 }
 
-gred_status precedent_find(struct task *task, uint32_t number, struct precedent **precedent)
+gred_status prepared_job_find(struct task *task, uint32_t number, struct prepared_job **prepared)
 {
-    if (number - 1 >= GRED_KEPT_JOBS || !(*precedent = task->connection->precedents[number - 1]))
+    if (number - 1 >= GRED_KEPT_JOBS || !(*prepared = task->connection->prepared_jobs[number - 1]))
         return gred_invalid(&task->error, "this connection has kept no job as %" PRIu32, number);
     return GRED_OK;
 }
 
-void precedent_log(const struct precedent *precedent)
+void prepared_job_log(const struct prepared_job *prepared)
 {
-    gred_job job = precedent->job;
+    gred_job job = prepared->job;
     gred_tensor tensors[GRED_SLOTS];
 
     for (int role = 0; role < GRED_SLOTS; role++) {
-        const struct gred_view *view = &precedent->problem.views[role];
+        const struct gred_view *view = &prepared->problem.views[role];
 
         if (!view->dtype)
             continue;
@@ -51,11 +52,11 @@ void precedent_log(const struct precedent *precedent)
                 tensors[role].strides[axis] = view->strides[axis] / view->item;
         gred_job_set_tensor(&job, role, &tensors[role]);
     }
-    job_log(&job, &precedent->problem);
+    job_log(&job, &prepared->problem);
 }
 
-void precedents_free(struct connection *connection)
+void prepared_jobs_free(struct connection *connection)
 {
     for (int i = 0; i < GRED_KEPT_JOBS; i++)
-        free(connection->precedents[i]);
+        free(connection->prepared_jobs[i]);
 }

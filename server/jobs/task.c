@@ -230,7 +230,7 @@ bool tasks_advance(struct connection *connection)
             break;
         if (!can_start(connection, task_of(link)))
             continue;
-        if (!first && turn_is_over(connection->server))
+        if (!first && time_slice_is_over(connection->server))
             return false;
         start(task_of(link));
         first = false;
@@ -249,7 +249,7 @@ void task_submit(struct task *task, struct device *device)
     struct connection *connection = task->connection;
 
     task->device = device;
-    task->turn = &connection->turns[device->number];
+    task->client_queue = &connection->queues[device->number];
     if (task->follows && connection->last_job)
         (task->leader = connection->last_job)->follower = task;
     else if (task->follows && connection->last_job_failed)

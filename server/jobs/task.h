@@ -37,7 +37,7 @@ struct task {
     /* If set, it is called before the reply is sent, whether or not the task has failed. */
     void (*conclude)(struct task *task);
     struct publication *publication;
-    struct precedent *precedent; /* of a repeated job, while it is being planned */
+    struct prepared_job *prepared; /* of a repeated job, while it is being planned */
 
     struct connection *connection;
     struct gred_list link; /* in the connection's `waiting` or `running` */
@@ -58,7 +58,7 @@ struct task {
     } uses[GRED_SLOTS];
 
     struct device *device;
-    struct turn *turn;
+    struct client_queue *client_queue;
     struct gred_plan plan;
     struct workload workload;
     int64_t bytes, slice_bytes;

@@ -18,8 +18,8 @@ static struct account *find_or_make(struct server *server, struct identity ident
         return NULL;
     *account = (struct account){.server = server, .identity = identity};
     for (int device = 0; device < DEVICE_COUNT; device++)
-        turn_init(&account->turns[device], NULL);
-    gred_list_init(&account->touched);
+        client_queue_init(&account->queues[device], NULL);
+    gred_list_init(&account->scheduled);
     gred_list_init(&account->busy);
     gred_list_insert_before(&server->accounts, &account->link);
     return account;

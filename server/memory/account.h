@@ -15,9 +15,9 @@ struct account {
     struct identity identity;
     int64_t used[RESOURCE_COUNT];
     int64_t used_released[RESOURCE_COUNT]; /* counts as well; see released.h */
-    struct turn turns[DEVICE_COUNT];
-    struct gred_list touched; /* connections that wait to be served */
-    struct gred_list busy;    /* in the server's list, while there are any */
+    struct client_queue queues[DEVICE_COUNT];
+    struct gred_list scheduled; /* connections that wait to be served */
+    struct gred_list busy;      /* in the server's list, while there are any */
 };
 
 /* Finds or makes the user's account and charges it for a connection; NULL on failure. */

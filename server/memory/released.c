@@ -256,7 +256,7 @@ static void retry(uv_timer_t *timer)
         struct connection *connection = GRED_OWNER(link, struct connection, link);
 
         if (connection->held_back)
-            connection_touch(connection);
+            connection_schedule(connection);
         connection->held_back = false;
     }
 }

@@ -9,9 +9,9 @@
 
 #define LONG_TASK_NS 20000000
 
-static struct turn *turn_of(struct gred_list *link)
+static struct client_queue *client_of(struct gred_list *link)
 {
-    return GRED_OWNER(link, struct turn, link);
+    return GRED_OWNER(link, struct client_queue, link);
 }
 
 static struct task *task_of(struct gred_list *link)
@@ -19,11 +19,11 @@ static struct task *task_of(struct gred_list *link)
     return GRED_OWNER(link, struct task, progress.link);
 }
 
-void turn_init(struct turn *turn, struct turn *parent)
+void client_queue_init(struct client_queue *client, struct client_queue *parent)
 {
-    *turn = (struct turn){.parent = parent};
-    gred_list_init(&turn->link);
-    gred_list_init(&turn->members);
+    *client = (struct client_queue){.parent = parent};
+    gred_list_init(&client->link);
+    gred_list_init(&client->members);
 }
 
 void queue_init(struct queue *queue, uv_async_t *wake_loop)
@@ -31,7 +31,7 @@ void queue_init(struct queue *queue, uv_async_t *wake_loop)
     *queue = (struct queue){.wake_loop = wake_loop};
     if (uv_mutex_init(&queue->mutex) || uv_cond_init(&queue->work))
         abort();
-    turn_init(&queue->users, NULL);
+    client_queue_init(&queue->users, NULL);
     gred_list_init(&queue->batches);
     gred_list_init(&queue->finished);
 }
@@ -42,62 +42,65 @@ void queue_destroy(struct queue *queue)
     uv_mutex_destroy(&queue->mutex);
 }
 
-static struct turn *parent_of(struct queue *queue, const struct turn *turn)
+static struct client_queue *parent_of(struct queue *queue, const struct client_queue *client)
 {
-    return turn->parent ? turn->parent : &queue->users;
+    return client->parent ? client->parent : &queue->users;
 }
 
-/* Puts a turn where it now belongs among its parent's members, or out of the queue. */
-static void seat(struct turn *turn, struct turn *parent)
+/* Puts a client queue where it now belongs among its parent's members, or out of the queue. */
+static void reposition(struct client_queue *client, struct client_queue *parent)
 {
     struct gred_list *place = &parent->members;
 
-    gred_list_remove(&turn->link);
-    if (gred_list_empty(&turn->members))
+    gred_list_remove(&client->link);
+    if (gred_list_empty(&client->members))
         return;
-    while (place->previous != &parent->members && turn_of(place->previous)->served > turn->served)
+    while (place->previous != &parent->members &&
+           client_of(place->previous)->served > client->served)
         place = place->previous;
-    gred_list_insert_before(place, &turn->link);
+    gred_list_insert_before(place, &client->link);
 }
 
-/* Charges a connection and its user for a slice that they take, and seats each. */
-static void reseat(struct queue *queue, struct turn *connection, uint64_t cost)
+/* Charges a connection and its user for a slice that they take, and repositions each. */
+static void charge(struct queue *queue, struct client_queue *connection, uint64_t cost)
 {
-    for (struct turn *turn = connection; turn; turn = turn->parent) {
-        struct turn *parent = parent_of(queue, turn);
+    for (struct client_queue *client = connection; client; client = client->parent) {
+        struct client_queue *parent = parent_of(queue, client);
 
         /* Being away earns no credit. */
-        if (turn->served < parent->pace)
-            turn->served = parent->pace;
+        if (client->served < parent->virtual_time)
+            client->served = parent->virtual_time;
         if (cost)
-            parent->pace = turn->served;
-        else if (gred_list_empty(&turn->link) == gred_list_empty(&turn->members))
+            parent->virtual_time = client->served;
+        else if (gred_list_empty(&client->link) == gred_list_empty(&client->members))
             return;
-        turn->served += cost;
-        seat(turn, parent);
+        client->served += cost;
+        reposition(client, parent);
     }
 }
 
-/* Charges what a batch has taken beyond its estimate. The pace stays, so others keep their credit.
+/* Charges what a batch has taken beyond its estimate. The virtual time stays, so others keep their
+ * credit.
  */
 static void surcharge(struct queue *queue, struct batch *batch)
 {
-    if (batch->worth <= batch->paid)
+    if (batch->measured_cost <= batch->charged_cost)
         return;
     for (int i = 0; i < batch->count; i++) {
-        for (struct turn *turn = batch->claims[i].task->turn; turn; turn = turn->parent) {
-            turn->served += (batch->worth - batch->paid) / (uint64_t)batch->count;
-            seat(turn, parent_of(queue, turn));
+        for (struct client_queue *client = batch->claims[i].task->client_queue; client;
+             client = client->parent) {
+            client->served += (batch->measured_cost - batch->charged_cost) / (uint64_t)batch->count;
+            reposition(client, parent_of(queue, client));
         }
     }
-    batch->paid = batch->worth;
+    batch->charged_cost = batch->measured_cost;
 }
 
 /* Offers the slices of the task's current stage, or reports the task finished. */
 static void begin_stage(struct queue *queue, struct task *task)
 {
     struct progress *progress = &task->progress;
-    struct turn *turn = task->turn;
+    struct client_queue *client = task->client_queue;
 
     progress->claimed = 0;
     progress->slices = task->error.status ? 0 : task_slices(task, progress->stage);
@@ -108,8 +111,9 @@ static void begin_stage(struct queue *queue, struct task *task)
         gred_list_insert_before(&queue->finished, &progress->link);
         return;
     }
-    gred_list_insert_before(progress->stage ? turn->members.next : &turn->members, &progress->link);
-    reseat(queue, turn, 0);
+    gred_list_insert_before(progress->stage ? client->members.next : &client->members,
+                            &progress->link);
+    charge(queue, client, 0);
 }
 
 /* Each worker wakes the next, so that no more of them wake than there is work for. */
@@ -162,7 +166,7 @@ static bool fail(struct queue *queue, struct task *task, const struct gred_error
         return false;
     progress->slices = progress->claimed;
     gred_list_remove(&progress->link);
-    reseat(queue, task->turn, 0);
+    charge(queue, task->client_queue, 0);
     return true;
 }
 
@@ -192,7 +196,7 @@ void queue_close(struct queue *queue)
     uv_mutex_unlock(&queue->mutex);
 }
 
-static struct claim next_of(const struct turn *connection)
+static struct claim next_of(const struct client_queue *connection)
 {
     struct task *task = task_of(connection->members.next);
 
@@ -204,7 +208,7 @@ static bool peek(struct queue *queue, struct claim *claim)
 {
     if (gred_list_empty(&queue->users.members))
         return false;
-    *claim = next_of(turn_of(turn_of(queue->users.members.next)->members.next));
+    *claim = next_of(client_of(client_of(queue->users.members.next)->members.next));
     return true;
 }
 
@@ -248,7 +252,7 @@ static bool follow(struct batch *batch, struct claim *claim)
 static void let_pass(struct task *task)
 {
     struct progress *progress = &task->progress;
-    struct gred_list *members = &task->turn->members, *next = progress->link.next;
+    struct gred_list *members = &task->client_queue->members, *next = progress->link.next;
 
     if (progress->has_passed) {
         gred_list_move_to_end(members, &progress->link);
@@ -259,7 +263,8 @@ static void let_pass(struct task *task)
     progress->has_passed = false;
 }
 
-/* A chain is charged at once. Step by step it would raise the pace, at the cost of those who wait.
+/* A chain is charged at once. Step by step it would raise the virtual time, at the cost of those
+ * who wait.
  */
 static void take(struct queue *queue, struct batch *batch, struct claim claim)
 {
@@ -274,14 +279,14 @@ static void take(struct queue *queue, struct batch *batch, struct claim claim)
     do
         cost += add_to_batch(batch, &claim);
     while (follow(batch, &claim));
-    batch->paid += cost;
-    reseat(queue, claim.task->turn, cost);
+    batch->charged_cost += cost;
+    charge(queue, claim.task->client_queue, cost);
 }
 
 static void begin_batch(struct queue *queue, struct batch *batch)
 {
     batch->since_ns = uv_hrtime();
-    batch->worth = batch->paid = 0;
+    batch->measured_cost = batch->charged_cost = 0;
     gred_list_insert_before(&queue->batches, &batch->link);
 }
 
@@ -313,27 +318,28 @@ bool queue_claim(struct queue *queue, struct batch *batch)
     return found;
 }
 
-/* Turns are in order of service, so the search ends at the first that has had more than `rival`. */
-static bool find_due(struct queue *queue, const struct turn *rival, struct batch *batch,
+/* Members are in order of service, so the search ends at the first that has had more than `paused`.
+ */
+static bool find_due(struct queue *queue, const struct client_queue *paused, struct batch *batch,
                      struct claim *claim)
 {
     GRED_LIST_EACH(user, &queue->users.members) {
-        if (turn_of(user)->served > rival->parent->served)
+        if (client_of(user)->served > paused->parent->served)
             break;
-        GRED_LIST_EACH(link, &turn_of(user)->members) {
-            const struct turn *connection = turn_of(link);
+        GRED_LIST_EACH(link, &client_of(user)->members) {
+            const struct client_queue *connection = client_of(link);
 
-            if (connection->parent == rival->parent && connection->served > rival->served)
+            if (connection->parent == paused->parent && connection->served > paused->served)
                 break;
             *claim = next_of(connection);
-            if (connection != rival && batch->fits(batch, claim))
+            if (connection != paused && batch->fits(batch, claim))
                 return true;
         }
     }
     return false;
 }
 
-bool queue_claim_meanwhile(struct queue *queue, struct batch *paused, struct batch *batch)
+bool queue_claim_in_pause(struct queue *queue, struct batch *paused, struct batch *batch)
 {
     struct claim claim;
 
@@ -341,7 +347,7 @@ bool queue_claim_meanwhile(struct queue *queue, struct batch *paused, struct bat
     uv_mutex_lock(&queue->mutex);
     surcharge(queue, paused);
 
-    bool found = find_due(queue, paused->claims->task->turn, batch, &claim);
+    bool found = find_due(queue, paused->claims->task->client_queue, batch, &claim);
 
     if (found) {
         begin_batch(queue, batch);
@@ -362,7 +368,7 @@ bool queue_has_failed(struct queue *queue, const struct task *task)
 }
 
 /* A stage that begins here needs no wake-up, since this worker claims next. */
-void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error)
+void queue_complete(struct queue *queue, struct batch *batch, const struct gred_error *error)
 {
     uint64_t share_ns = (uv_hrtime() - batch->since_ns) / (uint64_t)batch->count;
 

@@ -2,8 +2,9 @@
  * A device's run queue: it hands out slices to the device's workers.
  *
  * The loop thread pushes and cancels tasks, and collects the finished ones. Workers claim and
- * settle slices. One mutex guards the queue, its turns, and each task's `progress` and `error`;
- * from push to collection the loop thread touches nothing else of a task that a worker reads.
+ * complete slices. One mutex guards the queue, its client queues, and each task's `progress` and
+ * `error`; from push to collection the loop thread touches nothing else of a task that a worker
+ * reads.
  *
  * Users take turns, and within a user the connections do: the one that has been served the least
  * goes next. Service is counted in bytes, times the weight of their pass. If a slice then takes
@@ -21,13 +22,13 @@
 
 struct task;
 
-/* A user's or a connection's place in the queue of one device. */
-struct turn {
+/* What one connection, or one user with all their connections, has queued for one device. */
+struct client_queue {
     struct gred_list link;    /* in the parent's members, while this has members itself */
-    struct gred_list members; /* turns, least served first; of a connection, its tasks */
-    struct turn *parent;      /* NULL for a user */
+    struct gred_list members; /* a user's connections, least served first; a connection's tasks */
+    struct client_queue *parent; /* NULL for a user */
     uint64_t served;
-    uint64_t pace; /* what the member that went last had been served by then */
+    uint64_t virtual_time; /* what the member that went last had been served by then */
 };
 
 /* A task runs stage by stage: a job has one for each pass. */
@@ -64,19 +65,19 @@ struct batch {
      * NULL unless the worker keeps such slices in order. */
     bool (*can_follow)(struct batch *batch, const struct claim *claim);
 
-    /* What the worker's time on it has been worth so far, in bytes; or 0 if it does not say. */
-    uint64_t worth;
+    /* What the worker's time on it has cost so far, in bytes; or 0 if it does not say. */
+    uint64_t measured_cost;
 
     struct gred_list link;
     uint64_t since_ns;
-    uint64_t paid;
+    uint64_t charged_cost;
 };
 
 struct queue {
     uv_mutex_t mutex;
     uv_cond_t work;
     uv_async_t *wake_loop;
-    struct turn users;
+    struct client_queue users;
     struct gred_list batches; /* that are running, oldest first */
     struct gred_list finished;
     int idle_workers;
@@ -87,14 +88,14 @@ struct queue {
 /* A slice's bytes, times the weight of its pass. For any thread. */
 int64_t claim_work(const struct claim *claim);
 
-void turn_init(struct turn *turn, struct turn *parent);
+void client_queue_init(struct client_queue *client, struct client_queue *parent);
 
 void queue_init(struct queue *queue, uv_async_t *wake_loop);
 void queue_destroy(struct queue *queue);
 
 /* ---- The loop thread ---- */
 
-/* Wakes nobody, so that all that arrives in one turn of the loop can go in one batch. */
+/* Wakes nobody, so that all that arrives in one round of the loop can go in one batch. */
 void queue_push(struct queue *queue, struct task *task);
 void queue_wake(struct queue *queue);
 
@@ -120,12 +121,12 @@ bool queue_claim(struct queue *queue, struct batch *batch);
  * fits `batch`, of an owner who has been served no more than that one's, if there is any. It never
  * waits.
  */
-bool queue_claim_meanwhile(struct queue *queue, struct batch *paused, struct batch *batch);
+bool queue_claim_in_pause(struct queue *queue, struct batch *paused, struct batch *batch);
 
 /* Whether a task that the worker is running has failed or been cancelled. */
 bool queue_has_failed(struct queue *queue, const struct task *task);
 
 /* Ends the slices, and fails all their tasks unless `error` is NULL. */
-void queue_settle(struct queue *queue, struct batch *batch, const struct gred_error *error);
+void queue_complete(struct queue *queue, struct batch *batch, const struct gred_error *error);
 
 #endif

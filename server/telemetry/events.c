@@ -18,7 +18,7 @@
 #define MOST_CLIENTS 2048
 #define TEXT_BYTES 256
 
-struct bulletin {
+struct event_batch {
     Gred__Events message;
     Gred__Event *event_list[MOST_EVENTS];
     Gred__Client *client_list[MOST_CLIENTS];
@@ -31,14 +31,14 @@ struct bulletin {
     } entries[MOST_EVENTS];
 };
 
-static bool add_totals(struct bulletin *bulletin, struct connection *connection)
+static bool add_totals(struct event_batch *batch, struct connection *connection)
 {
-    size_t *count = &bulletin->message.n_clients;
+    size_t *count = &batch->message.n_clients;
 
     if (*count == MOST_CLIENTS)
         return false;
-    statistics_of_client(connection, &bulletin->clients[*count]);
-    bulletin->client_list[*count] = &bulletin->clients[*count];
+    statistics_of_client(connection, &batch->clients[*count]);
+    batch->client_list[*count] = &batch->clients[*count];
     ++*count;
     return true;
 }
@@ -46,11 +46,11 @@ static bool add_totals(struct bulletin *bulletin, struct connection *connection)
 static void publish(uv_timer_t *timer)
 {
     struct events *events = GRED_OWNER(timer, struct events, timer);
-    Gred__Events *message = &events->bulletin->message;
+    Gred__Events *message = &events->batch->message;
     struct gred_list *link;
 
     while ((link = gred_list_pop(&events->changed)))
-        add_totals(events->bulletin, GRED_OWNER(link, struct connection, changed));
+        add_totals(events->batch, GRED_OWNER(link, struct connection, changed));
     message->sequence = ++events->sequence;
 
     void *bytes = nn_allocmsg(gred__events__get_packed_size(message), 0);
@@ -60,35 +60,35 @@ static void publish(uv_timer_t *timer)
         if (nn_send(events->socket, &bytes, NN_MSG, NN_DONTWAIT) < 0)
             nn_freemsg(bytes);
     }
-    free(events->bulletin);
-    events->bulletin = NULL;
+    free(events->batch);
+    events->batch = NULL;
 }
 
-static struct bulletin *bulletin_to_fill(struct events *events)
+static struct event_batch *batch_to_fill(struct events *events)
 {
-    struct bulletin *bulletin = events->bulletin;
+    struct event_batch *batch = events->batch;
 
-    if (bulletin || events->socket < 0)
-        return bulletin;
+    if (batch || events->socket < 0)
+        return batch;
 
     uint64_t now_ms = uv_now(events->timer.loop);
 
     if (events->looked_ms != now_ms)
         events->subscribed = nn_get_statistic(events->socket, NN_STAT_CURRENT_CONNECTIONS) > 0;
     events->looked_ms = now_ms;
-    if (!events->subscribed || !(bulletin = events->bulletin = malloc(sizeof *bulletin)))
+    if (!events->subscribed || !(batch = events->batch = malloc(sizeof *batch)))
         return NULL;
-    gred__events__init(&bulletin->message);
-    bulletin->message.events = bulletin->event_list;
-    bulletin->message.clients = bulletin->client_list;
-    bulletin->message.departed = bulletin->departed;
+    gred__events__init(&batch->message);
+    batch->message.events = batch->event_list;
+    batch->message.clients = batch->client_list;
+    batch->message.departed = batch->departed;
     uv_timer_start(&events->timer, publish, INTERVAL_MS, 0);
-    return bulletin;
+    return batch;
 }
 
 static void note_change(struct events *events, Gred__EventKind kind, struct connection *connection)
 {
-    Gred__Events *message = &events->bulletin->message;
+    Gred__Events *message = &events->batch->message;
 
     if (kind != GRED__EVENT_KIND__DISCONNECTED) {
         if (gred_list_empty(&connection->changed))
@@ -96,7 +96,7 @@ static void note_change(struct events *events, Gred__EventKind kind, struct conn
         return;
     }
     gred_list_remove(&connection->changed);
-    if (add_totals(events->bulletin, connection))
+    if (add_totals(events->batch, connection))
         message->departed[message->n_departed++] = connection->totals.id;
 }
 
@@ -111,23 +111,23 @@ static void copy_as_ascii(char *to, const char *from)
 Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct connection *connection,
                         const char *text)
 {
-    struct bulletin *bulletin = bulletin_to_fill(events);
+    struct event_batch *batch = batch_to_fill(events);
     struct timespec now;
 
-    if (!bulletin)
+    if (!batch)
         return NULL;
     if (connection)
         note_change(events, kind, connection);
 
     /* A flood of jobs must not crowd out the rarer events. */
-    if (bulletin->message.n_events >=
+    if (batch->message.n_events >=
         (kind == GRED__EVENT_KIND__JOB_ENDED ? MOST_EVENTS / 8 * 7 : MOST_EVENTS)) {
-        bulletin->message.dropped++;
+        batch->message.dropped++;
         return NULL;
     }
 
-    struct entry *entry = &bulletin->entries[bulletin->message.n_events];
-    Gred__Event *event = bulletin->event_list[bulletin->message.n_events++] = &entry->event;
+    struct entry *entry = &batch->entries[batch->message.n_events];
+    Gred__Event *event = batch->event_list[batch->message.n_events++] = &entry->event;
 
     clock_gettime(CLOCK_REALTIME, &now);
     gred__event__init(event);
@@ -233,7 +233,7 @@ void events_open(struct events *events, uv_loop_t *loop, const char *directory,
 void events_close(struct events *events)
 {
     log_tap(NULL, NULL);
-    if (events->bulletin) {
+    if (events->batch) {
         uv_timer_stop(&events->timer);
         publish(&events->timer);
     }

@@ -25,7 +25,7 @@ struct events {
     uv_timer_t timer;              /* runs while there is something to send */
     uint64_t sequence;
 
-    struct bulletin *bulletin; /* what has been gathered */
+    struct event_batch *batch; /* what has been gathered */
     struct gred_list changed;  /* connections */
 
     bool subscribed;

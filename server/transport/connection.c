@@ -39,23 +39,23 @@ void bytes_free(struct bytes *bytes, struct account *account)
     *bytes = (struct bytes){0};
 }
 
-void connection_touch(struct connection *connection)
+void connection_schedule(struct connection *connection)
 {
-    if (gred_list_empty(&connection->touched))
-        turns_add(connection);
+    if (gred_list_empty(&connection->scheduled))
+        time_slices_add(connection);
 }
 
 void connection_drop(struct connection *connection)
 {
     connection->gone = true;
-    connection_touch(connection);
+    connection_schedule(connection);
 }
 
 static uint8_t *room_to_send(struct connection *connection, size_t size)
 {
     struct bytes *out = &connection->out;
 
-    connection_touch(connection);
+    connection_schedule(connection);
     if (connection->gone || !bytes_reserve(out, size, connection->account)) {
         connection_drop(connection);
         return NULL;
@@ -132,7 +132,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 {
     struct connection *connection = GRED_OWNER(poll, struct connection, poll);
 
-    connection_touch(connection);
+    connection_schedule(connection);
     if (status == 0 && events & UV_READABLE && connection_wants_input(connection))
         connection->readable = true;
     else if (status != 0 || events & UV_DISCONNECT)
@@ -147,7 +147,7 @@ static void on_closed(uv_handle_t *poll)
     while (connection->descriptor_count)
         connection_close_descriptor(connection);
     handles_release(connection);
-    precedents_free(connection);
+    prepared_jobs_free(connection);
     events_add(&server->events, GRED__EVENT_KIND__DISCONNECTED, connection, NULL);
     bytes_free(&connection->in, connection->account);
     bytes_free(&connection->out, connection->account);
@@ -157,7 +157,7 @@ static void on_closed(uv_handle_t *poll)
     server_connection_ended(server);
 }
 
-static void wind_up(struct connection *connection)
+static void close_when_answered(struct connection *connection)
 {
     static const struct gred_error why = {GRED_ERR_CANCELLED, "the client has gone"};
 
@@ -169,7 +169,7 @@ static void wind_up(struct connection *connection)
     }
     if (!connection->unanswered) {
         gred_list_remove(&connection->link);
-        gred_list_remove(&connection->touched);
+        gred_list_remove(&connection->scheduled);
         uv_close((uv_handle_t *)&connection->poll, on_closed);
     }
 }
@@ -189,14 +189,14 @@ void connection_serve(struct connection *connection)
     }
     if (connection->gone ||
         (server->stopping && !connection->unanswered && out->begin == out->end)) {
-        wind_up(connection);
+        close_when_answered(connection);
         return;
     }
 
-    /* Its own replies have touched it. */
-    gred_list_remove(&connection->touched);
+    /* Its own replies have scheduled it. */
+    gred_list_remove(&connection->scheduled);
     if (has_more || (connection->behind && connection_wants_input(connection)))
-        connection_touch(connection);
+        connection_schedule(connection);
 
     int events = UV_DISCONNECT | (connection_wants_input(connection) ? UV_READABLE : 0) |
                  (out->begin < out->end ? UV_WRITABLE : 0);
@@ -205,7 +205,7 @@ void connection_serve(struct connection *connection)
         uv_poll_start(&connection->poll, connection->events = events, on_ready);
 }
 
-void connection_forsake(struct connection *connection, const struct gred_error *why)
+void connection_fail_running(struct connection *connection, const struct gred_error *why)
 {
     GRED_LIST_EACH(link, &connection->running)
         connection_refuse(connection, &GRED_OWNER(link, struct task, link)->route, why);
@@ -213,8 +213,8 @@ void connection_forsake(struct connection *connection, const struct gred_error *
 }
 
 /* The greeting and a farewell in one write, which a new socket always has room for. */
-static void turn_away(struct server *server, int fd, struct identity who,
-                      const struct gred_error *why)
+static void refuse_connection(struct server *server, int fd, struct identity who,
+                              const struct gred_error *why)
 {
     uint8_t bytes[GRED_GREETING_BYTES + GRED_FRAME_HEAD_MAX_BYTES + 2 * sizeof why->message];
     struct gred_route route = gred_route_of(GRED_FAREWELL_ID);
@@ -240,12 +240,12 @@ static void greet(struct connection *connection, pid_t pid)
     connection->totals.uid = connection->account->identity.uid;
     connection->totals.tenant = (char *)connection->account->identity.tenant;
     connection->totals.pid = pid;
-    gred_list_init(&connection->touched);
+    gred_list_init(&connection->scheduled);
     gred_list_init(&connection->changed);
     gred_list_init(&connection->waiting);
     gred_list_init(&connection->running);
     for (int device = 0; device < DEVICE_COUNT; device++)
-        turn_init(&connection->turns[device], &connection->account->turns[device]);
+        client_queue_init(&connection->queues[device], &connection->account->queues[device]);
     gred_list_insert_before(&server->connections, &connection->link);
     events_add(&server->events, GRED__EVENT_KIND__CONNECTED, connection, NULL);
 
@@ -266,7 +266,7 @@ struct connection *connection_accept(struct server *server, int fd, const char *
         struct identity who = identity_of_peer(peer.uid, tenant);
 
         if (!(account = account_open(server, who, &error)))
-            turn_away(server, fd, who, &error);
+            refuse_connection(server, fd, who, &error);
     }
 
     struct connection *connection = account ? calloc(1, sizeof *connection) : NULL;

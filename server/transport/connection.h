@@ -1,8 +1,8 @@
 /*
  * One client's socket: frames in, frames out. Loop thread only.
  *
- * Callbacks do little but mark a connection as touched. In its user's turn (turns.h), a touched
- * connection reads, starts what can start, sends all its replies in one write, and is freed if it
+ * Callbacks do little but mark a connection as scheduled. In its user's time slice (time_slices.h),
+ * it then reads, starts what can start, sends all its replies in one write, and is freed if it
  * is over. So nothing is ever freed under a caller.
  */
 #ifndef GRED_CONNECTION_H
@@ -20,7 +20,7 @@ struct bytes {
 struct connection {
     struct server *server;
     struct account *account;
-    struct gred_list link, touched;
+    struct gred_list link, scheduled;
     struct gred_list changed; /* in the event stream's list */
     int fd;
     uv_poll_t poll;
@@ -37,10 +37,10 @@ struct connection {
     struct bytes out;
     uint64_t bytes_received, bytes_handled;
 
-    /* A descriptor lapses when the bytes that it came with have been handled. */
+    /* A descriptor expires when the bytes that it came with have been handled. */
     struct descriptor {
         int fd; /* -1 if the daemon had none free to receive it */
-        uint64_t lapses_at;
+        uint64_t expires_at;
         int64_t held_until_ms;
     } descriptors[CONNECTION_MAX_DESCRIPTORS];
     int descriptor_count;
@@ -50,7 +50,7 @@ struct connection {
     int64_t held[RESOURCE_COUNT]; /* bytes of the buffers that it made and has not released */
     Gred__Client totals;
 
-    struct precedent *precedents[GRED_KEPT_JOBS];
+    struct prepared_job *prepared_jobs[GRED_KEPT_JOBS];
 
     int64_t unanswered;
     struct gred_list waiting, running;
@@ -58,7 +58,7 @@ struct connection {
     struct task *tasks_by_route;
     struct task *last_job; /* while it is unfinished */
     bool last_job_failed;
-    struct turn turns[DEVICE_COUNT];
+    struct client_queue queues[DEVICE_COUNT];
 };
 
 /* Takes over `fd`. `tenant` is its listener's, or "". NULL if the client was turned away. */
@@ -72,20 +72,20 @@ void connection_refuse(struct connection *connection, const struct gred_route *r
 /* Closes the oldest descriptor that came with the stream. There must be one. */
 void connection_close_descriptor(struct connection *connection);
 
-void connection_touch(struct connection *connection);
+void connection_schedule(struct connection *connection);
 void connection_serve(struct connection *connection);
 
 /* Stops listening to the client, and cancels its work. */
 void connection_drop(struct connection *connection);
 
 /* Answers the requests that a hung device will never finish. The daemon must then exit. */
-void connection_forsake(struct connection *connection, const struct gred_error *why);
+void connection_fail_running(struct connection *connection, const struct gred_error *why);
 
 /* ---- reader.c ---- */
 
 bool connection_wants_input(const struct connection *connection);
 
-/* Handles the frames that are left from last time, or else reads more, until the turn is over. */
+/* Handles the frames that are left from last time, or else reads more, within the time slice. */
 void connection_read(struct connection *connection);
 
 /* Makes room for `more` bytes at the end, charging the user for the memory. */

@@ -88,13 +88,13 @@ static size_t handle_all(struct connection *connection, const uint8_t *bytes, si
     size_t used = 0, step = 1;
 
     while (used < size && step && connection_wants_input(connection) &&
-           !(used && turn_is_over(connection->server))) {
+           !(used && time_slice_is_over(connection->server))) {
         used += step = handle_next(connection, bytes + used, size - used);
         connection->bytes_handled += step;
 
         /* Or the descriptor of a refused request would be taken for that of the next one. */
         while (connection->descriptor_count &&
-               connection->descriptors[0].lapses_at <= connection->bytes_handled)
+               connection->descriptors[0].expires_at <= connection->bytes_handled)
             connection_close_descriptor(connection);
     }
     connection->behind = used < size && (step || connection->held_back);
@@ -130,7 +130,7 @@ static void keep_descriptor(struct connection *connection, int fd)
 {
     if (connection->descriptor_count < CONNECTION_MAX_DESCRIPTORS) {
         connection->descriptors[connection->descriptor_count++] =
-            (struct descriptor){.fd = fd, .lapses_at = connection->bytes_received};
+            (struct descriptor){.fd = fd, .expires_at = connection->bytes_received};
         return;
     }
     if (fd >= 0)

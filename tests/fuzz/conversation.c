@@ -76,7 +76,7 @@ static void let_run(struct conversation *conversation)
 {
     do
         uv_run(&server.loop, UV_RUN_NOWAIT);
-    while (listen_to(conversation) || !gred_list_empty(&server.turns.users));
+    while (listen_to(conversation) || !gred_list_empty(&server.time_slices.users));
 }
 
 static int sealed_memfd(void)

@@ -74,7 +74,7 @@ def test_a_buffer_is_pinned_from_its_second_use_until_it_is_released(start, simu
     rig = start(simulator)
     shared = rig.client.share(2 * MIB)
     assert rig.moved_in_place(copy((shared.handle, 0), (rig.resident, 0), 2 * MIB)) == (0, 0)
-    rig.client.allocate(MIB)  # an errand after any that pins
+    rig.client.allocate(MIB)  # background work after any that pins
     assert rig.pinned() == 0
     rig.upload(shared)
     eventually(lambda: rig.pinned() == 2 * MIB)

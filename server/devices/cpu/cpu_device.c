@@ -13,7 +13,7 @@
 #define TINY_ELEMENTS 16384
 #define TINY_WORK (8 * TINY_ELEMENTS)
 
-/* A job of up to this much work takes less time than a worker's turn on its core. */
+/* A job of up to this much work takes less time than a worker's time slice on its core. */
 #define SMALL_WORK (64 * TINY_ELEMENTS)
 
 enum size { TINY, SMALL, LARGE };

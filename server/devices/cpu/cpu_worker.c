@@ -17,7 +17,7 @@
 #define BYTES_PER_NS 10
 
 #define WORKER_TIME_SLICE_NS 700000
-#define GIVE_WAY_FOR_NS 1000000000
+#define YIELD_FOR_NS 1000000000
 
 struct level {
     struct cpu_worker *worker;
@@ -28,7 +28,7 @@ struct level {
 
     struct cpu_pause pause;
     uint64_t paused_ns;  /* on the clock, when the latest pause ended */
-    uint64_t counted_ns; /* of the thread's own time, up to which the batch's worth is counted */
+    uint64_t counted_ns; /* of the thread's own time, up to which the batch's cost is counted */
 };
 
 void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void *scratch,
@@ -93,11 +93,11 @@ static uint64_t thread_time_ns(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static void count_worth(struct level *level)
+static void measure_cost(struct level *level)
 {
     uint64_t now = thread_time_ns();
 
-    level->batch.worth += (now - level->counted_ns) * BYTES_PER_NS;
+    level->batch.measured_cost += (now - level->counted_ns) * BYTES_PER_NS;
     level->counted_ns = now;
 }
 
@@ -106,11 +106,11 @@ static void count_worth(struct level *level)
  * client has woken on its core. So while small jobs are coming, workers give way between slices.
  * That forfeits the rest of a time slice, which from Linux 6.12 a thread can ask to be short.
  */
-static void give_way(struct cpu_device *cpu, uint64_t now_ns)
+static void yield_core(struct cpu_device *cpu, uint64_t now_ns)
 {
     uint64_t small_ns = atomic_load_explicit(&cpu->last_small_ns, memory_order_relaxed);
 
-    if (now_ns < small_ns + GIVE_WAY_FOR_NS)
+    if (now_ns < small_ns + YIELD_FOR_NS)
         sched_yield();
 }
 
@@ -124,8 +124,8 @@ static void run_batch(struct level *level)
     level->counted_ns = thread_time_ns();
     for (int i = 0; i < level->batch.count; i++)
         cpu_run_claim(cpu, &level->claims[i], scratch, may_pause ? &level->pause : NULL);
-    count_worth(level);
-    queue_settle(&cpu->base.queue, &level->batch, NULL);
+    measure_cost(level);
+    queue_complete(&cpu->base.queue, &level->batch, NULL);
 }
 
 static bool goes_on(struct cpu_pause *pause)
@@ -136,10 +136,10 @@ static bool goes_on(struct cpu_pause *pause)
 
     if (now < level->paused_ns + PAUSE_EVERY_NS)
         return true;
-    count_worth(level);
-    while (queue_claim_meanwhile(&cpu->base.queue, &level->batch, &inner->batch))
+    measure_cost(level);
+    while (queue_claim_in_pause(&cpu->base.queue, &level->batch, &inner->batch))
         run_batch(inner);
-    give_way(cpu, now);
+    yield_core(cpu, now);
     level->paused_ns = uv_hrtime();
     level->counted_ns = thread_time_ns();
     return !queue_has_failed(&cpu->base.queue, level->claims->task);
@@ -176,6 +176,6 @@ void cpu_work(void *argument)
                                    .pause.goes_on = goes_on};
     while (queue_claim(&worker->cpu->base.queue, &levels->batch)) {
         run_batch(levels);
-        give_way(worker->cpu, levels->batch.since_ns);
+        yield_core(worker->cpu, levels->batch.since_ns);
     }
 }

@@ -166,7 +166,7 @@ void gpu_retire(struct device *device, struct task *task)
         return;
     refund_fetches(admission);
     for (int i = 0; i < admission->kernel_count; i++)
-        kernel_let_go(admission->kernels[i]);
+        kernel_release(admission->kernels[i]);
     device->release(device, task->memory[GRED_WORKSPACE], task->workspace_bytes);
     free(admission);
 }

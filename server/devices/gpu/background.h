@@ -2,43 +2,43 @@
  * One thread for the runtime calls that belong to no stream, and for the disk cache. Any of those
  * may wait for the whole device, which neither the loop nor libuv's shared pool may do.
  *
- * Errands run in the order sent. Between errand_send() and `done`, the errand's data is the
- * errand thread's.
+ * Work runs in the order submitted. Between background_submit() and `done`, its data is the
+ * background thread's.
  */
-#ifndef GRED_GPU_ERRANDS_H
-#define GRED_GPU_ERRANDS_H
+#ifndef GRED_GPU_BACKGROUND_H
+#define GRED_GPU_BACKGROUND_H
 
 #include <uv.h>
 
 #include "lib/list.h"
 
-struct errand;
-typedef void errand_step(struct errand *errand);
+struct background_work;
+typedef void background_step(struct background_work *work);
 
-struct errand {
+struct background_work {
     struct gred_list link;
-    errand_step *work; /* on the errand thread */
-    errand_step *done; /* then on the loop thread */
+    background_step *run;  /* on the background thread */
+    background_step *done; /* then on the loop thread */
 };
 
-struct errands {
+struct background_thread {
     uv_thread_t thread;
     uv_mutex_t mutex; /* guards the four members below it */
     struct gred_list to_do, finished;
-    uint64_t busy_since_ns; /* 0 between errands */
+    uint64_t busy_since_ns; /* 0 while it is idle */
     bool closing;
     uv_cond_t sent;
     uv_async_t wake_loop;
 };
 
-bool errands_start(struct errands *errands, uv_loop_t *loop);
-void errand_send(struct errands *errands, struct errand *errand, errand_step *work,
-                 errand_step *done);
+bool background_start(struct background_thread *background, uv_loop_t *loop);
+void background_submit(struct background_thread *background, struct background_work *work,
+                       background_step *run, background_step *done);
 
-/* For how long the current errand has been running; 0 if there is none. */
-uint64_t errands_busy_ns(struct errands *errands);
+/* For how long the current work has been running; 0 if there is none. */
+uint64_t background_busy_ns(struct background_thread *background);
 
 /* Ends the thread, which must have nothing left to do. Free the memory after the loop has ended. */
-void errands_stop(struct errands *errands);
+void background_stop(struct background_thread *background);
 
 #endif

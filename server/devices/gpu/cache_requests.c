@@ -1,30 +1,30 @@
-/* Listing and clearing the kernel cache. The part on disk is an errand. */
+/* Listing and clearing the kernel cache. The part on disk is background work. */
 #include "server/devices/gpu/device.h"
 #include "server/jobs/task.h"
 
 struct cache_request {
-    struct errand errand;
+    struct background_work work;
     struct task *task;
     struct kernel_cache *cache;
     struct disk_entry *entries;
     size_t count;
 };
 
-static struct cache_request *request_on(struct errand *errand)
+static struct cache_request *request_on(struct background_work *work)
 {
-    return GRED_OWNER(errand, struct cache_request, errand);
+    return GRED_OWNER(work, struct cache_request, work);
 }
 
-static void list_disk(struct errand *errand)
+static void list_disk(struct background_work *work)
 {
-    struct cache_request *request = request_on(errand);
+    struct cache_request *request = request_on(work);
 
     request->count = disk_cache_list(&request->cache->disk, &request->entries);
 }
 
-static void clear_disk(struct errand *errand)
+static void clear_disk(struct background_work *work)
 {
-    disk_cache_clear(&request_on(errand)->cache->disk);
+    disk_cache_clear(&request_on(work)->cache->disk);
 }
 
 static gred_status add(struct task *task, const struct kernel_description *description,
@@ -68,9 +68,9 @@ static gred_status describe(struct cache_request *request)
     return GRED_OK;
 }
 
-static void finish(struct errand *errand)
+static void finish(struct background_work *work)
 {
-    struct cache_request *request = request_on(errand);
+    struct cache_request *request = request_on(work);
     struct task *task = request->task;
 
     if (task->kind == TASK_LIST_KERNELS)
@@ -91,5 +91,5 @@ void gpu_administer_kernels(struct gpu *gpu, struct task *task)
     *request = (struct cache_request){.task = task, .cache = &gpu->kernels};
     if (!lists)
         kernel_cache_unload(&gpu->kernels);
-    errand_send(&gpu->errands, &request->errand, lists ? list_disk : clear_disk, finish);
+    background_submit(&gpu->background, &request->work, lists ? list_disk : clear_disk, finish);
 }

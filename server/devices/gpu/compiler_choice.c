@@ -12,21 +12,21 @@
 #define FIRST_CAPABILITY_OF_12 50
 
 /* The daemon asks a compiler only these. Everything else runs in a child; see compiler.h. */
-struct questions {
+struct compiler_queries {
     int (*version)(int *major, int *minor);
     int (*count_architectures)(int *count);
     int (*list_architectures)(int *capabilities);
 };
 
 static const struct vendor_symbol symbols[] = {
-    {offsetof(struct questions, version), {"hiprtcVersion", "nvrtcVersion"}},
-    {offsetof(struct questions, count_architectures), {NULL, "nvrtcGetNumSupportedArchs"}},
-    {offsetof(struct questions, list_architectures), {NULL, "nvrtcGetSupportedArchs"}},
+    {offsetof(struct compiler_queries, version), {"hiprtcVersion", "nvrtcVersion"}},
+    {offsetof(struct compiler_queries, count_architectures), {NULL, "nvrtcGetNumSupportedArchs"}},
+    {offsetof(struct compiler_queries, list_architectures), {NULL, "nvrtcGetSupportedArchs"}},
 };
 
-static struct binding binding_of(int vendor, struct questions *questions)
+static struct binding binding_of(int vendor, struct compiler_queries *queries)
 {
-    return (struct binding){vendor, symbols, GRED_COUNT(symbols), questions};
+    return (struct binding){vendor, symbols, GRED_COUNT(symbols), queries};
 }
 
 /* ---- AMD ---- */
@@ -37,8 +37,8 @@ static gred_status choose_hiprtc(struct compiler *compiler, const struct runtime
 {
     const struct library *hip = &runtime->library;
     const char *version = strstr(strrchr(hip->path, '/'), ".so.");
-    struct questions ask;
-    struct binding binding = binding_of(VENDOR_HIP, &ask);
+    struct compiler_queries query;
+    struct binding binding = binding_of(VENDOR_HIP, &query);
     struct gred_error why;
     char name[32] = "libhiprtc.so";
 
@@ -47,7 +47,7 @@ static gred_status choose_hiprtc(struct compiler *compiler, const struct runtime
     if (library_load(&compiler->library, hip->path, binding, &why) &&
         library_load_beside(&compiler->library, hip, name, binding, &why))
         return gred_fail(error, GRED_ERR_NO_DEVICE, "cannot load %s (%.180s)", name, why.message);
-    if (ask.version(&compiler->major, &compiler->minor))
+    if (query.version(&compiler->major, &compiler->minor))
         return gred_fail(error, GRED_ERR_NO_DEVICE, "its compiler does not tell its version");
     strcpy(compiler->target, runtime->description.architecture);
     return GRED_OK;
@@ -57,19 +57,19 @@ static gred_status choose_hiprtc(struct compiler *compiler, const struct runtime
 
 struct nvrtc_search {
     struct library_search base;
-    struct questions ask;
+    struct compiler_queries query;
     const struct runtime *runtime;
     struct compiler *best; /* its target is empty until there is one */
     char seen[64];         /* the versions that were found, each after a space */
 };
 
 /* The latest architecture that this NVRTC knows and the card can run; 0 if there is none. */
-static int latest_up_to(const struct questions *ask, int capability)
+static int latest_up_to(const struct compiler_queries *query, int capability)
 {
     int known[MOST_ARCHITECTURES], count, latest = 0;
 
-    if (ask->count_architectures(&count) || count > MOST_ARCHITECTURES ||
-        ask->list_architectures(known))
+    if (query->count_architectures(&count) || count > MOST_ARCHITECTURES ||
+        query->list_architectures(known))
         return 0;
     for (int i = 0; i < count; i++)
         if (known[i] <= capability && known[i] > latest)
@@ -88,13 +88,13 @@ static bool makes_machine_code(struct library_search *base, const struct library
     int major, minor;
     char version[32];
 
-    if (search->ask.version(&major, &minor))
+    if (search->query.version(&major, &minor))
         return false;
     snprintf(version, sizeof version, " %d.%d", major, minor);
     if (!strstr(search->seen, version))
         strncat(search->seen, version, sizeof search->seen - strlen(search->seen) - 1);
 
-    int latest = latest_up_to(&search->ask, capability);
+    int latest = latest_up_to(&search->query, capability);
     bool exact = latest == capability && major <= driver / 1000;
 
     if (exact || (latest && major * 1000 + minor * 10 <= driver && !*search->best->target)) {
@@ -112,7 +112,7 @@ static gred_status choose_nvrtc(struct compiler *compiler, const struct runtime 
                                 const char *folders, struct gred_error *error)
 {
     struct nvrtc_search search = {
-        {&runtime->vendor->compiler, folders, binding_of(VENDOR_CUDA, &search.ask),
+        {&runtime->vendor->compiler, folders, binding_of(VENDOR_CUDA, &search.query),
          makes_machine_code},
         .runtime = runtime,
         .best = compiler,

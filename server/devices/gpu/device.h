@@ -10,7 +10,7 @@ struct gpu {
     struct device base;
     struct server *server;
     struct runtime runtime;
-    struct errands errands;
+    struct background_thread background;
     struct pool pool;
     struct kernel_cache kernels;
     struct gpu_cutter cutter; /* for the job that is being planned */
@@ -22,7 +22,7 @@ struct gpu {
     int64_t tasks;
     uv_timer_t hang_watch; /* runs only while the device has something to do */
 
-    struct errand lifecycle;
+    struct background_work lifecycle;
     gpu_started *started;
     struct gpu_search search;
     bool found;

@@ -37,7 +37,7 @@ struct disk_cache {
     bool warned;
     XXH128_hash_t context; /* of all that goes into every kernel */
 
-    /* As of the last change. The errand thread writes these, and the loop thread reads them. */
+    /* As of the last change. The background thread writes these, and the loop thread reads them. */
     atomic_uint_fast64_t entries, bytes;
 };
 

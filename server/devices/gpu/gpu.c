@@ -4,7 +4,7 @@
 #include "server/devices/gpu/pinning.h"
 #include "server/server.h"
 
-/* ---- Starting and stopping, on the errand thread ---- */
+/* ---- Starting and stopping, on the background thread ---- */
 
 static void close_streams(struct gpu *gpu)
 {
@@ -14,20 +14,20 @@ static void close_streams(struct gpu *gpu)
     runtime_close(&gpu->runtime);
 }
 
-static void close_device(struct errand *errand)
+static void close_device(struct background_work *work)
 {
-    struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
+    struct gpu *gpu = GRED_OWNER(work, struct gpu, lifecycle);
 
     close_streams(gpu);
     disk_cache_close(&gpu->kernels.disk);
 }
 
-static void open_device(struct errand *errand)
+static void open_device(struct background_work *work)
 {
-    struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
+    struct gpu *gpu = GRED_OWNER(work, struct gpu, lifecycle);
     const struct settings *settings = &gpu->server->settings;
 
-    gpu->found = gpu_search_on(&gpu->search, settings, &gpu->runtime, &gpu->kernels.compiler);
+    gpu->found = gpu_search_next(&gpu->search, settings, &gpu->runtime, &gpu->kernels.compiler);
     while (gpu->found && !gpu->error.status && gpu->stream_count < settings->gpu_streams)
         (void)stream_open(&gpu->streams[gpu->stream_count++], &gpu->runtime, &gpu->base.queue,
                           settings->gpu_piece_bytes, &gpu->error);
@@ -39,9 +39,9 @@ static void open_device(struct errand *errand)
 
 /* ---- On the loop thread ---- */
 
-static void opened(struct errand *errand)
+static void opened(struct background_work *work)
 {
-    struct gpu *gpu = GRED_OWNER(errand, struct gpu, lifecycle);
+    struct gpu *gpu = GRED_OWNER(work, struct gpu, lifecycle);
 
     uv_timer_stop(&gpu->hang_watch);
     gpu->started(gpu->server, gpu->found ? &gpu->base : NULL,
@@ -51,9 +51,9 @@ static void opened(struct errand *errand)
 static uint64_t busy_ns(struct device *device)
 {
     uint64_t streams = queue_busy_ns(&device->queue);
-    uint64_t errands = errands_busy_ns(&gpu_of(device)->errands);
+    uint64_t background = background_busy_ns(&gpu_of(device)->background);
 
-    return streams > errands ? streams : errands;
+    return streams > background ? streams : background;
 }
 
 static void look_for_hang(uv_timer_t *timer)
@@ -135,7 +135,7 @@ struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *
     struct gpu *gpu = calloc(1, sizeof *gpu);
     struct stream *streams = calloc((size_t)settings->gpu_streams, sizeof *streams);
 
-    if (!gpu || !streams || !errands_start(&gpu->errands, &server->loop)) {
+    if (!gpu || !streams || !background_start(&gpu->background, &server->loop)) {
         free(gpu);
         free(streams);
         (void)gred_no_memory(error);
@@ -158,16 +158,16 @@ struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *
         gpu->search = rejected->search;
     queue_init(&gpu->base.queue, &server->tasks_finished);
     uv_timer_init(&server->loop, &gpu->hang_watch);
-    pool_init(&gpu->pool, &gpu->runtime, &gpu->errands, pool_bytes);
-    kernel_cache_init(&gpu->kernels, server, &gpu->runtime, &gpu->errands);
-    errand_send(&gpu->errands, &gpu->lifecycle, open_device, opened);
+    pool_init(&gpu->pool, &gpu->runtime, &gpu->background, pool_bytes);
+    kernel_cache_init(&gpu->kernels, server, &gpu->runtime, &gpu->background);
+    background_submit(&gpu->background, &gpu->lifecycle, open_device, opened);
     watch_for_hang(gpu);
     return gpu;
 }
 
-static void closed(struct errand *errand)
+static void closed(struct background_work *work)
 {
-    errands_stop(&GRED_OWNER(errand, struct gpu, lifecycle)->errands);
+    background_stop(&GRED_OWNER(work, struct gpu, lifecycle)->background);
 }
 
 static void kernels_emptied(struct kernel_cache *kernels)
@@ -175,7 +175,7 @@ static void kernels_emptied(struct kernel_cache *kernels)
     struct gpu *gpu = GRED_OWNER(kernels, struct gpu, kernels);
 
     pool_empty(&gpu->pool);
-    errand_send(&gpu->errands, &gpu->lifecycle, close_device, closed);
+    background_submit(&gpu->background, &gpu->lifecycle, close_device, closed);
 }
 
 void gpu_stop(struct gpu *gpu)

@@ -23,12 +23,12 @@ struct kernel_description kernel_describe(const struct kernel *kernel)
     return description;
 }
 
-static struct kernel *kernel_on(struct errand *errand)
+static struct kernel *kernel_on(struct background_work *work)
 {
-    return GRED_OWNER(errand, struct kernel, errand);
+    return GRED_OWNER(work, struct kernel, work);
 }
 
-/* ---- On the errand thread ---- */
+/* ---- On the background thread ---- */
 
 /* The kernel takes over the code if it loads. */
 static gred_status load(struct kernel *kernel, struct code code)
@@ -47,9 +47,9 @@ static gred_status load(struct kernel *kernel, struct code code)
     return GRED_OK;
 }
 
-static void load_from_disk(struct errand *errand)
+static void load_from_disk(struct background_work *work)
 {
-    struct kernel *kernel = kernel_on(errand);
+    struct kernel *kernel = kernel_on(work);
     struct code code;
 
     if (disk_cache_get(&kernel->cache->disk, gpu_defines_of(&kernel->spec).text, &code) &&
@@ -59,9 +59,9 @@ static void load_from_disk(struct errand *errand)
 
 /* Code that the driver refuses is the compiler's fault; a broken device shows at the next launch.
  */
-static void load_and_store(struct errand *errand)
+static void load_and_store(struct background_work *work)
 {
-    struct kernel *kernel = kernel_on(errand);
+    struct kernel *kernel = kernel_on(work);
     struct code code = kernel->compilation.code;
 
     if (load(kernel, code) == GRED_OK) {
@@ -74,9 +74,9 @@ static void load_and_store(struct errand *errand)
     free(code.bytes);
 }
 
-static void unload(struct errand *errand)
+static void unload(struct background_work *work)
 {
-    struct kernel *kernel = kernel_on(errand);
+    struct kernel *kernel = kernel_on(work);
 
     kernel->cache->runtime->unload_module(kernel->module);
     free(kernel->code.bytes);
@@ -84,9 +84,9 @@ static void unload(struct errand *errand)
 
 /* ---- Leaving the cache ---- */
 
-static void free_kernel(struct errand *errand)
+static void free_kernel(struct background_work *work)
 {
-    free(kernel_on(errand));
+    free(kernel_on(work));
 }
 
 static void discard(struct kernel *kernel)
@@ -97,7 +97,7 @@ static void discard(struct kernel *kernel)
     gred_list_remove(&kernel->link);
     if (kernel->state == KERNEL_READY) {
         cache->loaded--;
-        errand_send(cache->errands, &kernel->errand, unload, free_kernel);
+        background_submit(cache->background, &kernel->work, unload, free_kernel);
     } else {
         free(kernel);
     }
@@ -130,7 +130,7 @@ void kernel_hold(struct kernel *kernel)
 }
 
 /* A compile that has begun is finished though nobody waits for it; one that has not is dropped. */
-void kernel_let_go(struct kernel *kernel)
+void kernel_release(struct kernel *kernel)
 {
     if (--kernel->holders)
         return;
@@ -161,9 +161,9 @@ static void announce(const struct kernel *kernel)
         event->duration_ns = kernel->compile_ns;
 }
 
-static void settle(struct errand *errand)
+static void finish_fetch(struct background_work *work)
 {
-    struct kernel *kernel = kernel_on(errand);
+    struct kernel *kernel = kernel_on(work);
     struct gred_list *link;
 
     kernel_hold(kernel);
@@ -179,7 +179,7 @@ static void settle(struct errand *errand)
 
         waiter->wake(waiter);
     }
-    kernel_let_go(kernel);
+    kernel_release(kernel);
 }
 
 static void start_compilers(struct kernel_cache *cache);
@@ -197,12 +197,12 @@ static void compiled(struct compilation *compilation)
             log_line(LOG_WARNING, "%s; defines: %s", compilation->error.message,
                      gpu_defines_of(&kernel->spec).text);
         kernel->error = compilation->error;
-        settle(&kernel->errand);
+        finish_fetch(&kernel->work);
         return;
     }
     cache->compiled++;
-    kernel->state = KERNEL_ON_ERRAND;
-    errand_send(cache->errands, &kernel->errand, load_and_store, settle);
+    kernel->state = KERNEL_IN_BACKGROUND;
+    background_submit(cache->background, &kernel->work, load_and_store, finish_fetch);
 }
 
 static void start_compilers(struct kernel_cache *cache)
@@ -222,14 +222,14 @@ static void start_compilers(struct kernel_cache *cache)
     }
 }
 
-static void looked_on_disk(struct errand *errand)
+static void looked_on_disk(struct background_work *work)
 {
-    struct kernel *kernel = kernel_on(errand);
+    struct kernel *kernel = kernel_on(work);
     struct kernel_cache *cache = kernel->cache;
 
     if (kernel->module) {
         cache->from_disk++;
-        settle(errand);
+        finish_fetch(work);
     } else if (!kernel->holders) {
         discard(kernel);
     } else {
@@ -253,7 +253,7 @@ struct kernel *kernel_fetch(struct kernel_cache *cache, const struct gpu_spec *s
 
     if (!kernel)
         return NULL;
-    *kernel = (struct kernel){.spec = *spec, .cache = cache, .state = KERNEL_ON_ERRAND};
+    *kernel = (struct kernel){.spec = *spec, .cache = cache, .state = KERNEL_IN_BACKGROUND};
     gred_list_init(&kernel->link);
     gred_list_init(&kernel->waiters);
     HASH_ADD(hh, cache->table, spec, sizeof *spec, kernel);
@@ -261,7 +261,7 @@ struct kernel *kernel_fetch(struct kernel_cache *cache, const struct gpu_spec *s
         free(kernel);
         return NULL;
     }
-    errand_send(cache->errands, &kernel->errand, load_from_disk, looked_on_disk);
+    background_submit(cache->background, &kernel->work, load_from_disk, looked_on_disk);
     return kernel;
 }
 
@@ -277,12 +277,12 @@ void kernel_prefetch(struct kernel_cache *cache, const struct gpu_spec *spec)
 }
 
 void kernel_cache_init(struct kernel_cache *cache, struct server *server,
-                       const struct runtime *runtime, struct errands *errands)
+                       const struct runtime *runtime, struct background_thread *background)
 {
     *cache = (struct kernel_cache){.loop = &server->loop,
                                    .settings = &server->settings,
                                    .runtime = runtime,
-                                   .errands = errands,
+                                   .background = background,
                                    .events = &server->events,
                                    .disk.directory = -1};
     gred_list_init(&cache->queued);

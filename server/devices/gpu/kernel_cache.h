@@ -18,7 +18,13 @@ struct kernel {
     struct gpu_spec spec;
     UT_hash_handle hh;
     struct kernel_cache *cache;
-    enum { KERNEL_ON_ERRAND, KERNEL_QUEUED, KERNEL_COMPILING, KERNEL_READY, KERNEL_FAILED } state;
+    enum {
+        KERNEL_IN_BACKGROUND,
+        KERNEL_QUEUED,
+        KERNEL_COMPILING,
+        KERNEL_READY,
+        KERNEL_FAILED
+    } state;
     int holders;
     bool prefetched; /* the cache itself holds it until it is ready */
     uint64_t compile_ns;
@@ -28,7 +34,7 @@ struct kernel {
     void *module, *function;
     struct code code; /* HIP goes on reading it for as long as the module is loaded */
     struct gred_error error;
-    struct errand errand;
+    struct background_work work;
     struct compilation compilation;
 };
 
@@ -41,10 +47,10 @@ struct kernel_cache {
     uv_loop_t *loop;
     const struct settings *settings;
     const struct runtime *runtime;
-    struct errands *errands;
+    struct background_thread *background;
     struct events *events;
     struct compiler compiler;
-    struct disk_cache disk; /* the errand thread's */
+    struct disk_cache disk; /* the background thread's */
 
     struct kernel *table;
     struct gred_list queued;
@@ -56,7 +62,7 @@ struct kernel_cache {
 };
 
 void kernel_cache_init(struct kernel_cache *cache, struct server *server,
-                       const struct runtime *runtime, struct errands *errands);
+                       const struct runtime *runtime, struct background_thread *background);
 
 /* NULL if the kernel is neither loaded nor on its way. Does not hold it. */
 struct kernel *kernel_find(struct kernel_cache *cache, const struct gpu_spec *spec);
@@ -73,9 +79,9 @@ struct kernel_description kernel_describe(const struct kernel *kernel);
 /* Unloads the kernels that no task holds. */
 void kernel_cache_unload(struct kernel_cache *cache);
 
-/* A held kernel is never unloaded. A failed one is forgotten when let go, and so tried again. */
+/* A held kernel is never unloaded. A failed one is forgotten on release, and so tried again. */
 void kernel_hold(struct kernel *kernel);
-void kernel_let_go(struct kernel *kernel);
+void kernel_release(struct kernel *kernel);
 
 /* Once nothing is held. Calls `emptied` when every kernel has been sent to be unloaded. */
 void kernel_cache_close(struct kernel_cache *cache, void (*emptied)(struct kernel_cache *));

@@ -21,13 +21,13 @@ struct level {
     } launches[STREAM_BATCH];
 
     /* What a lone slice moves in place. On the device these follow the staged inputs. */
-    int direct_count;
-    struct direct_piece {
+    int pinned_count;
+    struct pinned_piece {
         struct piece piece;
         struct runs runs;
         const struct buffer *buffer;
         uint64_t address;
-    } directs[GRED_SLOTS];
+    } pinned_pieces[GRED_SLOTS];
 };
 
 static const struct gred_pass *pass_of(const struct claim *claim)
@@ -77,7 +77,7 @@ static struct gpu_entry *table_of(const struct stream *stream)
 /* ---- Pinned buffers ---- */
 
 /* Sets a piece aside to be moved in place, if it can be. */
-static bool goes_directly(struct level *level, const struct claim *claim, struct piece piece)
+static bool transfers_in_place(struct level *level, const struct claim *claim, struct piece piece)
 {
     int memory = pass_of(claim)->operands[piece.slot].memory;
     const struct buffer *buffer = memory < GRED_SLOTS ? claim->task->uses[memory].buffer : NULL;
@@ -87,32 +87,33 @@ static bool goes_directly(struct level *level, const struct claim *claim, struct
         !piece_lies_in_runs(&piece, region_pointer(origin_of(claim, piece.slot)), &runs) ||
         !pinning_covers(buffer, runs))
         return false;
-    level->directs[level->direct_count++] = (struct direct_piece){piece, runs, buffer, 0};
+    level->pinned_pieces[level->pinned_count++] = (struct pinned_piece){piece, runs, buffer, 0};
     return true;
 }
 
-static void place_directs(struct level *level)
+static void place_pinned_pieces(struct level *level)
 {
     struct stream *stream = level->stream;
 
-    for (int i = 0; i < level->direct_count; i++) {
-        struct direct_piece *direct = &level->directs[i];
+    for (int i = 0; i < level->pinned_count; i++) {
+        struct pinned_piece *pinned = &level->pinned_pieces[i];
 
-        direct->address = stream->area.device + (uint64_t)stream->input_end;
-        piece_redirect(&direct->piece, &table_of(stream)[level->launches->first_entry],
-                       direct->address);
-        stream->input_end += direct->piece.bytes;
+        pinned->address = stream->area.device + (uint64_t)stream->input_end;
+        piece_redirect(&pinned->piece, &table_of(stream)[level->launches->first_entry],
+                       pinned->address);
+        stream->input_end += pinned->piece.bytes;
     }
 }
 
-static gred_status transfer_directs(struct level *level, bool uploads, struct gred_error *error)
+static gred_status transfer_pinned_pieces(struct level *level, bool uploads,
+                                          struct gred_error *error)
 {
-    for (int i = 0; i < level->direct_count; i++) {
-        const struct direct_piece *direct = &level->directs[i];
+    for (int i = 0; i < level->pinned_count; i++) {
+        const struct pinned_piece *pinned = &level->pinned_pieces[i];
 
-        if (uploads ? is_read(&direct->piece) : piece_is_output(&direct->piece))
-            GRED_TRY(pinned_transfer(level->stream->runtime, level->stream->handle, direct->buffer,
-                                     direct->runs, direct->address, uploads, error));
+        if (uploads ? is_read(&pinned->piece) : piece_is_output(&pinned->piece))
+            GRED_TRY(pinned_transfer(level->stream->runtime, level->stream->handle, pinned->buffer,
+                                     pinned->runs, pinned->address, uploads, error));
     }
     return GRED_OK;
 }
@@ -151,7 +152,7 @@ static uint32_t describe(struct level *level, const struct claim *claim, struct 
         if (is_staged(claim, slot)) {
             struct piece piece = piece_of(pass, slice, slot);
 
-            if (!goes_directly(level, claim, piece))
+            if (!transfers_in_place(level, claim, piece))
                 stage(level, claim, &piece, entry);
         }
     }
@@ -186,12 +187,12 @@ static void add_slice(struct level *level, struct claim *claim)
 
 /* ---- Enqueueing them ---- */
 
-static gred_status upload(struct stream *stream, struct twin twin, int64_t from, int64_t to,
+static gred_status upload(struct stream *stream, struct staging_pair pair, int64_t from, int64_t to,
                           struct gred_error *error)
 {
     if (from == to)
         return GRED_OK;
-    return STREAM_CALL(stream, error, upload, twin.device + (uint64_t)from, twin.host + from,
+    return STREAM_CALL(stream, error, upload, pair.device + (uint64_t)from, pair.host + from,
                        (size_t)(to - from));
 }
 
@@ -258,7 +259,7 @@ static gred_status enqueue_level(struct stream *stream, struct claim *first, str
     level.stream = stream;
     level.is_lone = end == first + 1;
     level.reads_outputs = false;
-    level.launch_count = level.direct_count = 0;
+    level.launch_count = level.pinned_count = 0;
     for (struct claim *claim = first; claim < end; claim++)
         if (!claim->error)
             add_slice(&level, claim);
@@ -266,12 +267,12 @@ static gred_status enqueue_level(struct stream *stream, struct claim *first, str
     GRED_TRY(upload(stream, stream->area, inputs_from, stream->input_end, error));
     if (level.reads_outputs)
         GRED_TRY(upload(stream, stream->area, stream->output_begin, outputs_to, error));
-    place_directs(&level);
-    GRED_TRY(transfer_directs(&level, true, error));
+    place_pinned_pieces(&level);
+    GRED_TRY(transfer_pinned_pieces(&level, true, error));
     GRED_TRY(upload_table(&level, error));
     for (int i = 0; i < level.launch_count; i++)
         GRED_TRY(enqueue_launch(stream, &level.launches[i], error));
-    return first->error ? GRED_OK : transfer_directs(&level, false, error);
+    return first->error ? GRED_OK : transfer_pinned_pieces(&level, false, error);
 }
 
 static int by_level_and_kernel(const void *a, const void *b)

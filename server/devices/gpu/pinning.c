@@ -20,8 +20,8 @@ struct pinning {
     int64_t bytes;
     int64_t known, coming; /* bytes known to be pinned, and those of a segment on its way */
 
-    /* The errand thread's. */
-    struct errand pin, unpin;
+    /* The background thread's. */
+    struct background_work pin, unpin;
     int64_t pinned;
     struct gred_error refusal;
 };
@@ -31,9 +31,9 @@ static int64_t segment_from(const struct pinning *pinning, int64_t at)
     return gred_min(pinning->bytes - at, SEGMENT_BYTES);
 }
 
-static void pin_segment(struct errand *errand)
+static void pin_segment(struct background_work *work)
 {
-    struct pinning *pinning = GRED_OWNER(errand, struct pinning, pin);
+    struct pinning *pinning = GRED_OWNER(work, struct pinning, pin);
     int64_t bytes = segment_from(pinning, pinning->pinned);
 
     if (RUNTIME_CALL(&pinning->gpu->runtime, &pinning->refusal, pin,
@@ -44,9 +44,9 @@ static void pin_segment(struct errand *errand)
 static void pin_more(struct pinning *pinning);
 
 /* A refusal is no fault of the device: the rest of the buffer goes on being staged. */
-static void segment_pinned(struct errand *errand)
+static void segment_pinned(struct background_work *work)
 {
-    struct pinning *pinning = GRED_OWNER(errand, struct pinning, pin);
+    struct pinning *pinning = GRED_OWNER(work, struct pinning, pin);
 
     pinning->gpu->pinned_bytes += pinning->pinned - pinning->known;
     pinning->gpu->pinning_bytes -= pinning->coming;
@@ -83,7 +83,7 @@ static void pin_more(struct pinning *pinning)
         return;
     pinning->coming = bytes;
     gpu->pinning_bytes += bytes;
-    errand_send(&gpu->errands, &pinning->pin, pin_segment, segment_pinned);
+    background_submit(&gpu->background, &pinning->pin, pin_segment, segment_pinned);
 }
 
 void pinning_consider(struct gpu *gpu, const struct task *task)
@@ -110,28 +110,28 @@ void pinning_consider(struct gpu *gpu, const struct task *task)
     }
 }
 
-static void unpin_all(struct errand *errand)
+static void unpin_all(struct background_work *work)
 {
-    struct pinning *pinning = GRED_OWNER(errand, struct pinning, unpin);
+    struct pinning *pinning = GRED_OWNER(work, struct pinning, unpin);
 
     for (int64_t at = 0; at < pinning->pinned; at += SEGMENT_BYTES)
         pinning->gpu->runtime.unpin(pinning->mapping + at);
 }
 
-static void unpinned(struct errand *errand)
+static void unpinned(struct background_work *work)
 {
-    struct pinning *pinning = GRED_OWNER(errand, struct pinning, unpin);
+    struct pinning *pinning = GRED_OWNER(work, struct pinning, unpin);
 
     pinning->gpu->pinned_bytes -= pinning->known;
     unmap_soon(&pinning->gpu->server->loop, pinning->mapping, pinning->bytes);
     free(pinning);
 }
 
-/* Errands run in order, so a segment that is on its way is unpinned with the others. */
+/* Background work runs in order, so a segment that is on its way is unpinned with the others. */
 void pinning_release(struct pinning *pinning)
 {
     pinning->buffer = NULL;
-    errand_send(&pinning->gpu->errands, &pinning->unpin, unpin_all, unpinned);
+    background_submit(&pinning->gpu->background, &pinning->unpin, unpin_all, unpinned);
 }
 
 bool pinning_covers(const struct buffer *buffer, struct runs runs)

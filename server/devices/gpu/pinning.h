@@ -3,7 +3,7 @@
  *
  * Pinning costs more than one such copy. So it begins only once large tasks have moved more than
  * the buffer's size, and no task waits for it. It goes a segment at a time from the buffer's start,
- * so that other errands get their turn.
+ * so that other background work need not wait long.
  */
 #ifndef GRED_GPU_PINNING_H
 #define GRED_GPU_PINNING_H

@@ -11,7 +11,7 @@
 #define COARSEST_STEP (64 * GRED_MIB)
 
 struct block {
-    struct errand errand; /* its link is in `spare` until the block is sent to be freed */
+    struct background_work work; /* its link is in `spare` until the block is sent to be freed */
     const struct runtime *runtime;
     uint64_t address;
     int64_t bytes;
@@ -19,7 +19,7 @@ struct block {
 
 static struct block *block_of(struct gred_list *link)
 {
-    return GRED_OWNER(link, struct block, errand.link);
+    return GRED_OWNER(link, struct block, work.link);
 }
 
 static int64_t block_bytes(int64_t bytes)
@@ -28,26 +28,26 @@ static int64_t block_bytes(int64_t bytes)
                          gred_clamp(gred_pow2_floor(bytes) / 4, LEAST_BLOCK_BYTES, COARSEST_STEP));
 }
 
-void pool_init(struct pool *pool, const struct runtime *runtime, struct errands *errands,
-               int64_t most_bytes)
+void pool_init(struct pool *pool, const struct runtime *runtime,
+               struct background_thread *background, int64_t most_bytes)
 {
-    *pool = (struct pool){.runtime = runtime, .errands = errands, .most_bytes = most_bytes};
+    *pool = (struct pool){.runtime = runtime, .background = background, .most_bytes = most_bytes};
     gred_list_init(&pool->spare);
 }
 
-static void free_on_device(struct errand *errand)
+static void free_on_device(struct background_work *work)
 {
-    block_of(&errand->link)->runtime->free(block_of(&errand->link)->address);
+    block_of(&work->link)->runtime->free(block_of(&work->link)->address);
 }
 
-static void forget(struct errand *errand)
+static void forget(struct background_work *work)
 {
-    free(block_of(&errand->link));
+    free(block_of(&work->link));
 }
 
 static void withdraw(struct pool *pool, struct block *block)
 {
-    gred_list_remove(&block->errand.link);
+    gred_list_remove(&block->work.link);
     pool->spare_bytes -= block->bytes;
     pool->spare_count--;
 }
@@ -56,7 +56,7 @@ static void send_to_be_freed(struct pool *pool, struct block *block)
 {
     pool->frees++;
     pool->held_bytes -= block->bytes;
-    errand_send(pool->errands, &block->errand, free_on_device, forget);
+    background_submit(pool->background, &block->work, free_on_device, forget);
 }
 
 static void trim(struct pool *pool, int64_t most_bytes)
@@ -87,15 +87,15 @@ void pool_give(struct pool *pool, struct region memory, int64_t bytes)
         return;
     }
     block->bytes = block_bytes(bytes);
-    gred_list_insert_before(&pool->spare, &block->errand.link);
+    gred_list_insert_before(&pool->spare, &block->work.link);
     pool->spare_bytes += block->bytes;
     pool->spare_count++;
     trim(pool, (int64_t)pool->runtime->description.memory_bytes / SPARE_SHARE_OF_DEVICE);
 }
 
-static void allocate_on_device(struct errand *errand)
+static void allocate_on_device(struct background_work *work)
 {
-    struct pool_request *request = GRED_OWNER(errand, struct pool_request, errand);
+    struct pool_request *request = GRED_OWNER(work, struct pool_request, work);
     const struct runtime *runtime = request->pool->runtime;
 
     if (RUNTIME_CALL(runtime, &request->error, allocate, &request->address,
@@ -110,9 +110,9 @@ static void allocate_on_device(struct errand *errand)
     }
 }
 
-static void allocated(struct errand *errand)
+static void allocated(struct background_work *work)
 {
-    struct pool_request *request = GRED_OWNER(errand, struct pool_request, errand);
+    struct pool_request *request = GRED_OWNER(work, struct pool_request, work);
     struct pool *pool = request->pool;
     bool full = !request->address && request->error.status == GRED_ERR_NO_MEMORY;
 
@@ -120,7 +120,7 @@ static void allocated(struct errand *errand)
         pool_empty(pool);
     if (full && pool->frees != request->frees_before) {
         request->frees_before = pool->frees;
-        errand_send(pool->errands, errand, allocate_on_device, allocated);
+        background_submit(pool->background, work, allocate_on_device, allocated);
         return;
     }
     if (full)
@@ -150,7 +150,7 @@ static bool take_spare(struct pool *pool, struct pool_request *request)
     return false;
 }
 
-/* Errands run in order, so the spare blocks that make room are freed first. */
+/* Background work runs in order, so the spare blocks that make room are freed first. */
 static bool make_room(struct pool *pool, struct pool_request *request)
 {
     int64_t for_spares = pool->most_bytes - (pool->held_bytes - pool->spare_bytes) - request->bytes;
@@ -178,5 +178,5 @@ void pool_take(struct pool *pool, struct pool_request *request, int64_t bytes,
         return;
     }
     request->frees_before = pool->frees;
-    errand_send(pool->errands, &request->errand, allocate_on_device, allocated);
+    background_submit(pool->background, &request->work, allocate_on_device, allocated);
 }

@@ -27,8 +27,8 @@ static gred_status open_gpu(const struct gpu_vendor *vendor, struct runtime_opti
     return GRED_OK;
 }
 
-bool gpu_search_on(struct gpu_search *search, const struct settings *settings,
-                   struct runtime *runtime, struct compiler *compiler)
+bool gpu_search_next(struct gpu_search *search, const struct settings *settings,
+                     struct runtime *runtime, struct compiler *compiler)
 {
     while (search->tried < 2 * VENDOR_COUNT) {
         const struct gpu_vendor *vendor = &gpu_vendors[search->tried % VENDOR_COUNT];

@@ -15,8 +15,8 @@ struct gpu_search {
 };
 
 /* Opens the next GPU that has a compiler. False if none is left. Not for the loop thread. */
-bool gpu_search_on(struct gpu_search *search, const struct settings *settings,
-                   struct runtime *runtime, struct compiler *compiler);
+bool gpu_search_next(struct gpu_search *search, const struct settings *settings,
+                     struct runtime *runtime, struct compiler *compiler);
 
 /* Adds to the failures. */
 void gpu_search_note(struct gpu_search *search, const struct gpu_vendor *vendor,

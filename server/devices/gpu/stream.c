@@ -130,25 +130,25 @@ static void feed(void *argument)
         bool done =
             attached && error.status != GRED_ERR_DEVICE && run_batch(stream, &error) == GRED_OK;
 
-        queue_settle(stream->queue, &stream->batch, done ? NULL : &error);
+        queue_complete(stream->queue, &stream->batch, done ? NULL : &error);
     }
 }
 
 /* ---- Opening and closing ---- */
 
-static gred_status allocate_twin(const struct runtime *runtime, struct twin *twin, size_t bytes,
-                                 struct gred_error *error)
+static gred_status allocate_pair(const struct runtime *runtime, struct staging_pair *pair,
+                                 size_t bytes, struct gred_error *error)
 {
-    GRED_TRY(RUNTIME_CALL(runtime, error, allocate_pinned, &twin->host, bytes, 0));
-    return RUNTIME_CALL(runtime, error, allocate, &twin->device, bytes);
+    GRED_TRY(RUNTIME_CALL(runtime, error, allocate_pinned, &pair->host, bytes, 0));
+    return RUNTIME_CALL(runtime, error, allocate, &pair->device, bytes);
 }
 
-static void free_twin(const struct runtime *runtime, struct twin twin)
+static void free_pair(const struct runtime *runtime, struct staging_pair pair)
 {
-    if (twin.host)
-        runtime->free_pinned(twin.host);
-    if (twin.device)
-        runtime->free(twin.device);
+    if (pair.host)
+        runtime->free_pinned(pair.host);
+    if (pair.device)
+        runtime->free(pair.device);
 }
 
 int64_t stream_bytes(int64_t area_bytes)
@@ -163,8 +163,8 @@ gred_status stream_open(struct stream *stream, const struct runtime *runtime, st
     stream->queue = queue;
     stream->area_bytes = gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT);
     GRED_TRY(RUNTIME_CALL(runtime, error, create_stream, &stream->handle, STREAM_NON_BLOCKING));
-    GRED_TRY(allocate_twin(runtime, &stream->area, (size_t)stream->area_bytes, error));
-    GRED_TRY(allocate_twin(runtime, &stream->table, TABLE_BYTES, error));
+    GRED_TRY(allocate_pair(runtime, &stream->area, (size_t)stream->area_bytes, error));
+    GRED_TRY(allocate_pair(runtime, &stream->table, TABLE_BYTES, error));
     stream->running = uv_thread_create(&stream->thread, feed, stream) == 0;
     return stream->running ? GRED_OK
                            : gred_fail(error, GRED_ERR_NO_MEMORY, "cannot start a thread");
@@ -176,6 +176,6 @@ void stream_close(struct stream *stream)
         uv_thread_join(&stream->thread);
     if (stream->handle)
         stream->runtime->destroy_stream(stream->handle);
-    free_twin(stream->runtime, stream->area);
-    free_twin(stream->runtime, stream->table);
+    free_pair(stream->runtime, stream->area);
+    free_pair(stream->runtime, stream->table);
 }

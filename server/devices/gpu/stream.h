@@ -18,7 +18,7 @@
 #define STREAM_BATCH 256
 
 /* Memory of one size on both sides of the bus. */
-struct twin {
+struct staging_pair {
     char *host; /* pinned */
     uint64_t device;
 };
@@ -30,7 +30,7 @@ struct stream {
     uv_thread_t thread;
     bool running;
     int64_t area_bytes;
-    struct twin area, table;
+    struct staging_pair area, table;
     atomic_uint_fast64_t launches; /* written by the stream's thread, read by the loop's */
 
     /* The batch. Inputs fill the area from its start, and outputs from its end. */
