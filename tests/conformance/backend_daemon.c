@@ -1,4 +1,6 @@
 /* Runs a job through libgpureduce, from plain memory, shared buffers and resident buffers. */
+#include <gpureduce.h>
+
 #include "backend.h"
 
 enum home { PLAIN, SHARED, RESIDENT, HOMES };
