@@ -280,7 +280,7 @@ static int role_in(const struct gred_problem *problem, int slot)
 {
     bool index_only =
         problem->op->yields == GRED_YIELDS_INDEX && problem->views[GRED_OUT].dtype != GRED_STATE;
-    int role = index_only && slot >= GRED_OUT ? GRED_OUT + GRED_AUX - slot : slot;
+    int role = index_only && slot >= GRED_OUT ? GRED_OUT + GRED_INDICES - slot : slot;
 
     return problem->views[role].dtype ? role : -1;
 }

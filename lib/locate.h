@@ -31,7 +31,7 @@ GRED_INLINE int64_t gred_take_digit(int64_t *number, int64_t radix)
 
 GRED_INLINE struct gred_place gred_locate(const struct gred_dim *dims, int rank, int64_t number)
 {
-    struct gred_place place = {{0, 0, 0, 0}, 0, 0, 0};
+    struct gred_place place = {{0}, 0, 0, 0};
     int64_t along_axis = 0;
     int filler = 0;
 

@@ -51,14 +51,13 @@ int64_t gred_pass_slice_work(const struct gred_pass *pass)
 
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
 {
-    if (slot == GRED_X || (slot == GRED_DY && gred_row_operators[pass->row].inputs == 2))
+    if (!gred_role_is_output(slot))
+        return slot == GRED_PER_ROW ? GRED_BY_ROW : GRED_BY_POSITION;
+    if (gred_pass_maps_elements(pass))
         return GRED_BY_POSITION;
-    if (slot >= GRED_OUT && pass->kind == GRED_PASS_SELECT &&
-        pass->work.dtype[GRED_OUT] != GRED_STATE)
-        return GRED_BY_PODIUM;
-    if (slot == GRED_OUT)
-        return gred_pass_maps_elements(pass) ? GRED_BY_POSITION : GRED_BY_CHUNK;
-    return GRED_BY_ROW;
+    if (pass->kind == GRED_PASS_SELECT && pass->work.dtype[GRED_OUT] != GRED_STATE)
+        return GRED_BY_RANK;
+    return GRED_BY_CHUNK;
 }
 
 int64_t gred_pass_bytes(const struct gred_pass *pass, int64_t chunks, int64_t positions)
@@ -66,7 +65,7 @@ int64_t gred_pass_bytes(const struct gred_pass *pass, int64_t chunks, int64_t po
     const int64_t counts[] = {[GRED_BY_ROW] = 1,
                               [GRED_BY_CHUNK] = chunks,
                               [GRED_BY_POSITION] = positions,
-                              [GRED_BY_PODIUM] = pass->work.k};
+                              [GRED_BY_RANK] = pass->work.k};
     int64_t bytes = 0;
 
     for (int slot = 0; slot < GRED_SLOTS; slot++)
@@ -125,7 +124,7 @@ static void write_to_workspace(struct planner *planner, struct gred_pass *pass, 
     int64_t stride = across ? size : size * chunks;
 
     drop_operand(pass, GRED_OUT);
-    drop_operand(pass, GRED_AUX);
+    drop_operand(pass, GRED_INDICES);
     pass->operands[GRED_OUT].memory = GRED_WORKSPACE;
     pass->operands[GRED_OUT].offset = planner->workspace_used;
     work->dtype[GRED_OUT] = GRED_STATE;
@@ -163,21 +162,22 @@ static gred_status add_fold(struct planner *planner, struct gred_pass *pass)
     merge.work.positions = chunks;
     merge.work.reduced_rank = 1;
     take_operand(&merge, GRED_X, pass, GRED_OUT);
-    drop_operand(&merge, GRED_DY);
+    drop_operand(&merge, GRED_Y);
+    drop_operand(&merge, GRED_PER_ROW);
     *dim = gred_plain_dim(chunks);
     dim->span = gred_pow2_ceil(chunks);
     dim->stride[GRED_X] = pass->work.chunk_stride;
     return add_fold(planner, &merge);
 }
 
-/* Gives `slot` of a row operator's pass the state of each whole row. */
-static gred_status add_row_states(struct planner *planner, struct gred_pass *pass, int slot)
+/* Gives a row operator's pass the state of each whole row. */
+static gred_status add_row_states(struct planner *planner, struct gred_pass *pass)
 {
     struct gred_pass fold = *pass;
 
     fold.work.k = fold.work.podium_rank = 0;
     write_to_workspace(planner, &fold, 1);
-    take_operand(pass, slot, &fold, GRED_OUT);
+    take_operand(pass, GRED_PER_ROW, &fold, GRED_OUT);
     return add_fold(planner, &fold);
 }
 
@@ -198,7 +198,7 @@ static gred_status add_select(struct planner *planner, struct gred_pass *pass)
     struct gred_pass next = *pass;
 
     pass->row = GRED_ROW_NONE;
-    drop_operand(pass, GRED_DY);
+    drop_operand(pass, GRED_PER_ROW);
     write_to_workspace(planner, pass, chunks);
     GRED_TRY(append(planner, pass));
 
@@ -212,7 +212,7 @@ static gred_status add_select(struct planner *planner, struct gred_pass *pass)
 static gred_status add_topk(struct planner *planner, struct gred_pass *pass)
 {
     if (pass->row)
-        GRED_TRY(add_row_states(planner, pass, GRED_DY));
+        GRED_TRY(add_row_states(planner, pass));
     /* An omitted NaN comes last, even after the -inf that softmax takes it for. */
     pass->work.params.replace_nan &= !pass->work.params.omit_nan;
     return add_select(planner, pass);
@@ -223,7 +223,7 @@ static gred_status add_normalize(struct planner *planner, struct gred_pass *pass
     cut(planner, pass, GRED_PASS_NORMALIZE);
     if (gred_pass_chunks(pass) == 1)
         return append(planner, pass);
-    GRED_TRY(add_row_states(planner, pass, GRED_AUX));
+    GRED_TRY(add_row_states(planner, pass));
     cut(planner, pass, GRED_PASS_APPLY);
     return append(planner, pass);
 }

@@ -87,7 +87,7 @@ static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
 }
 
 /* What an operand has an element for, within a row. */
-enum gred_reach { GRED_BY_ROW, GRED_BY_CHUNK, GRED_BY_POSITION, GRED_BY_PODIUM };
+enum gred_reach { GRED_BY_ROW, GRED_BY_CHUNK, GRED_BY_POSITION, GRED_BY_RANK };
 
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot);
 

@@ -5,8 +5,8 @@
 #include "lib/dtype.h"
 #include "lib/overlap.h"
 
-const char *const gred_role_names[GRED_SLOTS] = {"the input", "dy", "the output",
-                                                 "the indices output"};
+const char *const gred_role_names[GRED_SLOTS] = {"the input", "dy", "the targets input",
+                                                 "the output", "the indices output"};
 
 static bool is_reduced(const struct gred_problem *problem, int axis)
 {
@@ -143,10 +143,10 @@ static gred_status check_shape(const struct gred_problem *problem, int role,
 
     if (has_shape(view, kept_rank, kept) || has_shape(view, dropped_rank, dropped))
         return GRED_OK;
-    return gred_invalid(
-        error, "%s has the shape %s, but must have %s%s%s", gred_role_name(problem, role),
-        gred_shape_text(view->rank, view->shape).text, gred_shape_text(dropped_rank, dropped).text,
-        two_forms ? " or " : "", two_forms ? gred_shape_text(kept_rank, kept).text : "");
+    return gred_invalid(error, "%s has the shape %s, but must have %s%s%s", gred_role_names[role],
+                        gred_shape_text(view->rank, view->shape).text,
+                        gred_shape_text(dropped_rank, dropped).text, two_forms ? " or " : "",
+                        two_forms ? gred_shape_text(kept_rank, kept).text : "");
 }
 
 static gred_status take_others(struct gred_problem *problem, const gred_job *job,
@@ -165,13 +165,12 @@ static gred_status take_others(struct gred_problem *problem, const gred_job *job
                          op->yields == GRED_YIELDS_SUMMARY))
         return gred_invalid(error, "%s has no separate indices output", op->name);
 
-    for (int role = GRED_DY; role < GRED_SLOTS; role++) {
+    for (int role = GRED_Y; role < GRED_SLOTS; role++) {
         const gred_tensor *tensor = gred_job_tensor(job, role);
 
         if (!tensor)
             continue;
-        GRED_TRY(
-            gred_view_make(&problem->views[role], tensor, gred_role_name(problem, role), error));
+        GRED_TRY(gred_view_make(&problem->views[role], tensor, gred_role_names[role], error));
         GRED_TRY(check_shape(problem, role, error));
         if (gred_role_is_output(role) && gred_dtype_info(tensor->dtype)->input_only)
             return gred_invalid(error, "%s is a type for inputs only",
@@ -316,8 +315,7 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
             continue;
         if (!where[role].copied && where[role].offset % gred_dtype_info(view->dtype)->alignment)
             return gred_invalid(error, "%s is not aligned to %d bytes, as %s must be",
-                                gred_role_name(problem, role),
-                                gred_dtype_info(view->dtype)->alignment,
+                                gred_role_names[role], gred_dtype_info(view->dtype)->alignment,
                                 gred_dtype_name(view->dtype));
         if (!gred_role_is_output(role))
             continue;
@@ -335,7 +333,7 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
             if (problem->op->normalizes && distance == 0 && gred_views_coincide(earlier, view))
                 continue;
             GRED_TRY(refuse_overlap(gred_views_overlap(earlier, view, distance),
-                                    gred_role_names[role], gred_role_name(problem, other), error));
+                                    gred_role_names[role], gred_role_names[other], error));
         }
     }
     return GRED_OK;

@@ -5,23 +5,32 @@
 #include "lib/operators.h"
 #include "lib/view.h"
 
-/* The tensors of a job, in the order of enum gred_slot: x, dy or targets, out, indices. */
+/* A job's x, dy, targets, out and indices have the roles of enum gred_slot, in that order. */
 extern const char *const gred_role_names[GRED_SLOTS];
 
 static inline const gred_tensor *gred_job_tensor(const gred_job *job, int role)
 {
-    const gred_tensor *const tensors[GRED_SLOTS] = {
-        job->x, job->op == GRED_LOGPROB ? job->targets : job->dy, job->out, job->indices};
+    const gred_tensor *const tensors[GRED_SLOTS] = {job->x, job->dy, job->targets, job->out,
+                                                    job->indices};
 
     return tensors[role];
 }
 
 static inline void gred_job_set_tensor(gred_job *job, int role, const gred_tensor *tensor)
 {
-    const gred_tensor **members[GRED_SLOTS] = {
-        &job->x, job->op == GRED_LOGPROB ? &job->targets : &job->dy, &job->out, &job->indices};
+    const gred_tensor **members[GRED_SLOTS] = {&job->x, &job->dy, &job->targets, &job->out,
+                                               &job->indices};
 
     *members[role] = tensor;
+}
+
+/* A role's number in the enum Role of gpureduce.proto. */
+static inline int gred_role_on_wire(int role)
+{
+    static const int numbers[GRED_SLOTS] = {
+        [GRED_X] = 0, [GRED_Y] = 1, [GRED_PER_ROW] = 4, [GRED_OUT] = 2, [GRED_INDICES] = 3};
+
+    return numbers[role];
 }
 
 static inline bool gred_has_whole_shape(const gred_job *job)
@@ -44,12 +53,6 @@ struct gred_problem {
     int64_t weights[GRED_MAX_RANK]; /* of a step along each reduced axis, in an index */
     struct gred_view views[GRED_SLOTS];
 };
-
-static inline const char *gred_role_name(const struct gred_problem *problem, int role)
-{
-    return role == GRED_DY && problem->op->takes & GRED_TAKES_TARGETS ? "the targets input"
-                                                                      : gred_role_names[role];
-}
 
 /* The axis of x whose place k takes in the outputs of topk; or -1. */
 static inline int gred_podium_axis(const struct gred_problem *problem)

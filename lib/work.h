@@ -111,11 +111,15 @@ struct gred_candidate {
     int64_t key, rank;
 };
 
-/*
- * The operands of a pass. AUX is the indices of a reduction, or the row states of an apply pass.
- * DY is the gradient, the targets of logprob, or the row states of a select pass.
- */
-enum gred_slot { GRED_X, GRED_DY, GRED_OUT, GRED_AUX, GRED_SLOTS };
+/* The operands of a pass. Inputs come before outputs, and a pass may lack any of them. */
+enum gred_slot {
+    GRED_X,       /* the input: elements, or the states or candidates of an earlier pass */
+    GRED_Y,       /* a second input with a value for each element, such as a gradient */
+    GRED_PER_ROW, /* an input with a value for each row: a target, or the state of the whole row */
+    GRED_OUT,     /* results, states or candidates */
+    GRED_INDICES, /* the index of each result */
+    GRED_SLOTS
+};
 
 /*
  * One digit of a flat index, least significant first. Rows are numbered by the kept dimensions,

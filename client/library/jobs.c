@@ -15,11 +15,11 @@ static gred_status check_memory(gred_client *client, const gred_job *job,
         if (!problem->views[role].count)
             continue;
         if (tensor->buffer ? tensor->buffer->client != client : !tensor->data)
-            return gred_invalid(&client->error, "%s has %s", gred_role_name(problem, role),
+            return gred_invalid(&client->error, "%s has %s", gred_role_names[role],
                                 tensor->buffer ? "a buffer of another client" : "no memory");
         if (tensor->buffer && tensor->offset > tensor->buffer->bytes)
             return gred_invalid(&client->error, "%s begins past the end of its buffer",
-                                gred_role_name(problem, role));
+                                gred_role_names[role]);
         if (!tensor->buffer)
             where[role] =
                 (struct gred_whereabouts){.offset = (intptr_t)tensor->data, .copied = true};
@@ -217,7 +217,7 @@ static gred_status copy_back(gred_client *client, const struct gred_call *call, 
     for (size_t i = 0; i < call->reply->n_outputs; i++) {
         const Gred__Tensor *tensor = call->reply->outputs[i]->tensor;
 
-        if ((int)call->reply->outputs[i]->role == role && tensor &&
+        if ((int)call->reply->outputs[i]->role == gred_role_on_wire(role) && tensor &&
             tensor->storage_case == GRED__TENSOR__STORAGE_DATA &&
             tensor->data.len == (size_t)gred_mirror_bytes(mirror)) {
             gred_mirror_drain(mirror, (const char *)tensor->data.data);

@@ -93,7 +93,7 @@ static void describe_operand(struct gred_message *message, int role, const gred_
     Gred__Operand *operand = &message->operands[role];
 
     gred__operand__init(operand);
-    operand->role = (Gred__Role)role;
+    operand->role = (Gred__Role)gred_role_on_wire(role);
     operand->tensor = &message->tensors[role];
     gred_tensor_describe(operand->tensor, given);
     message->operand_list[message->job.n_operands++] = operand;
@@ -130,6 +130,4 @@ void gred_message_describe(struct gred_message *message, const gred_job *job)
         if (gred_job_tensor(job, role))
             describe_operand(message, role, gred_job_tensor(job, role));
     }
-    if (job->targets)
-        message->operands[GRED_DY].role = GRED__ROLE__TARGETS;
 }

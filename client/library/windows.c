@@ -161,7 +161,7 @@ static gred_status send_merge(struct run *run, const struct gred_window *window,
 
     bool only_indices = gred_operator(job.op)->yields == GRED_YIELDS_INDEX;
     gred_tensor *indices = only_indices  ? &tensors[GRED_OUT]
-                           : job.indices ? &tensors[GRED_AUX]
+                           : job.indices ? &tensors[GRED_INDICES]
                                          : NULL;
 
     return indices && indices->dtype == GRED_I32 ? send_narrowing(run, &job, indices)

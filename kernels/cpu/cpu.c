@@ -126,8 +126,8 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
         .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
         .large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
                        (double)LARGE_INPUT_BYTES,
-        .bypasses_cache = results * (work->size[GRED_OUT] + work->size[GRED_AUX] * !pass->row) >=
-                          LARGE_OUTPUT_BYTES,
+        .bypasses_cache =
+            results * (work->size[GRED_OUT] + work->size[GRED_INDICES]) >= LARGE_OUTPUT_BYTES,
     };
 
     cpu_choose_tiling(&run, slice.rows);

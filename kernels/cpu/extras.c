@@ -6,9 +6,9 @@
 /* The client could change a target at any time, so what is checked is a copy. */
 static int64_t read_target(const struct cpu_run *run, int64_t lane)
 {
-    const void *target = run->band[GRED_DY] + lane * run->lane_stride[GRED_DY];
+    const void *target = run->band[GRED_PER_ROW] + lane * run->lane_stride[GRED_PER_ROW];
 
-    if (run->work->dtype[GRED_DY] == GRED_I32)
+    if (run->work->dtype[GRED_PER_ROW] == GRED_I32)
         return *(const volatile int32_t *)target;
     return *(const volatile int64_t *)target;
 }

@@ -38,7 +38,7 @@ static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *st
 {
     cpu_read_tile(run, GRED_X, first, strip->terms.count, &strip->x);
     if (info_of(run)->inputs == 2)
-        cpu_read_tile(run, GRED_DY, first, strip->terms.count, &strip->dy);
+        cpu_read_tile(run, GRED_Y, first, strip->terms.count, &strip->dy);
     else
         strip->dy = strip->x;
 }
@@ -224,7 +224,7 @@ void cpu_apply(struct cpu_run *run, int64_t first, int64_t length)
     struct cpu_panel rows = cpu_take_states(run);
     int64_t end = first + count_from(run, first, length);
 
-    cpu_read_states(run, GRED_AUX, 0, rows);
+    cpu_read_states(run, GRED_PER_ROW, 0, rows);
     for (; first < end; first += GRED_ROW_CHUNK)
         write_outputs(run, first, NULL, rows);
 }

@@ -146,7 +146,7 @@ static void scan_candidates(const struct contest *contest, int64_t first, int64_
 /* The row operator's outputs for the winners, each of which it takes for a row of one element. */
 static char *scores_of(struct cpu_run *run, int64_t lane, const candidate *winners, int k)
 {
-    const char *state = run->band[GRED_DY] + lane * run->lane_stride[GRED_DY];
+    const char *state = run->band[GRED_PER_ROW] + lane * run->lane_stride[GRED_PER_ROW];
     int fields = gred_folds[run->pass->fold].fields, word = run->pass->word;
     struct cpu_panel rows = cpu_take_panel(run, fields, k), factors = cpu_take_panel(run, 2, k);
     struct cpu_chunk chunk = {
@@ -200,11 +200,11 @@ static void write_winners(struct cpu_run *run, int64_t lane, const candidate *wi
                        run->band[GRED_OUT] + lane * run->lane_stride[GRED_OUT] +
                            at.offset[GRED_OUT],
                        steps[GRED_OUT], at.run);
-        if (work->dtype[GRED_AUX])
-            run->edges->store(GRED_I64, indices + done, work->dtype[GRED_AUX],
-                              run->band[GRED_AUX] + lane * run->lane_stride[GRED_AUX] +
-                                  at.offset[GRED_AUX],
-                              steps[GRED_AUX], at.run, false);
+        if (work->dtype[GRED_INDICES])
+            run->edges->store(GRED_I64, indices + done, work->dtype[GRED_INDICES],
+                              run->band[GRED_INDICES] + lane * run->lane_stride[GRED_INDICES] +
+                                  at.offset[GRED_INDICES],
+                              steps[GRED_INDICES], at.run, false);
         done += at.run;
     }
 }

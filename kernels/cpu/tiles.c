@@ -305,13 +305,13 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
     if (work->dtype[GRED_OUT])
         cpu_write_line(run, GRED_OUT, results.data, run->band[GRED_OUT],
                        work->dims[0].stride[GRED_OUT], run->lanes);
-    if (work->dtype[GRED_AUX]) {
+    if (work->dtype[GRED_INDICES]) {
         void *indices = cpu_take_words(run, 2 * run->lanes); /* 8 bytes for each */
 
         run->edges->load(GRED_I64, indices, run->pass->word == 4 ? GRED_I32 : GRED_I64,
                          results.data + results.pitch, run->pass->word, run->lanes);
-        store_line(run, GRED_AUX, GRED_I64, indices, run->band[GRED_AUX],
-                   work->dims[0].stride[GRED_AUX], run->lanes);
+        store_line(run, GRED_INDICES, GRED_I64, indices, run->band[GRED_INDICES],
+                   work->dims[0].stride[GRED_INDICES], run->lanes);
     }
 }
 

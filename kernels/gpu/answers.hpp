@@ -44,10 +44,10 @@ GRED_INLINE void fold_entropy(params p, const share &mine, chunk &held, state (&
 
 GRED_INLINE real element_at_target(params p, const share &mine, int w)
 {
-    typedef bits_of_size<DY_SIZE>::type target_bits;
+    typedef bits_of_size<PER_ROW_SIZE>::type target_bits;
 
-    int64_t target =
-        decode_i64(DY_TYPE, *GRED_GLOBAL(const target_bits, mine.address_of_row(GRED_DY, w)));
+    int64_t target = decode_i64(
+        PER_ROW_TYPE, *GRED_GLOBAL(const target_bits, mine.address_of_row(GRED_PER_ROW, w)));
 
     if (target < 0 || target >= p->count)
         return not_a_number();

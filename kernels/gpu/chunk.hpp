@@ -17,7 +17,7 @@ enum {
 /* A thread's part of one chunk of each of its rows. */
 struct chunk {
     x_input x;
-    input<GRED_DY, DY_TYPE, DY_SIZE, false, UNFILLED> dy;
+    input<GRED_Y, Y_TYPE, Y_SIZE, false, UNFILLED> dy;
     real peaks[WIDTH], terms[ELEMENTS];
 
     METHOD bool has(int e) const

@@ -303,7 +303,7 @@ template <class Fold> GRED_INLINE void store_rows(params p, const share &mine, s
             *GRED_GLOBAL(out_packet::element, out) =
                 encode<(Fold::traits & GRED_YIELDS_INTEGERS) != 0>(p, r.value, out);
         if (INDEX_SIZE != 0)
-            *GRED_GLOBAL(index_bits, mine.address_of_row(GRED_AUX, w)) =
+            *GRED_GLOBAL(index_bits, mine.address_of_row(GRED_INDICES, w)) =
                 (index_bits)(int64_t)r.index;
     }
 }

@@ -125,8 +125,8 @@ GRED_INLINE void run(params p, const share &mine)
     held.load(mine);
     UNROLL
     for (int w = 0; w < WIDTH; w++)
-        rows[w] =
-            mine.has_rows ? load_state<Fold>(mine.address_of_row(GRED_AUX, w)) : Fold::identity();
+        rows[w] = mine.has_rows ? load_state<Fold>(mine.address_of_row(GRED_PER_ROW, w))
+                                : Fold::identity();
     if (OWN(output_from_terms))
         held.take_terms(p, mine);
     held.store(p, mine, rows);

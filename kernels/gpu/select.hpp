@@ -163,8 +163,9 @@ GRED_INLINE real score_of(params p, const share &mine, const candidate *list, co
 
     if (MEMBER(ROW, output_from_terms))
         peak = real_of(logit_of_candidate(NUMBER, list[first_in_chunk(chunks, place)]));
-    return MEMBER(ROW, output)(p, x, 0, MEMBER(ROW, term)(p, x, 0, peak),
-                               MEMBER(ROW, factors)(p, load_state<Fold>(mine.row[GRED_DY]), peak));
+    return MEMBER(ROW,
+                  output)(p, x, 0, MEMBER(ROW, term)(p, x, 0, peak),
+                          MEMBER(ROW, factors)(p, load_state<Fold>(mine.row[GRED_PER_ROW]), peak));
 }
 
 #endif
@@ -192,7 +193,7 @@ GRED_INLINE void store_winners(params p, const share &mine, int k, const candida
 
         *GRED_GLOBAL(out_packet::element, out) = encode<(int)NUMBER == GRED_I64>(p, value, out);
         if (INDEX_SIZE != 0)
-            *GRED_GLOBAL(index_bits, mine.row[GRED_AUX] + at.offset[GRED_AUX]) =
+            *GRED_GLOBAL(index_bits, mine.row[GRED_INDICES] + at.offset[GRED_INDICES]) =
                 (index_bits)reported_index(p, NUMBER, list[place]);
     }
 }

@@ -161,8 +161,7 @@ static bool suits_long_rows(const struct gred_pass *pass)
 
     return pass->kind == GRED_PASS_NORMALIZE && layout_of(pass).contiguous && tiles > 1 &&
            tiles <= MOST_TILES && work->rows >= gpu_tuning.long_rows_from &&
-           work->positions * (work->size[GRED_X] + work->size[GRED_DY]) <=
-               gpu_tuning.long_row_bytes;
+           work->positions * (work->size[GRED_X] + work->size[GRED_Y]) <= gpu_tuning.long_row_bytes;
 }
 
 /* Operands that are `staged` get other strides, and come in pieces too small for a long row. */
@@ -535,17 +534,18 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
     struct gpu_defines defines;
     int length = snprintf(
         defines.text, sizeof defines.text,
-        "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DDY_TYPE=%d -DDY_SIZE=%d "
+        "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DY_TYPE=%d -DY_SIZE=%d "
+        "-DPER_ROW_TYPE=%d -DPER_ROW_SIZE=%d "
         "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
         "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DSHARERS=%d -DRUN=%d -DSTEPS=%d "
         "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
         kinds[spec->kind], gred_folds[summary ? moments : spec->fold].name, spec->word * 8,
-        dtype[GRED_X], access_size(dtype[GRED_X]), dtype[GRED_DY], access_size(dtype[GRED_DY]),
-        dtype[GRED_OUT], access_size(dtype[GRED_OUT]),
-        dtype[GRED_AUX] ? access_size(dtype[GRED_AUX]) : 0, spec->scaled, spec->tempered,
-        spec->replaces_nan, spec->addressing, spec->block, spec->columns, spec->width,
-        spec->sharers, spec->run, spec->steps, spec->packet, spec->rounds, spec->tiles, spec->kept,
-        spec->access, spec->alone);
+        dtype[GRED_X], access_size(dtype[GRED_X]), dtype[GRED_Y], access_size(dtype[GRED_Y]),
+        dtype[GRED_PER_ROW], access_size(dtype[GRED_PER_ROW]), dtype[GRED_OUT],
+        access_size(dtype[GRED_OUT]), dtype[GRED_INDICES] ? access_size(dtype[GRED_INDICES]) : 0,
+        spec->scaled, spec->tempered, spec->replaces_nan, spec->addressing, spec->block,
+        spec->columns, spec->width, spec->sharers, spec->run, spec->steps, spec->packet,
+        spec->rounds, spec->tiles, spec->kept, spec->access, spec->alone);
 
     if (spec->row)
         snprintf(defines.text + length, sizeof defines.text - (size_t)length,

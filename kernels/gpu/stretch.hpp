@@ -42,7 +42,7 @@ template <int SLOT, class Element> struct stretch {
 
     static METHOD quad *area()
     {
-        return area_of < SLOT == GRED_DY ? GRED_DY : GRED_X > ();
+        return area_of < SLOT == GRED_Y ? GRED_Y : GRED_X > ();
     }
 
     static METHOD Element &element_at(int at)

@@ -55,7 +55,7 @@ static gred_status return_inline(struct task *task, const struct decoded_job *de
         GRED_TRY(request_take_output(task, offset + view->high, &returned->tensor.data));
         returned->tensor.storage_case = GRED__TENSOR__STORAGE_DATA;
     }
-    returned->operand.role = (Gred__Role)role;
+    returned->operand.role = (Gred__Role)gred_role_on_wire(role);
     returned->operand.tensor = &returned->tensor;
     reply->outputs[reply->n_outputs++] = &returned->operand;
     *data = returned->tensor.data;
@@ -72,7 +72,7 @@ gred_status job_bind_buffer(struct task *task, const struct gred_problem *proble
     GRED_TRY(handle_find(task->connection, number, &handle, &task->error));
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(job_check_bounds(task, gred_role_name(problem, role), view, start, handle->bytes));
+    GRED_TRY(job_check_bounds(task, gred_role_names[role], view, start, handle->bytes));
     return task_use(task, role, handle, offset + view->low, offset + view->high, offset);
 }
 
@@ -89,11 +89,10 @@ static gred_status bind_inline(struct task *task, const struct decoded_job *deco
         data = decoded->sources[role]->data;
     else if (view->count)
         return gred_invalid(&task->error, "%s has neither data nor a buffer",
-                            gred_role_name(problem, role));
+                            gred_role_names[role]);
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(
-        job_check_bounds(task, gred_role_name(problem, role), view, offset, (int64_t)data.len));
+    GRED_TRY(job_check_bounds(task, gred_role_names[role], view, offset, (int64_t)data.len));
     task->memory[role].address = (uintptr_t)data.data + offset;
     return GRED_OK;
 }

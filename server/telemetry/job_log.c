@@ -78,7 +78,7 @@ static void print_options(FILE *line, const gred_job *job)
 
 void job_log(const gred_job *job, const struct gred_problem *problem)
 {
-    const char *const names[GRED_SLOTS] = {"x", job->targets ? "targets" : "dy", "out", "indices"};
+    static const char *const names[GRED_SLOTS] = {"x", "dy", "targets", "out", "indices"};
     char text[2048];
     int64_t axes[GRED_MAX_RANK];
     int count = 0;

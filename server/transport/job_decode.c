@@ -25,26 +25,24 @@ gred_status job_decode_tensor(gred_tensor *tensor, const Gred__Tensor *message, 
 static gred_status decode_operands(struct decoded_job *decoded, const Gred__Job *message,
                                    struct gred_error *error)
 {
-    gred_job *job = &decoded->job;
-    const gred_tensor **members[] = {&job->x, &job->dy, &job->out,
-                                     &job->indices, [GRED__ROLE__TARGETS] = &job->targets};
-
     for (size_t i = 0; i < message->n_operands; i++) {
         const Gred__Operand *operand = message->operands[i];
-        int named = operand->role, role = named == GRED__ROLE__TARGETS ? GRED_DY : named;
+        int role = 0;
 
-        if (role < 0 || role >= GRED_SLOTS)
+        while (role < GRED_SLOTS && gred_role_on_wire(role) != (int)operand->role)
+            role++;
+        if (role == GRED_SLOTS)
             return gred_fail(error, GRED_ERR_UNSUPPORTED,
-                             "an operand has the unknown role number %d", role);
+                             "an operand has the unknown role number %d", (int)operand->role);
 
-        const char *name = named == role ? gred_role_names[role] : "the targets input";
+        const char *name = gred_role_names[role];
 
         if (decoded->sources[role] || !operand->tensor)
             return gred_invalid(error, "%s %s", name,
                                 operand->tensor ? "is given twice" : "has no tensor");
         GRED_TRY(job_decode_tensor(&decoded->tensors[role], operand->tensor, name, error));
         decoded->sources[role] = operand->tensor;
-        *members[named] = &decoded->tensors[role];
+        gred_job_set_tensor(&decoded->job, role, &decoded->tensors[role]);
     }
     return GRED_OK;
 }

@@ -97,7 +97,7 @@ static void walk_chunk(const struct gred_pass *pass, int64_t row, int64_t chunk)
 
         if (reach == GRED_BY_CHUNK || (reach == GRED_BY_ROW && chunk == 0))
             touch(pass, slot, start.offset[slot] + chunk * work->chunk_stride);
-        for (int64_t at = 0; reach == GRED_BY_PODIUM && at < work->k; at = next(at, work->k))
+        for (int64_t at = 0; reach == GRED_BY_RANK && at < work->k; at = next(at, work->k))
             touch(pass, slot, start.offset[slot] + gred_locate_on_podium(work, at).offset[slot]);
     }
     for (int64_t at = chunk * work->chunk; at < end && pass->kind != GRED_PASS_ZERO;
@@ -195,7 +195,7 @@ static void check_plan(const struct gred_problem *problem, const struct gred_cut
 static void check_job(const Gred__Job *message)
 {
     static const struct gred_whereabouts apart[GRED_SLOTS] = {
-        {.space = 1}, {.space = 2}, {.space = 3}, {.space = 4}};
+        {.space = 1}, {.space = 2}, {.space = 3}, {.space = 4}, {.space = 5}};
     struct decoded_job decoded;
     struct gred_problem problem;
     struct gred_error error;

@@ -52,7 +52,7 @@ class Pass:
 
     @property
     def inputs(self):
-        return 2 if self["DY_TYPE"] else 1
+        return 2 if self["Y_TYPE"] else 1
 
     @property
     def maps_elements(self):

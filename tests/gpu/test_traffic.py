@@ -8,7 +8,7 @@ import pytest
 
 from gpu.plans import AS_LISTED, GROWN, passes
 
-X, DY, OUT, AUX = SLOTS = range(4)  # the allocations of each launch; see sample.h
+X, Y, PER_ROW, OUT, INDICES = SLOTS = range(5)  # the allocations of each launch; see sample.h
 SECTOR = 32
 
 # An H100's.
@@ -47,14 +47,14 @@ def sampled(size, tmp_path_factory):
 def streams(one, traffic):
     """The operands that have an element at each position."""
     outputs = [("stores", OUT)] if one.maps_elements else []
-    return [traffic[key] for key in [("loads", X), ("loads", DY)][: one.inputs] + outputs]
+    return [traffic[key] for key in [("loads", X), ("loads", Y)][: one.inputs] + outputs]
 
 
 def test_accesses_coalesce(sampled):
     for one, traffic in sampled:
         useful = sum(stream.bytes for stream in streams(one, traffic))
         touched = sum(stream.sectors for stream in streams(one, traffic)) * SECTOR
-        loaded = traffic["loads", X].bytes + traffic["loads", DY].bytes
+        loaded = traffic["loads", X].bytes + traffic["loads", Y].bytes
         reads = loaded / (one.sampled * one.size * one.inputs)
         print(
             f"{one.row:22}{one.kind:10}{one.strategy:15}{useful / touched:5.0%} {reads:.2f} reads"
@@ -72,15 +72,15 @@ def test_aligned_data_moves_16_bytes_at_a_time(sampled):
 def test_results_and_partial_results_add_little(sampled):
     for one, traffic in sampled:
         if not one.maps_elements:
-            written = traffic["stores", OUT].sectors + traffic["stores", AUX].sectors
-            needed = traffic["stores", OUT].bytes + traffic["stores", AUX].bytes
+            written = traffic["stores", OUT].sectors + traffic["stores", INDICES].sectors
+            needed = traffic["stores", OUT].bytes + traffic["stores", INDICES].bytes
             assert written * SECTOR - needed <= 0.05 * traffic["loads", X].bytes, one
 
 
 def test_each_input_is_read_once_where_a_row_fits_on_chip(sampled):
     reads = defaultdict(float)
     for one, traffic in sampled:
-        loaded = traffic["loads", X].bytes + traffic["loads", DY].bytes
+        loaded = traffic["loads", X].bytes + traffic["loads", Y].bytes
         reads[one.row] += loaded / (one.sampled * one.size * one.inputs)
         if one.maps_elements:
             assert traffic["stores", OUT].bytes == one.sampled * one.size, one

@@ -26,7 +26,8 @@ static void run_plan(const struct cpu_variant *variant, const struct gred_plan *
                      char *out)
 {
     static char workspace[ROOM];
-    char *memory[GRED_MEMORIES] = {x, x, out, NULL, workspace};
+    char *memory[GRED_MEMORIES] = {
+        [GRED_X] = x, [GRED_Y] = x, [GRED_OUT] = out, [GRED_WORKSPACE] = workspace};
 
     assert_in_range(plan->workspace_bytes, 0, sizeof workspace);
     for (const struct gred_pass *pass = plan->passes; pass < plan->passes + plan->count; pass++)

@@ -40,12 +40,12 @@ static void walk_chunk(struct tally *tally, const struct gred_pass *pass, int64_
     const struct gred_work *work = &pass->work;
     struct gred_place start = gred_locate_row(work, row);
     int64_t end = gred_min((chunk + 1) * work->chunk, work->positions);
-    int result = work->dtype[GRED_OUT] ? GRED_OUT : GRED_AUX; /* argmax has only indices */
+    int result = work->dtype[GRED_OUT] ? GRED_OUT : GRED_INDICES; /* argmax has only indices */
     enum gred_reach reach = gred_pass_reach(pass, GRED_OUT);
 
     if (reach == GRED_BY_CHUNK)
         touch(tally, pass, result, start.offset[result] + chunk * work->chunk_stride);
-    for (int place = 0; reach == GRED_BY_PODIUM && place < work->k; place++)
+    for (int place = 0; reach == GRED_BY_RANK && place < work->k; place++)
         touch(tally, pass, GRED_OUT,
               start.offset[GRED_OUT] + gred_locate_on_podium(work, place).offset[GRED_OUT]);
     if (work->k && work->dtype[GRED_X] == GRED_STATE) {

@@ -2,8 +2,7 @@
 #include <ctype.h>
 
 #include "gpureduce.pb-c.h"
-#include "gpureduce/types.h"
-#include "lib/work.h"
+#include "lib/problem.h"
 #include "unit.h"
 
 /* Whether "LOG_SUM" is "log-sum". */
@@ -93,14 +92,14 @@ TEST(options_agree)
     }
 }
 
-TEST(roles_are_the_slots_of_a_pass)
+TEST(each_slot_of_a_pass_has_a_role_on_the_wire)
 {
-    assert_named(&gred__role__descriptor, GRED_X, "x");
-    assert_named(&gred__role__descriptor, GRED_DY, "dy");
-    assert_named(&gred__role__descriptor, GRED_OUT, "out");
-    assert_named(&gred__role__descriptor, GRED_AUX, "indices");
-    assert_named(&gred__role__descriptor, GRED_SLOTS, "targets"); /* in the slot of dy */
-    assert_int_equal(GRED_SLOTS + 1, gred__role__descriptor.n_values);
+    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_X), "x");
+    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_Y), "dy");
+    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_PER_ROW), "targets");
+    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_OUT), "out");
+    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_INDICES), "indices");
+    assert_int_equal(GRED_SLOTS, gred__role__descriptor.n_values);
 }
 
 int main(void)
@@ -110,7 +109,7 @@ int main(void)
         cmocka_unit_test(types_agree),
         cmocka_unit_test(statuses_agree),
         cmocka_unit_test(options_agree),
-        cmocka_unit_test(roles_are_the_slots_of_a_pass),
+        cmocka_unit_test(each_slot_of_a_pass_has_a_role_on_the_wire),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

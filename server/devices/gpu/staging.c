@@ -27,7 +27,7 @@ struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int
     } else if (piece.reach == GRED_BY_CHUNK) {
         piece.first_column = slice.first_chunk;
         piece.columns = slice.chunks;
-    } else if (piece.reach == GRED_BY_PODIUM) {
+    } else if (piece.reach == GRED_BY_RANK) {
         piece.columns = work->k;
     }
 
@@ -50,7 +50,7 @@ static struct column_dims column_dims_of(const struct piece *piece)
 {
     const struct gred_work *work = &piece->pass->work;
 
-    if (piece->reach == GRED_BY_PODIUM)
+    if (piece->reach == GRED_BY_RANK)
         return (struct column_dims){work->kept_rank + work->reduced_rank, work->podium_rank};
     return (struct column_dims){work->kept_rank,
                                 piece->reach == GRED_BY_POSITION ? work->reduced_rank : 0};
