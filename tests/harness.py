@@ -63,7 +63,7 @@ class Daemon:
     Keyword arguments are settings: `gpu_streams=2` is `--set gpu-streams=2`.
     """
 
-    def __init__(self, *flags, simulator=None, env=None, **settings):
+    def __init__(self, *flags, simulator=None, env=None, program=BIN / "gpureduced", **settings):
         # Not under pytest's tmp_path, which can be too long for a socket address.
         self.folder = Path(tempfile.mkdtemp(prefix="gred-"))
         self.socket = str(settings.pop("socket", self.folder / "socket"))
@@ -74,7 +74,7 @@ class Daemon:
             defaults |= {"gpu_self_check": "no"}
             self.env |= simulator_environment(simulator)
         self.env |= env or {}
-        self.command = [BIN / "gpureduced", "--socket", self.socket]
+        self.command = [program, "--socket", self.socket]
         for name, value in (defaults | settings).items():
             self.command += ["--set", f"{name.replace('_', '-')}={value}"]
         self.command += flags
