@@ -1,5 +1,5 @@
-add_library(gred_cpu STATIC cpu/cost.c cpu/cpu.c cpu/cut.c cpu/extras.c cpu/fold.c cpu/rows.c
-    cpu/select.c cpu/tiles.c cpu/tiling.c cpu/variants.c)
+add_library(gred_cpu STATIC cpu/cost.c cpu/cpu.c cpu/partition.c cpu/targets.c cpu/fold.c cpu/rows.c
+    cpu/select.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
@@ -10,10 +10,10 @@ function(gred_add_variant name)
     foreach(part words32 words64 edges)
         set(target gred_${name}_${part})
         if(part STREQUAL edges)
-            add_library(${target} OBJECT cpu/simd_edges.c)
+            add_library(${target} OBJECT cpu/simd/load_store.c)
         else()
             string(REPLACE words "" bits ${part})
-            add_library(${target} OBJECT cpu/simd_words.c cpu/simd_answers.c)
+            add_library(${target} OBJECT cpu/simd/words.c cpu/simd/answers.c)
             target_compile_definitions(${target} PRIVATE WORD_BITS=${bits})
             if(GRED_SANITIZE AND GRED_SANITIZE_SIMD)
                 target_compile_definitions(${target} PRIVATE ROLLED OUTLINED)
@@ -54,7 +54,7 @@ endforeach()
 file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
 target_include_directories(gred_cpu PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.hpp gpu/launch.h math/*.h)
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/launch.h math/*.h)
 add_custom_command(
     OUTPUT gpu_source.c
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c

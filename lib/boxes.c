@@ -20,7 +20,7 @@ struct splitter {
     struct gred_box_visitor *visitor;
     int kept_count, reduced_rank;
     struct axis kept[GRED_MAX_RANK];
-    struct gred_dim reduced[GRED_MAX_DIMS], podium[MAX_DIGITS];
+    struct gred_dim reduced[GRED_MAX_DIMS], k_axis[MAX_DIGITS];
     struct gred_pass pass; /* what all boxes share */
 };
 
@@ -152,15 +152,15 @@ static gred_status finish_box(struct splitter *splitter, const struct box *box)
     }
     work->kept_rank = (int)(last - work->dims) + 1;
     work->reduced_rank = splitter->reduced_rank;
-    if (work->kept_rank + work->reduced_rank + work->podium_rank > GRED_MAX_DIMS)
+    if (work->kept_rank + work->reduced_rank + work->k_axis_rank > GRED_MAX_DIMS)
         return too_many_dims(splitter->visitor->error);
     memcpy(last + 1, splitter->reduced, (size_t)work->reduced_rank * sizeof *last);
-    memcpy(last + 1 + work->reduced_rank, splitter->podium,
-           (size_t)work->podium_rank * sizeof *last);
+    memcpy(last + 1 + work->reduced_rank, splitter->k_axis,
+           (size_t)work->k_axis_rank * sizeof *last);
 
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         pass->operands[slot].offset = box->offset[slot];
-    pass->across =
+    pass->is_outer =
         work->rows > 1 && (work->positions <= 1 || lies_closer(work->dims, splitter->reduced));
     copy = *pass;
     return splitter->visitor->visit(splitter->visitor, &copy);
@@ -288,8 +288,8 @@ static int role_in(const struct gred_problem *problem, int slot)
 /* The number, in an operand that may have dropped the reduced axes, of an axis that it has. */
 static int number_in(const struct gred_view *view, const struct gred_problem *problem, int number)
 {
-    int podium = gred_podium_axis(problem);
-    unsigned dropped = problem->reduced & ~(podium < 0 ? 0 : 1u << podium);
+    int k_axis = gred_podium_axis(problem);
+    unsigned dropped = problem->reduced & ~(k_axis < 0 ? 0 : 1u << k_axis);
 
     if (view->rank == problem->views[GRED_X].rank)
         return number;
@@ -316,7 +316,7 @@ static gred_status axis_of_problem(struct axis *axis, const struct gred_problem 
     return GRED_OK;
 }
 
-static gred_status add_podium(struct splitter *splitter, const struct gred_problem *problem)
+static gred_status add_k_axis(struct splitter *splitter, const struct gred_problem *problem)
 {
     const struct gred_view *views[GRED_SLOTS] = {NULL};
     int numbers[GRED_SLOTS] = {0}, number = gred_podium_axis(problem);
@@ -329,9 +329,9 @@ static gred_status add_podium(struct splitter *splitter, const struct gred_probl
         numbers[role] = number_in(views[role], problem, number);
     }
     GRED_TRY(make_axis(&axis, views, numbers, problem->k, splitter->visitor->error));
-    spell_out(splitter->podium, &axis);
+    spell_out(splitter->k_axis, &axis);
     splitter->pass.work.k = problem->k;
-    splitter->pass.work.podium_rank = axis.digit_count;
+    splitter->pass.work.k_axis_rank = axis.digit_count;
     return GRED_OK;
 }
 
@@ -364,7 +364,7 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
     }
 
     if (problem->k)
-        GRED_TRY(add_podium(&splitter, problem));
+        GRED_TRY(add_k_axis(&splitter, problem));
 
     bool chunked =
         problem->k || (recipe->row != GRED_ROW_NONE && problem->views[GRED_X].dtype != GRED_STATE);

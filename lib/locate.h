@@ -32,21 +32,21 @@ GRED_INLINE int64_t gred_take_digit(int64_t *number, int64_t radix)
 GRED_INLINE struct gred_place gred_locate(const struct gred_dim *dims, int rank, int64_t number)
 {
     struct gred_place place = {{0}, 0, 0, 0};
-    int64_t along_axis = 0;
+    int64_t on_axis = 0;
     int filler = 0;
 
     for (int d = 0; d < rank; d++) {
         const struct gred_dim *dim = &dims[d];
 
         if (dim->span) {
-            along_axis = gred_take_digit(&number, dim->span);
-            filler |= along_axis >= dim->valid;
-            place.index += along_axis * dim->weight;
+            on_axis = gred_take_digit(&number, dim->span);
+            filler |= on_axis >= dim->valid;
+            place.index += on_axis * dim->weight;
         }
         if (d == 0)
-            place.left = dim->valid - along_axis;
+            place.left = dim->valid - on_axis;
 
-        int64_t digit = gred_take_digit(&along_axis, dim->extent);
+        int64_t digit = gred_take_digit(&on_axis, dim->extent);
 
         if (d == 0)
             place.run = dim->extent - digit < place.left ? dim->extent - digit : place.left;
@@ -69,9 +69,9 @@ GRED_INLINE struct gred_place gred_locate_position(const struct gred_work *work,
 }
 
 /* Where the `number`th of a row's k results goes. */
-GRED_INLINE struct gred_place gred_locate_on_podium(const struct gred_work *work, int64_t number)
+GRED_INLINE struct gred_place gred_locate_on_k_axis(const struct gred_work *work, int64_t number)
 {
-    return gred_locate(work->dims + work->kept_rank + work->reduced_rank, work->podium_rank,
+    return gred_locate(work->dims + work->kept_rank + work->reduced_rank, work->k_axis_rank,
                        number);
 }
 
@@ -82,21 +82,21 @@ GRED_INLINE int64_t gred_position_of(const struct gred_work *work, int64_t index
     int64_t position = 0, unit = 1;
 
     for (int d = 0; d < work->reduced_rank; d++) {
-        int64_t along_axis = index;
+        int64_t on_axis = index;
 
         if (!dims[d].span)
             continue;
 
         /* Each weight is a multiple of every lesser one, so the order of these does not matter. */
         for (int other = 0; other < work->reduced_rank; other++) {
-            int64_t whole = along_axis;
+            int64_t whole = on_axis;
 
             if (dims[other].weight > dims[d].weight)
-                along_axis = gred_take_digit(&whole, dims[other].weight);
+                on_axis = gred_take_digit(&whole, dims[other].weight);
         }
         if (dims[d].weight > 1)
-            gred_take_digit(&along_axis, dims[d].weight);
-        position += along_axis * unit;
+            gred_take_digit(&on_axis, dims[d].weight);
+        position += on_axis * unit;
         unit *= dims[d].span;
     }
     return position;

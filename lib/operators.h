@@ -52,7 +52,7 @@ struct gred_row_info {
     const char *name;
     enum gred_fold term_fold, chunk_fold;
     int inputs;
-    bool has_peak;
+    bool needs_max;
     bool output_from_terms; /* rather than from the inputs */
 };
 

@@ -12,7 +12,7 @@
 struct planner {
     struct gred_box_visitor visitor;
     const struct gred_problem *problem;
-    const struct gred_cutter *cutter;
+    const struct gred_partitioner *partitioner;
     struct gred_plan *plan;
     int64_t workspace_used; /* by the current box; boxes run one after another */
 };
@@ -34,8 +34,8 @@ struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number)
     int64_t chunks = gred_pass_chunks(pass);
     int64_t bands = gred_ceil_div(pass->work.rows, pass->slice_rows);
     int64_t per_band = gred_ceil_div(chunks, pass->slice_chunks);
-    int64_t row = (pass->across ? number % bands : number / per_band) * pass->slice_rows;
-    int64_t chunk = (pass->across ? number / bands : number % per_band) * pass->slice_chunks;
+    int64_t row = (pass->is_outer ? number % bands : number / per_band) * pass->slice_rows;
+    int64_t chunk = (pass->is_outer ? number / bands : number % per_band) * pass->slice_chunks;
 
     return (struct gred_slice){row, gred_min(pass->slice_rows, pass->work.rows - row), chunk,
                                gred_min(pass->slice_chunks, chunks - chunk)};
@@ -85,11 +85,12 @@ static gred_status append(struct planner *planner, const struct gred_pass *pass)
     return GRED_OK;
 }
 
-static void cut(const struct planner *planner, struct gred_pass *pass, enum gred_pass_kind kind)
+static void partition(const struct planner *planner, struct gred_pass *pass,
+                      enum gred_pass_kind kind)
 {
     pass->kind = kind;
     pass->weight = 1;
-    planner->cutter->cut(planner->cutter, pass);
+    planner->partitioner->partition(planner->partitioner, pass);
 }
 
 /* Gives `slot` of `to` the memory, and the strides from row to row, of `from_slot` of `from`. */
@@ -118,10 +119,10 @@ static void drop_operand(struct gred_pass *pass, int slot)
 static void write_to_workspace(struct planner *planner, struct gred_pass *pass, int64_t chunks)
 {
     struct gred_work *work = &pass->work;
-    bool selects = pass->kind == GRED_PASS_SELECT, across = pass->across && !selects;
+    bool selects = pass->kind == GRED_PASS_SELECT, is_outer = pass->is_outer && !selects;
     int32_t size = selects ? work->k * (int32_t)sizeof(struct gred_candidate)
                            : gred_folds[pass->fold].fields * pass->word;
-    int64_t stride = across ? size : size * chunks;
+    int64_t stride = is_outer ? size : size * chunks;
 
     drop_operand(pass, GRED_OUT);
     drop_operand(pass, GRED_INDICES);
@@ -129,7 +130,7 @@ static void write_to_workspace(struct planner *planner, struct gred_pass *pass, 
     pass->operands[GRED_OUT].offset = planner->workspace_used;
     work->dtype[GRED_OUT] = GRED_STATE;
     work->size[GRED_OUT] = size;
-    work->chunk_stride = across ? size * work->rows : size;
+    work->chunk_stride = is_outer ? size * work->rows : size;
     for (int d = 0; d < work->kept_rank; d++) {
         work->dims[d].stride[GRED_OUT] = stride;
         stride *= work->dims[d].extent;
@@ -146,7 +147,7 @@ static gred_status add_fold(struct planner *planner, struct gred_pass *pass)
 
     if (reads_states)
         pass->row = GRED_ROW_NONE;
-    cut(planner, pass, reads_states ? GRED_PASS_MERGE : GRED_PASS_FOLD);
+    partition(planner, pass, reads_states ? GRED_PASS_MERGE : GRED_PASS_FOLD);
 
     int64_t chunks = gred_pass_chunks(pass);
 
@@ -175,7 +176,7 @@ static gred_status add_row_states(struct planner *planner, struct gred_pass *pas
 {
     struct gred_pass fold = *pass;
 
-    fold.work.k = fold.work.podium_rank = 0;
+    fold.work.k = fold.work.k_axis_rank = 0;
     write_to_workspace(planner, &fold, 1);
     take_operand(pass, GRED_PER_ROW, &fold, GRED_OUT);
     return add_fold(planner, &fold);
@@ -188,7 +189,7 @@ static gred_status add_row_states(struct planner *planner, struct gred_pass *pas
  */
 static gred_status add_select(struct planner *planner, struct gred_pass *pass)
 {
-    cut(planner, pass, GRED_PASS_SELECT);
+    partition(planner, pass, GRED_PASS_SELECT);
 
     int64_t chunks = gred_pass_chunks(pass);
 
@@ -205,7 +206,7 @@ static gred_status add_select(struct planner *planner, struct gred_pass *pass)
     take_operand(&next, GRED_X, pass, GRED_OUT);
     next.work.size[GRED_X] = sizeof(struct gred_candidate);
     next.work.positions = chunks * next.work.k;
-    next.across = false;
+    next.is_outer = false;
     return add_select(planner, &next);
 }
 
@@ -220,11 +221,11 @@ static gred_status add_topk(struct planner *planner, struct gred_pass *pass)
 
 static gred_status add_normalize(struct planner *planner, struct gred_pass *pass)
 {
-    cut(planner, pass, GRED_PASS_NORMALIZE);
+    partition(planner, pass, GRED_PASS_NORMALIZE);
     if (gred_pass_chunks(pass) == 1)
         return append(planner, pass);
     GRED_TRY(add_row_states(planner, pass));
-    cut(planner, pass, GRED_PASS_APPLY);
+    partition(planner, pass, GRED_PASS_APPLY);
     return append(planner, pass);
 }
 
@@ -243,14 +244,14 @@ static gred_status visit_padding(struct gred_box_visitor *visitor, struct gred_p
     struct planner *planner = GRED_OWNER(visitor, struct planner, visitor);
 
     box->word = 4;
-    cut(planner, box, GRED_PASS_ZERO);
+    partition(planner, box, GRED_PASS_ZERO);
     return append(planner, box);
 }
 
 gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *problem,
-                           const struct gred_cutter *cutter, struct gred_error *error)
+                           const struct gred_partitioner *partitioner, struct gred_error *error)
 {
-    struct planner planner = {{visit_data, error}, problem, cutter, plan, 0};
+    struct planner planner = {{visit_data, error}, problem, partitioner, plan, 0};
 
     *plan = (struct gred_plan){0};
 
@@ -303,7 +304,8 @@ const char *gred_pass_verb(enum gred_pass_kind kind)
     return verbs[kind];
 }
 
-void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cutter, FILE *stream)
+void gred_plan_print(const struct gred_plan *plan, const struct gred_partitioner *partitioner,
+                     FILE *stream)
 {
     for (int i = 0; i < plan->count; i++) {
         const struct gred_pass *pass = &plan->passes[i];
@@ -323,7 +325,7 @@ void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cut
                 fprintf(stream, " in chunks of %" PRId64, work->chunk);
             print_arithmetic(pass, stream);
         }
-        fprintf(stream, "; strategy %s; slices: %" PRId64 "\n", cutter->strategy_name(pass),
+        fprintf(stream, "; strategy %s; slices: %" PRId64 "\n", partitioner->strategy_name(pass),
                 gred_pass_slices(pass));
     }
 }

@@ -28,7 +28,7 @@ struct gred_pass {
     enum gred_fold fold;
     enum gred_row_operator row;
     int word;
-    bool across; /* neighbouring rows lie closer together than neighbouring positions */
+    bool is_outer; /* neighbouring rows lie closer together than neighbouring positions */
     struct {
         int memory;
         int64_t offset; /* from element 0 of that memory */
@@ -53,8 +53,8 @@ struct gred_slice {
  * NORMALIZE pass by choosing a chunk shorter than the row. A SELECT pass has chunks of 4k or more,
  * or whole rows.
  */
-struct gred_cutter {
-    void (*cut)(const struct gred_cutter *cutter, struct gred_pass *pass);
+struct gred_partitioner {
+    void (*partition)(const struct gred_partitioner *partitioner, struct gred_pass *pass);
     const char *(*strategy_name)(const struct gred_pass *pass);
 };
 
@@ -66,11 +66,12 @@ struct gred_plan {
 
 /* On failure there is nothing to free. */
 gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *problem,
-                           const struct gred_cutter *cutter, struct gred_error *error);
+                           const struct gred_partitioner *partitioner, struct gred_error *error);
 void gred_plan_free(struct gred_plan *plan);
 
 /* Writes a line for each pass. */
-void gred_plan_print(const struct gred_plan *plan, const struct gred_cutter *cutter, FILE *stream);
+void gred_plan_print(const struct gred_plan *plan, const struct gred_partitioner *partitioner,
+                     FILE *stream);
 
 const char *gred_pass_verb(enum gred_pass_kind kind);
 int64_t gred_pass_chunks(const struct gred_pass *pass);

@@ -35,7 +35,7 @@ enum gred_fold_trait {
     F(sum,          1,     1,    0)                                                            \
     F(counted_sum,  3,     1,    0)                                                            \
     F(extremum,     2,     0,    GRED_ANY_ORDER)                                               \
-    F(peak,         1,     1,    GRED_ANY_ORDER)                                               \
+    F(row_max,       1,     1,    GRED_ANY_ORDER)                                               \
     F(split_sum,    2,     2,    0)                                                            \
     F(exp_sum,      3,     3,    0)                                                            \
     F(entropy_sum,  4,     4,    0)                                                            \
@@ -62,7 +62,7 @@ enum gred_fold_trait {
  * A row operator maps each element to a term, adds the terms up chunk by chunk with one fold,
  * merges the chunks with another, and maps each element again; see kernels/math/row_operators.h.
  */
-/*    name                  terms      chunks   inputs has_peak output_from_terms */
+/*    name                  terms      chunks   inputs needs_max output_from_terms */
 #define GRED_ROW_OPERATORS(R)                                                                  \
     R(softmax,              sum,       exp_sum, 1,     1,       1)                             \
     R(log_softmax,          split_sum, exp_sum, 1,     1,       0)                             \
@@ -145,7 +145,7 @@ struct gred_work {
     int32_t dtype[GRED_SLOTS];       /* 0 where the operand is absent */
     int32_t size[GRED_SLOTS];        /* bytes per element; states in a workspace are packed */
     int32_t kept_rank, reduced_rank; /* each at least 1 */
-    int32_t k, podium_rank;          /* of topk, whose podium is the k results of a row; or 0 */
+    int32_t k, k_axis_rank;          /* of topk, whose podium is the k results of a row; or 0 */
     struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, the reduced ones, then the podium's */
 };
 

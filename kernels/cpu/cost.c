@@ -81,7 +81,7 @@ int64_t cpu_weight_of(const struct gred_pass *pass)
     double ns = arithmetic_ns(pass) + (1 + fold_ns[pass->fold].result + BAND_NS / line) / length;
 
     if (work->reduced_rank > 1)
-        ns += RUN_NS / (run * (pass->across ? line : 1));
+        ns += RUN_NS / (run * (pass->is_outer ? line : 1));
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         ns += distance_ns(pass, slot);
     return gred_max((int64_t)(ns / PLAIN_NS + 0.5), 1);

@@ -119,7 +119,7 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
                     ? answers->summaries[pass->fold == GRED_FOLD_wide_summary]
                     : kernels->folds[pass->fold],
         .row = kernels->rows[pass->row],
-        .edges = variant->edges,
+        .io = variant->io,
         .answers = answers,
         .pause = pause,
         .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
@@ -155,5 +155,5 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
         }
     }
     if (run.bypasses_cache)
-        run.edges->fence();
+        run.io->fence();
 }

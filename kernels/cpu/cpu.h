@@ -2,19 +2,19 @@
 #ifndef GRED_CPU_H
 #define GRED_CPU_H
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/simd/kernels.h"
 #include "lib/plan.h"
 
 /* The scratch memory that one thread needs, aligned to 64. Most jobs touch little of it. */
 #define CPU_SCRATCH_BYTES (16 << 20)
 
-struct cpu_cutter {
-    struct gred_cutter base;
+struct cpu_partitioner {
+    struct gred_partitioner base;
     int threads;
     int64_t slice_elements; /* the most that a slice should take, if each has the weight 1 */
 };
 
-struct cpu_cutter cpu_cutter(int threads, int64_t slice_elements);
+struct cpu_partitioner cpu_partitioner(int threads, int64_t slice_elements);
 
 /*
  * A slice calls this now and then between its tiles. The caller may run other slices meanwhile,

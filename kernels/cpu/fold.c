@@ -49,17 +49,17 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
 static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t length,
                              struct cpu_run *pieces)
 {
-    const struct gred_dim *dims = gred_reduced_dims(run->work), *dim = &dims[run->spare_dim];
+    const struct gred_dim *dims = gred_reduced_dims(run->work), *dim = &dims[run->piece_dim];
     int64_t lanes = run->kernels->lanes, most = MOST_PIECES, unit = 1, steps = 1;
 
-    if (run->spare_dim) {
+    if (run->piece_dim) {
         /* Short runs would leave most lanes idle. */
         for (const struct gred_dim *inner = dims; inner < dim; inner++)
             unit *= gred_max(inner->span, 1);
         most = gred_max(CPU_TILE_BYTES / run->pass->word / run->leaf, lanes);
-    } else if (run->in_place && run->along) {
+    } else if (run->in_place && run->is_inner) {
         /* Long ones are read more quickly as several streams than as one. */
-        steps = CPU_LONE_POSITIONS;
+        steps = CPU_SINGLE_ROW_POSITIONS;
     } else {
         return 0;
     }
@@ -67,7 +67,7 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
     int64_t count = length / (unit * steps);
 
     if (count < lanes || count > most ||
-        gred_locate(dim, run->work->reduced_rank - run->spare_dim, first / unit).run <
+        gred_locate(dim, run->work->reduced_rank - run->piece_dim, first / unit).run <
             count * steps)
         return 0;
     *pieces = *run;
@@ -141,7 +141,8 @@ void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct c
 {
     if (run->short_line && fold_in_quarters(run, first, length, out))
         return;
-    if (length <= run->leaf && (length <= CPU_LONE_POSITIONS || run->lanes > 1 || !run->along)) {
+    if (length <= run->leaf &&
+        (length <= CPU_SINGLE_ROW_POSITIONS || run->lanes > 1 || !run->is_inner)) {
         fold_leaf(run, first, length, out);
         return;
     }

@@ -1,5 +1,5 @@
 /*
- * The softmax family: per chunk its peak, its terms and their sum; then the outputs.
+ * The softmax family: per chunk its maximum, its terms and their sum; then the outputs.
  *
  * A chunk is one tile if it can be. But rows that lie side by side need long lines to be read
  * quickly, and a chunk of many long lines fits no cache: it is gone through once for each step, a
@@ -19,28 +19,28 @@ static int64_t count_from(const struct cpu_run *run, int64_t first, int64_t leng
 }
 
 /* Terms that are not kept go to fresh scratch, which is still in the cache. */
-static void open_strip(struct cpu_run *run, int64_t first, struct cpu_kept kept,
+static void open_strip(struct cpu_run *run, int64_t first, struct cpu_saved saved,
                        struct cpu_chunk *strip)
 {
     int64_t count = count_from(run, first, run->strip);
     int64_t before = first % GRED_ROW_CHUNK * run->lanes * run->pass->word;
 
-    strip->peaks = kept.peaks;
-    strip->terms = (struct cpu_tile){.data = kept.terms ? (char *)kept.terms + before
-                                                        : cpu_take_words(run, run->lanes * count),
-                                     .pitch = run->along ? count : run->lanes,
+    strip->maxima = saved.maxima;
+    strip->terms = (struct cpu_tile){.data = saved.terms ? (char *)saved.terms + before
+                                                         : cpu_take_words(run, run->lanes * count),
+                                     .pitch = run->is_inner ? count : run->lanes,
                                      .lanes = run->lanes,
                                      .count = count,
-                                     .along = run->along};
+                                     .is_inner = run->is_inner};
 }
 
 static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *strip)
 {
     cpu_read_tile(run, GRED_X, first, strip->terms.count, &strip->x);
     if (info_of(run)->inputs == 2)
-        cpu_read_tile(run, GRED_Y, first, strip->terms.count, &strip->dy);
+        cpu_read_tile(run, GRED_Y, first, strip->terms.count, &strip->y);
     else
-        strip->dy = strip->x;
+        strip->y = strip->x;
 }
 
 /* This is the longest step on a tile, so it stands alone between two pauses. */
@@ -55,12 +55,12 @@ static void make_terms(struct cpu_run *run, const struct cpu_chunk *strip)
 
 typedef void strip_step(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out);
 
-static void find_peaks(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
+static void find_maxima(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
 {
     struct cpu_tile x = strip->x;
 
     x.ahead.item = 0; /* prefetching is left to the terms, whose arithmetic hides the wait */
-    run->kernels->folds[GRED_FOLD_peak]->fold[CPU_WORDS](run->params, &x, out, run->scratch);
+    run->kernels->folds[GRED_FOLD_row_max]->fold[CPU_WORDS](run->params, &x, out, run->scratch);
 }
 
 static void add_terms(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
@@ -79,7 +79,7 @@ static void add_gaps_afresh(struct cpu_run *run, const struct cpu_chunk *strip,
 
 /* Takes a step on each strip of a range, and merges their states as those of `fold`. */
 static void fold_strips(struct cpu_run *run, strip_step *step, enum gred_fold fold,
-                        struct cpu_kept kept, int64_t first, int64_t length, struct cpu_panel out)
+                        struct cpu_saved saved, int64_t first, int64_t length, struct cpu_panel out)
 {
     int64_t half = length / 2;
     char *mark = run->scratch;
@@ -87,15 +87,15 @@ static void fold_strips(struct cpu_run *run, strip_step *step, enum gred_fold fo
     if (length <= run->strip) {
         struct cpu_chunk strip;
 
-        open_strip(run, first, kept, &strip);
+        open_strip(run, first, saved, &strip);
         read_inputs(run, first, &strip);
         step(run, &strip, out);
     } else {
-        fold_strips(run, step, fold, kept, first, half, out);
+        fold_strips(run, step, fold, saved, first, half, out);
         if (first + half < run->work->positions) {
             struct cpu_panel later = cpu_take_states(run);
 
-            fold_strips(run, step, fold, kept, first + half, half, later);
+            fold_strips(run, step, fold, saved, first + half, half, later);
             run->kernels->folds[fold]->merge(run->params, out, later, run->lanes);
         }
     }
@@ -103,55 +103,55 @@ static void fold_strips(struct cpu_run *run, strip_step *step, enum gred_fold fo
 }
 
 /* `whole` is the chunk as one tile, or NULL if it has several strips. */
-static void set_peaks(struct cpu_run *run, int64_t first, struct cpu_kept kept,
-                      const struct cpu_chunk *whole)
+static void set_maxima(struct cpu_run *run, int64_t first, struct cpu_saved saved,
+                       const struct cpu_chunk *whole)
 {
     /* The last step also writes a second field, which lands in free scratch. */
-    struct cpu_panel peaks = {kept.peaks, run->scratch - (char *)kept.peaks};
+    struct cpu_panel maxima = {saved.maxima, run->scratch - (char *)saved.maxima};
 
-    if (!info_of(run)->has_peak)
+    if (!info_of(run)->needs_max)
         return;
     if (whole)
-        find_peaks(run, whole, peaks);
+        find_maxima(run, whole, maxima);
     else
-        fold_strips(run, find_peaks, GRED_FOLD_peak, kept, first, GRED_ROW_CHUNK, peaks);
-    run->kernels->folds[GRED_FOLD_peak]->finish(run->params, peaks, peaks, run->lanes);
+        fold_strips(run, find_maxima, GRED_FOLD_row_max, saved, first, GRED_ROW_CHUNK, maxima);
+    run->kernels->folds[GRED_FOLD_row_max]->finish(run->params, maxima, maxima, run->lanes);
 }
 
 /* ---- Chunks ---- */
 
-static struct cpu_kept take_peaks(struct cpu_run *run)
+static struct cpu_saved take_maxima(struct cpu_run *run)
 {
-    return (struct cpu_kept){.peaks = cpu_take_words(run, run->lanes)};
+    return (struct cpu_saved){.maxima = cpu_take_words(run, run->lanes)};
 }
 
 void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
-    struct cpu_kept kept = run->kept ? run->kept[first / GRED_ROW_CHUNK] : take_peaks(run);
+    struct cpu_saved saved = run->saved ? run->saved[first / GRED_ROW_CHUNK] : take_maxima(run);
     struct cpu_panel extras = {out.data + gred_folds[GRED_FOLD_exp_sum].fields * out.pitch,
                                out.pitch};
     bool has_gaps = run->pass->fold == GRED_FOLD_entropy_sum;
 
     if (run->strip < GRED_ROW_CHUNK) {
-        set_peaks(run, first, kept, NULL);
-        fold_strips(run, add_terms, info_of(run)->term_fold, kept, first, GRED_ROW_CHUNK, out);
+        set_maxima(run, first, saved, NULL);
+        fold_strips(run, add_terms, info_of(run)->term_fold, saved, first, GRED_ROW_CHUNK, out);
         if (has_gaps)
-            fold_strips(run, add_gaps_afresh, GRED_FOLD_sum, kept, first, GRED_ROW_CHUNK, extras);
+            fold_strips(run, add_gaps_afresh, GRED_FOLD_sum, saved, first, GRED_ROW_CHUNK, extras);
     } else {
         struct cpu_chunk whole;
 
-        open_strip(run, first, kept, &whole);
+        open_strip(run, first, saved, &whole);
         read_inputs(run, first, &whole);
-        if (run->along && run->lanes == 1) {
-            run->row->fold_alone(run->params, &whole, out);
+        if (run->is_inner && run->lanes == 1) {
+            run->row->fold_single_row(run->params, &whole, out);
         } else {
-            set_peaks(run, first, kept, &whole);
+            set_maxima(run, first, saved, &whole);
             add_terms(run, &whole, out);
         }
         if (has_gaps)
             cpu_add_gaps(run, &whole, extras);
     }
-    run->row->seal(kept.peaks, out, run->lanes);
+    run->row->chunk_state(saved.maxima, out, run->lanes);
     if (run->pass->fold == GRED_FOLD_target_sum)
         cpu_pick_targets(run, first, extras);
 }
@@ -159,15 +159,15 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 /* Whether the last vector of a line runs into the next. */
 static bool lines_run_over(const struct cpu_run *run, const struct cpu_tile *tile)
 {
-    return tile->pitch & (run->kernels->lanes - 1) && (tile->lanes > 1 || !tile->along);
+    return tile->pitch & (run->kernels->lanes - 1) && (tile->lanes > 1 || !tile->is_inner);
 }
 
-/* Finds the chunk's peaks unless they were `kept`, and makes its terms again likewise. */
-static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_kept *kept,
+/* Finds the chunk's maxima unless they were `kept`, and makes its terms again likewise. */
+static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_saved *saved,
                           struct cpu_panel rows)
 {
     char *start = run->scratch;
-    struct cpu_kept own = kept ? *kept : take_peaks(run);
+    struct cpu_saved own = saved ? *saved : take_maxima(run);
     struct cpu_panel factors = cpu_take_panel(run, 2, run->lanes);
     bool needs_terms = info_of(run)->output_from_terms, whole = run->strip == GRED_ROW_CHUNK;
     int64_t end = first + count_from(run, first, GRED_ROW_CHUNK);
@@ -178,13 +178,13 @@ static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_k
 
         open_strip(run, at, own, &strip);
         if (own.terms)
-            strip.x = strip.dy = strip.terms;
+            strip.x = strip.y = strip.terms;
         else
             read_inputs(run, at, &strip);
-        if (at == first && needs_terms && !kept)
-            set_peaks(run, first, own, whole ? &strip : NULL);
+        if (at == first && needs_terms && !saved)
+            set_maxima(run, first, own, whole ? &strip : NULL);
         if (at == first)
-            run->row->factors(run->params, rows, own.peaks, factors, run->lanes);
+            run->row->factors(run->params, rows, own.maxima, factors, run->lanes);
         if (needs_terms && !own.terms)
             make_terms(run, &strip);
 
@@ -201,22 +201,22 @@ static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_k
 
 void cpu_normalize(struct cpu_run *run)
 {
-    struct cpu_kept kept[CPU_KEPT_WORDS / GRED_ROW_CHUNK];
+    struct cpu_saved saved[CPU_SAVED_WORDS / GRED_ROW_CHUNK];
     struct cpu_panel rows = cpu_take_states(run);
     int64_t positions = run->work->positions, chunks = gred_ceil_div(positions, GRED_ROW_CHUNK);
-    bool keeps_terms = info_of(run)->output_from_terms && run->lanes * positions <= CPU_KEPT_WORDS;
+    bool saves_terms = info_of(run)->output_from_terms && run->lanes * positions <= CPU_SAVED_WORDS;
 
     for (int64_t c = 0; c < chunks; c++) {
-        kept[c] = take_peaks(run);
-        if (keeps_terms)
-            kept[c].terms = cpu_take_words(
+        saved[c] = take_maxima(run);
+        if (saves_terms)
+            saved[c].terms = cpu_take_words(
                 run, run->lanes * count_from(run, c * GRED_ROW_CHUNK, GRED_ROW_CHUNK));
     }
-    run->kept = kept;
+    run->saved = saved;
     cpu_fold_range(run, 0, run->work->chunk, rows);
-    run->kept = NULL;
+    run->saved = NULL;
     for (int64_t c = 0; c < chunks; c++)
-        write_outputs(run, c * GRED_ROW_CHUNK, &kept[c], rows);
+        write_outputs(run, c * GRED_ROW_CHUNK, &saved[c], rows);
 }
 
 void cpu_apply(struct cpu_run *run, int64_t first, int64_t length)

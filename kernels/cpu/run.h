@@ -13,8 +13,8 @@
 #ifndef GRED_CPU_RUN_H
 #define GRED_CPU_RUN_H
 
-#include "kernels/cpu/answers.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/simd/answers.h"
 #include "lib/locate.h"
 #include "lib/util.h"
 
@@ -23,7 +23,7 @@
 
 /* The most rows in a band, and the most words of a band that a row operator keeps in scratch. */
 #define CPU_BAND_ROWS 4096
-#define CPU_KEPT_WORDS (1 << 18)
+#define CPU_SAVED_WORDS (1 << 18)
 
 /* A row operator takes a larger chunk of rows that lie side by side in strips. */
 #define CPU_UNSTRIPPED_WORDS 32768
@@ -42,8 +42,8 @@
 #define CPU_PAUSE_WORK 65536
 
 /* What a row operator keeps of a chunk until it writes the outputs. */
-struct cpu_kept {
-    void *peaks;
+struct cpu_saved {
+    void *maxima;
     void *terms; /* NULL if the outputs do not need them */
 };
 
@@ -54,7 +54,7 @@ struct cpu_run {
     const struct cpu_word_kernels *kernels;
     const struct cpu_fold_kernels *fold;
     const struct cpu_row_kernels *row; /* NULL without a row operator */
-    const struct cpu_edge_kernels *edges;
+    const struct cpu_io_kernels *io;
     const struct cpu_answer_kernels *answers;
     struct cpu_pause *pause; /* or NULL */
     bool is_abandoned;
@@ -65,11 +65,11 @@ struct cpu_run {
     bool bypasses_cache; /* the output is too large to be worth caching */
 
     /* How the slice is cut into tiles. */
-    bool along;
-    bool turned;            /* memory has short lines the other way */
+    bool is_inner;
+    bool transposed;        /* memory has short lines the other way */
     bool in_place;          /* the fold's kernel reads the input where it lies */
     enum cpu_source source; /* and as what */
-    int spare_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
+    int piece_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
     int64_t leaf;  /* the most positions in a tile */
     int64_t most_lanes;
     int64_t strip; /* the most positions in a tile of a row operator, whose leaves are chunks */
@@ -81,9 +81,9 @@ struct cpu_run {
     char *band[GRED_SLOTS];
     int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
-    const int64_t *parts;  /* if set, the lanes are those of CPU_PARTS bands at these offsets */
-    int64_t tiles_read;    /* whose turn it is in a group of tiles that prefetch together */
-    struct cpu_kept *kept; /* the band's chunks, while a row operator needs them again */
+    const int64_t *parts;    /* if set, the lanes are those of CPU_PARTS bands at these offsets */
+    int64_t tiles_read;      /* whose turn it is in a group of tiles that prefetch together */
+    struct cpu_saved *saved; /* the band's chunks, while a row operator needs them again */
 };
 
 /* In cost.c. */

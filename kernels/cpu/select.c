@@ -9,12 +9,12 @@
 /* With fewer winners, a whole band of rows is sorted sooner than a tile is scanned. */
 #define PAUSES_FROM_K 16
 
-struct contest {
+struct selection {
     struct cpu_run *run;
     int k;
     bool ties_lose;   /* to what came earlier, so that the bar can be one step higher */
     candidate *heaps; /* k for each row */
-    char *bars;       /* a word for each row */
+    char *thresholds; /* a word for each row */
 };
 
 /* ---- Heaps ---- */
@@ -63,56 +63,57 @@ static void put_word(const struct cpu_run *run, char *words, int64_t at, uint64_
 }
 
 /* While a heap has room, or NaN on top, its bar lets everything pass. */
-static void raise_bar(const struct contest *contest, int64_t lane)
+static void raise_threshold(const struct selection *selection, int64_t lane)
 {
-    const struct cpu_run *run = contest->run;
-    candidate worst = contest->heaps[lane * contest->k];
+    const struct cpu_run *run = selection->run;
+    candidate worst = selection->heaps[lane * selection->k];
     bool is_lowest = worst.key <= OMITTED_KEY;
 
     if (is_lowest && run->reads != GRED_I64)
         worst.key = HIGHEST_KEY;
-    else if (contest->ties_lose && !is_lowest && worst.key != HIGHEST_KEY)
+    else if (selection->ties_lose && !is_lowest && worst.key != HIGHEST_KEY)
         worst = (candidate){worst.key + 1, worst.key + 1 < 0};
-    put_word(run, contest->bars, lane, bits_of_candidate(run->reads, worst));
+    put_word(run, selection->thresholds, lane, bits_of_candidate(run->reads, worst));
 }
 
-static void offer(const struct contest *contest, int64_t lane, candidate c)
+static void offer(const struct selection *selection, int64_t lane, candidate c)
 {
-    candidate *heap = contest->heaps + lane * contest->k;
+    candidate *heap = selection->heaps + lane * selection->k;
 
     if (beats(c, heap[0])) {
-        replace_worst(heap, contest->k, c);
-        raise_bar(contest, lane);
+        replace_worst(heap, selection->k, c);
+        raise_threshold(selection, lane);
     }
 }
 
-static void scan_tile(const struct contest *contest, const struct cpu_tile *tile, int64_t index)
+static void scan_tile(const struct selection *selection, const struct cpu_tile *tile, int64_t index)
 {
-    const struct cpu_run *run = contest->run;
+    const struct cpu_run *run = selection->run;
     int64_t word = run->pass->word, weight = gred_reduced_dims(run->work)->weight;
-    int64_t length = tile->along ? tile->count : tile->lanes;
+    int64_t length = tile->is_inner ? tile->count : tile->lanes;
 
-    for (int64_t line = 0; line < (tile->along ? tile->lanes : tile->count); line++) {
+    for (int64_t line = 0; line < (tile->is_inner ? tile->lanes : tile->count); line++) {
         const char *words = (const char *)tile->data + line * tile->pitch * word;
 
         for (int64_t at = 0; at < length; at++) {
-            struct cpu_ahead ahead = tile->ahead;
+            struct cpu_prefetch ahead = tile->ahead;
 
             ahead.first += (uintptr_t)(line * ahead.pitch + at * ahead.item);
-            at += run->answers->find_contender(words + at * word, length - at,
-                                               contest->bars + (tile->along ? line : at) * word,
-                                               !tile->along, run->reads == GRED_I64, &ahead);
+            at += run->answers->find_passing(words + at * word, length - at,
+                                             selection->thresholds +
+                                                 (tile->is_inner ? line : at) * word,
+                                             !tile->is_inner, run->reads == GRED_I64, &ahead);
             if (at < length)
-                offer(contest, tile->along ? line : at,
+                offer(selection, tile->is_inner ? line : at,
                       candidate_of(run->params, run->reads, get_word(run, words, at),
-                                   index + (tile->along ? at : line) * weight));
+                                   index + (tile->is_inner ? at : line) * weight));
         }
     }
 }
 
-static void scan_elements(const struct contest *contest, int64_t first, int64_t end)
+static void scan_elements(const struct selection *selection, int64_t first, int64_t end)
 {
-    struct cpu_run *run = contest->run;
+    struct cpu_run *run = selection->run;
     int64_t longest = gred_max(2 * CPU_TILE_BYTES / run->pass->word / run->lanes, 1);
     char *mark = run->scratch;
 
@@ -122,19 +123,19 @@ static void scan_elements(const struct contest *contest, int64_t first, int64_t 
 
         cpu_read_tile(run, GRED_X, first, gred_min(gred_min(end - first, place.run), longest),
                       &tile);
-        scan_tile(contest, &tile, place.index);
+        scan_tile(selection, &tile, place.index);
     }
 }
 
-static void scan_candidates(const struct contest *contest, int64_t first, int64_t end)
+static void scan_candidates(const struct selection *selection, int64_t first, int64_t end)
 {
-    struct cpu_run *run = contest->run;
+    struct cpu_run *run = selection->run;
 
     for (int64_t lane = 0; lane < run->lanes; lane++) {
         const candidate *row = (void *)(run->band[GRED_X] + lane * run->lane_stride[GRED_X]);
 
         for (int64_t at = first; at < end && !run->is_abandoned; at++) {
-            offer(contest, lane, row[at]);
+            offer(selection, lane, row[at]);
             if ((at + 1) % GRED_MAX_K == 0)
                 cpu_offer_pause(run, GRED_MAX_K);
         }
@@ -154,23 +155,23 @@ static char *scores_of(struct cpu_run *run, int64_t lane, const candidate *winne
     char *scores = cpu_take_words(run, k);
     int32_t *chunks = cpu_take_words(run, k);
 
-    chunk.dy = chunk.terms = chunk.x;
-    chunk.peaks = chunk.x.data;
+    chunk.y = chunk.terms = chunk.x;
+    chunk.maxima = chunk.x.data;
     for (int f = 0; f < fields; f++)
         gred_copy_run(rows.data + f * rows.pitch, word, state + f * word, 0, k, word);
     for (int i = 0; i < k; i++)
         put_word(run, chunk.x.data, i, logit_of_candidate(run->reads, winners[i]));
 
     if (gred_row_operators[run->pass->row].output_from_terms) {
-        chunk.peaks = cpu_take_words(run, k);
+        chunk.maxima = cpu_take_words(run, k);
         chunk.terms.data = cpu_take_words(run, k);
         for (int i = 0; i < k; i++) {
             chunks[i] = chunk_of_candidate(run->work, winners[i]);
-            put_word(run, chunk.peaks, i, get_word(run, chunk.x.data, first_in_chunk(chunks, i)));
+            put_word(run, chunk.maxima, i, get_word(run, chunk.x.data, first_in_chunk(chunks, i)));
         }
         run->row->terms(run->params, &chunk);
     }
-    run->row->factors(run->params, rows, chunk.peaks, factors, k);
+    run->row->factors(run->params, rows, chunk.maxima, factors, k);
     run->row->output(run->params, &chunk, factors, scores);
     return scores;
 }
@@ -194,17 +195,17 @@ static void write_winners(struct cpu_run *run, int64_t lane, const candidate *wi
     for (int i = 0; i < k; i++)
         indices[i] = reported_index(run->params, run->reads, winners[i]);
     for (int64_t done = 0; done < k;) {
-        struct gred_place at = gred_locate_on_podium(work, done);
+        struct gred_place at = gred_locate_on_k_axis(work, done);
 
         cpu_write_line(run, GRED_OUT, words + done * run->pass->word,
                        run->band[GRED_OUT] + lane * run->lane_stride[GRED_OUT] +
                            at.offset[GRED_OUT],
                        steps[GRED_OUT], at.run);
         if (work->dtype[GRED_INDICES])
-            run->edges->store(GRED_I64, indices + done, work->dtype[GRED_INDICES],
-                              run->band[GRED_INDICES] + lane * run->lane_stride[GRED_INDICES] +
-                                  at.offset[GRED_INDICES],
-                              steps[GRED_INDICES], at.run, false);
+            run->io->store(GRED_I64, indices + done, work->dtype[GRED_INDICES],
+                           run->band[GRED_INDICES] + lane * run->lane_stride[GRED_INDICES] +
+                               at.offset[GRED_INDICES],
+                           steps[GRED_INDICES], at.run, false);
         done += at.run;
     }
 }
@@ -214,23 +215,23 @@ void cpu_select(struct cpu_run *run, int64_t chunk)
     const struct gred_work *work = run->work;
     int64_t first = chunk * work->chunk, end = gred_min(first + work->chunk, work->positions);
     int64_t count = run->lanes * work->k;
-    struct contest contest = {.run = run,
-                              .k = work->k,
-                              .ties_lose = work->reduced_rank == 1 && !run->params->tie_last,
-                              .bars = cpu_take_words(run, run->lanes)};
+    struct selection selection = {.run = run,
+                                  .k = work->k,
+                                  .ties_lose = work->reduced_rank == 1 && !run->params->tie_last,
+                                  .thresholds = cpu_take_words(run, run->lanes)};
 
-    contest.heaps = cpu_take_words(run, count * (int64_t)sizeof(candidate) / run->pass->word);
+    selection.heaps = cpu_take_words(run, count * (int64_t)sizeof(candidate) / run->pass->word);
     for (int64_t i = 0; i < count; i++)
-        contest.heaps[i] = no_candidate();
+        selection.heaps[i] = no_candidate();
     for (int64_t lane = 0; lane < run->lanes; lane++)
-        raise_bar(&contest, lane);
-    (work->dtype[GRED_X] == GRED_STATE ? scan_candidates : scan_elements)(&contest, first, end);
+        raise_threshold(&selection, lane);
+    (work->dtype[GRED_X] == GRED_STATE ? scan_candidates : scan_elements)(&selection, first, end);
 
     char *mark = run->scratch;
 
     /* The heaps of an abandoned slice may have places that no element has filled. */
     for (int64_t lane = 0; lane < run->lanes && !run->is_abandoned; lane++, run->scratch = mark) {
-        candidate *winners = contest.heaps + lane * work->k;
+        candidate *winners = selection.heaps + lane * work->k;
 
         if (work->dtype[GRED_OUT] == GRED_STATE) {
             memcpy(run->band[GRED_OUT] + lane * run->lane_stride[GRED_OUT] +

@@ -12,7 +12,7 @@ typedef void line_mover(const struct cpu_run *run, int slot, char *words, char *
 static void read_line(const struct cpu_run *run, int slot, char *words, char *elements,
                       int64_t stride, int64_t count)
 {
-    run->edges->load(run->reads, words, run->work->dtype[slot], elements, stride, count);
+    run->io->load(run->reads, words, run->work->dtype[slot], elements, stride, count);
 }
 
 static void write_scaled(const struct cpu_run *run, const char *words, char *elements,
@@ -21,11 +21,11 @@ static void write_scaled(const struct cpu_run *run, const char *words, char *ele
     double values[BLOCK_WORDS], old[BLOCK_WORDS];
     int dtype = run->work->dtype[GRED_OUT];
 
-    run->edges->load(GRED_F64, values, run->yields, words, run->pass->word, count);
+    run->io->load(GRED_F64, values, run->yields, words, run->pass->word, count);
     if (run->params->beta != 0)
-        run->edges->load(GRED_F64, old, dtype, elements, stride, count);
-    run->edges->scale(run->params, values, old, count);
-    run->edges->store(GRED_F64, values, dtype, elements, stride, count, run->params->truncate);
+        run->io->load(GRED_F64, old, dtype, elements, stride, count);
+    run->io->scale(run->params, values, old, count);
+    run->io->store(GRED_F64, values, dtype, elements, stride, count, run->params->truncate);
 }
 
 static void store_line(const struct cpu_run *run, int slot, int number, const char *words,
@@ -33,8 +33,8 @@ static void store_line(const struct cpu_run *run, int slot, int number, const ch
 {
     bool streams = run->bypasses_cache && stride == run->work->size[slot];
 
-    (streams ? run->edges->stream : run->edges->store)(
-        number, words, run->work->dtype[slot], elements, stride, count, run->params->truncate);
+    (streams ? run->io->stream : run->io->store)(number, words, run->work->dtype[slot], elements,
+                                                 stride, count, run->params->truncate);
 }
 
 void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elements,
@@ -55,14 +55,15 @@ static inline void move_tile(const struct cpu_run *run, int slot, int64_t first,
 {
     int64_t lane_stride = run->lane_stride[slot], word = run->pass->word;
     int64_t step = gred_reduced_dims(run->work)->stride[slot];
-    int64_t inner = tile->along ? step : lane_stride, outer = tile->along ? lane_stride : step;
+    int64_t inner = tile->is_inner ? step : lane_stride,
+            outer = tile->is_inner ? lane_stride : step;
 
     for (int64_t done = 0; done < tile->count;) {
         struct gred_place place = gred_locate_position(run->work, first + done);
         int64_t positions = gred_min(place.run, tile->count - done);
-        int64_t length = tile->along ? positions : tile->lanes;
-        int64_t lines = tile->along ? tile->lanes : positions;
-        char *words = (char *)tile->data + done * (tile->along ? 1 : tile->pitch) * word;
+        int64_t length = tile->is_inner ? positions : tile->lanes;
+        int64_t lines = tile->is_inner ? tile->lanes : positions;
+        char *words = (char *)tile->data + done * (tile->is_inner ? 1 : tile->pitch) * word;
         char *elements = run->band[slot] + place.offset[slot];
 
         if (length == tile->pitch && outer == length * inner)
@@ -88,7 +89,7 @@ static bool has_short_runs(const struct cpu_run *run, int slot, const struct cpu
 {
     const struct gred_dim *inner = gred_reduced_dims(run->work);
 
-    return tile->along && inner->stride[slot] == run->work->size[slot] &&
+    return tile->is_inner && inner->stride[slot] == run->work->size[slot] &&
            inner->extent < gred_min(tile->count, SHORT_RUN);
 }
 
@@ -140,11 +141,12 @@ static int64_t distance_to_next(const struct cpu_run *run, int slot, const struc
  * at steps of `distance`. Several long streams beat one, so tiles take turns in a group: each
  * fetches its share of every stream of the next group.
  */
-static struct cpu_ahead ahead_of_stretch(struct cpu_run *run, const char *elements, int64_t bytes,
-                                         int64_t distance, int64_t regular)
+static struct cpu_prefetch prefetch_for_range(struct cpu_run *run, const char *elements,
+                                              int64_t bytes, int64_t distance, int64_t regular)
 {
     int64_t size = run->work->size[GRED_X];
-    int64_t group = distance == bytes ? gred_pow2_ceil(CPU_FETCHED_BYTES / bytes) : CPU_AHEAD_LINES;
+    int64_t group =
+        distance == bytes ? gred_pow2_ceil(CPU_FETCHED_BYTES / bytes) : CPU_PREFETCH_LINES;
 
     if (regular < 2 * group)
         group = 1;
@@ -152,69 +154,71 @@ static struct cpu_ahead ahead_of_stretch(struct cpu_run *run, const char *elemen
     int64_t turn = run->tiles_read++ & (group - 1);
     uintptr_t next = (uintptr_t)elements + (uintptr_t)((group - turn) * distance);
 
-    if (group * bytes < CPU_AHEAD_LINES * 1024) /* too short for the hardware to join in */
-        return (struct cpu_ahead){next, 64 / run->pass->word * size, size * CPU_AHEAD_LINES};
-    return (struct cpu_ahead){
-        next + (uintptr_t)(turn * bytes / CPU_AHEAD_LINES),
-        group == 1 ? bytes / CPU_AHEAD_LINES : group * distance / CPU_AHEAD_LINES, size};
+    if (group * bytes < CPU_PREFETCH_LINES * 1024) /* too short for the hardware to join in */
+        return (struct cpu_prefetch){next, 64 / run->pass->word * size, size * CPU_PREFETCH_LINES};
+    return (struct cpu_prefetch){
+        next + (uintptr_t)(turn * bytes / CPU_PREFETCH_LINES),
+        group == 1 ? bytes / CPU_PREFETCH_LINES : group * distance / CPU_PREFETCH_LINES, size};
 }
 
 /* Sees to it that the tile after this one, which lies in the job's memory, is fetched in time. */
-static void look_ahead(struct cpu_run *run, int slot, const struct gred_place *place, int64_t first,
-                       struct cpu_tile *tile)
+static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place *place,
+                          int64_t first, struct cpu_tile *tile)
 {
     int64_t size = run->work->size[slot], pitch = tile->pitch * size;
-    int64_t lines = tile->along ? tile->lanes : tile->count;
-    int64_t line_bytes = (tile->along ? tile->count : tile->lanes) * size;
+    int64_t lines = tile->is_inner ? tile->lanes : tile->count;
+    int64_t line_bytes = (tile->is_inner ? tile->count : tile->lanes) * size;
     int64_t bytes = lines * line_bytes;
     int64_t distance = distance_to_next(run, slot, place, first, tile->count);
-    bool one_stretch = lines == 1 || pitch == line_bytes;
-    bool adjoins = one_stretch && distance == bytes;
+    bool one_range = lines == 1 || pitch == line_bytes;
+    bool adjoins = one_range && distance == bytes;
 
-    if (run->row || (run->work->k && tile->along)) {
+    if (run->row || (run->work->k && tile->is_inner)) {
         /* Where tiles follow each other, a short one must not leave the prefetching behind. */
         distance = adjoins ? gred_max(distance, CPU_TILE_BYTES) : distance;
-        tile->ahead = (struct cpu_ahead){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
-    } else if (bytes > CPU_FETCHED_BYTES) {
-        tile->far = true;
-    } else if (one_stretch) {
         tile->ahead =
-            ahead_of_stretch(run, tile->data, bytes, distance,
-                             adjoins ? INT64_MAX : (run->work->positions - first) / run->leaf);
+            (struct cpu_prefetch){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
+    } else if (bytes > CPU_FETCHED_BYTES) {
+        tile->uncached = true;
+    } else if (one_range) {
+        tile->ahead =
+            prefetch_for_range(run, tile->data, bytes, distance,
+                               adjoins ? INT64_MAX : (run->work->positions - first) / run->leaf);
     } else if (line_bytes < CPU_LONG_LINE_BYTES) {
         fetch_lines((uintptr_t)tile->data + (uintptr_t)distance, pitch, lines, line_bytes);
     }
 }
 
-static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count, bool along,
+static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count, bool is_inner,
                       struct cpu_tile *tile)
 {
     const struct gred_work *work = run->work;
     struct gred_place place = gred_locate_position(work, first);
     int64_t lane_stride = run->lane_stride[slot], step = gred_reduced_dims(work)->stride[slot];
-    int64_t inner = along ? step : lane_stride, outer = along ? lane_stride : step;
-    int64_t length = along ? count : run->lanes, lines = along ? run->lanes : count;
+    int64_t inner = is_inner ? step : lane_stride, outer = is_inner ? lane_stride : step;
+    int64_t length = is_inner ? count : run->lanes, lines = is_inner ? run->lanes : count;
     bool in_lines = count <= place.run && inner == work->size[slot];
 
     *tile = (struct cpu_tile){.data = run->band[slot] + place.offset[slot],
                               .pitch = outer >> __builtin_ctz((unsigned)work->size[slot]),
                               .lanes = run->lanes,
                               .count = count,
-                              .along = along};
+                              .is_inner = is_inner};
     if (in_lines && run->large_input)
-        look_ahead(run, slot, &place, first, tile);
+        plan_prefetch(run, slot, &place, first, tile);
     if (in_lines && run->source && length >= run->kernels->lanes)
         tile->source = run->source;
 
     /* Turning needs dense rows, and reads a little of the next. */
-    bool suits = in_lines && (!run->turned || (along && tile->pitch == count && run->continues));
+    bool suits =
+        in_lines && (!run->transposed || (is_inner && tile->pitch == count && run->continues));
 
     if (suits && (tile->source || cpu_holds_words(run, slot)))
         return;
 
     tile->data = cpu_take_words(run, lines * length);
     tile->pitch = length;
-    tile->far = false;
+    tile->uncached = false;
     if (!has_short_runs(run, slot, tile)) {
         move_tile(run, slot, first, tile, read_line);
     } else if (work->dtype[slot] == run->reads) {
@@ -228,7 +232,7 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
 }
 
 /* Room for short lines, turned or not, in whole vectors and blocks. */
-static void *take_turned(struct cpu_run *run, int64_t lines, int64_t length)
+static void *take_transposed(struct cpu_run *run, int64_t lines, int64_t length)
 {
     return cpu_take_words(run, gred_round_up(lines, CPU_MOST_LANES) * (length + 3));
 }
@@ -237,24 +241,24 @@ void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
                    struct cpu_tile *tile)
 {
     cpu_offer_pause(run, run->lanes * count);
-    if (!run->turned) {
-        read_tile(run, slot, first, count, run->along, tile);
+    if (!run->transposed) {
+        read_tile(run, slot, first, count, run->is_inner, tile);
         return;
     }
 
-    int64_t lines = run->along ? count : run->lanes, length = run->along ? run->lanes : count;
+    int64_t lines = run->is_inner ? count : run->lanes, length = run->is_inner ? run->lanes : count;
     struct cpu_tile dense;
 
-    *tile = (struct cpu_tile){.data = take_turned(run, lines, length),
+    *tile = (struct cpu_tile){.data = take_transposed(run, lines, length),
                               .pitch = gred_round_up(lines, CPU_MOST_LANES),
                               .lanes = run->lanes,
                               .count = count,
-                              .along = run->along};
+                              .is_inner = run->is_inner};
 
     char *mark = run->scratch;
 
-    read_tile(run, slot, first, count, !run->along, &dense);
-    run->kernels->lengthen(tile->data, tile->pitch, dense.data, lines, length);
+    read_tile(run, slot, first, count, !run->is_inner, &dense);
+    run->kernels->transpose_to_long(tile->data, tile->pitch, dense.data, lines, length);
     tile->ahead = dense.ahead;
     if (run->row) /* the same bytes, as lines of the turned tile's length */
         tile->ahead.pitch = dense.ahead.pitch / length * lines;
@@ -266,24 +270,24 @@ void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *t
     struct cpu_tile dense;
 
     cpu_offer_pause(run, tile->lanes * tile->count);
-    if (run->turned) {
-        int64_t lines = tile->along ? tile->count : tile->lanes;
-        int64_t length = tile->along ? tile->lanes : tile->count;
+    if (run->transposed) {
+        int64_t lines = tile->is_inner ? tile->count : tile->lanes;
+        int64_t length = tile->is_inner ? tile->lanes : tile->count;
 
-        dense = (struct cpu_tile){.data = take_turned(run, lines, length),
+        dense = (struct cpu_tile){.data = take_transposed(run, lines, length),
                                   .pitch = length,
                                   .lanes = tile->lanes,
                                   .count = tile->count,
-                                  .along = !tile->along};
-        run->kernels->shorten(dense.data, tile->data, tile->pitch, lines, length);
+                                  .is_inner = !tile->is_inner};
+        run->kernels->transpose_to_short(dense.data, tile->data, tile->pitch, lines, length);
         tile = &dense;
     }
     if (run->params->scaled || !has_short_runs(run, GRED_OUT, tile)) {
         move_tile(run, GRED_OUT, first, tile, cpu_write_line);
         return;
     }
-    run->edges->store(run->yields, tile->data, run->work->dtype[GRED_OUT], run->scratch,
-                      run->work->size[GRED_OUT], tile->lanes * tile->count, run->params->truncate);
+    run->io->store(run->yields, tile->data, run->work->dtype[GRED_OUT], run->scratch,
+                   run->work->size[GRED_OUT], tile->lanes * tile->count, run->params->truncate);
     copy_runs(run, GRED_OUT, first, tile, run->scratch);
 }
 
@@ -308,8 +312,8 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
     if (work->dtype[GRED_INDICES]) {
         void *indices = cpu_take_words(run, 2 * run->lanes); /* 8 bytes for each */
 
-        run->edges->load(GRED_I64, indices, run->pass->word == 4 ? GRED_I32 : GRED_I64,
-                         results.data + results.pitch, run->pass->word, run->lanes);
+        run->io->load(GRED_I64, indices, run->pass->word == 4 ? GRED_I32 : GRED_I64,
+                      results.data + results.pitch, run->pass->word, run->lanes);
         store_line(run, GRED_INDICES, GRED_I64, indices, run->band[GRED_INDICES],
                    work->dims[0].stride[GRED_INDICES], run->lanes);
     }
@@ -335,7 +339,7 @@ void cpu_write_states(struct cpu_run *run, int64_t offset, struct cpu_panel stat
         (work->dtype[GRED_OUT] == GRED_SUMMARY ? write_summaries : write_results)(run, states);
         return;
     }
-    run->fold->tidy(states, run->lanes);
+    run->fold->canonicalize_nans(states, run->lanes);
     for (int64_t f = 0; f < work->size[GRED_OUT] / word; f++)
         gred_copy_run(run->band[GRED_OUT] + offset + f * word, work->dims[0].stride[GRED_OUT],
                       f < fields ? states.data + f * states.pitch : (char *)&zero,

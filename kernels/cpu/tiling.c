@@ -14,24 +14,24 @@ static void choose_direction(struct cpu_run *run)
     const struct gred_dim *inner = gred_reduced_dims(work);
     int64_t rows = work->dims[0].extent, lanes = run->kernels->lanes;
 
-    if (run->pass->across) {
+    if (run->pass->is_outer) {
         bool is_tall = run->row && work->positions >= 32;
 
-        run->turned = is_tall && !work->k && rows > 1 && rows < 2 * lanes &&
-                      work->dims[0].stride[GRED_X] == work->size[GRED_X];
-        run->along = run->turned || (is_tall && rows < 4);
+        run->transposed = is_tall && !work->k && rows > 1 && rows < 2 * lanes &&
+                          work->dims[0].stride[GRED_X] == work->size[GRED_X];
+        run->is_inner = run->transposed || (is_tall && rows < 4);
         return;
     }
 
-    bool can_turn = run->pass->kind != GRED_PASS_MERGE && run->pass->kind != GRED_PASS_ZERO &&
-                    !work->k && rows >= 2 * lanes && inner->extent > 1 &&
-                    inner->stride[GRED_X] == work->size[GRED_X];
+    bool can_transpose = run->pass->kind != GRED_PASS_MERGE && run->pass->kind != GRED_PASS_ZERO &&
+                         !work->k && rows >= 2 * lanes && inner->extent > 1 &&
+                         inner->stride[GRED_X] == work->size[GRED_X];
     /* These pay for each row: to find its factors, or for its lanes to meet. */
     bool pays_by_row = run->row || gred_folds[run->pass->fold].traits & GRED_ANY_ORDER;
-    int64_t shortest = !pays_by_row ? 2 : can_turn ? 3 * lanes : 7;
+    int64_t shortest = !pays_by_row ? 2 : can_transpose ? 3 * lanes : 7;
 
-    run->along = rows < 4 || (run->row ? work->positions : inner->valid) >= shortest;
-    run->turned = can_turn && !run->along;
+    run->is_inner = rows < 4 || (run->row ? work->positions : inner->valid) >= shortest;
+    run->transposed = can_transpose && !run->is_inner;
 }
 
 /* Sets `in_place` and `source`. */
@@ -40,16 +40,16 @@ static void choose_source(struct cpu_run *run)
     static const enum cpu_source sources[GRED_STATE + 1] = {
         [GRED_F16] = CPU_F16, [GRED_BF16] = CPU_BF16, [GRED_F32] = CPU_F32};
     const struct gred_dim *inner = gred_reduced_dims(run->work);
-    const struct gred_dim *line = run->along ? inner : run->work->dims;
+    const struct gred_dim *line = run->is_inner ? inner : run->work->dims;
     enum cpu_source source = sources[run->work->dtype[GRED_X]];
     bool tiles_keep_to_blocks =
         inner->extent >= inner->valid || inner->extent == gred_pow2_ceil(inner->extent);
 
-    if (run->row || run->turned || line->stride[GRED_X] != run->work->size[GRED_X] ||
+    if (run->row || run->transposed || line->stride[GRED_X] != run->work->size[GRED_X] ||
         !tiles_keep_to_blocks)
         return;
     if (run->work->k || (gred_is_summary(run->pass->fold) &&
-                         (!source || !run->along || line->extent < CPU_LEAST_SURVEY)))
+                         (!source || !run->is_inner || line->extent < CPU_LEAST_MIN_MAX)))
         return;
     run->in_place = cpu_holds_words(run, GRED_X);
     if (!run->in_place && source && run->fold->fold[source] && !run->params->replace_nan &&
@@ -59,11 +59,12 @@ static void choose_source(struct cpu_run *run)
     }
 }
 
-static int find_spare_dim(const struct cpu_run *run)
+static int find_piece_dim(const struct cpu_run *run)
 {
     const struct gred_dim *dims = gred_reduced_dims(run->work);
 
-    if (run->pass->kind != GRED_PASS_FOLD || run->row || !run->along || dims[0].extent > LONG_ROW)
+    if (run->pass->kind != GRED_PASS_FOLD || run->row || !run->is_inner ||
+        dims[0].extent > LONG_ROW)
         return 0;
     for (int d = 1; d < run->work->reduced_rank; d++)
         if (dims[d].span && dims[d].extent >= run->kernels->lanes)
@@ -77,7 +78,7 @@ static int64_t measure_short_line(const struct cpu_run *run)
     const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
     int64_t bytes = line->extent * run->work->size[GRED_X];
 
-    if (run->pass->kind != GRED_PASS_FOLD || run->along || !run->in_place || !run->large_input ||
+    if (run->pass->kind != GRED_PASS_FOLD || run->is_inner || !run->in_place || !run->large_input ||
         !run->fold->fold_parts[run->source])
         return 0;
 
@@ -103,9 +104,9 @@ static int64_t choose_leaf(const struct cpu_run *run)
 
     if (run->in_place && gred_is_summary(run->pass->fold))
         return gred_min(longest, CPU_SUMMARY_POSITIONS);
-    if (run->turned)
+    if (run->transposed)
         return longest;
-    if (run->along)
+    if (run->is_inner)
         return gred_min(longest,
                         run->in_place ? CPU_TILE_POSITIONS : 2 * CPU_TILE_BYTES / run->pass->word);
 
@@ -125,21 +126,21 @@ static int64_t choose_band(const struct cpu_run *run)
     int64_t tile_words = CPU_TILE_BYTES / run->pass->word;
 
     if (run->pass->kind == GRED_PASS_SELECT)
-        return run->along ? gred_max(tile_words / positions, 1)
-                          : gred_clamp(tile_words / run->work->k, 32, 256);
-    if (run->turned && run->along)
+        return run->is_inner ? gred_max(tile_words / positions, 1)
+                             : gred_clamp(tile_words / run->work->k, 32, 256);
+    if (run->transposed && run->is_inner)
         return run->work->dims[0].extent;
-    if (run->turned)
+    if (run->transposed)
         return gred_max(tile_words / (run->row ? positions : run->leaf) / 32, 1) * 32;
-    if (run->row && run->pass->kind != GRED_PASS_ZERO && run->along)
+    if (run->row && run->pass->kind != GRED_PASS_ZERO && run->is_inner)
         return positions > LONG_ROW ? 1 : gred_max(tile_words / positions / lanes, 1) * lanes;
     if (run->row && run->pass->kind != GRED_PASS_ZERO)
         return cpu_row_band(run->work);
-    if (run->in_place && run->along && run->leaf <= SHORT_ROW)
+    if (run->in_place && run->is_inner && run->leaf <= SHORT_ROW)
         return gred_min(CPU_FETCHED_BYTES / run->work->size[GRED_X] / run->leaf, CPU_BAND_ROWS);
     if (run->in_place)
         return CPU_BAND_ROWS;
-    if (run->pass->kind != GRED_PASS_FOLD || !run->along)
+    if (run->pass->kind != GRED_PASS_FOLD || !run->is_inner)
         return CPU_BAND_ROWS / 2;
     return run->leaf > LONG_ROW ? 1 : gred_max(tile_words / run->leaf, lanes);
 }
@@ -147,7 +148,7 @@ static int64_t choose_band(const struct cpu_run *run)
 /* A chunk of a narrow band fits the second-level cache, and is fetched during the one before. */
 static int64_t choose_strip(const struct cpu_run *run, int64_t lanes)
 {
-    if (!run->row || run->along || run->turned || lanes <= 64 ||
+    if (!run->row || run->is_inner || run->transposed || lanes <= 64 ||
         lanes * gred_min(run->work->positions, GRED_ROW_CHUNK) <= CPU_UNSTRIPPED_WORDS)
         return GRED_ROW_CHUNK;
     return gred_max(gred_pow2_floor(2 * CPU_TILE_BYTES / run->pass->word / lanes), 8);
@@ -157,8 +158,8 @@ static int64_t choose_strip(const struct cpu_run *run, int64_t lanes)
 int64_t cpu_band_lanes(const struct cpu_run *run, int64_t rows)
 {
     rows = gred_min(rows, run->most_lanes);
-    if (!run->along || run->row || run->pass->kind != GRED_PASS_FOLD ||
-        (!run->spare_dim && run->leaf <= LONG_ROW))
+    if (!run->is_inner || run->row || run->pass->kind != GRED_PASS_FOLD ||
+        (!run->piece_dim && run->leaf <= LONG_ROW))
         return rows;
     return gred_max(rows & -run->kernels->lanes, 1);
 }
@@ -167,7 +168,7 @@ void cpu_choose_tiling(struct cpu_run *run, int64_t rows)
 {
     choose_direction(run);
     choose_source(run);
-    run->spare_dim = find_spare_dim(run);
+    run->piece_dim = find_piece_dim(run);
     run->leaf = choose_leaf(run);
     run->short_line = measure_short_line(run);
     run->most_lanes = choose_band(run);

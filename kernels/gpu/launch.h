@@ -14,10 +14,10 @@
 /* What a kernel may assume of the elements along a row, and so how it moves them. */
 #define GPU_STRIDED 0    /* nothing: it moves packets where it finds that it can */
 #define GPU_CONTIGUOUS 1 /* they are neighbours in memory */
-#define GPU_STRETCH 2    /* and so are the rows; see stretch.hpp */
+#define GPU_PACKED 2     /* and so are the rows; see stretch.hpp */
 
 /* A select kernel has room for this many winners for each thread that shares a row. */
-#define GPU_LIST_PER_SHARER 4
+#define GPU_LIST_PER_THREAD 4
 
 /* One slice of one job. Slices of any jobs that use the same kernel can share a launch. */
 struct gpu_entry {

@@ -6,7 +6,7 @@
 #define LINE_BYTES 128
 #define MOST_BLOCK 1024
 #define MOST_ELEMENTS 64 /* in a thread */
-#define SHORTLIST_BLOCK (GRED_MAX_K / GPU_LIST_PER_SHARER)
+#define TOP_K_BLOCK (GRED_MAX_K / GPU_LIST_PER_THREAD)
 #define SUMMARY_ELEMENTS 16 /* stats holds them as f64 through several folds; more would spill */
 #define LARGE_STATE_BYTES 32
 #define MOST_ROUNDS 8
@@ -64,7 +64,7 @@ static int packet_of(const struct gred_pass *pass)
 }
 
 /* A packet along a row must not straddle two runs of the innermost dimension. */
-static int packet_along(const struct gred_pass *pass)
+static int inner_packet(const struct gred_pass *pass)
 {
     const struct gred_dim *inner = gred_reduced_dims(&pass->work);
     int64_t packet =
@@ -94,7 +94,7 @@ struct row_layout {
 static struct row_layout layout_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
-    struct row_layout layout = {work->reduced_rank == 1 && !pass->across, work->kept_rank == 1,
+    struct row_layout layout = {work->reduced_rank == 1 && !pass->is_outer, work->kept_rank == 1,
                                 true};
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
@@ -107,7 +107,7 @@ static struct row_layout layout_of(const struct gred_pass *pass)
             work->dims[0].stride[slot] == work->positions * size && size == work->size[GRED_X];
         for (int d = 0; d < work->kept_rank; d++)
             layout.aligned &= work->dims[d].extent == 1 ||
-                              work->dims[d].stride[slot] % (packet_along(pass) * size) == 0;
+                              work->dims[d].stride[slot] % (inner_packet(pass) * size) == 0;
     }
     layout.gapless &= layout.contiguous;
     return layout;
@@ -117,7 +117,7 @@ static struct row_layout layout_of(const struct gred_pass *pass)
  * To keep a long softmax row on chip, threads hold twice as much. Twice as many would spill, and so
  * would elements that are widened to f64.
  */
-static int64_t elements_along(const struct gred_pass *pass)
+static int64_t inner_elements(const struct gred_pass *pass)
 {
     int64_t held = elements_per_thread(pass);
 
@@ -130,7 +130,7 @@ static int64_t elements_along(const struct gred_pass *pass)
 /* The most positions of a row that a block holds at once. */
 static int64_t longest_tile(const struct gred_pass *pass)
 {
-    int64_t held = elements_along(pass);
+    int64_t held = inner_elements(pass);
 
     if (pass->kind == GRED_PASS_NORMALIZE)
         return gred_max(gpu_tuning.row_block * held, GRED_ROW_CHUNK);
@@ -170,16 +170,16 @@ static enum gpu_strategy choose(const struct gred_pass *pass, bool staged)
     int64_t bucket = bucket_of(pass);
 
     if (pass->kind == GRED_PASS_SELECT)
-        return GPU_SHORTLISTS;
+        return GPU_TOP_K;
     if (!staged && is_bulk(pass) && suits_packed_rows(pass))
         return GPU_PACKED_ROWS;
     if (!staged && is_bulk(pass) && suits_long_rows(pass))
         return GPU_LONG_ROWS;
-    if (pass->across && pass->work.dims[0].extent >= gpu_tuning.wide_columns_from)
+    if (pass->is_outer && pass->work.dims[0].extent >= gpu_tuning.wide_columns_from)
         return GPU_WIDE_COLUMNS;
-    if (pass->across && pass->kind != GRED_PASS_MERGE)
+    if (pass->is_outer && pass->kind != GRED_PASS_MERGE)
         return GPU_NARROW_COLUMNS;
-    if (bucket <= (pass->kind == GRED_PASS_MERGE ? gpu_tuning.thread_states : packet_along(pass)))
+    if (bucket <= (pass->kind == GRED_PASS_MERGE ? gpu_tuning.thread_states : inner_packet(pass)))
         return GPU_THREAD_ROWS;
     if (bucket <= gpu_tuning.lane_rows_up_to)
         return GPU_LANE_ROWS;
@@ -190,7 +190,7 @@ static enum gpu_strategy choose(const struct gred_pass *pass, bool staged)
 static void interleave(struct gpu_spec *spec, int64_t positions)
 {
     spec->steps = (int)gred_min(positions * spec->width / spec->packet,
-                                gred_min(spec->sharers, 32 / spec->columns));
+                                gred_min(spec->threads_per_row, 32 / spec->columns));
     spec->run = (int)positions / spec->steps;
 }
 
@@ -211,29 +211,29 @@ static bool goes_by_elements(const struct gred_pass *pass, struct row_layout lay
 static void shape_rows(struct gpu_spec *spec, const struct gred_pass *pass)
 {
     struct row_layout layout = layout_of(pass);
-    int64_t held = elements_along(pass), span = gred_min(bucket_of(pass), longest_tile(pass));
+    int64_t held = inner_elements(pass), span = gred_min(bucket_of(pass), longest_tile(pass));
     bool by_elements = is_bulk(pass) && goes_by_elements(pass, layout);
 
-    spec->packet = by_elements ? 1 : packet_along(pass);
+    spec->packet = by_elements ? 1 : inner_packet(pass);
     if (is_bulk(pass) && layout.contiguous)
         spec->access = GPU_CONTIGUOUS;
 
     if (pass->strategy == GPU_LANE_ROWS)
-        spec->sharers = (int)gred_clamp(span / spec->packet / 2, 2, 16);
+        spec->threads_per_row = (int)gred_clamp(span / spec->packet / 2, 2, 16);
     else if (pass->strategy == GPU_WARP_ROWS)
-        spec->sharers = (int)gred_min(span / spec->packet, 32);
+        spec->threads_per_row = (int)gred_min(span / spec->packet, 32);
     else if (pass->strategy != GPU_THREAD_ROWS)
-        spec->sharers = (int)(span / held);
+        spec->threads_per_row = (int)(span / held);
     if (by_elements)
-        spec->steps = (int)(span / spec->sharers);
+        spec->steps = (int)(span / spec->threads_per_row);
     else
-        interleave(spec, span / spec->sharers);
+        interleave(spec, span / spec->threads_per_row);
 
     if (pass->strategy == GPU_LONG_ROWS) {
         spec->tiles = MOST_TILES;
-        spec->block = spec->sharers;
+        spec->block = spec->threads_per_row;
     } else if (spec->access == GPU_CONTIGUOUS && spec->kept == GPU_FLAT && takes_rounds(pass)) {
-        spec->rounds = (int)gred_clamp(held / (span / spec->sharers), 1, MOST_ROUNDS);
+        spec->rounds = (int)gred_clamp(held / (span / spec->threads_per_row), 1, MOST_ROUNDS);
     }
 }
 
@@ -241,11 +241,11 @@ static void shape_packed_rows(struct gpu_spec *spec, const struct gred_pass *pas
 {
     int64_t held = elements_per_thread(pass), span = bucket_of(pass);
 
-    spec->access = GPU_STRETCH;
+    spec->access = GPU_PACKED;
     spec->block = (int)gred_min(spec->block, SHARED_BYTES / gpu_tuning.thread_bytes);
-    spec->sharers = (int)gred_max(span / held, 1);
+    spec->threads_per_row = (int)gred_max(span / held, 1);
     spec->rounds = (int)gred_clamp(held / span, 1, MOST_ROUNDS);
-    interleave(spec, span / spec->sharers);
+    interleave(spec, span / spec->threads_per_row);
 }
 
 static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
@@ -277,10 +277,10 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         gred_min(bucket_of(pass), pass->row ? GRED_ROW_CHUNK : gpu_tuning.block / columns * loads);
 
     loads = gred_min(loads, span);
-    spec->sharers = (int)(span / loads);
+    spec->threads_per_row = (int)(span / loads);
     if (wide)
-        columns = gred_clamp(gpu_tuning.block / spec->sharers, columns, 32);
-    spec->columns = (int)gred_min(columns, MOST_BLOCK / spec->sharers);
+        columns = gred_clamp(gpu_tuning.block / spec->threads_per_row, columns, 32);
+    spec->columns = (int)gred_min(columns, MOST_BLOCK / spec->threads_per_row);
 
     /* Whole lines are read either way, so consecutive positions save shuffles for nothing. */
     if (wide)
@@ -292,23 +292,24 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
 }
 
 /* The fewest sharers whose list holds k, and who can scan the row or else lie across the rows. */
-static void shape_shortlists(struct gpu_spec *spec, const struct gred_pass *pass)
+static void shape_top_k(struct gpu_spec *spec, const struct gred_pass *pass)
 {
     static const struct {
-        int sharers, run;
+        int threads_per_row, run;
         bool suits_columns;
-    } teams[] = {{4, 32, false}, {32, 128, true}, {SHORTLIST_BLOCK, 64, true}};
+    } teams[] = {{4, 32, false}, {32, 128, true}, {TOP_K_BLOCK, 64, true}};
     const struct gred_work *work = &pass->work;
     size_t i = 0;
 
-    while (i + 1 < GRED_COUNT(teams) && (work->k > GPU_LIST_PER_SHARER * teams[i].sharers ||
-                                         (work->positions > teams[i].sharers * teams[i].run &&
-                                          !(pass->across && teams[i].suits_columns))))
+    while (i + 1 < GRED_COUNT(teams) &&
+           (work->k > GPU_LIST_PER_THREAD * teams[i].threads_per_row ||
+            (work->positions > teams[i].threads_per_row * teams[i].run &&
+             !(pass->is_outer && teams[i].suits_columns))))
         i++;
-    spec->block = SHORTLIST_BLOCK;
-    spec->sharers = teams[i].sharers;
+    spec->block = TOP_K_BLOCK;
+    spec->threads_per_row = teams[i].threads_per_row;
     spec->run = teams[i].run;
-    spec->columns = pass->across ? (int)gred_min(SHORTLIST_BLOCK / spec->sharers, 32) : 1;
+    spec->columns = pass->is_outer ? (int)gred_min(TOP_K_BLOCK / spec->threads_per_row, 32) : 1;
     if (work->dtype[GRED_X] == GRED_STATE)
         spec->addressing = GPU_FLAT;
 
@@ -316,7 +317,7 @@ static void shape_shortlists(struct gpu_spec *spec, const struct gred_pass *pass
     int64_t row_blocks = gred_ceil_div(work->rows, gpu_block_rows(spec));
     int64_t wanted = INPUT_PER_CANDIDATE_BYTE * work->k * (int64_t)sizeof(struct gred_candidate);
 
-    for (int64_t chunk = spec->sharers * spec->run;
+    for (int64_t chunk = spec->threads_per_row * spec->run;
          chunk < work->positions && chunk * work->size[GRED_X] < wanted &&
          chunk * work->size[GRED_X] * 2 <= MOST_FOLD_BYTES &&
          row_blocks * (work->positions / chunk) >= 2 * gpu_tuning.few_blocks;
@@ -326,7 +327,7 @@ static void shape_shortlists(struct gpu_spec *spec, const struct gred_pass *pass
 
 static int64_t tile_positions(const struct gpu_spec *spec)
 {
-    return (int64_t)spec->sharers * spec->steps * spec->run;
+    return (int64_t)spec->threads_per_row * spec->steps * spec->run;
 }
 
 /* Wider states would need more registers or shared memory than a larger block has. */
@@ -352,7 +353,7 @@ static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *
     if (gred_ceil_div(work->rows, gpu_block_rows(spec)) < gpu_tuning.few_blocks &&
         can_double(spec)) {
         spec->block *= 2;
-        spec->sharers *= 2;
+        spec->threads_per_row *= 2;
     }
     if (work->positions > tile_positions(spec))
         spec->tiles = MOST_FOLD_TILES;
@@ -401,7 +402,7 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
                             .block = gpu_tuning.block,
                             .columns = 1,
                             .width = 1,
-                            .sharers = 1,
+                            .threads_per_row = 1,
                             .run = 1,
                             .steps = 1,
                             .packet = 1,
@@ -411,11 +412,11 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     memcpy(spec.dtype, work->dtype, sizeof spec.dtype);
     if (pass->kind == GRED_PASS_ZERO) {
         spec.addressing = GPU_FLAT;
-    } else if (pass->strategy == GPU_SHORTLISTS) {
-        shape_shortlists(&spec, pass);
+    } else if (pass->strategy == GPU_TOP_K) {
+        shape_top_k(&spec, pass);
     } else if (pass->strategy == GPU_GENERIC) {
         spec.addressing = GPU_GENERAL;
-        spec.sharers = gpu_tuning.block;
+        spec.threads_per_row = gpu_tuning.block;
         interleave(&spec, GRED_ROW_CHUNK / gpu_tuning.block);
     } else if (pass->strategy == GPU_WIDE_COLUMNS || pass->strategy == GPU_NARROW_COLUMNS) {
         shape_columns(&spec, pass);
@@ -424,36 +425,39 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     } else {
         shape_rows(&spec, pass);
     }
-    spec.block = (int)gred_max(spec.block, spec.columns * spec.sharers);
+    spec.block = (int)gred_max(spec.block, spec.columns * spec.threads_per_row);
     if (pass->kind == GRED_PASS_FOLD || pass->kind == GRED_PASS_MERGE)
         take_few_tiles_whole(&spec, pass);
     return spec;
 }
 
 /* How many (row, chunk) cells a slice may have. */
-static int64_t cells_per_slice(const struct gpu_cutter *cutter, const struct gred_pass *pass)
+static int64_t cells_per_slice(const struct gpu_partitioner *partitioner,
+                               const struct gred_pass *pass)
 {
     int64_t positions = gred_clamp(pass->work.positions, 1, pass->work.chunk);
-    int64_t cells = cutter->slice_elements / pass->weight / positions;
+    int64_t cells = partitioner->slice_elements / pass->weight / positions;
 
-    if (!cutter->piece_bytes)
+    if (!partitioner->piece_bytes)
         return cells;
 
     /* A packed row may be padded to a whole number of packets. */
     int64_t padded = positions > PACKET_BYTES ? gred_round_up(positions, PACKET_BYTES) : positions;
     int64_t bytes = gred_pass_bytes(pass, 1, padded);
 
-    return gred_min(cells, (cutter->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
+    return gred_min(cells, (partitioner->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
 }
 
-static void cut(const struct gred_cutter *base, struct gred_pass *pass)
+static void partition(const struct gred_partitioner *base, struct gred_pass *pass)
 {
-    const struct gpu_cutter *cutter = GRED_OWNER(base, const struct gpu_cutter, base);
-    bool small = cutter->generic && pass->kind != GRED_PASS_MERGE && pass->kind != GRED_PASS_SELECT;
+    const struct gpu_partitioner *partitioner =
+        GRED_OWNER(base, const struct gpu_partitioner, base);
+    bool small =
+        partitioner->generic && pass->kind != GRED_PASS_MERGE && pass->kind != GRED_PASS_SELECT;
 
     pass->strategy =
         (int)(small || pass->kind == GRED_PASS_ZERO ? GPU_GENERIC
-                                                    : choose(pass, cutter->piece_bytes));
+                                                    : choose(pass, partitioner->piece_bytes));
 
     struct gpu_spec spec = gpu_spec_of(pass);
 
@@ -462,10 +466,10 @@ static void cut(const struct gred_cutter *base, struct gred_pass *pass)
         pass->weight += pass->work.k / 32;
     pass->work.chunk = gred_max(tile_positions(&spec) * spec.tiles, 2);
 
-    int64_t cells = gred_max(cells_per_slice(cutter, pass), spec.width);
+    int64_t cells = gred_max(cells_per_slice(partitioner, pass), spec.width);
     int64_t chunks = gred_pass_chunks(pass);
 
-    if (pass->across) {
+    if (pass->is_outer) {
         pass->slice_rows = gred_min(cells, pass->work.rows) / spec.width * spec.width;
         pass->slice_chunks = gred_min(cells / pass->slice_rows, chunks);
     } else {
@@ -479,7 +483,7 @@ const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
     [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
     [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
     [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
-    [GPU_SHORTLISTS] = "shortlists",     [GPU_GENERIC] = "generic",
+    [GPU_TOP_K] = "shortlists",          [GPU_GENERIC] = "generic",
 };
 
 static const char *strategy_name(const struct gred_pass *pass)
@@ -487,18 +491,18 @@ static const char *strategy_name(const struct gred_pass *pass)
     return gpu_strategy_names[pass->strategy];
 }
 
-struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_elements,
-                             int64_t piece_bytes)
+struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
+                                       int64_t piece_bytes)
 {
     int64_t positions = problem->recipe.params.count;
     int64_t rows = problem->views[GRED_OUT].count /
                    (problem->op->normalizes ? gred_max(positions, 1) : gred_max(problem->k, 1));
 
-    return (struct gpu_cutter){{cut, strategy_name},
-                               slice_elements,
-                               piece_bytes,
-                               rows <= gpu_tuning.generic_rows_up_to &&
-                                   positions <= GRED_ROW_CHUNK};
+    return (struct gpu_partitioner){{partition, strategy_name},
+                                    slice_elements,
+                                    piece_bytes,
+                                    rows <= gpu_tuning.generic_rows_up_to &&
+                                        positions <= GRED_ROW_CHUNK};
 }
 
 uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
@@ -506,7 +510,7 @@ uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
 {
     entry->row_blocks = (uint32_t)gred_ceil_div(slice.rows, gpu_block_rows(spec));
     entry->chunks = (uint32_t)slice.chunks;
-    entry->chunks_vary_fastest = !pass->across;
+    entry->chunks_vary_fastest = !pass->is_outer;
     entry->first_row = slice.first_row;
     entry->end_row = slice.first_row + slice.rows;
     entry->first_chunk = slice.first_chunk;
@@ -537,14 +541,15 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
         "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DY_TYPE=%d -DY_SIZE=%d "
         "-DPER_ROW_TYPE=%d -DPER_ROW_SIZE=%d "
         "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
-        "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DSHARERS=%d -DRUN=%d -DSTEPS=%d "
+        "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DTHREADS_PER_ROW=%d -DRUN=%d "
+        "-DSTEPS=%d "
         "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
         kinds[spec->kind], gred_folds[summary ? moments : spec->fold].name, spec->word * 8,
         dtype[GRED_X], access_size(dtype[GRED_X]), dtype[GRED_Y], access_size(dtype[GRED_Y]),
         dtype[GRED_PER_ROW], access_size(dtype[GRED_PER_ROW]), dtype[GRED_OUT],
         access_size(dtype[GRED_OUT]), dtype[GRED_INDICES] ? access_size(dtype[GRED_INDICES]) : 0,
         spec->scaled, spec->tempered, spec->replaces_nan, spec->addressing, spec->block,
-        spec->columns, spec->width, spec->sharers, spec->run, spec->steps, spec->packet,
+        spec->columns, spec->width, spec->threads_per_row, spec->run, spec->steps, spec->packet,
         spec->rounds, spec->tiles, spec->kept, spec->access, spec->alone);
 
     if (spec->row)

@@ -18,7 +18,7 @@ enum gpu_strategy {
     GPU_LONG_ROWS,      /* a block per softmax row, which comes back to what it could not hold */
     GPU_WIDE_COLUMNS,   /* lanes across neighbouring rows, with vector loads */
     GPU_NARROW_COLUMNS, /* a warp reads a flat stretch, and shuffles sort it into rows */
-    GPU_SHORTLISTS,     /* topk: 4, 32 or 256 threads sort the best of a row in shared memory */
+    GPU_TOP_K,          /* topk: 4, 32 or 256 threads sort the best of a row in shared memory */
     GPU_GENERIC,        /* one kernel for all small jobs, so that they can share a launch */
     GPU_STRATEGY_COUNT
 };
@@ -32,11 +32,12 @@ struct gpu_spec {
     int32_t scaled, tempered, replaces_nan;
     int32_t addressing, kept, access;
     int32_t alone; /* each launch is of one slice, whose entry is in the argument */
-    int32_t block, columns, width, sharers, run, steps, packet, rounds, tiles; /* see tile.hpp */
+    int32_t block, columns, width, threads_per_row, run, steps, packet, rounds,
+        tiles; /* see tile.hpp */
 };
 
-struct gpu_cutter {
-    struct gred_cutter base;
+struct gpu_partitioner {
+    struct gred_partitioner base;
     int64_t slice_elements;
     int64_t
         piece_bytes; /* the most that a slice's operands may take when packed; 0 if they are not */
@@ -49,15 +50,15 @@ struct gpu_cutter {
 /* Packed operands begin on multiples of this. */
 #define GPU_PIECE_ALIGNMENT 256
 
-struct gpu_cutter gpu_cutter(const struct gred_problem *problem, int64_t slice_elements,
-                             int64_t piece_bytes);
+struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
+                                       int64_t piece_bytes);
 
-/* For a pass that a gpu_cutter has cut. */
+/* For a pass that a gpu_partitioner has cut. */
 struct gpu_spec gpu_spec_of(const struct gred_pass *pass);
 
 static inline int gpu_block_rows(const struct gpu_spec *spec)
 {
-    return spec->block / spec->sharers * spec->width * spec->rounds;
+    return spec->block / spec->threads_per_row * spec->width * spec->rounds;
 }
 
 /* Fills in all but first_block and the addresses, and returns the number of blocks. */

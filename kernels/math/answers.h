@@ -40,14 +40,14 @@ GRED_INLINE result target_sum_finish(params p, state s)
 /*
  * ---- entropy_sum ----
  *
- * With the gaps g = (peak - x) / T, the entropy is ln D + sum g exp(-g) / D. The extra is that sum.
- * Neither part is ever negative, so nothing cancels.
+ * With the gaps g = (maximum - x) / T, the entropy is ln D + sum g exp(-g) / D. The extra is that
+ * sum. Neither part is ever negative, so nothing cancels.
  */
 
 /* What an element adds to the extra, given its term exp(-g). An infinite gap adds nothing. */
-GRED_INLINE real weighted_gap(params p, real x, real peak, real term)
+GRED_INLINE real weighted_gap(params p, real x, real maximum, real term)
 {
-    return pick(term == splat(0), splat(0), (splat(0) - exponent_against(p, x, peak)) * term);
+    return pick(term == splat(0), splat(0), (splat(0) - exponent_against(p, x, maximum)) * term);
 }
 
 GRED_INLINE state entropy_sum_identity(void)
@@ -55,12 +55,12 @@ GRED_INLINE state entropy_sum_identity(void)
     return with_extra(exp_sum_identity(), splat(0));
 }
 
-/* Every gap of the loser grows by the one between the peaks. */
+/* Every gap of the loser grows by the one between the maxima. */
 GRED_INLINE state entropy_sum_merge(params p, state a, state b)
 {
-    mask b_wins = b.field[EXP_PEAK] > a.field[EXP_PEAK];
+    mask b_wins = b.field[EXP_MAX] > a.field[EXP_MAX];
     state winner = pick_state(b_wins, b, a), loser = pick_state(b_wins, a, b);
-    real exponent = exponent_against(p, loser.field[EXP_PEAK], winner.field[EXP_PEAK]);
+    real exponent = exponent_against(p, loser.field[EXP_MAX], winner.field[EXP_MAX]);
     real shrink = exp_bounded(exponent);
     real gaps =
         fused(-exponent, loser.field[EXP_REST] + loser.field[EXP_ONES], loser.field[EXP_EXTRA]);

@@ -91,8 +91,9 @@ GRED_INLINE int64_t reported_index(const struct gred_params *p, int number, cand
 }
 
 /*
- * The bits of a probability depend on the peak of the element's chunk. That peak is no less than
- * the element, so it is among the winners too: it is the first of them that has the same chunk.
+ * The bits of a probability depend on the maximum of the element's chunk. That maximum is no less
+ * than the element, so it is among the winners too: it is the first of them that has the same
+ * chunk.
  */
 GRED_INLINE int32_t chunk_of_candidate(const struct gred_work *work, candidate c)
 {

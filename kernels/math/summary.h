@@ -46,7 +46,7 @@ GRED_INLINE real finite_or_nan(real x)
 }
 
 /* The options for one of the two extrema. */
-GRED_INLINE struct gred_params seeking(params p, int part)
+GRED_INLINE struct gred_params params_for_part(params p, int part)
 {
     struct gred_params own = *p;
 
@@ -62,7 +62,8 @@ GRED_INLINE real unless_empty(mask empty, real value)
 
 GRED_INLINE summary_result summary_finish(params p, summary_state s)
 {
-    struct gred_params down = seeking(p, SUMMARY_LEAST), up = seeking(p, SUMMARY_GREATEST);
+    struct gred_params down = params_for_part(p, SUMMARY_LEAST),
+                       up = params_for_part(p, SUMMARY_GREATEST);
     result least = extremum_finish(&down, s.least), greatest = extremum_finish(&up, s.greatest);
     real n = s.moments.field[MOMENT_COUNT], exponent = s.moments.field[MOMENT_EXPONENT];
     real pivot = s.moments.field[MOMENT_PIVOT], sum = s.moments.field[MOMENT_SUM];

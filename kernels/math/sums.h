@@ -68,25 +68,25 @@ GRED_INLINE result counted_sum_finish(params p, state s)
     return sum_last_step(p, pick(count == splat(0), splat(0), s.field[COUNTED_TOTAL]), count);
 }
 
-/* ---- peak: the maximum that a softmax chunk is taken against. It passes over NaN. ---- */
+/* ---- maximum: the maximum that a softmax chunk is taken against. It passes over NaN. ---- */
 
-GRED_INLINE state peak_identity(void)
+GRED_INLINE state row_max_identity(void)
 {
     return state_of(-infinity());
 }
 
-GRED_INLINE state peak_enter(params p, real x, word index)
+GRED_INLINE state row_max_enter(params p, real x, word index)
 {
     return state_of(larger(x, -infinity()));
 }
 
-GRED_INLINE state peak_merge(params p, state a, state b)
+GRED_INLINE state row_max_merge(params p, state a, state b)
 {
     return state_of(larger(a.field[0], b.field[0]));
 }
 
 /* Adding 0 hides which of +0 and -0 the order of merging kept. */
-GRED_INLINE result peak_finish(params p, state s)
+GRED_INLINE result row_max_finish(params p, state s)
 {
     return result_of(s.field[0] + splat(0));
 }
@@ -115,14 +115,14 @@ GRED_INLINE result split_sum_finish(params p, state s)
     return result_of(s.field[0] + s.field[1]);
 }
 
-/* ---- exp_sum: sum exp(x - PEAK) = REST + ONES. The softmax family merges its chunks so. ---- */
+/* ---- exp_sum: sum exp(x - MAX) = REST + ONES. The softmax family merges its chunks so. ---- */
 
-enum { EXP_PEAK, EXP_REST, EXP_ONES };
+enum { EXP_MAX, EXP_REST, EXP_ONES };
 
-/* (x - peak) / T. Equal infinities give 0, so a masked chunk has a finite sum. */
-GRED_INLINE real exponent_against(params p, real x, real peak)
+/* (x - maximum) / T. Equal infinities give 0, so a masked chunk has a finite sum. */
+GRED_INLINE real exponent_against(params p, real x, real maximum)
 {
-    real distance = pick(x == peak, splat(0), x - peak);
+    real distance = pick(x == maximum, splat(0), x - maximum);
 
     return p->temperature == 1 ? distance : distance / splat((scalar)p->temperature);
 }
@@ -134,13 +134,13 @@ GRED_INLINE state exp_sum_identity(void)
 
 GRED_INLINE state exp_sum_merge(params p, state a, state b)
 {
-    mask b_wins = b.field[EXP_PEAK] > a.field[EXP_PEAK];
-    mask tie = b.field[EXP_PEAK] == a.field[EXP_PEAK];
+    mask b_wins = b.field[EXP_MAX] > a.field[EXP_MAX];
+    mask tie = b.field[EXP_MAX] == a.field[EXP_MAX];
     state winner = pick_state(b_wins, b, a), loser = pick_state(b_wins, a, b);
-    real shrink = exp_bounded(exponent_against(p, loser.field[EXP_PEAK], winner.field[EXP_PEAK]));
+    real shrink = exp_bounded(exponent_against(p, loser.field[EXP_MAX], winner.field[EXP_MAX]));
     real share = loser.field[EXP_REST] + pick(tie, splat(0), loser.field[EXP_ONES]);
 
-    return state_of_3(winner.field[EXP_PEAK], fused(share, shrink, winner.field[EXP_REST]),
+    return state_of_3(winner.field[EXP_MAX], fused(share, shrink, winner.field[EXP_REST]),
                       winner.field[EXP_ONES] + pick(tie, loser.field[EXP_ONES], splat(0)));
 }
 
@@ -152,7 +152,7 @@ GRED_INLINE real exp_sum_log(state s)
 
 GRED_INLINE result exp_sum_finish(params p, state s)
 {
-    return result_of(s.field[EXP_PEAK] + exp_sum_log(s));
+    return result_of(s.field[EXP_MAX] + exp_sum_log(s));
 }
 
 #endif

@@ -22,8 +22,8 @@ struct device {
     struct queue queue;
 
     /* Plans a job. `staged` says that some of its tensors are in host memory. */
-    const struct gred_cutter *(*cutter)(struct device *device, const struct gred_problem *problem,
-                                        bool staged);
+    const struct gred_partitioner *(*partitioner)(struct device *device,
+                                                  const struct gred_problem *problem, bool staged);
 
     /* Whether the kernels of a plan are loaded; if not, they are sent for. May be NULL. */
     bool (*has_kernels)(struct device *device, const struct gred_plan *plan);

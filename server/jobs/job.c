@@ -27,8 +27,8 @@ static gred_status plan_for(struct task *task, const struct gred_problem *proble
         plan->passes[plan->count++] = prepared->pass;
         return GRED_OK;
     }
-    GRED_TRY(
-        gred_plan_make(plan, problem, device->cutter(device, problem, task->staged), &task->error));
+    GRED_TRY(gred_plan_make(plan, problem, device->partitioner(device, problem, task->staged),
+                            &task->error));
     if (prepared && (prepared->planned = plan->count == 1 && !plan->workspace_bytes))
         prepared->pass = plan->passes[0];
     return GRED_OK;
@@ -148,7 +148,7 @@ gred_status job_warm(struct task *task, const Gred__Job *message, struct device 
     GRED_TRY(gred_problem_make(&problem, &decoded.job, &task->error));
     GRED_TRY(request_need_gpu(task, device));
     GRED_TRY(plan_for(task, &problem, *device));
-    GRED_TRY(gred_plan_make(&staged, &problem, (*device)->cutter(*device, &problem, true),
+    GRED_TRY(gred_plan_make(&staged, &problem, (*device)->partitioner(*device, &problem, true),
                             &task->error));
 
     struct gred_pass *both =
@@ -162,7 +162,8 @@ gred_status job_warm(struct task *task, const Gred__Job *message, struct device 
     return both ? charge_for_plan(task) : gred_no_memory(&task->error);
 }
 
-static gred_status print_plan(struct task *task, const struct gred_cutter *cutter, char **result)
+static gred_status print_plan(struct task *task, const struct gred_partitioner *partitioner,
+                              char **result)
 {
     char *text = NULL;
     size_t size = 0;
@@ -170,7 +171,7 @@ static gred_status print_plan(struct task *task, const struct gred_cutter *cutte
 
     if (!stream)
         return gred_no_memory(&task->error);
-    gred_plan_print(&task->plan, cutter, stream);
+    gred_plan_print(&task->plan, partitioner, stream);
 
     gred_status status =
         fclose(stream) ? gred_no_memory(&task->error) : task_take(task, (int64_t)size + 1, result);
@@ -207,5 +208,6 @@ gred_status job_explain(struct task *task, const Gred__Job *message)
     explanation->passes = (uint32_t)task->plan.count;
     explanation->workspace_bytes = (uint64_t)task->plan.workspace_bytes;
     task->reply.explanation = explanation;
-    return print_plan(task, device->cutter(device, &problem, task->staged), &explanation->plan);
+    return print_plan(task, device->partitioner(device, &problem, task->staged),
+                      &explanation->plan);
 }

@@ -96,9 +96,9 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     job.out = &out;
     GRED_TRY(gred_problem_make(&problem, &job, error));
 
-    struct gpu_cutter cutter = gpu_cutter(&problem, 1 << 28, 0);
+    struct gpu_partitioner partitioner = gpu_partitioner(&problem, 1 << 28, 0);
 
-    return gred_plan_make(plan, &problem, &cutter.base, error);
+    return gred_plan_make(plan, &problem, &partitioner.base, error);
 }
 
 static void print_pass(const struct gred_pass *pass)
@@ -106,7 +106,8 @@ static void print_pass(const struct gred_pass *pass)
     const struct gred_row_info *row = &gred_row_operators[pass->row];
     struct gpu_spec spec = gpu_spec_of(pass);
 
-    folds |= 1u << pass->fold | 1u << row->term_fold | (unsigned)row->has_peak << GRED_FOLD_peak;
+    folds |=
+        1u << pass->fold | 1u << row->term_fold | (unsigned)row->needs_max << GRED_FOLD_row_max;
     rows |= 1u << pass->row;
     kinds |= 1u << pass->kind;
     strategies |= 1u << pass->strategy;

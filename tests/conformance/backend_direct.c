@@ -10,19 +10,20 @@ struct direct {
     void *scratch;
 };
 
-static struct cpu_cutter choose_cutter(const struct trial *trial, struct random *random)
+static struct cpu_partitioner choose_partitioner(const struct trial *trial, struct random *random)
 {
     static const int threads[] = {1, 2, 3, 16, 64};
     static const int64_t slices[] = {16, 16, 100, 512, 4096, 50000, 1 << 20, 1 << 24};
 
     if (!random)
-        return cpu_cutter(1, 1 << 20);
+        return cpu_partitioner(1, 1 << 20);
 
     int chosen = PICK(random, threads);
     int64_t slice = PICK(random, slices);
 
     /* Millions of slices would add nothing but time. */
-    return cpu_cutter(chosen, larger(slice, shape_count(&trial->tensors[X].shape, ALL_AXES) >> 12));
+    return cpu_partitioner(chosen,
+                           larger(slice, shape_count(&trial->tensors[X].shape, ALL_AXES) >> 12));
 }
 
 /* Returns the number of slices. */
@@ -53,7 +54,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
                           unsigned char *const memory[ROLES], struct random *random)
 {
     const struct direct *direct = (const struct direct *)backend;
-    struct cpu_cutter cutter = choose_cutter(trial, random);
+    struct cpu_partitioner partitioner = choose_partitioner(trial, random);
     gred_tensor views[ROLES];
     gred_job job = trial_job(trial, memory, views);
     struct outcome outcome = {0};
@@ -63,9 +64,9 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
     size_t length;
 
     snprintf(outcome.manner, sizeof outcome.manner, "%s, %d threads, slices of %" PRId64,
-             direct->variant->name, cutter.threads, cutter.slice_elements);
+             direct->variant->name, partitioner.threads, partitioner.slice_elements);
     if (gred_problem_make(&problem, &job, &error) ||
-        gred_plan_make(&plan, &problem, &cutter.base, &error)) {
+        gred_plan_make(&plan, &problem, &partitioner.base, &error)) {
         outcome.status = error.status;
         snprintf(outcome.message, sizeof outcome.message, "%s", error.message);
         return outcome;
@@ -73,7 +74,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
 
     FILE *stream = needed(open_memstream(&outcome.plan, &length));
 
-    gred_plan_print(&plan, &cutter.base, stream);
+    gred_plan_print(&plan, &partitioner.base, stream);
     fclose(stream);
     outcome.slices = execute(direct, &plan, &job, random && one_in(random, 2));
     gred_plan_free(&plan);

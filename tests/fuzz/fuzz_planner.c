@@ -98,7 +98,7 @@ static void walk_chunk(const struct gred_pass *pass, int64_t row, int64_t chunk)
         if (reach == GRED_BY_CHUNK || (reach == GRED_BY_ROW && chunk == 0))
             touch(pass, slot, start.offset[slot] + chunk * work->chunk_stride);
         for (int64_t at = 0; reach == GRED_BY_RANK && at < work->k; at = next(at, work->k))
-            touch(pass, slot, start.offset[slot] + gred_locate_on_podium(work, at).offset[slot]);
+            touch(pass, slot, start.offset[slot] + gred_locate_on_k_axis(work, at).offset[slot]);
     }
     for (int64_t at = chunk * work->chunk; at < end && pass->kind != GRED_PASS_ZERO;
          at = next(at, end)) {
@@ -163,12 +163,13 @@ static void expect_offsets(struct offsets *touched, const struct gred_view *view
                       (size_t)touched->count * sizeof *touched->values));
 }
 
-static void check_plan(const struct gred_problem *problem, const struct gred_cutter *cutter)
+static void check_plan(const struct gred_problem *problem,
+                       const struct gred_partitioner *partitioner)
 {
     struct gred_plan plan;
     struct gred_error error;
 
-    if (gred_plan_make(&plan, problem, cutter, &error))
+    if (gred_plan_make(&plan, problem, partitioner, &error))
         return;
     walk.problem = problem;
     walk.workspace_bytes = plan.workspace_bytes;
@@ -206,9 +207,9 @@ static void check_job(const Gred__Job *message)
         return;
 
     /* The fields that mean nothing to the planner choose the device and its settings. */
-    struct cpu_cutter cpu = cpu_cutter(4, 16 << message->deadline_us % 21);
-    struct gpu_cutter gpu =
-        gpu_cutter(&problem, 1024 << message->deadline_us % 20, message->follows ? GRED_MIB : 0);
+    struct cpu_partitioner cpu = cpu_partitioner(4, 16 << message->deadline_us % 21);
+    struct gpu_partitioner gpu = gpu_partitioner(&problem, 1024 << message->deadline_us % 20,
+                                                 message->follows ? GRED_MIB : 0);
 
     check_plan(&problem, message->device == GRED__DEVICE__GPU ? &gpu.base : &cpu.base);
 }

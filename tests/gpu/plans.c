@@ -19,7 +19,7 @@
 #define SLICE_ELEMENTS (1 << 28)
 
 static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
-                            struct gpu_cutter *cutter, struct gred_error *error)
+                            struct gpu_partitioner *partitioner, struct gred_error *error)
 {
     gred_tensor x = bench_input(row), out;
     gred_job job = gred_job_of(row->op, &x, NULL);
@@ -31,17 +31,17 @@ static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
     GRED_TRY(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, error));
     job.out = &out;
     GRED_TRY(gred_problem_make(&problem, &job, error));
-    *cutter = gpu_cutter(&problem, SLICE_ELEMENTS, 0);
-    return gred_plan_make(plan, &problem, &cutter->base, error);
+    *partitioner = gpu_partitioner(&problem, SLICE_ELEMENTS, 0);
+    return gred_plan_make(plan, &problem, &partitioner->base, error);
 }
 
 static void print_row(const struct bench_row *row, bool samples)
 {
     struct gred_plan plan;
-    struct gpu_cutter cutter;
+    struct gpu_partitioner partitioner;
     struct gred_error error;
 
-    if (plan_row(row, &plan, &cutter, &error))
+    if (plan_row(row, &plan, &partitioner, &error))
         errx(EX_SOFTWARE, "%s: %s", row->name, error.message);
     for (const struct gred_pass *pass = plan.passes; pass < plan.passes + plan.count; pass++) {
         const struct gred_work *work = &pass->work;
@@ -52,7 +52,7 @@ static void print_row(const struct bench_row *row, bool samples)
         int64_t length = merges ? work->positions : bench_row_length(row);
 
         printf("%s\t%s\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%d\t%" PRIu32 "\t%" PRId64 "\t%s\n",
-               row->name, cutter.base.strategy_name(pass), work->rows, length,
+               row->name, partitioner.base.strategy_name(pass), work->rows, length,
                gred_pass_chunks(pass), work->size[GRED_X], blocks,
                samples && !merges ? sample_run(pass) : 0, gpu_defines_of(&spec).text);
     }

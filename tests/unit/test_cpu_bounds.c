@@ -39,7 +39,7 @@ static void run_at_both_ends(gred_op op, gred_dtype dtype, int64_t lines, int64_
 {
     gred_tensor x = gred_dense(dtype, 2, (int64_t[]){lines, length}, NULL), out;
     gred_job job = gred_job_of(op, &x, &out);
-    struct cpu_cutter cutter = cpu_cutter(1, 1 << 20);
+    struct cpu_partitioner partitioner = cpu_partitioner(1, 1 << 20);
     struct gred_problem problem;
     struct gred_error error;
     struct gred_plan plan;
@@ -49,7 +49,7 @@ static void run_at_both_ends(gred_op op, gred_dtype dtype, int64_t lines, int64_
     job.dy = op == GRED_SOFTMAX_BACKWARD ? &x : NULL;
     assert_int_equal(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, &error), GRED_OK);
     assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
-    assert_int_equal(gred_plan_make(&plan, &problem, &cutter.base, &error), GRED_OK);
+    assert_int_equal(gred_plan_make(&plan, &problem, &partitioner.base, &error), GRED_OK);
 
     int64_t out_bytes = gred_tensor_bytes(&out);
     char *last_x = inputs + ROOM - gred_tensor_bytes(&x), *last_out = outputs[1] + ROOM - out_bytes;

@@ -15,8 +15,8 @@ struct tally {
     uint8_t *touches[GRED_MEMORIES];
 };
 
-static void cut_anyhow(__attribute__((unused)) const struct gred_cutter *cutter,
-                       struct gred_pass *pass)
+static void partition_anyhow(__attribute__((unused)) const struct gred_partitioner *partitioner,
+                             struct gred_pass *pass)
 {
     pass->work.chunk = pass->row ? GRED_ROW_CHUNK << random_in(0, 1) : 1 << random_in(1, 9);
     if (pass->work.k)
@@ -47,7 +47,7 @@ static void walk_chunk(struct tally *tally, const struct gred_pass *pass, int64_
         touch(tally, pass, result, start.offset[result] + chunk * work->chunk_stride);
     for (int place = 0; reach == GRED_BY_RANK && place < work->k; place++)
         touch(tally, pass, GRED_OUT,
-              start.offset[GRED_OUT] + gred_locate_on_podium(work, place).offset[GRED_OUT]);
+              start.offset[GRED_OUT] + gred_locate_on_k_axis(work, place).offset[GRED_OUT]);
     if (work->k && work->dtype[GRED_X] == GRED_STATE) {
         touch(tally, pass, GRED_X, start.offset[GRED_X] + (end - 1) * work->size[GRED_X]);
         return;
@@ -131,7 +131,7 @@ static gred_job random_job(gred_tensor *x, gred_tensor *out)
 
 TEST(slices_cover_each_row_chunk_and_element_once)
 {
-    const struct gred_cutter cutter = {.cut = cut_anyhow};
+    const struct gred_partitioner partitioner = {.partition = partition_anyhow};
     unsigned kinds = 0;
 
     for (int round = 0; round < ROUNDS; round++) {
@@ -143,7 +143,7 @@ TEST(slices_cover_each_row_chunk_and_element_once)
         struct tally tally;
 
         if (gred_problem_make(&problem, &job, &error) ||
-            gred_plan_make(&plan, &problem, &cutter, &error))
+            gred_plan_make(&plan, &problem, &partitioner, &error))
             fail_msg("%s to %s: %s", x.layout, out.layout, error.message);
         for (int m = 0; m < GRED_MEMORIES; m++) {
             tally.bytes[m] = m == GRED_WORKSPACE ? plan.workspace_bytes : problem.views[m].high;

@@ -15,16 +15,17 @@ static bool is_power_of_two(int n)
 static int shared_bytes(const struct gpu_spec *spec)
 {
     const struct gred_row_info *row = &gred_row_operators[spec->row];
-    int fields = spec->row ? row->has_peak + gred_folds[row->term_fold].fields : 0;
+    int fields = spec->row ? row->needs_max + gred_folds[row->term_fold].fields : 0;
 
     if (spec->fold == GRED_FOLD_entropy_sum && spec->row)
         fields++; /* the gaps */
-    if (!spec->row || spec->sharers * spec->steps * spec->run > GRED_ROW_CHUNK)
+    if (!spec->row || spec->threads_per_row * spec->steps * spec->run > GRED_ROW_CHUNK)
         fields += gred_folds[spec->fold].fields;
 
-    int posted = spec->sharers * spec->columns > 32 ? fields * spec->block / 32 * spec->columns : 0;
+    int posted =
+        spec->threads_per_row * spec->columns > 32 ? fields * spec->block / 32 * spec->columns : 0;
     int waiting = spec->tiles > 1 && spec->kind != GRED_PASS_NORMALIZE
-                      ? 3 * gred_folds[spec->fold].fields * spec->block / spec->sharers
+                      ? 3 * gred_folds[spec->fold].fields * spec->block / spec->threads_per_row
                       : 0;
 
     return spec->width * (posted + waiting) * spec->word;
@@ -33,9 +34,9 @@ static int shared_bytes(const struct gpu_spec *spec)
 /* A list must hold k, and each pass must leave fewer candidates than it found. */
 static void check_shortlists(const struct gred_pass *pass, const struct gpu_spec *spec)
 {
-    int per_list = GPU_LIST_PER_SHARER * (int)(sizeof(struct gred_candidate) + sizeof(int32_t));
+    int per_list = GPU_LIST_PER_THREAD * (int)(sizeof(struct gred_candidate) + sizeof(int32_t));
 
-    assert_in_range(pass->work.k, 1, GPU_LIST_PER_SHARER * spec->sharers);
+    assert_in_range(pass->work.k, 1, GPU_LIST_PER_THREAD * spec->threads_per_row);
     assert_in_range(pass->work.chunk, 4 * pass->work.k, INT32_MAX);
     assert_in_range(spec->block * (per_list + (int)sizeof(struct gred_candidate)), 0, SHARED_BYTES);
 }
@@ -54,16 +55,16 @@ static void check_tile(const struct gred_pass *pass, const struct gpu_spec *spec
 static void check_pass(const struct gred_pass *pass)
 {
     struct gpu_spec spec = gpu_spec_of(pass);
-    int numbers[] = {spec.block, spec.columns, spec.width, spec.sharers,
+    int numbers[] = {spec.block, spec.columns, spec.width, spec.threads_per_row,
                      spec.run,   spec.steps,   spec.packet};
 
     for (size_t i = 0; i < COUNT(numbers); i++)
         assert_true(is_power_of_two(numbers[i]));
-    assert_in_range(spec.block, spec.columns * spec.sharers, 1024);
+    assert_in_range(spec.block, spec.columns * spec.threads_per_row, 1024);
     (pass->kind == GRED_PASS_SELECT ? check_shortlists : check_tile)(pass, &spec);
     assert_true(spec.width > 1 ? spec.packet == spec.width : spec.run % spec.packet == 0);
     assert_int_equal(pass->work.dims[0].extent % spec.width, 0);
-    assert_true(pass->across ? pass->slice_rows % spec.width == 0 : spec.width == 1);
+    assert_true(pass->is_outer ? pass->slice_rows % spec.width == 0 : spec.width == 1);
 
     struct gpu_entry entry;
     uint64_t blocks = gpu_entry_make(&entry, pass, &spec, gred_pass_slice(pass, 0));
@@ -93,9 +94,9 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
     assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
 
     /* The largest slices that the settings allow. */
-    struct gpu_cutter cutter = gpu_cutter(&problem, GPU_MOST_SLICE_ELEMENTS, 0);
+    struct gpu_partitioner partitioner = gpu_partitioner(&problem, GPU_MOST_SLICE_ELEMENTS, 0);
 
-    assert_int_equal(gred_plan_make(&plan, &problem, &cutter.base, &error), GRED_OK);
+    assert_int_equal(gred_plan_make(&plan, &problem, &partitioner.base, &error), GRED_OK);
     for (int i = 0; i < plan.count; i++)
         check_pass(&plan.passes[i]);
     gred_plan_free(&plan);

@@ -156,12 +156,12 @@ static uint64_t busy_ns(struct device *device)
     return queue_busy_ns(&device->queue);
 }
 
-static const struct gred_cutter *cutter(struct device *device, const struct gred_problem *problem,
-                                        bool staged)
+static const struct gred_partitioner *partitioner(struct device *device,
+                                                  const struct gred_problem *problem, bool staged)
 {
     (void)problem;
     (void)staged;
-    return &cpu_of(device)->cutter.base;
+    return &cpu_of(device)->partitioner.base;
 }
 
 gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
@@ -170,20 +170,20 @@ gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
     const struct settings *settings = &server->settings;
     int threads = settings->threads ? (int)settings->threads : usable_cores();
 
-    *cpu = (struct cpu_device){.base = {.number = DEVICE_CPU,
-                                        .workers = threads,
-                                        .cutter = cutter,
-                                        .admit = admit,
-                                        .retire = retire,
-                                        .busy_ns = busy_ns,
-                                        .release = release},
-                               .server = server,
-                               .variant = *settings->cpu_variant
-                                              ? cpu_variant_named(settings->cpu_variant)
-                                              : cpu_variant_at(0),
-                               .cutter = cpu_cutter(threads, settings->cpu_slice_elements),
-                               .loop_scratch = map_zeros(CPU_SCRATCH_BYTES),
-                               .workers = calloc((size_t)threads, sizeof *cpu->workers)};
+    *cpu = (struct cpu_device){
+        .base = {.number = DEVICE_CPU,
+                 .workers = threads,
+                 .partitioner = partitioner,
+                 .admit = admit,
+                 .retire = retire,
+                 .busy_ns = busy_ns,
+                 .release = release},
+        .server = server,
+        .variant =
+            *settings->cpu_variant ? cpu_variant_named(settings->cpu_variant) : cpu_variant_at(0),
+        .partitioner = cpu_partitioner(threads, settings->cpu_slice_elements),
+        .loop_scratch = map_zeros(CPU_SCRATCH_BYTES),
+        .workers = calloc((size_t)threads, sizeof *cpu->workers)};
     queue_init(&cpu->base.queue, &server->tasks_finished);
     if (!cpu->loop_scratch || !cpu->workers)
         return gred_no_memory(error);

@@ -11,7 +11,7 @@ struct cpu_device {
     struct device base;
     struct server *server;
     const struct cpu_variant *variant;
-    struct cpu_cutter cutter;
+    struct cpu_partitioner partitioner;
     void *loop_scratch;                 /* for the tiny jobs that the loop thread runs itself */
     atomic_uint_fast64_t last_small_ns; /* when a small job last came; read by the workers */
     int worker_count;

@@ -79,7 +79,7 @@ static bool fits_a_pause(struct batch *batch, const struct claim *claim)
         return true;
     return level->number + 1 < WORKER_LEVELS &&
            gred_pass_slice_work(&task->plan.passes[claim->stage]) <=
-               2 * level->worker->cpu->cutter.slice_elements;
+               2 * level->worker->cpu->partitioner.slice_elements;
 }
 
 /* ---- Running them ---- */

@@ -13,7 +13,7 @@ struct gpu {
     struct background_thread background;
     struct pool pool;
     struct kernel_cache kernels;
-    struct gpu_cutter cutter; /* for the job that is being planned */
+    struct gpu_partitioner partitioner; /* for the job that is being planned */
     int stream_count;
     struct stream *streams;
 

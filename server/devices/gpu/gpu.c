@@ -95,15 +95,15 @@ static void retire(struct device *device, struct task *task)
     gpu_retire(device, task);
 }
 
-static const struct gred_cutter *cutter(struct device *device, const struct gred_problem *problem,
-                                        bool staged)
+static const struct gred_partitioner *partitioner(struct device *device,
+                                                  const struct gred_problem *problem, bool staged)
 {
     struct gpu *gpu = gpu_of(device);
     const struct settings *settings = &gpu->server->settings;
 
-    gpu->cutter =
-        gpu_cutter(problem, settings->gpu_slice_elements, staged ? settings->gpu_piece_bytes : 0);
-    return &gpu->cutter.base;
+    gpu->partitioner = gpu_partitioner(problem, settings->gpu_slice_elements,
+                                       staged ? settings->gpu_piece_bytes : 0);
+    return &gpu->partitioner.base;
 }
 
 static void release(struct device *device, struct region memory, int64_t bytes)
@@ -143,7 +143,7 @@ struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *
     }
     gpu->base = (struct device){.number = DEVICE_GPU,
                                 .workers = (int)settings->gpu_streams,
-                                .cutter = cutter,
+                                .partitioner = partitioner,
                                 .has_kernels = gpu_has_kernels,
                                 .admit = admit,
                                 .withdraw = gpu_withdraw,

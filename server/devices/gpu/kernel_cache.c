@@ -18,7 +18,7 @@ struct kernel_description kernel_describe(const struct kernel *kernel)
              from ? from : "nothing", to ? to : "indices", gred_pass_verb(spec->kind),
              spec->word * 8, spec->scaled ? ", scaled" : "", spec->tempered ? ", tempered" : "",
              spec->replaces_nan ? ", replaces NaN" : "", spec->block,
-             spec->columns ? "columns" : "rows", spec->width, spec->sharers, spec->run,
+             spec->columns ? "columns" : "rows", spec->width, spec->threads_per_row, spec->run,
              spec->steps);
     return description;
 }

@@ -31,12 +31,12 @@ struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int
         piece.columns = work->k;
     }
 
-    bool padded = piece.reach == GRED_BY_POSITION && !pass->across &&
+    bool padded = piece.reach == GRED_BY_POSITION && !pass->is_outer &&
                   gred_min(work->chunk, work->positions) > ROW_GRANULE;
     int64_t line = padded ? gred_round_up(piece.columns, ROW_GRANULE) : piece.columns;
 
-    piece.row_pitch = pass->across ? size : line * size;
-    piece.column_pitch = pass->across ? piece.rows * size : size;
+    piece.row_pitch = pass->is_outer ? size : line * size;
+    piece.column_pitch = pass->is_outer ? piece.rows * size : size;
     piece.bytes = gred_round_up(piece.rows * line * size, GPU_PIECE_ALIGNMENT);
     return piece;
 }
@@ -51,7 +51,7 @@ static struct column_dims column_dims_of(const struct piece *piece)
     const struct gred_work *work = &piece->pass->work;
 
     if (piece->reach == GRED_BY_RANK)
-        return (struct column_dims){work->kept_rank + work->reduced_rank, work->podium_rank};
+        return (struct column_dims){work->kept_rank + work->reduced_rank, work->k_axis_rank};
     return (struct column_dims){work->kept_rank,
                                 piece->reach == GRED_BY_POSITION ? work->reduced_rank : 0};
 }
@@ -106,7 +106,7 @@ static void move_rows(const struct piece *piece, char *row, char *packed, int64_
                               {piece->row_pitch, piece->column_pitch}};
 
         copy_plane(packs ? dense : host, packs ? host : dense, (int64_t[]){rows, run},
-                   !piece->pass->across && run > 1, work->size[slot]);
+                   !piece->pass->is_outer && run > 1, work->size[slot]);
         done += run;
     }
 }
@@ -153,7 +153,7 @@ bool piece_lies_in_runs(struct piece *piece, char *origin, struct runs *runs)
     /* By row, then by column. */
     int64_t count[2] = {piece->rows, piece->columns},
             stride[2] = {work->dims[0].stride[slot], step};
-    int line = !piece->pass->across;
+    int line = !piece->pass->is_outer;
 
     *runs = (struct runs){origin + row.offset[slot] + column.offset[slot], count[!line],
                           count[line] * size, stride[!line]};
@@ -161,7 +161,7 @@ bool piece_lies_in_runs(struct piece *piece, char *origin, struct runs *runs)
         *runs = (struct runs){runs->first, 1, runs->count * runs->bytes, 0};
     if ((count[line] > 1 && stride[line] != size) || runs->bytes < LEAST_RUN_BYTES)
         return false;
-    if (!piece->pass->across)
+    if (!piece->pass->is_outer)
         piece->row_pitch = piece->columns * size;
     return true;
 }

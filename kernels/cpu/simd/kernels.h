@@ -1,0 +1,146 @@
+/*
+ * The SIMD kernels of one instruction set. They allocate nothing and check nothing.
+ *
+ * A kernel works on many rows at once, one to a lane. It knows only its own number type, and
+ * nothing of shapes: the code in fold.c and rows.c cuts passes into tiles for it.
+ */
+#ifndef GRED_CPU_KERNELS_H
+#define GRED_CPU_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "lib/work.h"
+
+/* Scratch arrays have this much room past their end, so kernels may write whole vectors. */
+#define CPU_SLACK 64
+
+/* In a vector of any variant. */
+#define CPU_MOST_LANES 16
+
+/* The most positions in a tile, and in a tile of one row that lies along memory. */
+#define CPU_TILE_POSITIONS (1 << 20)
+#define CPU_SINGLE_ROW_POSITIONS GRED_ROW_CHUNK
+
+/* What a tile holds: the kernel's own words, or narrower floats that it widens as it reads. */
+enum cpu_source { CPU_WORDS, CPU_F16, CPU_BF16, CPU_F32, CPU_SOURCES };
+
+/*
+ * Memory that will be wanted after a tile, as lines; all in bytes, and nothing if `item` is 0.
+ * With each element that a row kernel reads, it prefetches that element's counterpart here. A fold
+ * kernel takes it as CPU_PREFETCH_LINES lines, and works its way along all of them at once.
+ */
+struct cpu_prefetch {
+    uintptr_t first;
+    int64_t pitch, item;
+};
+
+#define CPU_PREFETCH_LINES 4
+
+/* Memory delivers this many distant streams more quickly than one. */
+#define CPU_PARTS 4
+
+/*
+ * `count` positions of `lanes` rows, as lines of contiguous elements. If `along` is set each line
+ * is a row; otherwise each line is one position of all the rows. Nothing outside the lines is
+ * read. Lines of anything but words are at least a vector long.
+ */
+struct cpu_tile {
+    void *data;
+    int64_t pitch; /* elements from line to line */
+    int64_t lanes, count;
+    bool is_inner;
+    bool uncached; /* it lies in main memory, and nothing has fetched it */
+    enum cpu_source source;
+    int64_t index, weight; /* the logical index of position 0, and its step */
+    int64_t lane_weight;   /* its step from line to line, where they are pieces of one row */
+    struct cpu_prefetch ahead;
+};
+
+/* A state for each lane, field by field. */
+struct cpu_panel {
+    char *data;
+    int64_t pitch; /* bytes from field to field */
+};
+
+struct cpu_fold_kernels {
+    /* Folds each row of a tile in the fixed order; NULL for a source that it cannot read.
+     * `spare` is free scratch, with room for a panel for each level of the tile's tree. */
+    void (*fold[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
+                              struct cpu_panel out, char *scratch);
+    /* The same for CPU_PARTS tiles at `offsets` bytes from this one, whose rows lie side by side
+     * and fill a vector. Their states follow each other. NULL if the fold has no use for it. */
+    void (*fold_parts[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
+                                    const int64_t *offsets, struct cpu_panel out, void *scratch);
+    void (*clear)(struct cpu_panel to_identity, int64_t lanes);
+    void (*merge)(const struct gred_params *, struct cpu_panel into, struct cpu_panel later,
+                  int64_t lanes);
+    /* Makes every NaN the same one, so that states too have the same bits everywhere. */
+    void (*canonicalize_nans)(struct cpu_panel, int64_t lanes);
+    /* Writes the values as field 0 of `out` and the indices as field 1. */
+    void (*finish)(const struct gred_params *, struct cpu_panel states, struct cpu_panel out,
+                   int64_t lanes);
+};
+
+/* One chunk of a row operator. The tiles are alike but for data and pitch. */
+struct cpu_chunk {
+    struct cpu_tile x, y, terms;
+    void *maxima; /* a word for each lane */
+};
+
+struct cpu_row_kernels {
+    void (*terms)(const struct gred_params *, const struct cpu_chunk *);
+    /* For one row along memory: the sum of its terms and, if it has a maximum, that and the terms.
+     */
+    void (*fold_single_row)(const struct gred_params *, const struct cpu_chunk *,
+                            struct cpu_panel sum);
+    void (*chunk_state)(const void *maxima, struct cpu_panel terms_to_states, int64_t lanes);
+    void (*factors)(const struct gred_params *, struct cpu_panel rows, const void *maxima,
+                    struct cpu_panel out, int64_t lanes);
+    /* `out` is laid out like the terms. */
+    void (*output)(const struct gred_params *, const struct cpu_chunk *, struct cpu_panel factors,
+                   void *out);
+};
+
+struct cpu_word_kernels {
+    int lanes;
+    const struct cpu_fold_kernels *folds[GRED_FOLD_COUNT];
+    const struct cpu_row_kernels *rows[GRED_ROW_COUNT];
+    void (*replace_nan)(void *words, int64_t count, double value);
+    /* See turning.h. */
+    void (*transpose_to_long)(void *to, int64_t pitch, const void *from, int64_t lines,
+                              int64_t length);
+    void (*transpose_to_short)(void *to, const void *from, int64_t pitch, int64_t lines,
+                               int64_t length);
+};
+
+/* `number` is GRED_F32, GRED_F64 or GRED_I64: the type of the contiguous words on our side. */
+struct cpu_io_kernels {
+    void (*load)(int number, void *to, int dtype, const void *from, int64_t stride, int64_t count);
+    void (*store)(int number, const void *from, int dtype, void *to, int64_t stride, int64_t count,
+                  bool truncate);
+    void (*scale)(const struct gred_params *, double *values, const double *old, int64_t count);
+    /* A contiguous store that bypasses the caches, and the fence that must follow the last one. */
+    void (*stream)(int number, const void *from, int dtype, void *to, int64_t size, int64_t count,
+                   bool truncate);
+    void (*fence)(void);
+};
+
+struct cpu_variant {
+    const char *name;
+    const struct cpu_word_kernels *narrow, *wide;
+    const struct cpu_io_kernels *io;
+    const struct cpu_answer_kernels *narrow_answers, *wide_answers; /* see answers.h */
+};
+
+/* The variants that this processor can run, best first; NULL past the last. */
+const struct cpu_variant *cpu_variant_at(int number);
+
+/* NULL if this processor cannot run it. */
+const struct cpu_variant *cpu_variant_named(const char *name);
+
+/* Each SIMD source is compiled once per variant, and names its table by it: cpu_io_avx2. */
+#define CPU_PASTE(table, variant) table##_##variant
+#define CPU_TABLE(table, variant) CPU_PASTE(table, variant)
+
+#endif

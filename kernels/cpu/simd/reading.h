@@ -1,0 +1,181 @@
+/* How kernels read a tile: widening narrower floats on the way, and fetching what comes next. */
+#ifndef GRED_CPU_READING_H
+#define GRED_CPU_READING_H
+
+#include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/lanes.h"
+
+#define CACHE_LINE_WORDS (512 / WORD_BITS)
+
+/* ---- Widening. `source` is a constant wherever these are inlined. ---- */
+
+/* The sources that are worth kernels of their own. Plain x86-64 has no instructions for them. */
+#if defined(X86) || defined(__aarch64__)
+#define FLOAT_SOURCES (1 << CPU_F16 | 1 << CPU_BF16 | (WORD_BITS == 64) << CPU_F32)
+#elif VECTOR_BYTES == 64
+#define FLOAT_SOURCES (1 << CPU_BF16) /* only in a test */
+#else
+#define FLOAT_SOURCES 0
+#endif
+
+/* As many floats as there are lanes. */
+typedef float floats __attribute__((vector_size(LANES * 4)));
+typedef float loose_floats __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
+
+#ifdef X86
+
+/* Loading into both halves of a register is free, and leaves bf16 one shuffle from f32. */
+GRED_INLINE __m256 load_eight_halves(enum cpu_source source, const char *from)
+{
+    __m128i halves = _mm_loadu_si128((const __m128i *)from);
+    __m256i spread = _mm256_setr_epi32(0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff, 0x0908ffff,
+                                       0x0b0affff, 0x0d0cffff, 0x0f0effff);
+
+    if (source == CPU_F16)
+        return _mm256_cvtph_ps(halves);
+    return (__m256)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), spread);
+}
+
+#endif
+
+#if defined(X86) && LANES == 16
+
+GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
+{
+    __m256i halves = _mm256_loadu_si256((const __m256i *)from);
+
+    return source == CPU_F16 ? (floats)_mm512_cvtph_ps(halves)
+                             : (floats)_mm512_slli_epi32(_mm512_cvtepu16_epi32(halves), 16);
+}
+
+#elif defined(X86) && LANES == 8
+
+GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
+{
+    return (floats)load_eight_halves(source, from);
+}
+
+#elif defined(X86)
+
+GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
+{
+    __m128i halves = _mm_loadl_epi64((const __m128i *)from);
+
+    return source == CPU_F16 ? (floats)_mm_cvtph_ps(halves)
+                             : (floats)_mm_unpacklo_epi16(_mm_setzero_si128(), halves);
+}
+
+#else
+
+GRED_INLINE floats load_halves(enum cpu_source source, const char *from)
+{
+    typedef uint32_t widened __attribute__((vector_size(LANES * 4)));
+    uint16_t __attribute__((vector_size(LANES * 2))) bits;
+
+#ifdef __aarch64__
+    if (source == CPU_F16) {
+        __fp16 __attribute__((vector_size(LANES * 2))) halves;
+
+        memcpy(&halves, from, sizeof halves);
+        return __builtin_convertvector(halves, floats);
+    }
+#endif
+    memcpy(&bits, from, sizeof bits);
+    return (floats)(__builtin_convertvector(bits, widened) << 16);
+}
+
+#endif
+
+GRED_INLINE int64_t size_of(enum cpu_source source)
+{
+    return source == CPU_WORDS ? WORD_BITS / 8 : source == CPU_F32 ? 4 : 2;
+}
+
+GRED_INLINE real load_vector(enum cpu_source source, const char *from)
+{
+    if (source == CPU_WORDS)
+        return load(from);
+
+    floats x =
+        source == CPU_F32 ? (floats) * (const loose_floats *)from : load_halves(source, from);
+
+    /* GCC 12 would convert each half of the vector apart. */
+#if defined(X86) && WORD_BITS == 64
+    return X86(cvtps)(x);
+#else
+    return __builtin_convertvector(x, real);
+#endif
+}
+
+/*
+ * Reads `count` <= LANES elements and nothing after them; the other lanes are unspecified. There
+ * are no masked loads of 16 bits, so narrower floats come as the vector that ends where they do.
+ */
+GRED_INLINE real load_part(enum cpu_source source, const char *from, int64_t count)
+{
+    if (count == LANES)
+        return load_vector(source, from);
+    if (source == CPU_WORDS)
+        return load_first((const scalar *)(const void *)from, count);
+    return slide_down(load_vector(source, from - (LANES - count) * size_of(source)), LANES - count);
+}
+
+#if defined(X86) && LANES == 4
+#define HAS_LOAD_COLUMNS
+
+/* x[i] gets element `at + i` of each row. Transposing before widening takes half the shuffles. */
+GRED_INLINE void load_columns(enum cpu_source source, const char *const row[4], int64_t at,
+                              real x[8])
+{
+    __m256 eight[4];
+
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        eight[i] = source == CPU_F32 ? _mm256_loadu_ps((const float *)(const void *)row[i] + at)
+                                     : load_eight_halves(source, row[i] + 2 * at);
+
+    __m256 low[2] = {_mm256_unpacklo_ps(eight[0], eight[1]),
+                     _mm256_unpacklo_ps(eight[2], eight[3])};
+    __m256 high[2] = {_mm256_unpackhi_ps(eight[0], eight[1]),
+                      _mm256_unpackhi_ps(eight[2], eight[3])};
+    __m256 columns[4] = {
+        _mm256_shuffle_ps(low[0], low[1], 0x44), _mm256_shuffle_ps(low[0], low[1], 0xee),
+        _mm256_shuffle_ps(high[0], high[1], 0x44), _mm256_shuffle_ps(high[0], high[1], 0xee)};
+
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        x[i] = _mm256_cvtps_pd(_mm256_castps256_ps128(columns[i]));
+        x[i + 4] = _mm256_cvtps_pd(_mm256_extractf128_ps(columns[i], 1));
+    }
+}
+
+#endif
+
+/* ---- Prefetching ---- */
+
+GRED_INLINE void prefetch(struct cpu_prefetch ahead, int64_t line, int64_t at)
+{
+    __builtin_prefetch(
+        (const void *)(ahead.first + (uintptr_t)(line * ahead.pitch + at * ahead.item)), 0, 2);
+}
+
+GRED_INLINE void skip_prefetch(struct cpu_prefetch *ahead, int64_t count)
+{
+    ahead->first += (uintptr_t)(count * ahead->item) / CPU_PREFETCH_LINES;
+}
+
+/* Fetches, and passes, the counterpart of `count` elements; `most` is a constant. */
+GRED_INLINE void prefetch_next(struct cpu_prefetch *ahead, int64_t count, int most)
+{
+    if (!ahead->item)
+        return;
+    UNROLL
+    for (int at = 0; at * CPU_PREFETCH_LINES < most; at += CACHE_LINE_WORDS) {
+        UNROLL
+        for (int line = 0; line < CPU_PREFETCH_LINES; line++)
+            prefetch(*ahead, line, at);
+    }
+    skip_prefetch(ahead, count);
+}
+
+#endif

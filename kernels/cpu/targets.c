@@ -1,0 +1,50 @@
+/* The extra field that logprob and entropy keep of each chunk; see kernels/math/answers.h. */
+#include <math.h>
+
+#include "kernels/cpu/run.h"
+
+/* The client could change a target at any time, so what is checked is a copy. */
+static int64_t read_target(const struct cpu_run *run, int64_t lane)
+{
+    const void *target = run->band[GRED_PER_ROW] + lane * run->lane_stride[GRED_PER_ROW];
+
+    if (run->work->dtype[GRED_PER_ROW] == GRED_I32)
+        return *(const volatile int32_t *)target;
+    return *(const volatile int64_t *)target;
+}
+
+void cpu_pick_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
+{
+    static const float nan = NAN;
+    int64_t word = run->pass->word;
+
+    run->io->load(run->reads, out.data, GRED_F32, &nan, 0, run->lanes);
+    for (int64_t lane = 0; lane < run->lanes; lane++) {
+        int64_t target = read_target(run, lane);
+
+        if (target < 0 || target >= run->params->count)
+            continue;
+
+        int64_t position = gred_position_of(run->work, target);
+
+        if (position < first || position >= first + GRED_ROW_CHUNK)
+            continue;
+
+        const char *element = run->band[GRED_X] + lane * run->lane_stride[GRED_X] +
+                              gred_locate_position(run->work, position).offset[GRED_X];
+
+        run->io->load(run->reads, run->scratch, run->work->dtype[GRED_X], element, 0, 1);
+        if (run->params->replace_nan)
+            run->kernels->replace_nan(run->scratch, 1, run->params->nan_value);
+        memcpy(out.data + lane * word, run->scratch, (size_t)word);
+    }
+}
+
+void cpu_add_gaps(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
+{
+    struct cpu_tile gaps = strip->terms;
+
+    gaps.data = cpu_take_words(run, gaps.lanes * gaps.count);
+    run->answers->weigh_gaps(run->params, strip, gaps.data);
+    run->kernels->folds[GRED_FOLD_sum]->fold[CPU_WORDS](run->params, &gaps, out, run->scratch);
+}

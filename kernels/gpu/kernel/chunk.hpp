@@ -1,0 +1,154 @@
+/* The steps of the softmax family, for kernel.hpp, which defines Fold and x_input. */
+#include "kernels/gpu/kernel/load_store.hpp"
+#include "kernels/gpu/kernel/tree.hpp"
+#include "kernels/math/row_operators.h"
+
+DEFINE_FOLD(RowMax, row_max);
+DEFINE_FOLD(Terms, TERM_FOLD);
+
+#define OWN(member) MEMBER(ROW, member)
+
+enum {
+    CHUNK_WARPS = LESSER(WARPS, GRED_ROW_CHUNK / WARP_POSITIONS),
+    HAS_Y = OWN(inputs) == 2,
+    TERMS_READ_X = MEMBER(GRED_ROW, ROW) != GRED_ROW_log_softmax_backward
+};
+
+/* A thread's part of one chunk of each of its rows. */
+struct chunk {
+    x_input x;
+    input<GRED_Y, Y_TYPE, Y_SIZE, false, UNFILLED> y;
+    real maxima[WIDTH], terms[ELEMENTS];
+
+    METHOD bool has(int e) const
+    {
+        return HAS_Y ? y.has(e) : x.has(e);
+    }
+
+    /* Filler of -infinity neither raises a maximum nor adds a term, and so may count. */
+    METHOD bool counts(int e) const
+    {
+        return x_input::FILLED || has(e);
+    }
+
+    METHOD real second_input(params p, int e) const
+    {
+        return HAS_Y ? y.get(p, e) : 0;
+    }
+
+    static METHOD void fetch(const thread_context &self)
+    {
+        x_input::fetch(self);
+        if constexpr (HAS_Y)
+            decltype(y)::fetch(self);
+    }
+
+    METHOD void load_for_terms(const thread_context &self)
+    {
+        if (TERMS_READ_X)
+            x.load(self);
+        if (HAS_Y)
+            y.load(self);
+    }
+
+    METHOD void load_the_rest(const thread_context &self)
+    {
+        if (!TERMS_READ_X)
+            x.load(self);
+    }
+
+    METHOD void load(const thread_context &self)
+    {
+        load_for_terms(self);
+        load_the_rest(self);
+    }
+
+    METHOD void find_maxima(params p, const thread_context &self)
+    {
+        state highest[WIDTH];
+
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            highest[w] = RowMax::identity();
+        UNROLL
+        for (int e = 0; e < ELEMENTS; e++)
+            if (counts(e))
+                highest[e % WIDTH] =
+                    state_of(max_ignoring_nan(highest[e % WIDTH].field[0], x.get(p, e)));
+        fold_threads<RowMax, CHUNK_WARPS>(p, self, highest);
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            maxima[w] = RowMax::finish(p, highest[w]).value;
+    }
+
+    METHOD real term(params p, int e) const
+    {
+        return OWN(term)(p, x.get(p, e), second_input(p, e), maxima[e % WIDTH]);
+    }
+
+    /* Where the output needs them. Otherwise each is added as it is made, and takes no register. */
+    METHOD void take_terms(params p, const thread_context &self)
+    {
+        if (OWN(needs_max))
+            find_maxima(p, self);
+        if (!OWN(output_from_terms))
+            return;
+        UNROLL
+        for (int first = 0; first < ELEMENTS; first += GROUP) {
+            if (is_filler(x.at, first)) {
+                UNROLL
+                for (int e = first; e < first + GROUP; e++)
+                    terms[e] = 0;
+                continue;
+            }
+            UNROLL
+            for (int e = first; e < first + GROUP; e++)
+                terms[e] = term(p, e);
+        }
+    }
+
+    /* Against a maximum of -infinity, that same number has the term 1, which filler must not. */
+    METHOD void clear_filler()
+    {
+        x.at.forget();
+        UNROLL
+        for (int w = 0; w < WIDTH; w++) {
+            if (maxima[w] > -infinity())
+                continue;
+            UNROLL
+            for (int e = w; e < ELEMENTS; e += WIDTH)
+                terms[e] = has(e) ? terms[e] : -0.0f;
+        }
+    }
+
+    /* The state of all the chunks in the tile. */
+    METHOD void fold(params p, const thread_context &self, state (&rows)[WIDTH])
+    {
+        HAS_Y ? y.at.forget() : x.at.forget();
+        take_terms(p, self);
+        if (x_input::FILLED && OWN(output_from_terms))
+            clear_filler();
+        fold_rows<Terms, CHUNK_WARPS>(
+            p, self, [&](int e) INLINED { return OWN(output_from_terms) ? counts(e) : has(e); },
+            [&](int e) INLINED {
+                return Terms::enter(p, OWN(output_from_terms) ? terms[e] : term(p, e), 0);
+            },
+            rows);
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            rows[w] = OWN(chunk_state)(maxima[w], rows[w]);
+        fold_warps<Fold, WARPS / CHUNK_WARPS, CHUNK_WARPS>(p, self, rows);
+    }
+
+    METHOD void store(params p, const thread_context &self, const state (&rows)[WIDTH]) const
+    {
+        factors by_row[WIDTH];
+
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            by_row[w] = OWN(factors)(p, rows[w], maxima[w]);
+        store_elements(p, self, [&](int e) INLINED {
+            return OWN(output)(p, x.get(p, e), second_input(p, e), terms[e], by_row[e % WIDTH]);
+        });
+    }
+};
