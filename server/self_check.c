@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "server/server.h"
 #include "server/transport/connection.h"
 
 /* Each costs a compile at the first start. Between them they have shuffles, shared memory, both
@@ -26,8 +25,8 @@ static const struct test_case {
 
 struct self_check {
     uv_work_t work;
-    struct server *server;
-    void (*done)(struct server *server, const struct gred_error *failure);
+    struct transport *transport;
+    void (*done)(struct transport *transport, const struct gred_error *failure);
     int fd;
     struct gred_error error;
     Gred__Reply *replies[JOBS]; /* by id, less 1: for each test case the CPU's, then the GPU's */
@@ -139,20 +138,20 @@ static void run(uv_work_t *work)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void conclude(uv_work_t *work, int status)
+static void report(uv_work_t *work, int status)
 {
     struct self_check *check = GRED_OWNER(work, struct self_check, work);
 
     (void)status;
     close(check->fd);
-    check->done(check->server, check->error.status ? &check->error : NULL);
+    check->done(check->transport, check->error.status ? &check->error : NULL);
     for (size_t number = 0; number < JOBS; number++)
         gred__reply__free_unpacked(check->replies[number], NULL);
     free(check);
 }
 
-void self_check_start(struct server *server,
-                      void (*done)(struct server *server, const struct gred_error *failure))
+void self_check_start(struct transport *transport,
+                      void (*done)(struct transport *transport, const struct gred_error *failure))
 {
     struct self_check *check = calloc(1, sizeof *check);
     struct gred_error error;
@@ -162,16 +161,16 @@ void self_check_start(struct server *server,
         gred_error_set(&error, GRED_ERR_NO_DEVICE, "cannot begin the GPU's self-check: %s",
                        strerror(errno));
         free(check);
-        done(server, &error);
+        done(transport, &error);
         return;
     }
 
-    struct connection *connection = connection_accept(server, ends[0], "");
+    struct connection *connection = connection_accept(transport, ends[0], "");
 
     if (connection)
         connection->own = true;
-    check->server = server;
+    check->transport = transport;
     check->done = done;
     check->fd = ends[1];
-    uv_queue_work(&server->loop, &check->work, run, conclude);
+    uv_queue_work(transport->loop, &check->work, run, report);
 }

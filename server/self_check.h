@@ -5,12 +5,10 @@
 #ifndef GRED_SELF_CHECK_H
 #define GRED_SELF_CHECK_H
 
-#include "lib/error.h"
-
-struct server;
+#include "server/transport/transport.h"
 
 /* Calls `done` on the loop thread, with NULL if the GPU has passed. */
-void self_check_start(struct server *server,
-                      void (*done)(struct server *server, const struct gred_error *failure));
+void self_check_start(struct transport *transport,
+                      void (*done)(struct transport *transport, const struct gred_error *failure));
 
 #endif

@@ -8,35 +8,20 @@
 
 #include "server/base/log.h"
 #include "server/base/reserves.h"
-#include "server/devices/gpu/gpu.h"
 #include "server/memory/quotas.h"
 #include "server/self_check.h"
-#include "server/transport/connection.h"
-#include "server/transport/published.h"
 #include "server/watchdog.h"
 
 /* After the clients have been dropped, only a stuck device keeps the daemon this long. */
 #define LAST_WAIT_MS 5000
 
-static struct connection *connection_of(struct gred_list *link)
+static void set_quotas(struct server *server)
 {
-    return GRED_OWNER(link, struct connection, link);
-}
+    bool has_gpu = server->engine.devices[DEVICE_GPU];
 
-static void schedule_all(struct server *server)
-{
-    GRED_LIST_EACH(link, &server->connections)
-        connection_schedule(connection_of(link));
-}
-
-static void collect_tasks(uv_async_t *async)
-{
-    struct server *server = GRED_OWNER(async, struct server, tasks_finished);
-    struct task *task;
-
-    for (int number = 0; number < DEVICE_COUNT; number++)
-        while (server->devices[number] && (task = queue_collect(&server->devices[number]->queue)))
-            task_finish(task);
+    quotas_set_defaults(&server->settings, has_gpu ? (int64_t)gpu_usable_bytes(server->gpu) : 0,
+                        has_gpu && gpu_describe(server->gpu)->integrated);
+    server->ledger.enforces_quotas = true;
 }
 
 /* ---- Stopping ---- */
@@ -47,30 +32,26 @@ static _Noreturn void exit_at_once(int code)
     _exit(code);
 }
 
-/* Workers wake the loop from inside their queue's mutex, so none is doing so once all tasks are in.
- */
 static void stop_if_idle(struct server *server)
 {
-    if (!server->stopping || !server->ready || server->stopped ||
-        server->used[RESOURCE_CONNECTIONS])
+    if (!server->transport.stopping || !server->transport.ready || server->stopped ||
+        server->ledger.used[RESOURCE_CONNECTIONS])
         return;
     /* Letting go of a broken device may hang or abort, and the kernel does it for us anyway. */
-    if (server->fault.status || server->gpu_broke)
+    if (server->transport.fault.status || server->gpu_broke)
         exit_at_once(server->exit_code);
     server->stopped = true;
-    published_remove_all(server);
-    released_stop(&server->released);
+    transport_stop(&server->transport);
+    released_stop(&server->ledger.released);
     if (server->gpu)
         gpu_stop(server->gpu);
-    time_slices_stop(&server->time_slices);
-    uv_close((uv_handle_t *)&server->tasks_finished, NULL);
+    engine_stop(&server->engine);
     uv_unref((uv_handle_t *)&server->drain_timer);
 }
 
-void server_connection_ended(struct server *server)
+static void on_connection_ended(struct transport *transport)
 {
-    listeners_resume(&server->listeners);
-    stop_if_idle(server);
+    stop_if_idle(GRED_OWNER(transport, struct server, transport));
 }
 
 static void give_up(uv_timer_t *timer)
@@ -84,13 +65,11 @@ static void drop_clients(uv_timer_t *timer)
 {
     struct server *server = GRED_OWNER(timer, struct server, drain_timer);
 
-    if (server->fault.status) {
-        GRED_LIST_EACH(link, &server->connections)
-            connection_fail_running(connection_of(link), &server->fault);
+    if (server->transport.fault.status) {
+        transport_fail_running(&server->transport);
         exit_at_once(EX_SOFTWARE);
     }
-    GRED_LIST_EACH(link, &server->connections)
-        connection_drop(connection_of(link));
+    transport_drop_all(&server->transport);
     uv_timer_start(timer, give_up, LAST_WAIT_MS, 0);
 }
 
@@ -98,23 +77,39 @@ static void drop_clients(uv_timer_t *timer)
 static void stop(struct server *server, uint64_t patience_ms)
 {
     sd_notify(false, "STOPPING=1");
-    server->stopping = true;
+    server->transport.stopping = true;
     /* Both make way for a daemon that starts while this one drains. */
-    events_close(&server->events);
-    listeners_close(&server->listeners);
-    schedule_all(server);
+    events_close(&server->statistics.events);
+    listeners_close(&server->transport.listeners);
+    transport_schedule_all(&server->transport);
     uv_timer_start(&server->drain_timer, drop_clients, patience_ms, 0);
     stop_if_idle(server);
 }
 
-void server_abandon(struct server *server, const struct gred_error *fault)
+/* Fails everything that is pending, and exits non-zero. */
+static void abandon(struct server *server, const struct gred_error *fault)
 {
-    if (server->fault.status)
+    if (server->transport.fault.status)
         return;
     log_line(LOG_ERR, "%s; exiting", fault->message);
-    server->fault = *fault;
+    server->transport.fault = *fault;
     server->exit_code = EX_SOFTWARE;
     stop(server, 1000);
+}
+
+/* A GPU that fails its self-check is only left unused. */
+static void on_device_failed(struct transport *transport, const struct gred_error *fault)
+{
+    struct server *server = GRED_OWNER(transport, struct server, transport);
+
+    server->gpu_broke = true;
+    if (transport->ready)
+        abandon(server, fault);
+}
+
+static void on_gpu_hung(struct gpu_callbacks *callbacks, const struct gred_error *why)
+{
+    abandon(GRED_OWNER(callbacks, struct server, gpu_callbacks), why);
 }
 
 static void on_stop_signal(uv_signal_t *handle, int number)
@@ -122,7 +117,7 @@ static void on_stop_signal(uv_signal_t *handle, int number)
     struct server *server = handle->data;
 
     log_line(LOG_NOTICE, "stopping on SIG%s", sigabbrev_np(number));
-    stop(server, server->stopping ? 0 : (uint64_t)server->settings.drain_seconds * 1000);
+    stop(server, server->transport.stopping ? 0 : (uint64_t)server->settings.drain_seconds * 1000);
 }
 
 /* ---- Reloading ---- */
@@ -133,17 +128,17 @@ static void on_reload_signal(uv_signal_t *handle, int number)
     struct gred_error error;
 
     (void)number;
-    if (server->stopping)
+    if (server->transport.stopping)
         return;
-    if (server->ready)
+    if (server->transport.ready)
         sd_notify(false, "RELOADING=1");
     if (settings_reload(&server->settings, &error))
         log_line(LOG_ERR, "%s; the settings stay as they were", error.message);
     else
         log_line(LOG_NOTICE, "reloaded the settings");
-    if (server->ready) {
-        quotas_set_defaults(server);
-        schedule_all(server);
+    if (server->transport.ready) {
+        set_quotas(server);
+        transport_schedule_all(&server->transport);
         sd_notify(false, "READY=1");
     }
 }
@@ -153,7 +148,7 @@ static void on_reload_signal(uv_signal_t *handle, int number)
 static void announce(struct server *server)
 {
     const struct gpu_description *gpu =
-        server->devices[DEVICE_GPU] ? gpu_describe(server->gpu) : NULL;
+        server->engine.devices[DEVICE_GPU] ? gpu_describe(server->gpu) : NULL;
 
     if (gpu) {
         log_line(LOG_INFO, "GPU: %s (%s, %s, %" PRIu64 " MiB)", gpu->name, gpu->runtime,
@@ -163,7 +158,7 @@ static void announce(struct server *server)
             log_line(LOG_INFO, "tried first: %s", gpu_earlier_failures(server->gpu));
     } else {
         log_line(server->settings.device == GRED_DEVICE_CPU ? LOG_INFO : LOG_WARNING, "no GPU: %s",
-                 server->no_gpu.message);
+                 server->engine.no_gpu.message);
     }
     if (!gpu && server->settings.device == GRED_DEVICE_GPU) {
         log_line(LOG_ERR, "exiting, since --device gpu was asked for");
@@ -172,7 +167,7 @@ static void announce(struct server *server)
         return;
     }
     log_line(LOG_NOTICE, "ready on %s; CPU: %s, %d threads",
-             server->listeners.main->address.sun_path, server->cpu.variant->name,
+             server->transport.listeners.main->address.sun_path, server->cpu.variant->name,
              server->cpu.worker_count);
     sd_notifyf(false, "READY=1\nSTATUS=GPU: %s; CPU: %s, %d threads", gpu ? gpu->name : "none",
                server->cpu.variant->name, server->cpu.worker_count);
@@ -182,26 +177,25 @@ static void announce(struct server *server)
 static void become_ready(struct server *server, const struct gred_error *no_gpu)
 {
     /* A stop can cut the self-check short while its jobs are still on the GPU. */
-    if (no_gpu && !server->stopping) {
-        server->devices[DEVICE_GPU] = NULL;
-        server->no_gpu = *no_gpu;
+    if (no_gpu && !server->transport.stopping) {
+        server->engine.devices[DEVICE_GPU] = NULL;
+        server->engine.no_gpu = *no_gpu;
     }
-    server->ready = true;
-    quotas_set_defaults(server);
-    if (!server->stopping)
+    server->transport.ready = true;
+    set_quotas(server);
+    if (!server->transport.stopping)
         announce(server);
-    schedule_all(server);
+    transport_schedule_all(&server->transport);
     stop_if_idle(server);
 }
-
-static gpu_started on_gpu_started;
 
 static void look_for_gpu(struct server *server)
 {
     struct gred_error error;
-    struct gpu *next = gpu_start(server, server->gpu, on_gpu_started, &error);
+    struct gpu *next = gpu_start(&server->settings, &server->engine.tasks_finished,
+                                 &server->gpu_callbacks, server->gpu, &error);
 
-    server->devices[DEVICE_GPU] = NULL;
+    server->engine.devices[DEVICE_GPU] = NULL;
     if (next)
         server->gpu = next;
     else
@@ -209,36 +203,67 @@ static void look_for_gpu(struct server *server)
 }
 
 /* `failure` is NULL if the GPU is fit for use. Otherwise the next one gets its chance. */
-static void on_gpu_tried(struct server *server, const struct gred_error *failure)
+static void on_gpu_tried(struct transport *transport, const struct gred_error *failure)
 {
+    struct server *server = GRED_OWNER(transport, struct server, transport);
+
     /* The self-check's jobs are nobody's, and its first launches say nothing of the GPU's speed. */
-    memset(server->totals, 0, sizeof server->totals);
-    memset(server->placement.rates, 0, sizeof server->placement.rates);
-    if (!failure || server->stopping) {
+    memset(server->statistics.totals, 0, sizeof server->statistics.totals);
+    memset(server->engine.placement.rates, 0, sizeof server->engine.placement.rates);
+    if (!failure || server->transport.stopping) {
         become_ready(server, failure);
         return;
     }
-    gpu_reject(server->gpu, failure);
+    gpu_reject(server->gpu, failure, server->gpu_broke);
     look_for_gpu(server);
 }
 
-static void on_gpu_started(struct server *server, struct device *gpu, const struct gred_error *why)
+static void on_gpu_started(struct gpu_callbacks *callbacks, struct device *gpu,
+                           const struct gred_error *why)
 {
-    server->devices[DEVICE_GPU] = why->status ? NULL : gpu;
+    struct server *server = GRED_OWNER(callbacks, struct server, gpu_callbacks);
+
+    server->engine.devices[DEVICE_GPU] = why->status ? NULL : gpu;
     if (!gpu)
         become_ready(server, why);
-    else if (!why->status && server->settings.gpu_self_check && !server->stopping)
-        self_check_start(server, on_gpu_tried);
+    else if (!why->status && server->settings.gpu_self_check && !server->transport.stopping)
+        self_check_start(&server->transport, on_gpu_tried);
     else
-        on_gpu_tried(server, why->status ? why : NULL);
+        on_gpu_tried(&server->transport, why->status ? why : NULL);
+}
+
+static void on_kernel_loaded(struct gpu_callbacks *callbacks, const char *description,
+                             uint64_t compile_ns)
+{
+    struct server *server = GRED_OWNER(callbacks, struct server, gpu_callbacks);
+    Gred__Event *event =
+        events_add(&server->statistics.events, GRED__EVENT_KIND__KERNEL_LOADED, NULL, description);
+
+    if (event)
+        event->duration_ns = compile_ns;
+}
+
+static void start_layers(struct server *server)
+{
+    struct transport *transport = &server->transport;
+
+    ledger_init(&server->ledger, &server->loop, &server->settings);
+    engine_start(&server->engine, &server->loop, &server->settings);
+    server->gpu_callbacks = (struct gpu_callbacks){on_gpu_started, on_gpu_hung, on_kernel_loaded};
+    transport->loop = &server->loop;
+    transport->settings = &server->settings;
+    transport->engine = &server->engine;
+    transport->ledger = &server->ledger;
+    transport->statistics = &server->statistics;
+    transport->connection_ended = on_connection_ended;
+    transport->device_failed = on_device_failed;
+    transport_start(transport);
 }
 
 static void start_handles(struct server *server)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
-    time_slices_start(&server->time_slices, &server->loop);
-    uv_async_init(&server->loop, &server->tasks_finished, collect_tasks);
     uv_timer_init(&server->loop, &server->drain_timer);
     for (size_t i = 0; i < GRED_COUNT(signals); i++) {
         server->signals[i].data = server;
@@ -247,29 +272,29 @@ static void start_handles(struct server *server)
                         signals[i] == SIGHUP ? on_reload_signal : on_stop_signal, signals[i]);
         uv_unref((uv_handle_t *)&server->signals[i]);
     }
-    watchdog_start(server);
+    watchdog_start(&server->watchdog, &server->engine);
 }
 
 static void start_serving(struct server *server)
 {
     struct gred_error error;
 
-    if (cpu_device_start(&server->cpu, server, &error))
+    if (cpu_device_start(&server->cpu, &server->settings, &server->engine.tasks_finished, &error))
         server->exit_code = EX_UNAVAILABLE;
-    else if (listeners_open(server, &error))
+    else if (listeners_open(&server->transport, &error))
         server->exit_code = EX_CANTCREAT;
     if (server->exit_code) {
         log_line(LOG_ERR, "%s", error.message);
-        server->ready = true;
+        server->transport.ready = true;
         stop(server, 0);
         return;
     }
-    events_open(&server->events, &server->loop, server->settings.events_dir,
-                server->listeners.main->address.sun_path);
-    identity_start(server->settings.single_user && server->listeners.main->ours);
+    events_open(&server->statistics.events, &server->loop, server->settings.events_dir,
+                server->transport.listeners.main->address.sun_path);
+    identity_start(server->settings.single_user && server->transport.listeners.main->ours);
     if (!server->settings.single_user)
-        released_start(&server->released, &server->loop);
-    server->devices[DEVICE_CPU] = &server->cpu.base;
+        released_start(&server->ledger.released, &server->loop);
+    server->engine.devices[DEVICE_CPU] = &server->cpu.base;
     if (server->settings.device != GRED_DEVICE_CPU) {
         look_for_gpu(server);
         return;
@@ -295,8 +320,8 @@ void server_start(struct server *server)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    if (uv_loop_init(&server->loop) ||
-        uv_random(NULL, NULL, &server->instance_id, sizeof server->instance_id, 0, NULL)) {
+    if (uv_loop_init(&server->loop) || uv_random(NULL, NULL, &server->statistics.instance_id,
+                                                 sizeof server->statistics.instance_id, 0, NULL)) {
         log_line(LOG_ERR, "cannot make an event loop");
         exit(EX_OSERR);
     }
@@ -304,11 +329,9 @@ void server_start(struct server *server)
         log_line(LOG_ERR, "%s", error.message);
         exit(EX_OSERR);
     }
-    server->started_ns = uv_hrtime();
-    server->events.socket = server->released.inotify = -1;
-    gred_list_init(&server->connections);
-    gred_list_init(&server->accounts);
-    gred_list_init(&server->publications);
+    server->statistics.started_ns = uv_hrtime();
+    server->statistics.events.socket = -1;
+    start_layers(server);
     start_handles(server);
     start_serving(server);
 }
@@ -321,6 +344,6 @@ int server_finish(struct server *server)
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
     gpu_free(server->gpu);
-    listeners_free(&server->listeners);
+    listeners_free(&server->transport.listeners);
     return server->exit_code;
 }

@@ -2,9 +2,9 @@
 #ifndef GRED_WATCHDOG_H
 #define GRED_WATCHDOG_H
 
-struct server;
+#include "server/jobs/engine.h"
 
 /* Does nothing unless the unit has a watchdog, so that an idle daemon otherwise never wakes. */
-void watchdog_start(struct server *server);
+void watchdog_start(uv_timer_t *timer, struct engine *engine);
 
 #endif

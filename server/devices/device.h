@@ -2,17 +2,7 @@
 #ifndef GRED_DEVICE_H
 #define GRED_DEVICE_H
 
-#include "lib/plan.h"
 #include "server/schedule/queue.h"
-
-struct server;
-
-/* Memory on the host or on the GPU. */
-struct region {
-    uint64_t address;
-    bool on_gpu;
-    bool exported; /* other processes may map it, so it is never used again for anything else */
-};
 
 enum { DEVICE_CPU, DEVICE_GPU, DEVICE_COUNT };
 
@@ -42,13 +32,8 @@ struct device {
     uint64_t (*busy_ns)(struct device *device);
 
     /* Frees a resident buffer: the workspace of an allocating task, which the buffer took over. */
-    void (*release)(struct device *device, struct region memory, int64_t bytes);
+    struct allocator allocator;
 };
-
-static inline char *region_pointer(struct region region)
-{
-    return (char *)(uintptr_t)region.address;
-}
 
 static inline gred_device device_kind(const struct device *device)
 {

@@ -38,7 +38,7 @@ static double time_to_end(struct placement *placement, const struct workload *wo
     return own ? own + (backlog->ns < most_wait ? backlog->ns : most_wait) : INFINITY;
 }
 
-int placement_choose(struct placement *placement, const struct workload *workload, bool for_real)
+int placement_choose(struct placement *placement, const struct workload *workload, bool will_run)
 {
     if (workload->bytes < LEAST_GPU_BYTES)
         return DEVICE_CPU;
@@ -48,7 +48,7 @@ int placement_choose(struct placement *placement, const struct workload *workloa
     int winner = gpu_wins ? DEVICE_GPU : DEVICE_CPU, loser = gpu_wins ? DEVICE_CPU : DEVICE_GPU;
     struct rate *neglected = rate_of(placement, workload, loser);
 
-    if (!for_real || neglected->unchosen++ < FIRST_PAUSE << neglected->trials)
+    if (!will_run || neglected->unchosen++ < FIRST_PAUSE << neglected->trials)
         return winner;
     neglected->unchosen = 0;
     neglected->trials += neglected->trials < MOST_DOUBLINGS;

@@ -38,8 +38,9 @@ struct placement {
     struct rate rates[PLACEMENT_OPERATORS][PLACEMENT_WIDTHS][PLACEMENT_SIZES][DEVICE_COUNT + 1];
 };
 
-/* A device number. Now and then a job that is `for_real` goes to the slower one, to measure it. */
-int placement_choose(struct placement *placement, const struct workload *workload, bool for_real);
+/* A device number. Now and then a job that is going to run goes to the slower one, to measure it.
+ */
+int placement_choose(struct placement *placement, const struct workload *workload, bool will_run);
 
 /* The GPU was chosen but cannot take such a job yet: it is tried again after a growing pause. */
 void placement_postpone(struct placement *placement, const struct workload *workload);

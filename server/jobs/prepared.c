@@ -2,26 +2,36 @@
 
 #include <inttypes.h>
 
-#include "server/transport/connection.h"
+#include "server/jobs/job.h"
 
-gred_status prepared_job_store(struct task *task, uint32_t number,
-                               const struct decoded_job *decoded,
-                               const struct gred_problem *problem)
+static bool has_layout(const gred_job *job)
 {
-    if (number > GRED_KEPT_JOBS)
-        return gred_fail(&task->error, GRED_ERR_LIMIT, "keep_as is %" PRIu32 "; the limit is %d",
-                         number, GRED_KEPT_JOBS);
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (problem->views[role].dtype &&
-            (!job_has_buffer(decoded, role) || *decoded->sources[role]->layout))
-            return gred_invalid(&task->error, "a job can be kept only if its tensors are in "
-                                              "buffers, and have strides rather than a layout");
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        const gred_tensor *tensor = gred_job_tensor(job, role);
 
-    struct prepared_job **prepared = &task->connection->prepared_jobs[number - 1];
+        if (tensor && tensor->layout && *tensor->layout)
+            return true;
+    }
+    return false;
+}
+
+gred_status prepared_job_store(struct command *command, uint32_t number, const gred_job *job,
+                               const struct gred_problem *problem, bool in_buffers)
+{
+    struct gred_error *error = &command->task.error;
+
+    if (number > MOST_PREPARED_JOBS)
+        return gred_fail(error, GRED_ERR_LIMIT, "keep_as is %" PRIu32 "; the limit is %d", number,
+                         MOST_PREPARED_JOBS);
+    if (!in_buffers || has_layout(job))
+        return gred_invalid(error, "a job can be kept only if its tensors are in "
+                                   "buffers, and have strides rather than a layout");
+
+    struct prepared_job **prepared = &command->session->prepared_jobs[number - 1];
 
     if (!*prepared && !(*prepared = malloc(sizeof **prepared)))
-        return gred_no_memory(&task->error);
-    (*prepared)->job = decoded->job;
+        return gred_no_memory(error);
+    (*prepared)->job = *job;
     (*prepared)->problem = *problem;
     (*prepared)->planned = false;
     for (int role = 0; role < GRED_SLOTS; role++)
@@ -29,17 +39,39 @@ gred_status prepared_job_store(struct task *task, uint32_t number,
     return GRED_OK;
 }
 
-gred_status prepared_job_find(struct task *task, uint32_t number, struct prepared_job **prepared)
+gred_status prepared_job_find(struct command *command, uint32_t number,
+                              struct prepared_job **prepared)
 {
-    if (number - 1 >= GRED_KEPT_JOBS || !(*prepared = task->connection->prepared_jobs[number - 1]))
-        return gred_invalid(&task->error, "this connection has kept no job as %" PRIu32, number);
+    if (number - 1 >= MOST_PREPARED_JOBS ||
+        !(*prepared = command->session->prepared_jobs[number - 1]))
+        return gred_invalid(&command->task.error, "this connection has kept no job as %" PRIu32,
+                            number);
     return GRED_OK;
 }
 
-void prepared_job_log(const struct prepared_job *prepared)
+gred_status prepared_job_repeat(struct command *command, struct prepared_job *prepared,
+                                const uint64_t *places, size_t count)
+{
+    const struct gred_problem *problem = &prepared->problem;
+    size_t wanted = 0;
+
+    for (int role = 0; role < GRED_SLOTS; role++)
+        wanted += problem->views[role].dtype ? 2 : 0;
+    if (count != wanted)
+        return gred_invalid(&command->task.error,
+                            "the job needs %zu numbers for its places, not %zu", wanted, count);
+    for (int role = 0; role < GRED_SLOTS; role++) {
+        if (!problem->views[role].dtype)
+            continue;
+        GRED_TRY(job_bind_buffer(command, problem, role, places[0], places[1]));
+        places += 2;
+    }
+    return job_plan(command, &prepared->job, problem, prepared);
+}
+
+gred_job prepared_job_describe(const struct prepared_job *prepared, gred_tensor tensors[GRED_SLOTS])
 {
     gred_job job = prepared->job;
-    gred_tensor tensors[GRED_SLOTS];
 
     for (int role = 0; role < GRED_SLOTS; role++) {
         const struct gred_view *view = &prepared->problem.views[role];
@@ -52,11 +84,5 @@ void prepared_job_log(const struct prepared_job *prepared)
                 tensors[role].strides[axis] = view->strides[axis] / view->item;
         gred_job_set_tensor(&job, role, &tensors[role]);
     }
-    job_log(&job, &prepared->problem);
-}
-
-void prepared_jobs_free(struct connection *connection)
-{
-    for (int i = 0; i < GRED_KEPT_JOBS; i++)
-        free(connection->prepared_jobs[i]);
+    return job;
 }

@@ -1,8 +1,8 @@
-/* Jobs that a connection has asked to repeat, already decoded and checked. Loop thread only. */
+/* Prepared jobs: those that a session will repeat at other addresses, already checked. */
 #ifndef GRED_PREPARED_H
 #define GRED_PREPARED_H
 
-#include "server/transport/request.h"
+#include "server/jobs/session.h"
 
 struct prepared_job {
     gred_job job; /* without its tensors */
@@ -11,11 +11,19 @@ struct prepared_job {
     struct gred_pass pass;
 };
 
-gred_status prepared_job_store(struct task *task, uint32_t number,
-                               const struct decoded_job *decoded,
-                               const struct gred_problem *problem);
-gred_status prepared_job_find(struct task *task, uint32_t number, struct prepared_job **prepared);
-void prepared_job_log(const struct prepared_job *prepared);
-void prepared_jobs_free(struct connection *connection);
+/* Stores a valid job as `number`, from 1. `in_buffers` says whether all its tensors are. */
+gred_status prepared_job_store(struct command *command, uint32_t number, const gred_job *job,
+                               const struct gred_problem *problem, bool in_buffers);
+
+gred_status prepared_job_find(struct command *command, uint32_t number,
+                              struct prepared_job **prepared);
+
+/* Binds and plans, as job.h says. `places` has a buffer and an offset for each tensor. */
+gred_status prepared_job_repeat(struct command *command, struct prepared_job *prepared,
+                                const uint64_t *places, size_t count);
+
+/* The job again, with `tensors` for its tensors, which have no memory. */
+gred_job prepared_job_describe(const struct prepared_job *prepared,
+                               gred_tensor tensors[GRED_SLOTS]);
 
 #endif

@@ -4,11 +4,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/server.h"
-
-static struct account *find_or_make(struct server *server, struct identity identity)
+void ledger_init(struct ledger *ledger, uv_loop_t *loop, const struct settings *settings)
 {
-    GRED_LIST_EACH(link, &server->accounts)
+    *ledger = (struct ledger){.loop = loop, .settings = settings, .released.inotify = -1};
+    gred_list_init(&ledger->accounts);
+}
+
+static struct account *find_or_make(struct ledger *ledger, struct identity identity)
+{
+    GRED_LIST_EACH(link, &ledger->accounts)
         if (identity_equal(GRED_OWNER(link, struct account, link)->identity, identity))
             return GRED_OWNER(link, struct account, link);
 
@@ -16,12 +20,8 @@ static struct account *find_or_make(struct server *server, struct identity ident
 
     if (!account)
         return NULL;
-    *account = (struct account){.server = server, .identity = identity};
-    for (int device = 0; device < DEVICE_COUNT; device++)
-        client_queue_init(&account->queues[device], NULL);
-    gred_list_init(&account->scheduled);
-    gred_list_init(&account->busy);
-    gred_list_insert_before(&server->accounts, &account->link);
+    *account = (struct account){.ledger = ledger, .identity = identity};
+    gred_list_insert_before(&ledger->accounts, &account->link);
     return account;
 }
 
@@ -30,15 +30,14 @@ static void free_if_unused(struct account *account)
     if (account->used[RESOURCE_CONNECTIONS] || account->used[RESOURCE_BUFFERS] ||
         account->used_released[RESOURCE_BUFFERS])
         return;
-    gred_list_remove(&account->busy);
     gred_list_remove(&account->link);
     free(account);
 }
 
-struct account *account_open(struct server *server, struct identity identity,
+struct account *account_open(struct ledger *ledger, struct identity identity,
                              struct gred_error *error)
 {
-    struct account *account = find_or_make(server, identity);
+    struct account *account = find_or_make(ledger, identity);
 
     if (!account) {
         (void)gred_no_memory(error);
@@ -63,11 +62,11 @@ bool account_is_administrator(const struct account *account)
 gred_status account_check(const struct account *account, enum resource resource, int64_t amount,
                           struct gred_error *error)
 {
-    const struct settings *settings = &account->server->settings;
+    const struct settings *settings = account->ledger->settings;
     const int64_t *quota = &settings->per_user[resource], *total = &settings->total[resource];
 
     /* Only the self-check asks before the daemon is ready and has worked out every quota. */
-    if (!account->server->ready && resource != RESOURCE_CONNECTIONS)
+    if (!account->ledger->enforces_quotas && resource != RESOURCE_CONNECTIONS)
         return GRED_OK;
 
     int64_t released = account->used_released[resource], held = account->used[resource] + released;
@@ -80,7 +79,7 @@ gred_status account_check(const struct account *account, enum resource resource,
             released ? "; a released buffer counts until its memfd is closed and unmapped" : "");
     /* How much the others hold is not this user's business. */
     if (amount >
-        *total - account->server->used[resource] - account->server->used_released[resource])
+        *total - account->ledger->used[resource] - account->ledger->used_released[resource])
         return gred_fail(error, GRED_ERR_LIMIT, "past the limit %s of %" PRId64 " for all users",
                          settings_name_of(settings, total), *total);
     return GRED_OK;
@@ -89,11 +88,11 @@ gred_status account_check(const struct account *account, enum resource resource,
 bool account_lacks_only_released(const struct account *account, enum resource resource,
                                  int64_t amount)
 {
-    const struct server *server = account->server;
+    const struct ledger *ledger = account->ledger;
     struct gred_error unused;
 
-    return amount <= server->settings.per_user[resource] - account->used[resource] &&
-           amount <= server->settings.total[resource] - server->used[resource] &&
+    return amount <= ledger->settings->per_user[resource] - account->used[resource] &&
+           amount <= ledger->settings->total[resource] - ledger->used[resource] &&
            account_check(account, resource, amount, &unused);
 }
 
@@ -108,16 +107,16 @@ gred_status account_charge(struct account *account, enum resource resource, int6
 void account_adjust(struct account *account, enum resource resource, int64_t change)
 {
     account->used[resource] += change;
-    account->server->used[resource] += change;
+    account->ledger->used[resource] += change;
 }
 
 void account_adjust_released(struct account *account, int sign, int64_t bytes)
 {
-    int64_t *const ledgers[] = {account->used_released, account->server->used_released};
+    int64_t *const sums[] = {account->used_released, account->ledger->used_released};
 
-    for (size_t i = 0; i < GRED_COUNT(ledgers); i++) {
-        ledgers[i][RESOURCE_BUFFERS] += sign;
-        ledgers[i][RESOURCE_SHARED_BYTES] += sign * bytes;
+    for (size_t i = 0; i < GRED_COUNT(sums); i++) {
+        sums[i][RESOURCE_BUFFERS] += sign;
+        sums[i][RESOURCE_SHARED_BYTES] += sign * bytes;
     }
     free_if_unused(account);
 }

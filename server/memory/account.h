@@ -1,27 +1,37 @@
 /*
  * What each user holds, against the quotas. A tenant counts as a user, and so do all unmapped peers
- * together. Loop thread only, apart from the turns.
+ * together. Loop thread only.
  */
 #ifndef GRED_ACCOUNT_H
 #define GRED_ACCOUNT_H
 
+#include "lib/list.h"
 #include "server/base/settings.h"
-#include "server/devices/device.h"
+#include "server/memory/released.h"
+
+/* The accounts of all users, and their sums. */
+struct ledger {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    bool enforces_quotas; /* until this is set, only connections are limited */
+    struct gred_list accounts;
+    int64_t used[RESOURCE_COUNT], used_released[RESOURCE_COUNT];
+    struct released released;
+};
 
 /* Lives as long as the user has a connection or a buffer, even a released one. */
 struct account {
     struct gred_list link;
-    struct server *server;
+    struct ledger *ledger;
     struct identity identity;
     int64_t used[RESOURCE_COUNT];
     int64_t used_released[RESOURCE_COUNT]; /* counts as well; see released.h */
-    struct client_queue queues[DEVICE_COUNT];
-    struct gred_list scheduled; /* connections that wait to be served */
-    struct gred_list busy;      /* in the server's list, while there are any */
 };
 
+void ledger_init(struct ledger *ledger, uv_loop_t *loop, const struct settings *settings);
+
 /* Finds or makes the user's account and charges it for a connection; NULL on failure. */
-struct account *account_open(struct server *server, struct identity identity,
+struct account *account_open(struct ledger *ledger, struct identity identity,
                              struct gred_error *error);
 /* Gives back a connection or a buffer, and with the last of them frees the account. */
 void account_close(struct account *account, enum resource resource);

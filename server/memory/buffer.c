@@ -8,46 +8,42 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "server/devices/gpu/pinning.h"
-#include "server/server.h"
-#include "server/transport/connection.h"
-
 /* Resident buffers are told from memfds, whose space is their inode number, by the top bit. */
 #define RESIDENT_SPACE (UINT64_C(1) << 63)
 
 static enum resource resource_of(const struct buffer *buffer)
 {
-    return buffer->home ? RESOURCE_RESIDENT_BYTES : RESOURCE_SHARED_BYTES;
+    return buffer->resident ? RESOURCE_RESIDENT_BYTES : RESOURCE_SHARED_BYTES;
 }
 
 /* Charges the user for one buffer, which an opened handle gives back, or else its buffer does. */
-static gred_status add_handle(struct connection *connection, struct buffer *buffer,
+static gred_status add_handle(struct handles *handles, struct buffer *buffer,
                               struct handle **result, struct gred_error *error)
 {
-    int64_t limit = connection->server->settings.buffers_per_connection;
+    int64_t limit = handles->account->ledger->settings->buffers_per_connection;
 
-    if (HASH_COUNT(connection->handles) >= limit)
+    if (HASH_COUNT(handles->table) >= limit)
         return gred_fail(error, GRED_ERR_LIMIT, "past the limit buffers-per-connection of %" PRId64,
                          limit);
-    GRED_TRY(account_check(connection->account, RESOURCE_BUFFERS, 1, error));
+    GRED_TRY(account_check(handles->account, RESOURCE_BUFFERS, 1, error));
 
     struct handle *handle = *result = malloc(sizeof *handle);
 
     if (!handle)
         return gred_no_memory(error);
-    *handle = (struct handle){
-        .number = ++connection->last_handle, .buffer = buffer, .bytes = buffer->bytes};
-    HASH_ADD(hh, connection->handles, number, sizeof handle->number, handle);
+    *handle =
+        (struct handle){.number = ++handles->last_number, .buffer = buffer, .bytes = buffer->bytes};
+    HASH_ADD(hh, handles->table, number, sizeof handle->number, handle);
     if (!handle->hh.tbl) {
         free(handle);
         return gred_no_memory(error);
     }
-    account_adjust(connection->account, RESOURCE_BUFFERS, 1);
+    account_adjust(handles->account, RESOURCE_BUFFERS, 1);
     buffer->references++;
     return GRED_OK;
 }
 
-static gred_status add(struct connection *connection, struct buffer model, uint64_t *number,
+static gred_status add(struct handles *handles, struct buffer model, uint64_t *number,
                        struct gred_error *error)
 {
     struct buffer *buffer = malloc(sizeof *buffer);
@@ -56,17 +52,17 @@ static gred_status add(struct connection *connection, struct buffer model, uint6
     if (!buffer)
         return gred_no_memory(error);
     *buffer = model;
-    buffer->account = connection->account;
-    if (buffer->home)
+    buffer->account = handles->account;
+    if (buffer->resident)
         buffer->space = RESIDENT_SPACE | (uintptr_t)buffer;
 
-    gred_status status = add_handle(connection, buffer, &handle, error);
+    gred_status status = add_handle(handles, buffer, &handle, error);
 
     if (status) {
         free(buffer);
         return status;
     }
-    connection->held[resource_of(buffer)] += buffer->bytes;
+    handles->held[resource_of(buffer)] += buffer->bytes;
     *number = handle->number;
     return GRED_OK;
 }
@@ -86,12 +82,12 @@ static gred_status check_memfd(int fd, struct stat *file, struct gred_error *err
     return GRED_OK;
 }
 
-static gred_status map(struct connection *connection, int fd, struct buffer model, uint64_t *number,
+static gred_status map(struct handles *handles, int fd, struct buffer model, uint64_t *number,
                        struct gred_error *error)
 {
     gred_status status;
 
-    GRED_TRY(account_charge(connection->account, RESOURCE_SHARED_BYTES, model.bytes, error));
+    GRED_TRY(account_charge(handles->account, RESOURCE_SHARED_BYTES, model.bytes, error));
 
     void *memory = mmap(NULL, (size_t)model.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
@@ -100,14 +96,14 @@ static gred_status map(struct connection *connection, int fd, struct buffer mode
         status =
             gred_fail(error, errno == ENOMEM ? GRED_ERR_NO_MEMORY : GRED_ERR_INVALID,
                       "cannot map the shared buffer for reading and writing: %s", strerror(errno));
-    else if ((status = add(connection, model, number, error)))
+    else if ((status = add(handles, model, number, error)))
         munmap(memory, (size_t)model.bytes);
     if (status)
-        account_adjust(connection->account, RESOURCE_SHARED_BYTES, -model.bytes);
+        account_adjust(handles->account, RESOURCE_SHARED_BYTES, -model.bytes);
     return status;
 }
 
-gred_status buffer_share(struct connection *connection, int fd, uint64_t *number,
+gred_status buffer_share(struct handles *handles, int fd, uint64_t *number,
                          struct gred_error *error)
 {
     struct stat file;
@@ -116,20 +112,22 @@ gred_status buffer_share(struct connection *connection, int fd, uint64_t *number
 
     struct buffer model = {.bytes = file.st_size, .space = file.st_ino};
 
-    GRED_TRY(lease_begin(connection->account, fd, &model.lease, error));
+    GRED_TRY(lease_begin(handles->account, fd, &model.lease, error));
 
-    gred_status status = map(connection, fd, model, number, error);
+    gred_status status = map(handles, fd, model, number, error);
 
     if (status)
         lease_end(model.lease, 0);
     return status;
 }
 
-gred_status buffer_adopt(struct connection *connection, struct device *home, struct region memory,
+gred_status buffer_adopt(struct handles *handles, struct allocator *allocator, struct region memory,
                          int64_t bytes, uint64_t *number, struct gred_error *error)
 {
-    return add(connection, (struct buffer){.bytes = bytes, .memory = memory, .home = home}, number,
-               error);
+    struct buffer model = {
+        .bytes = bytes, .memory = memory, .resident = true, .allocator = allocator};
+
+    return add(handles, model, number, error);
 }
 
 void buffer_unreference(struct buffer *buffer)
@@ -139,12 +137,10 @@ void buffer_unreference(struct buffer *buffer)
     if (--buffer->references)
         return;
     lease_end(buffer->lease, buffer->used ? buffer->bytes : 0);
-    if (buffer->home)
-        buffer->home->release(buffer->home, buffer->memory, buffer->bytes);
-    else if (buffer->pinning)
-        pinning_release(buffer->pinning);
+    if (buffer->allocator)
+        buffer->allocator->release(buffer->allocator, buffer->memory, buffer->bytes);
     else
-        unmap_soon(&account->server->loop, region_pointer(buffer->memory), buffer->bytes);
+        unmap_soon(account->ledger->loop, region_pointer(buffer->memory), buffer->bytes);
     account_adjust(account, resource_of(buffer), -buffer->bytes);
     account_close(account, RESOURCE_BUFFERS);
     free(buffer);
@@ -152,13 +148,12 @@ void buffer_unreference(struct buffer *buffer)
 
 /* ---- Handles ---- */
 
-gred_status handle_open(struct connection *connection, struct buffer *buffer, int64_t from,
-                        int64_t bytes, struct gred_list *readers, uint64_t *number,
-                        struct gred_error *error)
+gred_status handle_open(struct handles *handles, struct buffer *buffer, int64_t from, int64_t bytes,
+                        struct gred_list *readers, uint64_t *number, struct gred_error *error)
 {
     struct handle *handle;
 
-    GRED_TRY(add_handle(connection, buffer, &handle, error));
+    GRED_TRY(add_handle(handles, buffer, &handle, error));
     handle->from = from;
     handle->bytes = bytes;
     handle->opened = true;
@@ -174,56 +169,56 @@ void handle_revoke(struct handle *handle)
     handle->buffer = NULL;
 }
 
-static gred_status look_up(struct connection *connection, uint64_t number, struct handle **handle,
+static gred_status look_up(struct handles *handles, uint64_t number, struct handle **handle,
                            struct gred_error *error)
 {
-    HASH_FIND(hh, connection->handles, &number, sizeof number, *handle);
+    HASH_FIND(hh, handles->table, &number, sizeof number, *handle);
     if (!*handle)
         return gred_invalid(error, "this connection has no buffer %" PRIu64, number);
     return GRED_OK;
 }
 
-gred_status handle_find(struct connection *connection, uint64_t number, struct handle **handle,
+gred_status handle_find(struct handles *handles, uint64_t number, struct handle **handle,
                         struct gred_error *error)
 {
-    GRED_TRY(look_up(connection, number, handle, error));
+    GRED_TRY(look_up(handles, number, handle, error));
     if (!(*handle)->buffer)
         return gred_fail(error, GRED_ERR_LOST,
                          "a published tensor was lost when its name was removed");
     return GRED_OK;
 }
 
-static void release(struct connection *connection, struct handle *handle)
+static void release(struct handles *handles, struct handle *handle)
 {
     if (handle->opened) {
         if (handle->buffer)
             handle_revoke(handle);
-        account_adjust(connection->account, RESOURCE_BUFFERS, -1);
+        account_adjust(handles->account, RESOURCE_BUFFERS, -1);
     } else {
-        connection->held[resource_of(handle->buffer)] -= handle->bytes;
+        handles->held[resource_of(handle->buffer)] -= handle->bytes;
         buffer_unreference(handle->buffer);
     }
     free(handle);
 }
 
-gred_status handle_release(struct connection *connection, uint64_t number, struct gred_error *error)
+gred_status handle_release(struct handles *handles, uint64_t number, struct gred_error *error)
 {
     struct handle *handle;
 
-    GRED_TRY(look_up(connection, number, &handle, error));
-    HASH_DELETE(hh, connection->handles, handle);
-    release(connection, handle);
+    GRED_TRY(look_up(handles, number, &handle, error));
+    HASH_DELETE(hh, handles->table, handle);
+    release(handles, handle);
     return GRED_OK;
 }
 
-void handles_release(struct connection *connection)
+void handles_release(struct handles *handles)
 {
-    struct handle *handle = connection->handles, *next;
+    struct handle *handle = handles->table, *next;
 
     /* This frees only the table, and leaves the handles linked. */
-    HASH_CLEAR(hh, connection->handles);
+    HASH_CLEAR(hh, handles->table);
     for (; handle; handle = next) {
         next = handle->hh.next;
-        release(connection, handle);
+        release(handles, handle);
     }
 }

@@ -6,8 +6,7 @@
 #include <uthash.h>
 
 #include "server/memory/account.h"
-
-struct connection;
+#include "server/memory/region.h"
 
 struct buffer {
     struct account *account;
@@ -15,7 +14,8 @@ struct buffer {
     int freezes;    /* by publications; while there is one, nothing may write it */
     int64_t bytes;
     struct region memory;
-    struct device *home; /* of a resident buffer; NULL for a shared one */
+    bool resident;               /* or else shared */
+    struct allocator *allocator; /* NULL for a shared buffer that only has to be unmapped */
 
     /* Of a shared buffer; see released.h. */
     struct lease *lease;
@@ -24,9 +24,8 @@ struct buffer {
     /* Equal for buffers that are the same memory, as two mappings of one memfd are. */
     uint64_t space;
 
-    /* Of a shared buffer that the GPU uses; see gpu/pinning.h. */
+    /* Of a shared buffer that the GPU uses; see devices/gpu/pinning.h. */
     int64_t staged_bytes;
-    struct pinning *pinning;
     _Atomic int64_t pinned_bytes; /* from its start; only grows, and streams' threads read it */
 };
 
@@ -40,31 +39,37 @@ struct handle {
     struct gred_list link; /* of one that was opened, among its publication's */
 };
 
+/* The handles of one connection. Those that it makes are charged to `account`. */
+struct handles {
+    struct account *account;
+    struct handle *table;
+    uint64_t last_number;
+    int64_t held[RESOURCE_COUNT]; /* bytes of the buffers that it made and has not released */
+};
+
 /* Maps a sealed memfd. The descriptor stays the caller's. */
-gred_status buffer_share(struct connection *connection, int fd, uint64_t *number,
+gred_status buffer_share(struct handles *handles, int fd, uint64_t *number,
                          struct gred_error *error);
 
 /* Takes over `memory` and its charge of resident bytes, unless this fails. */
-gred_status buffer_adopt(struct connection *connection, struct device *home, struct region memory,
+gred_status buffer_adopt(struct handles *handles, struct allocator *allocator, struct region memory,
                          int64_t bytes, uint64_t *number, struct gred_error *error);
 
 void buffer_unreference(struct buffer *buffer);
 
 /* A handle on part of a published buffer, which is added to `readers`. */
-gred_status handle_open(struct connection *connection, struct buffer *buffer, int64_t from,
-                        int64_t bytes, struct gred_list *readers, uint64_t *number,
-                        struct gred_error *error);
+gred_status handle_open(struct handles *handles, struct buffer *buffer, int64_t from, int64_t bytes,
+                        struct gred_list *readers, uint64_t *number, struct gred_error *error);
 
 /* Leaves an opened handle without its buffer. */
 void handle_revoke(struct handle *handle);
 
 /* Finds a handle that has a buffer. */
-gred_status handle_find(struct connection *connection, uint64_t number, struct handle **handle,
+gred_status handle_find(struct handles *handles, uint64_t number, struct handle **handle,
                         struct gred_error *error);
 
 /* The memory stays for as long as tasks use it. */
-gred_status handle_release(struct connection *connection, uint64_t number,
-                           struct gred_error *error);
-void handles_release(struct connection *connection);
+gred_status handle_release(struct handles *handles, uint64_t number, struct gred_error *error);
+void handles_release(struct handles *handles);
 
 #endif

@@ -2,9 +2,10 @@
 #ifndef GRED_QUOTAS_H
 #define GRED_QUOTAS_H
 
-struct server;
+#include "server/base/settings.h"
 
-/* Fills in those that were not set. Call it once it is known whether there is a GPU. */
-void quotas_set_defaults(struct server *server);
+/* Fills in those that were not set. `gpu_bytes` is what the GPU has for buffers, or 0 without one.
+ */
+void quotas_set_defaults(struct settings *settings, int64_t gpu_bytes, bool gpu_is_integrated);
 
 #endif

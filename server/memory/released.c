@@ -1,17 +1,16 @@
 #include "server/memory/released.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/inotify.h>
-#include <sys/stat.h>
 #include <unistd.h>
+#include <uthash.h>
 
 #include "server/base/log.h"
-#include "server/server.h"
-#include "server/transport/connection.h"
+#include "server/memory/account.h"
 
 /* Both ends have unmapped a file within this, and as much again for each GiB. */
 #define SETTLING_MS 1000
-#define RETRY_MS 2
 
 struct watched_file {
     int watch;
@@ -131,7 +130,6 @@ void released_start(struct released *released, uv_loop_t *loop)
     released->inotify = fd;
     uv_poll_start(&released->poll, UV_READABLE, on_events);
     uv_unref((uv_handle_t *)&released->poll);
-    uv_timer_init(loop, &released->retry);
 }
 
 void released_stop(struct released *released)
@@ -141,7 +139,6 @@ void released_stop(struct released *released)
     while (released->files)
         end_file(released, released->files);
     uv_close((uv_handle_t *)&released->poll, NULL);
-    uv_close((uv_handle_t *)&released->retry, NULL);
     close(released->inotify);
     released->inotify = -1;
 }
@@ -193,7 +190,7 @@ static void unwatch_if_unused(struct released *released, struct watched_file *fi
 gred_status lease_begin(struct account *account, int fd, struct lease **result,
                         struct gred_error *error)
 {
-    struct released *released = &account->server->released;
+    struct released *released = &account->ledger->released;
     struct watched_file *file;
 
     *result = NULL;
@@ -225,12 +222,12 @@ void lease_end(struct lease *lease, int64_t used_bytes)
     if (!lease)
         return;
 
-    struct server *server = lease->account->server;
-    struct released *released = &server->released;
+    struct ledger *ledger = lease->account->ledger;
+    struct released *released = &ledger->released;
 
     if (used_bytes) {
         int64_t settled_ms =
-            (int64_t)uv_now(&server->loop) + SETTLING_MS + used_bytes / (GRED_GIB / SETTLING_MS);
+            (int64_t)uv_now(ledger->loop) + SETTLING_MS + used_bytes / (GRED_GIB / SETTLING_MS);
 
         lease->bytes = gred_max(lease->bytes, used_bytes);
         released->settled_ms = gred_max(released->settled_ms, settled_ms);
@@ -244,38 +241,4 @@ void lease_end(struct lease *lease, int64_t used_bytes)
     gred_list_remove(&lease->link);
     unwatch_if_unused(released, lease->file);
     free(lease);
-}
-
-/* ---- Waiting for files to end ---- */
-
-static void retry(uv_timer_t *timer)
-{
-    struct server *server = GRED_OWNER(timer, struct server, released.retry);
-
-    GRED_LIST_EACH(link, &server->connections) {
-        struct connection *connection = GRED_OWNER(link, struct connection, link);
-
-        if (connection->held_back)
-            connection_schedule(connection);
-        connection->held_back = false;
-    }
-}
-
-bool released_hold_back(struct connection *connection)
-{
-    struct server *server = connection->server;
-    struct released *released = &server->released;
-    struct descriptor *oldest = connection->descriptors;
-    struct stat file;
-
-    /* Later releases do not prolong the wait. */
-    if (!oldest->held_until_ms)
-        oldest->held_until_ms = released->settled_ms;
-    connection->held_back =
-        (int64_t)uv_now(&server->loop) < oldest->held_until_ms && fstat(oldest->fd, &file) == 0 &&
-        (account_lacks_only_released(connection->account, RESOURCE_SHARED_BYTES, file.st_size) ||
-         account_lacks_only_released(connection->account, RESOURCE_BUFFERS, 1));
-    if (connection->held_back && !uv_is_active((uv_handle_t *)&released->retry))
-        uv_timer_start(&released->retry, retry, RETRY_MS, 0);
-    return connection->held_back;
 }

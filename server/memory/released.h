@@ -15,7 +15,6 @@
 #include "lib/error.h"
 
 struct account;
-struct connection;
 
 /* One user's use of one file. */
 struct lease;
@@ -23,7 +22,6 @@ struct lease;
 struct released {
     int inotify; /* -1 if nothing is tracked */
     uv_poll_t poll;
-    uv_timer_t retry; /* runs while a connection is held back */
     struct watched_file *files;
     bool events_lost;
     int64_t settled_ms; /* by when the files that are being closed should have ended */
@@ -45,12 +43,5 @@ gred_status lease_begin(struct account *account, int fd, struct lease **result,
 
 /* When the mapping is given up. `used_bytes` is its size if a task has used it, else 0. */
 void lease_end(struct lease *lease, int64_t used_bytes);
-
-/*
- * A file ends a little after its release, so a share that is past a quota may fit in a moment.
- * Returns whether to try the connection's oldest descriptor again then, and if so has the
- * connection read nothing meanwhile.
- */
-bool released_hold_back(struct connection *connection);
 
 #endif

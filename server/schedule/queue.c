@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "server/jobs/task.h"
-
 /* What a slice costs beyond its bytes, so that a flood of tiny jobs is not free. */
 #define SLICE_OVERHEAD_BYTES 16384
 
@@ -210,6 +208,21 @@ static bool peek(struct queue *queue, struct claim *claim)
         return false;
     *claim = next_of(client_of(client_of(queue->users.members.next)->members.next));
     return true;
+}
+
+int64_t claim_bytes(const struct claim *claim)
+{
+    const struct task *task = claim->task;
+
+    if (task->kind != TASK_JOB)
+        return gred_min(task->slice_bytes, task->bytes - claim->slice * task->slice_bytes);
+
+    const struct gred_pass *pass = &task->plan.passes[claim->stage];
+    const struct gred_work *work = &pass->work;
+    struct gred_slice slice = gred_pass_slice(pass, claim->slice);
+    int64_t positions = gred_min(slice.chunks * work->chunk, work->positions);
+
+    return slice.rows * gred_pass_bytes(pass, slice.chunks, positions);
 }
 
 int64_t claim_work(const struct claim *claim)

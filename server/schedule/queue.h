@@ -17,10 +17,7 @@
 
 #include <uv.h>
 
-#include "lib/error.h"
-#include "lib/list.h"
-
-struct task;
+#include "server/schedule/task.h"
 
 /* What one connection, or one user with all their connections, has queued for one device. */
 struct client_queue {
@@ -29,18 +26,6 @@ struct client_queue {
     struct client_queue *parent; /* NULL for a user */
     uint64_t served;
     uint64_t virtual_time; /* what the member that went last had been served by then */
-};
-
-/* A task runs stage by stage: a job has one for each pass. */
-struct progress {
-    struct gred_list link;
-    int stage;
-    int64_t slices, claimed, running; /* of this stage */
-    uint32_t slices_run;
-    uint32_t batch; /* the largest that a slice of it was in */
-    uint64_t started_ns, ended_ns;
-    uint64_t busy_ns; /* of all workers together */
-    bool has_passed;  /* an older task of its connection, which gets the next slice */
 };
 
 struct claim {
@@ -85,7 +70,8 @@ struct queue {
     bool pushed; /* since the last wake-up; the loop thread's alone */
 };
 
-/* A slice's bytes, times the weight of its pass. For any thread. */
+/* A slice's bytes, and those times the weight of its pass. For any thread. */
+int64_t claim_bytes(const struct claim *claim);
 int64_t claim_work(const struct claim *claim);
 
 void client_queue_init(struct client_queue *client, struct client_queue *parent);

@@ -9,7 +9,6 @@
 #include "server/base/log.h"
 #include "server/base/reserves.h"
 #include "server/telemetry/statistics.h"
-#include "server/transport/connection.h"
 
 #define INTERVAL_MS 50
 
@@ -31,13 +30,13 @@ struct event_batch {
     } entries[MOST_EVENTS];
 };
 
-static bool add_totals(struct event_batch *batch, struct connection *connection)
+static bool add_totals(struct event_batch *batch, struct client_record *client)
 {
     size_t *count = &batch->message.n_clients;
 
     if (*count == MOST_CLIENTS)
         return false;
-    statistics_of_client(connection, &batch->clients[*count]);
+    statistics_of_client(client, &batch->clients[*count]);
     batch->client_list[*count] = &batch->clients[*count];
     ++*count;
     return true;
@@ -50,7 +49,7 @@ static void publish(uv_timer_t *timer)
     struct gred_list *link;
 
     while ((link = gred_list_pop(&events->changed)))
-        add_totals(events->batch, GRED_OWNER(link, struct connection, changed));
+        add_totals(events->batch, GRED_OWNER(link, struct client_record, changed));
     message->sequence = ++events->sequence;
 
     void *bytes = nn_allocmsg(gred__events__get_packed_size(message), 0);
@@ -86,18 +85,18 @@ static struct event_batch *batch_to_fill(struct events *events)
     return batch;
 }
 
-static void note_change(struct events *events, Gred__EventKind kind, struct connection *connection)
+static void note_change(struct events *events, Gred__EventKind kind, struct client_record *client)
 {
     Gred__Events *message = &events->batch->message;
 
     if (kind != GRED__EVENT_KIND__DISCONNECTED) {
-        if (gred_list_empty(&connection->changed))
-            gred_list_insert_before(&events->changed, &connection->changed);
+        if (gred_list_empty(&client->changed))
+            gred_list_insert_before(&events->changed, &client->changed);
         return;
     }
-    gred_list_remove(&connection->changed);
-    if (add_totals(events->batch, connection))
-        message->departed[message->n_departed++] = connection->totals.id;
+    gred_list_remove(&client->changed);
+    if (add_totals(events->batch, client))
+        message->departed[message->n_departed++] = client->totals.id;
 }
 
 /* A protobuf string must be UTF-8, which neither a client's bytes nor a cut need be. */
@@ -108,7 +107,7 @@ static void copy_as_ascii(char *to, const char *from)
     *to = 0;
 }
 
-Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct connection *connection,
+Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct client_record *client,
                         const char *text)
 {
     struct event_batch *batch = batch_to_fill(events);
@@ -116,8 +115,8 @@ Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct conn
 
     if (!batch)
         return NULL;
-    if (connection)
-        note_change(events, kind, connection);
+    if (client)
+        note_change(events, kind, client);
 
     /* A flood of jobs must not crowd out the rarer events. */
     if (batch->message.n_events >=
@@ -136,11 +135,11 @@ Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct conn
     copy_as_ascii(event->text = entry->text, text ? text : "");
     if (kind == GRED__EVENT_KIND__JOB_ENDED)
         gred__report__init(event->report = &entry->report);
-    if (connection) {
-        event->client = connection->totals.id;
-        event->uid = connection->totals.uid;
-        event->tenant = connection->totals.tenant;
-        event->pid = connection->totals.pid;
+    if (client) {
+        event->client = client->totals.id;
+        event->uid = client->totals.uid;
+        event->tenant = client->totals.tenant;
+        event->pid = client->totals.pid;
     }
     return event;
 }

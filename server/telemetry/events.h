@@ -15,7 +15,7 @@
 #include "lib/list.h"
 #include "server/base/socket_file.h"
 
-struct connection;
+struct client_record;
 
 struct events {
     int socket; /* -1 if there is no stream */
@@ -26,7 +26,7 @@ struct events {
     uint64_t sequence;
 
     struct event_batch *batch; /* what has been gathered */
-    struct gred_list changed;  /* connections */
+    struct gred_list changed;  /* clients */
 
     bool subscribed;
     uint64_t looked_ms; /* when that was found out */
@@ -37,8 +37,8 @@ void events_open(struct events *events, uv_loop_t *loop, const char *directory,
                  const char *socket_path);
 void events_close(struct events *events);
 
-/* A new event to fill in; NULL if nobody would get it. `connection` and `text` may be NULL. */
-Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct connection *connection,
+/* A new event to fill in; NULL if nobody would get it. `client` and `text` may be NULL. */
+Gred__Event *events_add(struct events *events, Gred__EventKind kind, struct client_record *client,
                         const char *text);
 
 #endif

@@ -6,9 +6,11 @@
  * A tensor is type/shape/strides or type/shape/layout. Options at their default are left out.
  */
 #include <inttypes.h>
+#include <stdio.h>
 
+#include "lib/util.h"
 #include "server/base/log.h"
-#include "server/transport/request.h"
+#include "server/telemetry/job_log.h"
 
 static void print_list(FILE *line, const int64_t *numbers, int count)
 {

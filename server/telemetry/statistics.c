@@ -1,54 +1,52 @@
 #include "server/telemetry/statistics.h"
 
-#include "server/server.h"
-#include "server/transport/connection.h"
-
-static void announce(const struct task *task)
+static void announce(struct events *events, struct client_record *record, const struct command *job,
+                     const Gred__Report *report)
 {
-    Gred__Event *event = events_add(&task->connection->server->events, GRED__EVENT_KIND__JOB_ENDED,
-                                    task->connection, task->error.message);
+    Gred__Event *event =
+        events_add(events, GRED__EVENT_KIND__JOB_ENDED, record, job->task.error.message);
 
     if (!event)
         return;
-    event->status = (Gred__Status)task->error.status;
-    event->op = (Gred__Operator)task->workload.op;
-    event->dtype = (Gred__DataType)task->workload.dtype;
-    event->bytes = (uint64_t)task->workload.bytes;
-    event->batch = task->progress.batch;
-    if (task->reply.report)
-        *event->report = *task->reply.report;
+    event->status = (Gred__Status)job->task.error.status;
+    event->op = (Gred__Operator)job->workload.op;
+    event->dtype = (Gred__DataType)job->workload.dtype;
+    event->bytes = (uint64_t)job->workload.bytes;
+    event->batch = job->task.progress.batch;
+    if (report)
+        *event->report = *report;
     else
         event->report = NULL;
 }
 
-void statistics_count_job(const struct task *task)
+void statistics_count_job(struct statistics *statistics, struct client_record *record,
+                          const struct command *job, const Gred__Report *report)
 {
-    const Gred__Report *report = task->reply.report;
-    Gred__Client *client = &task->connection->totals;
+    Gred__Client *client = &record->totals;
 
-    announce(task);
+    announce(&statistics->events, record, job, report);
     if (!report) {
         client->failed_jobs++;
         return;
     }
 
-    struct device_totals *device = &task->connection->server->totals[task->device->number];
+    struct device_totals *device = &statistics->totals[job->device->number];
 
     client->jobs++;
-    client->bytes += (uint64_t)task->workload.bytes;
+    client->bytes += (uint64_t)job->workload.bytes;
     client->queued_ns += report->queued_ns;
     client->run_ns += report->run_ns;
-    client->batched += task->progress.batch;
+    client->batched += job->task.progress.batch;
     device->jobs++;
-    device->bytes += (uint64_t)task->workload.bytes;
+    device->bytes += (uint64_t)job->workload.bytes;
     device->queued_ns += report->queued_ns;
     device->run_ns += report->run_ns;
 }
 
-void statistics_of_client(const struct connection *connection, Gred__Client *client)
+void statistics_of_client(const struct client_record *record, Gred__Client *client)
 {
-    *client = connection->totals;
-    client->unanswered = (uint64_t)connection->unanswered;
-    client->shared_bytes = (uint64_t)connection->held[RESOURCE_SHARED_BYTES];
-    client->resident_bytes = (uint64_t)connection->held[RESOURCE_RESIDENT_BYTES];
+    *client = record->totals;
+    client->unanswered = (uint64_t)record->session->unfinished;
+    client->shared_bytes = (uint64_t)record->session->handles.held[RESOURCE_SHARED_BYTES];
+    client->resident_bytes = (uint64_t)record->session->handles.held[RESOURCE_RESIDENT_BYTES];
 }

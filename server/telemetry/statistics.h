@@ -2,16 +2,32 @@
 #ifndef GRED_STATISTICS_H
 #define GRED_STATISTICS_H
 
-#include "server/jobs/task.h"
+#include "server/jobs/session.h"
+#include "server/telemetry/events.h"
 
-/* Of the jobs that succeeded on one device. */
-struct device_totals {
-    uint64_t jobs, bytes, queued_ns, run_ns;
+struct statistics {
+    uint64_t instance_id, started_ns;
+    uint64_t requests_failed, connections_refused;
+
+    /* Of the jobs that succeeded on each device. */
+    struct device_totals {
+        uint64_t jobs, bytes, queued_ns, run_ns;
+    } totals[DEVICE_COUNT];
+
+    struct events events;
 };
 
-/* A job has ended, with an error or with a report in its reply. */
-void statistics_count_job(const struct task *task);
+/* What is known of one connection. */
+struct client_record {
+    Gred__Client totals;
+    const struct session *session;
+    struct gred_list changed; /* in the event stream's list */
+};
 
-void statistics_of_client(const struct connection *connection, Gred__Client *client);
+/* A job has ended. `report` is NULL if it failed. */
+void statistics_count_job(struct statistics *statistics, struct client_record *record,
+                          const struct command *job, const Gred__Report *report);
+
+void statistics_of_client(const struct client_record *record, Gred__Client *client);
 
 #endif

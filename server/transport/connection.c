@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include "server/base/log.h"
-#include "server/jobs/prepared.h"
-#include "server/server.h"
+#include "server/transport/request.h"
 
 /* An idle connection keeps no larger buffer for replies. */
 #define KEPT_OUTPUT_BYTES 4096
@@ -56,7 +55,7 @@ static uint8_t *room_to_send(struct connection *connection, size_t size)
     struct bytes *out = &connection->out;
 
     connection_schedule(connection);
-    if (connection->gone || !bytes_reserve(out, size, connection->account)) {
+    if (connection->gone || !bytes_reserve(out, size, connection->session.account)) {
         connection_drop(connection);
         return NULL;
     }
@@ -95,7 +94,7 @@ void connection_refuse(struct connection *connection, const struct gred_route *r
 {
     Gred__Reply reply = refusal(error);
 
-    connection->server->requests_failed++;
+    connection->transport->statistics->requests_failed++;
     connection_send(connection, route, &reply);
 }
 
@@ -124,7 +123,7 @@ static void flush(struct connection *connection)
     if (sent > 0 && (out->begin += (size_t)sent) == out->end) {
         out->begin = out->end = 0;
         if (out->capacity > KEPT_OUTPUT_BYTES)
-            bytes_free(out, connection->account);
+            bytes_free(out, connection->session.account);
     }
 }
 
@@ -142,19 +141,20 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 static void on_closed(uv_handle_t *poll)
 {
     struct connection *connection = GRED_OWNER(poll, struct connection, poll);
-    struct server *server = connection->server;
+    struct transport *transport = connection->transport;
 
     while (connection->descriptor_count)
         connection_close_descriptor(connection);
-    handles_release(connection);
-    prepared_jobs_free(connection);
-    events_add(&server->events, GRED__EVENT_KIND__DISCONNECTED, connection, NULL);
-    bytes_free(&connection->in, connection->account);
-    bytes_free(&connection->out, connection->account);
+    session_close(&connection->session);
+    events_add(&transport->statistics->events, GRED__EVENT_KIND__DISCONNECTED, &connection->record,
+               NULL);
+    bytes_free(&connection->in, connection->session.account);
+    bytes_free(&connection->out, connection->session.account);
     close(connection->fd);
-    account_close(connection->account, RESOURCE_CONNECTIONS);
+    user_close(connection->user);
     free(connection);
-    server_connection_ended(server);
+    listeners_resume(&transport->listeners);
+    transport->connection_ended(transport);
 }
 
 static void close_when_answered(struct connection *connection)
@@ -165,9 +165,9 @@ static void close_when_answered(struct connection *connection)
         connection->events = 0;
         uv_poll_stop(&connection->poll);
         shutdown(connection->fd, SHUT_RDWR);
-        tasks_cancel(connection, &why);
+        session_cancel_all(&connection->session, &why);
     }
-    if (!connection->unanswered) {
+    if (!connection->session.unfinished) {
         gred_list_remove(&connection->link);
         gred_list_remove(&connection->scheduled);
         uv_close((uv_handle_t *)&connection->poll, on_closed);
@@ -176,19 +176,20 @@ static void close_when_answered(struct connection *connection)
 
 void connection_serve(struct connection *connection)
 {
-    struct server *server = connection->server;
+    struct transport *transport = connection->transport;
     struct bytes *out = &connection->out;
     bool has_more = false;
 
     if (!connection->gone) {
-        if (server->fault.status)
-            tasks_cancel(connection, &server->fault);
+        if (transport->fault.status)
+            session_cancel_all(&connection->session, &transport->fault);
         connection_read(connection);
-        has_more = !connection->gone && !tasks_advance(connection);
+        has_more = !connection->gone &&
+                   !session_advance(&connection->session, transport->time_slices.ends_ns);
         flush(connection);
     }
     if (connection->gone ||
-        (server->stopping && !connection->unanswered && out->begin == out->end)) {
+        (transport->stopping && !connection->session.unfinished && out->begin == out->end)) {
         close_when_answered(connection);
         return;
     }
@@ -207,13 +208,13 @@ void connection_serve(struct connection *connection)
 
 void connection_fail_running(struct connection *connection, const struct gred_error *why)
 {
-    GRED_LIST_EACH(link, &connection->running)
-        connection_refuse(connection, &GRED_OWNER(link, struct task, link)->route, why);
+    GRED_LIST_EACH(link, &connection->session.running)
+        connection_refuse(connection, &GRED_OWNER(link, struct request, command.link)->route, why);
     flush(connection);
 }
 
 /* The greeting and a farewell in one write, which a new socket always has room for. */
-static void refuse_connection(struct server *server, int fd, struct identity who,
+static void refuse_connection(struct transport *transport, int fd, struct identity who,
                               const struct gred_error *why)
 {
     uint8_t bytes[GRED_GREETING_BYTES + GRED_FRAME_HEAD_MAX_BYTES + 2 * sizeof why->message];
@@ -226,28 +227,27 @@ static void refuse_connection(struct server *server, int fd, struct identity who
     send(fd, bytes, (size_t)(end - bytes), MSG_NOSIGNAL);
 
     /* The 1st, 2nd, 4th, 8th..., so that a client in a loop cannot flood the log. */
-    if (__builtin_popcountll(++server->connections_refused) == 1)
+    if (__builtin_popcountll(++transport->statistics->connections_refused) == 1)
         log_line(LOG_WARNING, "refused a connection of %s: %s", identity_text(who).text,
                  why->message);
 }
 
 static void greet(struct connection *connection, pid_t pid)
 {
-    struct server *server = connection->server;
+    struct transport *transport = connection->transport;
+    Gred__Client *totals = &connection->record.totals;
 
-    gred__client__init(&connection->totals);
-    connection->totals.id = ++server->last_client_id;
-    connection->totals.uid = connection->account->identity.uid;
-    connection->totals.tenant = (char *)connection->account->identity.tenant;
-    connection->totals.pid = pid;
+    gred__client__init(totals);
+    totals->id = ++transport->last_client_id;
+    totals->uid = connection->session.account->identity.uid;
+    totals->tenant = (char *)connection->session.account->identity.tenant;
+    totals->pid = pid;
+    connection->record.session = &connection->session;
+    gred_list_init(&connection->record.changed);
     gred_list_init(&connection->scheduled);
-    gred_list_init(&connection->changed);
-    gred_list_init(&connection->waiting);
-    gred_list_init(&connection->running);
-    for (int device = 0; device < DEVICE_COUNT; device++)
-        client_queue_init(&connection->queues[device], &connection->account->queues[device]);
-    gred_list_insert_before(&server->connections, &connection->link);
-    events_add(&server->events, GRED__EVENT_KIND__CONNECTED, connection, NULL);
+    gred_list_insert_before(&transport->connections, &connection->link);
+    events_add(&transport->statistics->events, GRED__EVENT_KIND__CONNECTED, &connection->record,
+               NULL);
 
     uint8_t *greeting = room_to_send(connection, GRED_GREETING_BYTES);
 
@@ -255,35 +255,36 @@ static void greet(struct connection *connection, pid_t pid)
         memcpy(greeting, gred_greeting_of_rep, GRED_GREETING_BYTES);
 }
 
-struct connection *connection_accept(struct server *server, int fd, const char *tenant)
+struct connection *connection_accept(struct transport *transport, int fd, const char *tenant)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
     struct gred_error error;
-    struct account *account = NULL;
+    struct user *user = NULL;
+    uint64_t random;
 
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) {
         struct identity who = identity_of_peer(peer.uid, tenant);
 
-        if (!(account = account_open(server, who, &error)))
-            refuse_connection(server, fd, who, &error);
+        if (!(user = user_open(transport, who, &error)))
+            refuse_connection(transport, fd, who, &error);
     }
 
-    struct connection *connection = account ? calloc(1, sizeof *connection) : NULL;
+    struct connection *connection = user ? calloc(1, sizeof *connection) : NULL;
 
     /* Handles begin anywhere, so that one kept from another connection or start means nothing. */
-    if (!connection ||
-        uv_random(NULL, NULL, &connection->last_handle, sizeof connection->last_handle, 0, NULL) ||
-        uv_poll_init(&server->loop, &connection->poll, fd)) {
-        if (account)
-            account_close(account, RESOURCE_CONNECTIONS);
+    if (!connection || uv_random(NULL, NULL, &random, sizeof random, 0, NULL) ||
+        uv_poll_init(transport->loop, &connection->poll, fd)) {
+        if (user)
+            user_close(user);
         free(connection);
         close(fd);
         return NULL;
     }
-    connection->last_handle >>= 2;
-    connection->server = server;
-    connection->account = account;
+    session_open(&connection->session, transport->engine, user->account, user->queues);
+    connection->session.handles.last_number = random >> 2;
+    connection->transport = transport;
+    connection->user = user;
     connection->fd = fd;
     greet(connection, peer.pid);
     return connection;

@@ -8,7 +8,8 @@
 #ifndef GRED_CONNECTION_H
 #define GRED_CONNECTION_H
 
-#include "server/jobs/task.h"
+#include "proto/frame.h"
+#include "server/transport/user.h"
 
 #define CONNECTION_MAX_DESCRIPTORS 4
 
@@ -18,17 +19,16 @@ struct bytes {
 };
 
 struct connection {
-    struct server *server;
-    struct account *account;
+    struct transport *transport;
+    struct user *user;
     struct gred_list link, scheduled;
-    struct gred_list changed; /* in the event stream's list */
     int fd;
     uv_poll_t poll;
     int events;
     bool greeted, gone;
     bool readable;
     bool behind;    /* `in` may hold whole frames */
-    bool held_back; /* its next request is to be tried again; see released.h */
+    bool held_back; /* its next request is to be tried again; see connection_hold_back() */
     bool own;       /* the daemon's, for its self-check, and so heard before any other */
 
     struct bytes in;     /* what has been read and not yet handled; mostly nothing */
@@ -45,24 +45,18 @@ struct connection {
     } descriptors[CONNECTION_MAX_DESCRIPTORS];
     int descriptor_count;
 
-    struct handle *handles;
-    uint64_t last_handle;
-    int64_t held[RESOURCE_COUNT]; /* bytes of the buffers that it made and has not released */
-    Gred__Client totals;
-
-    struct prepared_job *prepared_jobs[GRED_KEPT_JOBS];
-
-    int64_t unanswered;
-    struct gred_list waiting, running;
-    int running_count;
-    struct task *tasks_by_route;
-    struct task *last_job; /* while it is unfinished */
-    bool last_job_failed;
-    struct client_queue queues[DEVICE_COUNT];
+    struct session session; /* each unanswered request is one of its unfinished commands */
+    struct request *requests_by_route;
+    struct client_record record;
 };
 
+static inline struct connection *connection_of(struct gred_list *link)
+{
+    return GRED_OWNER(link, struct connection, link);
+}
+
 /* Takes over `fd`. `tenant` is its listener's, or "". NULL if the client was turned away. */
-struct connection *connection_accept(struct server *server, int fd, const char *tenant);
+struct connection *connection_accept(struct transport *transport, int fd, const char *tenant);
 
 void connection_send(struct connection *connection, const struct gred_route *route,
                      const Gred__Reply *reply);
@@ -78,7 +72,7 @@ void connection_serve(struct connection *connection);
 /* Stops listening to the client, and cancels its work. */
 void connection_drop(struct connection *connection);
 
-/* Answers the requests that a hung device will never finish. The daemon must then exit. */
+/* Answers the running requests with an error, without finishing them. */
 void connection_fail_running(struct connection *connection, const struct gred_error *why);
 
 /* ---- reader.c ---- */
@@ -87,6 +81,13 @@ bool connection_wants_input(const struct connection *connection);
 
 /* Handles the frames that are left from last time, or else reads more, within the time slice. */
 void connection_read(struct connection *connection);
+
+/*
+ * A file ends a little after its release (memory/released.h), so a share that is past a quota may
+ * fit in a moment. Returns whether to try the connection's oldest descriptor again then, and if so
+ * has the connection read nothing meanwhile.
+ */
+bool connection_hold_back(struct connection *connection);
 
 /* Makes room for `more` bytes at the end, charging the user for the memory. */
 bool bytes_reserve(struct bytes *bytes, size_t more, struct account *account);

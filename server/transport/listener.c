@@ -9,7 +9,6 @@
 
 #include "proto/sockets.h"
 #include "server/base/log.h"
-#include "server/server.h"
 #include "server/transport/connection.h"
 
 /* Begins the name of a tenant's descriptor. The default name is a unit's, which has no '='. */
@@ -27,8 +26,8 @@ static void retry(uv_timer_t *timer)
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
     struct listener *listener = GRED_OWNER(poll, struct listener, poll);
-    struct server *server = poll->data;
-    struct listeners *listeners = &server->listeners;
+    struct transport *transport = poll->data;
+    struct listeners *listeners = &transport->listeners;
     int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool no_descriptor = fd < 0 && (errno == EMFILE || errno == ENFILE);
 
@@ -36,7 +35,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     (void)events;
     if (fd >= 0) {
         listeners->short_of_room = false;
-        connection_accept(server, fd, listener->tenant);
+        connection_accept(transport, fd, listener->tenant);
     } else if (no_descriptor || errno == ENOMEM || errno == ENOBUFS) {
         if (!listeners->short_of_room)
             log_line(LOG_WARNING, "out of %s; new connections wait",
@@ -60,20 +59,20 @@ void listeners_resume(struct listeners *listeners)
 /* ---- Opening ---- */
 
 /* Takes over the socket and its file. */
-static gred_status add(struct server *server, int fd, struct socket_file *file, const char *tenant,
-                       struct gred_error *error)
+static gred_status add(struct transport *transport, int fd, struct socket_file *file,
+                       const char *tenant, struct gred_error *error)
 {
-    struct listeners *listeners = &server->listeners;
+    struct listeners *listeners = &transport->listeners;
     struct listener *listener = &listeners->all[listeners->count];
 
     /* This also makes the socket non-blocking. */
-    if (uv_poll_init(&server->loop, &listener->poll, fd) != 0) {
+    if (uv_poll_init(transport->loop, &listener->poll, fd) != 0) {
         socket_file_remove(file);
         close(fd);
         return gred_no_memory(error);
     }
     listeners->count++;
-    listener->poll.data = server;
+    listener->poll.data = transport;
     listener->fd = fd;
     listener->file = *file;
     snprintf(listener->tenant, sizeof listener->tenant, "%s", tenant);
@@ -85,7 +84,7 @@ static gred_status add(struct server *server, int fd, struct socket_file *file, 
 }
 
 /* A second socket without a tenant is refused, lest a slip in its name admit administrators. */
-static gred_status inherit(struct server *server, int fd, const char *name,
+static gred_status inherit(struct transport *transport, int fd, const char *name,
                            struct gred_error *error)
 {
     bool of_tenant = strncmp(name, TENANT_MARK, strlen(TENANT_MARK)) == 0;
@@ -95,13 +94,13 @@ static gred_status inherit(struct server *server, int fd, const char *name,
 
     if (of_tenant)
         GRED_TRY(identity_check_tenant(tenant, error));
-    if ((!of_tenant && server->listeners.main) ||
+    if ((!of_tenant && transport->listeners.main) ||
         sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) <= 0 ||
         getsockname(fd, (struct sockaddr *)&file.address, &size) != 0)
         return gred_invalid(error, "the socket unit must pass one Unix socket, with ListenStream= "
                                    "and without Accept=; any other must also have "
                                    "FileDescriptorName=" TENANT_MARK "NAME");
-    return add(server, fd, &file, tenant, error);
+    return add(transport, fd, &file, tenant, error);
 }
 
 /* Returns why it failed, or NULL. Nobody can connect before the mode is set. */
@@ -120,8 +119,8 @@ static const char *bind_and_listen(int fd, struct socket_file *file, int mode)
     return NULL;
 }
 
-static gred_status create(struct server *server, const char *path, int mode, const char *tenant,
-                          struct gred_error *error)
+static gred_status create(struct transport *transport, const char *path, int mode,
+                          const char *tenant, struct gred_error *error)
 {
     struct socket_file file;
 
@@ -135,45 +134,45 @@ static gred_status create(struct server *server, const char *path, int mode, con
 
     close(lock);
     if (!why)
-        return add(server, fd, &file, tenant, error);
+        return add(transport, fd, &file, tenant, error);
     socket_file_remove(&file);
     close(fd);
     return gred_invalid(error, "cannot listen on %s: %s", path, why);
 }
 
 /* A default path comes with its directory. */
-static gred_status create_main(struct server *server, struct gred_error *error)
+static gred_status create_main(struct transport *transport, struct gred_error *error)
 {
-    const char *configured = server->settings.socket, *variable = getenv(GRED_SOCKET_VARIABLE);
+    const char *configured = transport->settings->socket, *variable = getenv(GRED_SOCKET_VARIABLE);
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     bool own = runtime && *runtime;
-    int mode = server->settings.single_user ? 0600 : MODE_BY_UMASK;
+    int mode = transport->settings->single_user ? 0600 : MODE_BY_UMASK;
     char path[PATH_MAX], directory[PATH_MAX];
 
     if (*configured || (variable && *variable))
-        return create(server, *configured ? configured : variable, mode, "", error);
+        return create(transport, *configured ? configured : variable, mode, "", error);
     snprintf(path, sizeof path, "%s/%s", own ? runtime : GRED_SYSTEM_SOCKET_DIRECTORY,
              own ? GRED_USER_SOCKET : "socket");
     mkdir(dirname(strcpy(directory, path)), own ? 0700 : 0755);
-    return create(server, path, mode, "", error);
+    return create(transport, path, mode, "", error);
 }
 
 /* A container mounts the socket's folder, so any user may enter that, whatever the umask. */
-static gred_status create_for_tenant(struct server *server, const struct tenant_socket *tenant,
-                                     struct gred_error *error)
+static gred_status create_for_tenant(struct transport *transport,
+                                     const struct tenant_socket *tenant, struct gred_error *error)
 {
     struct tenant_socket copy = *tenant;
     const char *folder = dirname(copy.path);
 
     if (mkdir(folder, 0755) == 0)
         chmod(folder, 0755);
-    return create(server, tenant->path, tenant->mode, tenant->name, error);
+    return create(transport, tenant->path, tenant->mode, tenant->name, error);
 }
 
-gred_status listeners_open(struct server *server, struct gred_error *error)
+gred_status listeners_open(struct transport *transport, struct gred_error *error)
 {
-    struct listeners *listeners = &server->listeners;
-    const struct tenant_sockets *tenants = &server->settings.tenants;
+    struct listeners *listeners = &transport->listeners;
+    const struct tenant_sockets *tenants = &transport->settings->tenants;
     char **names = NULL;
     int passed = sd_listen_fds_with_names(true, &names);
 
@@ -181,7 +180,7 @@ gred_status listeners_open(struct server *server, struct gred_error *error)
     if (passed < 0)
         return gred_invalid(error, "cannot take the sockets that were passed: %s",
                             strerror(-passed));
-    uv_timer_init(&server->loop, &listeners->retry);
+    uv_timer_init(transport->loop, &listeners->retry);
     uv_unref((uv_handle_t *)&listeners->retry);
     listeners->all = calloc((size_t)passed + (size_t)tenants->count + 1, sizeof *listeners->all);
 
@@ -189,15 +188,15 @@ gred_status listeners_open(struct server *server, struct gred_error *error)
 
     for (int i = 0; i < passed; i++) {
         if (!status)
-            status = inherit(server, SD_LISTEN_FDS_START + i, names[i], error);
+            status = inherit(transport, SD_LISTEN_FDS_START + i, names[i], error);
         free(names[i]);
     }
     free(names);
     GRED_TRY(status);
     if (!listeners->main)
-        GRED_TRY(create_main(server, error));
+        GRED_TRY(create_main(transport, error));
     for (int i = 0; i < tenants->count; i++)
-        GRED_TRY(create_for_tenant(server, &tenants->all[i], error));
+        GRED_TRY(create_for_tenant(transport, &tenants->all[i], error));
     listeners_resume(listeners);
     return GRED_OK;
 }

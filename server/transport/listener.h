@@ -7,7 +7,7 @@
 #include "server/base/identity.h"
 #include "server/base/socket_file.h"
 
-struct server;
+struct transport;
 
 struct listener {
     struct socket_file file;
@@ -26,7 +26,7 @@ struct listeners {
 
 /* Takes the sockets that systemd passes, and makes the others. That replaces a socket that a dead
  * daemon left, but no live one and no other kind of file. Close them after a failure too. */
-gred_status listeners_open(struct server *server, struct gred_error *error);
+gred_status listeners_open(struct transport *transport, struct gred_error *error);
 
 /* Accepts again, if a shortage had made them stop. */
 void listeners_resume(struct listeners *listeners);

@@ -1,9 +1,7 @@
 #include "server/transport/published.h"
 
 #include "lib/dtype.h"
-#include "server/server.h"
-#include "server/transport/connection.h"
-#include "server/transport/request.h"
+#include "server/jobs/job.h"
 
 struct publication {
     struct gred_list link;
@@ -29,9 +27,10 @@ static bool is_owner(struct identity who, const struct publication *publication)
     return identity_equal(who, publication->buffer->account->identity);
 }
 
-static struct publication *find(struct server *server, struct identity owner, const char *name)
+static struct publication *find(struct transport *transport, struct identity owner,
+                                const char *name)
 {
-    GRED_LIST_EACH(link, &server->publications)
+    GRED_LIST_EACH(link, &transport->publications)
         if (is_owner(owner, publication_of(link)) && strcmp(publication_of(link)->name, name) == 0)
             return publication_of(link);
     return NULL;
@@ -47,9 +46,9 @@ static void discard(struct publication *publication)
     free(publication);
 }
 
-void published_remove_all(struct server *server)
+void published_remove_all(struct transport *transport)
 {
-    GRED_LIST_EACH(link, &server->publications)
+    GRED_LIST_EACH(link, &transport->publications)
         discard(publication_of(link));
 }
 
@@ -67,18 +66,18 @@ static gred_status check_name(const char *name, struct gred_error *error)
 
 /* ---- Publishing ---- */
 
-static gred_status find_source(struct task *task, const Gred__Tensor *tensor,
+static gred_status find_source(struct request *request, const Gred__Tensor *tensor,
                                struct handle **result)
 {
-    struct gred_error *error = &task->error;
+    struct gred_error *error = request->error;
 
     if (!tensor || tensor->storage_case != GRED__TENSOR__STORAGE_BUFFER)
         return gred_invalid(error, "only a tensor in a resident buffer can be published");
-    GRED_TRY(handle_find(task->connection, tensor->buffer, result, error));
+    GRED_TRY(handle_find(&request->connection->session.handles, tensor->buffer, result, error));
     if ((*result)->opened)
         return gred_invalid(error, "a tensor that was opened by name cannot be published again");
     /* Neither could be frozen. */
-    if (!(*result)->buffer->home || (*result)->buffer->memory.exported)
+    if (!(*result)->buffer->resident || (*result)->buffer->memory.exported)
         return gred_invalid(error, "a shared or exportable buffer cannot be published; copy the "
                                    "tensor into a resident one");
     return GRED_OK;
@@ -109,20 +108,20 @@ static void describe(struct publication *publication, const Gred__Publish *messa
     described->offset = (uint64_t)-view->low;
 }
 
-static void conclude(struct task *task)
+static void end_pending(struct request *request)
 {
-    task->publication->pending = false;
-    if (task->error.status) {
-        task->publication->buffer->freezes--;
-        discard(task->publication);
+    request->publication->pending = false;
+    if (request->error->status) {
+        request->publication->buffer->freezes--;
+        discard(request->publication);
     }
 }
 
-gred_status published_add(struct task *task, const Gred__Publish *message, struct device **device)
+gred_status published_add(struct request *request, const Gred__Publish *message)
 {
-    struct server *server = task->connection->server;
-    struct account *account = task->connection->account;
-    struct gred_error *error = &task->error;
+    struct transport *transport = request->connection->transport;
+    struct account *account = request->connection->session.account;
+    struct gred_error *error = request->error;
     struct handle *source;
     gred_tensor tensor;
     struct gred_view view;
@@ -133,18 +132,18 @@ gred_status published_add(struct task *task, const Gred__Publish *message, struc
         return gred_fail(error, GRED_ERR_DENIED,
                          "you cannot own a name, since the daemon's user namespace does not map "
                          "your user; connect through a tenant's socket");
-    GRED_TRY(find_source(task, message->tensor, &source));
+    GRED_TRY(find_source(request, message->tensor, &source));
     GRED_TRY(job_decode_tensor(&tensor, message->tensor, "the tensor", error));
     GRED_TRY(gred_view_make(&view, &tensor, "the tensor", error));
-    GRED_TRY(job_check_bounds(task, "the tensor", &view, tensor.offset, source->bytes));
+    GRED_TRY(job_check_bounds("the tensor", &view, tensor.offset, source->bytes, error));
     if (tensor.offset % (uint64_t)gred_dtype_info(view.dtype)->alignment)
         return gred_invalid(error, "the tensor is not aligned as %s must be",
                             gred_dtype_name(view.dtype));
-    if (find(server, account->identity, message->name))
+    if (find(transport, account->identity, message->name))
         return gred_fail(error, GRED_ERR_EXISTS, "you have already published '%s'; remove it first",
                          message->name);
     GRED_TRY(account_check(account, RESOURCE_PUBLISHED, 1, error));
-    GRED_TRY(task_use(task, GRED_X, source, 0, source->bytes, 0));
+    GRED_TRY(command_use(&request->command, GRED_X, source, 0, source->bytes, 0));
 
     struct publication *publication = malloc(sizeof *publication + strlen(tensor.layout) + 1);
 
@@ -154,15 +153,15 @@ gred_status published_add(struct task *task, const Gred__Publish *message, struc
         .buffer = source->buffer, .from = (int64_t)tensor.offset + view.low, .pending = true};
     describe(publication, message, &tensor, &view);
     gred_list_init(&publication->readers);
-    gred_list_insert_before(&server->publications, &publication->link);
+    gred_list_insert_before(&transport->publications, &publication->link);
     account_adjust(account, RESOURCE_PUBLISHED, 1);
     source->buffer->references++;
     source->buffer->freezes++;
 
-    task->kind = TASK_PUBLISH;
-    task->publication = publication;
-    task->conclude = conclude;
-    *device = server->devices[DEVICE_CPU];
+    request->command.task.kind = TASK_BARRIER;
+    request->publication = publication;
+    request->complete = end_pending;
+    request->command.device = transport->engine->devices[DEVICE_CPU];
     return GRED_OK;
 }
 
@@ -181,68 +180,68 @@ static bool may_see(const struct account *account, const struct publication *pub
 }
 
 /* What a user may not see fails just as what is not there. */
-static gred_status find_visible(struct task *task, const Gred__Name *name,
+static gred_status find_visible(struct request *request, const Gred__Name *name,
                                 struct publication **found)
 {
-    const struct account *account = task->connection->account;
+    const struct account *account = request->connection->session.account;
     struct identity owner = account->identity;
 
     if (name->has_owner_case == GRED__NAME__HAS_OWNER_OWNER)
         owner = (struct identity){name->owner, ""};
     if (name->has_owner_case == GRED__NAME__HAS_OWNER_TENANT) {
-        GRED_TRY(identity_check_tenant(name->tenant, &task->error));
+        GRED_TRY(identity_check_tenant(name->tenant, request->error));
         owner = (struct identity){GRED_NO_UID, name->tenant};
     }
-    GRED_TRY(check_name(name->name, &task->error));
-    *found = find(account->server, owner, name->name);
+    GRED_TRY(check_name(name->name, request->error));
+    *found = find(request->connection->transport, owner, name->name);
     if (*found && may_see(account, *found))
         return GRED_OK;
     if (identity_equal(owner, account->identity))
-        return gred_fail(&task->error, GRED_ERR_NOT_FOUND, "you have published nothing as '%s'",
+        return gred_fail(request->error, GRED_ERR_NOT_FOUND, "you have published nothing as '%s'",
                          name->name);
-    return gred_fail(&task->error, GRED_ERR_NOT_FOUND,
+    return gred_fail(request->error, GRED_ERR_NOT_FOUND,
                      "%s has published nothing to everyone as '%s'", identity_text(owner).text,
                      name->name);
 }
 
-gred_status published_open(struct task *task, const Gred__Name *name)
+gred_status published_open(struct request *request, const Gred__Name *name)
 {
     struct publication *publication;
 
-    GRED_TRY(find_visible(task, name, &publication));
-    if (!may_read(task->connection->account, publication))
-        return gred_fail(&task->error, GRED_ERR_DENIED, "'%s' is published to its owner only",
+    GRED_TRY(find_visible(request, name, &publication));
+    if (!may_read(request->connection->session.account, publication))
+        return gred_fail(request->error, GRED_ERR_DENIED, "'%s' is published to its owner only",
                          name->name);
-    GRED_TRY(task_take(task, sizeof(void *), &task->reply.published));
-    task->reply.published[task->reply.n_published++] = &publication->entry;
-    return handle_open(task->connection, publication->buffer, publication->from,
-                       (int64_t)publication->entry.buffer_bytes, &publication->readers,
-                       &task->reply.buffer, &task->error);
+    GRED_TRY(request_take(request, sizeof(void *), &request->reply.published));
+    request->reply.published[request->reply.n_published++] = &publication->entry;
+    return handle_open(&request->connection->session.handles, publication->buffer,
+                       publication->from, (int64_t)publication->entry.buffer_bytes,
+                       &publication->readers, &request->reply.buffer, request->error);
 }
 
-gred_status published_remove(struct task *task, const Gred__Name *name)
+gred_status published_remove(struct request *request, const Gred__Name *name)
 {
-    const struct account *account = task->connection->account;
+    const struct account *account = request->connection->session.account;
     struct publication *publication;
 
-    GRED_TRY(find_visible(task, name, &publication));
+    GRED_TRY(find_visible(request, name, &publication));
     if (!is_owner(account->identity, publication) && !account_is_administrator(account))
-        return gred_fail(&task->error, GRED_ERR_DENIED,
+        return gred_fail(request->error, GRED_ERR_DENIED,
                          "only its owner, the daemon's user and root may remove '%s'", name->name);
     discard(publication);
     return GRED_OK;
 }
 
-gred_status published_list(struct task *task)
+gred_status published_list(struct request *request)
 {
-    const struct account *account = task->connection->account;
-    Gred__Reply *reply = &task->reply;
+    const struct account *account = request->connection->session.account;
+    Gred__Reply *reply = &request->reply;
     int64_t count = 0;
 
-    GRED_LIST_EACH(link, &account->server->publications)
+    GRED_LIST_EACH(link, &request->connection->transport->publications)
         count += may_see(account, publication_of(link));
-    GRED_TRY(task_take(task, count * (int64_t)sizeof(void *), &reply->published));
-    GRED_LIST_EACH(link, &account->server->publications)
+    GRED_TRY(request_take(request, count * (int64_t)sizeof(void *), &reply->published));
+    GRED_LIST_EACH(link, &request->connection->transport->publications)
         if (may_see(account, publication_of(link)))
             reply->published[reply->n_published++] = &publication_of(link)->entry;
     return GRED_OK;

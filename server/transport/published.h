@@ -6,13 +6,13 @@
 #ifndef GRED_PUBLISHED_H
 #define GRED_PUBLISHED_H
 
-#include "server/jobs/task.h"
+#include "server/transport/request.h"
 
-gred_status published_add(struct task *task, const Gred__Publish *message, struct device **device);
-gred_status published_open(struct task *task, const Gred__Name *name);
-gred_status published_remove(struct task *task, const Gred__Name *name);
-gred_status published_list(struct task *task);
+gred_status published_add(struct request *request, const Gred__Publish *message);
+gred_status published_open(struct request *request, const Gred__Name *name);
+gred_status published_remove(struct request *request, const Gred__Name *name);
+gred_status published_list(struct request *request);
 
-void published_remove_all(struct server *server);
+void published_remove_all(struct transport *transport);
 
 #endif

@@ -2,22 +2,24 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/server.h"
-#include "server/transport/connection.h"
 #include "server/transport/request.h"
 
 /* A client that leaves this much unread gets no more replies until it reads. */
 #define MAX_UNSENT_BYTES (256 * GRED_KIB)
 
+/* How soon a connection that is held back tries again. */
+#define RETRY_MS 2
+
 bool connection_wants_input(const struct connection *connection)
 {
-    const struct server *server = connection->server;
+    const struct transport *transport = connection->transport;
 
-    return (server->ready || connection->own) && !server->stopping && !connection->gone &&
+    return (transport->ready || connection->own) && !transport->stopping && !connection->gone &&
            !connection->held_back &&
-           connection->unanswered < server->settings.unanswered_requests &&
+           connection->session.unfinished < transport->settings->unanswered_requests &&
            connection->out.end - connection->out.begin < MAX_UNSENT_BYTES;
 }
 
@@ -25,7 +27,7 @@ bool connection_wants_input(const struct connection *connection)
 static gred_status check_size(struct connection *connection, const struct gred_frame *frame,
                               size_t available, struct gred_error *error)
 {
-    int64_t limit = connection->server->settings.message_bytes;
+    int64_t limit = connection->transport->settings->message_bytes;
 
     if (frame->body_bytes > (uint64_t)limit)
         return gred_fail(error, GRED_ERR_LIMIT,
@@ -37,7 +39,7 @@ static gred_status check_size(struct connection *connection, const struct gred_f
     int64_t bytes = (int64_t)(frame->head_bytes + frame->body_bytes);
 
     if ((int64_t)available < bytes && bytes > SMALL_REQUEST_BYTES && !connection->frame_bytes)
-        return account_check(connection->account, RESOURCE_QUEUED_BYTES, bytes, error);
+        return account_check(connection->session.account, RESOURCE_QUEUED_BYTES, bytes, error);
     return GRED_OK;
 }
 
@@ -69,8 +71,7 @@ static size_t handle_next(struct connection *connection, const uint8_t *bytes, s
     /* Hanging up instead would make a REQ socket reconnect and send the same again. */
     if (check_size(connection, &frame, size, &error)) {
         connection_refuse(connection, &frame.route, &error);
-        connection->last_job = NULL;
-        connection->last_job_failed = true;
+        session_note_refused_job(&connection->session);
         connection->frame_bytes = 0;
         connection->discarding = frame.body_bytes;
         return frame.head_bytes;
@@ -88,7 +89,7 @@ static size_t handle_all(struct connection *connection, const uint8_t *bytes, si
     size_t used = 0, step = 1;
 
     while (used < size && step && connection_wants_input(connection) &&
-           !(used && time_slice_is_over(connection->server))) {
+           !(used && time_slice_is_over(connection->transport))) {
         used += step = handle_next(connection, bytes + used, size - used);
         connection->bytes_handled += step;
 
@@ -109,7 +110,7 @@ static bool reserve_input(struct connection *connection, size_t more)
 
     if (connection->frame_bytes > held + more)
         more = connection->frame_bytes - held;
-    if (!bytes_reserve(in, more, connection->account))
+    if (!bytes_reserve(in, more, connection->session.account))
         connection_drop(connection);
     return !connection->gone;
 }
@@ -120,7 +121,7 @@ static void catch_up(struct connection *connection)
 
     in->begin += handle_all(connection, in->data + in->begin, in->end - in->begin);
     if (in->begin == in->end)
-        bytes_free(in, connection->account);
+        bytes_free(in, connection->session.account);
     else
         reserve_input(connection, 0);
 }
@@ -178,11 +179,11 @@ static size_t receive(struct connection *connection, uint8_t *to, size_t room)
     return (size_t)got;
 }
 
-/* Frames are handled straight from the server's one buffer; only a remainder is copied. */
+/* Frames are handled straight from the transport's one buffer; only a remainder is copied. */
 void connection_read(struct connection *connection)
 {
     struct bytes *in = &connection->in;
-    uint8_t *shared = connection->server->read_buffer;
+    uint8_t *shared = connection->transport->read_buffer;
 
     if (connection->behind)
         catch_up(connection);
@@ -197,11 +198,45 @@ void connection_read(struct connection *connection)
         return;
     }
 
-    size_t size = receive(connection, shared, sizeof connection->server->read_buffer);
+    size_t size = receive(connection, shared, sizeof connection->transport->read_buffer);
     size_t used = handle_all(connection, shared, size);
 
     if (used < size && reserve_input(connection, size - used)) {
         memcpy(in->data, shared + used, size - used);
         in->end = size - used;
     }
+}
+
+/* ---- Waiting for released files to end ---- */
+
+static void retry(uv_timer_t *timer)
+{
+    struct transport *transport = GRED_OWNER(timer, struct transport, retry);
+
+    GRED_LIST_EACH(link, &transport->connections) {
+        struct connection *connection = connection_of(link);
+
+        if (connection->held_back)
+            connection_schedule(connection);
+        connection->held_back = false;
+    }
+}
+
+bool connection_hold_back(struct connection *connection)
+{
+    struct transport *transport = connection->transport;
+    struct descriptor *oldest = connection->descriptors;
+    struct stat file;
+
+    /* Later releases do not prolong the wait. */
+    if (!oldest->held_until_ms)
+        oldest->held_until_ms = transport->ledger->released.settled_ms;
+    connection->held_back =
+        (int64_t)uv_now(transport->loop) < oldest->held_until_ms && fstat(oldest->fd, &file) == 0 &&
+        (account_lacks_only_released(connection->session.account, RESOURCE_SHARED_BYTES,
+                                     file.st_size) ||
+         account_lacks_only_released(connection->session.account, RESOURCE_BUFFERS, 1));
+    if (connection->held_back && !uv_is_active((uv_handle_t *)&transport->retry))
+        uv_timer_start(&transport->retry, retry, RETRY_MS, 0);
+    return connection->held_back;
 }

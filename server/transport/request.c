@@ -2,19 +2,190 @@
 
 #include <inttypes.h>
 
-#include "server/server.h"
-#include "server/transport/connection.h"
 #include "server/transport/published.h"
 #include "server/transport/wire.h"
 
 /* What a message may decode to beyond its own size. No valid one comes near. */
 #define DECODING_ALLOWANCE (16 * GRED_KIB)
 
-#define HOST_COPY_SLICE_BYTES (4 * GRED_MIB)
-#define GPU_CLEAR_SLICE_BYTES GRED_GIB
+/* ---- Memory ---- */
 
-/* Drivers carve smaller allocations out of blocks this large, and a handle exposes the block. */
-#define EXPORT_UNIT_BYTES (2 * GRED_MIB)
+static gred_status charge(struct request *request, int64_t bytes)
+{
+    GRED_TRY(account_charge(request->connection->session.account, RESOURCE_QUEUED_BYTES, bytes,
+                            request->error));
+    request->queued_bytes += bytes;
+    return GRED_OK;
+}
+
+gred_status request_take(struct request *request, int64_t bytes, void *pointer_to_set)
+{
+    GRED_TRY(charge(request, bytes));
+    request->arena.budget += (size_t)bytes + 64;
+
+    void *memory = arena_take(&request->arena, (size_t)bytes);
+
+    if (!memory)
+        return gred_no_memory(request->error);
+    memset(memory, 0, (size_t)bytes);
+    memcpy(pointer_to_set, &memory, sizeof memory);
+    return GRED_OK;
+}
+
+gred_status request_take_list(struct request *request, const ProtobufCMessageDescriptor *type,
+                              size_t count, void *list_to_set)
+{
+    void **list;
+
+    GRED_TRY(
+        request_take(request, (int64_t)(count * (sizeof *list + type->sizeof_message)), &list));
+    for (size_t i = 0; i < count; i++) {
+        list[i] = (char *)(list + count) + i * type->sizeof_message;
+        protobuf_c_message_init(type, list[i]);
+    }
+    memcpy(list_to_set, &list, sizeof list);
+    return GRED_OK;
+}
+
+gred_status request_take_output(struct request *request, int64_t bytes, ProtobufCBinaryData *data)
+{
+    int64_t limit = request->connection->transport->settings->message_bytes;
+
+    if (bytes > limit - request->reply_bytes)
+        return gred_fail(request->error, GRED_ERR_LIMIT,
+                         "a reply with %" PRId64 " bytes of output is past the limit message-bytes "
+                         "of %" PRId64 "; use a shared buffer",
+                         request->reply_bytes + bytes, limit);
+    request->reply_bytes += bytes;
+    data->len = (size_t)bytes;
+    return request_take(request, bytes, &data->data);
+}
+
+gred_status request_take_string(struct request *request, const char *text, char **copy)
+{
+    size_t size = strlen(text) + 1;
+
+    GRED_TRY(request_take(request, (int64_t)size, copy));
+    memcpy(*copy, text, size);
+    return GRED_OK;
+}
+
+/* ---- The reply ---- */
+
+/* The reply of a job that has succeeded gets `report`. */
+static void report_job(struct request *request, Gred__Report *report)
+{
+    struct connection *connection = request->connection;
+    const struct command *job = &request->command;
+    const struct progress *progress = &job->task.progress;
+
+    if (!request->error->status) {
+        uint64_t started = progress->started_ns ? progress->started_ns : progress->ended_ns;
+
+        report->device = (Gred__Device)device_kind(job->device);
+        report->slices = progress->slices_run;
+        report->queued_ns = started - job->arrived_ns;
+        report->run_ns = progress->ended_ns - started;
+        request->reply.report = report;
+    }
+    statistics_count_job(connection->transport->statistics, &connection->record, job,
+                         request->reply.report);
+}
+
+static void reply_and_free(struct command *command)
+{
+    struct request *request = GRED_OWNER(command, struct request, command);
+    struct connection *connection = request->connection;
+    Gred__Report report = GRED__REPORT__INIT;
+
+    if (request->complete)
+        request->complete(request);
+    if (command->task.kind == TASK_JOB)
+        report_job(request, &report);
+    if (!request->error->status)
+        connection_send(connection, &request->route, &request->reply);
+    else if (!request->postponed)
+        connection_refuse(connection, &request->route, request->error);
+    if (request->error->status == GRED_ERR_DEVICE)
+        connection->transport->device_failed(connection->transport, request->error);
+
+    account_adjust(connection->session.account, RESOURCE_QUEUED_BYTES, -request->queued_bytes);
+    if (request->registered)
+        HASH_DELETE(hh, connection->requests_by_route, request);
+    arena_free(&request->arena);
+    free(request);
+}
+
+/* ---- Decoding ---- */
+
+/* The request with this route, if it is being worked on. */
+static struct request *find(struct connection *connection, const struct gred_route *route)
+{
+    struct request *found;
+
+    HASH_FIND(hh, connection->requests_by_route, route->bytes, route->size, found);
+    return found;
+}
+
+/* A request that has come the same hops as this one. That it has been answered is no failure. */
+static gred_status cancel(struct request *request, uint32_t id)
+{
+    static const struct gred_error why = {GRED_ERR_CANCELLED, "the job was cancelled"};
+    struct gred_route route = request->route, last_hop = gred_route_of(id);
+
+    memcpy(route.bytes + route.size - last_hop.size, last_hop.bytes, last_hop.size);
+
+    struct request *other = find(request->connection, &route);
+
+    if (other)
+        command_cancel(&other->command, &why);
+    return GRED_OK;
+}
+
+static gred_status dispatch(struct request *request, const Gred__Request *message)
+{
+    switch (message->kind_case) {
+    case GRED__REQUEST__KIND_JOB:
+        return serve_job(request, message->job);
+    case GRED__REQUEST__KIND_REPEAT:
+        return serve_repeat(request, message->repeat);
+    case GRED__REQUEST__KIND_EXPLAIN:
+        return serve_explain(request, message->explain);
+    case GRED__REQUEST__KIND_WARM:
+        return serve_warm(request, message->warm);
+    case GRED__REQUEST__KIND_CANCEL:
+        return cancel(request, message->cancel);
+    case GRED__REQUEST__KIND_SHARE:
+        return serve_share(request);
+    case GRED__REQUEST__KIND_ALLOCATE:
+        return serve_allocate(request, message->allocate, false);
+    case GRED__REQUEST__KIND_ALLOCATE_EXPORTABLE:
+        return serve_allocate(request, message->allocate_exportable, true);
+    case GRED__REQUEST__KIND_RELEASE:
+        return handle_release(&request->connection->session.handles, message->release,
+                              request->error);
+    case GRED__REQUEST__KIND_COPY:
+        return serve_copy(request, message->copy);
+    case GRED__REQUEST__KIND_PUBLISH:
+        return published_add(request, message->publish);
+    case GRED__REQUEST__KIND_OPEN:
+        return published_open(request, message->open);
+    case GRED__REQUEST__KIND_REMOVE:
+        return published_remove(request, message->remove);
+    case GRED__REQUEST__KIND_LIST_PUBLISHED:
+        return published_list(request);
+    case GRED__REQUEST__KIND_STATUS:
+        return serve_status(request);
+    case GRED__REQUEST__KIND_LIST_CLIENTS:
+        return serve_list_clients(request);
+    case GRED__REQUEST__KIND_LIST_KERNELS:
+        return serve_kernel_cache(request, TASK_LIST_KERNELS);
+    case GRED__REQUEST__KIND_CLEAR_KERNELS:
+        return serve_kernel_cache(request, TASK_CLEAR_KERNELS);
+    default:
+        return gred_invalid(request->error, "the request is empty");
+    }
+}
 
 static gred_status check_known(const ProtobufCMessage *message, struct gred_error *error)
 {
@@ -45,245 +216,71 @@ static gred_status check_known(const ProtobufCMessage *message, struct gred_erro
     return GRED_OK;
 }
 
-gred_status request_take_output(struct task *task, int64_t bytes, ProtobufCBinaryData *data)
+static gred_status decode(struct request *request, const uint8_t *body, size_t size)
 {
-    int64_t limit = task->connection->server->settings.message_bytes;
-
-    if (bytes > limit - task->reply_bytes)
-        return gred_fail(&task->error, GRED_ERR_LIMIT,
-                         "a reply with %" PRId64 " bytes of output is past the limit message-bytes "
-                         "of %" PRId64 "; use a shared buffer",
-                         task->reply_bytes + bytes, limit);
-    task->reply_bytes += bytes;
-    data->len = (size_t)bytes;
-    return task_take(task, bytes, &data->data);
-}
-
-static gred_status share(struct task *task)
-{
-    struct connection *connection = task->connection;
-    struct descriptor *oldest = connection->descriptors;
-    gred_status status;
-
-    if (!connection->descriptor_count)
-        return gred_invalid(&task->error, "no descriptor came with the request to share one");
-    if (oldest->fd < 0) {
-        status =
-            gred_fail(&task->error, GRED_ERR_LIMIT,
-                      "the daemon is out of file descriptors, and could not take the buffer's");
-    } else {
-        status = buffer_share(connection, oldest->fd, &task->reply.buffer, &task->error);
-        task->postponed = status == GRED_ERR_LIMIT && released_hold_back(connection);
-    }
-    if (!task->postponed)
-        connection_close_descriptor(connection);
-    return status;
-}
-
-gred_status request_need_gpu(struct task *task, struct device **device)
-{
-    struct server *server = task->connection->server;
-
-    if (!(*device = server->devices[DEVICE_GPU]))
-        return gred_fail(&task->error, GRED_ERR_NO_DEVICE, "the daemon has no GPU: %s",
-                         server->no_gpu.message);
-    return GRED_OK;
-}
-
-static void keep_workspace_as_buffer(struct task *task)
-{
-    if (!task->error.status &&
-        buffer_adopt(task->connection, task->device, task->memory[GRED_WORKSPACE], task->bytes,
-                     &task->reply.buffer, &task->error) == GRED_OK) {
-        task->memory[GRED_WORKSPACE] = (struct region){0};
-        task->workspace_charge = 0;
-    }
-}
-
-static gred_status allocate(struct task *task, uint64_t bytes, struct device **device)
-{
-    struct server *server = task->connection->server;
-
-    task->kind = TASK_ALLOCATE;
-    task->conclude = keep_workspace_as_buffer;
-    task->workspace_bytes = task->bytes = bytes < INT64_MAX ? (int64_t)bytes : INT64_MAX;
-    task->slice_bytes = GPU_CLEAR_SLICE_BYTES;
-    *device = server->devices[server->devices[DEVICE_GPU] ? DEVICE_GPU : DEVICE_CPU];
-    return GRED_OK;
-}
-
-static gred_status allocate_exportable(struct task *task, uint64_t bytes, struct device **device)
-{
-    GRED_TRY(request_need_gpu(task, device));
-    GRED_TRY(request_take_output(task, sizeof(gred_ipc_handle), &task->reply.ipc_handle));
-    task->exports = true;
-    if (bytes < GRED_MAX_SPAN)
-        bytes = (uint64_t)gred_round_up(gred_max((int64_t)bytes, 1), EXPORT_UNIT_BYTES);
-    return allocate(task, bytes, device);
-}
-
-/* A request that has come the same hops as this one. That it has been answered is no failure. */
-static gred_status cancel(struct task *task, uint32_t id)
-{
-    static const struct gred_error why = {GRED_ERR_CANCELLED, "the job was cancelled"};
-    struct gred_route route = task->route, last_hop = gred_route_of(id);
-
-    memcpy(route.bytes + route.size - last_hop.size, last_hop.bytes, last_hop.size);
-
-    struct task *other = task_find(task->connection, &route);
-
-    if (other)
-        task_cancel(other, &why);
-    return GRED_OK;
-}
-
-static gred_status administer_kernels(struct task *task, enum task_kind kind,
-                                      struct device **device)
-{
-    if (!account_is_administrator(task->connection->account))
-        return gred_fail(&task->error, GRED_ERR_DENIED,
-                         "only the daemon's user and root may list or clear the kernel cache");
-    task->kind = kind;
-    return request_need_gpu(task, device);
-}
-
-static gred_status use_range(struct task *task, int role, const Gred__Range *range, uint64_t bytes)
-{
-    struct handle *handle;
-
-    GRED_TRY(handle_find(task->connection, range->buffer, &handle, &task->error));
-    if (range->offset > (uint64_t)handle->bytes || bytes > (uint64_t)handle->bytes - range->offset)
-        return gred_invalid(&task->error,
-                            "%" PRIu64 " bytes at offset %" PRIu64
-                            " reach past the end of a buffer of %" PRId64,
-                            bytes, range->offset, handle->bytes);
-    return task_use(task, role, handle, (int64_t)range->offset, (int64_t)(range->offset + bytes),
-                    (int64_t)range->offset);
-}
-
-static gred_status copy(struct task *task, const Gred__Copy *message, struct device **device)
-{
-    struct server *server = task->connection->server;
-    const struct use *from = &task->uses[GRED_X], *to = &task->uses[GRED_OUT];
-
-    if (message->source_case == GRED__COPY__SOURCE_FROM)
-        GRED_TRY(use_range(task, GRED_X, message->from, message->bytes));
-    else if (message->data.len == message->bytes)
-        task->memory[GRED_X].address = (uintptr_t)message->data.data;
-    else
-        return gred_invalid(&task->error, "a copy of %" PRIu64 " bytes came with %zu",
-                            message->bytes, message->data.len);
-    task->kind = TASK_COPY;
-    task->bytes = (int64_t)message->bytes;
-
-    if (message->to) {
-        GRED_TRY(use_range(task, GRED_OUT, message->to, message->bytes));
-    } else {
-        GRED_TRY(request_take_output(task, task->bytes, &task->reply.data));
-        task->memory[GRED_OUT].address = (uintptr_t)task->reply.data.data;
-    }
-    if (uses_overlap(from, to))
-        return gred_invalid(&task->error, "the two ranges of a copy overlap");
-
-    bool on_gpu = task->memory[GRED_X].on_gpu || task->memory[GRED_OUT].on_gpu;
-
-    task->slice_bytes = on_gpu ? server->settings.gpu_piece_bytes : HOST_COPY_SLICE_BYTES;
-    *device = server->devices[on_gpu ? DEVICE_GPU : DEVICE_CPU];
-    return GRED_OK;
-}
-
-static gred_status dispatch(struct task *task, const Gred__Request *request, struct device **device)
-{
-    switch (request->kind_case) {
-    case GRED__REQUEST__KIND_JOB:
-        return job_prepare(task, request->job, device);
-    case GRED__REQUEST__KIND_REPEAT:
-        return job_repeat(task, request->repeat, device);
-    case GRED__REQUEST__KIND_EXPLAIN:
-        return job_explain(task, request->explain);
-    case GRED__REQUEST__KIND_STATUS:
-        return status_describe(task);
-    case GRED__REQUEST__KIND_SHARE:
-        return share(task);
-    case GRED__REQUEST__KIND_ALLOCATE:
-        return allocate(task, request->allocate, device);
-    case GRED__REQUEST__KIND_RELEASE:
-        return handle_release(task->connection, request->release, &task->error);
-    case GRED__REQUEST__KIND_COPY:
-        return copy(task, request->copy, device);
-    case GRED__REQUEST__KIND_CANCEL:
-        return cancel(task, request->cancel);
-    case GRED__REQUEST__KIND_ALLOCATE_EXPORTABLE:
-        return allocate_exportable(task, request->allocate_exportable, device);
-    case GRED__REQUEST__KIND_PUBLISH:
-        return published_add(task, request->publish, device);
-    case GRED__REQUEST__KIND_OPEN:
-        return published_open(task, request->open);
-    case GRED__REQUEST__KIND_REMOVE:
-        return published_remove(task, request->remove);
-    case GRED__REQUEST__KIND_LIST_PUBLISHED:
-        return published_list(task);
-    case GRED__REQUEST__KIND_LIST_CLIENTS:
-        return status_list_clients(task);
-    case GRED__REQUEST__KIND_LIST_KERNELS:
-        return administer_kernels(task, TASK_LIST_KERNELS, device);
-    case GRED__REQUEST__KIND_CLEAR_KERNELS:
-        return administer_kernels(task, TASK_CLEAR_KERNELS, device);
-    case GRED__REQUEST__KIND_WARM:
-        return job_warm(task, request->warm, device);
-    default:
-        return gred_invalid(&task->error, "the request is empty");
-    }
-}
-
-static gred_status decode(struct task *task, const uint8_t *body, size_t size,
-                          struct device **device)
-{
-    ProtobufCAllocator allocator = arena_allocator(&task->arena);
-    struct account *account = task->connection->account;
-    int64_t charge = (int64_t)(sizeof *task + size);
+    ProtobufCAllocator allocator = arena_allocator(&request->arena);
+    struct task *task = &request->command.task;
+    int64_t bytes = (int64_t)(sizeof *request + size);
 
     /* Until it is known to be something else, so that a job that follows a lost one is skipped. */
     task->kind = TASK_JOB;
     if (size > SMALL_REQUEST_BYTES)
-        GRED_TRY(account_check(account, RESOURCE_QUEUED_BYTES, charge, &task->error));
+        GRED_TRY(account_check(task->account, RESOURCE_QUEUED_BYTES, bytes, request->error));
 
-    const Gred__Request *request = gred__request__unpack(&allocator, size, body);
+    const Gred__Request *message = gred__request__unpack(&allocator, size, body);
 
-    if (!request)
-        return gred_invalid(&task->error, task->arena.exhausted
-                                              ? "the message has far too many fields for a request"
-                                              : "the message is not a protobuf gred.Request");
-    if (request->kind_case != GRED__REQUEST__KIND_JOB &&
-        request->kind_case != GRED__REQUEST__KIND_REPEAT)
-        task->kind = TASK_QUESTION;
-    GRED_TRY(check_known(&request->base, &task->error));
-    GRED_TRY(wire_check_strings(&gred__request__descriptor, body, size, &task->error));
-    GRED_TRY(dispatch(task, request, device));
+    if (!message)
+        return gred_invalid(request->error,
+                            request->arena.exhausted
+                                ? "the message has far too many fields for a request"
+                                : "the message is not a protobuf gred.Request");
+    if (message->kind_case != GRED__REQUEST__KIND_JOB &&
+        message->kind_case != GRED__REQUEST__KIND_REPEAT)
+        task->kind = TASK_NONE;
+    GRED_TRY(check_known(&message->base, request->error));
+    GRED_TRY(wire_check_strings(&gred__request__descriptor, body, size, request->error));
+    GRED_TRY(dispatch(request, message));
 
     /* Only what goes to a device stays in memory. */
-    if (*device) {
-        GRED_TRY(account_charge(account, RESOURCE_QUEUED_BYTES, charge, &task->error));
-        task->queued_bytes += charge;
-    }
-    return GRED_OK;
+    return task->kind == TASK_NONE ? GRED_OK : charge(request, bytes);
+}
+
+/* Most tiny jobs finish as they are submitted, and so never pay for the table. */
+static void submit(struct request *request)
+{
+    struct connection *connection = request->connection;
+
+    if (!session_submit(&connection->session, &request->command))
+        return;
+    HASH_ADD_KEYPTR(hh, connection->requests_by_route, request->route.bytes, request->route.size,
+                    request);
+    request->registered = request->hh.tbl != NULL;
+    if (!request->registered)
+        command_cancel_for_memory(&request->command);
 }
 
 void request_handle(struct connection *connection, const struct gred_route *route,
                     const uint8_t *body, size_t size)
 {
-    struct device *device = NULL;
-
     /* REQ sockets resend when they grow impatient. */
-    if (task_find(connection, route))
+    if (find(connection, route))
         return;
 
-    struct task *task = task_new(connection, route, size + DECODING_ALLOWANCE);
+    struct request *request = malloc(sizeof *request);
 
-    if (!task)
+    if (!request) {
         connection_drop(connection);
-    else if (decode(task, body, size, &device) == GRED_OK && device)
-        task_submit(task, device);
+        return;
+    }
+    memset(request, 0, offsetof(struct request, command));
+    request->connection = connection;
+    request->route = *route;
+    request->error = &request->command.task.error;
+    gred__reply__init(&request->reply);
+    command_init(&request->command, &connection->session, reply_and_free);
+    arena_init(&request->arena, size + DECODING_ALLOWANCE);
+    if (decode(request, body, size) == GRED_OK && request->command.task.kind != TASK_NONE)
+        submit(request);
     else
-        task_finish(task);
+        command_finish(&request->command);
 }

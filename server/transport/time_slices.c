@@ -1,38 +1,37 @@
 #include "server/transport/time_slices.h"
 
-#include "server/server.h"
 #include "server/transport/connection.h"
 
 /* Long enough for some hundred tiny jobs to share a read and a write. */
 #define TIME_SLICE_NS 250000
 
-bool time_slice_is_over(const struct server *server)
+bool time_slice_is_over(const struct transport *transport)
 {
-    return uv_hrtime() >= server->time_slices.ends_ns;
+    return uv_hrtime() >= transport->time_slices.ends_ns;
 }
 
 void time_slices_add(struct connection *connection)
 {
-    struct account *account = connection->account;
+    struct user *user = connection->user;
 
-    gred_list_insert_before(&account->scheduled, &connection->scheduled);
-    if (gred_list_empty(&account->busy))
-        gred_list_insert_before(&connection->server->time_slices.users, &account->busy);
+    gred_list_insert_before(&user->scheduled, &connection->scheduled);
+    if (gred_list_empty(&user->busy))
+        gred_list_insert_before(&connection->transport->time_slices.users, &user->busy);
 }
 
-static void serve_user(struct server *server, struct account *account)
+static void serve_user(struct transport *transport, struct user *user)
 {
     struct gred_list *link;
 
-    server->time_slices.ends_ns = uv_hrtime() + TIME_SLICE_NS;
-    while ((link = gred_list_pop(&account->scheduled))) {
+    transport->time_slices.ends_ns = uv_hrtime() + TIME_SLICE_NS;
+    while ((link = gred_list_pop(&user->scheduled))) {
         connection_serve(GRED_OWNER(link, struct connection, scheduled));
-        if (!gred_list_empty(&account->scheduled) && time_slice_is_over(server)) {
-            gred_list_move_to_end(&server->time_slices.users, &account->busy);
+        if (!gred_list_empty(&user->scheduled) && time_slice_is_over(transport)) {
+            gred_list_move_to_end(&transport->time_slices.users, &user->busy);
             return;
         }
     }
-    gred_list_remove(&account->busy);
+    gred_list_remove(&user->busy);
 }
 
 static void do_nothing(uv_idle_t *idle)
@@ -42,17 +41,15 @@ static void do_nothing(uv_idle_t *idle)
 
 static void serve_round(uv_prepare_t *prepare)
 {
-    struct server *server = GRED_OWNER(prepare, struct server, time_slices.round);
-    struct time_slices *slices = &server->time_slices;
+    struct transport *transport = GRED_OWNER(prepare, struct transport, time_slices.round);
+    struct time_slices *slices = &transport->time_slices;
     const struct gred_list *last = slices->users.previous, *served = &slices->users;
 
     while (served != last) {
         served = slices->users.next;
-        serve_user(server, GRED_OWNER(served, struct account, busy));
+        serve_user(transport, GRED_OWNER(served, struct user, busy));
     }
-    for (int number = 0; number < DEVICE_COUNT; number++)
-        if (server->devices[number])
-            queue_wake(&server->devices[number]->queue);
+    engine_wake(transport->engine);
     if (gred_list_empty(&slices->users))
         uv_idle_stop(&slices->keep_awake);
     else

@@ -11,7 +11,7 @@
 #include "lib/list.h"
 
 struct connection;
-struct server;
+struct transport;
 
 struct time_slices {
     uv_prepare_t round;
@@ -27,6 +27,6 @@ void time_slices_stop(struct time_slices *slices);
 /* Puts a connection that is not in its user's line at the end of it. */
 void time_slices_add(struct connection *connection);
 
-bool time_slice_is_over(const struct server *server);
+bool time_slice_is_over(const struct transport *transport);
 
 #endif

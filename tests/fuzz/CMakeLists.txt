@@ -33,7 +33,7 @@ function(gred_add_fuzzer name library)
 endfunction()
 
 add_custom_target(fuzzers)
-gred_add_fuzzed_library(fuzzed_server gred_server gred_proto gred_core gred_cpu gred_gpu)
+gred_add_fuzzed_library(fuzzed_server gred_server gred_engine gred_proto gred_core gred_cpu gred_gpu)
 
 gred_add_fuzzer(framing fuzzed_server SOURCES frames.c conversation.c)
 gred_add_fuzzer(request fuzzed_server SOURCES frames.c conversation.c mutator.c)

@@ -53,7 +53,7 @@ static void start_server(void)
     server_start(&server);
     sigaction(SIGINT, &fuzzers_handler, NULL);
     sigaction(SIGTERM, &fuzzers_handler, &servers_handler);
-    INVARIANT(server.ready && !server.exit_code);
+    INVARIANT(server.transport.ready && !server.exit_code);
     uv_timer_init(&server.loop, &patience);
     atexit(stop_server);
 }
@@ -76,7 +76,7 @@ static void let_run(struct conversation *conversation)
 {
     do
         uv_run(&server.loop, UV_RUN_NOWAIT);
-    while (listen_to(conversation) || !gred_list_empty(&server.time_slices.users));
+    while (listen_to(conversation) || !gred_list_empty(&server.transport.time_slices.users));
 }
 
 static int sealed_memfd(void)
@@ -113,14 +113,14 @@ void conversation_begin(struct conversation *conversation)
 {
     int ends[2];
 
-    if (!server.ready)
+    if (!server.transport.ready)
         start_server();
     INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    *conversation =
-        (struct conversation){.connection = connection_accept(&server, ends[1], ""), .fd = ends[0]};
+    *conversation = (struct conversation){
+        .connection = connection_accept(&server.transport, ends[1], ""), .fd = ends[0]};
     INVARIANT(conversation->connection);
     conversation->hearing = open_memstream(&conversation->heard, &conversation->heard_size);
-    conversation->connection->last_handle = 0;
+    conversation->connection->session.handles.last_number = 0;
     conversation_say(conversation, gred_greeting_of_req, GRED_GREETING_BYTES, false);
 }
 
@@ -135,13 +135,13 @@ static bool hear_out(struct conversation *conversation)
     uv_update_time(&server.loop);
     uv_timer_start(&patience, wake, PATIENCE_MS, 0);
     let_run(conversation);
-    while (!conversation->hung_up && conversation->connection->unanswered &&
+    while (!conversation->hung_up && conversation->connection->session.unfinished &&
            uv_is_active((uv_handle_t *)&patience)) {
         uv_run(&server.loop, UV_RUN_ONCE);
         let_run(conversation);
     }
     uv_timer_stop(&patience);
-    return !conversation->hung_up && !conversation->connection->unanswered;
+    return !conversation->hung_up && !conversation->connection->session.unfinished;
 }
 
 /* Returns the replies. */
@@ -149,7 +149,7 @@ static struct frames hang_up(struct conversation *conversation)
 {
     close(conversation->fd);
     fclose(conversation->hearing);
-    while (server.used[RESOURCE_CONNECTIONS])
+    while (server.ledger.used[RESOURCE_CONNECTIONS])
         uv_run(&server.loop, UV_RUN_NOWAIT);
     INVARIANT(conversation->heard_size >= GRED_GREETING_BYTES &&
               memcmp(conversation->heard, gred_greeting_of_rep, GRED_GREETING_BYTES) == 0);
@@ -240,8 +240,8 @@ void conversation_end(struct conversation *conversation, struct frames requests)
 
     check_replies(requests, hang_up(conversation), complete);
     free(conversation->heard);
-    if (server.used[RESOURCE_PUBLISHED])
+    if (server.ledger.used[RESOURCE_PUBLISHED])
         remove_published();
     for (int resource = 0; resource < RESOURCE_COUNT; resource++)
-        INVARIANT(server.used[resource] == 0);
+        INVARIANT(server.ledger.used[resource] == 0);
 }

@@ -6,8 +6,6 @@
 
 #include "server/base/cores.h"
 #include "server/devices/cpu/cpu_worker.h"
-#include "server/jobs/task.h"
-#include "server/server.h"
 
 /* Running a job this small takes less time than waking a worker for it. */
 #define TINY_ELEMENTS 16384
@@ -21,51 +19,12 @@ enum size { TINY, SMALL, LARGE };
 /* The loop thread takes the page faults of such a job, so its buffers must not be far-flung. */
 #define TINY_SPAN_BYTES GRED_MIB
 
-/* Host memory of this size gets a mapping of its own, and is unmapped off the loop thread. */
-#define LARGE_BYTES (4 * GRED_MIB)
-
-static struct cpu_device *cpu_of(struct device *device)
-{
-    return GRED_OWNER(device, struct cpu_device, base);
-}
-
 static void *map_zeros(int64_t bytes)
 {
     void *memory =
         mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     return memory == MAP_FAILED ? NULL : memory;
-}
-
-struct unmapping {
-    uv_work_t work;
-    void *address;
-    int64_t bytes;
-};
-
-static void unmap_now(uv_work_t *work)
-{
-    struct unmapping *unmapping = GRED_OWNER(work, struct unmapping, work);
-
-    munmap(unmapping->address, (size_t)unmapping->bytes);
-}
-
-static void unmapped(uv_work_t *work, int status)
-{
-    (void)status;
-    free(GRED_OWNER(work, struct unmapping, work));
-}
-
-void unmap_soon(uv_loop_t *loop, void *address, int64_t bytes)
-{
-    struct unmapping *unmapping = bytes >= LARGE_BYTES ? malloc(sizeof *unmapping) : NULL;
-
-    if (!unmapping) {
-        munmap(address, (size_t)bytes);
-        return;
-    }
-    *unmapping = (struct unmapping){.address = address, .bytes = bytes};
-    uv_queue_work(loop, &unmapping->work, unmap_now, unmapped);
 }
 
 static enum size size_of(const struct task *task)
@@ -132,23 +91,25 @@ static void admit(struct device *device, struct task *task)
     if (bytes >= LARGE_BYTES)
         madvise(workspace, (size_t)bytes, MADV_HUGEPAGE);
     task->memory[GRED_WORKSPACE].address = (uintptr_t)workspace;
-    if (task->kind == TASK_ALLOCATE || task->kind == TASK_PUBLISH)
+    if (task->kind == TASK_ALLOCATE || task->kind == TASK_BARRIER)
         task_finish(task); /* the one is zero already, and the other only had to wait its turn */
     else
         run(cpu_of(device), task);
 }
 
-static void release(struct device *device, struct region memory, int64_t bytes)
+static void release(struct allocator *allocator, struct region memory, int64_t bytes)
 {
+    struct cpu_device *cpu = GRED_OWNER(allocator, struct cpu_device, base.allocator);
+
     if (bytes < LARGE_BYTES)
         free(region_pointer(memory));
     else if (memory.address)
-        unmap_soon(&cpu_of(device)->server->loop, region_pointer(memory), bytes);
+        unmap_soon(cpu->loop, region_pointer(memory), bytes);
 }
 
 static void retire(struct device *device, struct task *task)
 {
-    release(device, task->memory[GRED_WORKSPACE], task->workspace_bytes);
+    release(&device->allocator, task->memory[GRED_WORKSPACE], task->workspace_bytes);
 }
 
 static uint64_t busy_ns(struct device *device)
@@ -164,10 +125,9 @@ static const struct gred_partitioner *partitioner(struct device *device,
     return &cpu_of(device)->partitioner.base;
 }
 
-gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
-                             struct gred_error *error)
+gred_status cpu_device_start(struct cpu_device *cpu, const struct settings *settings,
+                             uv_async_t *tasks_finished, struct gred_error *error)
 {
-    const struct settings *settings = &server->settings;
     int threads = settings->threads ? (int)settings->threads : usable_cores();
 
     *cpu = (struct cpu_device){
@@ -177,14 +137,14 @@ gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
                  .admit = admit,
                  .retire = retire,
                  .busy_ns = busy_ns,
-                 .release = release},
-        .server = server,
+                 .allocator = {release}},
+        .loop = tasks_finished->loop,
         .variant =
             *settings->cpu_variant ? cpu_variant_named(settings->cpu_variant) : cpu_variant_at(0),
         .partitioner = cpu_partitioner(threads, settings->cpu_slice_elements),
         .loop_scratch = map_zeros(CPU_SCRATCH_BYTES),
         .workers = calloc((size_t)threads, sizeof *cpu->workers)};
-    queue_init(&cpu->base.queue, &server->tasks_finished);
+    queue_init(&cpu->base.queue, tasks_finished);
     if (!cpu->loop_scratch || !cpu->workers)
         return gred_no_memory(error);
 

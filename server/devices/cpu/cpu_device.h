@@ -9,7 +9,7 @@
 
 struct cpu_device {
     struct device base;
-    struct server *server;
+    uv_loop_t *loop;
     const struct cpu_variant *variant;
     struct cpu_partitioner partitioner;
     void *loop_scratch;                 /* for the tiny jobs that the loop thread runs itself */
@@ -18,12 +18,14 @@ struct cpu_device {
     struct cpu_worker *workers;
 };
 
-/* Call cpu_device_stop() whether or not this fails. */
-gred_status cpu_device_start(struct cpu_device *cpu, struct server *server,
-                             struct gred_error *error);
-void cpu_device_stop(struct cpu_device *cpu);
+static inline struct cpu_device *cpu_of(struct device *device)
+{
+    return GRED_OWNER(device, struct cpu_device, base);
+}
 
-/* Off the loop thread if the mapping is large, since freeing pages takes a while. */
-void unmap_soon(uv_loop_t *loop, void *address, int64_t bytes);
+/* The workers send `tasks_finished` as queue.h says. Call cpu_device_stop() even if this fails. */
+gred_status cpu_device_start(struct cpu_device *cpu, const struct settings *settings,
+                             uv_async_t *tasks_finished, struct gred_error *error);
+void cpu_device_stop(struct cpu_device *cpu);
 
 #endif

@@ -5,8 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "server/jobs/task.h"
-
 /* A busy worker takes small slices together, up to some 50 us of work. */
 #define BATCH_SLICES 16
 #define BATCH_BYTES GRED_MIB

@@ -1,12 +1,12 @@
 /* Before a task is queued it gets its kernels and then its workspace, so that streams never wait.
  */
 #include "server/devices/gpu/device.h"
-#include "server/transport/connection.h"
 
 /* A job on host data keeps a larger workspace there too, and so fits any device. */
 #define WORKSPACE_SHARE_OF_DEVICE 16
 
 struct admission {
+    struct gpu *gpu;
     struct task *task;
     struct kernel_waiter waiter;
     struct pool_request request;
@@ -39,38 +39,40 @@ static void keep_workspace_on_host(struct task *task)
 /* A job on host data need not fail because others have filled the device. */
 static void got_workspace(struct pool_request *request)
 {
-    struct task *task = GRED_OWNER(request, struct admission, request)->task;
+    struct admission *admission = GRED_OWNER(request, struct admission, request);
+    struct task *task = admission->task;
 
     if (request->address) {
-        task->memory[GRED_WORKSPACE] = (struct region){request->address, true, task->exports};
+        task->memory[GRED_WORKSPACE] =
+            (struct region){request->address, true, task->result != NULL};
     } else if (task->staged && request->error.status != GRED_ERR_DEVICE) {
         keep_workspace_on_host(task);
     } else {
         fail(task, &request->error);
         return;
     }
-    queue_push(&task->device->queue, task);
+    queue_push(&admission->gpu->base.queue, task);
 }
 
 static void get_workspace(struct admission *admission)
 {
     struct task *task = admission->task;
-    struct gpu *gpu = gpu_of(task->device);
+    struct gpu *gpu = admission->gpu;
     int64_t bytes = task->workspace_bytes;
 
     if (task->staged && bytes > (int64_t)gpu_usable_bytes(gpu) / WORKSPACE_SHARE_OF_DEVICE) {
         keep_workspace_on_host(task);
     } else if (bytes) {
-        admission->request.handle = (gred_ipc_handle *)task->reply.ipc_handle.data;
+        admission->request.handle = task->result;
         pool_take(&gpu->pool, &admission->request, bytes, got_workspace);
         return;
     }
-    queue_push(&task->device->queue, task);
+    queue_push(&admission->gpu->base.queue, task);
 }
 
 static void refund_fetches(struct admission *admission)
 {
-    account_adjust(admission->task->connection->account, RESOURCE_COMPILES, -admission->fetches);
+    account_adjust(admission->task->account, RESOURCE_COMPILES, -admission->fetches);
     admission->fetches = 0;
 }
 
@@ -102,7 +104,7 @@ static gred_status hold_kernels(struct admission *admission, struct kernel_cache
         struct kernel *kernel = kernel_find(cache, &spec);
 
         if (!kernel) {
-            GRED_TRY(account_charge(task->connection->account, RESOURCE_COMPILES, 1, &task->error));
+            GRED_TRY(account_charge(task->account, RESOURCE_COMPILES, 1, &task->error));
             admission->fetches++;
             if (!(kernel = kernel_fetch(cache, &spec)))
                 return gred_no_memory(&task->error);
@@ -138,7 +140,8 @@ void gpu_admit(struct device *device, struct task *task)
         task_finish(task);
         return;
     }
-    *admission = (struct admission){.task = task, .waiter.wake = await_kernels};
+    *admission =
+        (struct admission){.gpu = gpu_of(device), .task = task, .waiter.wake = await_kernels};
     gred_list_init(&admission->waiter.link);
     task->device_data = admission;
     if (hold_kernels(admission, &gpu_of(device)->kernels))
@@ -167,6 +170,7 @@ void gpu_retire(struct device *device, struct task *task)
     refund_fetches(admission);
     for (int i = 0; i < admission->kernel_count; i++)
         kernel_release(admission->kernels[i]);
-    device->release(device, task->memory[GRED_WORKSPACE], task->workspace_bytes);
+    device->allocator.release(&device->allocator, task->memory[GRED_WORKSPACE],
+                              task->workspace_bytes);
     free(admission);
 }

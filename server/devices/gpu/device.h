@@ -8,7 +8,9 @@
 
 struct gpu {
     struct device base;
-    struct server *server;
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct gpu_callbacks *callbacks;
     struct runtime runtime;
     struct background_thread background;
     struct pool pool;
@@ -23,17 +25,11 @@ struct gpu {
     uv_timer_t hang_watch; /* runs only while the device has something to do */
 
     struct background_work lifecycle;
-    gpu_started *started;
     struct gpu_search search;
     bool found;
     struct gred_error error; /* why the GPU that was found has no streams */
     struct gpu *rejected;    /* the one that was tried before */
 };
-
-static inline struct gpu *gpu_of(struct device *device)
-{
-    return GRED_OWNER(device, struct gpu, base);
-}
 
 bool gpu_has_kernels(struct device *device, const struct gred_plan *plan);
 void gpu_admit(struct device *device, struct task *task);

@@ -21,10 +21,6 @@ struct code {
 /* Reads a file from `offset` to its end. False if that is nothing, or absurdly much. */
 bool code_read(struct code *code, int fd, size_t offset);
 
-struct kernel_description {
-    char text[152];
-};
-
 struct disk_entry {
     XXH128_hash_t key;
     int64_t bytes;

@@ -2,7 +2,11 @@
 
 #include "server/devices/gpu/device.h"
 #include "server/devices/gpu/pinning.h"
-#include "server/server.h"
+
+struct gpu *gpu_of(struct device *device)
+{
+    return GRED_OWNER(device, struct gpu, base);
+}
 
 /* ---- Starting and stopping, on the background thread ---- */
 
@@ -25,7 +29,7 @@ static void close_device(struct background_work *work)
 static void open_device(struct background_work *work)
 {
     struct gpu *gpu = GRED_OWNER(work, struct gpu, lifecycle);
-    const struct settings *settings = &gpu->server->settings;
+    const struct settings *settings = gpu->settings;
 
     gpu->found = gpu_search_next(&gpu->search, settings, &gpu->runtime, &gpu->kernels.compiler);
     while (gpu->found && !gpu->error.status && gpu->stream_count < settings->gpu_streams)
@@ -44,8 +48,8 @@ static void opened(struct background_work *work)
     struct gpu *gpu = GRED_OWNER(work, struct gpu, lifecycle);
 
     uv_timer_stop(&gpu->hang_watch);
-    gpu->started(gpu->server, gpu->found ? &gpu->base : NULL,
-                 gpu->found ? &gpu->error : &gpu->search.failures);
+    gpu->callbacks->started(gpu->callbacks, gpu->found ? &gpu->base : NULL,
+                            gpu->found ? &gpu->error : &gpu->search.failures);
 }
 
 static uint64_t busy_ns(struct device *device)
@@ -63,8 +67,8 @@ static void look_for_hang(uv_timer_t *timer)
     struct gpu *gpu = GRED_OWNER(timer, struct gpu, hang_watch);
     uint64_t busy = busy_ns(&gpu->base);
 
-    if (busy > (uint64_t)gpu->server->settings.gpu_hang_seconds * 1000000000)
-        server_abandon(gpu->server, &hung);
+    if (busy > (uint64_t)gpu->settings->gpu_hang_seconds * 1000000000)
+        gpu->callbacks->hung(gpu->callbacks, &hung);
     if (!gpu->tasks && !busy)
         uv_timer_stop(timer);
 }
@@ -99,25 +103,26 @@ static const struct gred_partitioner *partitioner(struct device *device,
                                                   const struct gred_problem *problem, bool staged)
 {
     struct gpu *gpu = gpu_of(device);
-    const struct settings *settings = &gpu->server->settings;
+    const struct settings *settings = gpu->settings;
 
     gpu->partitioner = gpu_partitioner(problem, settings->gpu_slice_elements,
                                        staged ? settings->gpu_piece_bytes : 0);
     return &gpu->partitioner.base;
 }
 
-static void release(struct device *device, struct region memory, int64_t bytes)
+static void release(struct allocator *allocator, struct region memory, int64_t bytes)
 {
     if (memory.on_gpu)
-        pool_give(&gpu_of(device)->pool, memory, bytes);
+        pool_give(&GRED_OWNER(allocator, struct gpu, base.allocator)->pool, memory, bytes);
     else
         free(region_pointer(memory));
 }
 
-struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *started,
+struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finished,
+                      struct gpu_callbacks *callbacks, struct gpu *rejected,
                       struct gred_error *error)
 {
-    const struct settings *settings = &server->settings;
+    uv_loop_t *loop = tasks_finished->loop;
     int64_t streams_bytes = settings->gpu_streams * stream_bytes(settings->gpu_piece_bytes);
     int64_t pool_bytes =
         settings->gpu_memory_bytes ? settings->gpu_memory_bytes - streams_bytes : GRED_MAX_SPAN;
@@ -135,7 +140,7 @@ struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *
     struct gpu *gpu = calloc(1, sizeof *gpu);
     struct stream *streams = calloc((size_t)settings->gpu_streams, sizeof *streams);
 
-    if (!gpu || !streams || !background_start(&gpu->background, &server->loop)) {
+    if (!gpu || !streams || !background_start(&gpu->background, loop)) {
         free(gpu);
         free(streams);
         (void)gred_no_memory(error);
@@ -149,17 +154,18 @@ struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *
                                 .withdraw = gpu_withdraw,
                                 .retire = retire,
                                 .busy_ns = busy_ns,
-                                .release = release};
-    gpu->server = server;
+                                .allocator = {release}};
+    gpu->loop = loop;
+    gpu->settings = settings;
     gpu->streams = streams;
-    gpu->started = started;
+    gpu->callbacks = callbacks;
     gpu->rejected = rejected;
     if (rejected)
         gpu->search = rejected->search;
-    queue_init(&gpu->base.queue, &server->tasks_finished);
-    uv_timer_init(&server->loop, &gpu->hang_watch);
+    queue_init(&gpu->base.queue, tasks_finished);
+    uv_timer_init(loop, &gpu->hang_watch);
     pool_init(&gpu->pool, &gpu->runtime, &gpu->background, pool_bytes);
-    kernel_cache_init(&gpu->kernels, server, &gpu->runtime, &gpu->background);
+    kernel_cache_init(&gpu->kernels, loop, settings, callbacks, &gpu->runtime, &gpu->background);
     background_submit(&gpu->background, &gpu->lifecycle, open_device, opened);
     watch_for_hang(gpu);
     return gpu;
@@ -185,10 +191,10 @@ void gpu_stop(struct gpu *gpu)
         kernel_cache_close(&gpu->kernels, kernels_emptied);
 }
 
-void gpu_reject(struct gpu *gpu, const struct gred_error *why)
+void gpu_reject(struct gpu *gpu, const struct gred_error *why, bool broken)
 {
     gpu_search_note(&gpu->search, gpu->runtime.vendor, why);
-    if (!gpu->server->gpu_broke)
+    if (!broken)
         gpu_stop(gpu);
 }
 

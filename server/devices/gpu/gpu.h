@@ -14,19 +14,43 @@ struct gpu_description {
     char compiler[1024]; /* its library and its target, for people */
 };
 
-/* Gets a device, with the reason if it cannot be used; or NULL and the reason why there is none. */
-typedef void gpu_started(struct server *server, struct device *device,
-                         const struct gred_error *why);
+struct kernel_description {
+    char text[152];
+};
+
+/* The result of TASK_LIST_KERNELS. The task's owner frees `kernels`. */
+struct kernel_listing {
+    size_t count;
+    struct listed_kernel {
+        struct kernel_description description;
+        int64_t disk_bytes;
+        bool loaded;
+    } * kernels;
+};
+
+/* How the GPU reports to whoever started it, who has this as a member of a larger struct. */
+struct gpu_callbacks {
+    /* Gets a device, with the reason if it cannot be used; or NULL and why there is none. */
+    void (*started)(struct gpu_callbacks *callbacks, struct device *device,
+                    const struct gred_error *why);
+
+    /* The GPU's tasks may never finish. It is called again each second while that lasts. */
+    void (*hung)(struct gpu_callbacks *callbacks, const struct gred_error *why);
+
+    void (*kernel_loaded)(struct gpu_callbacks *callbacks, const char *description,
+                          uint64_t compile_ns);
+};
 
 /*
  * Looks for a GPU, off the loop thread, and then calls `started`. NULL if it cannot even look. The
  * search goes on from `rejected` unless that is NULL, and gpu_free() of the result frees that too.
  */
-struct gpu *gpu_start(struct server *server, struct gpu *rejected, gpu_started *started,
+struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finished,
+                      struct gpu_callbacks *callbacks, struct gpu *rejected,
                       struct gred_error *error);
 
-/* Gives up a GPU that has started but must not be used. One that has broken is not touched. */
-void gpu_reject(struct gpu *gpu, const struct gred_error *why);
+/* Gives up a GPU that has started but must not be used. One that is `broken` is not touched. */
+void gpu_reject(struct gpu *gpu, const struct gred_error *why, bool broken);
 
 /* What was wrong with the GPUs that were tried before this one; empty if none was. */
 const char *gpu_earlier_failures(const struct gpu *gpu);
@@ -36,6 +60,8 @@ void gpu_stop(struct gpu *gpu);
 
 /* After the loop has ended. NULL is ignored. */
 void gpu_free(struct gpu *gpu);
+
+struct gpu *gpu_of(struct device *device);
 
 const struct gpu_description *gpu_describe(const struct gpu *gpu);
 

@@ -1,7 +1,6 @@
 #include "server/devices/gpu/kernel_cache.h"
 
 #include "server/base/log.h"
-#include "server/server.h"
 
 #define MOST_PREFETCHES 16
 
@@ -152,18 +151,10 @@ static void end_prefetch(struct kernel *kernel)
     kernel->prefetched = false;
 }
 
-static void announce(const struct kernel *kernel)
-{
-    Gred__Event *event = events_add(kernel->cache->events, GRED__EVENT_KIND__KERNEL_LOADED, NULL,
-                                    kernel_describe(kernel).text);
-
-    if (event)
-        event->duration_ns = kernel->compile_ns;
-}
-
 static void finish_fetch(struct background_work *work)
 {
     struct kernel *kernel = kernel_on(work);
+    struct gpu_callbacks *callbacks = kernel->cache->callbacks;
     struct gred_list *link;
 
     kernel_hold(kernel);
@@ -171,7 +162,7 @@ static void finish_fetch(struct background_work *work)
     end_prefetch(kernel);
     if (kernel->state == KERNEL_READY) {
         kernel->cache->loaded++;
-        announce(kernel);
+        callbacks->kernel_loaded(callbacks, kernel_describe(kernel).text, kernel->compile_ns);
     }
     evict(kernel->cache);
     while ((link = gred_list_pop(&kernel->waiters))) {
@@ -276,14 +267,15 @@ void kernel_prefetch(struct kernel_cache *cache, const struct gpu_spec *spec)
     cache->prefetches++;
 }
 
-void kernel_cache_init(struct kernel_cache *cache, struct server *server,
-                       const struct runtime *runtime, struct background_thread *background)
+void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+                       struct gpu_callbacks *callbacks, const struct runtime *runtime,
+                       struct background_thread *background)
 {
-    *cache = (struct kernel_cache){.loop = &server->loop,
-                                   .settings = &server->settings,
+    *cache = (struct kernel_cache){.loop = loop,
+                                   .settings = settings,
                                    .runtime = runtime,
                                    .background = background,
-                                   .events = &server->events,
+                                   .callbacks = callbacks,
                                    .disk.directory = -1};
     gred_list_init(&cache->queued);
     gred_list_init(&cache->unused);

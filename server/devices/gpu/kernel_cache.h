@@ -48,7 +48,7 @@ struct kernel_cache {
     const struct settings *settings;
     const struct runtime *runtime;
     struct background_thread *background;
-    struct events *events;
+    struct gpu_callbacks *callbacks;
     struct compiler compiler;
     struct disk_cache disk; /* the background thread's */
 
@@ -61,8 +61,9 @@ struct kernel_cache {
     void (*emptied)(struct kernel_cache *); /* set once it is closing */
 };
 
-void kernel_cache_init(struct kernel_cache *cache, struct server *server,
-                       const struct runtime *runtime, struct background_thread *background);
+void kernel_cache_init(struct kernel_cache *cache, uv_loop_t *loop, const struct settings *settings,
+                       struct gpu_callbacks *callbacks, const struct runtime *runtime,
+                       struct background_thread *background);
 
 /* NULL if the kernel is neither loaded nor on its way. Does not hold it. */
 struct kernel *kernel_find(struct kernel_cache *cache, const struct gpu_spec *spec);

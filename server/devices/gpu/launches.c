@@ -5,7 +5,6 @@
  */
 #include "server/devices/gpu/pinning.h"
 #include "server/devices/gpu/stream.h"
-#include "server/jobs/task.h"
 
 struct level {
     struct stream *stream;

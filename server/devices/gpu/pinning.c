@@ -2,8 +2,6 @@
 
 #include "server/base/log.h"
 #include "server/devices/gpu/device.h"
-#include "server/jobs/task.h"
-#include "server/server.h"
 
 /* Each is registered by itself, and CUDA refuses a transfer that spans two registrations. */
 #define SEGMENT_BYTES (32 * GRED_MIB)
@@ -14,6 +12,7 @@
 #define DEFAULT_PINNED_BYTES (4 * GRED_GIB)
 
 struct pinning {
+    struct allocator allocator; /* it has taken over the mapping of its buffer */
     struct gpu *gpu;
     struct buffer *buffer; /* NULL once it has been freed */
     char *mapping;
@@ -66,7 +65,7 @@ static void segment_pinned(struct background_work *work)
  */
 static int64_t most_pinned_bytes(const struct gpu *gpu)
 {
-    int64_t setting = gpu->server->settings.gpu_pinned_bytes;
+    int64_t setting = gpu->settings->gpu_pinned_bytes;
 
     if (setting >= 0)
         return setting;
@@ -86,30 +85,6 @@ static void pin_more(struct pinning *pinning)
     background_submit(&gpu->background, &pinning->pin, pin_segment, segment_pinned);
 }
 
-void pinning_consider(struct gpu *gpu, const struct task *task)
-{
-    int64_t moved = task->kind == TASK_JOB ? task->workload.bytes : task->bytes;
-
-    for (const struct use *use = task->uses; use < task->uses + GRED_SLOTS; use++) {
-        struct buffer *buffer = use->buffer;
-        int64_t bytes = gred_min(use->to - use->from, moved);
-
-        if (!buffer || buffer->home || bytes < LEAST_USE_BYTES)
-            continue;
-        if (buffer->staged_bytes <= buffer->bytes)
-            buffer->staged_bytes += bytes;
-        if (buffer->staged_bytes <= buffer->bytes)
-            continue;
-        if (!buffer->pinning && (buffer->pinning = malloc(sizeof *buffer->pinning)))
-            *buffer->pinning = (struct pinning){.gpu = gpu,
-                                                .buffer = buffer,
-                                                .mapping = region_pointer(buffer->memory),
-                                                .bytes = buffer->bytes};
-        if (buffer->pinning)
-            pin_more(buffer->pinning);
-    }
-}
-
 static void unpin_all(struct background_work *work)
 {
     struct pinning *pinning = GRED_OWNER(work, struct pinning, unpin);
@@ -123,15 +98,52 @@ static void unpinned(struct background_work *work)
     struct pinning *pinning = GRED_OWNER(work, struct pinning, unpin);
 
     pinning->gpu->pinned_bytes -= pinning->known;
-    unmap_soon(&pinning->gpu->server->loop, pinning->mapping, pinning->bytes);
+    unmap_soon(pinning->gpu->loop, pinning->mapping, pinning->bytes);
     free(pinning);
 }
 
 /* Background work runs in order, so a segment that is on its way is unpinned with the others. */
-void pinning_release(struct pinning *pinning)
+static void release(struct allocator *allocator, struct region memory, int64_t bytes)
 {
+    struct pinning *pinning = GRED_OWNER(allocator, struct pinning, allocator);
+
+    (void)memory;
+    (void)bytes;
     pinning->buffer = NULL;
     background_submit(&pinning->gpu->background, &pinning->unpin, unpin_all, unpinned);
+}
+
+static void begin(struct gpu *gpu, struct buffer *buffer)
+{
+    struct pinning *pinning = malloc(sizeof *pinning);
+
+    if (!pinning)
+        return;
+    *pinning = (struct pinning){.allocator = {release},
+                                .gpu = gpu,
+                                .buffer = buffer,
+                                .mapping = region_pointer(buffer->memory),
+                                .bytes = buffer->bytes};
+    buffer->allocator = &pinning->allocator;
+}
+
+void pinning_consider(struct gpu *gpu, const struct task *task)
+{
+    for (const struct use *use = task->uses; use < task->uses + GRED_SLOTS; use++) {
+        struct buffer *buffer = use->buffer;
+        int64_t bytes = gred_min(use->to - use->from, task->bytes);
+
+        if (!buffer || buffer->resident || bytes < LEAST_USE_BYTES)
+            continue;
+        if (buffer->staged_bytes <= buffer->bytes)
+            buffer->staged_bytes += bytes;
+        if (buffer->staged_bytes <= buffer->bytes)
+            continue;
+        if (!buffer->allocator)
+            begin(gpu, buffer);
+        if (buffer->allocator)
+            pin_more(GRED_OWNER(buffer->allocator, struct pinning, allocator));
+    }
 }
 
 bool pinning_covers(const struct buffer *buffer, struct runs runs)

@@ -10,18 +10,11 @@
 
 #include "server/devices/gpu/runtime.h"
 #include "server/devices/gpu/staging.h"
-#include "server/memory/buffer.h"
-
-struct gpu;
-struct task;
 
 /* ---- On the loop thread ---- */
 
 /* Notes the shared bytes that a task is about to move. */
 void pinning_consider(struct gpu *gpu, const struct task *task);
-
-/* Takes over the mapping of a buffer that is being freed. */
-void pinning_release(struct pinning *pinning);
 
 /* ---- On a stream's thread, for a buffer that its task holds ---- */
 

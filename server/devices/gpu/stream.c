@@ -1,7 +1,6 @@
 #include "server/devices/gpu/stream.h"
 
 #include "server/devices/gpu/pinning.h"
-#include "server/jobs/task.h"
 
 /* A larger slice keeps the device busy by itself, and would hold up the small ones beside it. */
 #define SMALL_SLICE_BYTES GRED_MIB
