@@ -6,11 +6,13 @@ Each operator is tried with each variation, and the jobs that a release refuses 
 import numpy as np
 
 ROWS, COLUMNS = 4, 40
+DEFAULT = "default"  # The option is not given.
 
 # The keys are Python's keywords. Every job folds axis 1 unless its variation names another.
 VARIATIONS = [
     {},
     {"axis": 0},
+    {"axis": DEFAULT},
     {"keepdims": True},
     {"dtype": "f16"},
     {"dtype": "i32"},
@@ -60,7 +62,8 @@ def second_inputs(operator):
 
 
 def options_of(operator, variation):
-    return {"axis": 1} | ({"k": 3} if operator == "topk" else {}) | variation
+    options = {"axis": 1, "k": 3 if operator == "topk" else DEFAULT} | variation
+    return {name: value for name, value in options.items() if value != DEFAULT}
 
 
 def assert_same_results(got, released):

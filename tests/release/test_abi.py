@@ -20,37 +20,39 @@ def with_debug_information():
     return folder / "lib/libgpureduce.so"
 
 
-def breaks_in(report, growing):
-    """Yields each line of abidiff's report that does not describe an allowed change."""
-    old_bits = None
-    for line in filter(None, map(str.strip, report.splitlines())):
-        if struct := re.fullmatch(r"'struct (\w+)' changed:", line):
-            old_bits = None
-            allowed = struct[1] in growing
-        elif size := re.fullmatch(r"type size changed from (\d+) to \d+ \(in bits\)", line):
-            old_bits = int(size[1])
-            allowed = True
-        elif member := re.fullmatch(r"'.*', at offset (\d+) \(in bits\)", line):
-            # An old program leaves the padding at the end of its struct undefined.
-            allowed = old_bits is not None and int(member[1]) >= old_bits
-        else:
-            allowed = re.fullmatch(r".* summary: .*|\d+ data member insertions?:", line)
-        if not allowed:
-            yield line
+def is_growth(lines):
+    """Whether abidiff's lines on a struct say only that members were added after its old end.
+
+    The padding at the old end does not count, because an old program leaves it undefined.
+    """
+    size = re.fullmatch(r"type size changed from (\d+) to \d+ \(in bits\)", lines[0])
+    if not size or not re.fullmatch(r"\d+ data member insertions?:", lines[1]):
+        return False
+    members = [re.fullmatch(r"'.*', at offset (\d+) \(in bits\)", line) for line in lines[2:]]
+    return all(member and int(member[1]) >= int(size[1]) for member in members)
 
 
-def test_the_library_has_only_grown(release, today):
+def is_allowed(change, headers):
+    """A change is one heading of abidiff's report, with the indented lines under it."""
+    heading, *lines = filter(None, map(str.strip, change.splitlines()))
+    changed_type = re.fullmatch(r"'(?:struct|union|enum|typedef) (\w+)' changed:", heading)
+    if not changed_type:
+        return " summary: " in heading
+    name = changed_type[1]
+    if not re.search(rf"\b{name} {{", headers):
+        return True  # It is private or opaque.
+    begins_with_size = re.search(rf"struct {name} {{\s*size_t size;", headers)
+    return bool(begins_with_size or name in ALLOCATED_BY_THE_LIBRARY) and is_growth(lines)
+
+
+def test_the_library_has_only_grown(release):
+    """abidiff's own filter for private types is not used, since it hides changes to int64_t."""
     require(shutil.which("abidiff"), "abidiff (abigail-tools) is not installed")
     command = ["abidiff", "--leaf-changes-only", "--no-added-syms", "--no-show-locs"]
     command += ["--fail-no-debug-info", "--no-default-suppression"]
-    # Otherwise abidiff hides changes to any struct that leads to a private type, like gred_job.
-    command += ["--drop-private-types"]
-    command += ["--headers-dir1", release.prefix / "include"]
-    command += ["--headers-dir2", today.prefix / "include"]
     command += [release.build / "lib/libgpureduce.so", with_debug_information()]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert not done.returncode & ABIDIFF_ERRORS, done.stderr
 
-    headers = "".join(path.read_text() for path in (release.prefix / "include").rglob("*.h"))
-    sized = set(re.findall(r"struct (\w+) {\s*size_t size;", headers))
-    assert list(breaks_in(done.stdout, sized | ALLOCATED_BY_THE_LIBRARY)) == [], done.stdout
+    changes = re.findall(r"^\S.*\n(?:(?: .*)?\n)*", done.stdout, re.M)
+    assert "".join(each for each in changes if not is_allowed(each, release.headers())) == ""

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from release.jobs import VARIATIONS, assert_same_results, matrix
+from release.jobs import DEFAULT, VARIATIONS, assert_same_results, matrix
 from release.versions import run
 
 # ---- The release's examples ----
@@ -65,6 +65,8 @@ PREFIXES = {
 
 def statements_for(name, value):
     """The C statements that set one option of a variation."""
+    if (name, value) == ("axis", DEFAULT):
+        return "job->axis_count = GRED_AXES_DEFAULT;"
     if name == "axis":
         axes = np.atleast_1d(value).tolist()
         return f"job->axis_count = {len(axes)}; {statements_for('axes', axes)}"
@@ -158,8 +160,8 @@ def expressions_of(header):
 
 def test_the_header_keeps_every_name_and_value(release, today, daemon, tmp_path):
     """abidiff sees no macros or inline functions, and lets a member change its name."""
-    headers = "".join(path.read_text() for path in (release.prefix / "include").rglob("*.h"))
-    lines = [f'printf("{each} %lld\\n", (long long)({each}));' for each in expressions_of(headers)]
+    expressions = expressions_of(release.headers())
+    lines = [f'printf("{each} %lld\\n", (long long)({each}));' for each in expressions]
     source = tmp_path / "names.c"
     source.write_text(
         "#include <gpureduce.h>\n#include <stdio.h>\nint main(void) {\n" + "\n".join(lines) + "}\n"

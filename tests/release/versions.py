@@ -50,6 +50,9 @@ class Version:
     build: Path
     prefix: Path
 
+    def headers(self):
+        return "".join(path.read_text() for path in (self.prefix / "include").rglob("*.h"))
+
     def daemon(self, *flags, **settings):
         return Daemon(*flags, program=self.build / "bin/gpureduced", **settings)
 
