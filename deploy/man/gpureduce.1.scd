@@ -13,23 +13,25 @@ gpureduce - reduce a tensor or take its softmax, and look into the daemon
 
 # DESCRIPTION
 
-*gpureduce* sends a tensor of a file to *gpureduced*(8), and
-prints or saves the result. A file with one tensor needs no :_TENSOR_. In place of
-a file, @_NAME_ or @_USER_/_NAME_ is a tensor published in the daemon. Printed
-numbers read back to the same bits, which are the same on the CPU and a GPU.
+*gpureduce* reads a tensor from a file, has *gpureduced*(8) apply an operator to
+it, and prints or saves the result. If the file has only one tensor, you can leave
+out :_TENSOR_. In place of a file, @_NAME_ or @_USER_/_NAME_ means a tensor that
+is published in the daemon. A result has the same bits on the CPU and on a GPU,
+and is printed with enough digits to read those bits back.
 
-Results go to standard output and messages to standard error. Options may stand
-anywhere. Of several choices the first is the default.
+Results go to standard output, and messages go to standard error. Options can come
+before or after the other arguments. Where an option lists choices, the first is
+the default.
 
 # OPERATORS
 
-Over all axes, unless *--axis* names some:
+These operators reduce all axes, unless *--axis* names some:
 
 	*sum*, *mean*, *prod*, *prod-nonzero*, *min*, *max*, *absmax*, *argmin*,
 	*argmax*, *any*, *all*, *count-nonzero*, *norm*, *var*, *std*, *logsumexp*,
 	*log-sum*
 
-Over the last axis, unless *--axis* names others:
+These work along the last axis, unless *--axis* names others:
 
 	*softmax*, *log-softmax*, *softmax-backward*, *log-softmax-backward*, *topk*,
 	*logprob*, *entropy*
@@ -37,133 +39,147 @@ Over the last axis, unless *--axis* names others:
 ## Options of all operators
 
 *--axis* _A_[,_B_...]
-	The axes to reduce. Negative ones count from the end; *all* and *none* work too.
+	The axes to reduce. Negative axes count from the end. *all* means every axis,
+	and *none* means no axis.
 
 *--keepdims*
-	Keep the reduced axes, with extent 1.
+	Keep the reduced axes in the output, with a length of 1.
 
 *--out-dtype* _T_
-	One of f16, bf16, f32, f64, i8, u8, i16, u16, i32, u32, i64 and bool. A float's
-	default is its own type.
+	The output's type: f16, bf16, f32, f64, i8, u8, i16, u16, i32, u32, i64 or
+	bool. A float input keeps its type by default.
 
 *-o*, *--output* _FILE_
-	Write the result there instead of printing it, in the format of its extension,
-	or else as .npy. An existing file survives a failure.
+	Write the result to _FILE_ instead of printing it. The format follows the
+	extension, and is .npy if that is unknown. If the command fails, an existing
+	file is left as it was.
 
 *--format* *table*|*json*|*csv*|*tsv*|*npy*|*safetensors*
-	The format, whatever the extension.
+	Use this output format, whatever the extension is.
 
 *--device* *auto*|*cpu*|*gpu*
-	Where to run. *gpu* without a GPU is an error.
+	Where the job runs. *gpu* is an error if there is no GPU.
 
 *--deadline* _SECONDS_
-	Fail if the daemon has not finished the job by then.
+	Fail if the daemon has not finished the job within this time.
 
 *--alpha* _A_, *--beta* _B_, *--old-output* _FILE_[:_TENSOR_]
-	Give _A_ times the result, plus _B_ times the old output (1 and 0).
+	Give _A_ times the result, plus _B_ times the old output in _FILE_. The
+	defaults are 1 and 0.
 
 *--nan* *propagate*|*omit*|*zero*
-	What a NaN in the input does.
+	Let a NaN in the input make the result NaN, leave it out, or read it as 0.
 
 *--accumulate* *f32*|*f64*
-	The default is f64 for f64 input.
+	The type of the arithmetic. For f64 input the default is f64.
 
 *--round* *nearest*|*trunc*
-	From a float result to an integer type.
+	How a float result is rounded for an integer output.
 
 ## Options of min, max, absmax, argmin, argmax and topk
 
 *--indices*, *--indices-output* _FILE_
-	Print each extreme's index beside it, or write the indices there.
+	Print each selected value's index beside it, or write the indices to _FILE_.
 
 *--index-dtype* *i64*|*i32*
 	The type of the indices.
 
 *--tie* *first*|*last*, *--nan-index* *first*|*last*
-	Which of equal extremes wins, and which of several NaNs.
+	Which of several equal values is selected, and which of several NaNs.
 
 ## Options of norm
 
 *--p* _P_
-	At least 1, or *inf* (2). The norm is a root of S, the sum of |x|^_P_.
+	The exponent, which is at least 1 and may be *inf*. The default is 2. The norm
+	is a root of S, the sum of |x|^_P_.
 
 *--eps* _E_, *--eps-mode* *add*|*max*
-	Take the root of S + _E_, or of the greater of the two (0).
+	Take the root of S + _E_, or of the larger of the two. The default _E_ is 0.
 
 *--no-root*
-	Leave out the root.
+	Do not take the root.
 
 ## Options of var and std
 
 *--correction* _C_
-	Divide by the count less _C_ (0).
+	Divide by the number of elements minus _C_. The default is 0.
 
 ## Options of topk
 
 *-k*, *--k* _K_
-	How many, from 1 to 1024.
+	How many values to select, from 1 to 1024.
 
 *--scores* *values*|*probabilities*|*log-probabilities*
-	What to give beside the indices.
+	What to give for each selected element, besides its index.
 
 ## Options of softmax, log-softmax, topk, logprob and entropy
 
 *--temperature* _T_
-	Divide the exponent by _T_ (1).
+	Divide the logits by _T_. The default is 1.
 
 *--masked* *nan*|*zero*
-	The probabilities in a row of only -inf.
+	Whether a row of only -inf has the probabilities NaN or 0.
 
 # INPUT FILES
 
-A file is .npy, .npz, .safetensors, the index or folder of a sharded checkpoint,
-CSV or TSV, or raw bytes. *-* is standard input. It need not fit in memory; what
-cannot be mapped as it is goes through a temporary file in $TMPDIR or _/var/tmp_.
-A file that is written to while it is read makes the command fail.
+An input can be .npy, .npz, .safetensors, the index or folder of a sharded
+checkpoint, CSV, TSV or raw bytes. *-* means standard input. The input need not
+fit in memory. If it cannot be mapped as it is, it goes through a temporary file
+in $TMPDIR or _/var/tmp_. The command fails if a file is written to while it is
+being read.
 
 *--dtype* _T_, *--shape* _AxBx..._
-	The type and extents of raw bytes. A table is read as f64, or as f32 or i64.
+	The type and shape of a file of raw bytes. A table is read as f64, unless you
+	give the type f32 or i64.
 
-Where a table can be read in two ways, the message names one of these:
+If a table can be read in two ways, the command's message names the option that
+settles it:
 
 *--separator* *comma*|*semicolon*|*tab*|*space*, *--decimal* *point*|*comma*
-	What stands between cells, and before a fraction.
+	The character between cells, and the decimal mark.
 
 *--header* _LINE_|*none*
-	The line that names the columns.
+	The number of the line that has the column names.
 
 *--skip* _LINES_, *--columns* _LIST_
-	Leave out lines, as in 2,40-; take only some columns, by name or as in 2-5.
+	Leave out some lines, given as in 2,40-. Read only some columns, given by name
+	or by number as in 2-5.
 
 *--missing* _LIST_
-	Read these cells as NaN too, as in '?,-999'. An empty item, as in *--missing* '',
-	makes a row or column of empty cells all NaN; otherwise it is left out.
+	Also read these cells as NaN, as in '?,-999'. If the list has an empty item,
+	as in *--missing* '', an empty row or column is kept as NaNs. Otherwise it is
+	left out.
 
 # COMMANDS
 
 *stats* _FILE_[:_TENSOR_]...
-	Print a line for each tensor, or column of a table: its counts of NaN, infinity
-	and zero, and the min, max, mean, std and norm of its finite values. *--match*
-	_GLOB_ chooses tensors. With *--check*, a NaN or an infinity makes it exit with 1.
-	Of a folder, it reads every .safetensors, .npy and .npz file at any depth. A
-	damaged file is a failure, and one of another format gets a notice.
+	Print a line for each tensor, or for each column of a table. It counts the
+	NaNs, infinities and zeros, and gives the minimum, maximum, mean, standard
+	deviation and norm of the finite values. *--match* _GLOB_ selects tensors by
+	name. With *--check*, the command exits with 1 if there is a NaN or an
+	infinity. Given a folder, it reads every .safetensors, .npy and .npz file in
+	it and its subfolders. It fails if a file is damaged, and prints a notice for
+	a tensor file of another format.
 
 *explain* _OP_ [_FILE_[:_TENSOR_]]...
 	Show a job's output, device, plan and workspace without running it. It takes
-	the operator's options, and in place of a file *--shape* _AxBx..._ and *--dtype*
-	_T_. *--layout* _TAG_ and *--out-layout* _TAG_ take oneDNN's tags.
+	the operator's options. In place of a file, you can give *--shape* _AxBx..._
+	and *--dtype* _T_. *--layout* _TAG_ and *--out-layout* _TAG_ take oneDNN's
+	layout tags.
 
 *replay* _FILE_|*-*
-	Run the problems of a log from MIOpen, or from a daemon with *log-jobs*, on
-	seeded data, and print the median time of *--repeat* _N_ runs (5).
+	Run the jobs in a log on reproducible random data. The log comes from MIOpen,
+	or from a daemon with the setting *log-jobs*. For each job, print the median
+	time of 5 runs, or of *--repeat* _N_ runs.
 
 *bench* [_ROW_]...
-	Measure this machine on a table of common shapes, and check each result.
-	*--bytes* _N_ resizes the inputs.
+	Measure this machine on a list of common shapes, or only on those that you
+	name, and check each result. *--bytes* _N_ resizes the inputs.
 
 *tensors* *put* _NAME_ _FILE_[:_TENSOR_]
-	Publish one read-only copy of a tensor in the daemon. It stays, on your quota,
-	until it is removed or the daemon ends. *--everyone* lets every user read it.
+	Publish one read-only copy of a tensor in the daemon, so that many processes
+	can use it. It counts against your quota until it is removed or the daemon
+	stops. *--everyone* lets every user read it.
 
 *tensors* [*list*], *tensors* *remove* _NAME_...
 	List the published tensors that you can read, or remove some.
@@ -175,25 +191,30 @@ Where a table can be read in two ways, the message names one of these:
 	Print the counters and limits in Prometheus's text format.
 
 *doctor*
-	Say why no GPU is in use, and what to do; or check a set of jobs on the GPU bit
-	for bit against the CPU. *--root* _DIR_ looks at the _sys_ and _dev_ in _DIR_.
+	Say why no GPU is in use, and what to do about it. If one is in use, check
+	that it gives the same bits as the CPU on a set of jobs. With *--root* _DIR_,
+	look for _sys_ and _dev_ under _DIR_.
 
 *cache* *warm* [_FILE_|*-*]
-	Compile GPU kernels now, for the jobs of a log or for a set of common ones.
+	Compile GPU kernels in advance, for the jobs in a log or for a set of common
+	jobs.
 
 ## For root and the daemon's user
 
-These two also see all users in *status* and *metrics*.
+Root and the daemon's user can run the following commands. They also see all users
+in *status* and *metrics*.
 
 *top*
-	Show each client's jobs per second, GB/s, queue time and batch size, anew every
-	*--interval* _SECONDS_ (1), until *q* or for *--count* _N_ updates.
+	Show each client's jobs per second, GB/s, time in the queue and batch size.
+	The display is updated every second, or every *--interval* _SECONDS_. It runs
+	until you press *q*, or for *--count* _N_ updates.
 
 *watch*
-	Print the daemon's events as lines of JSON, without end or *--count* _N_ of them.
+	Print the daemon's events as lines of JSON, until you interrupt it or it has
+	printed *--count* _N_ of them.
 
 *cache* [*list*], *cache* *clear*
-	List or forget the compiled GPU kernels.
+	List or delete the compiled GPU kernels.
 
 # COMMON OPTIONS
 
@@ -201,7 +222,7 @@ These two also see all users in *status* and *metrics*.
 	Print JSON.
 
 *--socket* _PATH_
-	The daemon's socket.
+	Use the daemon that listens at _PATH_.
 
 *-h*, *--help*
 	Show the command's options, with examples.
@@ -211,20 +232,54 @@ These two also see all users in *status* and *metrics*.
 
 # WHICH DAEMON
 
-The socket is *--socket*, else $GPUREDUCE_SOCKET, else
-$XDG_RUNTIME_DIR/gpureduce/socket, else _/run/gpureduce/socket_. A socket that was
-named, or that exists and refuses, is an error. If none is named and neither
-default exists, a command that computes starts a private daemon, which ends with
-it.
+The command uses the socket given with *--socket*, else $GPUREDUCE_SOCKET, else
+$XDG_RUNTIME_DIR/gpureduce/socket, else _/run/gpureduce/socket_. It fails if it
+cannot connect to a socket that you named, or to a default socket that exists. If
+you named none and neither default exists, a command that runs jobs starts a
+private daemon, which exits when the command does.
 
 # EXIT STATUS
 
-As in _sysexits.h_: 64 for wrong usage; 65 for bad data or a limit; 66 if an input
-cannot be opened; 69 without a daemon or GPU, or if *doctor* finds a problem; 70 if
-the GPU or its compiler failed, or a result is wrong;
-71 when out of memory; 73 if an output cannot be made; 74 if reading or
-writing failed; 75 if the daemon went away or the deadline passed; 76 if it is of
-another release; 77 for what only root, the daemon's user or a tensor's owner may do.
+Apart from 0 and 1, the codes are those of _sysexits.h_.
+
+*0*
+	The command succeeded.
+
+*1*
+	*stats --check* found a NaN or an infinity.
+
+*64*
+	An option, axis or tensor name is wrong.
+
+*65*
+	The data is bad, or a limit was exceeded.
+
+*66*
+	An input cannot be opened.
+
+*69*
+	There is no daemon or no GPU, or *doctor* found a problem.
+
+*70*
+	The GPU or its compiler failed, or a result is wrong.
+
+*71*
+	Memory ran out.
+
+*73*
+	An output cannot be created.
+
+*74*
+	Reading or writing failed.
+
+*75*
+	The daemon went away, or the deadline passed.
+
+*76*
+	The daemon's release does not know the request, or its reply is malformed.
+
+*77*
+	Only root, the daemon's user or the tensor's owner may do this.
 
 # EXAMPLES
 

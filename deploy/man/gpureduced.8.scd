@@ -10,17 +10,18 @@ gpureduced - run tensor reductions and softmax for other processes
 
 # DESCRIPTION
 
-*gpureduced* owns a GPU, its streams and its compiled kernels, and runs the jobs
-that any number of processes send to its Unix socket. It loads HIP or CUDA if
-either is there. Without a GPU the same jobs run on the CPU, and give the same
-bits.
+*gpureduced* runs the jobs that any number of processes send to its Unix socket.
+It loads HIP or CUDA if either is installed, and then manages the GPU, its streams
+and its compiled kernels for all of them. Without a GPU, it runs the same jobs on
+the CPU, and the results have the same bits.
 
-It stays in the foreground and logs to standard error. The permissions of the
-socket decide who may connect; quotas go by a client's user id. Root and the
-daemon's own user see all clients and the event stream.
+It stays in the foreground, and logs to standard error. The socket's permissions
+decide who may connect, and each user id has its own quotas. Root and the daemon's
+own user are administrators, who can see all clients and events.
 
-It can listen on a further socket for each _tenant_, such as a container. Whoever
-connects through that is the tenant, whatever their user id, and sees no others.
+The daemon can also listen on a further socket for each _tenant_, such as a
+container. Everyone who connects through that socket counts as one user, whatever
+their user id, and cannot see other users.
 
 # OPTIONS
 
@@ -28,27 +29,27 @@ Options override the configuration file. *gpureduce.conf*(5) describes each
 setting and its default.
 
 *--config* _FILE_
-	Read settings from _FILE_, now and at each SIGHUP. Without this option no
-	file is read.
+	Read settings from _FILE_, at start-up and at each SIGHUP. Without this
+	option, the daemon reads no file.
 
 *--check-config*
-	Check the file and the options, and exit.
+	Check the file and the options, and then exit.
 
 *--set* _NAME_=_VALUE_
-	Give any setting.
+	Set any of the settings in *gpureduce.conf*(5).
 
 *--socket* _PATH_
 	Listen at _PATH_.
 
 *--device* *auto*|*cpu*|*gpu*
-	With *cpu*, load no GPU runtime. With *gpu*, fail without a GPU, and run
-	jobs there unless they ask for the CPU.
+	With *cpu*, load no GPU runtime. With *gpu*, refuse to start without a GPU,
+	and run every job there unless it asks for the CPU.
 
 *--gpu-device* _N_
-	Take the GPU of this number, counted from 0.
+	Use the GPU with this number, counted from 0.
 
 *--threads* _N_
-	Start _N_ CPU workers.
+	Start _N_ CPU worker threads.
 
 *--cache-dir* _DIR_
 	Keep compiled GPU kernels in _DIR_.
@@ -66,67 +67,70 @@ setting and its default.
 	connection starts it. The socket stays open while it restarts.
 
 *gpureduce@*_N_*.socket*, *gpureduce@*_N_*.service*
-	The same for GPU number _N_.
+	A daemon of the same kind for GPU number _N_.
 
 *gpureduce-tenant@*_NAME_*.socket*
-	A socket of the system's daemon for the tenant _NAME_. It can be started only
-	while *gpureduce.service* is stopped. A socket unit of your own makes a tenant
-	with *FileDescriptorName=tenant=*_NAME_.
+	A further socket of the system's daemon, for the tenant _NAME_. It can be
+	started only while *gpureduce.service* is stopped. A socket unit of your own
+	also defines a tenant if it has *FileDescriptorName=tenant=*_NAME_.
 
 *gpureduce-nvidia.service*
-	Makes NVIDIA's device nodes, which a daemon in its sandbox cannot.
+	Creates NVIDIA's device nodes, because the daemon cannot do that in its
+	sandbox.
 
 *gpureduce.socket*, *gpureduce.service* under *systemctl --user*
-	A daemon for one user, whose clients prefer it to the system's.
+	A daemon for one user. That user's clients prefer it to the system's daemon.
 
-The daemon reports readiness, and feeds the watchdog as long as no device is
-stuck. Its lines in the journal have priorities.
+The daemon tells systemd when it is ready, and notifies the watchdog for as long
+as no device is stuck. Its lines in the journal have priorities, so you can filter
+them with *journalctl -p*.
 
 # SIGNALS
 
 *SIGHUP*
-	Read the configuration file again. A file with a mistake changes nothing.
+	Read the configuration file again. If the file has a mistake, nothing changes.
 
 *SIGTERM*, *SIGINT*
-	Read no more requests, answer those already taken within *drain-seconds*,
-	and exit. A second signal ends the wait.
+	Stop reading requests, spend up to *drain-seconds* on finishing those already
+	accepted, and exit. A second signal ends the wait.
 
 # EXIT STATUS
 
 *0*
-	Stopped by a signal.
+	The daemon was stopped by a signal.
 
 *64*
-	A bad option.
+	An option is wrong.
 
 *69*
-	The device or CPU variant that was asked for is not there.
+	The requested device or CPU variant is not available.
 
 *70*
 	The GPU failed or hung.
 
 *71*
-	There are too few threads or descriptors to start with.
+	The daemon could not get enough threads or file descriptors to start.
 
 *73*
-	A socket cannot be made.
+	A socket could not be created.
 
 *78*
-	A bad configuration file.
+	The configuration file has a mistake.
 
 # ENVIRONMENT
 
 *GPUREDUCE_SOCKET*, *XDG_RUNTIME_DIR*
-	Give the default of *socket*.
+	These determine the default of *socket*.
 
 *CACHE_DIRECTORY*, *XDG_CACHE_HOME*, *HOME*
-	Give the default of *cache-dir*.
+	These determine the default of *cache-dir*.
 
 *RUNTIME_DIRECTORY*
-	Gives the default of *events-dir*.
+	This determines the default of *events-dir*.
 
 *LD_LIBRARY_PATH*
-	Finds a GPU runtime or compiler that lies in an unusual place.
+	The daemon looks in these folders for a GPU runtime and compiler before it
+	looks in the usual places.
 
 # FILES
 
@@ -134,26 +138,27 @@ _/etc/gpureduce/gpureduce.conf_
 	The settings of the system's daemons.
 
 _/run/gpureduce/socket_, _/run/gpureduce/gpuN_
-	Their sockets.
+	The sockets of the system's daemons.
 
 _/run/gpureduce-tenants/NAME/mount/_
-	Holds a tenant's socket. Mount it at _/run/gpureduce_ in a container.
+	The folder that holds a tenant's socket. Mount it at _/run/gpureduce_ in a
+	container.
 
 _/run/gpureduce-events/_, _/run/gpureduce-events-N/_
-	Their event streams.
+	The event streams of the system's daemons.
 
 _/var/cache/gpureduce/_
-	Their compiled kernels. It is safe to delete them.
+	Compiled GPU kernels. It is safe to delete them.
 
 # EXAMPLES
 
-Let a user send jobs to the system's daemon, from their next login:
+Let a user send jobs to the system's daemon, from their next login on:
 
 ```
 sudo adduser "$USER" gpureduce
 ```
 
-Serve from each of two GPUs:
+Run a daemon on each of two GPUs:
 
 ```
 sudo systemctl enable --now gpureduce@0.socket gpureduce@1.socket

@@ -20,6 +20,9 @@ def samples(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.S)
 
 
+PKG_CONFIG, WITH_RPATH, WITHOUT_RPATH, CMAKE = samples("sh")
+
+
 class Outside:
     """A folder with first.c, and a shell in it that knows the prefix."""
 
@@ -35,7 +38,7 @@ class Outside:
         self.environment = os.environ | {
             "GPUREDUCE_SOCKET": socket,
             "PKG_CONFIG_PATH": str(self.libraries / "pkgconfig"),
-            "CMAKE_PREFIX_PATH": str(self.prefix),
+            "PREFIX": str(self.prefix),
             "CC": cmake_setting("CMAKE_C_COMPILER"),
             "CFLAGS": f"-Wall -Wextra -Werror {sanitizers and f'-fsanitize={sanitizers}'}",
             "LIBRARIES": str(self.libraries),
@@ -65,10 +68,15 @@ def outside(tmp_path_factory, daemon):
 
 
 def test_pkg_config(outside):
-    outside.shell(*samples("sh"))
+    outside.shell(PKG_CONFIG)
     outside.check_programs("LD_LIBRARY_PATH=$LIBRARIES ./shared", "./static")
     proto = Path(outside.shell("pkg-config --variable=proto gpureduce").strip())
     assert proto.is_relative_to(outside.prefix) and "package gred;" in proto.read_text()
+
+
+def test_a_private_prefix(outside):
+    script = (WITH_RPATH + WITHOUT_RPATH).replace("$PREFIX/lib", "$LIBRARIES")
+    assert outside.shell(f"unset PKG_CONFIG_PATH\n{script}") == "6 15\n" * 2
 
 
 def test_find_package(outside):
@@ -77,7 +85,7 @@ def test_find_package(outside):
         + "".join(samples("cmake"))
         + "configure_file(${gpureduce_PROTO} found.proto COPYONLY)\n"
     )
-    outside.shell("cmake -S . -B built -G Ninja && cmake --build built")
+    outside.shell(f"export CMAKE_GENERATOR=Ninja\n{CMAKE}")
     outside.check_programs("built/shared", "built/static")
 
 
@@ -92,7 +100,7 @@ def test_the_samples(outside):
     """Each is a block that has a client. A comment after a printf() says what it prints."""
     blocks = "".join(f"{{\n{sample}}}\n" for sample in samples("c"))
     (outside.folder / "samples.c").write_text(
-        "#include <gpureduce.h>\n#include <poll.h>\n#include <stdio.h>\n"
+        "#include <gpureduce.h>\n#include <math.h>\n#include <poll.h>\n#include <stdio.h>\n"
         "int main(void) { gred_client *client; gred_connect(NULL, &client);\n"
         f"{blocks} gred_disconnect(client); }}\n"
     )
