@@ -202,20 +202,19 @@ static gred_status split(struct splitter *splitter, int number, const struct box
 /* ---- Reduced axes ---- */
 
 /*
- * Whether `axis` continues the plain axis `inner` in memory, so that the two count as one. That
- * decides the order of additions, so for a reduction only the input has a say. An operator with
- * indices also needs them to be linear in the position.
+ * Whether `axis` and the plain axis `inner` count as one. Only operands with a value for each
+ * element have strides here, and all of them must agree.
  */
 static bool continues(const struct gred_problem *problem, const struct gred_dim *inner,
                       const struct axis *axis)
 {
-    enum gred_fold fold = problem->recipe.fold;
-    bool indexed = fold == GRED_FOLD_extremum || fold == GRED_FOLD_int_extremum ||
-                   problem->op->takes & (GRED_TAKES_TIES | GRED_TAKES_TARGETS);
+    bool merge = inner->span && inner->extent == inner->valid && axis->digit_count == 1;
 
-    return inner->span && inner->extent == inner->valid && axis->digit_count == 1 &&
-           strides_continue(inner->stride, inner->extent, axis->digits[0].stride, GRED_SLOTS) &&
-           (!indexed || axis->weight == inner->weight * inner->extent);
+    for (int slot = 0; merge && slot < GRED_SLOTS; slot++)
+        merge = gred_axes_merge(
+            problem, (struct gred_reduced_axis){inner->extent, inner->stride[slot], inner->weight},
+            (struct gred_reduced_axis){axis->end, axis->digits[0].stride[slot], axis->weight});
+    return merge;
 }
 
 static void spell_out(struct gred_dim *dims, const struct axis *axis)
@@ -279,7 +278,7 @@ static void bind(struct gred_pass *pass, int slot, const struct gred_problem *pr
 static int role_in(const struct gred_problem *problem, int slot)
 {
     bool index_only =
-        problem->op->yields == GRED_YIELDS_INDEX && problem->views[GRED_OUT].dtype != GRED_STATE;
+        problem->op->info.yields_indices && problem->views[GRED_OUT].dtype != GRED_STATE;
     int role = index_only && slot >= GRED_OUT ? GRED_OUT + GRED_INDICES - slot : slot;
 
     return problem->views[role].dtype ? role : -1;
@@ -288,7 +287,7 @@ static int role_in(const struct gred_problem *problem, int slot)
 /* The number, in an operand that may have dropped the reduced axes, of an axis that it has. */
 static int number_in(const struct gred_view *view, const struct gred_problem *problem, int number)
 {
-    int k_axis = gred_podium_axis(problem);
+    int k_axis = gred_k_axis(problem);
     unsigned dropped = problem->reduced & ~(k_axis < 0 ? 0 : 1u << k_axis);
 
     if (view->rank == problem->views[GRED_X].rank)
@@ -300,13 +299,14 @@ static gred_status axis_of_problem(struct axis *axis, const struct gred_problem 
                                    int number, struct gred_error *error)
 {
     const struct gred_view *x = &problem->views[GRED_X], *views[GRED_SLOTS] = {NULL};
-    bool folded = problem->reduced >> number & 1 && !problem->op->normalizes;
+    bool folded = problem->reduced >> number & 1 && !gred_problem_applies(problem);
     int numbers[GRED_SLOTS] = {0};
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         int role = role_in(problem, slot);
 
-        if (role < 0 || (role != GRED_X && folded) || !problem->views[role].count)
+        if (role < 0 || !problem->views[role].count ||
+            (folded && problem->op->operands[role]->reach != GRED_EACH_ELEMENT))
             continue;
         views[slot] = &problem->views[role];
         numbers[slot] = number_in(views[slot], problem, number);
@@ -319,7 +319,7 @@ static gred_status axis_of_problem(struct axis *axis, const struct gred_problem 
 static gred_status add_k_axis(struct splitter *splitter, const struct gred_problem *problem)
 {
     const struct gred_view *views[GRED_SLOTS] = {NULL};
-    int numbers[GRED_SLOTS] = {0}, number = gred_podium_axis(problem);
+    int numbers[GRED_SLOTS] = {0}, number = gred_k_axis(problem);
     struct axis axis;
 
     for (int role = GRED_OUT; role < GRED_SLOTS && number >= 0; role++) {

@@ -1,102 +1,147 @@
 #include "lib/operators.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "lib/dtype.h"
 #include "lib/util.h"
 
-#define FOLD(name, integer_name) GRED_FOLD_##name, GRED_FOLD_##integer_name
-#define RULES(step, yields) GRED_STEP_##step, GRED_YIELDS_##yields
-#define NORMALIZES .normalizes = true, .whole_rows = true
-#define RANKS (GRED_TAKES_TIES | GRED_TAKES_K)
+#define ROLE(role, member, label, each) \
+    GRED_ROLE_##role, #member, label, offsetof(gred_job, member), .reach = GRED_EACH_##each
 
 /* clang-format off */
-static const struct gred_operator operators[] = {
-    [GRED_SUM]     = {"sum",     FOLD(sum, int_sum),           RULES(PLAIN, TOTAL), .omitted = NAN},
-    [GRED_MEAN]    = {"mean",    FOLD(sum, sum),               RULES(MEAN, REAL),   .omitted = NAN},
-    [GRED_LOG_SUM] = {"log-sum", FOLD(sum, sum),               RULES(LOG, REAL),    .omitted = NAN},
-    [GRED_PROD]    = {"prod",    FOLD(product, int_product),   RULES(PLAIN, TOTAL), .omitted = 1},
-    [GRED_PROD_NONZERO] =
-        {"prod-nonzero",         FOLD(product, int_product),   RULES(SKIP_ZEROS, TOTAL), .omitted = 1},
-
-    [GRED_MIN]     = {"min",     FOLD(extremum, int_extremum), RULES(MIN, INPUT),   NAN, .takes = GRED_TAKES_TIES},
-    [GRED_MAX]     = {"max",     FOLD(extremum, int_extremum), RULES(PLAIN, INPUT), NAN, .takes = GRED_TAKES_TIES},
-    [GRED_ABSMAX]  = {"absmax",  FOLD(extremum, int_extremum), RULES(ABS, INPUT),   NAN, .takes = GRED_TAKES_TIES},
-    [GRED_ARGMIN]  = {"argmin",  FOLD(extremum, int_extremum), RULES(MIN, INDEX),   NAN, .takes = GRED_TAKES_TIES},
-    [GRED_ARGMAX]  = {"argmax",  FOLD(extremum, int_extremum), RULES(PLAIN, INDEX), NAN, .takes = GRED_TAKES_TIES},
-
-    [GRED_ANY]     = {"any",     FOLD(nonzero, nonzero),       RULES(ANY, BOOL),    .omitted = 0},
-    [GRED_ALL]     = {"all",     FOLD(nonzero, nonzero),       RULES(ALL, BOOL),    .omitted = 1},
-    [GRED_COUNT_NONZERO] =
-        {"count-nonzero",        FOLD(nonzero, nonzero),       RULES(PLAIN, COUNT), .omitted = 0},
-
-    [GRED_NORM]    = {"norm",    FOLD(power_sum, power_sum),   RULES(ROOT, REAL),   0,   .takes = GRED_TAKES_NORM},
-    [GRED_VAR]     = {"var",     FOLD(moments, moments),       RULES(PLAIN, REAL),  NAN, .takes = GRED_TAKES_CORRECTION},
-    [GRED_STD]     = {"std",     FOLD(moments, moments),       RULES(ROOT, REAL),   NAN, .takes = GRED_TAKES_CORRECTION},
-
-    [GRED_LOGSUMEXP] = {"logsumexp", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .row = GRED_ROW_log_softmax},
-    [GRED_SOFTMAX] = {"softmax", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_softmax, NORMALIZES},
-    [GRED_LOG_SOFTMAX] = {"log-softmax", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, NORMALIZES},
-    [GRED_SOFTMAX_BACKWARD] = {"softmax-backward", FOLD(sum, sum), RULES(PLAIN, REAL),
-        .row = GRED_ROW_softmax_backward, NORMALIZES},
-    [GRED_LOG_SOFTMAX_BACKWARD] = {"log-softmax-backward", FOLD(sum, sum), RULES(PLAIN, REAL),
-        .row = GRED_ROW_log_softmax_backward, NORMALIZES},
-
-    [GRED_STATS] = {"stats", FOLD(summary, summary), RULES(ROOT, SUMMARY), NAN,
-        .takes = GRED_TAKES_TIES | GRED_TAKES_CORRECTION},
-    [GRED_TOPK] = {"topk", FOLD(extremum, int_extremum), RULES(PLAIN, INPUT), NAN,
-        .takes = RANKS, .whole_rows = true},
-    [GRED_LOGPROB] = {"logprob", FOLD(target_sum, target_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = GRED_TAKES_TEMPERATURE | GRED_TAKES_TARGETS, .row = GRED_ROW_log_softmax,
-        .whole_rows = true},
-    [GRED_ENTROPY] = {"entropy", FOLD(entropy_sum, entropy_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, .whole_rows = true},
+static const gred_role_info roles[] = {
+    [GRED_ROLE_X] = {ROLE(X, x, "the input", ELEMENT)},
+    [GRED_ROLE_DY] = {ROLE(DY, dy, "dy", ELEMENT)},
+    [GRED_ROLE_TARGETS] = {ROLE(TARGETS, targets, "the targets input", ROW), .holds_indices = true},
+    [GRED_ROLE_OUT] = {ROLE(OUT, out, "the output", RESULT), .is_output = true},
+    [GRED_ROLE_INDICES] = {ROLE(INDICES, indices, "the indices output", RESULT), .is_output = true,
+        .is_optional = true, .holds_indices = true},
 };
 
-static const struct gred_operator scored_topk[] = {
-    [GRED_PROBABILITIES] = {"topk", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = RANKS | GRED_TAKES_TEMPERATURE, .row = GRED_ROW_softmax, .whole_rows = true},
-    [GRED_LOG_PROBABILITIES] = {"topk", FOLD(exp_sum, exp_sum), RULES(PLAIN, REAL), -INFINITY,
-        .takes = RANKS | GRED_TAKES_TEMPERATURE, .row = GRED_ROW_log_softmax, .whole_rows = true},
+/* Every operator has x and out. A row adds its other operands, and the slots that they go in. */
+#define OPERAND(slot, role) .operands[GRED_##slot] = &roles[GRED_ROLE_##role]
+#define OPERATOR(its_name, its_summary) \
+    .info.name = (its_name), .info.summary = (its_summary), OPERAND(X, X), OPERAND(OUT, OUT)
+
+/* The fold for floats and for integers, the last step, and the rule for the output's type. */
+#define FOLD(floats, integers, its_step, type)                     \
+    .fold = GRED_FOLD_##floats, .integer_fold = GRED_FOLD_##integers, \
+    .step = GRED_STEP_##its_step, .yields = GRED_YIELDS_##type
+
+/* For the operators that work on rows along the last axis, unless a job names others. */
+#define ALONG_ROWS(stage) .info.last_stage = GRED_##stage, .info.last_axis = true
+
+/* All but stats take alpha, beta and nan. */
+#define TAKES(groups) .info.option_groups = (GRED_TAKES_SCALING | GRED_TAKES_NAN | (groups))
+#define POSITIONS (GRED_TAKES_TIES | GRED_TAKES_NAN_INDEX)
+
+#define TOPK \
+    OPERATOR("topk", "The k <= 1024 largest values, in order."), OPERAND(INDICES, INDICES), ALONG_ROWS(SELECT)
+
+static const struct gred_operator topk_by_scores[] = {
+    [GRED_VALUES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K),
+        FOLD(extremum, int_extremum, PLAIN, INPUT), .omitted = NAN},
+    [GRED_PROBABILITIES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE),
+        .row = GRED_ROW_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
+    [GRED_LOG_PROBABILITIES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE),
+        .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
+};
+
+static const struct gred_operator operators[] = {
+    [GRED_SUM] = {OPERATOR("sum", "The sum, added pairwise in one fixed order."),
+        TAKES(0), FOLD(sum, int_sum, PLAIN, TOTAL), .omitted = NAN},
+    [GRED_MEAN] = {OPERATOR("mean", "The sum over the count."),
+        TAKES(0), FOLD(sum, sum, MEAN, REAL), .omitted = NAN},
+    [GRED_LOG_SUM] = {OPERATOR("log-sum", "ln sum x."),
+        TAKES(0), FOLD(sum, sum, LOG, REAL), .omitted = NAN},
+    [GRED_PROD] = {OPERATOR("prod", "The product; no partial product overflows."),
+        TAKES(0), FOLD(product, int_product, PLAIN, TOTAL), .omitted = 1},
+    [GRED_PROD_NONZERO] = {OPERATOR("prod-nonzero", "The product of the non-zero values."),
+        TAKES(0), FOLD(product, int_product, SKIP_ZEROS, TOTAL), .omitted = 1},
+
+    [GRED_MIN] = {OPERATOR("min", "The smallest value."), OPERAND(INDICES, INDICES),
+        TAKES(POSITIONS), FOLD(extremum, int_extremum, MIN, INPUT), .omitted = NAN},
+    [GRED_MAX] = {OPERATOR("max", "The largest value."), OPERAND(INDICES, INDICES),
+        TAKES(POSITIONS), FOLD(extremum, int_extremum, PLAIN, INPUT), .omitted = NAN},
+    [GRED_ABSMAX] = {OPERATOR("absmax", "The largest absolute value."), OPERAND(INDICES, INDICES),
+        TAKES(POSITIONS), FOLD(extremum, int_extremum, ABS, INPUT), .omitted = NAN},
+    [GRED_ARGMIN] = {OPERATOR("argmin", "The index of the smallest value."), .info.yields_indices = true,
+        TAKES(POSITIONS), FOLD(extremum, int_extremum, MIN, I64), .omitted = NAN},
+    [GRED_ARGMAX] = {OPERATOR("argmax", "The index of the largest value."), .info.yields_indices = true,
+        TAKES(POSITIONS), FOLD(extremum, int_extremum, PLAIN, I64), .omitted = NAN},
+
+    [GRED_ANY] = {OPERATOR("any", "Whether any value is not zero."),
+        TAKES(0), FOLD(nonzero, nonzero, ANY, BOOL), .omitted = 0},
+    [GRED_ALL] = {OPERATOR("all", "Whether no value is zero."),
+        TAKES(0), FOLD(nonzero, nonzero, ALL, BOOL), .omitted = 1},
+    [GRED_COUNT_NONZERO] = {OPERATOR("count-nonzero", "How many values are not zero."),
+        TAKES(0), FOLD(nonzero, nonzero, PLAIN, I64), .omitted = 0},
+
+    [GRED_NORM] = {OPERATOR("norm", "(eps + sum |x|^p)^(1/p), also over several axes."),
+        TAKES(GRED_TAKES_NORM), FOLD(power_sum, power_sum, ROOT, REAL), .omitted = 0},
+    [GRED_VAR] = {OPERATOR("var", "sum (x - mean)^2 / (N - correction)."),
+        TAKES(GRED_TAKES_CORRECTION), FOLD(moments, moments, PLAIN, REAL), .omitted = NAN},
+    [GRED_STD] = {OPERATOR("std", "The square root of `var`."),
+        TAKES(GRED_TAKES_CORRECTION), FOLD(moments, moments, ROOT, REAL), .omitted = NAN},
+    [GRED_STATS] = {OPERATOR("stats", "Counts, extrema, mean, std and norm, in one read."),
+        .info.option_groups = GRED_TAKES_TIES | GRED_TAKES_CORRECTION,
+        FOLD(summary, summary, ROOT, SUMMARY), .omitted = NAN},
+
+    [GRED_LOGSUMEXP] = {OPERATOR("logsumexp", "ln sum exp(x), without overflow."),
+        TAKES(0), .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
+    [GRED_SOFTMAX] = {OPERATOR("softmax", "exp(x / T) / sum exp(x / T)."),
+        ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE),
+        .row = GRED_ROW_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
+    [GRED_LOG_SOFTMAX] = {OPERATOR("log-softmax", "x / T - ln sum exp(x / T)."),
+        ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE),
+        .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
+    [GRED_SOFTMAX_BACKWARD] = {OPERATOR("softmax-backward", "y * (dy - sum(dy * y))."),
+        OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
+        .row = GRED_ROW_softmax_backward, FOLD(sum, sum, PLAIN, REAL)},
+    [GRED_LOG_SOFTMAX_BACKWARD] = {OPERATOR("log-softmax-backward", "dy - exp(y) * sum(dy)."),
+        OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
+        .row = GRED_ROW_log_softmax_backward, FOLD(sum, sum, PLAIN, REAL)},
+
+    [GRED_TOPK] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE), .by_scores = topk_by_scores},
+    [GRED_LOGPROB] = {OPERATOR("logprob", "log_softmax at one index of each row."),
+        OPERAND(PER_ROW, TARGETS), .info.inputs = "LOGITS INDICES", ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
+        .row = GRED_ROW_log_softmax, FOLD(target_sum, target_sum, PLAIN, REAL), .omitted = -INFINITY},
+    [GRED_ENTROPY] = {OPERATOR("entropy", "The entropy of softmax(x), in nats."),
+        ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
+        .row = GRED_ROW_log_softmax, FOLD(entropy_sum, entropy_sum, PLAIN, REAL), .omitted = -INFINITY},
 };
 /* clang-format on */
 
-#define NARROW_INFO(name, fields, reals, traits) {#name, fields, traits, false},
-#define WIDE_INFO(name, fields, reals, traits) {#name, fields, traits, true},
-const struct gred_fold_info gred_folds[] = {
-    GRED_NARROW_FOLDS(NARROW_INFO) GRED_WIDE_FOLDS(WIDE_INFO) GRED_SUMMARY_FOLDS(WIDE_INFO)};
-
-#define ROW_INFO(name, terms, chunks, ...) \
-    [GRED_ROW_##name] = {#name, GRED_FOLD_##terms, GRED_FOLD_##chunks, __VA_ARGS__},
-const struct gred_row_info gred_row_operators[] = {[GRED_ROW_NONE] = {"none", .inputs = 1},
-                                                   GRED_ROW_OPERATORS(ROW_INFO)};
+_Static_assert(GRED_COUNT(roles) <= GRED_MAX_ROLES, "programs have room for only so many roles");
+_Static_assert(GRED_COUNT(operators) <= GRED_MAX_OPERATORS, "raise GRED_MAX_OPERATORS");
 
 const struct gred_operator *gred_operator(gred_op op)
 {
-    return (unsigned)op < GRED_COUNT(operators) && operators[op].name ? &operators[op] : NULL;
+    return op && (unsigned)op < GRED_COUNT(operators) ? &operators[op] : NULL;
+}
+
+gred_status gred_op_check(gred_op op, struct gred_error *error)
+{
+    return gred_operator(op) ? GRED_OK
+                             : gred_fail(error, GRED_ERR_UNSUPPORTED,
+                                         "the job has the unknown operator number %d", (int)op);
 }
 
 const struct gred_operator *gred_operator_of(const gred_job *job)
 {
-    return job->op == GRED_TOPK && job->scores ? &scored_topk[job->scores] : &operators[job->op];
+    const struct gred_operator *op = &operators[job->op];
+
+    return op->by_scores ? &op->by_scores[job->scores] : op;
 }
 
-gred_dtype gred_state_dtype(gred_op op)
+const gred_op_info *gred_op_describe(gred_op op)
 {
-    if (operators[op].whole_rows)
-        return GRED_DTYPE_DEFAULT;
-    return operators[op].yields == GRED_YIELDS_SUMMARY ? GRED_SUMMARY_STATE : GRED_STATE;
+    return gred_operator(op) ? &operators[op].info : NULL;
 }
 
 const char *gred_op_name(gred_op op)
 {
-    const struct gred_operator *row = gred_operator(op);
-
-    return row ? row->name : NULL;
+    return gred_operator(op) ? operators[op].info.name : NULL;
 }
 
 gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype input)
@@ -107,85 +152,50 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
         return GRED_BOOL;
     if (op->yields == GRED_YIELDS_SUMMARY)
         return GRED_SUMMARY;
-    if (op->yields == GRED_YIELDS_INDEX || op->yields == GRED_YIELDS_COUNT)
+    if (op->yields == GRED_YIELDS_I64)
         return GRED_I64;
     if (info->integer && op->yields != GRED_YIELDS_INPUT)
         return op->yields == GRED_YIELDS_TOTAL ? GRED_I64 : GRED_F64;
     return info->input_only ? GRED_F32 : input;
 }
 
-/* Trades the table's fold for a quicker or a more careful one, where the job calls for it. */
-static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool must_count)
+/* An operator that works along rows, or has several inputs, always takes a whole row. */
+gred_dtype gred_state_dtype(const struct gred_operator *op)
 {
-    const struct gred_operator *op = gred_operator_of(job);
-    enum gred_fold fold = gred_dtype_info(input)->integer ? op->integer_fold : op->fold;
-    bool omits = job->nan == GRED_NAN_OMIT;
-    bool squares_fit_f64 = input != GRED_F64;
-
-    if (fold == GRED_FOLD_sum && op->row == GRED_ROW_NONE && (omits || must_count))
-        return GRED_FOLD_counted_sum;
-    if (fold == GRED_FOLD_moments && (omits || !squares_fit_f64))
-        return GRED_FOLD_wide_moments;
-    if (fold == GRED_FOLD_summary && !squares_fit_f64)
-        return GRED_FOLD_wide_summary;
-    if (fold == GRED_FOLD_power_sum && job->p == 1)
-        return GRED_FOLD_abs_sum;
-    if (fold == GRED_FOLD_power_sum && job->p == 2 && squares_fit_f64)
-        return GRED_FOLD_square_sum;
-    if (fold == GRED_FOLD_power_sum && isinf(job->p))
-        return gred_dtype_info(input)->integer ? GRED_FOLD_int_extremum : GRED_FOLD_extremum;
-    return fold;
+    if (op->info.last_axis || op->info.inputs)
+        return GRED_DTYPE_DEFAULT;
+    return op->yields == GRED_YIELDS_SUMMARY ? GRED_SUMMARY_STATE : GRED_STATE;
 }
 
-static bool needs_wide_words(const gred_job *job, enum gred_fold fold, gred_dtype input,
-                             int64_t last_index, bool partial)
+const gred_role_info *gred_role_describe(gred_role role)
 {
-    if (gred_folds[fold].wide_only || gred_dtype_info(input)->integer)
-        return true;
-    /* Exact at either width; a narrow state has 30 bits for the index. */
-    if (fold == GRED_FOLD_extremum)
-        return input == GRED_F64 || partial || last_index + 1 >= INT64_C(1) << 30;
-    if (job->temperature < FLT_MIN || job->temperature > FLT_MAX)
-        return true;
-    return job->accumulate ? job->accumulate == GRED_F64 : input == GRED_F64;
+    return (unsigned)role < GRED_COUNT(roles) ? &roles[role] : NULL;
 }
 
-struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_t count,
-                                   int64_t last_index, bool partial)
+const gred_role_info *gred_op_operand(gred_op op, int number)
 {
-    const struct gred_operator *op = gred_operator_of(job);
-    const struct gred_dtype_info *type = gred_dtype_info(input);
-    enum gred_fold fold = choose_fold(job, input, partial || count == 0);
-    enum gred_step step = isinf(job->p) ? GRED_STEP_ABS : op->step;
-    bool omits = job->nan == GRED_NAN_OMIT || gred_is_summary(fold);
-    bool replaces = job->nan == GRED_NAN_ZERO || (omits && !isnan(op->omitted));
-    int64_t empty = step == GRED_STEP_MIN ? type->highest : type->lowest;
+    for (int slot = 0; gred_operator(op) && slot < GRED_SLOTS; slot++)
+        if (operators[op].operands[slot] && number-- == 0)
+            return operators[op].operands[slot];
+    return NULL;
+}
 
-    return (struct gred_recipe){
-        .fold = fold,
-        .row = op->row,
-        .word = needs_wide_words(job, fold, input, last_index, partial) ? 8 : 4,
-        .params = {
-            .alpha = job->alpha,
-            .beta = job->beta,
-            /* Beyond this, N^(1/p) rounds to 1 for any N, and p * log2(x) might overflow. */
-            .p = job->p < 0x1p64 ? job->p : 0x1p64,
-            .eps = job->eps,
-            .correction = job->correction,
-            .temperature = job->temperature,
-            .nan_value = omits && replaces ? op->omitted : 0,
-            .count = count,
-            .index_offset = job->index_offset,
-            .empty_extremum = step == GRED_STEP_ABS ? 0 : empty,
-            .step = step,
-            .scaled = job->alpha != 1 || job->beta != 0,
-            .replace_nan = replaces && !type->integer,
-            .omit_nan = omits,
-            .tie_last = job->tie == GRED_LAST,
-            .nan_last = job->nan_index == GRED_LAST,
-            .eps_max = job->eps_mode == GRED_EPS_MAX,
-            .no_root = job->no_root != 0,
-            .truncate = job->round == GRED_ROUND_TRUNC,
-            .masked_zero = job->masked == GRED_MASKED_ZERO,
-        }};
+gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
+                           struct gred_error *error)
+{
+    for (*slot = 0; *slot < GRED_SLOTS; ++*slot)
+        if (operators[op].operands[*slot] == role)
+            return GRED_OK;
+    return gred_invalid(error, role->is_output ? "%s has no separate %s output" : "%s takes no %s",
+                        operators[op].info.name, role->name);
+}
+
+bool gred_jobs_alike(const gred_job *a, const gred_job *b)
+{
+    bool alike = a->op == b->op && a->reserved == b->reserved && a->axis_count == b->axis_count &&
+                 memcmp(a->axes, b->axes, sizeof a->axes) == 0;
+
+    for (size_t i = 0; i < GRED_COUNT(roles); i++)
+        alike &= !*gred_role_member(&roles[i], a) == !*gred_role_member(&roles[i], b);
+    return alike && gred_options_equal(a, b);
 }

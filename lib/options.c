@@ -1,111 +1,201 @@
+#include "lib/options.h"
+
+#include <float.h>
 #include <math.h>
 
-#include "lib/dtype.h"
-#include "lib/problem.h"
+#include "lib/operators.h"
 #include "lib/util.h"
 
-static gred_status check_enums(const gred_job *job, struct gred_error *error)
-{
-    const struct {
-        const char *name;
-        unsigned value, last;
-    } enums[] = {
-        {"nan", job->nan, GRED_NAN_ZERO},
-        {"tie", job->tie, GRED_LAST},
-        {"nan-index", job->nan_index, GRED_LAST},
-        {"eps-mode", job->eps_mode, GRED_EPS_MAX},
-        {"round", job->round, GRED_ROUND_TRUNC},
-        {"masked", job->masked, GRED_MASKED_ZERO},
-        {"device", job->device, GRED_DEVICE_GPU},
-        {"accumulate", job->accumulate, GRED_SUMMARY_STATE},
-        {"state-source", job->state_source, GRED_SUMMARY_STATE},
-        {"scores", job->scores, GRED_LOG_PROBABILITIES},
-        {"reserved", (unsigned)job->reserved, 0},
-    };
+#define OPTION(name, member, type, field) \
+    name, offsetof(gred_job, member), GRED_OPTION_##type, field
+#define WORDS(...) .words = ((const char *const[]){__VA_ARGS__, NULL})
+#define RANGE(from, to, in_words) .least = (from), .most = (to), .range = in_words
+#define FINITE RANGE(-DBL_MAX, DBL_MAX, "finite")
+#define HELP(value, text) .value_name = (value), .help = text
 
-    for (size_t i = 0; i < GRED_COUNT(enums); i++)
-        if (enums[i].value > enums[i].last)
-            return gred_fail(error, GRED_ERR_UNSUPPORTED, "option %s has the unknown number %d",
-                             enums[i].name, (int)enums[i].value);
-    return GRED_OK;
+/* Logs and `gpureduce replay` name a job's options in this order. */
+/* clang-format off */
+static const gred_option_info options[] = {
+    {OPTION("alpha", alpha, REAL, 1), GRED_TAKES_SCALING, .initial = 1, FINITE,
+     HELP("A", "multiply the result by A")},
+    {OPTION("beta", beta, REAL, 2), GRED_TAKES_SCALING, FINITE,
+     HELP("B", "add B times the old output")},
+    {OPTION("p", p, REAL, 3), GRED_TAKES_NORM, .initial = 2, RANGE(1, INFINITY, "at least 1"),
+     HELP("P", "in S = sum |x|^P; at least 1, or inf")},
+    {OPTION("eps", eps, REAL, 4), GRED_TAKES_NORM, RANGE(0, DBL_MAX, "finite and not negative"),
+     HELP("E", "keeps the norm away from zero")},
+    {OPTION("correction", correction, REAL, 5), GRED_TAKES_CORRECTION, FINITE,
+     HELP("C", "divide by N - C")},
+    {OPTION("temperature", temperature, REAL, 6), GRED_TAKES_TEMPERATURE, .initial = 1,
+     RANGE(DBL_TRUE_MIN, DBL_MAX, "finite and positive"), HELP("T", "divide the exponent by T")},
+    {OPTION("index-offset", index_offset, INT64, 7), GRED_TAKES_TIES,
+     RANGE(0, 0x1p60, "from 0 to 2^60")},
+    {OPTION("k", k, INT32, 17), GRED_TAKES_K, RANGE(1, GRED_MAX_K, "from 1 to 1024"),
+     HELP("K", "how many results a row has, up to 1024")},
+    {OPTION("scores", scores, WORD, 18), GRED_TAKES_K,
+     WORDS("values", "probabilities", "log-probabilities"), HELP(NULL, "what the results are")},
+    {OPTION("accumulate", accumulate, DTYPE, 8),
+     HELP("f32|f64", "the type of sums (default: f64 only for f64 input)")},
+    {OPTION("state-source", state_source, DTYPE, 9), .help = NULL},
+    {OPTION("nan", nan, WORD, 10), GRED_TAKES_NAN, WORDS("propagate", "omit", "zero"),
+     HELP(NULL, "what to do with a NaN in the input")},
+    {OPTION("tie", tie, WORD, 11), GRED_TAKES_TIES, WORDS("first", "last"),
+     HELP(NULL, "which of equal extremes wins")},
+    {OPTION("nan-index", nan_index, WORD, 12), GRED_TAKES_NAN_INDEX, WORDS("first", "last"),
+     HELP(NULL, "which of several NaNs wins")},
+    {OPTION("eps-mode", eps_mode, WORD, 13), GRED_TAKES_NORM, WORDS("add", "max"),
+     HELP(NULL, "take the root of S + E, or of max(S, E)")},
+    {OPTION("no-root", no_root, FLAG, 14), GRED_TAKES_NORM, WORDS("no", "yes"),
+     HELP(NULL, "leave out the root")},
+    {OPTION("round", round, WORD, 15), WORDS("nearest", "trunc"),
+     HELP(NULL, "how a float result becomes an integer")},
+    {OPTION("masked", masked, WORD, 16), GRED_TAKES_TEMPERATURE, WORDS("nan", "zero"),
+     HELP(NULL, "the probabilities in a row of only -inf")},
+    {OPTION("whole-shape", whole_shape, SHAPE, 19), GRED_TAKES_TIES, .help = NULL},
+
+    {OPTION("device", device, WORD, 0), WORDS("auto", "cpu", "gpu"),
+     HELP(NULL, "where to run; the bits of the result are the same")},
+    {OPTION("follows", follows, FLAG, 0), WORDS("no", "yes")},
+    {OPTION("deadline", deadline_us, DURATION, 0),
+     HELP("SECONDS", "fail if the daemon has not finished the job by then")},
+};
+/* clang-format on */
+
+/* `follows` and the deadline must stay the last two rows. */
+#define LASTING_OPTIONS (GRED_COUNT(options) - 2)
+
+const uint64_t gred_lasting_options = (UINT64_C(1) << LASTING_OPTIONS) - 1;
+
+_Static_assert(GRED_COUNT(options) <= 64, "a set of options has a bit for each");
+
+const gred_option_info *gred_option_describe(int number)
+{
+    return (unsigned)number < GRED_COUNT(options) ? &options[number] : NULL;
 }
 
-/* stats counts NaN itself, and its result is no number that could be scaled. */
-static const char *option_beyond_stats(const gred_job *job)
+size_t gred_option_bytes(const gred_option_info *option)
 {
-    if (job->alpha != 1 || job->beta != 0)
-        return job->alpha != 1 ? "alpha" : "beta";
-    if (job->nan != GRED_NAN_PROPAGATE)
-        return "nan";
-    return job->nan_index != GRED_FIRST ? "nan-index" : NULL;
+    switch (option->type) {
+    case GRED_OPTION_SHAPE:
+        return GRED_MAX_RANK * sizeof(int64_t);
+    case GRED_OPTION_REAL:
+    case GRED_OPTION_INT64:
+    case GRED_OPTION_DURATION:
+        return sizeof(int64_t);
+    default:
+        return sizeof(int32_t);
+    }
+}
+
+int gred_option_is_set(const gred_option_info *option, const gred_job *job)
+{
+    static const int64_t zeros[GRED_MAX_RANK];
+    const void *member = gred_option_member(option, job);
+
+    if (option->type == GRED_OPTION_REAL)
+        return *(const double *)member != option->initial;
+    if (option->type == GRED_OPTION_INT64)
+        return (double)*(const int64_t *)member != option->initial;
+    if (option->type == GRED_OPTION_INT32)
+        return *(const int32_t *)member != option->initial;
+    return memcmp(member, zeros, gred_option_bytes(option)) != 0;
+}
+
+/* This loop and the next run for every job. Unrolled, each row comes down to one comparison. */
+uint64_t gred_options_set(const gred_job *job)
+{
+    uint64_t set = 0;
+
+#pragma GCC unroll 64
+    for (size_t i = 0; i < GRED_COUNT(options); i++)
+        set |= (uint64_t)gred_option_is_set(&options[i], job) << i;
+    return set;
+}
+
+bool gred_options_equal(const gred_job *a, const gred_job *b)
+{
+    bool equal = true;
+
+#pragma GCC unroll 64
+    for (size_t i = 0; i < LASTING_OPTIONS; i++)
+        equal &= memcmp(gred_option_member(&options[i], a), gred_option_member(&options[i], b),
+                        gred_option_bytes(&options[i])) == 0;
+    return equal;
+}
+
+static gred_status check_known(const gred_option_info *option, const gred_job *job,
+                               struct gred_error *error)
+{
+    const unsigned *value = gred_option_member(option, job);
+    bool known = option->type == GRED_OPTION_DTYPE ? gred_dtype_name((gred_dtype)*value) != NULL
+                                                   : option->type != GRED_OPTION_WORD;
+
+    for (unsigned word = 0; !known && option->words && option->words[word]; word++)
+        known = word == *value;
+    return known ? GRED_OK
+                 : gred_fail(error, GRED_ERR_UNSUPPORTED, "option %s has the unknown number %d",
+                             option->name, (int)*value);
 }
 
 /* An option that would be ignored is more likely a mistake than a wish. */
-static gred_status check_relevance(const gred_job *job, const struct gred_operator *op,
-                                   struct gred_error *error)
+static gred_status check_taken(const gred_option_info *option, const gred_job *job,
+                               struct gred_error *error)
 {
-    const struct {
-        const char *name;
-        unsigned group;
-        bool given;
-    } options[] = {
-        {"tie", GRED_TAKES_TIES, job->tie != GRED_FIRST},
-        {"nan-index", GRED_TAKES_TIES, job->nan_index != GRED_FIRST},
-        {"index-offset", GRED_TAKES_TIES, job->index_offset != 0},
-        {"whole-shape", GRED_TAKES_TIES, gred_has_whole_shape(job)},
-        {"k", GRED_TAKES_K, job->k != 0},
-        {"scores", GRED_TAKES_K, job->scores != GRED_VALUES},
-        {"p", GRED_TAKES_NORM, job->p != 2},
-        {"eps", GRED_TAKES_NORM, job->eps != 0},
-        {"eps-mode", GRED_TAKES_NORM, job->eps_mode != GRED_EPS_ADD},
-        {"no-root", GRED_TAKES_NORM, job->no_root != 0},
-        {"correction", GRED_TAKES_CORRECTION, job->correction != 0},
-        {"temperature", GRED_TAKES_TEMPERATURE, job->temperature != 1},
-        {"masked", GRED_TAKES_TEMPERATURE, job->masked != GRED_MASKED_NAN},
-    };
+    const gred_op_info *op = &gred_operator_of(job)->info;
 
-    for (size_t i = 0; i < GRED_COUNT(options); i++)
-        if (options[i].given && !(op->takes & options[i].group))
-            return gred_invalid(error, "%s has no option %s%s", op->name, options[i].name,
-                                op->takes & GRED_TAKES_K &&
-                                        options[i].group == GRED_TAKES_TEMPERATURE
-                                    ? " unless its scores are probabilities or log-probabilities"
-                                    : "");
-    if (op->yields == GRED_YIELDS_SUMMARY && option_beyond_stats(job))
-        return gred_invalid(error, "%s has no option %s", op->name, option_beyond_stats(job));
-    if (job->nan == GRED_NAN_OMIT && gred_row_operators[op->row].inputs > 1)
-        return gred_invalid(error, "%s cannot omit NaN; it can propagate it or read it as zero",
-                            op->name);
-    return GRED_OK;
+    if (!(option->group & ~op->option_groups))
+        return GRED_OK;
+    return gred_invalid(error, "%s has no option %s%s", op->name, option->name,
+                        option->group & gred_op_describe(job->op)->option_groups
+                            ? " unless its scores are probabilities or log-probabilities"
+                            : "");
 }
 
-static gred_status check_ranges(const gred_job *job, struct gred_error *error)
+static gred_status refuse_number(const char *name, double value, const char *range,
+                                 struct gred_error *error)
 {
-    const struct {
-        const char *name;
-        double value;
-        bool valid;
-        const char *rule;
-    } numbers[] = {
-        {"alpha", job->alpha, isfinite(job->alpha), "finite"},
-        {"beta", job->beta, isfinite(job->beta), "finite"},
-        {"p", job->p, job->p >= 1, "at least 1"},
-        {"eps", job->eps, isfinite(job->eps) && job->eps >= 0, "finite and not negative"},
-        {"eps", job->eps, job->eps == 0 || isfinite(job->p), "0 when p is infinite"},
-        {"p", job->p, !job->no_root || isfinite(job->p), "finite with no-root"},
-        {"correction", job->correction, isfinite(job->correction), "finite"},
-        {"temperature", job->temperature, isfinite(job->temperature) && job->temperature > 0,
-         "finite and positive"},
-        {"index-offset", (double)job->index_offset,
-         job->index_offset >= 0 && job->index_offset <= INT64_C(1) << 60, "from 0 to 2^60"},
-        {"k", job->k, job->op != GRED_TOPK || (job->k >= 1 && job->k <= GRED_MAX_K),
-         "from 1 to 1024"},
-    };
+    return gred_invalid(error, "%s is %g, but must be %s", name, value, range);
+}
 
-    for (size_t i = 0; i < GRED_COUNT(numbers); i++)
-        if (!numbers[i].valid)
-            return gred_invalid(error, "%s is %g, but must be %s", numbers[i].name,
-                                numbers[i].value, numbers[i].rule);
+static gred_status check_range(const gred_option_info *option, const gred_job *job,
+                               struct gred_error *error)
+{
+    const void *member = gred_option_member(option, job);
+
+    /* A long double holds every int64_t exactly. */
+    long double value = option->type == GRED_OPTION_REAL    ? (long double)*(const double *)member
+                        : option->type == GRED_OPTION_INT64 ? (long double)*(const int64_t *)member
+                                                            : *(const int32_t *)member;
+
+    if (value >= option->least && value <= option->most)
+        return GRED_OK;
+    return refuse_number(option->name, (double)value, option->range, error);
+}
+
+/* An option whose default is out of its range must be given, as k must. */
+static uint64_t required_options(const gred_op_info *op)
+{
+    uint64_t set = 0;
+
+#pragma GCC unroll 64
+    for (size_t i = 0; i < GRED_COUNT(options); i++)
+        if (options[i].initial < options[i].least && options[i].group & op->option_groups)
+            set |= UINT64_C(1) << i;
+    return set;
+}
+
+/* The rules that no single row can state. */
+static gred_status check_combinations(const gred_job *job, struct gred_error *error)
+{
+    const struct gred_operator *op = gred_operator_of(job);
+
+    if (job->nan == GRED_NAN_OMIT && op->operands[GRED_Y])
+        return gred_invalid(error, "%s cannot omit NaN; it can propagate it or read it as zero",
+                            op->info.name);
+    if (isinf(job->p) && job->eps != 0)
+        return refuse_number("eps", job->eps, "0 when p is infinite", error);
+    if (isinf(job->p) && job->no_root)
+        return refuse_number("p", job->p, "finite with no-root", error);
     if (job->accumulate && job->accumulate != GRED_F32 && job->accumulate != GRED_F64)
         return gred_invalid(error, "accumulate is %s, but must be f32 or f64",
                             gred_dtype_name(job->accumulate));
@@ -114,10 +204,20 @@ static gred_status check_ranges(const gred_job *job, struct gred_error *error)
 
 gred_status gred_options_check(const gred_job *job, struct gred_error *error)
 {
-    if (!gred_operator(job->op))
-        return gred_fail(error, GRED_ERR_UNSUPPORTED, "the job has the unknown operator number %d",
-                         (int)job->op);
-    GRED_TRY(check_enums(job, error));
-    GRED_TRY(check_relevance(job, gred_operator_of(job), error));
-    return check_ranges(job, error);
+    uint64_t set = gred_options_set(job);
+
+    if (job->reserved)
+        return gred_fail(error, GRED_ERR_UNSUPPORTED, "option reserved has the unknown number %d",
+                         job->reserved);
+    for (uint64_t left = set; left;)
+        GRED_TRY(check_known(gred_options_next(&left), job, error));
+    for (uint64_t left = set; left;)
+        GRED_TRY(check_taken(gred_options_next(&left), job, error));
+    for (uint64_t left = set | required_options(gred_op_describe(job->op)); left;) {
+        const gred_option_info *option = gred_options_next(&left);
+
+        if (option->range)
+            GRED_TRY(check_range(option, job, error));
+    }
+    return check_combinations(job, error);
 }

@@ -234,9 +234,14 @@ static gred_status visit_data(struct gred_box_visitor *visitor, struct gred_pass
     struct planner *planner = GRED_OWNER(visitor, struct planner, visitor);
 
     planner->workspace_used = 0;
-    if (planner->problem->k)
+    switch (planner->problem->op->info.last_stage) {
+    case GRED_SELECT:
         return add_topk(planner, box);
-    return planner->problem->op->normalizes ? add_normalize(planner, box) : add_fold(planner, box);
+    case GRED_APPLY:
+        return add_normalize(planner, box);
+    default:
+        return add_fold(planner, box);
+    }
 }
 
 static gred_status visit_padding(struct gred_box_visitor *visitor, struct gred_pass *box)

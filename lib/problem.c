@@ -5,9 +5,6 @@
 #include "lib/dtype.h"
 #include "lib/overlap.h"
 
-const char *const gred_role_names[GRED_SLOTS] = {"the input", "dy", "the targets input",
-                                                 "the output", "the indices output"};
-
 static bool is_reduced(const struct gred_problem *problem, int axis)
 {
     return problem->reduced >> axis & 1;
@@ -18,34 +15,33 @@ static bool holds_states(const gred_tensor *tensor)
     return gred_dtype_info(tensor->dtype)->state;
 }
 
-static gred_status infer_axes(struct gred_problem *problem, const gred_tensor *out,
-                              struct gred_error *error)
+static gred_status infer_axes(const gred_job *job, unsigned *reduced, struct gred_error *error)
 {
-    const struct gred_view *x = &problem->views[GRED_X];
-
-    if (problem->op->normalizes || problem->k || !out || out->rank != x->rank)
+    if (gred_op_describe(job->op)->last_stage != GRED_FINISH || !job->out ||
+        job->out->rank != job->x->rank)
         return gred_invalid(error, "axes can be inferred only for a reduction, from an output of "
                                    "the input's rank");
-    for (int axis = 0; axis < x->rank; axis++)
-        problem->reduced |= (unsigned)(out->shape[axis] != x->shape[axis]) << axis;
+    for (int axis = 0; axis < job->x->rank; axis++)
+        *reduced |= (unsigned)(job->out->shape[axis] != job->x->shape[axis]) << axis;
     return GRED_OK;
 }
 
-static gred_status take_axes(struct gred_problem *problem, const gred_job *job,
-                             struct gred_error *error)
+/* Sets a bit for each reduced axis. The operator must be known, and the rank of x valid. */
+static gred_status take_axes(const gred_job *job, unsigned *reduced, struct gred_error *error)
 {
-    int rank = problem->views[GRED_X].rank;
+    int rank = job->x->rank;
     unsigned all = (1u << rank) - 1;
 
     /* An axis on which a box has the extent 1 may be kept or reduced, and the indices differ. */
     if (job->axis_count == GRED_AXES_INFER && gred_has_whole_shape(job))
         return gred_invalid(error, "with whole-shape the axes must be named, not inferred");
     if (job->axis_count == GRED_AXES_INFER)
-        return infer_axes(problem, job->out, error);
+        return infer_axes(job, reduced, error);
     if (job->axis_count == GRED_AXES_DEFAULT || job->axis_count == GRED_AXES_ALL) {
-        bool last_only = job->axis_count == GRED_AXES_DEFAULT && problem->op->whole_rows;
+        bool last_only =
+            job->axis_count == GRED_AXES_DEFAULT && gred_op_describe(job->op)->last_axis;
 
-        problem->reduced = last_only ? all ^ all >> 1 : all;
+        *reduced = last_only ? all ^ all >> 1 : all;
         return GRED_OK;
     }
     if (job->axis_count < 0 || job->axis_count > GRED_MAX_RANK)
@@ -58,11 +54,21 @@ static gred_status take_axes(struct gred_problem *problem, const gred_job *job,
             return gred_invalid(error, "axis %d is out of range for an input of rank %d", axis,
                                 rank);
         axis += axis < 0 ? rank : 0;
-        if (is_reduced(problem, axis))
+        if (*reduced >> axis & 1)
             return gred_invalid(error, "axis %d is repeated", axis);
-        problem->reduced |= 1u << axis;
+        *reduced |= 1u << axis;
     }
     return GRED_OK;
+}
+
+uint32_t gred_job_reduced_axes(const gred_job *job)
+{
+    struct gred_error unused;
+    unsigned reduced = 0;
+
+    if (!gred_operator(job->op) || !job->x || (unsigned)job->x->rank > GRED_MAX_RANK)
+        return 0;
+    return take_axes(job, &reduced, &unused) ? 0 : reduced;
 }
 
 /* The type of the data: that of x, or what x's states were made from. */
@@ -74,11 +80,13 @@ static gred_dtype source_type(const gred_job *job)
 static gred_status take_input(struct gred_problem *problem, const gred_job *job,
                               struct gred_error *error)
 {
+    GRED_TRY(gred_op_check(job->op, error));
     GRED_TRY(gred_options_check(job, error));
     *problem = (struct gred_problem){.op = gred_operator_of(job), .k = job->k};
     if (!job->x)
         return gred_invalid(error, "the job has no input");
-    GRED_TRY(gred_view_make(&problem->views[GRED_X], job->x, gred_role_names[GRED_X], error));
+    GRED_TRY(gred_view_make(&problem->views[GRED_X], job->x, gred_operand_label(problem, GRED_X),
+                            error));
 
     bool merges = holds_states(job->x);
 
@@ -94,18 +102,21 @@ static gred_status take_input(struct gred_problem *problem, const gred_job *job,
                             "%s belongs to the jobs that make states, not to the "
                             "one that merges them",
                             job->index_offset ? "index-offset" : "whole-shape");
-    return take_axes(problem, job, error);
+    return take_axes(job, &problem->reduced, error);
 }
 
-static int result_shape(const struct gred_problem *problem, bool keepdims, int64_t *shape)
+static int operand_shape(const struct gred_problem *problem, gred_operand_reach reach,
+                         bool keepdims, int64_t *shape)
 {
     const struct gred_view *x = &problem->views[GRED_X];
+    bool is_result = reach == GRED_EACH_RESULT;
+    bool like_x = reach == GRED_EACH_ELEMENT || (is_result && gred_problem_applies(problem));
     int rank = 0;
 
     for (int axis = 0; axis < x->rank; axis++)
-        if (problem->op->normalizes || !is_reduced(problem, axis))
+        if (like_x || !is_reduced(problem, axis))
             shape[rank++] = x->shape[axis];
-        else if (axis == gred_podium_axis(problem))
+        else if (is_result && axis == gred_k_axis(problem))
             shape[rank++] = problem->k;
         else if (keepdims)
             shape[rank++] = 1;
@@ -120,7 +131,7 @@ gred_status gred_default_output(const gred_job *job, gred_dtype dtype, bool keep
 
     GRED_TRY(take_input(&problem, job, error));
 
-    int rank = result_shape(&problem, keepdims, shape);
+    int rank = operand_shape(&problem, GRED_EACH_RESULT, keepdims, shape);
 
     *out = gred_dense(dtype ? dtype : gred_default_out_dtype(problem.op, source_type(job)), rank,
                       shape, NULL);
@@ -132,47 +143,56 @@ static bool has_shape(const struct gred_view *view, int rank, const int64_t *sha
     return view->rank == rank && memcmp(view->shape, shape, (size_t)rank * sizeof *shape) == 0;
 }
 
-static gred_status check_shape(const struct gred_problem *problem, int role,
+static gred_status check_shape(const struct gred_problem *problem, int slot,
                                struct gred_error *error)
 {
-    const struct gred_view *view = &problem->views[role];
+    const struct gred_view *view = &problem->views[slot];
+    gred_operand_reach reach = problem->op->operands[slot]->reach;
     int64_t kept[GRED_MAX_RANK], dropped[GRED_MAX_RANK];
-    int kept_rank = result_shape(problem, true, kept);
-    int dropped_rank = result_shape(problem, false, dropped);
+    int kept_rank = operand_shape(problem, reach, true, kept);
+    int dropped_rank = operand_shape(problem, reach, false, dropped);
     bool two_forms = kept_rank != dropped_rank;
 
     if (has_shape(view, kept_rank, kept) || has_shape(view, dropped_rank, dropped))
         return GRED_OK;
-    return gred_invalid(error, "%s has the shape %s, but must have %s%s%s", gred_role_names[role],
-                        gred_shape_text(view->rank, view->shape).text,
-                        gred_shape_text(dropped_rank, dropped).text, two_forms ? " or " : "",
-                        two_forms ? gred_shape_text(kept_rank, kept).text : "");
+    return gred_invalid(
+        error, "%s has the shape %s, but must have %s%s%s", gred_operand_label(problem, slot),
+        gred_shape_text(view->rank, view->shape).text, gred_shape_text(dropped_rank, dropped).text,
+        two_forms ? " or " : "", two_forms ? gred_shape_text(kept_rank, kept).text : "");
+}
+
+/* Refuses a tensor that the operator does not take, and a job without one that it needs. */
+static gred_status check_roles(const struct gred_problem *problem, const gred_job *job,
+                               struct gred_error *error)
+{
+    const gred_role_info *role;
+
+    for (gred_role number = 0; (role = gred_role_describe(number)); number++)
+        if (*gred_role_member(role, job))
+            GRED_TRY(gred_role_slot(job->op, role, &(int){0}, error));
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        role = problem->op->operands[slot];
+        if (role && !role->is_optional && !*gred_role_member(role, job))
+            return role->is_output
+                       ? gred_invalid(error, "the job has no output")
+                       : gred_invalid(error, "%s needs %s", problem->op->info.name, role->name);
+    }
+    return GRED_OK;
 }
 
 static gred_status take_others(struct gred_problem *problem, const gred_job *job,
                                struct gred_error *error)
 {
-    const struct gred_operator *op = problem->op;
-
-    if ((job->dy != NULL) != (gred_row_operators[op->row].inputs == 2))
-        return gred_invalid(error, job->dy ? "%s takes no dy" : "%s needs dy", op->name);
-    if ((job->targets != NULL) != ((op->takes & GRED_TAKES_TARGETS) != 0))
-        return gred_invalid(error, job->targets ? "%s takes no targets" : "%s needs targets",
-                            op->name);
-    if (!job->out)
-        return gred_invalid(error, "the job has no output");
-    if (job->indices && (!(op->takes & GRED_TAKES_TIES) || op->yields == GRED_YIELDS_INDEX ||
-                         op->yields == GRED_YIELDS_SUMMARY))
-        return gred_invalid(error, "%s has no separate indices output", op->name);
-
-    for (int role = GRED_Y; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    GRED_TRY(check_roles(problem, job, error));
+    for (int slot = GRED_X + 1; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
         if (!tensor)
             continue;
-        GRED_TRY(gred_view_make(&problem->views[role], tensor, gred_role_names[role], error));
-        GRED_TRY(check_shape(problem, role, error));
-        if (gred_role_is_output(role) && gred_dtype_info(tensor->dtype)->input_only)
+        GRED_TRY(gred_view_make(&problem->views[slot], tensor, gred_operand_label(problem, slot),
+                                error));
+        GRED_TRY(check_shape(problem, slot, error));
+        if (gred_role_is_output(slot) && gred_dtype_info(tensor->dtype)->input_only)
             return gred_invalid(error, "%s is a type for inputs only",
                                 gred_dtype_name(tensor->dtype));
     }
@@ -183,15 +203,15 @@ static gred_status check_records(const struct gred_problem *problem, const gred_
                                  struct gred_error *error)
 {
     const struct gred_operator *op = problem->op;
-    gred_dtype own = gred_state_dtype(job->op);
+    gred_dtype own = gred_state_dtype(op);
 
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
         if (tensor && holds_states(tensor) && !own)
-            return gred_invalid(error, "%s has no partial states", op->name);
+            return gred_invalid(error, "%s has no partial states", op->info.name);
         if (tensor && holds_states(tensor) && tensor->dtype != own)
-            return gred_invalid(error, "the states of %s have the type %s, not %s", op->name,
+            return gred_invalid(error, "the states of %s have the type %s, not %s", op->info.name,
                                 gred_dtype_name(own), gred_dtype_name(tensor->dtype));
         if (tensor && tensor->dtype == GRED_SUMMARY && op->yields != GRED_YIELDS_SUMMARY)
             return gred_invalid(error, "the type summary is for the output of stats");
@@ -237,7 +257,7 @@ static gred_status weigh_axes(struct gred_problem *problem, const gred_job *job,
 static gred_status check_index_type(const gred_tensor *tensor, const char *name,
                                     struct gred_error *error)
 {
-    if (!tensor || tensor->dtype == GRED_I64 || tensor->dtype == GRED_I32)
+    if (tensor->dtype == GRED_I64 || tensor->dtype == GRED_I32)
         return GRED_OK;
     return gred_invalid(error, "%s are i64 or i32, not %s", name, gred_dtype_name(tensor->dtype));
 }
@@ -245,9 +265,12 @@ static gred_status check_index_type(const gred_tensor *tensor, const char *name,
 static gred_status check_indices(const struct gred_problem *problem, const gred_job *job,
                                  int64_t count, int64_t last_index, struct gred_error *error)
 {
-    const gred_tensor *indices = problem->op->yields == GRED_YIELDS_INDEX ? job->out : job->indices;
+    const gred_tensor *indices = problem->op->info.yields_indices ? job->out : job->indices;
 
-    GRED_TRY(check_index_type(job->targets, "targets", error));
+    for (int slot = 0; slot < GRED_OUT; slot++)
+        if (gred_job_tensor(job, slot) && gred_job_role(job, slot)->holds_indices)
+            GRED_TRY(check_index_type(gred_job_tensor(job, slot), gred_job_role(job, slot)->name,
+                                      error));
     if (problem->k > count)
         return gred_invalid(error, "k is %d, but a row has only %" PRId64 " element%s", problem->k,
                             count, count == 1 ? "" : "s");
@@ -260,8 +283,19 @@ static gred_status check_indices(const struct gred_problem *problem, const gred_
         return gred_invalid(error, "indices up to %" PRId64 " do not fit i32", last_index);
     if (count == 0 && problem->views[GRED_OUT].count)
         return gred_invalid(error, "%s has no index to give, as a reduced axis is empty",
-                            problem->op->name);
+                            problem->op->info.name);
     return GRED_OK;
+}
+
+static bool needs_indices(const struct gred_problem *problem)
+{
+    const gred_role_info *per_row = problem->op->operands[GRED_PER_ROW];
+    enum gred_fold fold = problem->recipe.fold;
+
+    /* The norm for an infinite p is an extremum too. */
+    return problem->op->info.option_groups & GRED_TAKES_TIES ||
+           (per_row && per_row->holds_indices) || fold == GRED_FOLD_extremum ||
+           fold == GRED_FOLD_int_extremum;
 }
 
 gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
@@ -282,9 +316,11 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
     struct gred_recipe *recipe = &problem->recipe;
 
     *recipe = gred_recipe_for(job, source_type(job), count, last_index, partial);
-    if (job->dy) {
+    problem->indexed = needs_indices(problem);
+    if (problem->views[GRED_Y].dtype) {
         /* The arithmetic must do for both inputs. */
-        struct gred_recipe other = gred_recipe_for(job, job->dy->dtype, count, last_index, partial);
+        struct gred_recipe other =
+            gred_recipe_for(job, problem->views[GRED_Y].dtype, count, last_index, partial);
 
         recipe->word = other.word > recipe->word ? other.word : recipe->word;
         recipe->params.replace_nan |= other.params.replace_nan;
@@ -305,35 +341,38 @@ static gred_status refuse_overlap(enum gred_overlap overlap, const char *name, c
 }
 
 gred_status gred_problem_check_memory(const struct gred_problem *problem,
-                                      const struct gred_whereabouts where[GRED_SLOTS],
+                                      const struct gred_location where[GRED_SLOTS],
                                       struct gred_error *error)
 {
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const struct gred_view *view = &problem->views[role];
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const struct gred_view *view = &problem->views[slot];
 
         if (!view->count)
             continue;
-        if (!where[role].copied && where[role].offset % gred_dtype_info(view->dtype)->alignment)
+        if (!where[slot].copied && where[slot].offset % gred_dtype_info(view->dtype)->alignment)
             return gred_invalid(error, "%s is not aligned to %d bytes, as %s must be",
-                                gred_role_names[role], gred_dtype_info(view->dtype)->alignment,
+                                gred_operand_label(problem, slot),
+                                gred_dtype_info(view->dtype)->alignment,
                                 gred_dtype_name(view->dtype));
-        if (!gred_role_is_output(role))
+        if (!gred_role_is_output(slot))
             continue;
-        GRED_TRY(refuse_overlap(gred_view_overlaps_itself(view), gred_role_names[role], "itself",
-                                error));
+        GRED_TRY(refuse_overlap(gred_view_overlaps_itself(view), gred_operand_label(problem, slot),
+                                "itself", error));
 
-        for (int other = 0; other < role; other++) {
+        for (int other = 0; other < slot; other++) {
             const struct gred_view *earlier = &problem->views[other];
 
-            if (!earlier->count || where[other].space != where[role].space)
+            if (!earlier->count || where[other].space != where[slot].space)
                 continue;
 
-            int64_t distance = where[role].offset - where[other].offset;
+            int64_t distance = where[slot].offset - where[other].offset;
 
-            if (problem->op->normalizes && distance == 0 && gred_views_coincide(earlier, view))
+            if (gred_problem_applies(problem) && distance == 0 &&
+                gred_views_coincide(earlier, view))
                 continue;
             GRED_TRY(refuse_overlap(gred_views_overlap(earlier, view, distance),
-                                    gred_role_names[role], gred_role_names[other], error));
+                                    gred_operand_label(problem, slot),
+                                    gred_operand_label(problem, other), error));
         }
     }
     return GRED_OK;

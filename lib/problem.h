@@ -2,36 +2,8 @@
 #ifndef GRED_PROBLEM_H
 #define GRED_PROBLEM_H
 
-#include "lib/operators.h"
+#include "lib/recipe.h"
 #include "lib/view.h"
-
-/* A job's x, dy, targets, out and indices have the roles of enum gred_slot, in that order. */
-extern const char *const gred_role_names[GRED_SLOTS];
-
-static inline const gred_tensor *gred_job_tensor(const gred_job *job, int role)
-{
-    const gred_tensor *const tensors[GRED_SLOTS] = {job->x, job->dy, job->targets, job->out,
-                                                    job->indices};
-
-    return tensors[role];
-}
-
-static inline void gred_job_set_tensor(gred_job *job, int role, const gred_tensor *tensor)
-{
-    const gred_tensor **members[GRED_SLOTS] = {&job->x, &job->dy, &job->targets, &job->out,
-                                               &job->indices};
-
-    *members[role] = tensor;
-}
-
-/* A role's number in the enum Role of gpureduce.proto. */
-static inline int gred_role_on_wire(int role)
-{
-    static const int numbers[GRED_SLOTS] = {
-        [GRED_X] = 0, [GRED_Y] = 1, [GRED_PER_ROW] = 4, [GRED_OUT] = 2, [GRED_INDICES] = 3};
-
-    return numbers[role];
-}
 
 static inline bool gred_has_whole_shape(const gred_job *job)
 {
@@ -40,22 +12,48 @@ static inline bool gred_has_whole_shape(const gred_job *job)
     return memcmp(job->whole_shape, none, sizeof none) != 0;
 }
 
-static inline bool gred_role_is_output(int role)
-{
-    return role >= GRED_OUT;
-}
-
 struct gred_problem {
     const struct gred_operator *op;
     struct gred_recipe recipe;
     unsigned reduced;               /* a bit for each reduced axis of x */
     int k;                          /* of topk; otherwise 0 */
     int64_t weights[GRED_MAX_RANK]; /* of a step along each reduced axis, in an index */
+    bool indexed;                   /* kernels need the index of each element */
     struct gred_view views[GRED_SLOTS];
 };
 
+/* What messages call the operand in a slot. */
+static inline const char *gred_operand_label(const struct gred_problem *problem, int slot)
+{
+    return problem->op->operands[slot]->label;
+}
+
+static inline bool gred_problem_applies(const struct gred_problem *problem)
+{
+    return problem->op->info.last_stage == GRED_APPLY;
+}
+
+/* A reduced axis of x, or several that have been merged. */
+struct gred_reduced_axis {
+    int64_t extent, stride, weight;
+};
+
+/*
+ * Whether `outer` continues `inner`, so that the two are folded as one axis. That decides the order
+ * of additions and so the bits. They must be adjacent in memory, and in the numbering of indices
+ * too if the operator has any.
+ */
+static inline bool gred_axes_merge(const struct gred_problem *problem,
+                                   struct gred_reduced_axis inner, struct gred_reduced_axis outer)
+{
+    int64_t next;
+
+    return !__builtin_mul_overflow(inner.stride, inner.extent, &next) && outer.stride == next &&
+           (!problem->indexed || outer.weight == inner.weight * inner.extent);
+}
+
 /* The axis of x whose place k takes in the outputs of topk; or -1. */
-static inline int gred_podium_axis(const struct gred_problem *problem)
+static inline int gred_k_axis(const struct gred_problem *problem)
 {
     return problem->k && problem->reduced ? 31 - __builtin_clz(problem->reduced) : -1;
 }
@@ -69,7 +67,7 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
                               struct gred_error *error);
 
 /* Where element 0 of a tensor lies. Tensors in different spaces cannot overlap. */
-struct gred_whereabouts {
+struct gred_location {
     uint64_t space;
     int64_t offset;
     bool copied; /* byte by byte, so that it need not be aligned */
@@ -77,10 +75,7 @@ struct gred_whereabouts {
 
 /* Refuses misaligned tensors, and outputs that overlap anything, in-place softmax aside. */
 gred_status gred_problem_check_memory(const struct gred_problem *problem,
-                                      const struct gred_whereabouts where[GRED_SLOTS],
+                                      const struct gred_location where[GRED_SLOTS],
                                       struct gred_error *error);
-
-/* Checks the operator's number and its options. In options.c. */
-gred_status gred_options_check(const gred_job *job, struct gred_error *error);
 
 #endif

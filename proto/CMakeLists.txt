@@ -6,10 +6,9 @@ add_custom_command(
     COMMAND ${PROTOC_C} -I ${CMAKE_CURRENT_SOURCE_DIR} --c_out=${generated} gpureduce.proto
     DEPENDS gpureduce.proto)
 
-add_library(gred_proto STATIC frame.c ${generated}/gpureduce.pb-c.c)
-target_include_directories(gred_proto PUBLIC ${PROJECT_SOURCE_DIR})
+add_library(gred_proto STATIC codec.c frame.c ${generated}/gpureduce.pb-c.c)
 target_include_directories(gred_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(gred_proto PUBLIC PkgConfig::PROTOBUF_C)
+target_link_libraries(gred_proto PUBLIC gred_core PkgConfig::PROTOBUF_C)
 # protoc-c initialises a oneof as {0}.
 target_compile_options(gred_proto PUBLIC -Wno-missing-braces)
 

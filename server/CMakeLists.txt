@@ -17,7 +17,7 @@ target_link_libraries(gred_engine PUBLIC gred_cpu gred_gpu
 
 add_library(gred_server OBJECT
     self_check.c server.c watchdog.c
-    transport/arena.c transport/buffer_requests.c transport/connection.c transport/job_decode.c
+    transport/arena.c transport/buffer_requests.c transport/connection.c
     transport/job_requests.c transport/listener.c transport/published.c transport/reader.c
     transport/request.c transport/status_requests.c transport/time_slices.c transport/transport.c
     transport/user.c transport/wire.c

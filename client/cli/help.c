@@ -1,5 +1,7 @@
 #include "client/cli/help.h"
 
+#include "client/cli/util/text.h"
+
 #define SOCKET_HELP                                                                    \
     "  --socket PATH          the daemon's socket (default: $GPUREDUCE_SOCKET, else\n" \
     "                         the user's, else the system's)\n"
@@ -16,10 +18,7 @@
     "  --missing LIST         more spellings of NaN, as in '?,-'; '' keeps empty rows\n" \
     "  --columns LIST         take only these, by name or as in 2-5\n"
 
-const char general_help[] =
-    "Usage: gpureduce OP FILE[:TENSOR] [OPTION]...\n"
-    "       gpureduce softmax-backward|log-softmax-backward Y DY [OPTION]...\n"
-    "       gpureduce logprob LOGITS INDICES [OPTION]...\n"
+static const char introduction[] =
     "       gpureduce COMMAND ...\n"
     "Reduces a tensor, or takes its softmax, through the gpureduce daemon. If none is\n"
     "running, it starts one for this command. FILE is .npy, .npz, .safetensors, a\n"
@@ -35,7 +34,7 @@ const char general_help[] =
     "  gpureduce softmax logits.npy --temperature 0.7 -o probabilities.npy\n"
     "  gpureduce topk logits.npy -k 5 --scores probabilities\n"
     "  gpureduce logprob logits.npy tokens.npy\n"
-    "  zcat x.bin.gz | gpureduce entropy - --dtype bf16 --shape 8x50257\n"
+    "  zcat x.bin.gz | gpureduce argmax - --dtype bf16 --shape 8x50257\n"
     "\n"
     "Commands, each with its own --help:\n"
     "  stats     sum up each tensor of some files, and mark NaN and infinity\n"
@@ -49,13 +48,9 @@ const char general_help[] =
     "  metrics   print the daemon's figures for Prometheus\n"
     "  cache     list, warm or clear the GPU's kernel cache\n"
     "  doctor    say why no GPU is in use, or check the GPU against the CPU\n"
-    "\n"
-    "Operators over all axes, unless --axis names some:\n"
-    "  sum mean prod prod-nonzero min max absmax argmin argmax any all count-nonzero\n"
-    "  norm var std logsumexp log-sum\n"
-    "Operators over the last axis, unless --axis names others:\n"
-    "  softmax log-softmax softmax-backward log-softmax-backward topk logprob entropy\n"
-    "\n"
+    "\n";
+
+static const char result_help[] =
     "The result:\n"
     "  --axis A[,B...]        negative ones count from the end; also 'all', 'none'\n"
     "  --keepdims             keep the reduced axes, with extent 1\n"
@@ -63,36 +58,116 @@ const char general_help[] =
     "  -o, --output FILE      write the result there, as its extension says (or .npy)\n"
     "  --format table|json|csv|tsv|npy|safetensors\n"
     "  --json                 print JSON, with the type, shape, device and time\n"
-    "  --alpha A, --beta B    give A * result + B * old output (default: 1, 0)\n"
     "  --old-output FILE[:TENSOR]\n"
     "                         the old output, which --beta needs\n"
-    "  --nan propagate|omit|zero\n"
-    "  --accumulate f32|f64   (default: f64 only for f64 input)\n"
-    "  --round nearest|trunc  from a float result to an integer type\n"
-    "min, max, absmax, argmin, argmax and topk:\n"
     "  --indices              print each extreme's index beside it\n"
     "  --indices-output FILE  write the indices there\n"
-    "  --index-dtype i64|i32\n"
-    "  --tie first|last       which of equal extremes wins\n"
-    "  --nan-index first|last which of several NaNs wins\n"
-    "norm, with S the sum of |x|^P:\n"
-    "  --p P                  at least 1, or inf (default: 2)\n"
-    "  --eps E                (default: 0)\n"
-    "  --eps-mode add|max     take the root of S + E, or of max(S, E)\n"
-    "  --no-root              leave out the root\n"
-    "var and std:\n"
-    "  --correction C         divide by N - C (default: 0)\n"
-    "topk:\n"
-    "  -k, --k K              how many, up to 1024\n"
-    "  --scores values|probabilities|log-probabilities\n"
-    "softmax, log-softmax, topk, logprob and entropy:\n"
-    "  --temperature T        divide the exponent by T (default: 1)\n"
-    "  --masked nan|zero      the probabilities in a row of only -inf\n" FILES_HELP "The daemon:\n"
-    "  --device auto|cpu|gpu  where to run; the bits of the result are the same\n"
-    "  --deadline SECONDS     fail if the daemon has not finished the job by then\n" SOCKET_HELP
-    "\n"
-    "  -h, --help, --version\n"
-    "Of several choices the first is the default. Exit codes follow sysexits.h.\n";
+    "  --index-dtype i64|i32\n";
+
+#define PAGE_WIDTH 80
+#define HELP_COLUMN 25
+
+/* The general page leaves out the operator stats, which is a command with a page of its own. */
+
+static void print_usage(void)
+{
+    puts("Usage: gpureduce OP FILE[:TENSOR] [OPTION]...");
+    for (gred_op op = 1; gred_op_describe(op); op++)
+        if (gred_op_describe(op)->inputs)
+            printf("       gpureduce %s %s [OPTION]...\n", gred_op_name(op),
+                   gred_op_describe(op)->inputs);
+}
+
+static void print_operators(const char *heading, bool last_axis)
+{
+    size_t column = PAGE_WIDTH;
+
+    fputs(heading, stdout);
+    for (gred_op op = 1; gred_op_describe(op); op++) {
+        if (op == GRED_STATS || gred_op_describe(op)->last_axis != last_axis)
+            continue;
+        if (column + 1 + strlen(gred_op_name(op)) > PAGE_WIDTH)
+            column = (size_t)printf("\n ") - 1;
+        column += (size_t)printf(" %s", gred_op_name(op));
+    }
+    putchar('\n');
+}
+
+static void print_option(const gred_option_info *option)
+{
+    struct phrase flag =
+        phrase_of("  %s--%s", strcmp(option->name, "k") == 0 ? "-k, " : "", option->name);
+
+    if (option->value_name)
+        phrase_append(&flag, " %s", option->value_name);
+    for (int i = 0; option->type == GRED_OPTION_WORD && option->words[i]; i++)
+        phrase_append(&flag, "%c%s", i ? '|' : ' ', option->words[i]);
+    if (strlen(flag.text) + 2 > HELP_COLUMN) {
+        puts(flag.text);
+        flag.text[0] = '\0';
+    }
+    printf("%-*s%s", HELP_COLUMN, flag.text, option->help);
+    if (option->type == GRED_OPTION_REAL)
+        printf(" (default: %g)", option->initial);
+    putchar('\n');
+}
+
+/* The operators that take a group of options. It is empty if all do, apart from stats. */
+static struct phrase takers_of(uint32_t group)
+{
+    struct phrase takers = {""};
+    bool all = true;
+
+    for (gred_op op = 1; gred_op_describe(op); op++) {
+        if (op == GRED_STATS)
+            continue;
+        if (group & ~gred_op_describe(op)->option_groups)
+            all = false;
+        else
+            phrase_append(&takers, "%s%s", *takers.text ? ", " : "", gred_op_name(op));
+    }
+    return all ? (struct phrase){""} : takers;
+}
+
+/* Options that the same operators take stand under one heading. */
+static void print_options_of(const char *takers)
+{
+    const gred_option_info *option;
+
+    if (*takers)
+        printf("%s:\n", takers);
+    for (int i = 0; (option = gred_option_describe(i)); i++)
+        if (option->field && option->help && strcmp(takers_of(option->group).text, takers) == 0)
+            print_option(option);
+}
+
+void print_general_help(void)
+{
+    const gred_option_info *option;
+    struct phrase takers = {""};
+
+    print_usage();
+    fputs(introduction, stdout);
+    print_operators("Operators over all axes, unless --axis names some:", false);
+    print_operators("Operators over the last axis, unless --axis names others:", true);
+    printf("\n%s", result_help);
+    print_options_of(takers.text);
+    for (uint32_t group = 1; group; group <<= 1) {
+        struct phrase next = takers_of(group);
+
+        if (*next.text && strcmp(next.text, takers.text) != 0)
+            print_options_of((takers = next).text);
+    }
+    fputs(FILES_HELP "The daemon:\n", stdout);
+    for (int i = 0; (option = gred_option_describe(i)); i++)
+        if (!option->field && option->help)
+            print_option(option);
+    fputs(SOCKET_HELP
+          "\n"
+          "  -h, --help, --version\n"
+          "Of several choices the first is the default. Exit codes follow sysexits.h.\n",
+          stdout);
+}
 
 const char stats_help[] =
     "Usage: gpureduce stats FILE[:TENSOR]... [OPTION]...\n"

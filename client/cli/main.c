@@ -25,7 +25,7 @@ static const struct entry {
     {"metrics", FOR_METRICS, metrics_command, metrics_help},
     {"cache", FOR_CACHE, cache_command, cache_help},
     {"doctor", FOR_DOCTOR, doctor_command, doctor_help},
-    {NULL, FOR_OPERATORS, compute_command, general_help},
+    {NULL, FOR_OPERATORS, compute_command, NULL},
 };
 
 static const struct entry *find_command(const char *name)
@@ -56,7 +56,10 @@ static int run(int argc, char **argv, struct session *session)
     const struct entry *entry = arguments.word_count ? find_command(arguments.words[0]) : NULL;
 
     if (arguments.help) {
-        fputs(entry ? entry->help : general_help, stdout);
+        if (entry && entry->help)
+            fputs(entry->help, stdout);
+        else
+            print_general_help();
         return 0;
     }
     if (arguments.version) {

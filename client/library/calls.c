@@ -265,8 +265,8 @@ void gred_call_free(gred_client *client, struct gred_call *call)
         gred_call_give_up(client, call, GRED_ERR_CANCELLED);
     }
     gred_list_remove(&call->link);
-    for (int role = 0; call->mirrors && role < GRED_SLOTS; role++)
-        gred_staging_return(call->mirrors[role].staging, call->owed);
+    for (int slot = 0; call->mirrors && slot < GRED_SLOTS; slot++)
+        gred_staging_return(call->mirrors[slot].staging, call->owed);
     if (call->reply && call->reply->buffer && call->connection == client->connection)
         gred_client_release(client, call->reply->buffer, GRED_IN_TURN);
     if (call->fd >= 0)

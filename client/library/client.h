@@ -70,6 +70,7 @@ struct gred_piece {
 
 /* A compact stand-in for a tensor in the caller's own memory, inline or in a borrowed buffer. */
 struct gred_mirror {
+    const gred_role_info *role;
     char *data; /* the caller's element 0; NULL if the tensor needs no mirror */
     struct gred_view view, packed;
     int64_t step; /* if not 0, the copy has an element for every so many bytes of the view's span */
@@ -104,7 +105,7 @@ struct gred_call {
     int64_t due_ms;      /* the end of its deadline, and then of its grace */
     gred_status verdict; /* what it fails with after the grace, once that has begun */
 
-    struct gred_mirror *mirrors; /* one for each role, or NULL */
+    struct gred_mirror *mirrors; /* one for each slot, or NULL */
     Gred__Reply *reply;
     struct gred_error failure;
 };
@@ -261,11 +262,14 @@ void gred_give_sized(void *to, const void *from);
 /* Validates a job, and where its tensors lie. */
 gred_status gred_job_check(gred_client *client, const gred_job *job, struct gred_problem *problem);
 
+/* Begins a public call that runs a job, and adopts the caller's. The next three need that. */
+gred_status gred_job_begin(gred_client *client, gred_job *job, const gred_job *given);
+
 /* gred_run() in one piece. */
 gred_status gred_run_whole(gred_client *client, const gred_job *job, gred_report *report);
 
-/* Its two steps, within a call that has begun. Collecting frees the call, which is answered. */
-gred_status gred_job_hold(gred_client *client, const gred_job *given, struct gred_call **call);
+/* Its two steps. Collecting frees the call, which is answered. */
+gred_status gred_job_hold(gred_client *client, const gred_job *job, struct gred_call **call);
 gred_status gred_job_collect(gred_client *client, struct gred_call *call, gred_report *report);
 
 /* A job has failed without the daemon's knowledge, so this side must skip one that follows it. */

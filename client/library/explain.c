@@ -35,12 +35,12 @@ gred_status gred_explain(gred_client *client, const gred_job *job, gred_dtype ou
     GRED_TRY(draw(client, &sketch, job, out_dtype, keepdims != 0));
 
     /* Resident data decides where a job runs. */
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(&sketch.job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(&sketch.job, slot);
 
         if (tensor && tensor->buffer)
-            GRED_TRY(gred_tensor_place(client, &sketch.message.tensors[role], tensor->buffer,
-                                       tensor->offset));
+            GRED_TRY(gred_tensor_place(client, &sketch.message.encoded.tensors[slot],
+                                       tensor->buffer, tensor->offset));
     }
     sketch.message.request.kind_case = GRED__REQUEST__KIND_EXPLAIN;
     GRED_TRY(gred_client_ask(client, &sketch.message.request, &reply));

@@ -7,27 +7,26 @@
 static gred_status check_memory(gred_client *client, const gred_job *job,
                                 const struct gred_problem *problem)
 {
-    struct gred_whereabouts where[GRED_SLOTS] = {{0}};
+    struct gred_location where[GRED_SLOTS] = {{0}};
 
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
-        if (!problem->views[role].count)
+        if (!problem->views[slot].count)
             continue;
         if (tensor->buffer ? tensor->buffer->client != client : !tensor->data)
-            return gred_invalid(&client->error, "%s has %s", gred_role_names[role],
+            return gred_invalid(&client->error, "%s has %s", gred_operand_label(problem, slot),
                                 tensor->buffer ? "a buffer of another client" : "no memory");
         if (tensor->buffer && tensor->offset > tensor->buffer->bytes)
             return gred_invalid(&client->error, "%s begins past the end of its buffer",
-                                gred_role_names[role]);
+                                gred_operand_label(problem, slot));
         if (!tensor->buffer)
-            where[role] =
-                (struct gred_whereabouts){.offset = (intptr_t)tensor->data, .copied = true};
+            where[slot] = (struct gred_location){.offset = (intptr_t)tensor->data, .copied = true};
         else if (tensor->buffer->data)
-            where[role].offset = (intptr_t)tensor->buffer->data + (int64_t)tensor->offset;
+            where[slot].offset = (intptr_t)tensor->buffer->data + (int64_t)tensor->offset;
         else
-            where[role] = (struct gred_whereabouts){.space = tensor->buffer->handle,
-                                                    .offset = (int64_t)tensor->offset};
+            where[slot] = (struct gred_location){.space = tensor->buffer->handle,
+                                                 .offset = (int64_t)tensor->offset};
     }
     return gred_problem_check_memory(problem, where, &client->error);
 }
@@ -46,39 +45,39 @@ struct draft {
 };
 
 /* Unlike gred_tensor_place(), this does not wait for a handle. */
-static gred_status place(struct draft *draft, int role, gred_buffer *buffer, uint64_t offset)
+static gred_status place(struct draft *draft, int slot, gred_buffer *buffer, uint64_t offset)
 {
-    Gred__Tensor *tensor = &draft->message.tensors[role];
+    Gred__Tensor *tensor = &draft->message.encoded.tensors[slot];
 
     GRED_TRY(gred_buffer_offer(buffer));
-    draft->buffers[role] = buffer;
+    draft->buffers[slot] = buffer;
     tensor->storage_case = GRED__TENSOR__STORAGE_BUFFER;
     tensor->buffer = buffer->handle;
     tensor->offset = offset;
     return GRED_OK;
 }
 
-static gred_status place_mirror(gred_client *client, struct draft *draft, int role,
+static gred_status place_mirror(gred_client *client, struct draft *draft, int slot,
                                 bool needs_contents)
 {
     struct gred_message *message = &draft->message;
-    struct gred_mirror *mirror = &draft->mirrors[role];
-    Gred__Tensor *tensor = &message->tensors[role];
+    struct gred_mirror *mirror = &draft->mirrors[slot];
+    Gred__Tensor *tensor = &message->encoded.tensors[slot];
     size_t bytes = (size_t)gred_mirror_bytes(mirror);
     char *storage = NULL;
 
     for (size_t axis = 0; axis < tensor->n_strides; axis++)
-        message->strides[role][axis] = mirror->packed.strides[axis] / mirror->packed.item;
-    tensor->strides = message->strides[role];
+        message->strides[slot][axis] = mirror->packed.strides[axis] / mirror->packed.item;
+    tensor->strides = message->strides[slot];
     tensor->offset = (uint64_t)-mirror->packed.low;
 
     if (bytes > GRED_INLINE_BYTES) {
         GRED_TRY(gred_staging_borrow(client, bytes, &mirror->staging));
         GRED_TRY(
-            place(draft, role, mirror->staging.buffer, mirror->staging.offset + tensor->offset));
+            place(draft, slot, mirror->staging.buffer, mirror->staging.offset + tensor->offset));
         storage = mirror->staging.data;
     } else if (needs_contents) {
-        if (!(storage = message->inline_data[role] = calloc(1, bytes)))
+        if (!(storage = message->inline_data[slot] = calloc(1, bytes)))
             return gred_no_memory(&client->error);
         tensor->storage_case = GRED__TENSOR__STORAGE_DATA;
         tensor->data = (ProtobufCBinaryData){bytes, (uint8_t *)storage};
@@ -89,19 +88,20 @@ static gred_status place_mirror(gred_client *client, struct draft *draft, int ro
 }
 
 static gred_status place_tensor(gred_client *client, struct draft *draft, const gred_job *job,
-                                int role, const struct gred_view *view)
+                                int slot, const struct gred_view *view)
 {
-    const gred_tensor *given = gred_job_tensor(job, role);
+    const gred_tensor *given = gred_job_tensor(job, slot);
     uint64_t offset;
     gred_buffer *buffer = gred_buffer_of(client, given, &offset);
 
     if (buffer)
-        return place(draft, role, buffer, offset);
+        return place(draft, slot, buffer, offset);
     if (!draft->mirrors && !(draft->mirrors = calloc(GRED_SLOTS, sizeof *draft->mirrors)))
         return gred_no_memory(&client->error);
-    gred_mirror_plan(draft->mirrors + role, view, given->data, gred_role_is_output(role));
-    return place_mirror(client, draft, role,
-                        !gred_role_is_output(role) || (role == GRED_OUT && job->beta != 0));
+    gred_mirror_plan(draft->mirrors + slot, view, given->data, gred_role_is_output(slot));
+    draft->mirrors[slot].role = gred_job_role(job, slot);
+    return place_mirror(client, draft, slot,
+                        !gred_role_is_output(slot) || (slot == GRED_OUT && job->beta != 0));
 }
 
 static gred_status hold_draft(gred_client *client, const struct draft *draft, const gred_job *job,
@@ -111,15 +111,15 @@ static gred_status hold_draft(gred_client *client, const struct draft *draft, co
     enum gred_turn turn = GRED_IN_TURN;
     bool in_place = false;
 
-    for (int role = 0, operand = 0; role < GRED_SLOTS; role++) {
-        const gred_buffer *buffer = draft->buffers[role];
+    for (int slot = 0, operand = 0; slot < GRED_SLOTS; slot++) {
+        const gred_buffer *buffer = draft->buffers[slot];
 
         if (buffer && buffer->share) {
             shares[operand] = buffer->share->ticket;
             turn = GRED_POSTPONED;
         }
         in_place |= buffer && !buffer->staging;
-        operand += gred_job_tensor(job, role) != NULL;
+        operand += gred_job_tensor(job, slot) != NULL;
     }
     GRED_TRY(gred_call_hold(client, &draft->message.request, turn, call));
     memcpy((*call)->shares, shares, sizeof shares);
@@ -137,18 +137,18 @@ static gred_status hold_described(gred_client *client, const gred_job *job, uint
 
     GRED_TRY(gred_job_check(client, job, &problem));
     gred_message_describe(&draft.message, job);
-    draft.message.job.keep_as = keep_as;
+    draft.message.encoded.job.keep_as = keep_as;
     draft.mirrors = NULL;
     memset(draft.buffers, 0, sizeof draft.buffers);
-    for (int role = 0; role < GRED_SLOTS && !status; role++)
-        if (problem.views[role].count)
-            status = place_tensor(client, &draft, job, role, &problem.views[role]);
+    for (int slot = 0; slot < GRED_SLOTS && !status; slot++)
+        if (problem.views[slot].count)
+            status = place_tensor(client, &draft, job, slot, &problem.views[slot]);
     if (!status)
         status = hold_draft(client, &draft, job, call);
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        free(draft.message.inline_data[role]);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        free(draft.message.inline_data[slot]);
         if (status && draft.mirrors)
-            gred_staging_return(draft.mirrors[role].staging, false);
+            gred_staging_return(draft.mirrors[slot].staging, false);
     }
     if (status)
         free(draft.mirrors);
@@ -177,38 +177,37 @@ void gred_client_note_unsent(gred_client *client)
     client->last_job_failed = client->last_job_unknown = true;
 }
 
-gred_status gred_job_hold(gred_client *client, const gred_job *given, struct gred_call **call)
+gred_status gred_job_hold(gred_client *client, const gred_job *job, struct gred_call **call)
 {
-    gred_job job;
-    gred_status status = gred_job_adopt(client, &job, given);
+    gred_status status = hold_job(client, job, call);
 
-    if (status || (status = hold_job(client, &job, call))) {
+    if (status) {
         gred_client_note_unsent(client);
         return status;
     }
     (*call)->is_job = true;
-    (*call)->follows = job.follows != 0;
-    if (job.deadline_us)
-        gred_call_set_deadline(client, *call, job.deadline_us);
+    (*call)->follows = job->follows != 0;
+    if (job->deadline_us)
+        gred_call_set_deadline(client, *call, job->deadline_us);
     client->last_job = (*call)->ticket;
     client->last_job_failed = client->last_job_unknown = false;
     return GRED_OK;
 }
 
-static gred_status begin_job(gred_client *client, const gred_job *job, struct gred_call **call)
+gred_status gred_job_begin(gred_client *client, gred_job *job, const gred_job *given)
 {
     gred_status status = gred_client_begin(client);
 
     if (!client)
         return GRED_ERR_NO_MEMORY;
-    if (status)
+    if (status || (status = gred_job_adopt(client, job, given)))
         gred_client_note_unsent(client);
-    return status ? status : gred_job_hold(client, job, call);
+    return status;
 }
 
-static gred_status copy_back(gred_client *client, const struct gred_call *call, int role)
+static gred_status copy_back(gred_client *client, const struct gred_call *call, int slot)
 {
-    const struct gred_mirror *mirror = &call->mirrors[role];
+    const struct gred_mirror *mirror = &call->mirrors[slot];
 
     if (mirror->staging.buffer) {
         gred_mirror_drain(mirror, mirror->staging.data);
@@ -217,7 +216,7 @@ static gred_status copy_back(gred_client *client, const struct gred_call *call, 
     for (size_t i = 0; i < call->reply->n_outputs; i++) {
         const Gred__Tensor *tensor = call->reply->outputs[i]->tensor;
 
-        if ((int)call->reply->outputs[i]->role == gred_role_on_wire(role) && tensor &&
+        if ((gred_role)call->reply->outputs[i]->role == mirror->role->role && tensor &&
             tensor->storage_case == GRED__TENSOR__STORAGE_DATA &&
             tensor->data.len == (size_t)gred_mirror_bytes(mirror)) {
             gred_mirror_drain(mirror, (const char *)tensor->data.data);
@@ -225,16 +224,16 @@ static gred_status copy_back(gred_client *client, const struct gred_call *call, 
         }
     }
     return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon's reply lacks %s",
-                     gred_role_names[role]);
+                     mirror->role->label);
 }
 
 gred_status gred_job_collect(gred_client *client, struct gred_call *call, gred_report *report)
 {
     gred_status status = gred_call_status(client, call);
 
-    for (int role = GRED_OUT; role < GRED_SLOTS && call->mirrors && !status; role++)
-        if (call->mirrors[role].data)
-            status = copy_back(client, call, role);
+    for (int slot = GRED_OUT; slot < GRED_SLOTS && call->mirrors && !status; slot++)
+        if (call->mirrors[slot].data)
+            status = copy_back(client, call, slot);
     if (!status && report && call->reply->report) {
         const Gred__Report *got = call->reply->report;
 
@@ -254,7 +253,7 @@ gred_status gred_run_whole(gred_client *client, const gred_job *job, gred_report
 {
     struct gred_call *call;
 
-    GRED_TRY(begin_job(client, job, &call));
+    GRED_TRY(gred_job_hold(client, job, &call));
     GRED_TRY(gred_call_finish(client, call));
     return gred_job_collect(client, call, report);
 }
@@ -271,12 +270,14 @@ static gred_status flush(gred_client *client, const struct gred_call *call)
 }
 
 /* Past the time limit the job stays held back. One that fails before it is sent has no ticket. */
-static gred_status submit(gred_client *client, const gred_job *job, size_t most_held,
+static gred_status submit(gred_client *client, const gred_job *given, size_t most_held,
                           gred_ticket *ticket)
 {
+    gred_job job;
     struct gred_call *call;
 
-    GRED_TRY(begin_job(client, job, &call));
+    GRED_TRY(gred_job_begin(client, &job, given));
+    GRED_TRY(gred_job_hold(client, &job, &call));
     if ((call->postponed || client->out.size >= most_held) &&
         flush(client, call) == GRED_ERR_CANCELLED) {
         gred_calls_abandon(client, &call, 1);

@@ -31,7 +31,7 @@ gred_status gred_publish(gred_client *client, const char *name, const gred_tenso
     if (audience != GRED_SAME_USER && audience != GRED_EVERYONE)
         return gred_fail(&client->error, GRED_ERR_UNSUPPORTED,
                          "the audience has the unknown number %d", (int)audience);
-    gred_tensor_describe(&described, tensor);
+    gred_tensor_encode(&described, tensor);
     GRED_TRY(gred_tensor_place(client, &described, tensor->buffer, tensor->offset));
     publish.name = (char *)name;
     publish.tensor = &described;
@@ -86,14 +86,10 @@ static gred_status begin(gred_client *client, Gred__Request *request, Gred__Requ
 
 static gred_status take_tensor(gred_client *client, gred_tensor *to, const Gred__Tensor *from)
 {
-    if (!from || from->n_shape > GRED_MAX_RANK ||
-        (from->n_strides && from->n_strides != from->n_shape))
+    if (!from || gred_tensor_decode(to, from, "", &client->error))
         return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon sent a malformed tensor");
-    *to = gred_dense((gred_dtype)from->dtype, (int)from->n_shape, from->shape, NULL);
-    for (size_t axis = 0; axis < from->n_strides; axis++)
-        to->strides[axis] = from->strides[axis];
-    to->layout = *from->layout ? from->layout : NULL;
-    to->offset = from->offset;
+    if (!*to->layout)
+        to->layout = NULL;
     return GRED_OK;
 }
 

@@ -1,24 +1,18 @@
 #include "client/library/message.h"
 
-static bool same_bytes(const void *a, const void *b, size_t from, size_t to)
-{
-    return memcmp((const char *)a + from, (const char *)b + from, to - from) == 0;
-}
-
-/* All but the pointers, `follows` and the deadline. A false "no" only costs time. */
+/* All but where the tensors lie, `follows` and the deadline. A false "no" only costs time. */
 static bool is_alike(const struct gred_kept *kept, const gred_job *job)
 {
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    if (!gred_jobs_alike(&kept->job, job))
+        return false;
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
-        if (tensor ? !same_bytes(&kept->tensors[role], tensor, 0, offsetof(gred_tensor, layout))
-                   : kept->tensors[role].size != 0)
+        /* The type, shape and strides stand before the layout. */
+        if (tensor && memcmp(&kept->tensors[slot], tensor, offsetof(gred_tensor, layout)) != 0)
             return false;
     }
-    return !job->reserved && !job->dy == !kept->job.dy && !job->targets == !kept->job.targets &&
-           same_bytes(&kept->job, job, 0, offsetof(gred_job, x)) &&
-           same_bytes(&kept->job, job, offsetof(gred_job, alpha), offsetof(gred_job, follows)) &&
-           same_bytes(&kept->job, job, offsetof(gred_job, k), sizeof *job);
+    return true;
 }
 
 static bool locate(gred_client *client, const gred_tensor *tensor, gred_buffer **buffer,
@@ -36,9 +30,9 @@ static bool locate(gred_client *client, const gred_tensor *tensor, gred_buffer *
 /* A repeat cannot be postponed until they come. */
 static bool has_handles(const gred_client *client, const struct gred_repetition *repetition)
 {
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (repetition->buffers[role] &&
-            repetition->buffers[role]->connection != client->connection)
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (repetition->buffers[slot] &&
+            repetition->buffers[slot]->connection != client->connection)
             return false;
     return true;
 }
@@ -48,10 +42,10 @@ struct gred_repetition gred_repeats_match(gred_client *client, const gred_job *j
     const struct gred_repeats *repeats = &client->repeats;
     struct gred_repetition repetition = {.how = GRED_DESCRIBE};
 
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
-        if (tensor && !locate(client, tensor, &repetition.buffers[role], &repetition.offsets[role]))
+        if (tensor && !locate(client, tensor, &repetition.buffers[slot], &repetition.offsets[slot]))
             return repetition;
     }
     for (uint32_t i = 0; i < GRED_KEPT_JOBS; i++) {
@@ -75,13 +69,13 @@ gred_status gred_repeats_hold(gred_client *client, const gred_job *job,
     Gred__Repeat repeat = GRED__REPEAT__INIT;
     uint64_t places[2 * GRED_SLOTS];
 
-    for (int role = 0; role < GRED_SLOTS; role++) {
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
         Gred__Tensor placed;
 
-        if (!repetition->buffers[role])
+        if (!repetition->buffers[slot])
             continue;
-        GRED_TRY(gred_tensor_place(client, &placed, repetition->buffers[role],
-                                   repetition->offsets[role]));
+        GRED_TRY(gred_tensor_place(client, &placed, repetition->buffers[slot],
+                                   repetition->offsets[slot]));
         places[repeat.n_places++] = placed.buffer;
         places[repeat.n_places++] = placed.offset;
     }
@@ -99,9 +93,9 @@ void gred_repeats_note(struct gred_repeats *repeats, const gred_job *job, gred_t
     struct gred_kept *kept = &repeats->kept[repeats->next++ % GRED_KEPT_JOBS];
 
     *kept = (struct gred_kept){.ticket = ticket, .job = *job};
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (gred_job_tensor(job, role))
-            kept->tensors[role] = *gred_job_tensor(job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (gred_job_tensor(job, slot))
+            kept->tensors[slot] = *gred_job_tensor(job, slot);
 }
 
 void gred_repeats_settle(struct gred_repeats *repeats, gred_ticket ticket, bool succeeded)

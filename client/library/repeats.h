@@ -29,7 +29,7 @@ struct gred_repetition {
 
 struct gred_call;
 
-/* The job need not be valid. */
+/* The job need not be valid, but its operator must be known. */
 struct gred_repetition gred_repeats_match(gred_client *client, const gred_job *job);
 
 /* Like gred_call_hold(), for a job that can be repeated. */

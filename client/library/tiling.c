@@ -9,13 +9,13 @@
 #define LEAST_LEVELS 12
 
 /* The number of an axis of x in another tensor; -1 if a window has all of that or it is gone. */
-static int axis_in(const struct gred_tiling *tiling, int role, int axis)
+static int axis_in(const struct gred_tiling *tiling, int slot, int axis)
 {
-    int rank = tiling->tensors[GRED_X].rank, own_rank = tiling->tensors[role].rank;
+    int rank = tiling->tensors[GRED_X].rank, own_rank = tiling->tensors[slot].rank;
     int dropped = __builtin_popcount(tiling->reduced & ((1U << axis) - 1));
 
     if (gred_tiling_reduces(tiling, axis))
-        return role == GRED_X ? axis : -1;
+        return slot == GRED_X ? axis : -1;
 
     /* The outputs of topk have k in place of the last reduced axis. */
     return own_rank == rank          ? axis
@@ -23,14 +23,14 @@ static int axis_in(const struct gred_tiling *tiling, int role, int axis)
                                      : axis - (rank - own_rank);
 }
 
-gred_tensor gred_tiling_part(const struct gred_tiling *tiling, int role,
+gred_tensor gred_tiling_part(const struct gred_tiling *tiling, int slot,
                              const struct gred_window *window)
 {
-    gred_tensor part = tiling->tensors[role];
+    gred_tensor part = tiling->tensors[slot];
     int64_t offset = 0;
 
     for (int i = 0; i < tiling->count; i++) {
-        int axis = tiling->order[i], own = axis_in(tiling, role, axis);
+        int axis = tiling->order[i], own = axis_in(tiling, slot, axis);
 
         if (own < 0)
             continue;
@@ -50,40 +50,32 @@ static int64_t copied_bytes(const struct gred_tiling *tiling)
     int64_t bytes = 0;
 
     memcpy(window.extents, tiling->steps, sizeof window.extents);
-    for (int role = 0; role < GRED_SLOTS; role++) {
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
         struct gred_error unused;
         struct gred_view view;
         struct gred_mirror mirror;
 
-        if (!tiling->copied[role])
+        if (!tiling->copied[slot])
             continue;
 
-        gred_tensor part = gred_tiling_part(tiling, role, &window);
+        gred_tensor part = gred_tiling_part(tiling, slot, &window);
 
         if (gred_view_make(&view, &part, "", &unused) == GRED_OK) {
-            gred_mirror_plan(&mirror, &view, part.data, gred_role_is_output(role));
+            gred_mirror_plan(&mirror, &view, part.data, gred_role_is_output(slot));
             bytes += gred_mirror_bytes(&mirror);
         }
     }
     return bytes;
 }
 
-/* Whether a reduced axis follows another in the numbering of indices. */
-static bool is_next_reduced(const struct gred_tiling *tiling, int outer, int inner)
+static struct gred_reduced_axis reduced_axis(const gred_tensor *x,
+                                             const struct gred_problem *problem, int axis)
 {
-    const gred_job *job = &tiling->job;
-
-    if (outer > inner)
-        return false;
-    for (int axis = outer + 1; axis <= inner; axis++)
-        if (gred_tiling_reduces(tiling, axis) &&
-            job->whole_shape[axis] != (axis == inner ? job->x->shape[axis] : 1))
-            return false;
-    return true;
+    return (struct gred_reduced_axis){x->shape[axis], x->strides[axis], problem->weights[axis]};
 }
 
-/* By the planner's rule for reduced axes that count as one. Returns how many are left. */
-static int join_reduced_axes(struct gred_tiling *tiling, bool indexed)
+/* Merges the reduced axes that the planner would. Returns how many are left. */
+static int join_reduced_axes(struct gred_tiling *tiling, const struct gred_problem *problem)
 {
     gred_tensor *x = &tiling->tensors[GRED_X];
     int64_t *whole = tiling->job.whole_shape;
@@ -93,8 +85,9 @@ static int join_reduced_axes(struct gred_tiling *tiling, bool indexed)
         int axis = tiling->order[i];
         bool reduced = gred_tiling_reduces(tiling, axis);
 
-        if (reduced && inner >= 0 && x->strides[axis] == x->strides[inner] * x->shape[inner] &&
-            (!indexed || is_next_reduced(tiling, axis, inner))) {
+        if (reduced && inner >= 0 &&
+            gred_axes_merge(problem, reduced_axis(x, problem, inner),
+                            reduced_axis(x, problem, axis))) {
             x->shape[inner] *= x->shape[axis];
             whole[inner] *= whole[axis];
             x->shape[axis] = whole[axis] = 1;
@@ -116,11 +109,11 @@ static void copy_job(struct gred_tiling *tiling, const gred_job *given,
     *job = *given;
     tiling->reduced = problem->reduced;
     tiling->count = gred_view_order(&problem->views[GRED_X], tiling->order);
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        if (!gred_job_tensor(given, role))
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        if (!gred_job_tensor(given, slot))
             continue;
-        tiling->tensors[role] = *gred_job_tensor(given, role);
-        gred_job_set_tensor(job, role, &tiling->tensors[role]);
+        tiling->tensors[slot] = *gred_job_tensor(given, slot);
+        gred_job_set_tensor(job, slot, &tiling->tensors[slot]);
     }
     job->axis_count = 0;
     for (int axis = 0; axis < job->x->rank; axis++)
@@ -183,14 +176,14 @@ bool gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
                       int64_t window_bytes)
 {
     const gred_tensor *x = &tiling->tensors[GRED_X];
-    bool indexed = problem->op->takes & GRED_TAKES_TIES;
+    bool indexed = problem->op->info.option_groups & GRED_TAKES_TIES;
     int64_t least_reduced = 0;
 
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (gred_job_tensor(job, role) &&
-            !has_strides(gred_job_tensor(job, role), &problem->views[role]))
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (gred_job_tensor(job, slot) &&
+            !has_strides(gred_job_tensor(job, slot), &problem->views[slot]))
             return false;
-    *tiling = (struct gred_tiling){.state = gred_state_dtype(job->op)};
+    *tiling = (struct gred_tiling){.state = gred_state_dtype(problem->op)};
     memcpy(tiling->copied, copied, sizeof tiling->copied);
     copy_job(tiling, job, problem);
 
@@ -199,7 +192,7 @@ bool gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
             memcpy(tiling->job.whole_shape, x->shape, (size_t)x->rank * sizeof *x->shape);
 
         /* logsumexp counts its chunks in elements, across the ends of axes. */
-        int axes = join_reduced_axes(tiling, indexed);
+        int axes = join_reduced_axes(tiling, problem);
 
         least_reduced = problem->recipe.row == GRED_ROW_NONE ? 1 : axes == 1 ? GRED_ROW_CHUNK : 0;
         if (!indexed || gred_dtype_info(x->dtype)->state)

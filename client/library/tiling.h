@@ -45,7 +45,7 @@ static inline bool gred_tiling_reduces(const struct gred_tiling *tiling, int axi
 }
 
 /* What belongs to a window of one of the job's tensors. */
-gred_tensor gred_tiling_part(const struct gred_tiling *tiling, int role,
+gred_tensor gred_tiling_part(const struct gred_tiling *tiling, int slot,
                              const struct gred_window *window);
 
 #endif

@@ -95,11 +95,11 @@ static void aim(const struct run *run, gred_job *job, gred_tensor tensors[GRED_S
                 const struct gred_window *window, int destination)
 {
     *job = run->tiling.job;
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        if (!gred_job_tensor(job, role))
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        if (!gred_job_tensor(job, slot))
             continue;
-        tensors[role] = gred_tiling_part(&run->tiling, role, window);
-        gred_job_set_tensor(job, role, &tensors[role]);
+        tensors[slot] = gred_tiling_part(&run->tiling, slot, window);
+        gred_job_set_tensor(job, slot, &tensors[slot]);
     }
     if (destination == TO_THE_OUTPUT)
         return;
@@ -159,7 +159,7 @@ static gred_status send_merge(struct run *run, const struct gred_window *window,
     states->shape[axis] = 2;
     states->strides[axis] = tiling->state_bytes / (int64_t)gred_dtype_size(tiling->state);
 
-    bool only_indices = gred_operator(job.op)->yields == GRED_YIELDS_INDEX;
+    bool only_indices = gred_op_describe(job.op)->yields_indices;
     gred_tensor *indices = only_indices  ? &tensors[GRED_OUT]
                            : job.indices ? &tensors[GRED_INDICES]
                                          : NULL;
@@ -238,8 +238,8 @@ static bool may_be_large(const gred_job *job, int64_t window_bytes)
 {
     double total = 0;
 
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
         if (!tensor || tensor->size != sizeof *tensor || tensor->buffer)
             continue;
@@ -254,39 +254,38 @@ static bool may_be_large(const gred_job *job, int64_t window_bytes)
 }
 
 /* A job that is not valid goes in one piece too, and is refused there. */
-static bool takes_windows(struct run *run, const gred_job *given, int64_t window_bytes)
+static bool takes_windows(struct run *run, const gred_job *job, int64_t window_bytes)
 {
-    gred_client *client = run->client;
-    gred_job job;
     struct gred_problem problem;
     bool copied[GRED_SLOTS];
 
-    if (gred_client_check_owner(client) || gred_job_adopt(client, &job, given) ||
-        !may_be_large(&job, window_bytes) || gred_job_check(client, &job, &problem))
+    if (!may_be_large(job, window_bytes) || gred_job_check(run->client, job, &problem))
         return false;
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(&job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
         uint64_t offset;
 
-        copied[role] = tensor && !gred_buffer_of(client, tensor, &offset);
+        copied[slot] = tensor && !gred_buffer_of(run->client, tensor, &offset);
     }
     run->total = (uint64_t)problem.views[GRED_X].count;
-    return gred_tiling_make(&run->tiling, &job, &problem, copied, window_bytes);
+    return gred_tiling_make(&run->tiling, job, &problem, copied, window_bytes);
 }
 
-gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
+gred_status gred_run_in_windows(gred_client *client, const gred_job *given,
                                 const gred_windows *windows, gred_report *report)
 {
     gred_windows options = {.size = sizeof options};
+    gred_job job;
     struct run run;
 
+    GRED_TRY(gred_job_begin(client, &job, given));
     gred_give_sized(&options, windows);
     run.client = client;
     if (!takes_windows(
-            &run, job,
+            &run, &job,
             options.bytes ? (int64_t)(options.bytes < GRED_MAX_SPAN ? options.bytes : GRED_MAX_SPAN)
                           : DEFAULT_WINDOW_BYTES))
-        return gred_run_whole(client, job, report);
+        return gred_run_whole(client, &job, report);
 
     run.options = &options;
     run.states.buffer = NULL;
@@ -294,9 +293,9 @@ gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
     run.done = run.sent = run.landed = 0;
     run.report = (gred_report){.size = sizeof run.report};
 
-    gred_status status = gred_client_begin(client);
+    gred_status status = run_all(&run);
 
-    if (status || (status = run_all(&run)))
+    if (status)
         abandon(&run);
     gred_staging_return(run.states, status && run.states.buffer && !run.states.buffer->share);
     gred_client_send(client);

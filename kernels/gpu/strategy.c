@@ -495,8 +495,9 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
                                        int64_t piece_bytes)
 {
     int64_t positions = problem->recipe.params.count;
-    int64_t rows = problem->views[GRED_OUT].count /
-                   (problem->op->normalizes ? gred_max(positions, 1) : gred_max(problem->k, 1));
+    int64_t rows =
+        problem->views[GRED_OUT].count /
+        (gred_problem_applies(problem) ? gred_max(positions, 1) : gred_max(problem->k, 1));
 
     return (struct gpu_partitioner){{partition, strategy_name},
                                     slice_elements,

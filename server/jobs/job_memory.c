@@ -32,7 +32,8 @@ gred_status job_bind_buffer(struct command *command, const struct gred_problem *
     GRED_TRY(handle_find(&command->session->handles, number, &handle, error));
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(job_check_bounds(gred_role_names[role], view, start, handle->bytes, error));
+    GRED_TRY(
+        job_check_bounds(gred_operand_label(problem, role), view, start, handle->bytes, error));
     return command_use(command, role, handle, offset + view->low, offset + view->high, offset);
 }
 
@@ -44,14 +45,14 @@ gred_status job_bind_host(struct command *command, const struct gred_problem *pr
 
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(job_check_bounds(gred_role_names[role], view, start, bytes, &task->error));
+    GRED_TRY(job_check_bounds(gred_operand_label(problem, role), view, start, bytes, &task->error));
     task->memory[role].address = (uintptr_t)data + start;
     return GRED_OK;
 }
 
 gred_status job_check_memory(struct task *task, const struct gred_problem *problem)
 {
-    struct gred_whereabouts where[GRED_SLOTS] = {{0}};
+    struct gred_location where[GRED_SLOTS] = {{0}};
 
     /* Tensors outside buffers share space 0, which no buffer has, and there lie apart. */
     for (int role = 0; role < GRED_SLOTS; role++) {

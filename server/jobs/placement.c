@@ -23,9 +23,8 @@ static struct rate *rate_of(struct placement *placement, const struct workload *
     int64_t width = log2_of((int64_t)gred_dtype_size(workload->dtype));
     int64_t size = log2_of(workload->bytes / (LEAST_GPU_BYTES / 4)) / 2;
 
-    return &placement->rates[workload->op % PLACEMENT_OPERATORS][gred_min(
-        width, PLACEMENT_WIDTHS - 1)][gred_min(size, PLACEMENT_SIZES - 1)]
-                            [workload->resident ? DEVICE_COUNT : device];
+    return &placement->rates[workload->op][gred_min(width, PLACEMENT_WIDTHS - 1)][gred_min(
+        size, PLACEMENT_SIZES - 1)][workload->resident ? DEVICE_COUNT : device];
 }
 
 /* Jobs take turns, so none that is ahead holds this one up for longer than this one takes. */

@@ -7,7 +7,6 @@
 
 #include "server/devices/device.h"
 
-#define PLACEMENT_OPERATORS 32
 #define PLACEMENT_WIDTHS 4 /* of the input's elements: 1, 2, 4, and 8 or more bytes */
 #define PLACEMENT_SIZES 12 /* each four times the last */
 
@@ -35,7 +34,7 @@ struct placement {
     } backlogs[DEVICE_COUNT];
 
     /* The third is for resident data, which is not placed but adds to the GPU's backlog. */
-    struct rate rates[PLACEMENT_OPERATORS][PLACEMENT_WIDTHS][PLACEMENT_SIZES][DEVICE_COUNT + 1];
+    struct rate rates[GRED_MAX_OPERATORS][PLACEMENT_WIDTHS][PLACEMENT_SIZES][DEVICE_COUNT + 1];
 };
 
 /* A device number. Now and then a job that is going to run goes to the slower one, to measure it.

@@ -35,7 +35,8 @@ gred_status prepared_job_store(struct command *command, uint32_t number, const g
     (*prepared)->problem = *problem;
     (*prepared)->planned = false;
     for (int role = 0; role < GRED_SLOTS; role++)
-        gred_job_set_tensor(&(*prepared)->job, role, NULL);
+        if (problem->views[role].dtype)
+            gred_job_set_tensor(&(*prepared)->job, role, NULL);
     return GRED_OK;
 }
 

@@ -6,6 +6,13 @@
 _Static_assert(MOST_PREPARED_JOBS == GRED_KEPT_JOBS,
                "a session has room for what the protocol promises");
 
+static bool has_buffer(const struct gred_decoded_job *decoded, int role)
+{
+    const Gred__Tensor *source = decoded->sources[role];
+
+    return source && source->storage_case == GRED__TENSOR__STORAGE_BUFFER;
+}
+
 /* An operand of the reply. */
 struct returned {
     Gred__Operand operand;
@@ -14,7 +21,7 @@ struct returned {
 };
 
 /* Puts an output that is in no buffer into the reply, where the job will write it. */
-static gred_status return_inline(struct request *request, const struct decoded_job *decoded,
+static gred_status return_inline(struct request *request, const struct gred_decoded_job *decoded,
                                  int role, const struct gred_view *view, ProtobufCBinaryData *data)
 {
     const Gred__Tensor *source = decoded->sources[role];
@@ -40,14 +47,14 @@ static gred_status return_inline(struct request *request, const struct decoded_j
         GRED_TRY(request_take_output(request, offset + view->high, &returned->tensor.data));
         returned->tensor.storage_case = GRED__TENSOR__STORAGE_DATA;
     }
-    returned->operand.role = (Gred__Role)gred_role_on_wire(role);
+    returned->operand.role = (Gred__Role)gred_job_role(&decoded->job, role)->role;
     returned->operand.tensor = &returned->tensor;
     reply->outputs[reply->n_outputs++] = &returned->operand;
     *data = returned->tensor.data;
     return GRED_OK;
 }
 
-static gred_status bind_inline(struct request *request, const struct decoded_job *decoded,
+static gred_status bind_inline(struct request *request, const struct gred_decoded_job *decoded,
                                const struct gred_problem *problem, int role)
 {
     const struct gred_view *view = &problem->views[role];
@@ -59,12 +66,12 @@ static gred_status bind_inline(struct request *request, const struct decoded_job
         data = decoded->sources[role]->data;
     else if (view->count)
         return gred_invalid(request->error, "%s has neither data nor a buffer",
-                            gred_role_names[role]);
+                            gred_operand_label(problem, role));
     return job_bind_host(&request->command, problem, role, data.data, (int64_t)data.len,
                          decoded->tensors[role].offset);
 }
 
-static gred_status bind_buffer(struct request *request, const struct decoded_job *decoded,
+static gred_status bind_buffer(struct request *request, const struct gred_decoded_job *decoded,
                                const struct gred_problem *problem, int role)
 {
     const Gred__Tensor *source = decoded->sources[role];
@@ -72,25 +79,27 @@ static gred_status bind_buffer(struct request *request, const struct decoded_job
     return job_bind_buffer(&request->command, problem, role, source->buffer, source->offset);
 }
 
-static bool is_in_buffers(const struct decoded_job *decoded, const struct gred_problem *problem)
+static bool is_in_buffers(const struct gred_decoded_job *decoded,
+                          const struct gred_problem *problem)
 {
     for (int role = 0; role < GRED_SLOTS; role++)
-        if (problem->views[role].dtype && !job_has_buffer(decoded, role))
+        if (problem->views[role].dtype && !has_buffer(decoded, role))
             return false;
     return true;
 }
 
 static gred_status decode_and_validate(struct request *request, const Gred__Job *message,
-                                       struct decoded_job *decoded, struct gred_problem *problem)
+                                       struct gred_decoded_job *decoded,
+                                       struct gred_problem *problem)
 {
-    GRED_TRY(job_decode(decoded, message, request->error));
+    GRED_TRY(gred_job_decode(decoded, message, request->error));
     return gred_problem_make(problem, &decoded->job, request->error);
 }
 
 gred_status serve_job(struct request *request, const Gred__Job *message)
 {
     struct command *command = &request->command;
-    struct decoded_job decoded;
+    struct gred_decoded_job decoded;
     struct gred_problem problem;
 
     command->follows = message->follows;
@@ -101,9 +110,8 @@ gred_status serve_job(struct request *request, const Gred__Job *message)
                                     is_in_buffers(&decoded, &problem)));
     for (int role = 0; role < GRED_SLOTS; role++)
         if (problem.views[role].dtype)
-            GRED_TRY(job_has_buffer(&decoded, role)
-                         ? bind_buffer(request, &decoded, &problem, role)
-                         : bind_inline(request, &decoded, &problem, role));
+            GRED_TRY(has_buffer(&decoded, role) ? bind_buffer(request, &decoded, &problem, role)
+                                                : bind_inline(request, &decoded, &problem, role));
     GRED_TRY(job_plan(command, &decoded.job, &problem, NULL));
     if (request->connection->transport->settings->log_jobs)
         job_log(&decoded.job, &problem);
@@ -130,7 +138,7 @@ gred_status serve_repeat(struct request *request, const Gred__Repeat *message)
 
 gred_status serve_warm(struct request *request, const Gred__Job *message)
 {
-    struct decoded_job decoded;
+    struct gred_decoded_job decoded;
     struct gred_problem problem;
 
     GRED_TRY(decode_and_validate(request, message, &decoded, &problem));
@@ -158,13 +166,13 @@ static gred_status encode_explanation(struct request *request, const struct gred
 
 gred_status serve_explain(struct request *request, const Gred__Job *message)
 {
-    struct decoded_job decoded;
+    struct gred_decoded_job decoded;
     struct gred_problem problem;
     char *text = NULL;
 
     GRED_TRY(decode_and_validate(request, message, &decoded, &problem));
     for (int role = 0; role < GRED_SLOTS; role++)
-        if (job_has_buffer(&decoded, role))
+        if (has_buffer(&decoded, role))
             GRED_TRY(bind_buffer(request, &decoded, &problem, role));
     GRED_TRY(job_explain(&request->command, &decoded.job, &problem, &text));
 

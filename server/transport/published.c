@@ -133,7 +133,7 @@ gred_status published_add(struct request *request, const Gred__Publish *message)
                          "you cannot own a name, since the daemon's user namespace does not map "
                          "your user; connect through a tenant's socket");
     GRED_TRY(find_source(request, message->tensor, &source));
-    GRED_TRY(job_decode_tensor(&tensor, message->tensor, "the tensor", error));
+    GRED_TRY(gred_tensor_decode(&tensor, message->tensor, "the tensor", error));
     GRED_TRY(gred_view_make(&view, &tensor, "the tensor", error));
     GRED_TRY(job_check_bounds("the tensor", &view, tensor.offset, source->bytes, error));
     if (tensor.offset % (uint64_t)gred_dtype_info(view.dtype)->alignment)

@@ -7,6 +7,7 @@
 #ifndef GRED_REQUEST_H
 #define GRED_REQUEST_H
 
+#include "proto/codec.h"
 #include "server/transport/arena.h"
 #include "server/transport/connection.h"
 
@@ -65,27 +66,5 @@ gred_status serve_copy(struct request *request, const Gred__Copy *message);
 gred_status serve_status(struct request *request);
 gred_status serve_list_clients(struct request *request);
 gred_status serve_kernel_cache(struct request *request, enum task_kind kind);
-
-/* ---- job_decode.c ---- */
-
-/* A job as the library's checks take it. It points into itself, and into the message. */
-struct decoded_job {
-    gred_job job;
-    gred_tensor tensors[GRED_SLOTS];
-    const Gred__Tensor *sources[GRED_SLOTS]; /* NULL for an output that was left to the daemon */
-};
-
-static inline bool job_has_buffer(const struct decoded_job *decoded, int role)
-{
-    const Gred__Tensor *source = decoded->sources[role];
-
-    return source && source->storage_case == GRED__TENSOR__STORAGE_BUFFER;
-}
-
-gred_status job_decode(struct decoded_job *decoded, const Gred__Job *message,
-                       struct gred_error *error);
-
-gred_status job_decode_tensor(gred_tensor *tensor, const Gred__Tensor *message, const char *name,
-                              struct gred_error *error);
 
 #endif

@@ -151,6 +151,9 @@ def test_version(cli):
 def test_help_and_manual_name_every_option(cli):
     source = (ROOT / "client/cli/arguments/arguments.c").read_text()
     options = {f"--{name}" for name in re.findall(r'\{"([a-z-]+)", FOR_', source)}
+    options |= {
+        f"--{name}" for name in re.findall(r"^  (?:-k, )?--([a-z-]+)", cli("--help").stdout, re.M)
+    }
     commands = re.findall(r'\{"([a-z]+)", FOR_', (ROOT / "client/cli/main.c").read_text())
     pages = [cli(command, "--help").stdout for command in ("sum", *commands)]
     assert len(set(pages)) == len(pages) and all("Example" in page for page in pages)

@@ -48,7 +48,7 @@ INVALID = {
     "logprob needs targets": job(pb.LOGPROB, X),
     "logprob takes no dy": job(pb.LOGPROB, X, dy=TARGETS),
     "entropy takes no targets": with_targets(pb.ENTROPY),
-    "logprob takes no dy": with_targets(pb.LOGPROB, dy=X),
+    "takes no dy": with_targets(pb.LOGPROB, dy=X),
     "targets are i64 or i32, not f32": with_targets(pb.LOGPROB, inline(np.zeros(2, "f4"))),
     "the targets input has the shape (2), but must have (3)": with_targets(pb.LOGPROB, axes=[0]),
     "the targets input reaches 8 bytes past": with_targets(

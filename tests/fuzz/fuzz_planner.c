@@ -195,13 +195,13 @@ static void check_plan(const struct gred_problem *problem,
 
 static void check_job(const Gred__Job *message)
 {
-    static const struct gred_whereabouts apart[GRED_SLOTS] = {
+    static const struct gred_location apart[GRED_SLOTS] = {
         {.space = 1}, {.space = 2}, {.space = 3}, {.space = 4}, {.space = 5}};
-    struct decoded_job decoded;
+    struct gred_decoded_job decoded;
     struct gred_problem problem;
     struct gred_error error;
 
-    if (job_decode(&decoded, message, &error) ||
+    if (gred_job_decode(&decoded, message, &error) ||
         gred_problem_make(&problem, &decoded.job, &error) ||
         gred_problem_check_memory(&problem, apart, &error))
         return;

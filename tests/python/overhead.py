@@ -37,7 +37,7 @@ def round_in_python(operator, x):
 
 
 def compare(library, client, operator, x, c_x, c_result, rounds):
-    number = gpureduce._native.OPERATORS[operator.__name__]
+    number = gpureduce._native.OPERATORS[operator.__name__][0]
     in_c, in_python = np.empty((2, rounds, CALLS_IN_A_ROUND), np.int64)
     for turn in range(rounds):
         arguments = address(c_x), address(c_result), CALLS_IN_A_ROUND, address(in_c[turn])

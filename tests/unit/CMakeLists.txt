@@ -15,6 +15,7 @@ gred_add_unit_test(overlap LIBRARIES gred_core)
 gred_add_unit_test(placement LIBRARIES gred_engine)
 gred_add_unit_test(plan LIBRARIES gred_core)
 gred_add_unit_test(strategy LIBRARIES gred_gpu)
+gred_add_unit_test(tables LIBRARIES gred_core gred_proto)
 gred_add_unit_test(vocabulary LIBRARIES gred_core gred_proto)
 
 # These use only the public header, against a daemon that they start.
@@ -27,4 +28,5 @@ endforeach()
 
 add_test(NAME unit_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-exports
     $<TARGET_FILE:gpureduce> ${PROJECT_SOURCE_DIR}/client/library/include/gpureduce.h
-    ${PROJECT_SOURCE_DIR}/lib/include/gpureduce/types.h)
+    ${PROJECT_SOURCE_DIR}/lib/include/gpureduce/types.h
+    ${PROJECT_SOURCE_DIR}/lib/include/gpureduce/tables.h)

@@ -2,7 +2,7 @@
 #include <ctype.h>
 
 #include "gpureduce.pb-c.h"
-#include "lib/problem.h"
+#include "gpureduce/tables.h"
 #include "unit.h"
 
 /* Whether "LOG_SUM" is "log-sum". */
@@ -92,24 +92,24 @@ TEST(options_agree)
     }
 }
 
-TEST(each_slot_of_a_pass_has_a_role_on_the_wire)
+TEST(roles_agree)
 {
-    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_X), "x");
-    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_Y), "dy");
-    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_PER_ROW), "targets");
-    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_OUT), "out");
-    assert_named(&gred__role__descriptor, gred_role_on_wire(GRED_INDICES), "indices");
-    assert_int_equal(GRED_SLOTS, gred__role__descriptor.n_values);
+    const gred_role_info *role;
+    int number = 0;
+
+    for (; (role = gred_role_describe(number)); number++) {
+        assert_int_equal(role->role, number);
+        assert_named(&gred__role__descriptor, number, role->name);
+    }
+    assert_int_equal(number, gred__role__descriptor.n_values);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(operators_agree),
-        cmocka_unit_test(types_agree),
-        cmocka_unit_test(statuses_agree),
-        cmocka_unit_test(options_agree),
-        cmocka_unit_test(each_slot_of_a_pass_has_a_role_on_the_wire),
+        cmocka_unit_test(operators_agree), cmocka_unit_test(types_agree),
+        cmocka_unit_test(statuses_agree),  cmocka_unit_test(options_agree),
+        cmocka_unit_test(roles_agree),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,40 +15,25 @@ enum kind { SWITCH, TEXT, DTYPE, REPEATS, NUMBER, SECONDS, AXES, JOB_OPTION, JOB
 #define FOR_ALL (~0u)
 #define MAX_REPEATS 10000
 
+/* The command line's own flags. Those of the operators come from the library's table. */
 static const struct flag {
     const char *name;
     unsigned commands;
     enum kind kind;
     size_t offset;
-} flags[] = {
+} own_flags[] = {
     {"help", FOR_ALL, SWITCH, AT(help)},
     {"version", FOR_ALL, SWITCH, AT(version)},
     {"json", FOR_ALL & ~FOR_METRICS, SWITCH, AT(json)},
     {"socket", FOR_ALL, TEXT, AT(socket)},
     {"device", FOR_JOBS | FOR_STATS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
-    {"deadline", FOR_JOBS | FOR_STATS, SECONDS, AT(job.deadline_us)},
+    {"deadline", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
 
     {"axis", FOR_JOBS | FOR_STATS, AXES, AT(job)},
     {"keepdims", FOR_JOBS, SWITCH, AT(keepdims)},
     {"out-dtype", FOR_JOBS, DTYPE, AT(out_dtype)},
     {"indices", FOR_JOBS, SWITCH, AT(indices)},
     {"index-dtype", FOR_JOBS, DTYPE, AT(index_dtype)},
-    {"alpha", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"beta", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"nan", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"tie", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
-    {"nan-index", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"accumulate", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"round", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"masked", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"temperature", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"p", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"eps", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"eps-mode", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"no-root", FOR_JOBS, JOB_SWITCH, AT(job)},
-    {"correction", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
-    {"k", FOR_JOBS, JOB_OPTION, AT(job)},
-    {"scores", FOR_JOBS, JOB_OPTION, AT(job)},
     {"check", FOR_STATS, SWITCH, AT(check)},
     {"match", FOR_STATS, TEXT, AT(match)},
 
@@ -77,7 +62,23 @@ static const struct flag {
     {"root", FOR_DOCTOR, TEXT, AT(root)},
 };
 
-_Static_assert(COUNT(flags) <= 64, "arguments.given has a bit for each flag");
+/* Both kinds together. arguments_parse() lists them. */
+static struct flag flags[MAX_FLAGS];
+static size_t flag_count;
+
+static void list_flags(void)
+{
+    uint32_t of_stats = gred_op_describe(GRED_STATS)->option_groups;
+    const gred_option_info *option;
+
+    memcpy(flags, own_flags, sizeof own_flags);
+    flag_count = COUNT(own_flags);
+    for (int i = 0; flag_count < MAX_FLAGS && (option = gred_option_describe(i)); i++)
+        if (option->field && option->help)
+            flags[flag_count++] =
+                (struct flag){option->name, FOR_JOBS | (option->group & of_stats ? FOR_STATS : 0),
+                              option->type == GRED_OPTION_FLAG ? JOB_SWITCH : JOB_OPTION, AT(job)};
+}
 
 /* What getopt_long() returns for a word, and for the first row of the table. */
 enum { WORD = 1, FIRST_FLAG = 256 };
@@ -101,9 +102,9 @@ static int take_flag(struct arguments *arguments, size_t number, const char *val
     const struct flag *flag = &flags[number];
     void *member = (char *)arguments + flag->offset;
 
-    if (flag->kind == AXES && arguments->given >> number & 1)
+    if (flag->kind == AXES && arguments->given[number])
         return fail(EX_USAGE, "--axis is given twice; list several axes as in --axis 0,2");
-    arguments->given |= UINT64_C(1) << number;
+    arguments->given[number] = true;
 
     switch (flag->kind) {
     case SWITCH:
@@ -143,7 +144,7 @@ static int refuse_option(int verdict, const char *word)
     /* PyTorch's word for it. */
     if (strcmp(name.text, "dim") == 0)
         suggestion.typed = "axis";
-    for (size_t i = 0; i < COUNT(flags); i++)
+    for (size_t i = 0; i < flag_count; i++)
         suggestion_consider(&suggestion, flags[i].name);
     return fail(EX_USAGE, "there is no option %s%s", word,
                 suggestion_phrase(&suggestion, "--", "; try --help").text);
@@ -161,11 +162,12 @@ static int next_argument(int argc, char **argv, const struct option *options)
 
 int arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
-    struct option options[COUNT(flags) + 1] = {{0}};
+    struct option options[MAX_FLAGS + 1] = {{0}};
     int found;
 
     *arguments = (struct arguments){.words = argv, .job = gred_job_of(GRED_OP_NONE, NULL, NULL)};
-    for (size_t i = 0; i < COUNT(flags); i++) {
+    list_flags();
+    for (size_t i = 0; i < flag_count; i++) {
         bool bare = flags[i].kind == SWITCH || flags[i].kind == JOB_SWITCH;
 
         options[i] = (struct option){flags[i].name, bare ? no_argument : required_argument, NULL,
@@ -188,13 +190,13 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
 
 bool arguments_have(const struct arguments *arguments, const char *option)
 {
-    return arguments->given >> flag_number(option) & 1;
+    return arguments->given[flag_number(option)];
 }
 
 int arguments_check(const struct arguments *arguments, enum command_bit command)
 {
-    for (size_t i = 0; i < COUNT(flags); i++)
-        if (arguments->given >> i & 1 && !(flags[i].commands & command))
+    for (size_t i = 0; i < flag_count; i++)
+        if (arguments->given[i] && !(flags[i].commands & command))
             return fail(EX_USAGE, "%s has no option --%s; try 'gpureduce %s --help'",
                         arguments->words[0], flags[i].name, arguments->words[0]);
     return 0;

@@ -7,6 +7,8 @@
 
 #include "client/cli/formats/tensor_file.h"
 
+#define MAX_FLAGS 128
+
 enum command_bit {
     FOR_OPERATORS = 1 << 0,
     FOR_EXPLAIN = 1 << 1,
@@ -26,7 +28,7 @@ enum command_bit {
 struct arguments {
     char **words; /* all that is not an option, beginning with the command */
     int word_count;
-    uint64_t given; /* a bit for each option */
+    bool given[MAX_FLAGS];
 
     gred_job job;             /* its axes and options */
     struct file_options file; /* explain, replay and cache have their own use for shape and type */

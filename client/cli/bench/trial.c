@@ -99,7 +99,7 @@ int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench
     job->device = bench->device;
     for (job->axis_count = 0; row->axes[job->axis_count]; job->axis_count++)
         job->axes[job->axis_count] = row->axes[job->axis_count] - '0';
-    if (op_is_backward(row->op)) {
+    if (gred_op_operand(row->op, 1)->role == GRED_ROLE_DY) {
         trial->dy = trial->x;
         trial->dy.dtype = GRED_F32;
         trial->dy.buffer = bench->dy;

@@ -18,7 +18,7 @@ struct computation {
 
 static int add_old_output(struct computation *work, const struct arguments *arguments)
 {
-    gred_tensor *old = &work->problem.tensors[ROLE_OUT];
+    gred_tensor *old = &work->problem.tensors[GRED_ROLE_OUT];
     gred_dtype asked = work->problem.out_dtype;
 
     if (!arguments->old_output)
@@ -27,7 +27,7 @@ static int add_old_output(struct computation *work, const struct arguments *argu
                    : fail(EX_USAGE, "--beta scales the old output; name it with --old-output");
     if (!arguments_have(arguments, "beta"))
         return fail(EX_USAGE, "--old-output has no effect without --beta");
-    TRY(inputs_add(&work->inputs, &work->problem, ROLE_OUT, arguments->old_output,
+    TRY(inputs_add(&work->inputs, &work->problem, GRED_ROLE_OUT, arguments->old_output,
                    &(struct file_options){0}));
     *old = gred_dense(old->dtype, old->rank, old->shape, NULL);
     if (asked && asked != old->dtype)
@@ -58,7 +58,7 @@ static int choose_places(struct destination *places, const struct arguments *arg
 /* Indices go with the values, unless they have a file of their own or .npy has no room for them. */
 static int open_places(struct computation *work)
 {
-    const struct input *x = &work->inputs.roles[ROLE_X];
+    const struct input *x = &work->inputs.roles[GRED_ROLE_X];
     struct destination *places = work->places, *output = &places[TO_OUTPUT];
     gred_tensor *tensors = work->problem.tensors;
     int for_values = output->path ? TO_OUTPUT : TO_SCREEN;
@@ -66,9 +66,9 @@ static int open_places(struct computation *work)
                       : output->format == FORMAT_NPY ? TO_SCREEN
                                                      : for_values;
 
-    places[for_values].result.values = &tensors[ROLE_OUT];
-    if (tensors[ROLE_INDICES].size)
-        places[for_indices].result.indices = &tensors[ROLE_INDICES];
+    places[for_values].result.values = &tensors[GRED_ROLE_OUT];
+    if (tensors[GRED_ROLE_INDICES].size)
+        places[for_indices].result.indices = &tensors[GRED_ROLE_INDICES];
     if (output->path && strcmp(output->path, "-") == 0 && places[TO_SCREEN].result.indices)
         return fail(EX_USAGE, ".npy holds one tensor; add --indices-output, or choose "
                               "--format safetensors");
@@ -90,20 +90,22 @@ static int run(struct computation *work, gred_client *client)
 {
     struct input *inputs = work->inputs.roles;
     gred_tensor *tensors = work->problem.tensors;
-    struct windowed windowed = {.bytes = (uint64_t)gred_tensor_bytes(&tensors[ROLE_X])};
+    struct windowed windowed = {.bytes = (uint64_t)gred_tensor_bytes(&tensors[GRED_ROLE_X])};
     const struct region **region = windowed.regions;
+    const gred_role_info *role;
 
-    for (int role = ROLE_X; role <= ROLE_DY; role++) {
-        TRY(input_load(&inputs[role]));
-        tensors[role].data = inputs[role].view.data;
-        *region++ = inputs[role].elements.region;
+    for (int i = 0; (role = op_input(work->problem.job.op, i)); i++) {
+        TRY(input_load(&inputs[role->role]));
+        tensors[role->role].data = inputs[role->role].view.data;
+        *region++ = inputs[role->role].elements.region;
     }
     for (int place = 0; place < PLACES; place++) {
         const struct destination *destination = &work->places[place];
 
         *region++ = &destination->image;
-        if (destination->result.values && inputs[ROLE_OUT].view.size)
-            TRY(input_copy(&inputs[ROLE_OUT], client, &tensors[ROLE_OUT], &destination->image));
+        if (destination->result.values && inputs[GRED_ROLE_OUT].view.size)
+            TRY(input_copy(&inputs[GRED_ROLE_OUT], client, &tensors[GRED_ROLE_OUT],
+                           &destination->image));
     }
 
     gred_job job = problem_job(&work->problem);
@@ -111,8 +113,9 @@ static int run(struct computation *work, gred_client *client)
     progress_begin(gred_op_name(job.op), windowed.bytes);
     TRY(windowed_run(client, &job, &windowed, &work->report));
     progress_hide();
-    TRY(input_confirm(&inputs[ROLE_X]));
-    return input_confirm(&inputs[ROLE_DY]);
+    for (int i = 0; (role = op_input(job.op, i)); i++)
+        TRY(input_confirm(&inputs[role->role]));
+    return 0;
 }
 
 /* Neither file is replaced until both are safe. */

@@ -8,16 +8,13 @@
 static int take_shape(struct problem *problem, const struct arguments *arguments)
 {
     const struct file_options *options = &arguments->file;
-    gred_tensor *x = &problem->tensors[ROLE_X];
+    gred_tensor *x = &problem->tensors[GRED_ROLE_X];
 
     if (!options->shape)
         return fail(EX_USAGE, "explain needs a file, or --shape as in --shape 64x2048x7x7");
     TRY(parse_shape("shape", options->shape, "x,", options->dtype ? options->dtype : GRED_F32, x));
     x->layout = arguments->layout;
-    if (op_is_backward(problem->job.op))
-        problem->tensors[ROLE_DY] = *x;
-    if (problem->job.op == GRED_LOGPROB)
-        problem->tensors[ROLE_DY] = problem_targets(problem);
+    problem_add_sample_inputs(problem);
     return 0;
 }
 
@@ -39,7 +36,8 @@ static int take_files(struct problem *problem, const struct arguments *arguments
 static int lay_out_outputs(struct problem *problem, const char *layout, gred_client *client,
                            gred_explanation *explanation)
 {
-    gred_tensor *out = &problem->tensors[ROLE_OUT], *indices = &problem->tensors[ROLE_INDICES];
+    gred_tensor *out = &problem->tensors[GRED_ROLE_OUT],
+                *indices = &problem->tensors[GRED_ROLE_INDICES];
 
     out->layout = layout;
     if (gred_tensor_bytes(out) < 0) {
@@ -63,13 +61,15 @@ static void print_view(const char *label, const gred_tensor *tensor)
 
 static int print_as_text(const struct problem *problem, const gred_explanation *explanation)
 {
-    static const char *const labels[ROLE_COUNT] = {"input", "dy", "output", "indices"};
+    static const char *const labels[GRED_MAX_ROLES] = {
+        [GRED_ROLE_X] = "input", [GRED_ROLE_OUT] = "output"};
+    const gred_role_info *role;
     const char *label = "plan";
 
     printf("%-11s%s\n", "operator", gred_op_name(problem->job.op));
-    for (int role = 0; role < ROLE_COUNT; role++)
-        print_view(role == ROLE_DY && problem->job.op == GRED_LOGPROB ? "targets" : labels[role],
-                   &problem->tensors[role]);
+    for (int i = 0; (role = gred_op_operand(problem->job.op, i)); i++)
+        print_view(labels[role->role] ? labels[role->role] : role->name,
+                   &problem->tensors[role->role]);
     printf("%-11s%s\n", "device", device_name(explanation->device));
     printf("%-11s%s\n", "workspace", bytes_phrase(explanation->workspace_bytes).text);
     printf("%-11s%u\n", "passes", explanation->passes);
@@ -84,7 +84,7 @@ static int print_as_text(const struct problem *problem, const gred_explanation *
 
 static int print_as_json(const struct problem *problem, const gred_explanation *explanation)
 {
-    const gred_tensor *out = &problem->tensors[ROLE_OUT];
+    const gred_tensor *out = &problem->tensors[GRED_ROLE_OUT];
 
     return print_json(json_pack(
         "{s:s, s:s, s:o, s:I, s:s, s:I, s:i, s:s}", "op", gred_op_name(problem->job.op),

@@ -15,7 +15,7 @@ struct replay {
 static void report(struct problem_log *log, const struct problem *problem,
                    const struct measurement *measured)
 {
-    const gred_tensor *x = &problem->tensors[ROLE_X];
+    const gred_tensor *x = &problem->tensors[GRED_ROLE_X];
     double rate = measured->run_ns ? (double)measured->bytes / (double)measured->run_ns : 0;
 
     if (log->arguments->json) {

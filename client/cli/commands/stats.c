@@ -68,7 +68,7 @@ static char *name_of_part(const struct subject *subject, unsigned reduced, int64
 static int add_parts(struct stats *stats, const struct subject *subject,
                      const struct problem *problem)
 {
-    const gred_tensor *out = &problem->tensors[ROLE_OUT];
+    const gred_tensor *out = &problem->tensors[GRED_ROLE_OUT];
     unsigned reduced = problem_reduced_axes(problem);
     gred_tensor folded = {.dtype = subject->view.dtype};
 
@@ -89,8 +89,8 @@ static int add_parts(struct stats *stats, const struct subject *subject,
 
 static int summarise(struct stats *stats, const struct subject *subject)
 {
-    struct problem problem = {.job = stats->arguments->job, .tensors[ROLE_X] = subject->view};
-    gred_tensor *out = &problem.tensors[ROLE_OUT];
+    struct problem problem = {.job = stats->arguments->job, .tensors[GRED_ROLE_X] = subject->view};
+    gred_tensor *out = &problem.tensors[GRED_ROLE_OUT];
     gred_client *client = stats->session->client;
     gred_explanation explanation;
 
@@ -300,12 +300,12 @@ static int summarise_file(struct stats *stats, const char *word, struct tensor_f
 static int summarise_word(struct stats *stats, const char *word)
 {
     struct inputs inputs = {.arguments = stats->arguments, .session = stats->session};
-    struct input *input = &inputs.roles[ROLE_X];
+    struct input *input = &inputs.roles[GRED_ROLE_X];
     int code;
 
     if (*word != PUBLISHED_MARK)
         code = summarise_file(stats, word, &input->file);
-    else if (!(code = inputs_add(&inputs, &(struct problem){0}, ROLE_X, word,
+    else if (!(code = inputs_add(&inputs, &(struct problem){0}, GRED_ROLE_X, word,
                                  &(struct file_options){0})))
         code = summarise(stats, &(struct subject){word, word, .view = input->view});
     progress_begin(NULL, 0);

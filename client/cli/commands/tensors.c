@@ -77,8 +77,8 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
     const struct arguments *arguments = inputs->arguments;
     struct problem copy = {0};
     struct self self;
-    gred_tensor *tensor = &copy.tensors[ROLE_X];
-    struct input *input = &inputs->roles[ROLE_X];
+    gred_tensor *tensor = &copy.tensors[GRED_ROLE_X];
+    struct input *input = &inputs->roles[GRED_ROLE_X];
 
     TRY(session_join(inputs->session, arguments));
 
@@ -86,7 +86,7 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
 
     TRY(check_name_is_free(client, name));
     TRY(find_self(client, &self));
-    TRY(inputs_add(inputs, &copy, ROLE_X, file, &arguments->file));
+    TRY(inputs_add(inputs, &copy, GRED_ROLE_X, file, &arguments->file));
     if (!input->stored)
         *tensor = gred_dense(tensor->dtype, tensor->rank, tensor->shape, NULL);
 

@@ -48,7 +48,7 @@ static int run(gred_client *client, struct problem *problem, bool resident, void
 static bool agree(const struct problem *problem, const char *data, const char *expected,
                   const char *got, const char *advice, struct findings *findings)
 {
-    const gred_tensor *out = &problem->tensors[ROLE_OUT];
+    const gred_tensor *out = &problem->tensors[GRED_ROLE_OUT];
     size_t width = gred_dtype_size(out->dtype);
     int64_t count = element_count(out), wrong = 0, first = 0;
     uint64_t gpu_bits = 0, cpu_bits = 0;
@@ -97,7 +97,7 @@ static int try(gred_client *client, const struct trial *trial, struct findings *
         TRY(job_option_set(&problem.job, trial->option, trial->value));
     TRY(problem_explain(&problem, client, &explanation));
 
-    uint64_t bytes = (uint64_t)gred_tensor_bytes(&problem.tensors[ROLE_OUT]);
+    uint64_t bytes = (uint64_t)gred_tensor_bytes(&problem.tensors[GRED_ROLE_OUT]);
     char *results = malloc(2 * bytes);
     int code =
         results ? compare(client, &problem, results, bytes, findings, differing) : fail_no_memory();

@@ -26,7 +26,7 @@ static int open_stored(struct input *input, const char *specification,
     return 0;
 }
 
-int inputs_add(struct inputs *inputs, struct problem *problem, enum role role,
+int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,
                const char *specification, const struct file_options *options)
 {
     struct input *input = &inputs->roles[role];
@@ -36,7 +36,7 @@ int inputs_add(struct inputs *inputs, struct problem *problem, enum role role,
     problem->tensors[role] = input->view;
     if (!input->stored && (options->shape || options->dtype))
         return fail(EX_USAGE, "%s has a type and shape of its own", specification);
-    if (role != ROLE_DY && !input->file.is_table &&
+    if (role == GRED_ROLE_X && !input->file.is_table &&
         (options->separator || options->decimal || options->header || options->skip ||
          options->columns || options->missing))
         return fail(EX_USAGE,
@@ -46,43 +46,56 @@ int inputs_add(struct inputs *inputs, struct problem *problem, enum role role,
     return 0;
 }
 
-/* Text has no other way to say what shape a list has. */
-static int add_targets(struct inputs *inputs, struct problem *problem, const char *specification)
+/* An input with a value for each row. Text has no other way to say what shape a list has. */
+static int add_by_row(struct inputs *inputs, struct problem *problem, const gred_role_info *role,
+                      const char *specification)
 {
-    struct input *input = &inputs->roles[ROLE_DY];
-    gred_tensor wanted = problem_targets(problem);
+    struct input *input = &inputs->roles[role->role];
+    gred_tensor wanted = problem_sample_input(problem, role);
 
-    TRY(inputs_add(inputs, problem, ROLE_DY, specification,
-                   &(struct file_options){.table_dtype = GRED_I64}));
+    TRY(inputs_add(inputs, problem, role->role, specification,
+                   &(struct file_options){.table_dtype = role->holds_indices ? GRED_I64 : 0}));
+    wanted.dtype = input->view.dtype;
     if (input->file.is_table && element_count(&input->view) == element_count(&wanted) &&
         (input->view.shape[ROWS] == 1 || input->view.shape[COLUMNS] == 1))
-        problem->tensors[ROLE_DY] = input->view = wanted;
+        problem->tensors[role->role] = input->view = wanted;
     return 0;
+}
+
+static int refuse_count(gred_op op, int count)
+{
+    const char *names = gred_op_describe(op)->inputs, *last = names ? strrchr(names, ' ') : NULL;
+
+    if (!last)
+        return fail(EX_USAGE, "%s takes one file, but got %d", gred_op_name(op), count);
+    return fail(EX_USAGE, "%s takes %s files, %.*s and%s, but got %d", gred_op_name(op),
+                op_input(op, 2) ? "several" : "two", (int)(last - names), names, last, count);
 }
 
 int inputs_open(struct inputs *inputs, struct problem *problem, char *const *words, int count)
 {
     const struct file_options *options = &inputs->arguments->file;
-    const struct input *x = &inputs->roles[ROLE_X];
+    const struct input *x = &inputs->roles[GRED_ROLE_X];
     gred_job *job = &problem->job;
-    const char *two = op_is_backward(job->op)   ? "two files, Y and DY"
-                      : job->op == GRED_LOGPROB ? "two files, LOGITS and INDICES"
-                                                : NULL;
 
-    if (count != (two ? 2 : 1))
-        return fail(EX_USAGE, "%s takes %s, but got %d", gred_op_name(job->op),
-                    two ? two : "one file", count);
-    TRY(inputs_add(inputs, problem, ROLE_X, words[0], options));
+    if (!op_input(job->op, count - 1) || op_input(job->op, count))
+        return refuse_count(job->op, count);
+    TRY(inputs_add(inputs, problem, GRED_ROLE_X, words[0], options));
 
     /* One column is a list, and nobody means the softmax of each of its cells. */
     if (x->file.is_table && x->view.shape[COLUMNS] == 1 && job->axis_count == GRED_AXES_DEFAULT &&
-        op_prefers_last_axis(job->op)) {
+        gred_op_describe(job->op)->last_axis) {
         job->axis_count = 1;
         job->axes[0] = ROWS;
     }
-    if (job->op == GRED_LOGPROB)
-        return add_targets(inputs, problem, words[1]);
-    return two ? inputs_add(inputs, problem, ROLE_DY, words[1], options) : 0;
+    for (int i = 1; i < count; i++) {
+        const gred_role_info *role = op_input(job->op, i);
+
+        TRY(role->reach == GRED_EACH_ROW
+                ? add_by_row(inputs, problem, role, words[i])
+                : inputs_add(inputs, problem, role->role, words[i], options));
+    }
+    return 0;
 }
 
 int input_load(struct input *input)
@@ -123,7 +136,7 @@ int input_copy(struct input *input, gred_client *client, const gred_tensor *to,
 
 void inputs_close(struct inputs *inputs)
 {
-    for (struct input *input = inputs->roles; input < inputs->roles + ROLE_COUNT; input++) {
+    for (struct input *input = inputs->roles; input < inputs->roles + GRED_MAX_ROLES; input++) {
         region_close(&input->elements.copy);
         tensor_file_close(&input->file);
         *input = (struct input){0};

@@ -21,14 +21,14 @@ struct input {
 struct inputs {
     const struct arguments *arguments;
     struct session *session; /* joined to a running daemon as soon as an input is published */
-    struct input roles[ROLE_COUNT];
+    struct input roles[GRED_MAX_ROLES];
 };
 
 /* Opens an input, and gives the problem its view, which has no memory yet if it is in a file. */
-int inputs_add(struct inputs *inputs, struct problem *problem, enum role role,
+int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,
                const char *specification, const struct file_options *options);
 
-/* Adds the one input of the problem's operator, or its two. */
+/* Adds each input of the problem's operator. */
 int inputs_open(struct inputs *inputs, struct problem *problem, char *const *words, int count);
 
 /* Gives `input->view` its memory, if it is in a file. */

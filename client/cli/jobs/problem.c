@@ -3,24 +3,11 @@
 #include "client/cli/arguments/job_options.h"
 #include "client/cli/util/failure.h"
 
-bool op_is_backward(gred_op op)
+const gred_role_info *op_input(gred_op op, int number)
 {
-    return op == GRED_SOFTMAX_BACKWARD || op == GRED_LOG_SOFTMAX_BACKWARD;
-}
+    const gred_role_info *role = gred_op_operand(op, number);
 
-bool op_yields_indices(gred_op op)
-{
-    return op == GRED_ARGMIN || op == GRED_ARGMAX;
-}
-
-bool op_keeps_shape(gred_op op)
-{
-    return op == GRED_SOFTMAX || op == GRED_LOG_SOFTMAX || op_is_backward(op);
-}
-
-bool op_prefers_last_axis(gred_op op)
-{
-    return op_keeps_shape(op) || op == GRED_TOPK || op == GRED_LOGPROB || op == GRED_ENTROPY;
+    return role && !role->is_output ? role : NULL;
 }
 
 int64_t element_count(const gred_tensor *tensor)
@@ -34,16 +21,19 @@ int64_t element_count(const gred_tensor *tensor)
 
 int problem_from_arguments(struct problem *problem, gred_op op, const struct arguments *arguments)
 {
+    const gred_op_info *info = gred_op_describe(op);
+    bool selects = info->last_stage == GRED_SELECT;
+
     *problem = (struct problem){
         .job = arguments->job, .out_dtype = arguments->out_dtype, .keepdims = arguments->keepdims};
     problem->job.op = op;
 
-    if (op == GRED_TOPK && !arguments->job.k)
-        return fail(EX_USAGE, "topk needs -k, as in -k 5");
-    if (arguments->indices || arguments->indices_output || op == GRED_TOPK) {
+    if (selects && !arguments->job.k)
+        return fail(EX_USAGE, "%s needs -k, as in -k 5", info->name);
+    if (arguments->indices || arguments->indices_output || selects) {
         problem->index_dtype = arguments->index_dtype ? arguments->index_dtype : GRED_I64;
     } else if (arguments->index_dtype) {
-        if (!op_yields_indices(op))
+        if (!info->yields_indices)
             return fail(EX_USAGE, "--index-dtype needs argmin, argmax or --indices");
         if (arguments->out_dtype && arguments->out_dtype != arguments->index_dtype)
             return fail(EX_USAGE, "--index-dtype and --out-dtype name different types");
@@ -58,58 +48,49 @@ struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *sh
 
     if (axis == GRED_AXES_ALL)
         problem.job.axis_count = GRED_AXES_ALL;
-    problem.tensors[ROLE_X] = gred_dense(dtype, 2, shape, NULL);
-    if (op_is_backward(op))
-        problem.tensors[ROLE_DY] = problem.tensors[ROLE_X];
-    if (op == GRED_LOGPROB)
-        problem.tensors[ROLE_DY] = problem_targets(&problem);
+    problem.tensors[GRED_ROLE_X] = gred_dense(dtype, 2, shape, NULL);
+    problem_add_sample_inputs(&problem);
     return problem;
 }
 
 unsigned problem_reduced_axes(const struct problem *problem)
 {
-    const gred_job *job = &problem->job;
-    int rank = problem->tensors[ROLE_X].rank;
-    unsigned reduced = 0;
+    gred_job job = problem_job(problem);
 
-    if (job->axis_count == GRED_AXES_DEFAULT && op_prefers_last_axis(job->op))
-        return (1U << rank) >> 1;
-    if (job->axis_count < 0)
-        return (1U << rank) - 1;
-
-    /* The daemon refuses those that are out of range. */
-    for (int i = 0; i < job->axis_count; i++)
-        if (job->axes[i] >= -rank && job->axes[i] < rank)
-            reduced |= 1U << (job->axes[i] < 0 ? job->axes[i] + rank : job->axes[i]);
-    return reduced;
+    return gred_job_reduced_axes(&job);
 }
 
-gred_tensor problem_targets(const struct problem *problem)
+gred_tensor problem_sample_input(const struct problem *problem, const gred_role_info *role)
 {
-    const gred_tensor *x = &problem->tensors[ROLE_X];
+    const gred_tensor *x = &problem->tensors[GRED_ROLE_X];
     unsigned reduced = problem_reduced_axes(problem);
     int64_t shape[GRED_MAX_RANK] = {0};
     int rank = 0;
 
+    if (role->reach == GRED_EACH_ELEMENT)
+        return *x;
     for (int axis = 0; axis < x->rank; axis++)
         if (!(reduced >> axis & 1))
             shape[rank++] = x->shape[axis];
-    return gred_dense(GRED_I64, rank, shape, NULL);
+    return gred_dense(role->holds_indices ? GRED_I64 : x->dtype, rank, shape, NULL);
 }
 
-static const gred_tensor *tensor_of(const struct problem *problem, enum role role)
+void problem_add_sample_inputs(struct problem *problem)
 {
-    return problem->tensors[role].size ? &problem->tensors[role] : NULL;
+    const gred_role_info *role;
+
+    for (int i = 1; (role = op_input(problem->job.op, i)); i++)
+        problem->tensors[role->role] = problem_sample_input(problem, role);
 }
 
 gred_job problem_job(const struct problem *problem)
 {
     gred_job job = problem->job;
+    const gred_role_info *role;
 
-    job.x = tensor_of(problem, ROLE_X);
-    *(job.op == GRED_LOGPROB ? &job.targets : &job.dy) = tensor_of(problem, ROLE_DY);
-    job.out = tensor_of(problem, ROLE_OUT);
-    job.indices = tensor_of(problem, ROLE_INDICES);
+    for (gred_role i = 0; (role = gred_role_describe(i)); i++)
+        *(const gred_tensor **)((char *)&job + role->member) =
+            problem->tensors[i].size ? &problem->tensors[i] : NULL;
     return job;
 }
 
@@ -124,7 +105,8 @@ static int ask(const struct problem *problem, gred_client *client, gred_explanat
 
 int problem_explain(struct problem *problem, gred_client *client, gred_explanation *explanation)
 {
-    gred_tensor *out = &problem->tensors[ROLE_OUT], *indices = &problem->tensors[ROLE_INDICES];
+    gred_tensor *out = &problem->tensors[GRED_ROLE_OUT],
+                *indices = &problem->tensors[GRED_ROLE_INDICES];
 
     TRY(ask(problem, client, explanation));
     if (!out->size)
@@ -139,7 +121,7 @@ int problem_explain(struct problem *problem, gred_client *client, gred_explanati
 struct phrase problem_phrase(const struct problem *problem)
 {
     const gred_job *job = &problem->job;
-    const gred_tensor *x = &problem->tensors[ROLE_X], *out = &problem->tensors[ROLE_OUT];
+    const gred_tensor *x = &problem->tensors[GRED_ROLE_X], *out = &problem->tensors[GRED_ROLE_OUT];
     struct phrase phrase = {""};
 
     phrase_append(&phrase, "%s %s %s", gred_op_name(job->op), gred_dtype_name(x->dtype),
@@ -152,9 +134,9 @@ struct phrase problem_phrase(const struct problem *problem)
         phrase_append(&phrase, "%s%d", i ? "," : " axis=", job->axes[i]);
     if (out->size && out->dtype != x->dtype)
         phrase_append(&phrase, " out=%s", gred_dtype_name(out->dtype));
-    if (problem->tensors[ROLE_INDICES].size)
+    if (problem->tensors[GRED_ROLE_INDICES].size)
         phrase_append(&phrase, " indices=%s",
-                      gred_dtype_name(problem->tensors[ROLE_INDICES].dtype));
+                      gred_dtype_name(problem->tensors[GRED_ROLE_INDICES].dtype));
     job_options_describe(job, &phrase);
     return phrase;
 }

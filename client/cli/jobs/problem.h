@@ -9,23 +9,19 @@
 #include "client/cli/arguments/arguments.h"
 #include "client/cli/util/text.h"
 
-/* The targets of logprob take the place of a gradient. */
-enum role { ROLE_X, ROLE_DY, ROLE_OUT, ROLE_INDICES, ROLE_COUNT };
-
 /* Layout tags are not copied: they must outlive the problem. */
 struct problem {
-    gred_job job;                    /* its pointers are not used */
-    gred_tensor tensors[ROLE_COUNT]; /* all zeros where there is none */
+    gred_job job;                        /* its pointers are not used */
+    gred_tensor tensors[GRED_MAX_ROLES]; /* by role; all zeros where there is none */
 
     /* What problem_explain() makes the outputs from, unless they are there. */
     gred_dtype out_dtype, index_dtype; /* without an index type there are no separate indices */
     bool keepdims;
 };
 
-bool op_is_backward(gred_op op);
-bool op_yields_indices(gred_op op);
-bool op_keeps_shape(gred_op op);
-bool op_prefers_last_axis(gred_op op);
+/* Input `number` of an operator, where 0 is x; NULL past the last. */
+const gred_role_info *op_input(gred_op op, int number);
+
 int64_t element_count(const gred_tensor *tensor);
 
 /* Takes the operator and all options from the command line, but no tensors. */
@@ -37,8 +33,11 @@ struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *sh
 /* A bit for each axis of the input that the job folds. */
 unsigned problem_reduced_axes(const struct problem *problem);
 
-/* The targets that logprob would need: i64, row-major and without memory. */
-gred_tensor problem_targets(const struct problem *problem);
+/* An input that would go with x, without memory: x itself, or a value for each row. */
+gred_tensor problem_sample_input(const struct problem *problem, const gred_role_info *role);
+
+/* Gives the problem such a sample for each of its operator's inputs but x. */
+void problem_add_sample_inputs(struct problem *problem);
 
 /* Valid while the problem stays where it is. */
 gred_job problem_job(const struct problem *problem);

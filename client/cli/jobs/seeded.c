@@ -88,10 +88,10 @@ int seeded_allocate(gred_client *client, struct problem *problem, bool resident,
     uint64_t state = 0x9e3779b97f4a7c15;
 
     *traffic = 0;
-    for (int role = 0; role < ROLE_COUNT; role++) {
+    for (gred_role role = 0; gred_role_describe(role); role++) {
         gred_tensor *tensor = &problem->tensors[role];
-        bool written = role >= ROLE_OUT;
-        bool read = !written || (role == ROLE_OUT && problem->job.beta != 0);
+        bool written = gred_role_describe(role)->is_output;
+        bool read = !written || (role == GRED_ROLE_OUT && problem->job.beta != 0);
 
         if (!tensor->size)
             continue;
@@ -102,8 +102,8 @@ int seeded_allocate(gred_client *client, struct problem *problem, bool resident,
         TRY(check(client, (resident ? gred_resident_alloc : gred_shared_alloc)(client, bytes,
                                                                                &tensor->buffer)));
         tensor->offset = first_element_offset(tensor);
-        /* Targets stay 0, which is in range. */
-        if (read && !(role == ROLE_DY && problem->job.op == GRED_LOGPROB))
+        /* Indices stay 0, which is in range. */
+        if (read && !gred_role_describe(role)->holds_indices)
             TRY(fill(client, tensor, bytes, &state));
         /* Gaps and padding do not count, and what a zero stride repeats counts once. */
         *traffic += (read + written) *
@@ -114,7 +114,7 @@ int seeded_allocate(gred_client *client, struct problem *problem, bool resident,
 
 void seeded_release(struct problem *problem)
 {
-    for (int role = 0; role < ROLE_COUNT; role++) {
+    for (int role = 0; role < GRED_MAX_ROLES; role++) {
         gred_buffer_free(problem->tensors[role].buffer);
         problem->tensors[role].buffer = NULL;
     }

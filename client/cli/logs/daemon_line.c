@@ -36,7 +36,6 @@ static int take_tensor(gred_tensor *tensor, const char *name, char *text)
 
 static int take_field(struct problem *problem, char *value)
 {
-    static const char *const roles[ROLE_COUNT] = {"x", "dy", "out", "indices"};
     const char *name = strsep(&value, "=");
 
     if (!value)
@@ -47,12 +46,8 @@ static int take_field(struct problem *problem, char *value)
     }
     if (strcmp(name, "axes") == 0)
         return parse_axes(name, value, &problem->job);
-    if (strcmp(name, "whole-shape") == 0)
-        return parse_list(name, value, ",", problem->job.whole_shape, &(int){0});
-    if (strcmp(name, "targets") == 0)
-        return take_tensor(&problem->tensors[ROLE_DY], name, value);
-    for (int role = 0; role < ROLE_COUNT; role++)
-        if (strcmp(name, roles[role]) == 0)
+    for (gred_role role = 0; gred_role_describe(role); role++)
+        if (strcmp(name, gred_role_describe(role)->name) == 0)
             return take_tensor(&problem->tensors[role], name, value);
     return job_option_set(&problem->job, name, value);
 }

@@ -53,7 +53,7 @@ static struct problem *add_problem(struct log_line *line, gred_op op, gred_tenso
 {
     struct problem *problem = &line->problems[line->problem_count++];
 
-    *problem = (struct problem){.job = gred_job_of(op, NULL, NULL), .tensors[ROLE_X] = x};
+    *problem = (struct problem){.job = gred_job_of(op, NULL, NULL), .tensors[GRED_ROLE_X] = x};
     problem->out_dtype = x.dtype == GRED_F8E4M3 || x.dtype == GRED_F8E5M2 ? GRED_F32 : x.dtype;
     return problem;
 }
@@ -134,7 +134,8 @@ static int translate_extreme(const struct command *command, struct log_line *lin
 
     TRY(number(command, 'O', 1, COUNT(ops) - 1, &op));
     TRY(add_along_axis(command, line, ops[op], command->values['X']));
-    *(op_yields_indices(ops[op]) ? &problem->out_dtype : &problem->index_dtype) = GRED_I32;
+    *(gred_op_describe(ops[op])->yields_indices ? &problem->out_dtype : &problem->index_dtype) =
+        GRED_I32;
     return 0;
 }
 
@@ -243,10 +244,10 @@ static int translate_softmax(const struct command *command, struct log_line *lin
 
         struct problem *problem = add_problem(line, ops[direction][algorithm == LOG_ALGORITHM], x);
 
-        problem->tensors[ROLE_OUT] = x;
-        problem->tensors[ROLE_OUT].dtype = problem->out_dtype;
+        problem->tensors[GRED_ROLE_OUT] = x;
+        problem->tensors[GRED_ROLE_OUT].dtype = problem->out_dtype;
         if (direction == BACKWARD)
-            problem->tensors[ROLE_DY] = x;
+            problem->tensors[GRED_ROLE_DY] = x;
         TRY(parse_axes("-m", mode == CHANNEL_MODE ? "1" : "1,2,3", &problem->job));
         TRY(take_scales(command, &problem->job));
     }

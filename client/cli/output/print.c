@@ -60,7 +60,8 @@ static int advance(struct walk *walk)
 static void print_bare(const struct result *result, FILE *stream)
 {
     const gred_tensor *beside = result->values ? result->indices : NULL;
-    int ends_paragraph = !beside ? 2 : result->problem->job.op == GRED_TOPK ? 1 : INT_MAX;
+    bool selects = gred_op_describe(result->problem->job.op)->last_stage == GRED_SELECT;
+    int ends_paragraph = !beside ? 2 : selects ? 1 : INT_MAX;
 
     for (struct walk walk = walk_of(result); walk_goes_on(&walk, stream);) {
         fputs(text_at(walk.tensor, &walk, NOTATION_PLAIN).text, stream);
@@ -119,7 +120,7 @@ static int print_names(const char *key, const struct names *names, FILE *stream)
 
 static int print_as_json(const struct result *result, FILE *stream)
 {
-    const gred_tensor *out = &result->problem->tensors[ROLE_OUT];
+    const gred_tensor *out = &result->problem->tensors[GRED_ROLE_OUT];
     const gred_report *report = result->report;
 
     fputc('{', stream);

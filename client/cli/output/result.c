@@ -4,9 +4,9 @@ void result_inherit_names(struct result *result, const struct names names[TABLE_
 {
     static const char *const kinds[] = {[ROWS] = "row", [COLUMNS] = "column"};
     const struct problem *problem = result->problem;
-    gred_op op = problem->job.op;
+    gred_stage stage = gred_op_describe(problem->job.op)->last_stage;
     unsigned reduced = problem_reduced_axes(problem);
-    bool none_dropped = problem->tensors[ROLE_OUT].rank == TABLE_RANK;
+    bool none_dropped = problem->tensors[GRED_ROLE_OUT].rank == TABLE_RANK;
     int own = 0;
 
     result->input_names = names;
@@ -15,10 +15,10 @@ void result_inherit_names(struct result *result, const struct names names[TABLE_
 
         if (reduced == 1U << axis && result_indices(result))
             result->index_names = along;
-        if (!(reduced >> axis & 1) || op_keeps_shape(op)) {
+        if (!(reduced >> axis & 1) || stage == GRED_APPLY) {
             result->axis_names[own] = along;
             result->axis_kinds[own++] = kinds[axis];
-        } else if (op == GRED_TOPK && reduced >> axis == 1) {
+        } else if (stage == GRED_SELECT && reduced >> axis == 1) {
             result->axis_kinds[own++] = "rank";
         } else {
             own += none_dropped;
@@ -41,5 +41,6 @@ const struct names *result_names(const struct result *result, int input_axis)
 
 const gred_tensor *result_indices(const struct result *result)
 {
-    return op_yields_indices(result->problem->job.op) ? result->values : result->indices;
+    return gred_op_describe(result->problem->job.op)->yields_indices ? result->values
+                                                                     : result->indices;
 }

@@ -24,6 +24,7 @@
 #ifndef GPUREDUCE_H
 #define GPUREDUCE_H
 
+#include "gpureduce/tables.h"
 #include "gpureduce/types.h"
 
 #ifdef __cplusplus

@@ -26,7 +26,7 @@ SUMMARY_STATE: DType = np.dtype([("summary_state", np.uint64, (16,))], align=Tru
 
 STATES = STATE, SUMMARY_STATE
 
-_OF_NUMPY = {
+DTYPES = {
     TYPES[name]: np.dtype(dtype)
     for name, dtype in {
         "f16": "float16",
@@ -50,17 +50,18 @@ _OF_ML_DTYPES = {
     TYPES["f8e5m2"]: "float8_e5m2",
 }
 
-NUMBERS = {dtype: number for number, dtype in _OF_NUMPY.items()}
-"""The types in this machine's byte order that have been met so far."""
+NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+"""This and DTYPES hold the types that have been met so far, in this machine's byte order."""
 
 
 def dtype_of(number: int) -> DType:
-    if number in _OF_NUMPY:
-        return _OF_NUMPY[number]
+    if number in DTYPES:
+        return DTYPES[number]
     if number not in _OF_ML_DTYPES:
         raise UnsupportedError(f"this release does not know the type number {number}")
     dtype: DType = np.dtype(getattr(importlib.import_module("ml_dtypes"), _OF_ML_DTYPES[number]))
     NUMBERS[dtype] = number
+    DTYPES[number] = dtype
     return dtype
 
 
@@ -82,31 +83,3 @@ def supported(given: DTypeLike) -> DType:
         return supported(dtype.newbyteorder("="))
     hint = "; for bytes, write 'uint8'" if isinstance(given, str) and given == "u8" else ""
     raise UnsupportedError(f"gpureduce has no type {dtype}{hint}")
-
-
-# ---- The type of a result, when none is named. The tests compare these with the daemon's. ----
-
-
-def same(source: DType) -> DType:
-    """The input's own, except that fp8 is for inputs only."""
-    return np.dtype(np.float32) if source.name.startswith("float8") else source
-
-
-def total(source: DType) -> DType:
-    return np.dtype(np.int64) if source.kind in "iub" else same(source)
-
-
-def real(source: DType) -> DType:
-    return np.dtype(np.float64) if source.kind in "iub" else same(source)
-
-
-def index(_source: DType) -> DType:
-    return np.dtype(np.int64)
-
-
-def summary(_source: DType) -> DType:
-    return SUMMARY
-
-
-def truth(_source: DType) -> DType:
-    return np.dtype(np.bool_)

@@ -1,15 +1,15 @@
 """The way from a call of an operator to a request, and back to its results."""
 
 import inspect
+import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from . import _native
 from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
-from ._dtypes import NUMBERS, STATES, DType, dtype_of, supported
+from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, supported
 from ._errors import InvalidError
 from ._futures import Future
 from ._session import Session, call
@@ -24,40 +24,22 @@ Result: TypeAlias = Array | Any
 """An array; a NumPy scalar in place of rank 0; `out` if one was given; a tuple of several."""
 
 
-class _Types(dict[DType, tuple[int, DType]]):
-    """For each type of input that has been met: its number, and the type of the result."""
-
-    def __init__(self, yields: Callable[[DType], DType]) -> None:
-        super().__init__()
-        self._yields = yields
-
-    def __missing__(self, dtype: DType) -> tuple[int, DType]:
-        if dtype in STATES:
-            raise InvalidError("merging states needs state_source, the type of the original data")
-        self[dtype] = NUMBERS[dtype], self._yields(dtype)
-        return self[dtype]
-
-
-class Row(NamedTuple):
-    """What tells apart the operators that share a signature."""
-
-    number: int
-    types: _Types
+_TYPE_OPTIONS = [name for name, (_, is_type) in _native.OPTIONS.items() if is_type]
 
 
 class Job:
-    """Gathers operands by the roles of native/job.c. Results come in the order of `output`s."""
+    """Gathers operands by the names of their roles. Results come in the order of `output`s."""
 
-    __slots__ = ("_operands", "_options", "_results", "_stand_ins", "axes", "request")
+    __slots__ = ("_operands", "_options", "_results", "_stand_ins", "request")
 
-    def __init__(self, row: Row, axis: ShapeLike | None, options: Any) -> None:
-        self.axes = (axis,) if type(axis) is int else None if axis is None else integers(axis)
+    def __init__(self, operator: int, axis: ShapeLike | None, options: Any) -> None:
+        axes = (axis,) if type(axis) is int else None if axis is None else integers(axis)
         self._operands: dict[str, _Operand] = {}
         self._options: dict[str, Any] = options
         self._results: list[tuple[Any, bool]] = []  # and whether it is ours
         self._stand_ins: list[tuple[Array, Array]] = []
-        self.request: _Request = (row.number, self.axes, self._operands, options)
-        for name in ("accumulate", "state_source"):
+        self.request: _Request = (operator, axes, self._operands, options)
+        for name in _TYPE_OPTIONS:
             if name in options:
                 options[name] = 0 if options[name] is None else NUMBERS[supported(options[name])]
 
@@ -76,16 +58,15 @@ class Job:
         self._results.append((given, False))
         self._add(role, given if isinstance(given, Tensor) else self._usable_output(given))
 
-    def result_type(self, row: Row, x: Array | Tensor, dtype: DTypeLike | None, out: Any) -> DType:
-        if dtype is None:
-            source = self._options.get("state_source")
-            return row.types[dtype_of(source) if source else x.dtype][1]
-        chosen = supported(dtype)
-        if out is not None:
-            actual = supported((out if isinstance(out, Tensor) else as_output(out)).dtype)
-            if actual != chosen:
-                raise InvalidError(f"dtype is {chosen}, but out has the type {actual}")
-        return chosen
+    def default_output(self, x: Array | Tensor, keepdims: bool) -> tuple[DType, Shape]:
+        """The type and shape that the library gives the result."""
+        if x.dtype in STATES and not self._options.get("state_source"):
+            raise InvalidError("merging states needs state_source, the type of the original data")
+        operator, axes, _, options = self.request
+        number, shape = _native.default_output(
+            operator, axes, options, NUMBERS[x.dtype], x.shape, keepdims
+        )
+        return dtype_of(number), shape
 
     def _add(self, role: str, operand: Array | Tensor) -> Array | Tensor:
         if isinstance(operand, Tensor):
@@ -114,15 +95,6 @@ def _present(result: Any, ours: bool) -> Any:
     return result[()] if ours and not result.ndim and result.dtype not in STATES else result
 
 
-_WITH_SHORTCUT: set[object] = set()
-
-
-def with_shortcut(describe: Callable[P, Job]) -> Callable[P, Job]:
-    """Marks a signature whose plainest calls mean what native/shortcut.c takes them to mean."""
-    _WITH_SHORTCUT.add(describe)
-    return describe
-
-
 class Explanation(NamedTuple):
     """How the daemon would run a job."""
 
@@ -135,40 +107,35 @@ class Explanation(NamedTuple):
 class Operator(_native.Shortcut, Generic[P]):
     """A function that can also be submitted without waiting, or explained without running."""
 
-    def __init__(
-        self,
-        name: str,
-        describe: Callable[Concatenate[Row, P], Job],
-        yields: Callable[[DType], DType],
-        summary: str,
-    ) -> None:
-        self._row = Row(_native.OPERATORS[name], _Types(yields))
+    def __init__(self, name: str, describe: Callable[Concatenate[int, P], Job]) -> None:
+        self._number, summary, groups = _native.OPERATORS[name]
         self._describe = describe
         self.__name__ = self.__qualname__ = name.replace("-", "_")
         self.__module__ = "gpureduce"
-        self.__doc__ = f"{summary}\n\n{inspect.getdoc(describe)}"
-        if describe in _WITH_SHORTCUT:
-            names = self.__signature__.parameters
-            number, types = self._row
-            self._enable_shortcut(number, "dy" in names, "keepdims" in names, types)
+        options = ", ".join(
+            key for key, (group, _) in _native.OPTIONS.items() if not group & ~groups
+        )
+        paragraphs = summary, inspect.getdoc(describe), textwrap.fill(f"Options: {options}.", 96)
+        self.__doc__ = "\n\n".join(filter(None, paragraphs))
+        self._enable_shortcut(self._number, NUMBERS, DTYPES)
 
     if TYPE_CHECKING:
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
 
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
-        job = self._describe(self._row, *args, **kwargs)
+        job = self._describe(self._number, *args, **kwargs)
         call(Session.run, job.request)
         return job.finish()
 
     def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""
-        job = self._describe(self._row, *args, **kwargs)
+        job = self._describe(self._number, *args, **kwargs)
         return call(lambda session: session.collector.submit(job.request, job.finish))
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Checks and plans the job without running it."""
-        job = self._describe(self._row, *args, **kwargs)
+        job = self._describe(self._number, *args, **kwargs)
         return Explanation(*call(lambda session: session.common.explain(job.request)))
 
     @property

@@ -13,8 +13,8 @@ _Request: TypeAlias = tuple[int, tuple[int, ...] | None, dict[str, _Operand], di
 _Report: TypeAlias = tuple[str, int, int, int]
 
 VERSION: str
-MAX_K: int
-OPERATORS: dict[str, int]
+OPERATORS: dict[str, tuple[int, str, int]]  # (number, summary, groups of options)
+OPTIONS: dict[str, tuple[int, bool]]  # (group, whether its value is a type)
 TYPES: dict[str, int]
 
 @final
@@ -47,10 +47,19 @@ class Connection:
 
 class Shortcut:
     def _enable_shortcut(
-        self, operator: int, has_dy: bool, reduces: bool, types: dict[Any, Any], /
+        self, operator: int, numbers: dict[Any, int], dtypes: dict[int, Any], /
     ) -> None: ...
 
 def shortcut_use(idle: list[Connection], futures: dict[Any, Any], /) -> None: ...
+def default_output(
+    operator: int,
+    axes: tuple[int, ...] | None,
+    options: dict[str, Any],
+    type: int,
+    shape: tuple[int, ...],
+    keepdims: bool,
+    /,
+) -> tuple[int, tuple[int, ...]]: ...
 def region_of(array: object, /) -> Region | None: ...
 def after_fork() -> None: ...
 def span(tensor: _Placed, /) -> int: ...

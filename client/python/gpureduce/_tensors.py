@@ -156,7 +156,7 @@ class Tensor:
         operands: dict[str, _Operand] = (
             {"x": ours, "out": theirs} if writes else {"x": theirs, "out": ours}
         )
-        session.run((_native.OPERATORS["max"], (), operands, {}))
+        session.run((_native.OPERATORS["max"][0], (), operands, {}))
 
 
 def resident_zeros(

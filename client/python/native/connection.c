@@ -30,8 +30,8 @@ gred_status run_job(struct connection *connection, struct job *job)
     gred_windows windows = {.size = sizeof windows, .bytes = UINT64_MAX};
     struct visit visit;
 
-    for (int role = 0; role < ROLES; role++)
-        if (job->views[role].len > LARGE_BYTES)
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (job->views[slot].len > LARGE_BYTES)
             windows.bytes = 0;
 
     gred_client *client = enter(&visit, connection);

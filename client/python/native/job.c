@@ -1,45 +1,40 @@
-/* A new member of gred_job needs a row in the table of roles or in that of options. */
+/* From a request in Python's values to a gred_job, by the library's tables. */
 #include "client/python/native/native.h"
 
-static const struct {
-    const char *name;
-    size_t member;
-    bool written;
-} roles[ROLES] = {
-    [ROLE_X] = {"x", offsetof(gred_job, x), false},
-    [ROLE_DY] = {"dy", offsetof(gred_job, dy), false},
-    [ROLE_TARGETS] = {"targets", offsetof(gred_job, targets), false},
-    [ROLE_OUT] = {"out", offsetof(gred_job, out), true},
-    [ROLE_INDICES] = {"indices", offsetof(gred_job, indices), true},
+/* An option's name as a keyword, with underscores. */
+struct keyword {
+    char text[32];
 };
 
-struct option {
-    const char *name;
-    size_t member;
-    bool (*take)(const struct option *option, PyObject *value, void *member);
-    const char *const *words; /* the values of an enum, in order */
-};
+static struct keyword keyword_of(const gred_option_info *option)
+{
+    struct keyword keyword = {""};
 
-static bool take_real(const struct option *Py_UNUSED(option), PyObject *value, void *member)
+    for (size_t i = 0; option->name[i] && i + 1 < sizeof keyword.text; i++)
+        keyword.text[i] = (char)(option->name[i] == '-' ? '_' : option->name[i]);
+    return keyword;
+}
+
+static bool take_real(const gred_option_info *Py_UNUSED(option), PyObject *value, void *member)
 {
     *(double *)member = PyFloat_AsDouble(value);
     return !PyErr_Occurred();
 }
 
-static bool take_integer(const struct option *Py_UNUSED(option), PyObject *value, void *member)
+static bool take_integer(const gred_option_info *Py_UNUSED(option), PyObject *value, void *member)
 {
     *(int64_t *)member = PyLong_AsLongLong(value);
     return !PyErr_Occurred();
 }
 
-static bool take_count(const struct option *option, PyObject *value, void *member)
+static bool take_count(const gred_option_info *option, PyObject *value, void *member)
 {
     int64_t count;
 
     if (!take_integer(option, value, &count))
         return false;
     return (*(int32_t *)member = (int32_t)count) == count ||
-           PyErr_Format(PyExc_OverflowError, "%s is out of range", option->name);
+           PyErr_Format(PyExc_OverflowError, "%s is out of range", keyword_of(option).text);
 }
 
 /* Returns the length of the tuple, or -1. One that is too long is for the library to refuse. */
@@ -53,27 +48,27 @@ static int32_t take_numbers(PyObject *tuple, int64_t numbers[GRED_MAX_RANK])
     return count < INT32_MAX ? (int32_t)count : INT32_MAX;
 }
 
-static bool take_shape(const struct option *option, PyObject *value, void *member)
+static bool take_shape(const gred_option_info *option, PyObject *value, void *member)
 {
     if (!PyTuple_Check(value) || PyTuple_Size(value) > GRED_MAX_RANK)
         return PyErr_Format(PyExc_TypeError, "%s must be a tuple of at most %d extents",
-                            option->name, GRED_MAX_RANK);
+                            keyword_of(option).text, GRED_MAX_RANK);
     return take_numbers(value, member) >= 0;
 }
 
-static bool take_flag(const struct option *Py_UNUSED(option), PyObject *value, void *member)
+static bool take_flag(const gred_option_info *Py_UNUSED(option), PyObject *value, void *member)
 {
     return (*(int32_t *)member = PyObject_IsTrue(value)) >= 0;
 }
 
 /* The number of a type, which the package has looked up. */
-static bool take_type(const struct option *Py_UNUSED(option), PyObject *value, void *member)
+static bool take_type(const gred_option_info *Py_UNUSED(option), PyObject *value, void *member)
 {
     *(gred_dtype *)member = (gred_dtype)PyLong_AsLong(value);
     return !PyErr_Occurred();
 }
 
-static bool take_seconds(const struct option *option, PyObject *value, void *member)
+static bool take_seconds(const gred_option_info *option, PyObject *value, void *member)
 {
     double seconds;
 
@@ -94,7 +89,7 @@ bool is_word(PyObject *value, const char *word)
     return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
 }
 
-static bool take_word(const struct option *option, PyObject *value, void *member)
+static bool take_word(const gred_option_info *option, PyObject *value, void *member)
 {
     char message[128];
 
@@ -105,7 +100,7 @@ static bool take_word(const struct option *option, PyObject *value, void *member
         }
     }
 
-    size_t used = (size_t)snprintf(message, sizeof message, "%s must be", option->name);
+    size_t used = (size_t)snprintf(message, sizeof message, "%s must be", keyword_of(option).text);
 
     for (const char *const *word = option->words; *word; word++)
         used += (size_t)snprintf(message + used, sizeof message - used, "%s '%s'",
@@ -116,47 +111,68 @@ static bool take_word(const struct option *option, PyObject *value, void *member
     return raise_status(GRED_ERR_INVALID, message);
 }
 
-static const char *const devices[] = {"auto", "cpu", "gpu", NULL};
-
-#define MEMBER(name) #name, offsetof(gred_job, name)
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static const struct option options[] = {
-    {MEMBER(alpha), take_real, NULL},
-    {MEMBER(beta), take_real, NULL},
-    {MEMBER(p), take_real, NULL},
-    {MEMBER(eps), take_real, NULL},
-    {MEMBER(correction), take_real, NULL},
-    {MEMBER(temperature), take_real, NULL},
-    {MEMBER(index_offset), take_integer, NULL},
-    {MEMBER(accumulate), take_type, NULL},
-    {MEMBER(state_source), take_type, NULL},
-    {MEMBER(nan), take_word, WORDS("propagate", "omit", "zero")},
-    {MEMBER(tie), take_word, WORDS("first", "last")},
-    {MEMBER(nan_index), take_word, WORDS("first", "last")},
-    {MEMBER(eps_mode), take_word, WORDS("add", "max")},
-    {MEMBER(no_root), take_flag, NULL},
-    {MEMBER(round), take_word, WORDS("nearest", "trunc")},
-    {MEMBER(masked), take_word, WORDS("nan", "zero")},
-    {MEMBER(k), take_count, NULL},
-    {MEMBER(scores), take_word, WORDS("values", "probabilities", "log-probabilities")},
-    {MEMBER(whole_shape), take_shape, NULL},
-    {MEMBER(device), take_word, devices},
-    {MEMBER(follows), take_flag, NULL},
-    {"deadline", offsetof(gred_job, deadline_us), take_seconds, NULL},
+static bool (*const takers[])(const gred_option_info *, PyObject *value, void *member) = {
+    [GRED_OPTION_REAL] = take_real,   [GRED_OPTION_INT64] = take_integer,
+    [GRED_OPTION_INT32] = take_count, [GRED_OPTION_FLAG] = take_flag,
+    [GRED_OPTION_WORD] = take_word,   [GRED_OPTION_DTYPE] = take_type,
+    [GRED_OPTION_SHAPE] = take_shape, [GRED_OPTION_DURATION] = take_seconds,
 };
+
+/* From each keyword to its option's number. */
+static PyObject *option_numbers;
 
 const char *device_name(gred_device device)
 {
-    return device <= GRED_DEVICE_GPU ? devices[device] : "unknown";
+    return device == GRED_DEVICE_GPU ? "gpu" : "cpu";
 }
 
-bool take_option(gred_job *job, PyObject *name, PyObject *value)
+PyObject *give_options(void)
 {
-    for (const struct option *option = options; option < options + COUNT(options); option++)
-        if (is_word(name, option->name))
-            return option->take(option, value, (char *)job + option->member);
-    return PyErr_Format(PyExc_TypeError, "there is no option %R", name);
+    PyObject *options = PyDict_New();
+    bool good = options && (option_numbers = PyDict_New());
+    const gred_option_info *option;
+
+    for (int i = 0; good && (option = gred_option_describe(i)); i++) {
+        PyObject *number = PyLong_FromLong(i);
+        PyObject *row =
+            Py_BuildValue("IN", option->group, PyBool_FromLong(option->type == GRED_OPTION_DTYPE));
+
+        good = number && row &&
+               PyDict_SetItemString(option_numbers, keyword_of(option).text, number) == 0 &&
+               PyDict_SetItemString(options, keyword_of(option).text, row) == 0;
+        Py_XDECREF(number);
+        Py_XDECREF(row);
+    }
+    if (!good)
+        Py_CLEAR(options);
+    return options;
+}
+
+const gred_option_info *find_option(PyObject *name)
+{
+    PyObject *number = PyDict_GetItem(option_numbers, name);
+
+    if (!number)
+        PyErr_Format(PyExc_TypeError, "there is no option %R", name);
+    return number ? gred_option_describe((int)PyLong_AsLong(number)) : NULL;
+}
+
+bool take_option(gred_job *job, const gred_option_info *option, PyObject *value)
+{
+    return takers[option->type](option, value, gred_option_member(option, job));
+}
+
+static bool take_options(gred_job *job, PyObject *options)
+{
+    PyObject *name, *value;
+
+    for (Py_ssize_t at = 0; PyDict_Next(options, &at, &name, &value);) {
+        const gred_option_info *option = find_option(name);
+
+        if (!option || !take_option(job, option, value))
+            return false;
+    }
+    return true;
 }
 
 PyObject *give_numbers(const int64_t *numbers, int count)
@@ -209,32 +225,33 @@ PyObject *give_geometry(const gred_tensor *tensor)
                          tensor->layout && *tensor->layout ? tensor->layout : NULL);
 }
 
-static gred_tensor *add_tensor(struct job *job, enum role role)
+static gred_tensor *add_tensor(struct job *job, int slot)
 {
-    *(const gred_tensor **)((char *)&job->job + roles[role].member) = &job->tensors[role];
-    return &job->tensors[role];
+    gred_job_set_tensor(&job->job, slot, &job->tensors[slot]);
+    return &job->tensors[slot];
 }
 
 /* No format is asked for, as NumPy has none to give for bf16 and fp8. */
-static bool borrow(struct connection *connection, struct job *job, enum role role, PyObject *array,
+static bool borrow(struct connection *connection, struct job *job, int slot, PyObject *array,
                    int flags)
 {
-    Py_buffer *view = &job->views[role];
+    Py_buffer *view = &job->views[slot];
 
-    if (PyObject_GetBuffer(array, view, flags | (roles[role].written ? PyBUF_WRITABLE : 0)) < 0)
+    if (PyObject_GetBuffer(array, view, flags | (gred_role_is_output(slot) ? PyBUF_WRITABLE : 0)) <
+        0)
         return false;
-    job->tensors[role].data = view->buf;
+    job->tensors[slot].data = view->buf;
     return share_region_at(connection, view->buf);
 }
 
-bool job_add_array(struct connection *connection, struct job *job, enum role role, PyObject *array,
+bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
                    PyObject *type)
 {
-    gred_tensor *tensor = add_tensor(job, role);
-    const Py_buffer *view = &job->views[role];
+    gred_tensor *tensor = add_tensor(job, slot);
+    const Py_buffer *view = &job->views[slot];
 
     if (!take_type(NULL, type, &tensor->dtype) ||
-        !borrow(connection, job, role, array, PyBUF_STRIDES))
+        !borrow(connection, job, slot, array, PyBUF_STRIDES))
         return false;
 
     Py_ssize_t item = (Py_ssize_t)gred_dtype_size(tensor->dtype);
@@ -253,12 +270,12 @@ bool job_add_array(struct connection *connection, struct job *job, enum role rol
 }
 
 /* A view of a resident buffer, or a contiguous array that holds a blocked layout. */
-static bool add_placed(struct connection *connection, struct job *job, enum role role,
+static bool add_placed(struct connection *connection, struct job *job, int slot,
                        PyObject *description)
 {
-    gred_tensor *tensor = add_tensor(job, role);
+    gred_tensor *tensor = add_tensor(job, slot);
 
-    job->operands[role] = Py_NewRef(description);
+    job->operands[slot] = Py_NewRef(description);
     if (!take_geometry(description, tensor))
         return false;
 
@@ -266,9 +283,9 @@ static bool add_placed(struct connection *connection, struct job *job, enum role
 
     if (Py_IS_TYPE(storage, buffer_type))
         return (tensor->buffer = buffer_unwrap(connection, storage)) != NULL;
-    if (!borrow(connection, job, role, storage, PyBUF_SIMPLE))
+    if (!borrow(connection, job, slot, storage, PyBUF_SIMPLE))
         return false;
-    if (!tensor->layout || gred_tensor_bytes(tensor) > job->views[role].len)
+    if (!tensor->layout || gred_tensor_bytes(tensor) > job->views[slot].len)
         return raise_status(GRED_ERR_INVALID, "the array does not hold the whole layout");
     return true;
 }
@@ -277,16 +294,17 @@ static bool add_placed(struct connection *connection, struct job *job, enum role
 static bool add_operand(struct connection *connection, struct job *job, PyObject *name,
                         PyObject *description)
 {
-    enum role role = ROLE_X;
+    int slot = 0;
     Py_ssize_t length = PyTuple_Size(description);
 
-    while (role < ROLES && !is_word(name, roles[role].name))
-        role++;
-    if (role == ROLES)
+    while (slot < GRED_SLOTS &&
+           !(gred_job_role(&job->job, slot) && is_word(name, gred_job_role(&job->job, slot)->name)))
+        slot++;
+    if (slot == GRED_SLOTS)
         return PyErr_Format(PyExc_TypeError, "there is no operand %R", name);
     if (length != 2)
-        return length >= 0 && add_placed(connection, job, role, description);
-    return job_add_array(connection, job, role, PyTuple_GetItem(description, 0),
+        return length >= 0 && add_placed(connection, job, slot, description);
+    return job_add_array(connection, job, slot, PyTuple_GetItem(description, 0),
                          PyTuple_GetItem(description, 1));
 }
 
@@ -310,11 +328,12 @@ struct job *job_make(struct connection *connection, PyObject *request)
                           &chosen))
         return NULL;
 
-    struct job *job = job_new((gred_op)op);
-    bool good = job && take_axes(&job->job, axes);
+    if (!gred_operator((gred_op)op))
+        return (struct job *)PyErr_Format(PyExc_ValueError, "there is no operator %d", op);
 
-    for (Py_ssize_t at = 0; good && PyDict_Next(chosen, &at, &name, &value);)
-        good = take_option(&job->job, name, value);
+    struct job *job = job_new((gred_op)op);
+    bool good = job && take_axes(&job->job, axes) && take_options(&job->job, chosen);
+
     for (Py_ssize_t at = 0; good && PyDict_Next(operands, &at, &name, &value);)
         good = add_operand(connection, job, name, value);
     if (good)
@@ -323,13 +342,31 @@ struct job *job_make(struct connection *connection, PyObject *request)
     return NULL;
 }
 
+PyObject *default_output(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *axes, *options, *shape;
+    gred_tensor x = {.size = sizeof x}, out;
+    gred_job job = gred_job_of(GRED_OP_NONE, &x, NULL);
+    struct gred_error error;
+    int keepdims;
+
+    if (!PyArg_ParseTuple(arguments, "iOO!iO!p", &job.op, &axes, &PyDict_Type, &options, &x.dtype,
+                          &PyTuple_Type, &shape, &keepdims) ||
+        !take_axes(&job, axes) || !take_options(&job, options) ||
+        (x.rank = take_numbers(shape, x.shape)) < 0)
+        return NULL;
+    if (gred_default_output(&job, GRED_DTYPE_DEFAULT, keepdims, &out, &error))
+        return raise_status(error.status, error.message);
+    return Py_BuildValue("iN", (int)out.dtype, give_numbers(out.shape, out.rank));
+}
+
 void job_free(struct job *job)
 {
     if (!job)
         return;
-    for (int role = 0; role < ROLES; role++) {
-        PyBuffer_Release(&job->views[role]);
-        Py_XDECREF(job->operands[role]);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        PyBuffer_Release(&job->views[slot]);
+        Py_XDECREF(job->operands[slot]);
     }
     Py_XDECREF(job->tag);
     free(job);

@@ -42,6 +42,18 @@ static PyObject *span(PyObject *Py_UNUSED(module), PyObject *description)
                                                : NULL;
 }
 
+static PyObject *operator_row(int number)
+{
+    const gred_op_info *op = gred_op_describe((gred_op)number);
+
+    return Py_BuildValue("isI", number, op->summary, op->option_groups);
+}
+
+static PyObject *type_row(int number)
+{
+    return PyLong_FromLong(number);
+}
+
 static const char *operator_name(int number)
 {
     return gred_op_name((gred_op)number);
@@ -52,20 +64,27 @@ static const char *type_name(int number)
     return gred_dtype_name((gred_dtype)number);
 }
 
-/* A dictionary from names to numbers, which the library counts from 1 without gaps. */
-static bool add_vocabulary(PyObject *module, const char *title, const char *(*name_of)(int))
+/* A dictionary by name, of rows that the library numbers from 1 without gaps. */
+static PyObject *give_table(const char *(*name_of)(int), PyObject *(*row_of)(int))
 {
-    PyObject *numbers = PyDict_New();
-    bool good = numbers != NULL;
+    PyObject *table = PyDict_New();
 
-    for (int i = 1; good && name_of(i); i++) {
-        PyObject *number = PyLong_FromLong(i);
+    for (int i = 1; table && name_of(i); i++) {
+        PyObject *row = row_of(i);
 
-        good = number && PyDict_SetItemString(numbers, name_of(i), number) == 0;
-        Py_XDECREF(number);
+        if (!row || PyDict_SetItemString(table, name_of(i), row) < 0)
+            Py_CLEAR(table);
+        Py_XDECREF(row);
     }
-    good = good && PyModule_AddObjectRef(module, title, numbers) == 0;
-    Py_XDECREF(numbers);
+    return table;
+}
+
+/* Takes over `table`, which may be NULL after a failure. */
+static bool add_table(PyObject *module, const char *title, PyObject *table)
+{
+    bool good = PyModule_AddObjectRef(module, title, table) == 0;
+
+    Py_XDECREF(table);
     return good;
 }
 
@@ -79,6 +98,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, NULL},
+    {"default_output", default_output, METH_VARARGS, NULL},
     {"inspect_dlpack", inspect_dlpack, METH_O, NULL},
     {"region_of", region_of, METH_O, NULL},
     {"shortcut_use", shortcut_use, METH_VARARGS, NULL},
@@ -98,9 +118,9 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module && (connection_type = add_type(module, &connection_spec)) &&
         add_type(module, &shortcut_spec) && shortcut_prepare() && add_type(module, &region_spec) &&
         (buffer_type = add_type(module, &buffer_spec)) &&
-        add_vocabulary(module, "OPERATORS", operator_name) &&
-        add_vocabulary(module, "TYPES", type_name) &&
-        PyModule_AddIntConstant(module, "MAX_K", GRED_MAX_K) == 0 &&
+        add_table(module, "OPERATORS", give_table(operator_name, operator_row)) &&
+        add_table(module, "TYPES", give_table(type_name, type_row)) &&
+        add_table(module, "OPTIONS", give_options()) &&
         PyModule_AddStringConstant(module, "VERSION", gred_version()) == 0)
         return module;
     Py_XDECREF(module);

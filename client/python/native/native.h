@@ -27,11 +27,9 @@
 #include <unistd.h>
 
 #include "client/library/hosted.h"
+#include "lib/problem.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-
-/* The rows of the table of roles in job.c. */
-enum role { ROLE_X, ROLE_DY, ROLE_TARGETS, ROLE_OUT, ROLE_INDICES, ROLES };
 
 #define INHERITED                                                                 \
     "this belongs to the parent process; of the daemon's memory, only published " \
@@ -45,9 +43,9 @@ struct outcome {
 /* A job, and the Python objects that keep its memory alive until it has ended. */
 struct job {
     gred_job job;
-    gred_tensor tensors[ROLES];
-    Py_buffer views[ROLES];
-    PyObject *operands[ROLES]; /* those that are not arrays */
+    gred_tensor tensors[GRED_SLOTS];
+    Py_buffer views[GRED_SLOTS];
+    PyObject *operands[GRED_SLOTS]; /* those that are not arrays */
 
     /* Of a submitted job, under the connection's mutex. */
     TAILQ_ENTRY(job) link;
@@ -138,15 +136,22 @@ PyObject *after_fork(PyObject *module, PyObject *unused);
 
 /* ---- job.c ---- */
 
+/* For each keyword: (its group, whether its value is a type). Call it once, before the rest. */
+PyObject *give_options(void);
+
 /* From (operator, axes, operands, options); NULL with an exception set. */
 struct job *job_make(struct connection *connection, PyObject *request);
 void job_free(struct job *job);
 
-/* The steps of that. */
+/* From (operator, axes, options, the type of x, its shape, keepdims) to (type, shape). */
+PyObject *default_output(PyObject *module, PyObject *arguments);
+
+/* The steps of job_make(). */
 struct job *job_new(gred_op op);
 bool take_axes(gred_job *job, PyObject *axes);
-bool take_option(gred_job *job, PyObject *name, PyObject *value);
-bool job_add_array(struct connection *connection, struct job *job, enum role role, PyObject *array,
+const gred_option_info *find_option(PyObject *name);
+bool take_option(gred_job *job, const gred_option_info *option, PyObject *value);
+bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
                    PyObject *type);
 bool is_word(PyObject *value, const char *word);
 

@@ -3,7 +3,8 @@
  * the package's general way to a job takes about as long as a small job does. So the commonest
  * calls,
  *
- *     operator(x[, dy][, axis], axis=, keepdims=, out=, and any option that is not a type)
+ *     operator(x[, other inputs][, axis], axis=, keepdims=, out=, and any option that is not a
+ * type)
  *
  * on plain arrays are described here. Whatever else comes, every mistake included, goes to
  * the method _call(), so this file decides nothing but speed.
@@ -12,12 +13,13 @@
 
 struct shortcut {
     PyObject base;
-    PyObject *types; /* dtype: (its number, the dtype of its result); NULL for no shortcut */
-    int op, inputs, reduces;
+    PyObject *numbers, *dtypes; /* each maps to the other; NULL for no shortcut */
+    gred_op op;
 };
 
 struct arguments {
-    PyObject *x, *dy, *axis, *keepdims, *out; /* NULL unless given */
+    PyObject *inputs[GRED_OUT];      /* by slot */
+    PyObject *axis, *keepdims, *out; /* NULL unless given */
 };
 
 static PyObject *ndarray, *empty, *dtype_name, *no_index;
@@ -49,29 +51,39 @@ PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
     return Py_NewRef(Py_None);
 }
 
-static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional,
-                           PyObject *keywords, struct arguments *sorted, gred_job *job)
+static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sorted, gred_job *job)
 {
-    Py_ssize_t count = PyTuple_Size(positional);
+    const gred_option_info *option;
+
+    if (!sorted->axis && is_word(name, "axis"))
+        sorted->axis = value;
+    else if (is_word(name, "out"))
+        sorted->out = value == Py_None ? NULL : value;
+    else if (is_word(name, "keepdims") && PyBool_Check(value) &&
+             gred_op_describe(job->op)->last_stage == GRED_FINISH)
+        sorted->keepdims = value;
+    else
+        return (option = find_option(name)) && option->type != GRED_OPTION_DTYPE &&
+               take_option(job, option, value);
+    return true;
+}
+
+static bool sort_arguments(PyObject *positional, PyObject *keywords, struct arguments *sorted,
+                           gred_job *job)
+{
+    Py_ssize_t count = PyTuple_Size(positional), used = 0;
     PyObject *name, *value;
 
-    if (count != shortcut->inputs && count != shortcut->inputs + 1)
-        return false;
-    sorted->x = PyTuple_GetItem(positional, 0);
-    sorted->dy = shortcut->inputs == 2 ? PyTuple_GetItem(positional, 1) : NULL;
-    sorted->axis = count > shortcut->inputs ? PyTuple_GetItem(positional, count - 1) : NULL;
-    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);) {
-        if (!sorted->axis && is_word(name, "axis"))
-            sorted->axis = value;
-        else if (is_word(name, "out"))
-            sorted->out = value == Py_None ? NULL : value;
-        else if (shortcut->reduces && is_word(name, "keepdims") && PyBool_Check(value))
-            sorted->keepdims = value;
-        else if (is_word(name, "accumulate") || is_word(name, "state_source") ||
-                 !take_option(job, name, value))
+    for (int slot = 0; slot < GRED_OUT; slot++)
+        if (gred_job_role(job, slot) &&
+            !(sorted->inputs[slot] = PyTuple_GetItem(positional, used++)))
             return false;
-    }
-    return !job->follows && (sorted->out || job->beta == 0);
+    if (used < count)
+        sorted->axis = PyTuple_GetItem(positional, used++);
+    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);)
+        if (!take_keyword(name, value, sorted, job))
+            return false;
+    return used == count && !job->follows && (sorted->out || job->beta == 0);
 }
 
 static bool take_axis(gred_job *job, PyObject *axis)
@@ -86,45 +98,31 @@ static bool take_axis(gred_job *job, PyObject *axis)
     return job->axes[0] == number && !PyErr_Occurred();
 }
 
-/* Returns the dtype of a result of this array, which `types` keeps alive; or NULL. */
-static PyObject *add_array(const struct shortcut *shortcut, struct connection *connection,
-                           struct job *job, enum role role, PyObject *array)
+static bool add_array(const struct shortcut *shortcut, struct connection *connection,
+                      struct job *job, int slot, PyObject *array)
 {
     PyObject *dtype =
         (PyObject *)Py_TYPE(array) == ndarray ? PyObject_GetAttr(array, dtype_name) : NULL;
-    PyObject *row = dtype ? PyObject_GetItem(shortcut->types, dtype) : NULL;
-    bool good = row && job_add_array(connection, job, role, array, PyTuple_GetItem(row, 0)) &&
-                (uintptr_t)job->views[role].buf % (uintptr_t)job->views[role].itemsize == 0;
-    PyObject *result = good ? PyTuple_GetItem(row, 1) : NULL;
+    PyObject *number = dtype ? PyDict_GetItem(shortcut->numbers, dtype) : NULL;
 
-    Py_XDECREF(row);
     Py_XDECREF(dtype);
-    return result;
+    return number && job_add_array(connection, job, slot, array, number) &&
+           (uintptr_t)job->views[slot].buf % (uintptr_t)job->views[slot].itemsize == 0;
 }
 
-static PyObject *make_output(const struct shortcut *shortcut, const gred_job *job, bool keepdims,
-                             PyObject *dtype)
+static PyObject *make_output(const struct shortcut *shortcut, const gred_job *job, bool keepdims)
 {
-    const gred_tensor *x = job->x;
-    int64_t extents[GRED_MAX_RANK];
-    int rank = 0;
+    struct gred_error error;
+    gred_tensor out;
 
-    if (x->rank > GRED_MAX_RANK || job->axis_count > GRED_MAX_RANK)
+    if (gred_default_output(job, GRED_DTYPE_DEFAULT, keepdims, &out, &error))
         return NULL;
-    for (int axis = 0; axis < x->rank; axis++) {
-        bool named = job->axis_count < 0;
 
-        for (int i = 0; i < job->axis_count; i++)
-            named |= job->axes[i] == axis || job->axes[i] == axis - x->rank;
-        if (!named || !shortcut->reduces)
-            extents[rank++] = x->shape[axis];
-        else if (keepdims)
-            extents[rank++] = 1;
-    }
+    PyObject *number = PyLong_FromLong(out.dtype), *shape = give_numbers(out.shape, out.rank);
+    PyObject *dtype = number && shape ? PyDict_GetItem(shortcut->dtypes, number) : NULL;
+    PyObject *array = dtype ? PyObject_CallFunctionObjArgs(empty, shape, dtype, NULL) : NULL;
 
-    PyObject *shape = give_numbers(extents, rank);
-    PyObject *array = shape ? PyObject_CallFunctionObjArgs(empty, shape, dtype, NULL) : NULL;
-
+    Py_XDECREF(number);
     Py_XDECREF(shape);
     return array;
 }
@@ -133,22 +131,21 @@ static PyObject *make_output(const struct shortcut *shortcut, const gred_job *jo
 static PyObject *describe(const struct shortcut *shortcut, struct connection *connection,
                           struct job *job, const struct arguments *sorted)
 {
-    PyObject *dtype;
+    if (!take_axis(&job->job, sorted->axis))
+        return NULL;
+    for (int slot = 0; slot < GRED_OUT; slot++)
+        if (sorted->inputs[slot] &&
+            !add_array(shortcut, connection, job, slot, sorted->inputs[slot]))
+            return NULL;
 
-    if (!take_axis(&job->job, sorted->axis) ||
-        !(dtype = add_array(shortcut, connection, job, ROLE_X, sorted->x)) ||
-        (sorted->dy && !add_array(shortcut, connection, job, ROLE_DY, sorted->dy)))
+    /* Python's default for these is the axis -1, which does not exist at rank 0. */
+    if (gred_op_describe(shortcut->op)->last_axis && job->job.x->rank == 0)
         return NULL;
 
-    /* The last axis, which is the default here, does not exist at rank 0. */
-    if (!shortcut->reduces && job->job.x->rank == 0)
-        return NULL;
+    PyObject *out = sorted->out ? Py_NewRef(sorted->out)
+                                : make_output(shortcut, &job->job, sorted->keepdims == Py_True);
 
-    PyObject *out = sorted->out
-                        ? Py_NewRef(sorted->out)
-                        : make_output(shortcut, &job->job, sorted->keepdims == Py_True, dtype);
-
-    if (out && !add_array(shortcut, connection, job, ROLE_OUT, out))
+    if (out && !add_array(shortcut, connection, job, GRED_OUT, out))
         Py_CLEAR(out);
     return out;
 }
@@ -157,9 +154,9 @@ static PyObject *describe(const struct shortcut *shortcut, struct connection *co
 static PyObject *try_on(const struct shortcut *shortcut, struct connection *connection,
                         PyObject *positional, PyObject *keywords)
 {
-    struct job *job = job_new((gred_op)shortcut->op);
+    struct job *job = job_new(shortcut->op);
     struct arguments sorted = {0};
-    PyObject *out = job && sort_arguments(shortcut, positional, keywords, &sorted, &job->job)
+    PyObject *out = job && sort_arguments(positional, keywords, &sorted, &job->job)
                         ? describe(shortcut, connection, job, &sorted)
                         : NULL;
 
@@ -184,7 +181,7 @@ static PyObject *try_on(const struct shortcut *shortcut, struct connection *conn
 static PyObject *try_shortcut(const struct shortcut *shortcut, PyObject *positional,
                               PyObject *keywords)
 {
-    Py_ssize_t count = shortcut->types && idle && !PyDict_Size(futures) ? PyList_Size(idle) : 0;
+    Py_ssize_t count = shortcut->numbers && idle && !PyDict_Size(futures) ? PyList_Size(idle) : 0;
 
     if (!count || !Py_IS_TYPE(PyList_GetItem(idle, count - 1), connection_type))
         return NULL;
@@ -219,14 +216,17 @@ static PyObject *shortcut_call(PyObject *self, PyObject *positional, PyObject *k
 static PyObject *shortcut_enable(PyObject *self, PyObject *arguments)
 {
     struct shortcut *shortcut = (struct shortcut *)self;
-    PyObject *types;
-    int has_dy;
+    PyObject *numbers, *dtypes;
 
-    if (!PyArg_ParseTuple(arguments, "ippO!", &shortcut->op, &has_dy, &shortcut->reduces,
-                          &PyDict_Type, &types))
+    if (!PyArg_ParseTuple(arguments, "iO!O!", &shortcut->op, &PyDict_Type, &numbers, &PyDict_Type,
+                          &dtypes))
         return NULL;
-    shortcut->inputs = 1 + has_dy;
-    shortcut->types = Py_NewRef(types); /* operators last as long as the process */
+
+    /* A selection has k among its arguments, and two outputs. Operators are never freed. */
+    if (gred_operator(shortcut->op) && gred_op_describe(shortcut->op)->last_stage != GRED_SELECT) {
+        shortcut->numbers = Py_NewRef(numbers);
+        shortcut->dtypes = Py_NewRef(dtypes);
+    }
     return Py_NewRef(Py_None);
 }
 

@@ -140,7 +140,7 @@ typedef struct gred_tensor {
 } gred_tensor;
 
 /* Values of gred_job.axis_count besides a count. A count of 0 folds nothing. */
-#define GRED_AXES_DEFAULT (-1) /* softmax family, topk, logprob, entropy: the last; else all */
+#define GRED_AXES_DEFAULT (-1) /* all, or the last if gred_op_info.last_axis says so */
 #define GRED_AXES_ALL (-2)
 #define GRED_AXES_INFER (-3) /* those on which `out`, of the input's rank, differs from it */
 

@@ -1,0 +1,92 @@
+#include "lib/recipe.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "lib/dtype.h"
+
+#define NARROW_INFO(name, fields, reals, traits) {#name, fields, traits, false},
+#define WIDE_INFO(name, fields, reals, traits) {#name, fields, traits, true},
+const struct gred_fold_info gred_folds[] = {
+    GRED_NARROW_FOLDS(NARROW_INFO) GRED_WIDE_FOLDS(WIDE_INFO) GRED_SUMMARY_FOLDS(WIDE_INFO)};
+
+#define ROW_INFO(name, terms, chunks, ...) \
+    [GRED_ROW_##name] = {#name, GRED_FOLD_##terms, GRED_FOLD_##chunks, __VA_ARGS__},
+const struct gred_row_info gred_row_operators[] = {[GRED_ROW_NONE] = {"none", .inputs = 1},
+                                                   GRED_ROW_OPERATORS(ROW_INFO)};
+
+/* Trades the table's fold for a quicker or a more careful one, where the job calls for it. */
+static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool must_count)
+{
+    const struct gred_operator *op = gred_operator_of(job);
+    enum gred_fold fold = gred_dtype_info(input)->integer ? op->integer_fold : op->fold;
+    bool omits = job->nan == GRED_NAN_OMIT;
+    bool squares_fit_f64 = input != GRED_F64;
+
+    if (fold == GRED_FOLD_sum && op->row == GRED_ROW_NONE && (omits || must_count))
+        return GRED_FOLD_counted_sum;
+    if (fold == GRED_FOLD_moments && (omits || !squares_fit_f64))
+        return GRED_FOLD_wide_moments;
+    if (fold == GRED_FOLD_summary && !squares_fit_f64)
+        return GRED_FOLD_wide_summary;
+    if (fold == GRED_FOLD_power_sum && job->p == 1)
+        return GRED_FOLD_abs_sum;
+    if (fold == GRED_FOLD_power_sum && job->p == 2 && squares_fit_f64)
+        return GRED_FOLD_square_sum;
+    if (fold == GRED_FOLD_power_sum && isinf(job->p))
+        return gred_dtype_info(input)->integer ? GRED_FOLD_int_extremum : GRED_FOLD_extremum;
+    return fold;
+}
+
+static bool needs_wide_words(const gred_job *job, enum gred_fold fold, gred_dtype input,
+                             int64_t last_index, bool partial)
+{
+    if (gred_folds[fold].wide_only || gred_dtype_info(input)->integer)
+        return true;
+    /* Exact at either width; a narrow state has 30 bits for the index. */
+    if (fold == GRED_FOLD_extremum)
+        return input == GRED_F64 || partial || last_index + 1 >= INT64_C(1) << 30;
+    if (job->temperature < FLT_MIN || job->temperature > FLT_MAX)
+        return true;
+    return job->accumulate ? job->accumulate == GRED_F64 : input == GRED_F64;
+}
+
+struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_t count,
+                                   int64_t last_index, bool partial)
+{
+    const struct gred_operator *op = gred_operator_of(job);
+    const struct gred_dtype_info *type = gred_dtype_info(input);
+    enum gred_fold fold = choose_fold(job, input, partial || count == 0);
+    enum gred_step step = isinf(job->p) ? GRED_STEP_ABS : op->step;
+    bool omits = job->nan == GRED_NAN_OMIT || gred_is_summary(fold);
+    bool replaces = job->nan == GRED_NAN_ZERO || (omits && !isnan(op->omitted));
+    int64_t empty = step == GRED_STEP_MIN ? type->highest : type->lowest;
+
+    return (struct gred_recipe){
+        .fold = fold,
+        .row = op->row,
+        .word = needs_wide_words(job, fold, input, last_index, partial) ? 8 : 4,
+        .params = {
+            .alpha = job->alpha,
+            .beta = job->beta,
+            /* Beyond this, N^(1/p) rounds to 1 for any N, and p * log2(x) might overflow. */
+            .p = job->p < 0x1p64 ? job->p : 0x1p64,
+            .eps = job->eps,
+            .correction = job->correction,
+            .temperature = job->temperature,
+            .nan_value = omits && replaces ? op->omitted : 0,
+            .count = count,
+            .index_offset = job->index_offset,
+            .empty_extremum = step == GRED_STEP_ABS ? 0 : empty,
+            .step = step,
+            .scaled = job->alpha != 1 || job->beta != 0,
+            .replace_nan = replaces && !type->integer,
+            .omit_nan = omits,
+            .tie_last = job->tie == GRED_LAST,
+            .nan_last = job->nan_index == GRED_LAST,
+            .eps_max = job->eps_mode == GRED_EPS_MAX,
+            .no_root = job->no_root != 0,
+            .truncate = job->round == GRED_ROUND_TRUNC,
+            .masked_zero = job->masked == GRED_MASKED_ZERO,
+        }};
+}
