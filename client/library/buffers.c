@@ -8,17 +8,17 @@
 
 #include "client/library/client.h"
 
-static gred_status add(gred_client *client, gred_buffer twin, gred_buffer **result)
+static gred_status add(gred_client *client, gred_buffer fields, gred_buffer **result)
 {
-    twin.client = client;
-    if (!(*result = malloc(sizeof twin)))
+    fields.client = client;
+    if (!(*result = malloc(sizeof fields)))
         return gred_no_memory(&client->error);
-    **result = twin;
+    **result = fields;
     gred_list_insert_before(&client->buffers, &(*result)->link);
     return GRED_OK;
 }
 
-gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer twin,
+gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer fields,
                              gred_buffer **result)
 {
     const Gred__Reply *reply;
@@ -26,12 +26,12 @@ gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, 
 
     /* The spares must not be what exhausts the user's quotas. */
     do {
-        twin.connection = client->connection;
+        fields.connection = client->connection;
         status = gred_client_ask(client, request, &reply);
     } while (status == GRED_ERR_LIMIT && gred_staging_drop_spares(client));
     GRED_TRY(status);
-    twin.handle = reply->buffer;
-    return add(client, twin, result);
+    fields.handle = reply->buffer;
+    return add(client, fields, result);
 }
 
 /* ---- Sharing. Jobs do not wait for it, but are postponed until their handles have come. ---- */
@@ -153,22 +153,22 @@ gred_status gred_buffer_renew(gred_buffer *buffer)
 
 gred_status gred_buffer_map(gred_client *client, uint64_t bytes, gred_buffer **buffer)
 {
-    gred_buffer twin = {.bytes = bytes + (bytes == 0), /* nothing can map an empty file */
-                        .data = MAP_FAILED,
-                        .fd = memfd_create("gpureduce", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+    gred_buffer fields = {.bytes = bytes + (bytes == 0), /* nothing can map an empty file */
+                          .data = MAP_FAILED,
+                          .fd = memfd_create("gpureduce", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
     gred_status status;
 
-    if (twin.fd >= 0 && ftruncate(twin.fd, (off_t)twin.bytes) == 0 &&
-        fcntl(twin.fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        twin.data = mmap(NULL, twin.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, twin.fd, 0);
-    if (twin.data == MAP_FAILED)
+    if (fields.fd >= 0 && ftruncate(fields.fd, (off_t)fields.bytes) == 0 &&
+        fcntl(fields.fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        fields.data = mmap(NULL, fields.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fields.fd, 0);
+    if (fields.data == MAP_FAILED)
         status =
             gred_fail(&client->error, GRED_ERR_NO_MEMORY,
                       "cannot make %" PRIu64 " bytes of shared memory: %s", bytes, strerror(errno));
-    else if ((status = add(client, twin, buffer)))
-        munmap(twin.data, twin.bytes);
-    if (status && twin.fd >= 0)
-        close(twin.fd);
+    else if ((status = add(client, fields, buffer)))
+        munmap(fields.data, fields.bytes);
+    if (status && fields.fd >= 0)
+        close(fields.fd);
     return status;
 }
 
@@ -251,7 +251,7 @@ void *gred_buffer_data(const gred_buffer *buffer)
     return buffer->data;
 }
 
-void gred_buffer_drop(gred_buffer *buffer, enum gred_turn turn)
+void gred_buffer_drop(gred_buffer *buffer, enum gred_order order)
 {
     gred_client *client = buffer->client;
 
@@ -259,7 +259,7 @@ void gred_buffer_drop(gred_buffer *buffer, enum gred_turn turn)
     if (buffer->share)
         disown(client, buffer->share);
     else if (buffer->connection == client->connection)
-        gred_client_release(client, buffer->handle, turn);
+        gred_client_release(client, buffer->handle, order);
     if (buffer->data && !buffer->borrowed) {
         munmap(buffer->data, buffer->bytes);
         close(buffer->fd);
@@ -275,7 +275,7 @@ void gred_buffer_free(gred_buffer *buffer)
 
     gred_client *client = buffer->client;
 
-    gred_buffer_drop(buffer, GRED_IN_TURN);
+    gred_buffer_drop(buffer, GRED_IN_ORDER);
     gred_client_send(client);
 }
 

@@ -36,7 +36,7 @@ static Gred__Request *copy_of(const Gred__Request *request)
 
 /* Leaves the client's last error alone, which may belong to a call that is ending. */
 static struct gred_call *hold(gred_client *client, const Gred__Request *request,
-                              enum gred_turn turn)
+                              enum gred_order order)
 {
     struct gred_route route = gred_route_of(++client->last_ticket);
     struct gred_call *call = malloc(sizeof *call);
@@ -51,8 +51,8 @@ static struct gred_call *hold(gred_client *client, const Gred__Request *request,
     call->kind = GRED_CALL_INTERNAL;
     call->fd = -1;
     call->due_ms = GRED_NEVER;
-    if (turn == GRED_AT_ONCE ||
-        (turn == GRED_IN_TURN && gred_list_empty(&client->postponed) && has_room(client)))
+    if (order == GRED_AT_ONCE ||
+        (order == GRED_IN_ORDER && gred_list_empty(&client->postponed) && has_room(client)))
         call->owed = gred_stream_append(client, call->ticket, request);
     else
         call->postponed = copy_of(request);
@@ -65,19 +65,19 @@ static struct gred_call *hold(gred_client *client, const Gred__Request *request,
     return call;
 }
 
-gred_status gred_call_hold(gred_client *client, const Gred__Request *request, enum gred_turn turn,
+gred_status gred_call_hold(gred_client *client, const Gred__Request *request, enum gred_order order,
                            struct gred_call **result)
 {
     if (client->fd < 0)
         return gred_fail(&client->error, GRED_ERR_DISCONNECTED, "%s", client->ending.message);
-    *result = hold(client, request, turn);
+    *result = hold(client, request, order);
     return *result ? GRED_OK : gred_no_memory(&client->error);
 }
 
 /* Holds a request whose reply does not matter. */
-static void tell(gred_client *client, const Gred__Request *request, enum gred_turn turn)
+static void tell(gred_client *client, const Gred__Request *request, enum gred_order order)
 {
-    struct gred_call *call = client->fd < 0 ? NULL : hold(client, request, turn);
+    struct gred_call *call = client->fd < 0 ? NULL : hold(client, request, order);
 
     if (call) {
         call->kind = GRED_CALL_UNHEEDED;
@@ -85,13 +85,13 @@ static void tell(gred_client *client, const Gred__Request *request, enum gred_tu
     }
 }
 
-void gred_client_release(gred_client *client, uint64_t handle, enum gred_turn turn)
+void gred_client_release(gred_client *client, uint64_t handle, enum gred_order order)
 {
     Gred__Request request = GRED__REQUEST__INIT;
 
     request.kind_case = GRED__REQUEST__KIND_RELEASE;
     request.release = handle;
-    tell(client, &request, turn);
+    tell(client, &request, order);
 }
 
 static bool can_go(const gred_client *client, const struct gred_call *call)
@@ -268,7 +268,7 @@ void gred_call_free(gred_client *client, struct gred_call *call)
     for (int slot = 0; call->mirrors && slot < GRED_SLOTS; slot++)
         gred_staging_return(call->mirrors[slot].staging, call->owed);
     if (call->reply && call->reply->buffer && call->connection == client->connection)
-        gred_client_release(client, call->reply->buffer, GRED_IN_TURN);
+        gred_client_release(client, call->reply->buffer, GRED_IN_ORDER);
     if (call->fd >= 0)
         close(call->fd);
     gred__request__free_unpacked(call->postponed, NULL);
@@ -294,7 +294,7 @@ gred_status gred_client_ask(gred_client *client, const Gred__Request *request,
 {
     struct gred_call *call;
 
-    GRED_TRY(gred_call_hold(client, request, GRED_IN_TURN, &call));
+    GRED_TRY(gred_call_hold(client, request, GRED_IN_ORDER, &call));
     GRED_TRY(gred_call_finish(client, call));
 
     gred_status status = gred_call_status(client, call);

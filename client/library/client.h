@@ -209,14 +209,14 @@ void gred_calls_abandon(gred_client *client, struct gred_call *const *calls, siz
 /* ---- calls.c ---- */
 
 /* Where a request goes: behind all others, or past those that are postponed. */
-enum gred_turn { GRED_IN_TURN, GRED_AT_ONCE, GRED_POSTPONED };
+enum gred_order { GRED_IN_ORDER, GRED_AT_ONCE, GRED_POSTPONED };
 
 /* Adds a request to those that are held back. The new call belongs to the client. */
-gred_status gred_call_hold(gred_client *client, const Gred__Request *request, enum gred_turn turn,
+gred_status gred_call_hold(gred_client *client, const Gred__Request *request, enum gred_order order,
                            struct gred_call **result);
 
 /* The same for one that ends a handle. */
-void gred_client_release(gred_client *client, uint64_t handle, enum gred_turn turn);
+void gred_client_release(gred_client *client, uint64_t handle, enum gred_order order);
 
 /* Moves the postponed requests that can go now to `out`, in their order. */
 void gred_calls_release(gred_client *client);
@@ -277,8 +277,9 @@ void gred_client_note_unsent(gred_client *client);
 
 /* ---- buffers.c ---- */
 
-/* Sends a request that makes a buffer in the daemon, and makes its twin here. */
-gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer twin,
+/* Sends a request that makes a buffer in the daemon, and makes its counterpart here from `fields`.
+ */
+gred_status gred_buffer_make(gred_client *client, const Gred__Request *request, gred_buffer fields,
                              gred_buffer **result);
 
 /* Before a buffer's handle is used: shares it again after a reconnect, or says that it is lost. */
@@ -294,7 +295,7 @@ void gred_share_settle(gred_client *client, struct gred_call *share);
 gred_status gred_buffer_map(gred_client *client, uint64_t bytes, gred_buffer **buffer);
 
 /* gred_buffer_free() without sending. */
-void gred_buffer_drop(gred_buffer *buffer, enum gred_turn turn);
+void gred_buffer_drop(gred_buffer *buffer, enum gred_order order);
 
 /* The shared buffer that holds bytes [from, to), or NULL. */
 gred_buffer *gred_buffer_holding(gred_client *client, uintptr_t from, uintptr_t to);

@@ -240,7 +240,7 @@ void gred_disconnect(gred_client *client)
     GRED_LIST_EACH(link, &client->answered)
         gred_call_free(client, GRED_OWNER(link, struct gred_call, link));
     GRED_LIST_EACH(link, &client->buffers)
-        gred_buffer_drop(GRED_OWNER(link, gred_buffer, link), GRED_IN_TURN);
+        gred_buffer_drop(GRED_OWNER(link, gred_buffer, link), GRED_IN_ORDER);
     gred_staging_drop_spares(client);
     gred_loan_free(gred_loan_take(client));
     free(client->in.data);

@@ -108,7 +108,7 @@ static gred_status hold_draft(gred_client *client, const struct draft *draft, co
                               struct gred_call **call)
 {
     gred_ticket shares[GRED_SLOTS] = {0};
-    enum gred_turn turn = GRED_IN_TURN;
+    enum gred_order order = GRED_IN_ORDER;
     bool in_place = false;
 
     for (int slot = 0, operand = 0; slot < GRED_SLOTS; slot++) {
@@ -116,12 +116,12 @@ static gred_status hold_draft(gred_client *client, const struct draft *draft, co
 
         if (buffer && buffer->share) {
             shares[operand] = buffer->share->ticket;
-            turn = GRED_POSTPONED;
+            order = GRED_POSTPONED;
         }
         in_place |= buffer && !buffer->staging;
         operand += gred_job_tensor(job, slot) != NULL;
     }
-    GRED_TRY(gred_call_hold(client, &draft->message.request, turn, call));
+    GRED_TRY(gred_call_hold(client, &draft->message.request, order, call));
     memcpy((*call)->shares, shares, sizeof shares);
     (*call)->mirrors = draft->mirrors;
     (*call)->in_place = in_place;

@@ -1,15 +1,15 @@
 #include "client/library/message.h"
 
 /* All but where the tensors lie, `follows` and the deadline. A false "no" only costs time. */
-static bool is_alike(const struct gred_kept *kept, const gred_job *job)
+static bool is_alike(const struct gred_prepared *prepared, const gred_job *job)
 {
-    if (!gred_jobs_alike(&kept->job, job))
+    if (!gred_jobs_alike(&prepared->job, job))
         return false;
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         const gred_tensor *tensor = gred_job_tensor(job, slot);
 
         /* The type, shape and strides stand before the layout. */
-        if (tensor && memcmp(&kept->tensors[slot], tensor, offsetof(gred_tensor, layout)) != 0)
+        if (tensor && memcmp(&prepared->tensors[slot], tensor, offsetof(gred_tensor, layout)) != 0)
             return false;
     }
     return true;
@@ -49,9 +49,9 @@ struct gred_repetition gred_repeats_match(gred_client *client, const gred_job *j
             return repetition;
     }
     for (uint32_t i = 0; i < GRED_KEPT_JOBS; i++) {
-        if (!repeats->kept[i].ticket || !is_alike(&repeats->kept[i], job))
+        if (!repeats->prepared[i].ticket || !is_alike(&repeats->prepared[i], job))
             continue;
-        repetition.how = repeats->kept[i].confirmed && has_handles(client, &repetition)
+        repetition.how = repeats->prepared[i].confirmed && has_handles(client, &repetition)
                              ? GRED_REPEAT
                              : GRED_DESCRIBE;
         repetition.number = i + 1;
@@ -85,25 +85,26 @@ gred_status gred_repeats_hold(gred_client *client, const gred_job *job,
     repeat.deadline_us = job->deadline_us;
     request.kind_case = GRED__REQUEST__KIND_REPEAT;
     request.repeat = &repeat;
-    return gred_call_hold(client, &request, GRED_IN_TURN, call);
+    return gred_call_hold(client, &request, GRED_IN_ORDER, call);
 }
 
 void gred_repeats_note(struct gred_repeats *repeats, const gred_job *job, gred_ticket ticket)
 {
-    struct gred_kept *kept = &repeats->kept[repeats->next++ % GRED_KEPT_JOBS];
+    struct gred_prepared *prepared = &repeats->prepared[repeats->next++ % GRED_KEPT_JOBS];
 
-    *kept = (struct gred_kept){.ticket = ticket, .job = *job};
+    *prepared = (struct gred_prepared){.ticket = ticket, .job = *job};
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (gred_job_tensor(job, slot))
-            kept->tensors[slot] = *gred_job_tensor(job, slot);
+            prepared->tensors[slot] = *gred_job_tensor(job, slot);
 }
 
 void gred_repeats_settle(struct gred_repeats *repeats, gred_ticket ticket, bool succeeded)
 {
-    for (struct gred_kept *kept = repeats->kept; kept < repeats->kept + GRED_KEPT_JOBS; kept++) {
-        if (kept->ticket != ticket)
+    for (struct gred_prepared *prepared = repeats->prepared;
+         prepared < repeats->prepared + GRED_KEPT_JOBS; prepared++) {
+        if (prepared->ticket != ticket)
             continue;
-        kept->confirmed = succeeded;
-        kept->ticket = succeeded ? ticket : 0;
+        prepared->confirmed = succeeded;
+        prepared->ticket = succeeded ? ticket : 0;
     }
 }

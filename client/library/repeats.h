@@ -10,12 +10,12 @@
 #include "proto/frame.h"
 
 struct gred_repeats {
-    struct gred_kept {
-        gred_ticket ticket; /* of the job that is being kept; 0 if there is none */
+    struct gred_prepared {
+        gred_ticket ticket; /* of the job that the daemon was asked to keep, or 0 */
         bool confirmed;     /* it has succeeded */
         gred_job job;
         gred_tensor tensors[GRED_SLOTS]; /* without memory; of size 0 where the job has none */
-    } kept[GRED_KEPT_JOBS];
+    } prepared[GRED_KEPT_JOBS];
     unsigned next;
 };
 

@@ -71,7 +71,7 @@ static void trim(struct gred_list *spares)
 
         older = link->previous;
         if (bytes + spare->bytes > SPARE_BYTES || ++count > SPARE_BUFFERS)
-            gred_buffer_drop(spare, GRED_IN_TURN);
+            gred_buffer_drop(spare, GRED_IN_ORDER);
         else
             bytes += spare->bytes;
     }
@@ -81,7 +81,7 @@ void gred_staging_spoil(gred_buffer *buffer)
 {
     buffer->spoiled = true;
     if (!buffer->pieces)
-        gred_buffer_drop(buffer, GRED_IN_TURN);
+        gred_buffer_drop(buffer, GRED_IN_ORDER);
 }
 
 void gred_staging_return(struct gred_piece piece, bool maybe_in_use)

@@ -1,4 +1,4 @@
-/* Small pieces of text for people, and their JSON twins. */
+/* Small pieces of text for people, and the same as JSON. */
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
