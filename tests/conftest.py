@@ -16,4 +16,5 @@ def daemon():
 
 def pytest_collection_modifyitems(items):
     """The files that take longest go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ("conformance", "compilers", "gpu"))
+    longest = {"conformance", "compilers", "gpu", "test_sanitized.py"}
+    items.sort(key=lambda item: not longest & {item.path.parent.name, item.path.name})

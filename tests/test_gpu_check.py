@@ -12,6 +12,8 @@ import pytest
 
 from harness import BUILD, ROOT, require, with_both_vendors
 
+pytestmark = pytest.mark.plain_build
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -119,12 +121,23 @@ def test_python_does_not_get_the_packed_libraries(folder, tmp_path):
     assert done.returncode == 0 and len(seen.split()) >= 3 and str(folder) not in seen
 
 
-def test_figures_stand_beside_their_targets_and_missing_peers_are_named(folder, tmp_path):
+@pytest.mark.parametrize(("rate", "verdict"), [(79, "MISSED"), (81, "met")])
+def test_a_figure_is_judged_against_its_target(folder, tmp_path, rate, verdict):
+    """A stand-in for the probe reports this many GB/s, and 100 for a pinned copy."""
+    probe = tmp_path / "gpu_probe"
+    probe.write_text(f"#!/bin/sh\necho {rate}e9 100e9\n")
+    probe.chmod(0o755)
+    command = [sys.executable, folder / "figures.py", "1", "transfer"]
+    printed = subprocess.check_output(command, env={"PATH": str(tmp_path)}, text=True)
+    assert printed.split()[-4:] == [f"{rate}%", "(target", "80%)", verdict]
+
+
+def test_figures_are_logged_and_missing_peers_are_named(folder, tmp_path):
     done = gpu_check(folder, tmp_path, "speed", GPU_CHECK_STEPS="host-data small-jobs cub")
     assert done.returncode == 0, done.stdout + done.stderr
     assert outcomes(done)["cub"] == "skipped" and "jobs/s" not in done.stdout
     figures = logged(tmp_path, "figures")
-    assert re.search(r"^Host data: .*\(target 80%\) (met|MISSED)", figures, re.M)
+    assert re.search(r"^Host data: [\d.]+ GB/s; of a pinned copy's [\d.]+ GB/s", figures, re.M)
     assert re.search(r"processes on gpureduce: [1-9]\d* jobs/s", figures)
 
 

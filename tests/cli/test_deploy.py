@@ -10,6 +10,8 @@ import pytest
 from cli.support import run, safetensors_bytes
 from harness import BUILD, ROOT
 
+pytestmark = pytest.mark.plain_build
+
 STAND_INS = {
     "dpkg-query": "for last; do :; done; case $last in absent*) exit 1 ;; "
     "removed) echo config-files ;; *) echo installed ;; esac",

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 from harness import require
 
+pytestmark = pytest.mark.plain_build
+
 NODES = Path("/usr/share/libonnx-testdata/data/node")
 CASES = sorted(
     path.name

@@ -21,6 +21,8 @@ from conformance.suite import conforms
 from gpu.plans import AS_LISTED, GROWN, passes
 from harness import BIN, Daemon, require
 
+pytestmark = pytest.mark.plain_build
+
 UNAVAILABLE = 69  # EX_UNAVAILABLE
 LIBRARIES = {"hip": "libamdhip64.so.5", "cuda": "libnvrtc.so.13"}
 ELF_MACHINES = {"hip": 224, "cuda": 190}  # EM_AMDGPU, EM_CUDA

@@ -21,6 +21,8 @@ from compilers.hosts import (
 )
 from harness import BUILD, real_nvrtc, require, simulator_environment
 
+pytestmark = pytest.mark.plain_build
+
 TOOLKIT = "/usr/local/cuda/lib64"
 SYSTEM_PIP = "/usr/local/lib/python3.11/dist-packages"
 

@@ -7,8 +7,9 @@ import pytest
 
 from conformance.suite import UNAVAILABLE, conformance, conforms
 from harness import Daemon
+from python.support import cmake_setting
 
-VARIANTS = ["avx512", "avx2", "baseline"]
+VARIANTS = (cmake_setting("GRED_CPU_VARIANTS") or "avx512;avx2;baseline").split(";")
 
 
 def skip_unless_runnable(variant):
@@ -18,6 +19,7 @@ def skip_unless_runnable(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.plain_build
 def test_cpu_variant_through_the_daemon(variant):
     skip_unless_runnable(variant)
     with Daemon(cpu_variant=variant) as daemon:
@@ -55,11 +57,13 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
     ],
     ids=["hip64", "cuda", "cuda-in-full"],
 )
+@pytest.mark.plain_build
 def test_simulated_gpu(simulator, flags):
     with Daemon(simulator=simulator) as daemon:
         conforms("--socket", daemon.socket, "--device", "gpu", "--size", "small", *flags)
 
 
+@pytest.mark.plain_build
 def test_simulated_gpu_that_takes_its_data_in_pieces():
     memory = {"GPUSIM_MEMORY": str(16 << 20)}
     with Daemon(

@@ -9,6 +9,8 @@ import pytest
 from conformance.suite import conforms
 from harness import BUILD, ROOT, require
 
+pytestmark = pytest.mark.plain_build
+
 TOOLCHAIN = Path(__file__).with_name("aarch64.cmake")
 
 

@@ -1,7 +1,11 @@
 """The daemon against the real oneDNN, on the same memory."""
 
+import pytest
+
 from conformance.suite import conforms
 from harness import BIN, require
+
+pytestmark = pytest.mark.plain_build
 
 
 def test_reductions_and_softmax_agree_with_onednn(daemon):

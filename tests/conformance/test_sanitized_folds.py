@@ -4,8 +4,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from conformance.suite import conforms
 from harness import BUILD, ROOT, require
+
+pytestmark = pytest.mark.plain_build
 
 
 def test_instrumented_folds_give_the_golden_hashes():

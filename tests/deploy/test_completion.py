@@ -10,6 +10,8 @@ import pytest
 from deploy.support import commands, help_of, operators, options_in, run, settings
 from harness import require
 
+pytestmark = pytest.mark.plain_build
+
 LOADER = Path("/usr/share/bash-completion/bash_completion")
 TAB, INSERT_ALL, TO_START = "\t", "\x1b*", "\x01"
 

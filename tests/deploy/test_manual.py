@@ -6,8 +6,10 @@ import pytest
 
 from deploy.manager import Service
 from deploy.support import commands, help_of, operators, options_in, run, settings
-from harness import BIN, ROOT, Daemon, require
+from harness import BIN, ROOT, require
 from service.wire import Client
+
+pytestmark = pytest.mark.plain_build
 
 PAGES = ["gpureduce.1", "gpureduced.8", "gpureduce.conf.5"]
 SAMPLE = (ROOT / "deploy/gpureduce.conf").read_text()
@@ -37,15 +39,22 @@ def test_the_sample_and_the_man_page_have_each_setting_once():
     assert sorted(name for name, _ in entries_of("gpureduce.conf.5")) == sorted(settings())
 
 
-def test_the_sample_and_the_man_page_give_the_same_defaults():
-    assert defaults_in_the_man_page().items() <= dict(SAMPLE_LINES).items()
+@pytest.mark.parametrize("source", ["man page", "sample"])
+def test_stating_the_documented_defaults_changes_nothing(source):
+    """A reload would report the change of a fixed setting, and the status that of a limit."""
+    stated = defaults_in_the_man_page()
+    if source == "sample":
+        stated = {name: value for name, value in SAMPLE_LINES if name in stated}
+    assert len(stated) > 20
 
-
-def test_the_default_limits_are_the_daemons():
-    with Daemon("--config", ROOT / "deploy/gpureduce.conf") as daemon, Client(daemon) as client:
+    service = Service()
+    service.command = [BIN / "gpureduced", "--config", service.configuration, "--device", "cpu"]
+    service.configuration.write_text(SAMPLE)
+    with service, Client(service) as client:
         limits = client.limits()
-    stated = {n: number(value) for n, value in defaults_in_the_man_page().items() if n in limits}
-    assert len(stated) > 10 and stated.items() <= limits.items()
+        logged = service.reload("".join(f"{name} = {value}\n" for name, value in stated.items()))
+        assert len(logged) == 1 and "reloaded the settings" in logged[0], logged
+        assert client.limits() == limits
 
 
 def test_every_line_of_the_sample_works_without_its_hash(tmp_path):

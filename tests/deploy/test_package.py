@@ -9,6 +9,8 @@ import pytest
 from deploy.support import run
 from harness import BUILD, ROOT, Daemon, require
 
+pytestmark = pytest.mark.plain_build
+
 EXCUSED = [
     "copyright-without-copyright-notice",  # the project states none
     "pkg-config-unavailable-for-cross-compilation",  # the tests' build installs into plain lib/

@@ -12,8 +12,6 @@ from harness import BUILD, ROOT
 from python.support import cmake_setting
 
 MANUAL = (ROOT / "docs/c-api.md").read_text()
-HEADERS = [ROOT / "client/library/include/gpureduce.h", *ROOT.glob("lib/include/gpureduce/*.h")]
-HEADER = re.sub(r"/\*.*?\*/", "", "".join(each.read_text() for each in HEADERS), flags=re.S)
 
 
 def samples(language):
@@ -111,15 +109,27 @@ def test_the_samples(outside):
     assert printed.splitlines() == promised and len(promised) == len(samples("c"))
 
 
-def test_the_reference_has_every_function_and_status_of_the_header():
-    declared = re.findall(r"^(?:static inline )?(\w[\w *]*\bgred_\w+\(.*?\))", HEADER, re.M | re.S)
-    documented = re.findall(r"`(\w[\w *]*[ *]gred_\w+\(.*?\))`", MANUAL)
-    assert sorted(documented) == sorted(" ".join(each.split()) for each in declared)
+def test_the_reference_has_every_function_with_its_true_prototype(outside):
+    """The compiler refuses a prototype that disagrees with the header, or that it does not have."""
+    prototypes = re.findall(r"`(\w[\w *]*[ *](gred_\w+)\(.*?\))`", MANUAL)
+    (outside.folder / "prototypes.c").write_text(
+        "#include <gpureduce.h>\n"
+        + "".join(f"extern char has_{name}[sizeof &{name}];\n" for _, name in prototypes)
+        + "".join(f"{prototype};\n" for prototype, _ in prototypes)
+    )
+    outside.shell("cc -fsyntax-only $(pkg-config --cflags gpureduce) prototypes.c")
+    exported = re.findall(r"gred_\w+", outside.shell("nm -D --defined-only $LIBRARIES/*.so"))
+    assert exported and set(exported) - {name for _, name in prototypes} == set()
 
-    exported = re.findall(r"gred_\w+", (ROOT / "client/library/libgpureduce.map").read_text())
-    assert [name for name in exported if f"{name}(" not in "".join(documented)] == []
 
+def test_the_reference_has_every_status_that_the_library_names(outside):
+    (outside.folder / "statuses.c").write_text(
+        "#include <gpureduce.h>\n#include <stdio.h>\n"
+        "int main(void) { for (int i = 1; gred_status_name(i); i++) puts(gred_status_name(i)); }\n"
+    )
+    names = outside.shell(
+        "cc statuses.c $(pkg-config --cflags --libs gpureduce); LD_LIBRARY_PATH=$LIBRARIES ./a.out"
+    ).split()
     table = MANUAL.partition("| `GRED_ERR_` |")[2].partition("\n\n")[0]
-    assert [
-        name for name in re.findall(r"GRED_ERR_(\w+)", HEADER) if f"`{name}`" not in table
-    ] == []
+    assert len(names) >= 20
+    assert [name for name in names if f"`{name.upper().replace('-', '_')}`" not in table] == []

@@ -10,6 +10,8 @@ from conformance.suite import conforms
 from harness import BIN, ROOT, Daemon
 from service.wire import DTYPE_NUMBERS, Client, job, pb, succeeded, view
 
+pytestmark = pytest.mark.plain_build
+
 ALL_BULK = "bulk-from=1,long-rows-from=1"
 SWEEP = re.findall(r"^gpu-tuning=(.*)", (ROOT / "tests/gpu/sweep.txt").read_text(), re.M)
 GUARD = 16  # elements round an output that must stay as they are

@@ -10,6 +10,8 @@ from gpu.plans import AS_LISTED, GROWN, passes
 from harness import BIN, Daemon
 from service.wire import MIB, Client, inline, job, pb, succeeded, view
 
+pytestmark = pytest.mark.plain_build
+
 LARGEST_BYTES = 1200 * MIB
 
 

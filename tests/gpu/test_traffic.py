@@ -8,6 +8,8 @@ import pytest
 
 from gpu.plans import AS_LISTED, GROWN, passes
 
+pytestmark = pytest.mark.plain_build
+
 X, Y, PER_ROW, OUT, INDICES = SLOTS = range(5)  # the allocations of each launch; see sample.h
 SECTOR = 32
 

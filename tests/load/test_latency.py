@@ -1,6 +1,7 @@
-"""That the benchmark runs, never how fast; and that an idle daemon sleeps."""
+"""The benchmark runs and judges its figures rightly, whatever they are. An idle daemon sleeps."""
 
 import os
+import re
 import subprocess
 import time
 from contextlib import ExitStack
@@ -14,14 +15,19 @@ from service.wire import MIB, PATIENCE_SECONDS, Client, ones, pb
 ROWS = ["round-trip", "pipelined", "neighbour", "slowest", "shares", "idle"]
 
 
-def test_every_row_is_measured_against_a_target():
+def test_every_row_is_judged_by_its_figure_and_target():
     require(os.geteuid() == 0, "only root can be two users")
     command = [BIN / "latency", "--seconds", "0.01", "--large-mib", "1"]
-    row, verdicts = None, {}
+    row, judged_rows = None, {}
     for line in subprocess.check_output(command, text=True, timeout=600).splitlines():
         row = row if line.startswith(" ") else line
-        verdicts[row] = verdicts.get(row, 0) + line.endswith((" met", " MISSED"))
-    assert list(verdicts) == ROWS and all(verdicts.values())
+        if judged := re.search(r"(\S+) \S+ +([<>]=) (\S+) +(\S+)$", line):
+            value, bound, target, verdict = judged.groups()
+            margin = (float(target) - float(value)) * (1 if bound == "<=" else -1)
+            if margin:  # A figure that was rounded to its target may lie on either side.
+                assert verdict == ("met" if margin > 0 else "MISSED"), line
+            judged_rows[row] = True
+    assert list(judged_rows) == ROWS
 
 
 @pytest.mark.parametrize("simulator", [None, "hip64"], ids=["cpu", "gpu"])

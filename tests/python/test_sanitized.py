@@ -21,15 +21,15 @@ if is_sanitized() and not PRELOAD:
 
     def test_the_package_under_the_sanitizers():
         runtime = find_runtime()
+        options = "-q", "--capture=sys", "-p", "no:cacheprovider"
         done = subprocess.run(
             [
                 sys.executable,
                 "-m",
                 "pytest",
-                "-q",
-                "--capture=sys",
-                "-p",
-                "no:cacheprovider",
+                *options,
+                "-m",
+                "not slow and not plain_build",
                 "python",
             ],
             cwd=ROOT / "tests",

@@ -195,6 +195,7 @@ def test_unrelated_calls_do_not_wait_for_a_long_future(run):
     """)
 
 
+@pytest.mark.plain_build
 def test_long_jobs_of_one_connection_take_turns(run):
     run("""
         long_job = g.sum.submit(endless())
@@ -227,6 +228,7 @@ def test_no_job_passes_a_waiting_one_that_uses_its_bytes(run):
     """)
 
 
+@pytest.mark.plain_build
 def test_more_jobs_than_the_daemon_takes_at_once_can_be_cancelled(run):
     run("""
         x = endless()

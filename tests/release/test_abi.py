@@ -4,8 +4,12 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from harness import BUILD, ROOT, require
 from release.versions import build_quickly, locked
+
+pytestmark = pytest.mark.plain_build
 
 # These do not begin with their size, but may grow too: the library allocates each one and hands out
 # a list of pointers, so no program depends on their size.

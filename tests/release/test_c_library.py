@@ -9,6 +9,8 @@ import pytest
 from release.jobs import DEFAULT, VARIATIONS, assert_same_results, matrix
 from release.versions import run
 
+pytestmark = pytest.mark.plain_build
+
 # ---- The release's examples ----
 
 # The arguments of each. All of them get 4 KiB blocks of floats as their standard input.

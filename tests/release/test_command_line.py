@@ -12,6 +12,8 @@ import pytest
 from release.jobs import VARIATIONS, assert_same_results, matrix, options_of, second_inputs
 from release.versions import run
 
+pytestmark = pytest.mark.plain_build
+
 # Their values depend on the moment, the machine or the version, or are sentences for people.
 ONLY_THE_TYPE_STAYS = re.compile(
     r".*(_ns|seconds|_per_second)|floor_share|machine|pid|id|client|instance_id|version|variant"

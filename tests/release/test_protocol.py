@@ -1,8 +1,11 @@
 """A release's .proto is a subset of today's."""
 
+import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from release.versions import run
+
+pytestmark = pytest.mark.plain_build
 
 
 def declarations_in(scope, messages, enums):

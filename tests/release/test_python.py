@@ -11,6 +11,8 @@ from harness import ROOT, require
 from release.jobs import assert_same_results
 from release.versions import run
 
+pytestmark = pytest.mark.plain_build
+
 REQUIRED = "<class 'inspect._empty'>"
 POSITIONAL = "POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD"
 

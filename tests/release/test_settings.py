@@ -7,6 +7,8 @@ import pytest
 
 from release.versions import run
 
+pytestmark = pytest.mark.plain_build
+
 
 def uncommented(text):
     return re.sub(r"^#(?=[a-z-]+ =)", "", text, flags=re.M)

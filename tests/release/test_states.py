@@ -8,6 +8,7 @@ from release.versions import RELEASES
 from service.wire import Client
 
 
+@pytest.mark.plain_build
 def test_the_stored_states_are_those_that_the_release_writes(release, released_daemon):
     assert states.stored(release.name) == states.written_by(released_daemon)
 
@@ -23,6 +24,7 @@ def test_the_stored_states_merge_alone_and_with_new_ones(daemon, name):
 
 
 @pytest.mark.parametrize("name", RELEASES)
+@pytest.mark.plain_build
 def test_the_stored_states_merge_on_a_simulated_gpu(name):
     """Only one type, because each kernel takes the simulator most of a second to compile."""
     with Daemon(simulator="hip64") as daemon, Client(daemon) as client:

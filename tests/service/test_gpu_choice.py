@@ -193,6 +193,7 @@ assert hip.hipIpcCloseMemHandle(address) == 0
 """
 
 
+@pytest.mark.plain_build
 def test_another_process_fills_an_exportable_buffer():
     with Daemon(simulator="hip64") as daemon, Client(daemon) as client:
         reply = succeeded(client.ask(pb.Request(allocate_exportable=12)))

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 from harness import BIN, simulator_environment
 
+pytestmark = pytest.mark.plain_build
+
 ALL = (1 << 64) - 1
 NAN, ONE, MINUS_ZERO, INFINITY = 0x7FFFFFFF, 0x3F800000, 0x80000000, 0x7F800000
 OTHER_NAN = 0xFFC00001
