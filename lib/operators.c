@@ -183,8 +183,11 @@ const gred_role_info *gred_op_operand(gred_op op, int number)
 gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
                            struct gred_error *error)
 {
+    const gred_role_info *const *operands = operators[op].operands;
+
+    /* Not by address: a program that also links lib/ has a second copy of the table. */
     for (*slot = 0; *slot < GRED_SLOTS; ++*slot)
-        if (operators[op].operands[*slot] == role)
+        if (operands[*slot] && operands[*slot]->role == role->role)
             return GRED_OK;
     return gred_invalid(error, role->is_output ? "%s has no separate %s output" : "%s takes no %s",
                         operators[op].info.name, role->name);
