@@ -56,6 +56,28 @@ static struct column_dims column_dims_of(const struct piece *piece)
                                 piece->reach == GRED_BY_POSITION ? work->reduced_rank : 0};
 }
 
+/* Columns of a row that lie at one stride. `count` is 0 if the first is filler. */
+struct column_run {
+    int64_t offset, count, stride;
+};
+
+/* The longest such run that begins `done` columns into the piece. */
+static struct column_run column_run_at(const struct piece *piece, int64_t done)
+{
+    const struct gred_work *work = &piece->pass->work;
+    struct column_dims columns = column_dims_of(piece);
+    const struct gred_dim *inner = work->dims + columns.first;
+    int64_t column = piece->first_column + done, left = piece->columns - done;
+
+    if (!columns.rank)
+        return (struct column_run){column * work->chunk_stride, left, work->chunk_stride};
+
+    struct gred_place place = gred_locate(inner, columns.rank, column);
+
+    return (struct column_run){place.offset[piece->slot], gred_min(place.run, left),
+                               inner->stride[piece->slot]};
+}
+
 /* One side of a copy of rows x columns. */
 struct plane {
     char *first;
@@ -82,32 +104,25 @@ static void copy_plane(struct plane to, struct plane from, const int64_t count[2
 static void move_rows(const struct piece *piece, char *row, char *packed, int64_t rows, bool packs)
 {
     const struct gred_work *work = &piece->pass->work;
-    struct column_dims columns = column_dims_of(piece);
-    const struct gred_dim *inner = work->dims + columns.first;
     int slot = piece->slot;
-    int64_t step = columns.rank ? inner->stride[slot] : work->chunk_stride;
 
     for (int64_t done = 0; done < piece->columns;) {
-        int64_t column = piece->first_column + done, offset = column * step, run = piece->columns;
+        struct column_run run = column_run_at(piece, done);
 
-        if (columns.rank) {
-            struct gred_place place = gred_locate(inner, columns.rank, column);
+        if (run.count == 0) {
+            int64_t span = work->dims[column_dims_of(piece).first].span;
 
-            offset = place.offset[slot];
-            run = gred_min(place.run, piece->columns - done);
-        }
-        if (run == 0) {
-            done += inner->span - column % inner->span; /* filler lasts to the end of the span */
+            done += span - (piece->first_column + done) % span; /* filler lasts to the span's end */
             continue;
         }
 
-        struct plane host = {row + offset, {work->dims[0].stride[slot], step}};
+        struct plane host = {row + run.offset, {work->dims[0].stride[slot], run.stride}};
         struct plane dense = {packed + done * piece->column_pitch,
                               {piece->row_pitch, piece->column_pitch}};
 
-        copy_plane(packs ? dense : host, packs ? host : dense, (int64_t[]){rows, run},
-                   !piece->pass->is_outer && run > 1, work->size[slot]);
-        done += run;
+        copy_plane(packs ? dense : host, packs ? host : dense, (int64_t[]){rows, run.count},
+                   !piece->pass->is_outer && run.count > 1, work->size[slot]);
+        done += run.count;
     }
 }
 
@@ -136,27 +151,21 @@ void piece_unpack(const struct piece *piece, char *origin, char *packed)
 bool piece_lies_in_runs(struct piece *piece, char *origin, struct runs *runs)
 {
     const struct gred_work *work = &piece->pass->work;
-    struct column_dims columns = column_dims_of(piece);
-    const struct gred_dim *inner = work->dims + columns.first;
     int slot = piece->slot;
-    int64_t size = work->size[slot], step = columns.rank ? inner->stride[slot] : work->chunk_stride;
+    int64_t size = work->size[slot];
     struct gred_place row = gred_locate_row(work, piece->first_row);
-    struct gred_place column = {.offset = {0}, .run = piece->columns};
+    struct column_run run = column_run_at(piece, 0);
 
-    if (columns.rank)
-        column = gred_locate(inner, columns.rank, piece->first_column);
-    else
-        column.offset[slot] = piece->first_column * step;
-    if (row.run < piece->rows || column.run < piece->columns)
+    if (row.run < piece->rows || run.count < piece->columns)
         return false;
 
     /* By row, then by column. */
     int64_t count[2] = {piece->rows, piece->columns},
-            stride[2] = {work->dims[0].stride[slot], step};
+            stride[2] = {work->dims[0].stride[slot], run.stride};
     int line = !piece->pass->is_outer;
 
-    *runs = (struct runs){origin + row.offset[slot] + column.offset[slot], count[!line],
-                          count[line] * size, stride[!line]};
+    *runs = (struct runs){origin + row.offset[slot] + run.offset, count[!line], count[line] * size,
+                          stride[!line]};
     if (runs->pitch == runs->bytes || runs->count == 1)
         *runs = (struct runs){runs->first, 1, runs->count * runs->bytes, 0};
     if ((count[line] > 1 && stride[line] != size) || runs->bytes < LEAST_RUN_BYTES)
