@@ -26,8 +26,9 @@ static const struct test_case {
 struct self_check {
     uv_work_t work;
     struct transport *transport;
-    void (*done)(struct transport *transport, const struct gred_error *failure);
+    self_check_done *done;
     int fd;
+    gred_gpu_cause cause;
     struct gred_error error;
     Gred__Reply *replies[JOBS]; /* by id, less 1: for each test case the CPU's, then the GPU's */
     uint16_t input[MOST_BYTES / 2];
@@ -98,21 +99,26 @@ static bool receive_reply(struct self_check *check)
     return true;
 }
 
-static gred_status compare(const struct test_case *test, Gred__Reply *const replies[2],
-                           struct gred_error *error)
+static gred_status compare(struct self_check *check, const struct test_case *test,
+                           Gred__Reply *const replies[2])
 {
-    for (int i = 0; i < 2; i++)
-        if (!replies[i] || replies[i]->status)
-            return gred_fail(error, GRED_ERR_NO_DEVICE, "the GPU failed its self-check: %s",
-                             replies[i] ? replies[i]->message : "it was cut short");
+    for (int i = 0; i < 2; i++) {
+        if (replies[i] && !replies[i]->status)
+            continue;
+        check->cause =
+            replies[i] ? gpu_cause_of((gred_status)replies[i]->status) : GRED_CAUSE_OTHER;
+        return gred_fail(&check->error, GRED_ERR_NO_DEVICE, "the GPU failed its self-check: %s",
+                         replies[i] ? replies[i]->message : "it was cut short");
+    }
 
     const ProtobufCBinaryData *cpu = &replies[0]->outputs[0]->tensor->data;
 
-    if (memcmp(cpu->data, replies[1]->outputs[0]->tensor->data.data, cpu->len) != 0)
-        return gred_fail(error, GRED_ERR_NO_DEVICE,
-                         "the GPU failed its self-check: its %s of %s differs from the CPU's",
-                         gred_op_name(test->op), gred_dtype_name(test->dtype));
-    return GRED_OK;
+    if (memcmp(cpu->data, replies[1]->outputs[0]->tensor->data.data, cpu->len) == 0)
+        return GRED_OK;
+    check->cause = GRED_CAUSE_WRONG_RESULTS;
+    return gred_fail(&check->error, GRED_ERR_NO_DEVICE,
+                     "the GPU failed its self-check: its %s of %s differs from the CPU's",
+                     gred_op_name(test->op), gred_dtype_name(test->dtype));
 }
 
 /* On a thread of libuv's. All are sent before any is awaited, so that they compile side by side. */
@@ -133,7 +139,7 @@ static void run(uv_work_t *work)
     for (size_t number = 0; number < JOBS && alive; number++)
         alive = receive_reply(check);
     for (size_t i = 0; i < GRED_COUNT(test_cases); i++)
-        if (compare(&test_cases[i], check->replies + 2 * i, &check->error))
+        if (compare(check, &test_cases[i], check->replies + 2 * i))
             break;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -144,14 +150,13 @@ static void report(uv_work_t *work, int status)
 
     (void)status;
     close(check->fd);
-    check->done(check->transport, check->error.status ? &check->error : NULL);
+    check->done(check->transport, check->cause, check->error.status ? check->error.message : NULL);
     for (size_t number = 0; number < JOBS; number++)
         gred__reply__free_unpacked(check->replies[number], NULL);
     free(check);
 }
 
-void self_check_start(struct transport *transport,
-                      void (*done)(struct transport *transport, const struct gred_error *failure))
+void self_check_start(struct transport *transport, self_check_done *done)
 {
     struct self_check *check = calloc(1, sizeof *check);
     struct gred_error error;
@@ -161,7 +166,7 @@ void self_check_start(struct transport *transport,
         gred_error_set(&error, GRED_ERR_NO_DEVICE, "cannot begin the GPU's self-check: %s",
                        strerror(errno));
         free(check);
-        done(transport, &error);
+        done(transport, GRED_CAUSE_OTHER, error.message);
         return;
     }
 

@@ -7,8 +7,9 @@
 
 #include "server/transport/transport.h"
 
-/* Calls `done` on the loop thread, with NULL if the GPU has passed. */
-void self_check_start(struct transport *transport,
-                      void (*done)(struct transport *transport, const struct gred_error *failure));
+/* Called on the loop thread. `reason` is NULL if the GPU has passed. */
+typedef void self_check_done(struct transport *transport, gred_gpu_cause cause, const char *reason);
+
+void self_check_start(struct transport *transport, self_check_done *done);
 
 #endif

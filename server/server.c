@@ -149,16 +149,17 @@ static void announce(struct server *server)
 {
     const struct gpu_description *gpu =
         server->engine.devices[DEVICE_GPU] ? gpu_describe(server->gpu) : NULL;
+    const char *failures = server->statistics.gpu_failures.summary.message;
 
     if (gpu) {
         log_line(LOG_INFO, "GPU: %s (%s, %s, %" PRIu64 " MiB)", gpu->name, gpu->runtime,
                  gpu->architecture, gpu->memory_bytes >> 20);
         log_line(LOG_INFO, "GPU compiler: %s", gpu->compiler);
-        if (*gpu_earlier_failures(server->gpu))
-            log_line(LOG_INFO, "tried first: %s", gpu_earlier_failures(server->gpu));
+        if (*failures)
+            log_line(LOG_INFO, "tried first: %s", failures);
     } else {
         log_line(server->settings.device == GRED_DEVICE_CPU ? LOG_INFO : LOG_WARNING, "no GPU: %s",
-                 server->engine.no_gpu.message);
+                 failures);
     }
     if (!gpu && server->settings.device == GRED_DEVICE_GPU) {
         log_line(LOG_ERR, "exiting, since --device gpu was asked for");
@@ -173,14 +174,9 @@ static void announce(struct server *server)
                server->cpu.variant->name, server->cpu.worker_count);
 }
 
-/* `no_gpu` is NULL if there is one. */
-static void become_ready(struct server *server, const struct gred_error *no_gpu)
+static void become_ready(struct server *server)
 {
-    /* A stop can cut the self-check short while its jobs are still on the GPU. */
-    if (no_gpu && !server->transport.stopping) {
-        server->engine.devices[DEVICE_GPU] = NULL;
-        server->engine.no_gpu = *no_gpu;
-    }
+    server->engine.no_gpu = server->statistics.gpu_failures.summary;
     server->transport.ready = true;
     set_quotas(server);
     if (!server->transport.stopping)
@@ -191,30 +187,32 @@ static void become_ready(struct server *server, const struct gred_error *no_gpu)
 
 static void look_for_gpu(struct server *server)
 {
-    struct gred_error error;
-    struct gpu *next = gpu_start(&server->settings, &server->engine.tasks_finished,
-                                 &server->gpu_callbacks, server->gpu, &error);
+    struct gpu *next =
+        gpu_start(&server->settings, &server->engine.tasks_finished, &server->gpu_callbacks,
+                  server->gpu, &server->statistics.gpu_failures);
 
     server->engine.devices[DEVICE_GPU] = NULL;
     if (next)
         server->gpu = next;
     else
-        become_ready(server, &error);
+        become_ready(server);
 }
 
 /* `failure` is NULL if the GPU is fit for use. Otherwise the next one gets its chance. */
-static void on_gpu_tried(struct transport *transport, const struct gred_error *failure)
+static void on_gpu_tried(struct transport *transport, gred_gpu_cause cause, const char *failure)
 {
     struct server *server = GRED_OWNER(transport, struct server, transport);
 
     /* The self-check's jobs are nobody's, and its first launches say nothing of the GPU's speed. */
     memset(server->statistics.totals, 0, sizeof server->statistics.totals);
     memset(server->engine.placement.rates, 0, sizeof server->engine.placement.rates);
+
+    /* A stop can cut the self-check short while its jobs are still on the GPU, which then stays. */
     if (!failure || server->transport.stopping) {
-        become_ready(server, failure);
+        become_ready(server);
         return;
     }
-    gpu_reject(server->gpu, failure, server->gpu_broke);
+    gpu_reject(server->gpu, cause, failure, server->gpu_broke);
     look_for_gpu(server);
 }
 
@@ -225,11 +223,12 @@ static void on_gpu_started(struct gpu_callbacks *callbacks, struct device *gpu,
 
     server->engine.devices[DEVICE_GPU] = why->status ? NULL : gpu;
     if (!gpu)
-        become_ready(server, why);
+        become_ready(server);
     else if (!why->status && server->settings.gpu_self_check && !server->transport.stopping)
         self_check_start(&server->transport, on_gpu_tried);
     else
-        on_gpu_tried(&server->transport, why->status ? why : NULL);
+        on_gpu_tried(&server->transport, gpu_cause_of(why->status),
+                     why->status ? why->message : NULL);
 }
 
 static void on_kernel_loaded(struct gpu_callbacks *callbacks, const char *description,
@@ -299,8 +298,9 @@ static void start_serving(struct server *server)
         look_for_gpu(server);
         return;
     }
-    gred_error_set(&error, GRED_ERR_NO_DEVICE, "it was started with --device cpu");
-    become_ready(server, &error);
+    gpu_failures_add(&server->statistics.gpu_failures, NULL, GRED_CAUSE_DISABLED,
+                     "it was started with --device cpu");
+    become_ready(server);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)

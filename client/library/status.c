@@ -21,11 +21,20 @@ gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
         return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon's reply lacks its status");
 
     const Gred__Gpu *gpu = daemon->gpu ? daemon->gpu : &no_gpu;
-    gred_figure *figures =
-        gred_client_lend(client, (daemon->n_limits + daemon->n_counters) * sizeof *figures);
+    size_t figure_count = daemon->n_limits + daemon->n_counters;
+    gred_figure *figures = gred_client_lend(
+        client, figure_count * sizeof *figures + daemon->n_gpu_failures * sizeof(gred_gpu_failure));
 
     if (!figures)
         return GRED_ERR_NO_MEMORY;
+
+    gred_gpu_failure *failures = (void *)(figures + figure_count);
+
+    for (size_t i = 0; i < daemon->n_gpu_failures; i++) {
+        const Gred__GpuFailure *got = daemon->gpu_failures[i];
+
+        failures[i] = (gred_gpu_failure){(gred_gpu_cause)got->cause, got->runtime, got->reason};
+    }
     copy_figures(figures, daemon->limits, daemon->n_limits);
     copy_figures(figures + daemon->n_limits, daemon->counters, daemon->n_counters);
     gred_give_sized(info, &(gred_daemon_info){.size = sizeof *info,
@@ -51,7 +60,9 @@ gred_status gred_daemon_status(gred_client *client, gred_daemon_info *info)
                                               .gpu_compiler = gpu->compiler,
                                               .gpu_earlier_failures = gpu->earlier_failures,
                                               .gpu_integrated = gpu->integrated,
-                                              .tenant = daemon->tenant});
+                                              .tenant = daemon->tenant,
+                                              .gpu_failures = failures,
+                                              .gpu_failure_count = daemon->n_gpu_failures});
     return GRED_OK;
 }
 

@@ -14,7 +14,7 @@ struct engine {
 
     /* Its owner starts and stops these. The GPU is NULL unless there is one. */
     struct device *devices[DEVICE_COUNT];
-    struct gred_error no_gpu;
+    struct gred_error no_gpu; /* why it is NULL */
     struct placement placement;
 };
 

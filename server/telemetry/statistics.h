@@ -2,6 +2,7 @@
 #ifndef GRED_STATISTICS_H
 #define GRED_STATISTICS_H
 
+#include "server/devices/gpu/failures.h"
 #include "server/jobs/session.h"
 #include "server/telemetry/events.h"
 
@@ -14,6 +15,7 @@ struct statistics {
         uint64_t jobs, bytes, queued_ns, run_ns;
     } totals[DEVICE_COUNT];
 
+    struct gpu_failures gpu_failures;
     struct events events;
 };
 

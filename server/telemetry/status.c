@@ -81,10 +81,27 @@ static void describe_gpu(struct status *status, struct gpu *gpu)
     status->gpu.memory_bytes = description->memory_bytes;
     status->gpu.compiler = (char *)description->compiler;
     status->gpu.integrated = description->integrated;
-    status->gpu.earlier_failures = (char *)gpu_earlier_failures(gpu);
     status->daemon.gpu = &status->gpu;
     for (size_t i = 0; gpu_counter_at(gpu, i, status->daemon.administrator, &counter); i++)
         add(&status->counters, counter.name, counter.value);
+}
+
+static void describe_failures(struct status *status, const struct gpu_failures *failures)
+{
+    if (status->daemon.gpu)
+        status->gpu.earlier_failures = (char *)failures->summary.message;
+    else
+        status->daemon.no_gpu_reason = (char *)failures->summary.message;
+    for (size_t i = 0; i < failures->count; i++) {
+        Gred__GpuFailure *failure = status->failure_list[i] = &status->failures[i];
+
+        gred__gpu_failure__init(failure);
+        failure->cause = (Gred__GpuCause)failures->all[i].cause;
+        failure->runtime = (char *)failures->all[i].runtime;
+        failure->reason = (char *)failures->all[i].reason;
+    }
+    status->daemon.gpu_failures = status->failure_list;
+    status->daemon.n_gpu_failures = failures->count;
 }
 
 void status_describe(struct status *status, const struct statistics *statistics,
@@ -112,8 +129,7 @@ void status_describe(struct status *status, const struct statistics *statistics,
     add_holdings(&status->counters, account);
     if (engine->devices[DEVICE_GPU])
         describe_gpu(status, gpu_of(engine->devices[DEVICE_GPU]));
-    else
-        daemon->no_gpu_reason = (char *)engine->no_gpu.message;
+    describe_failures(status, &statistics->gpu_failures);
     daemon->limits = status->limits.list;
     daemon->n_limits = status->limits.count;
     daemon->counters = status->counters.list;

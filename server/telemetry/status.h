@@ -14,6 +14,7 @@ struct figures {
 struct status {
     Gred__Daemon daemon;
     Gred__Gpu gpu;
+    Gred__GpuFailure failures[MOST_GPU_FAILURES], *failure_list[MOST_GPU_FAILURES];
     struct figures limits, counters;
 };
 

@@ -14,7 +14,6 @@ from cli.support import NOBODY, Cli, run, strict_json
 from harness import BIN, Daemon, require, simulator_environment, with_both_vendors
 from service.wire import GREETING_OF_REP, frame, pb
 
-SELF_CHECK = "the GPU failed its self-check: "
 CARD = "0000:03:00.0"
 RENDER_GROUP = 4242
 NO_DEVICES = {"GPUSIM_DEVICES": "0"}
@@ -100,45 +99,63 @@ def test_a_library_that_does_not_load(tmp_path):
     assert list(problems) == ["library"] and "-> install" in problems["library"]
 
 
-def answer_status(listener, reason):
+def answer_status(listener, status):
     connection, _ = listener.accept()
     with connection, connection.makefile("rb") as stream:
         connection.sendall(GREETING_OF_REP)
         stream.read(len(GREETING_OF_REP))
         route = stream.read(struct.unpack(">xQ", stream.read(9))[0])[:4]
-        connection.sendall(frame(route, pb.Reply(daemon=pb.Daemon(no_gpu_reason=reason))))
+        connection.sendall(frame(route, pb.Reply(daemon=status)))
 
 
-@pytest.mark.parametrize(
-    ("reason", "topic", "advice"),
-    [
-        ("hip: cannot load libamdhip64.so; cuda: cannot load libnvrtc.so.13", "compiler", "NVRTC"),
-        ("hip: cannot load a, libhiprtc.so; cuda: cannot load libcuda.so.1", "compiler", "hipRTC"),
-        ("cuda: cannot load libcuda.so.1 (libcuda.so.1 lacks cuInit)", "library", "too old"),
-        ("cuda: no device that this user may open (code 803)", "driver", "reboot"),
-        (
-            f"{SELF_CHECK}nvrtc: error: invalid value for --gpu-architecture",
-            "architecture",
-            "NVRTC",
-        ),
-        (f"{SELF_CHECK}clang: error: invalid target ID 'gfx1201'", "architecture", "ROCm"),
-        (f"{SELF_CHECK}the GPU compiler crashed: Killed", "compiler", "log"),
-        (f"{SELF_CHECK}the GPU is out of memory (in allocate)", "memory", "gpu-memory-bytes"),
-        ("cuda: something new; \x1b[2J", "device", "new; \\x1b[2J -> look in"),
-    ],
-)
-def test_reasons_that_the_simulator_cannot_give(tmp_path, reason, topic, advice):
+def examine_status(root, status, code):
     with (
         tempfile.TemporaryDirectory(prefix="gred-") as folder,
         socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener,
         ThreadPoolExecutor() as threads,
     ):
         listener.settimeout(30)
-        threads.submit(answer_status, listener, reason)
+        threads.submit(answer_status, listener, status)
         command = [BIN / "gpureduce", "--socket", f"{folder}/socket"]
-        done = run([*command, "doctor", "--json", "--root", tmp_path])
-    problems = read_report(done, 69)[1]
+        return read_report(run([*command, "doctor", "--json", "--root", root]), code)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "cause", "reason", "topic", "advice"),
+    [
+        ("cuda", pb.CAUSE_NEEDS_NVRTC_12, "reworded", "compiler", "nvrtc-cu12"),
+        ("hip", pb.CAUSE_NO_HIPRTC, "reworded", "compiler", "hipRTC"),
+        ("cuda", pb.CAUSE_OLD_RUNTIME, "reworded", "library", "too old"),
+        ("cuda", pb.CAUSE_DRIVER_MISMATCH, "reworded", "driver", "reboot"),
+        ("cuda", pb.CAUSE_NO_MEMORY, "reworded", "memory", "gpu-memory-bytes"),
+        ("cuda", pb.CAUSE_COMPILER, "the GPU compiler crashed: Killed", "compiler", "log"),
+        ("hip", pb.CAUSE_COMPILER, "the GPU compiler crashed: Aborted", "architecture", "hipRTC 5"),
+        ("hip", pb.CAUSE_COMPILER, "error: invalid target ID 'gfx1201'", "architecture", "ROCm"),
+        (
+            "cuda",
+            pb.CAUSE_COMPILER,
+            "invalid value for --gpu-architecture",
+            "architecture",
+            "NVRTC",
+        ),
+        ("cuda", 1000, "something new; \x1b[2J", "device", "new; \\x1b[2J -> look in"),
+    ],
+)
+def test_the_advice_follows_the_cause(tmp_path, runtime, cause, reason, topic, advice):
+    failure = pb.GpuFailure(cause=cause, runtime=runtime, reason=reason)
+    status = pb.Daemon(no_gpu_reason=reason, gpu_failures=[failure])
+    problems = examine_status(tmp_path, status, 69)[1]
     assert list(problems) == [topic] and advice in problems[topic]
+
+
+@pytest.mark.parametrize("has_card", [False, True])
+def test_the_reason_of_a_daemon_that_sends_no_cause_is_quoted(tmp_path, has_card):
+    if has_card:
+        add_card(tmp_path, "amd", "amdgpu", ["kfd", "dri/renderD129"])
+    reason = "hip: cannot load libamdhip64.so; cuda: cannot load libcuda.so.1"
+    report, _ = examine_status(tmp_path, pb.Daemon(no_gpu_reason=reason), 69 if has_card else 0)
+    last = report["findings"][-1]
+    assert (last["finding"], last["verdict"]) == (reason, "problem" if has_card else "note")
 
 
 # ---- The daemon's user ----

@@ -72,6 +72,7 @@ def test_the_next_gpu_is_tried_when_one_fails(fault):
     with Daemon(device="gpu", env=env) as daemon, Client(daemon) as client:
         gpu = client.ask(STATUS).daemon.gpu
         assert gpu.runtime == "cuda" and gpu.earlier_failures.startswith("hip: the GPU failed")
+        assert [each.runtime for each in client.ask(STATUS).daemon.gpu_failures] == ["hip"]
         assert client.run(pb.SUM, view(client.allocate(12), 3)) == 0
 
 
@@ -92,19 +93,22 @@ def test_a_sound_gpu_passes_the_self_check():
 
 
 @pytest.mark.parametrize(
-    ("env", "words"),
+    ("env", "words", "cause"),
     [
-        ({"GPUSIM_CORRUPT": "1"}, "differs from the CPU's"),
-        ({"GPUSIM_FAULT": "cuLaunchKernel:*:fail"}, "the GPU failed in launch"),
-        ({"GPUSIM_FAULT": "cuStreamSynchronize:*:fail"}, "the GPU failed in synchronize"),
-        ({"GPUSIM_FAULT": "nvrtcCompileProgram:*:fail"}, "compiler failed"),
+        ({"GPUSIM_CORRUPT": "1"}, "differs from the CPU's", "WRONG_RESULTS"),
+        ({"GPUSIM_FAULT": "cuLaunchKernel:*:fail"}, "the GPU failed in launch", "OTHER"),
+        ({"GPUSIM_FAULT": "cuStreamSynchronize:*:fail"}, "the GPU failed in synchronize", "OTHER"),
+        ({"GPUSIM_FAULT": "nvrtcCompileProgram:*:fail"}, "compiler failed", "COMPILER"),
     ],
 )
-def test_a_gpu_that_fails_the_self_check_is_not_used(env, words):
+def test_a_gpu_that_fails_the_self_check_is_not_used(env, words, cause):
     options = {"simulator": "cuda", "device": "auto", "gpu_self_check": "yes", "env": env}
     with Daemon(**options) as daemon, Client(daemon) as client:
-        reason = client.ask(STATUS).daemon.no_gpu_reason
+        about = client.ask(STATUS).daemon
+        reason = about.no_gpu_reason
         assert "self-check" in reason and words in reason
+        failure = pb.GpuFailure(cause=f"CAUSE_{cause}", runtime="cuda", reason=reason)
+        assert list(about.gpu_failures) == [failure]
         assert_refused(client.ask(job(pb.SUM, ones(3), device=pb.GPU)), pb.NO_DEVICE, words)
         assert client.ask(job(pb.SUM, view(client.allocate(4)))).report.device == pb.CPU
 

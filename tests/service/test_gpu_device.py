@@ -54,18 +54,37 @@ def test_status_describes_the_gpu(simulator, runtime, architecture):
 
 
 ABSENCES = {
-    "no device": ("hip64", {"GPUSIM_DEVICES": "0"}, "hip: no device that this user may open"),
-    "no CUDA device": ("cuda", {"GPUSIM_DEVICES": "0"}, "cuda: no device that this user may open"),
-    "too little memory": ("hip64", {"GPUSIM_MEMORY": str(2 * MIB)}, "out of memory"),
-    "a broken driver": ("cuda", {"GPUSIM_FAULT": "cuStreamCreate:2:fail"}, "in create_stream"),
+    "no device": (
+        "hip64",
+        {"GPUSIM_DEVICES": "0"},
+        "hip: no device that this user may open",
+        "NO_DEVICE",
+    ),
+    "no CUDA device": (
+        "cuda",
+        {"GPUSIM_DEVICES": "0"},
+        "cuda: no device that this user may open",
+        "NO_DEVICE",
+    ),
+    "too little memory": ("hip64", {"GPUSIM_MEMORY": str(2 * MIB)}, "out of memory", "NO_MEMORY"),
+    "a broken driver": (
+        "cuda",
+        {"GPUSIM_FAULT": "cuStreamCreate:2:fail"},
+        "in create_stream",
+        "OTHER",
+    ),
 }
 
 
-@pytest.mark.parametrize(("simulator", "env", "reason"), ABSENCES.values(), ids=ABSENCES)
-def test_without_a_gpu_asking_for_one_is_refused_with_the_reason(simulator, env, reason):
+@pytest.mark.parametrize(("simulator", "env", "reason", "cause"), ABSENCES.values(), ids=ABSENCES)
+def test_without_a_gpu_asking_for_one_is_refused_with_the_reason(simulator, env, reason, cause):
     with on_gpu(simulator, env=env, device="auto") as daemon:
         with Client(daemon) as client:
-            assert reason in client.ask(STATUS).daemon.no_gpu_reason
+            about = client.ask(STATUS).daemon
+            assert reason in about.no_gpu_reason
+            assert [pb.GpuCause.Name(each.cause) for each in about.gpu_failures] == [
+                f"CAUSE_{cause}"
+            ]
             assert_refused(client.ask(job(pb.SUM, ones(2), device=pb.GPU)), pb.NO_DEVICE, reason)
             client.assert_alive()
         daemon.stop()

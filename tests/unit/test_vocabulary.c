@@ -104,12 +104,43 @@ TEST(roles_agree)
     assert_int_equal(number, gred__role__descriptor.n_values);
 }
 
+#define CAUSE(name)                                      \
+    {                                                    \
+        GRED_CAUSE_##name, GRED__GPU_CAUSE__CAUSE_##name \
+    }
+
+TEST(causes_agree)
+{
+    static const int numbers[][2] = {
+        CAUSE(OTHER),
+        CAUSE(DISABLED),
+        CAUSE(NO_SUCH_NUMBER),
+        CAUSE(NO_RUNTIME),
+        CAUSE(OLD_RUNTIME),
+        CAUSE(LIBRARY_DENIED),
+        CAUSE(NO_HIPRTC),
+        CAUSE(NEEDS_NVRTC_11),
+        CAUSE(NEEDS_NVRTC_12),
+        CAUSE(NO_DEVICE),
+        CAUSE(OLD_DRIVER),
+        CAUSE(DRIVER_MISMATCH),
+        CAUSE(NO_FABRIC_MANAGER),
+        CAUSE(COMPILER),
+        CAUSE(NO_MEMORY),
+        CAUSE(WRONG_RESULTS),
+    };
+
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        assert_int_equal(numbers[i][0], numbers[i][1]);
+    assert_int_equal(COUNT(numbers), gred__gpu_cause__descriptor.n_values);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(operators_agree), cmocka_unit_test(types_agree),
         cmocka_unit_test(statuses_agree),  cmocka_unit_test(options_agree),
-        cmocka_unit_test(roles_agree),
+        cmocka_unit_test(roles_agree),     cmocka_unit_test(causes_agree),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

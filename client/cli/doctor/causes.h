@@ -1,4 +1,4 @@
-/* Reads the daemon's sentences on why a GPU cannot be used, and says what to do. */
+/* Says what to do about each cause for which the daemon cannot use a GPU. */
 #ifndef CLI_CAUSES_H
 #define CLI_CAUSES_H
 

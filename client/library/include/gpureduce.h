@@ -275,6 +275,10 @@ typedef struct gred_daemon_info {
     const char *gpu_earlier_failures; /* what went wrong before this GPU was chosen, or "" */
     int32_t gpu_integrated;           /* it is a part of the host's processor, and no card */
     const char *tenant;               /* the caller's name if it is a tenant, or "" */
+
+    /* Each part of `no_gpu_reason` or `gpu_earlier_failures`. An older daemon sends none. */
+    const gred_gpu_failure *gpu_failures;
+    size_t gpu_failure_count;
 } gred_daemon_info;
 
 /* Set `info->size` first. */

@@ -267,6 +267,32 @@ typedef struct gred_figure {
     uint64_t value;
 } gred_figure;
 
+/* Why the daemon does not use a GPU. Treat a number that you do not know as GRED_CAUSE_OTHER. */
+typedef enum gred_gpu_cause {
+    GRED_CAUSE_OTHER = 0,          /* none of the others */
+    GRED_CAUSE_DISABLED = 1,       /* the daemon was told to use the CPU */
+    GRED_CAUSE_NO_SUCH_NUMBER = 2, /* the setting gpu-device is past the last device */
+    GRED_CAUSE_NO_RUNTIME = 3,     /* the vendor's runtime library is missing or does not load */
+    GRED_CAUSE_OLD_RUNTIME = 4,    /* that library lacks a function */
+    GRED_CAUSE_LIBRARY_DENIED = 5, /* the daemon's user may not read a library */
+    GRED_CAUSE_NO_HIPRTC = 6,
+    GRED_CAUSE_NEEDS_NVRTC_11 = 7,
+    GRED_CAUSE_NEEDS_NVRTC_12 = 8,
+    GRED_CAUSE_NO_DEVICE = 9,        /* the runtime finds none that the daemon may open */
+    GRED_CAUSE_OLD_DRIVER = 10,      /* the driver is older than the runtime needs */
+    GRED_CAUSE_DRIVER_MISMATCH = 11, /* the kernel module and libcuda are of different releases */
+    GRED_CAUSE_NO_FABRIC_MANAGER = 12,
+    GRED_CAUSE_COMPILER = 13, /* a kernel did not compile or load */
+    GRED_CAUSE_NO_MEMORY = 14,
+    GRED_CAUSE_WRONG_RESULTS = 15 /* its self-check gave other bits than the CPU's */
+} gred_gpu_cause;
+
+typedef struct gred_gpu_failure {
+    gred_gpu_cause cause;
+    const char *runtime; /* "hip" or "cuda"; "" if the failure concerns neither */
+    const char *reason;  /* for people */
+} gred_gpu_failure;
+
 #ifdef __cplusplus
 }
 #endif

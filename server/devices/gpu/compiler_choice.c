@@ -29,6 +29,12 @@ static struct binding binding_of(int vendor, struct compiler_queries *queries)
     return (struct binding){vendor, symbols, GRED_COUNT(symbols), queries};
 }
 
+/* `missing` is the cause, unless the library is there and only closed to the daemon's user. */
+static gred_gpu_cause cause_of(const struct library *library, gred_gpu_cause missing)
+{
+    return library->cause == GRED_CAUSE_LIBRARY_DENIED ? library->cause : missing;
+}
+
 /* ---- AMD ---- */
 
 /* Up to ROCm 6 the runtime's own library has hipRTC. From 7 it is a file of the same version. */
@@ -45,8 +51,10 @@ static gred_status choose_hiprtc(struct compiler *compiler, const struct runtime
     if (version)
         snprintf(name, sizeof name, "libhiprtc.so.%d", atoi(version + strlen(".so.")));
     if (library_load(&compiler->library, hip->path, binding, &why) &&
-        library_load_beside(&compiler->library, hip, name, binding, &why))
+        library_load_beside(&compiler->library, hip, name, binding, &why)) {
+        compiler->cause = cause_of(&compiler->library, GRED_CAUSE_NO_HIPRTC);
         return gred_fail(error, GRED_ERR_NO_DEVICE, "cannot load %s (%.180s)", name, why.message);
+    }
     if (query.version(&compiler->major, &compiler->minor))
         return gred_fail(error, GRED_ERR_NO_DEVICE, "its compiler does not tell its version");
     strcpy(compiler->target, runtime->description.architecture);
@@ -124,10 +132,13 @@ static gred_status choose_nvrtc(struct compiler *compiler, const struct runtime 
 
     if (!library_find(&candidate, &search.base, &why) || *compiler->target)
         return GRED_OK;
+    compiler->cause = wanted == 11 ? GRED_CAUSE_NEEDS_NVRTC_11 : GRED_CAUSE_NEEDS_NVRTC_12;
     if (*search.seen)
         gred_error_set(&why, GRED_ERR_NO_DEVICE,
                        "no NVRTC here (found:%s) suits %s under a CUDA %d.%d driver", search.seen,
                        runtime->description.architecture, driver / 1000, driver % 1000 / 10);
+    else
+        compiler->cause = cause_of(&candidate, compiler->cause);
     return gred_fail(error, GRED_ERR_NO_DEVICE, "%.200s, so it needs NVRTC %d", why.message,
                      wanted);
 }
@@ -138,7 +149,7 @@ gred_status compiler_choose(struct compiler *compiler, const struct runtime *run
 {
     struct stat file = {0};
 
-    *compiler = (struct compiler){.vendor = runtime->vendor};
+    *compiler = (struct compiler){.vendor = runtime->vendor, .cause = GRED_CAUSE_COMPILER};
     GRED_TRY(runtime->vendor->number == VENDOR_HIP
                  ? choose_hiprtc(compiler, runtime, error)
                  : choose_nvrtc(compiler, runtime, folders, error));

@@ -15,6 +15,8 @@ struct compiler {
     bool table_only; /* its kernels cannot take an entry in their argument */
 
     char identity[128]; /* changes whenever the library does */
+
+    gred_gpu_cause cause; /* if none could be chosen */
 };
 
 /*

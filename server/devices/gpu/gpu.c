@@ -48,8 +48,7 @@ static void opened(struct background_work *work)
     struct gpu *gpu = GRED_OWNER(work, struct gpu, lifecycle);
 
     uv_timer_stop(&gpu->hang_watch);
-    gpu->callbacks->started(gpu->callbacks, gpu->found ? &gpu->base : NULL,
-                            gpu->found ? &gpu->error : &gpu->search.failures);
+    gpu->callbacks->started(gpu->callbacks, gpu->found ? &gpu->base : NULL, &gpu->error);
 }
 
 static uint64_t busy_ns(struct device *device)
@@ -120,22 +119,23 @@ static void release(struct allocator *allocator, struct region memory, int64_t b
 
 struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finished,
                       struct gpu_callbacks *callbacks, struct gpu *rejected,
-                      struct gred_error *error)
+                      struct gpu_failures *failures)
 {
     uv_loop_t *loop = tasks_finished->loop;
     int64_t streams_bytes = settings->gpu_streams * stream_bytes(settings->gpu_piece_bytes);
     int64_t pool_bytes =
         settings->gpu_memory_bytes ? settings->gpu_memory_bytes - streams_bytes : GRED_MAX_SPAN;
+    struct gred_error error;
 
-    if (pool_bytes <= 0) {
-        gred_error_set(error, GRED_ERR_NO_DEVICE,
+    if (pool_bytes <= 0)
+        gred_error_set(&error, GRED_ERR_NO_DEVICE,
                        "gpu-memory-bytes must be above the %" PRId64
                        " that gpu-streams times gpu-piece-bytes take",
                        streams_bytes);
+    if (pool_bytes <= 0 || gpu_tuning_parse(&gpu_tuning, settings->gpu_tuning, &error)) {
+        gpu_failures_add(failures, NULL, GRED_CAUSE_OTHER, error.message);
         return NULL;
     }
-    if (gpu_tuning_parse(&gpu_tuning, settings->gpu_tuning, error))
-        return NULL;
 
     struct gpu *gpu = calloc(1, sizeof *gpu);
     struct stream *streams = calloc((size_t)settings->gpu_streams, sizeof *streams);
@@ -143,7 +143,7 @@ struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finishe
     if (!gpu || !streams || !background_start(&gpu->background, loop)) {
         free(gpu);
         free(streams);
-        (void)gred_no_memory(error);
+        gpu_failures_add(failures, NULL, GRED_CAUSE_OTHER, "out of host memory");
         return NULL;
     }
     gpu->base = (struct device){.number = DEVICE_GPU,
@@ -160,8 +160,7 @@ struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finishe
     gpu->streams = streams;
     gpu->callbacks = callbacks;
     gpu->rejected = rejected;
-    if (rejected)
-        gpu->search = rejected->search;
+    gpu->search = (struct gpu_search){rejected ? rejected->search.tried : 0, failures};
     queue_init(&gpu->base.queue, tasks_finished);
     uv_timer_init(loop, &gpu->hang_watch);
     pool_init(&gpu->pool, &gpu->runtime, &gpu->background, pool_bytes);
@@ -191,16 +190,11 @@ void gpu_stop(struct gpu *gpu)
         kernel_cache_close(&gpu->kernels, kernels_emptied);
 }
 
-void gpu_reject(struct gpu *gpu, const struct gred_error *why, bool broken)
+void gpu_reject(struct gpu *gpu, gred_gpu_cause cause, const char *reason, bool broken)
 {
-    gpu_search_note(&gpu->search, gpu->runtime.vendor, why);
+    gpu_failures_add(gpu->search.failures, gpu->runtime.vendor, cause, reason);
     if (!broken)
         gpu_stop(gpu);
-}
-
-const char *gpu_earlier_failures(const struct gpu *gpu)
-{
-    return gpu->search.failures.message;
 }
 
 void gpu_free(struct gpu *gpu)

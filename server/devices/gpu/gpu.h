@@ -3,6 +3,7 @@
 #define GRED_GPU_H
 
 #include "server/devices/device.h"
+#include "server/devices/gpu/failures.h"
 
 struct gpu;
 
@@ -30,7 +31,7 @@ struct kernel_listing {
 
 /* How the GPU reports to whoever started it, who has this as a member of a larger struct. */
 struct gpu_callbacks {
-    /* Gets a device, with the reason if it cannot be used; or NULL and why there is none. */
+    /* Gets a device, with the reason if it cannot be used; or NULL if there is none. */
     void (*started)(struct gpu_callbacks *callbacks, struct device *device,
                     const struct gred_error *why);
 
@@ -44,16 +45,14 @@ struct gpu_callbacks {
 /*
  * Looks for a GPU, off the loop thread, and then calls `started`. NULL if it cannot even look. The
  * search goes on from `rejected` unless that is NULL, and gpu_free() of the result frees that too.
+ * What goes wrong is added to `failures`, which nobody else may use until `started` is called.
  */
 struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finished,
                       struct gpu_callbacks *callbacks, struct gpu *rejected,
-                      struct gred_error *error);
+                      struct gpu_failures *failures);
 
 /* Gives up a GPU that has started but must not be used. One that is `broken` is not touched. */
-void gpu_reject(struct gpu *gpu, const struct gred_error *why, bool broken);
-
-/* What was wrong with the GPUs that were tried before this one; empty if none was. */
-const char *gpu_earlier_failures(const struct gpu *gpu);
+void gpu_reject(struct gpu *gpu, gred_gpu_cause cause, const char *reason, bool broken);
 
 /* Once `started` has been called and no task is left. The loop runs on until the GPU is let go. */
 void gpu_stop(struct gpu *gpu);

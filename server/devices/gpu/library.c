@@ -11,15 +11,17 @@
 /* Below a folder of Python packages, NVIDIA's wheels have their libraries here. */
 #define WHEEL_FOLDERS "/nvidia/*/lib"
 
-static gred_status bind_symbols(const struct library *library, struct binding binding,
+static gred_status bind_symbols(struct library *library, struct binding binding,
                                 struct gred_error *error)
 {
     for (size_t i = 0; i < binding.count; i++) {
         const char *name = binding.symbols[i].names[binding.vendor];
         void *address = name ? dlsym(library->handle, name) : NULL;
 
-        if (name && !address)
+        if (name && !address) {
+            library->cause = GRED_CAUSE_OLD_RUNTIME;
             return gred_fail(error, GRED_ERR_NO_DEVICE, "%s lacks %s", library->path, name);
+        }
         memcpy((char *)binding.table + binding.symbols[i].offset, &address, sizeof address);
     }
     return GRED_OK;
@@ -31,11 +33,15 @@ gred_status library_load(struct library *library, const char *file, struct bindi
 {
     struct link_map *map;
 
+    library->cause = GRED_CAUSE_NO_RUNTIME;
     if (!(library->handle = dlopen(file, RTLD_NOW | RTLD_LOCAL))) {
         const char *why = dlerror();
-        bool absent = strncmp(why, file, strlen(file)) == 0 && strstr(why, "cannot open") &&
-                      !strstr(why, "Permission denied");
+        bool denied = strstr(why, "Permission denied");
+        bool absent =
+            strncmp(why, file, strlen(file)) == 0 && strstr(why, "cannot open") && !denied;
 
+        if (denied)
+            library->cause = GRED_CAUSE_LIBRARY_DENIED;
         gred_error_set(error, absent ? GRED_ERR_NOT_FOUND : GRED_ERR_NO_DEVICE, "%s", why);
         return error->status;
     }
@@ -60,7 +66,8 @@ struct attempt {
     struct library_search *search;
     struct library *library;
     const char *name;
-    struct gred_error trouble; /* with the first file that was there but of no use */
+    struct gred_error first_error; /* with the first file that was there but of no use */
+    gred_gpu_cause cause;
 };
 
 static bool try_file(struct attempt *attempt, const char *file)
@@ -69,8 +76,10 @@ static bool try_file(struct attempt *attempt, const char *file)
     struct gred_error error;
     gred_status status = library_load(attempt->library, file, search->binding, &error);
 
-    if (status && status != GRED_ERR_NOT_FOUND && !attempt->trouble.status)
-        attempt->trouble = error;
+    if (status && status != GRED_ERR_NOT_FOUND && !attempt->first_error.status) {
+        attempt->first_error = error;
+        attempt->cause = attempt->library->cause;
+    }
     return !status && (!search->accepts || search->accepts(search, attempt->library));
 }
 
@@ -149,14 +158,15 @@ static void load_the_systems_first(const struct library_family *family)
 gred_status library_find(struct library *library, struct library_search *search,
                          struct gred_error *error)
 {
-    struct attempt attempt = {.search = search, .library = library};
+    struct attempt attempt = {.search = search, .library = library, .cause = GRED_CAUSE_NO_RUNTIME};
 
     if (search->accepts)
         load_the_systems_first(search->family);
     if (try_each_name(&attempt, try_named_folders) || try_each_name(&attempt, try_usual_folders))
         return GRED_OK;
-    if (attempt.trouble.status)
+    library->cause = attempt.cause;
+    if (attempt.first_error.status)
         return gred_fail(error, GRED_ERR_NO_DEVICE, "cannot load %s (%.180s)", attempt.name,
-                         attempt.trouble.message);
+                         attempt.first_error.message);
     return gred_fail(error, GRED_ERR_NO_DEVICE, "cannot load %s", attempt.name);
 }

@@ -27,7 +27,8 @@ struct binding {
 
 struct library {
     void *handle;
-    char path[PATH_MAX]; /* absolute, and without symbolic links */
+    char path[PATH_MAX];  /* absolute, and without symbolic links */
+    gred_gpu_cause cause; /* if it could not be loaded, in the terms of a runtime's library */
 };
 
 /* Loads one file, which is a path or a name for the dynamic loader, and fills the table. */

@@ -7,8 +7,11 @@
 #define ERROR_INVALID_VALUE 1
 #define ERROR_OUT_OF_MEMORY 2
 #define ERROR_INVALID_CONFIGURATION 9
+#define ERROR_INSUFFICIENT_DRIVER 35
 #define ERROR_LAUNCH_OUT_OF_RESOURCES 701
 #define ERROR_NOT_SUPPORTED 801
+#define ERROR_SYSTEM_NOT_READY 802
+#define ERROR_DRIVER_MISMATCH 803
 #define WAIT_SPINNING 1
 #define WAIT_ASLEEP 4
 #define HIP_INTEGRATED 16
@@ -116,17 +119,30 @@ static gred_status examine(struct runtime *runtime, int number, struct gred_erro
     return GRED_OK;
 }
 
+static gred_gpu_cause cause_of_no_device(const struct runtime *runtime, int code)
+{
+    if (code == ERROR_SYSTEM_NOT_READY && !is_hip(runtime))
+        return GRED_CAUSE_NO_FABRIC_MANAGER;
+    if (code == ERROR_DRIVER_MISMATCH && !is_hip(runtime))
+        return GRED_CAUSE_DRIVER_MISMATCH;
+    return code == ERROR_INSUFFICIENT_DRIVER ? GRED_CAUSE_OLD_DRIVER : GRED_CAUSE_NO_DEVICE;
+}
+
 static gred_status find_device(struct runtime *runtime, struct runtime_options options,
                                struct gred_error *error)
 {
     int count = 0, code = runtime->init(0);
 
-    if (code || (code = runtime->count_devices(&count)) || count == 0)
+    if (code || (code = runtime->count_devices(&count)) || count == 0) {
+        runtime->cause = cause_of_no_device(runtime, code);
         return gred_fail(error, GRED_ERR_NO_DEVICE, "no device that this user may open (code %d)",
                          code);
-    if (options.number >= count)
+    }
+    if (options.number >= count) {
+        runtime->cause = GRED_CAUSE_NO_SUCH_NUMBER;
         return gred_fail(error, GRED_ERR_NO_DEVICE, "gpu-device is %d, but the last device is %d",
                          options.number, count - 1);
+    }
     for (int number = 0; number < count; number++) {
         if (options.number != ANY_DEVICE && options.number != number)
             continue;
@@ -160,7 +176,10 @@ gred_status runtime_open(struct runtime *runtime, const struct gpu_vendor *vendo
     size_t free_bytes, total_bytes;
 
     *runtime = (struct runtime){.vendor = vendor, .description.runtime = vendor->name};
-    GRED_TRY(library_find(&runtime->library, &search, error));
+    if (library_find(&runtime->library, &search, error)) {
+        runtime->cause = runtime->library.cause;
+        return error->status;
+    }
     GRED_TRY(find_device(runtime, options, error));
     GRED_TRY(RUNTIME_CALL(runtime, error, get_bus_id, description->bus_id,
                           sizeof description->bus_id - 1, runtime->device));

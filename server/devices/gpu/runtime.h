@@ -58,6 +58,7 @@ struct runtime {
     int number, device; /* among the host's GPUs, and as the runtime knows it */
     struct library library;
     struct gpu_description description;
+    gred_gpu_cause cause; /* if opening it failed, and the status does not say all that is known */
 
     /* CUDA's. */
     void *context;

@@ -8,18 +8,13 @@
 #include "server/base/settings.h"
 #include "server/devices/gpu/compiler_choice.h"
 
-/* It begins as zeros. */
 struct gpu_search {
-    int tried;
-    struct gred_error failures; /* so far, such as "hip: ...; cuda: ..." */
+    int tried; /* at first 0 */
+    struct gpu_failures *failures;
 };
 
 /* Opens the next GPU that has a compiler. False if none is left. Not for the loop thread. */
 bool gpu_search_next(struct gpu_search *search, const struct settings *settings,
                      struct runtime *runtime, struct compiler *compiler);
-
-/* Adds to the failures. */
-void gpu_search_note(struct gpu_search *search, const struct gpu_vendor *vendor,
-                     const struct gred_error *why);
 
 #endif
