@@ -1,35 +1,81 @@
-add_library(gred_cpu STATIC cpu/cost.c cpu/cpu.c cpu/partition.c cpu/targets.c cpu/fold.c cpu/rows.c
-    cpu/select.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
+# Kernels include every fold and row operator through this header.
+file(GLOB operators CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} math/operators/*.h)
+list(TRANSFORM operators REPLACE "(.+)" "#include \"\\1\"\n")
+string(JOIN "" includes ${operators})
+file(CONFIGURE OUTPUT all_operators.h CONTENT "${includes}")
+
+# Reads a table of lib/work.h. Sets TABLE to the names in it, and TABLE_NAME to each one's traits.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../lib/work.h)
+function(gred_read_table table)
+    file(READ ${PROJECT_SOURCE_DIR}/lib/work.h text)
+    string(REGEX MATCH "#define GRED_${table}[^#]*" text "${text}")
+    string(REGEX MATCHALL "\n +[FR]\\([^\n]*\\)" rows "${text}")
+    foreach(row ${rows})
+        string(REPLACE " " "" row "${row}")
+        string(REGEX MATCH "\\(([^,]+),.*,([^,]+)\\)" row "${row}")
+        list(APPEND names ${CMAKE_MATCH_1})
+        set(${table}_${CMAKE_MATCH_1} "(${CMAKE_MATCH_2})" PARENT_SCOPE)
+    endforeach()
+    set(${table} ${names} PARENT_SCOPE)
+endfunction()
+gred_read_table(NARROW_FOLDS)
+gred_read_table(WIDE_FOLDS)
+gred_read_table(ROW_OPERATORS)
+
+add_library(gred_cpu STATIC cpu/cost.c cpu/cpu.c cpu/fold.c cpu/partition.c cpu/rows.c cpu/select.c
+    cpu/targets.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
 option(GRED_SANITIZE_SIMD "Apply GRED_SANITIZE to the SIMD folds too" OFF)
 
-# Compiles the SIMD sources once more, for one instruction set.
-function(gred_add_variant name)
-    foreach(part words32 words64 edges)
-        set(target gred_${name}_${part})
-        if(part STREQUAL edges)
-            add_library(${target} OBJECT cpu/simd/load_store.c)
-        else()
-            string(REPLACE words "" bits ${part})
-            add_library(${target} OBJECT cpu/simd/words.c cpu/simd/answers.c)
-            target_compile_definitions(${target} PRIVATE WORD_BITS=${bits})
-            if(GRED_SANITIZE AND GRED_SANITIZE_SIMD)
-                target_compile_definitions(${target} PRIVATE ROLLED OUTLINED)
-                target_compile_options(${target} PRIVATE -Wno-unused-function)
-            elseif(GRED_SANITIZE)
-                target_compile_definitions(${target} PRIVATE ROLLED)
-                target_compile_options(${target} PRIVATE -fno-sanitize=all)
-            endif()
+# Compiles cpu/simd/SOURCE.c for the instruction set VARIANT, with words of BITS (0 if it has none)
+# and any further defines. NAME tells the copies of one source apart.
+function(gred_add_simd variant bits source name)
+    set(target gred_${variant}_${bits}_${source}${name})
+    add_library(${target} OBJECT cpu/simd/${source}.c)
+    target_compile_definitions(${target} PRIVATE VARIANT=${variant} WORD_BITS=${bits} ${ARGN})
+    if(bits AND GRED_SANITIZE AND GRED_SANITIZE_SIMD)
+        target_compile_definitions(${target} PRIVATE ROLLED OUTLINED)
+        target_compile_options(${target} PRIVATE -Wno-unused-function)
+    elseif(bits AND GRED_SANITIZE)
+        target_compile_definitions(${target} PRIVATE ROLLED)
+        target_compile_options(${target} PRIVATE -fno-sanitize=all)
+    endif()
+    # Neither -fno option changes a result. Folds share one signature, so most ignore part of it.
+    target_compile_options(${target} PRIVATE ${flags_${variant}}
+        -falign-loops=32 -fno-math-errno -fno-trapping-math -Wno-unused-parameter)
+    target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_libraries(${target} PRIVATE gred_core)
+    target_sources(gred_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+file(GLOB fast_paths CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cpu/simd/fast_*.h)
+function(gred_add_folds variant bits table)
+    foreach(fold ${${table}})
+        set(defines FOLD=${fold} FOLD_TRAITS=${${table}_${fold}})
+        if(kernels/cpu/simd/fast_${fold}.h IN_LIST fast_paths)
+            list(APPEND defines FAST_PATHS="kernels/cpu/simd/fast_${fold}.h")
         endif()
-        target_compile_definitions(${target} PRIVATE VARIANT=${name})
-        # Neither -fno option changes a result. Folds share one signature, so most ignore part of it.
-        target_compile_options(${target} PRIVATE ${ARGN}
-            -falign-loops=32 -fno-math-errno -fno-trapping-math -Wno-unused-parameter)
-        target_link_libraries(${target} PRIVATE gred_core)
-        target_sources(gred_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+        if(NOT defines MATCHES GRED_IS_SUMMARY)
+            gred_add_simd(${variant} ${bits} fold _${fold} ${defines})
+        endif()
     endforeach()
+endfunction()
+
+function(gred_add_variant variant)
+    foreach(bits 32 64)
+        gred_add_simd(${variant} ${bits} words "")
+        gred_add_folds(${variant} ${bits} NARROW_FOLDS)
+        foreach(row ${ROW_OPERATORS})
+            gred_add_simd(${variant} ${bits} row_operator _${row}
+                ROW=${row} ROW_TRAITS=${ROW_OPERATORS_${row}})
+        endforeach()
+    endforeach()
+    gred_add_folds(${variant} 64 WIDE_FOLDS)
+    gred_add_simd(${variant} 64 summary "")
+    gred_add_simd(${variant} 32 min_max "")
+    gred_add_simd(${variant} 0 load_store "")
 endfunction()
 
 # From the best down. Fewer build much sooner, for tests on a processor that can run one of them.
@@ -48,18 +94,21 @@ endif()
 set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
 set(flags_avx2 -mavx2 -mfma -mf16c)
 foreach(variant ${variants})
-    gred_add_variant(${variant} ${flags_${variant}})
+    gred_add_variant(${variant})
     string(APPEND listed " V(${variant})")
 endforeach()
 file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
 target_include_directories(gred_cpu PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/launch.h math/*.h)
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/launch.h math/*.h
+    math/operators/*.h)
 add_custom_command(
     OUTPUT gpu_source.c
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c
             -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/embed.cmake
-    DEPENDS gpu/embed.cmake ${gpu_sources} ../lib/work.h ../lib/locate.h
+    DEPENDS gpu/embed.cmake ${gpu_sources} ${CMAKE_CURRENT_BINARY_DIR}/all_operators.h
+            ../lib/work.h ../lib/locate.h
             ../lib/include/gpureduce/types.h)
-add_library(gred_gpu STATIC gpu/strategy.c gpu/tuning.c gpu_source.c)
+add_library(gred_gpu STATIC gpu/launch.c gpu/partition.c gpu/strategy.c gpu/tuning.c
+    gpu_source.c)
 target_link_libraries(gred_gpu PUBLIC gred_core)

@@ -294,8 +294,7 @@ static bool needs_indices(const struct gred_problem *problem)
 
     /* The norm for an infinite p is an extremum too. */
     return problem->op->info.option_groups & GRED_TAKES_TIES ||
-           (per_row && per_row->holds_indices) || fold == GRED_FOLD_extremum ||
-           fold == GRED_FOLD_int_extremum;
+           (per_row && per_row->holds_indices) || gred_folds[fold].traits & GRED_TRACKS_INDEX;
 }
 
 gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,

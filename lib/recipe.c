@@ -5,16 +5,6 @@
 
 #include "lib/dtype.h"
 
-#define NARROW_INFO(name, fields, reals, traits) {#name, fields, traits, false},
-#define WIDE_INFO(name, fields, reals, traits) {#name, fields, traits, true},
-const struct gred_fold_info gred_folds[] = {
-    GRED_NARROW_FOLDS(NARROW_INFO) GRED_WIDE_FOLDS(WIDE_INFO) GRED_SUMMARY_FOLDS(WIDE_INFO)};
-
-#define ROW_INFO(name, terms, chunks, ...) \
-    [GRED_ROW_##name] = {#name, GRED_FOLD_##terms, GRED_FOLD_##chunks, __VA_ARGS__},
-const struct gred_row_info gred_row_operators[] = {[GRED_ROW_NONE] = {"none", .inputs = 1},
-                                                   GRED_ROW_OPERATORS(ROW_INFO)};
-
 /* Trades the table's fold for a quicker or a more careful one, where the job calls for it. */
 static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool must_count)
 {
@@ -23,7 +13,10 @@ static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool mu
     bool omits = job->nan == GRED_NAN_OMIT;
     bool squares_fit_f64 = input != GRED_F64;
 
-    if (fold == GRED_FOLD_sum && op->row == GRED_ROW_NONE && (omits || must_count))
+    /* A row operator's kernels are built for the folds that lib/work.h gives it. */
+    if (op->row)
+        return fold;
+    if (fold == GRED_FOLD_sum && (omits || must_count))
         return GRED_FOLD_counted_sum;
     if (fold == GRED_FOLD_moments && (omits || !squares_fit_f64))
         return GRED_FOLD_wide_moments;

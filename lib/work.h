@@ -19,64 +19,105 @@
 #define GRED_MAX_FIELDS 5
 
 /*
- * A fold is a small state, how an element enters it, how two states merge and a last step; see
- * kernels/math/state.h. A state is `fields` words of 32 or 64 bits, of which the first `reals`
- * are floating-point numbers and the others integers.
+ * A fold is a small state, the way an element enters it, the way two states merge, and a last step
+ * that gives the result; see kernels/math/state.h. Drivers know a fold only by its row below.
+ *
+ * A state is `fields` words of 32 or 64 bits, of which the first `reals` are floating-point numbers
+ * and the others integers. `element` and `result` estimate the nanoseconds that one AVX2 core
+ * spends on each, beyond what a plain sum takes. They only size the CPU's slices.
+ *
+ * The traits are macros so that kernels can test them with #if.
  */
-enum gred_fold_trait {
-    GRED_READS_INTEGERS = 1,  /* elements enter as i64 */
-    GRED_YIELDS_INTEGERS = 2, /* the result is an i64 */
-    GRED_ANY_ORDER = 4        /* merging is exact, so every order gives the same bits */
-};
+#define GRED_READS_INTEGERS 0x001     /* elements enter as i64 */
+#define GRED_YIELDS_INTEGERS 0x002    /* the result is an i64 */
+#define GRED_ANY_ORDER 0x004          /* merging is exact, so every order gives the same bits */
+#define GRED_COMMUTES 0x008           /* merge(a, b) has the bits of merge(b, a) */
+#define GRED_IGNORES_MINUS_ZERO 0x010 /* an element of -0 enters as the identity */
+#define GRED_TRACKS_INDEX 0x020       /* it uses each element's index; only with GRED_ANY_ORDER */
+#define GRED_MERGES_ONLY 0x040        /* no element enters: a row operator makes its states */
+#define GRED_SUMS_SECOND_TERM 0x080   /* its last field is the sum of NAME_second_term() */
+#define GRED_GATHERS_TARGET 0x100     /* its last field is the element that GRED_PER_ROW names */
+#define GRED_IS_SUMMARY 0x200 /* it is several folds side by side, with kernels of its own */
 
+#define GRED_ADDS (GRED_COMMUTES | GRED_IGNORES_MINUS_ZERO)
+#define GRED_ON_INTEGERS (GRED_READS_INTEGERS | GRED_YIELDS_INTEGERS | GRED_ANY_ORDER)
+
+/* kernels/CMakeLists.txt reads the tables in this file too, and needs each row on one line. */
 /* clang-format off */
-/*    name          fields reals traits */
+/*    name          fields reals element result traits */
 #define GRED_NARROW_FOLDS(F)                                                                   \
-    F(sum,          1,     1,    0)                                                            \
-    F(counted_sum,  3,     1,    0)                                                            \
-    F(extremum,     2,     0,    GRED_ANY_ORDER)                                               \
-    F(row_max,       1,     1,    GRED_ANY_ORDER)                                               \
-    F(split_sum,    2,     2,    0)                                                            \
-    F(exp_sum,      3,     3,    0)                                                            \
-    F(entropy_sum,  4,     4,    0)                                                            \
-    F(target_sum,   4,     4,    0)
-/* These exist with 64-bit words only. */
+    F(sum,          1,     1,    0,      0,     GRED_ADDS)                                     \
+    F(counted_sum,  3,     1,    0,      0,     0)                                             \
+    F(extremum,     2,     0,    0,      0,     GRED_ANY_ORDER | GRED_TRACKS_INDEX)            \
+    F(row_max,      1,     1,    0,      0,     GRED_ANY_ORDER)                                \
+    F(split_sum,    2,     2,    0,      0,     GRED_COMMUTES)                                 \
+    F(exp_sum,      3,     3,    0.2,    2,     GRED_MERGES_ONLY)                              \
+    F(entropy_sum,  4,     4,    0.3,    2,     GRED_MERGES_ONLY | GRED_SUMS_SECOND_TERM)      \
+    F(target_sum,   4,     4,    0.2,    14,    GRED_MERGES_ONLY | GRED_GATHERS_TARGET)
+/* The folds above exist with words of both widths, and the rest with 64-bit words only. */
 #define GRED_WIDE_FOLDS(F)                                                                     \
-    F(moments,      4,     4,    0)                                                            \
-    F(wide_moments, 5,     5,    0)                                                            \
-    F(abs_sum,      1,     1,    0)                                                            \
-    F(square_sum,   1,     1,    0)                                                            \
-    F(power_sum,    2,     2,    0)                                                            \
-    F(product,      2,     2,    0)                                                            \
-    F(nonzero,      1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS)                        \
-    F(int_sum,      1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)  \
-    F(int_product,  1,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)  \
-    F(int_extremum, 2,     0,    GRED_ANY_ORDER | GRED_YIELDS_INTEGERS | GRED_READS_INTEGERS)
+    F(moments,      4,     4,    0.1,    2,     0)                                             \
+    F(wide_moments, 5,     5,    1.3,    4,     0)                                             \
+    F(abs_sum,      1,     1,    0,      0,     GRED_ADDS)                                     \
+    F(square_sum,   1,     1,    0,      0,     GRED_ADDS)                                     \
+    F(power_sum,    2,     2,    7,      12,    0)                                             \
+    F(product,      2,     2,    1,      2,     0)                                             \
+    F(nonzero,      1,     0,    0,      0,     GRED_ANY_ORDER | GRED_YIELDS_INTEGERS)         \
+    F(int_sum,      1,     0,    0,      0,     GRED_ON_INTEGERS)                              \
+    F(int_product,  1,     0,    0,      0,     GRED_ON_INTEGERS)                              \
+    F(int_extremum, 2,     0,    0,      0,     GRED_ON_INTEGERS | GRED_TRACKS_INDEX)          \
+    F(summary,      12,    5,    0.3,    25,    GRED_IS_SUMMARY)                               \
+    F(wide_summary, 12,    5,    2,      25,    GRED_IS_SUMMARY)
 #define GRED_FOLDS(F) GRED_NARROW_FOLDS(F) GRED_WIDE_FOLDS(F)
-/* These are several wide folds side by side; see kernels/math/summary.h. */
-#define GRED_SUMMARY_FOLDS(F)                                                                  \
-    F(summary,      12,    5,    0)                                                            \
-    F(wide_summary, 12,    5,    0)
 
 /*
- * A row operator maps each element to a term, adds the terms up chunk by chunk with one fold,
- * merges the chunks with another, and maps each element again; see kernels/math/row_operators.h.
+ * A row operator combines the elements of its `inputs` into terms. The fold `terms` reduces those of
+ * each chunk, and the fold `chunks` merges the chunks of a row; see kernels/math/row_operator.h.
  */
-/*    name                  terms      chunks   inputs needs_max output_from_terms */
-#define GRED_ROW_OPERATORS(R)                                                                  \
-    R(softmax,              sum,       exp_sum, 1,     1,       1)                             \
-    R(log_softmax,          split_sum, exp_sum, 1,     1,       0)                             \
-    R(softmax_backward,     sum,       sum,     2,     0,       0)                             \
-    R(log_softmax_backward, sum,       sum,     2,     0,       0)
+#define GRED_EXP_TERMS 0x1      /* each term is exp((x - the chunk's maximum) / temperature) */
+#define GRED_HAS_OUTPUT 0x2     /* it can then give each element a result of its own */
+#define GRED_REUSES_TERMS 0x4   /* that result is made from the term alone */
+#define GRED_TERMS_IGNORE_X 0x8 /* the terms need only the second input */
+
+/*    name                  terms      chunks   inputs traits */
+#define GRED_ROW_OPERATORS(R)                                                                      \
+    R(softmax,              sum,       exp_sum, 1, GRED_HAS_OUTPUT | GRED_EXP_TERMS | GRED_REUSES_TERMS) \
+    R(log_softmax,          split_sum, exp_sum, 1, GRED_HAS_OUTPUT | GRED_EXP_TERMS)               \
+    R(softmax_backward,     sum,       sum,     2, GRED_HAS_OUTPUT)                                \
+    R(log_softmax_backward, sum,       sum,     2, GRED_HAS_OUTPUT | GRED_TERMS_IGNORE_X)
 /* clang-format on */
 
 #define GRED_FOLD_NUMBER(name, ...) GRED_FOLD_##name,
-enum gred_fold {
-    GRED_FOLDS(GRED_FOLD_NUMBER) GRED_SUMMARY_FOLDS(GRED_FOLD_NUMBER) GRED_FOLD_COUNT
-};
+enum gred_fold { GRED_FOLDS(GRED_FOLD_NUMBER) GRED_FOLD_COUNT };
 
 #define GRED_ROW_NUMBER(name, ...) GRED_ROW_##name,
 enum gred_row_operator { GRED_ROW_NONE, GRED_ROW_OPERATORS(GRED_ROW_NUMBER) GRED_ROW_COUNT };
+
+/* The same tables for the host, in work.c. The GPU source may not declare a host's variables. */
+#ifndef __cplusplus
+struct gred_fold_info {
+    const char *name;
+    int fields;
+    double element_ns, result_ns;
+    unsigned traits;
+    int wide_only;
+};
+
+struct gred_row_info {
+    const char *name;
+    enum gred_fold term_fold, chunk_fold;
+    int inputs;
+    unsigned traits;
+};
+
+extern const struct gred_fold_info gred_folds[GRED_FOLD_COUNT];
+extern const struct gred_row_info gred_row_operators[GRED_ROW_COUNT];
+
+static inline int gred_is_summary(enum gred_fold fold)
+{
+    return (gred_folds[fold].traits & GRED_IS_SUMMARY) != 0;
+}
+#endif
 
 /* Which of the operators that share a fold is meant. */
 enum gred_step {

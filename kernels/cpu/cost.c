@@ -19,17 +19,6 @@
 #define RUN_NS 25
 #define BAND_NS 150
 
-/* A fold that is not listed is a few instructions for a vector. */
-static const struct {
-    double element, result;
-} fold_ns[GRED_FOLD_COUNT] = {
-    [GRED_FOLD_exp_sum] = {0.2, 2},      [GRED_FOLD_entropy_sum] = {0.3, 2},
-    [GRED_FOLD_target_sum] = {0.2, 14},  [GRED_FOLD_moments] = {0.1, 2},
-    [GRED_FOLD_wide_moments] = {1.3, 4}, [GRED_FOLD_power_sum] = {7, 12},
-    [GRED_FOLD_product] = {1, 2},        [GRED_FOLD_summary] = {0.3, 25},
-    [GRED_FOLD_wide_summary] = {2, 25},
-};
-
 /* In random order, about k (1 + ln(n / k)) of n elements enter a heap of k. */
 static double selecting_ns(const struct gred_work *work)
 {
@@ -40,8 +29,7 @@ static double selecting_ns(const struct gred_work *work)
 
 static double arithmetic_ns(const struct gred_pass *pass)
 {
-    const struct gred_params *p = &pass->work.params;
-    double ns = 0.2 + fold_ns[pass->fold].element;
+    double ns = 0.2 + gred_folds[pass->fold].element_ns;
 
     if (pass->kind == GRED_PASS_MERGE)
         return 4 * ns * gred_folds[pass->fold].fields;
@@ -49,9 +37,9 @@ static double arithmetic_ns(const struct gred_pass *pass)
         return 0.2 + selecting_ns(&pass->work);
     if (pass->row)
         ns *= pass->word == 8 ? 5 : 1;
-    if (gred_pass_maps_elements(pass) && p->scaled)
+    if (gred_pass_maps_elements(pass) && pass->work.params.scaled)
         ns += 0.8;
-    return p->omit_nan && pass->fold == GRED_FOLD_moments ? ns + 1.5 : ns;
+    return ns;
 }
 
 /* By the step between an operand's closest elements. */
@@ -78,7 +66,8 @@ int64_t cpu_weight_of(const struct gred_pass *pass)
     const struct gred_work *work = &pass->work;
     double length = (double)gred_max(work->positions, 1), line = (double)work->dims[0].extent;
     double run = (double)gred_max(gred_reduced_dims(work)->extent, 1);
-    double ns = arithmetic_ns(pass) + (1 + fold_ns[pass->fold].result + BAND_NS / line) / length;
+    double ns =
+        arithmetic_ns(pass) + (1 + gred_folds[pass->fold].result_ns + BAND_NS / line) / length;
 
     if (work->reduced_rank > 1)
         ns += RUN_NS / (run * (pass->is_outer ? line : 1));

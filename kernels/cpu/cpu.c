@@ -107,20 +107,15 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     unsigned traits = gred_folds[pass->fold].traits;
     int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
     const struct cpu_word_kernels *kernels = pass->word == 4 ? variant->narrow : variant->wide;
-    const struct cpu_answer_kernels *answers =
-        pass->word == 4 ? variant->narrow_answers : variant->wide_answers;
     int64_t results = work->rows * (gred_pass_maps_elements(pass) ? work->positions : 1);
     struct cpu_run run = {
         .pass = pass,
         .work = work,
         .params = &work->params,
         .kernels = kernels,
-        .fold = gred_is_summary(pass->fold)
-                    ? answers->summaries[pass->fold == GRED_FOLD_wide_summary]
-                    : kernels->folds[pass->fold],
+        .fold = kernels->folds[pass->fold],
         .row = kernels->rows[pass->row],
         .io = variant->io,
-        .answers = answers,
         .pause = pause,
         .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
         .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,

@@ -15,12 +15,9 @@
 /* Short lines are folded several at once, if there are as many. */
 static int64_t rows_in_parts(const struct gred_pass *pass)
 {
-    const struct gred_work *work = &pass->work;
-    int64_t line = work->dims[0].extent;
-    bool in_parts = pass->kind == GRED_PASS_FOLD && !pass->row && CPU_PARTS * line <= work->rows &&
-                    line * work->size[GRED_X] < CPU_LONG_LINE_BYTES;
+    int64_t line = pass->work.dims[0].extent, in_parts = CPU_PARTS * line;
 
-    return in_parts ? CPU_PARTS * line : line;
+    return cpu_short_line_bytes(pass) && in_parts <= pass->work.rows ? in_parts : line;
 }
 
 /* A band of a row operator, unless that would leave a thread without work. */

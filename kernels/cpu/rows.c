@@ -70,11 +70,22 @@ static void add_terms(struct cpu_run *run, const struct cpu_chunk *strip, struct
                                                                   run->scratch);
 }
 
-static void add_gaps_afresh(struct cpu_run *run, const struct cpu_chunk *strip,
-                            struct cpu_panel out)
+/* The strip must have its terms already. */
+static void add_second_terms(struct cpu_run *run, const struct cpu_chunk *strip,
+                             struct cpu_panel out)
+{
+    struct cpu_tile second = strip->terms;
+
+    second.data = cpu_take_words(run, second.lanes * second.count);
+    run->fold->second_terms(run->params, strip, second.data);
+    run->kernels->folds[GRED_FOLD_sum]->fold[CPU_WORDS](run->params, &second, out, run->scratch);
+}
+
+static void remake_and_add_second_terms(struct cpu_run *run, const struct cpu_chunk *strip,
+                                        struct cpu_panel out)
 {
     make_terms(run, strip);
-    cpu_add_gaps(run, strip, out);
+    add_second_terms(run, strip, out);
 }
 
 /* Takes a step on each strip of a range, and merges their states as those of `fold`. */
@@ -109,7 +120,7 @@ static void set_maxima(struct cpu_run *run, int64_t first, struct cpu_saved save
     /* The last step also writes a second field, which lands in free scratch. */
     struct cpu_panel maxima = {saved.maxima, run->scratch - (char *)saved.maxima};
 
-    if (!info_of(run)->needs_max)
+    if (!(info_of(run)->traits & GRED_EXP_TERMS))
         return;
     if (whole)
         find_maxima(run, whole, maxima);
@@ -128,32 +139,32 @@ static struct cpu_saved take_maxima(struct cpu_run *run)
 void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
     struct cpu_saved saved = run->saved ? run->saved[first / GRED_ROW_CHUNK] : take_maxima(run);
-    struct cpu_panel extras = {out.data + gred_folds[GRED_FOLD_exp_sum].fields * out.pitch,
-                               out.pitch};
-    bool has_gaps = run->pass->fold == GRED_FOLD_entropy_sum;
+    const struct gred_fold_info *fold = &gred_folds[run->pass->fold];
+    struct cpu_panel last_field = {out.data + (fold->fields - 1) * out.pitch, out.pitch};
 
     if (run->strip < GRED_ROW_CHUNK) {
         set_maxima(run, first, saved, NULL);
         fold_strips(run, add_terms, info_of(run)->term_fold, saved, first, GRED_ROW_CHUNK, out);
-        if (has_gaps)
-            fold_strips(run, add_gaps_afresh, GRED_FOLD_sum, saved, first, GRED_ROW_CHUNK, extras);
+        if (fold->traits & GRED_SUMS_SECOND_TERM)
+            fold_strips(run, remake_and_add_second_terms, GRED_FOLD_sum, saved, first,
+                        GRED_ROW_CHUNK, last_field);
     } else {
         struct cpu_chunk whole;
 
         open_strip(run, first, saved, &whole);
         read_inputs(run, first, &whole);
-        if (run->is_inner && run->lanes == 1) {
+        if (run->is_inner && run->lanes == 1 && run->row->fold_single_row) {
             run->row->fold_single_row(run->params, &whole, out);
         } else {
             set_maxima(run, first, saved, &whole);
             add_terms(run, &whole, out);
         }
-        if (has_gaps)
-            cpu_add_gaps(run, &whole, extras);
+        if (fold->traits & GRED_SUMS_SECOND_TERM)
+            add_second_terms(run, &whole, last_field);
     }
     run->row->chunk_state(saved.maxima, out, run->lanes);
-    if (run->pass->fold == GRED_FOLD_target_sum)
-        cpu_pick_targets(run, first, extras);
+    if (fold->traits & GRED_GATHERS_TARGET)
+        cpu_gather_targets(run, first, last_field);
 }
 
 /* Whether the last vector of a line runs into the next. */
@@ -169,7 +180,8 @@ static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_s
     char *start = run->scratch;
     struct cpu_saved own = saved ? *saved : take_maxima(run);
     struct cpu_panel factors = cpu_take_panel(run, 2, run->lanes);
-    bool needs_terms = info_of(run)->output_from_terms, whole = run->strip == GRED_ROW_CHUNK;
+    bool needs_terms = info_of(run)->traits & GRED_REUSES_TERMS;
+    bool whole = run->strip == GRED_ROW_CHUNK;
     int64_t end = first + count_from(run, first, GRED_ROW_CHUNK);
     char *mark = run->scratch;
 
@@ -204,7 +216,8 @@ void cpu_normalize(struct cpu_run *run)
     struct cpu_saved saved[CPU_SAVED_WORDS / GRED_ROW_CHUNK];
     struct cpu_panel rows = cpu_take_states(run);
     int64_t positions = run->work->positions, chunks = gred_ceil_div(positions, GRED_ROW_CHUNK);
-    bool saves_terms = info_of(run)->output_from_terms && run->lanes * positions <= CPU_SAVED_WORDS;
+    bool saves_terms =
+        info_of(run)->traits & GRED_REUSES_TERMS && run->lanes * positions <= CPU_SAVED_WORDS;
 
     for (int64_t c = 0; c < chunks; c++) {
         saved[c] = take_maxima(run);

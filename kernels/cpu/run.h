@@ -14,7 +14,6 @@
 #define GRED_CPU_RUN_H
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/cpu/simd/answers.h"
 #include "lib/locate.h"
 #include "lib/util.h"
 
@@ -55,7 +54,6 @@ struct cpu_run {
     const struct cpu_fold_kernels *fold;
     const struct cpu_row_kernels *row; /* NULL without a row operator */
     const struct cpu_io_kernels *io;
-    const struct cpu_answer_kernels *answers;
     struct cpu_pause *pause; /* or NULL */
     bool is_abandoned;
     char *scratch;       /* the first free byte: a stack */
@@ -135,6 +133,15 @@ static inline int64_t cpu_row_band(const struct gred_work *work)
                       CPU_BAND_ROWS / 2);
 }
 
+/* The bytes in a line of rows that lie side by side, if a fold of such short lines does best to
+ * read CPU_PARTS distant parts of the input at once. Otherwise 0. */
+static inline int64_t cpu_short_line_bytes(const struct gred_pass *pass)
+{
+    int64_t bytes = pass->work.dims[0].extent * pass->work.size[GRED_X];
+
+    return pass->kind == GRED_PASS_FOLD && !pass->row && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
+}
+
 /* Whether an input's elements are words already. */
 static inline bool cpu_holds_words(const struct cpu_run *run, int slot)
 {
@@ -165,11 +172,10 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out);
 void cpu_normalize(struct cpu_run *run);
 void cpu_apply(struct cpu_run *run, int64_t first, int64_t length);
 
-/* ---- extras.c ---- */
+/* ---- targets.c ---- */
 
-/* Each gives the extra field of the states of a chunk, or for gaps of a strip, that has terms. */
-void cpu_pick_targets(struct cpu_run *run, int64_t first, struct cpu_panel out);
-void cpu_add_gaps(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out);
+/* Gives each row the element at its target if the chunk at `first` has it, and NaN otherwise. */
+void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out);
 
 /* ---- select.c ---- */
 

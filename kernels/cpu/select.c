@@ -99,7 +99,7 @@ static void scan_tile(const struct selection *selection, const struct cpu_tile *
             struct cpu_prefetch ahead = tile->ahead;
 
             ahead.first += (uintptr_t)(line * ahead.pitch + at * ahead.item);
-            at += run->answers->find_passing(words + at * word, length - at,
+            at += run->kernels->find_passing(words + at * word, length - at,
                                              selection->thresholds +
                                                  (tile->is_inner ? line : at) * word,
                                              !tile->is_inner, run->reads == GRED_I64, &ahead);
@@ -162,7 +162,7 @@ static char *scores_of(struct cpu_run *run, int64_t lane, const candidate *winne
     for (int i = 0; i < k; i++)
         put_word(run, chunk.x.data, i, logit_of_candidate(run->reads, winners[i]));
 
-    if (gred_row_operators[run->pass->row].output_from_terms) {
+    if (gred_row_operators[run->pass->row].traits & GRED_REUSES_TERMS) {
         chunk.maxima = cpu_take_words(run, k);
         chunk.terms.data = cpu_take_words(run, k);
         for (int i = 0; i < k; i++) {

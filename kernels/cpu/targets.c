@@ -1,4 +1,4 @@
-/* The extra field that logprob and entropy keep of each chunk; see kernels/math/answers.h. */
+/* Gathers the element at each row's target, for a fold with the trait GRED_GATHERS_TARGET. */
 #include <math.h>
 
 #include "kernels/cpu/run.h"
@@ -13,7 +13,7 @@ static int64_t read_target(const struct cpu_run *run, int64_t lane)
     return *(const volatile int64_t *)target;
 }
 
-void cpu_pick_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
+void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
     static const float nan = NAN;
     int64_t word = run->pass->word;
@@ -38,13 +38,4 @@ void cpu_pick_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
             run->kernels->replace_nan(run->scratch, 1, run->params->nan_value);
         memcpy(out.data + lane * word, run->scratch, (size_t)word);
     }
-}
-
-void cpu_add_gaps(struct cpu_run *run, const struct cpu_chunk *strip, struct cpu_panel out)
-{
-    struct cpu_tile gaps = strip->terms;
-
-    gaps.data = cpu_take_words(run, gaps.lanes * gaps.count);
-    run->answers->weigh_gaps(run->params, strip, gaps.data);
-    run->kernels->folds[GRED_FOLD_sum]->fold[CPU_WORDS](run->params, &gaps, out, run->scratch);
 }

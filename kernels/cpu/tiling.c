@@ -76,16 +76,16 @@ static int find_piece_dim(const struct cpu_run *run)
 static int64_t measure_short_line(const struct cpu_run *run)
 {
     const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
-    int64_t bytes = line->extent * run->work->size[GRED_X];
+    int64_t bytes = cpu_short_line_bytes(run->pass);
 
-    if (run->pass->kind != GRED_PASS_FOLD || run->is_inner || !run->in_place || !run->large_input ||
+    if (!bytes || run->is_inner || !run->in_place || !run->large_input ||
         !run->fold->fold_parts[run->source])
         return 0;
 
     bool dense = line->valid % line->extent == 0 && inner->extent == inner->valid &&
                  inner->stride[GRED_X] == bytes;
 
-    return dense && line->extent >= run->kernels->lanes && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
+    return dense && line->extent >= run->kernels->lanes ? bytes : 0;
 }
 
 /* The most positions in a tile. */

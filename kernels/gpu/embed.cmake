@@ -11,6 +11,8 @@ function(expand path result)
         # Kernels need only the numbers of the types.
         file(READ ${ROOT}/lib/include/gpureduce/types.h text)
         string(REGEX MATCH "typedef enum gred_dtype {[^}]*} gred_dtype;" text "${text}")
+    elseif(path STREQUAL all_operators.h)
+        file(READ ${path} text) # generated, beside OUTPUT
     else()
         file(READ ${ROOT}/${path} text)
     endif()

@@ -1,8 +1,8 @@
+/* Chooses the strategy for a pass, and from that the geometry of its kernel. */
 #include "kernels/gpu/strategy.h"
 
 #include "lib/util.h"
 
-#define PACKET_BYTES 16
 #define LINE_BYTES 128
 #define MOST_BLOCK 1024
 #define MOST_ELEMENTS 64 /* in a thread */
@@ -15,6 +15,16 @@
 #define MOST_FOLD_BYTES (1020 * GRED_KIB) /* padded, it must fit the least gpu-piece-bytes */
 #define INPUT_PER_CANDIDATE_BYTE 32
 #define SHARED_BYTES 32768 /* for one use; a block may have 48 KiB in all */
+
+const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
+    [GPU_THREAD_ROWS] = "thread-rows",   [GPU_LANE_ROWS] = "lane-rows",
+    [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
+    [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
+    [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
+    [GPU_TOP_K] = "shortlists",          [GPU_GENERIC] = "generic",
+};
+
+/* ---- What a thread and a block can hold ---- */
 
 /* Of a long row of small states a thread takes more, so that one block can merge the row. */
 static int states_per_thread(const struct gred_pass *pass)
@@ -60,7 +70,7 @@ static int packet_of(const struct gred_pass *pass)
 {
     if (pass->kind == GRED_PASS_MERGE)
         return 1;
-    return PACKET_BYTES / (int)gred_max(pass->work.size[GRED_X], pass->row ? 2 : 1);
+    return GPU_PACKET_BYTES / (int)gred_max(pass->work.size[GRED_X], pass->row ? 2 : 1);
 }
 
 /* A packet along a row must not straddle two runs of the innermost dimension. */
@@ -144,6 +154,8 @@ static bool takes_rounds(const struct gred_pass *pass)
            !gred_is_summary(pass->fold);
 }
 
+/* ---- The strategy ---- */
+
 /* Each thread moves its share of the stretch in whole packets, so it must hold at least one. */
 static bool suits_packed_rows(const struct gred_pass *pass)
 {
@@ -151,7 +163,7 @@ static bool suits_packed_rows(const struct gred_pass *pass)
 
     return layout.gapless && !layout.aligned && bucket_of(pass) <= gpu_tuning.lane_rows_up_to &&
            takes_rounds(pass) &&
-           elements_per_thread(pass) * pass->work.size[GRED_X] >= PACKET_BYTES;
+           elements_per_thread(pass) * pass->work.size[GRED_X] >= GPU_PACKET_BYTES;
 }
 
 static bool suits_long_rows(const struct gred_pass *pass)
@@ -164,8 +176,7 @@ static bool suits_long_rows(const struct gred_pass *pass)
            work->positions * (work->size[GRED_X] + work->size[GRED_Y]) <= gpu_tuning.long_row_bytes;
 }
 
-/* Operands that are `staged` get other strides, and come in pieces too small for a long row. */
-static enum gpu_strategy choose(const struct gred_pass *pass, bool staged)
+enum gpu_strategy gpu_choose_strategy(const struct gred_pass *pass, bool staged)
 {
     int64_t bucket = bucket_of(pass);
 
@@ -185,6 +196,8 @@ static enum gpu_strategy choose(const struct gred_pass *pass, bool staged)
         return GPU_LANE_ROWS;
     return bucket <= 32 * elements_per_thread(pass) ? GPU_WARP_ROWS : GPU_BLOCK_ROWS;
 }
+
+/* ---- The geometry ---- */
 
 /* Gives each thread `positions` of a row, in as many steps as a warp's sharers can deal out. */
 static void interleave(struct gpu_spec *spec, int64_t positions)
@@ -325,11 +338,6 @@ static void shape_top_k(struct gpu_spec *spec, const struct gred_pass *pass)
         spec->run *= 2;
 }
 
-static int64_t tile_positions(const struct gpu_spec *spec)
-{
-    return (int64_t)spec->threads_per_row * spec->steps * spec->run;
-}
-
 /* Wider states would need more registers or shared memory than a larger block has. */
 static bool can_double(const struct gpu_spec *spec)
 {
@@ -345,7 +353,7 @@ static bool can_double(const struct gpu_spec *spec)
 static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
-    int64_t tiles = gred_ceil_div(work->positions, tile_positions(spec));
+    int64_t tiles = gred_ceil_div(work->positions, gpu_tile_positions(spec));
 
     if (tiles <= 1 || tiles > gpu_tuning.few_states ||
         spec->width * gred_pass_bytes(pass, 1, work->positions) > MOST_FOLD_BYTES)
@@ -355,7 +363,7 @@ static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *
         spec->block *= 2;
         spec->threads_per_row *= 2;
     }
-    if (work->positions > tile_positions(spec))
+    if (work->positions > gpu_tile_positions(spec))
         spec->tiles = MOST_FOLD_TILES;
 }
 
@@ -429,134 +437,4 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     if (pass->kind == GRED_PASS_FOLD || pass->kind == GRED_PASS_MERGE)
         take_few_tiles_whole(&spec, pass);
     return spec;
-}
-
-/* How many (row, chunk) cells a slice may have. */
-static int64_t cells_per_slice(const struct gpu_partitioner *partitioner,
-                               const struct gred_pass *pass)
-{
-    int64_t positions = gred_clamp(pass->work.positions, 1, pass->work.chunk);
-    int64_t cells = partitioner->slice_elements / pass->weight / positions;
-
-    if (!partitioner->piece_bytes)
-        return cells;
-
-    /* A packed row may be padded to a whole number of packets. */
-    int64_t padded = positions > PACKET_BYTES ? gred_round_up(positions, PACKET_BYTES) : positions;
-    int64_t bytes = gred_pass_bytes(pass, 1, padded);
-
-    return gred_min(cells, (partitioner->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
-}
-
-static void partition(const struct gred_partitioner *base, struct gred_pass *pass)
-{
-    const struct gpu_partitioner *partitioner =
-        GRED_OWNER(base, const struct gpu_partitioner, base);
-    bool small =
-        partitioner->generic && pass->kind != GRED_PASS_MERGE && pass->kind != GRED_PASS_SELECT;
-
-    pass->strategy =
-        (int)(small || pass->kind == GRED_PASS_ZERO ? GPU_GENERIC
-                                                    : choose(pass, partitioner->piece_bytes));
-
-    struct gpu_spec spec = gpu_spec_of(pass);
-
-    /* Sorting k winners is the only work here that far outlasts reading. The figure is a guess. */
-    if (pass->kind == GRED_PASS_SELECT)
-        pass->weight += pass->work.k / 32;
-    pass->work.chunk = gred_max(tile_positions(&spec) * spec.tiles, 2);
-
-    int64_t cells = gred_max(cells_per_slice(partitioner, pass), spec.width);
-    int64_t chunks = gred_pass_chunks(pass);
-
-    if (pass->is_outer) {
-        pass->slice_rows = gred_min(cells, pass->work.rows) / spec.width * spec.width;
-        pass->slice_chunks = gred_min(cells / pass->slice_rows, chunks);
-    } else {
-        pass->slice_chunks = gred_min(cells, chunks);
-        pass->slice_rows = cells / pass->slice_chunks;
-    }
-}
-
-const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
-    [GPU_THREAD_ROWS] = "thread-rows",   [GPU_LANE_ROWS] = "lane-rows",
-    [GPU_WARP_ROWS] = "warp-rows",       [GPU_BLOCK_ROWS] = "block-rows",
-    [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
-    [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
-    [GPU_TOP_K] = "shortlists",          [GPU_GENERIC] = "generic",
-};
-
-static const char *strategy_name(const struct gred_pass *pass)
-{
-    return gpu_strategy_names[pass->strategy];
-}
-
-struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
-                                       int64_t piece_bytes)
-{
-    int64_t positions = problem->recipe.params.count;
-    int64_t rows =
-        problem->views[GRED_OUT].count /
-        (gred_problem_applies(problem) ? gred_max(positions, 1) : gred_max(problem->k, 1));
-
-    return (struct gpu_partitioner){{partition, strategy_name},
-                                    slice_elements,
-                                    piece_bytes,
-                                    rows <= gpu_tuning.generic_rows_up_to &&
-                                        positions <= GRED_ROW_CHUNK};
-}
-
-uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
-                        const struct gpu_spec *spec, struct gred_slice slice)
-{
-    entry->row_blocks = (uint32_t)gred_ceil_div(slice.rows, gpu_block_rows(spec));
-    entry->chunks = (uint32_t)slice.chunks;
-    entry->chunks_vary_fastest = !pass->is_outer;
-    entry->first_row = slice.first_row;
-    entry->end_row = slice.first_row + slice.rows;
-    entry->first_chunk = slice.first_chunk;
-    entry->work = pass->work;
-    return entry->row_blocks * entry->chunks;
-}
-
-/* The size of the pieces that an operand is moved in; any valid one if the operand is absent. */
-static int access_size(int dtype)
-{
-    return (int)gred_clamp((int64_t)gred_dtype_size((gred_dtype)dtype), 1, 8);
-}
-
-struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
-{
-    static const char *const kinds[] = {
-        [GRED_PASS_FOLD] = "FOLD",           [GRED_PASS_MERGE] = "MERGE",
-        [GRED_PASS_NORMALIZE] = "NORMALIZE", [GRED_PASS_APPLY] = "APPLY",
-        [GRED_PASS_SELECT] = "SELECT",       [GRED_PASS_ZERO] = "ZERO",
-    };
-    const struct gred_row_info *row = &gred_row_operators[spec->row];
-    const int32_t *dtype = spec->dtype;
-    int moments = spec->fold == GRED_FOLD_summary ? GRED_FOLD_moments : GRED_FOLD_wide_moments;
-    bool summary = gred_is_summary((enum gred_fold)spec->fold);
-    struct gpu_defines defines;
-    int length = snprintf(
-        defines.text, sizeof defines.text,
-        "-DPASS_%s=1 -DFOLD=%s -DWORD_BITS=%d -DX_TYPE=%d -DX_SIZE=%d -DY_TYPE=%d -DY_SIZE=%d "
-        "-DPER_ROW_TYPE=%d -DPER_ROW_SIZE=%d "
-        "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
-        "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DTHREADS_PER_ROW=%d -DRUN=%d "
-        "-DSTEPS=%d "
-        "-DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
-        kinds[spec->kind], gred_folds[summary ? moments : spec->fold].name, spec->word * 8,
-        dtype[GRED_X], access_size(dtype[GRED_X]), dtype[GRED_Y], access_size(dtype[GRED_Y]),
-        dtype[GRED_PER_ROW], access_size(dtype[GRED_PER_ROW]), dtype[GRED_OUT],
-        access_size(dtype[GRED_OUT]), dtype[GRED_INDICES] ? access_size(dtype[GRED_INDICES]) : 0,
-        spec->scaled, spec->tempered, spec->replaces_nan, spec->addressing, spec->block,
-        spec->columns, spec->width, spec->threads_per_row, spec->run, spec->steps, spec->packet,
-        spec->rounds, spec->tiles, spec->kept, spec->access, spec->alone);
-
-    if (spec->row)
-        snprintf(defines.text + length, sizeof defines.text - (size_t)length,
-                 " -DROW=%s -DTERM_FOLD=%s", row->name, gred_folds[row->term_fold].name);
-    else if (summary)
-        snprintf(defines.text + length, sizeof defines.text - (size_t)length, " -DSUMMARY=1");
-    return defines;
 }

@@ -36,11 +36,31 @@ struct gpu_spec {
         tiles; /* see tile.hpp */
 };
 
+/* The widest access to memory. */
+#define GPU_PACKET_BYTES 16
+
+/* Operands that are `staged` get other strides, and come in pieces too small for a long row. */
+enum gpu_strategy gpu_choose_strategy(const struct gred_pass *pass, bool staged);
+
+/* For a pass that has its strategy. */
+struct gpu_spec gpu_spec_of(const struct gred_pass *pass);
+
+static inline int gpu_block_rows(const struct gpu_spec *spec)
+{
+    return spec->block / spec->threads_per_row * spec->width * spec->rounds;
+}
+
+static inline int64_t gpu_tile_positions(const struct gpu_spec *spec)
+{
+    return (int64_t)spec->threads_per_row * spec->steps * spec->run;
+}
+
+/* ---- partition.c ---- */
+
 struct gpu_partitioner {
     struct gred_partitioner base;
     int64_t slice_elements;
-    int64_t
-        piece_bytes; /* the most that a slice's operands may take when packed; 0 if they are not */
+    int64_t piece_bytes; /* the most for a slice's staged operands; 0 if none are staged */
     bool generic;
 };
 
@@ -53,13 +73,7 @@ struct gpu_partitioner {
 struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
                                        int64_t piece_bytes);
 
-/* For a pass that a gpu_partitioner has cut. */
-struct gpu_spec gpu_spec_of(const struct gred_pass *pass);
-
-static inline int gpu_block_rows(const struct gpu_spec *spec)
-{
-    return spec->block / spec->threads_per_row * spec->width * spec->rounds;
-}
+/* ---- launch.c ---- */
 
 /* Fills in all but first_block and the addresses, and returns the number of blocks. */
 uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
@@ -67,7 +81,7 @@ uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
 
 /* Compiler options, separated by spaces. */
 struct gpu_defines {
-    char text[512];
+    char text[640];
 };
 struct gpu_defines gpu_defines_of(const struct gpu_spec *spec);
 

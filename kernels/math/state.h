@@ -1,13 +1,21 @@
 /*
- * The shape of a fold. Each fold NAME in the list in lib/work.h defines, once for all devices:
+ * What a fold is. Each fold NAME in the tables of lib/work.h defines these functions, once for all
+ * devices, in a file in operators/:
  *
  *   state  NAME_identity(void)
- *   state  NAME_enter(params, real x, word index)   the state of one element, if any enters
+ *   state  NAME_enter(params, real x, word index)   the state of one element
  *   state  NAME_merge(params, state a, state b)     a holds the earlier elements
  *   result NAME_finish(params, state s)
  *
- * Merging the identity into a state must leave every bit of it alone: a GPU merges filler where
- * a CPU skips it. Integers travel in reals, by their bits.
+ * A fold with the trait GRED_MERGES_ONLY has no enter. One with GRED_SUMS_SECOND_TERM also defines
+ *
+ *   real   NAME_second_term(params, real x, real maximum, real term)
+ *
+ * Merging the identity into a state must not change any bit of it, because a GPU merges filler
+ * where a CPU skips it. A field that is an integer keeps its bits in a real.
+ *
+ * The build includes every file in operators/ through the generated header all_operators.h. A
+ * kernel is compiled for one fold, which the defines FOLD and FOLD_TRAITS describe.
  */
 #ifndef GRED_MATH_STATE_H
 #define GRED_MATH_STATE_H
@@ -27,7 +35,7 @@ typedef struct {
 
 typedef const struct gred_params *params;
 
-#define FOLD_CONSTANTS(name, fields, reals, traits) \
+#define FOLD_CONSTANTS(name, fields, reals, element, result, traits) \
     name##_fields = fields, name##_reals = reals, name##_traits = traits,
 enum { GRED_FOLDS(FOLD_CONSTANTS) };
 
@@ -50,6 +58,12 @@ GRED_INLINE state state_of_2(real a, real b)
 GRED_INLINE state state_of(real a)
 {
     return state_of_2(a, splat(0));
+}
+
+GRED_INLINE state with_field(state s, int f, real value)
+{
+    s.field[f] = value;
+    return s;
 }
 
 GRED_INLINE state pick_state(mask which, state a, state b)

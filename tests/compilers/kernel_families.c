@@ -106,8 +106,9 @@ static void print_pass(const struct gred_pass *pass)
     const struct gred_row_info *row = &gred_row_operators[pass->row];
     struct gpu_spec spec = gpu_spec_of(pass);
 
-    folds |=
-        1u << pass->fold | 1u << row->term_fold | (unsigned)row->needs_max << GRED_FOLD_row_max;
+    folds |= 1u << pass->fold | 1u << row->term_fold;
+    if (row->traits & GRED_EXP_TERMS)
+        folds |= 1u << GRED_FOLD_row_max;
     rows |= 1u << pass->row;
     kinds |= 1u << pass->kind;
     strategies |= 1u << pass->strategy;

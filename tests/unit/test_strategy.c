@@ -15,9 +15,10 @@ static bool is_power_of_two(int n)
 static int shared_bytes(const struct gpu_spec *spec)
 {
     const struct gred_row_info *row = &gred_row_operators[spec->row];
-    int fields = spec->row ? row->needs_max + gred_folds[row->term_fold].fields : 0;
+    int fields =
+        spec->row ? !!(row->traits & GRED_EXP_TERMS) + gred_folds[row->term_fold].fields : 0;
 
-    if (spec->fold == GRED_FOLD_entropy_sum && spec->row)
+    if (gred_folds[spec->fold].traits & GRED_SUMS_SECOND_TERM && spec->row)
         fields++; /* the gaps */
     if (!spec->row || spec->threads_per_row * spec->steps * spec->run > GRED_ROW_CHUNK)
         fields += gred_folds[spec->fold].fields;

@@ -22,6 +22,11 @@
 #define CPU_TILE_POSITIONS (1 << 20)
 #define CPU_SINGLE_ROW_POSITIONS GRED_ROW_CHUNK
 
+/* The most positions in a tile of a summary, and the fewest for which it reads narrow floats in
+ * place. */
+#define CPU_SUMMARY_POSITIONS CPU_SINGLE_ROW_POSITIONS
+#define CPU_LEAST_MIN_MAX 64
+
 /* What a tile holds: the kernel's own words, or narrower floats that it widens as it reads. */
 enum cpu_source { CPU_WORDS, CPU_F16, CPU_BF16, CPU_F32, CPU_SOURCES };
 
@@ -63,6 +68,12 @@ struct cpu_panel {
     int64_t pitch; /* bytes from field to field */
 };
 
+/* One chunk of a row operator. The tiles are alike but for data and pitch. */
+struct cpu_chunk {
+    struct cpu_tile x, y, terms;
+    void *maxima; /* a word for each lane */
+};
+
 struct cpu_fold_kernels {
     /* Folds each row of a tile in the fixed order; NULL for a source that it cannot read.
      * `spare` is free scratch, with room for a panel for each level of the tile's tree. */
@@ -72,6 +83,8 @@ struct cpu_fold_kernels {
      * and fill a vector. Their states follow each other. NULL if the fold has no use for it. */
     void (*fold_parts[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
                                     const int64_t *offsets, struct cpu_panel out, void *scratch);
+    /* With GRED_SUMS_SECOND_TERM: writes those of a chunk to `out`, laid out like its terms. */
+    void (*second_terms)(const struct gred_params *, const struct cpu_chunk *, void *out);
     void (*clear)(struct cpu_panel to_identity, int64_t lanes);
     void (*merge)(const struct gred_params *, struct cpu_panel into, struct cpu_panel later,
                   int64_t lanes);
@@ -80,12 +93,6 @@ struct cpu_fold_kernels {
     /* Writes the values as field 0 of `out` and the indices as field 1. */
     void (*finish)(const struct gred_params *, struct cpu_panel states, struct cpu_panel out,
                    int64_t lanes);
-};
-
-/* One chunk of a row operator. The tiles are alike but for data and pitch. */
-struct cpu_chunk {
-    struct cpu_tile x, y, terms;
-    void *maxima; /* a word for each lane */
 };
 
 struct cpu_row_kernels {
@@ -112,6 +119,10 @@ struct cpu_word_kernels {
                               int64_t length);
     void (*transpose_to_short)(void *to, const void *from, int64_t pitch, int64_t lines,
                                int64_t length);
+    /* Returns where the first of `count` words is that is not below its threshold, or `count`. With
+     * a `threshold_step` of 0 they all have the same one, and with 1 each has its own. */
+    int64_t (*find_passing)(const void *words, int64_t count, const void *thresholds,
+                            int threshold_step, bool integers, const struct cpu_prefetch *ahead);
 };
 
 /* `number` is GRED_F32, GRED_F64 or GRED_I64: the type of the contiguous words on our side. */
@@ -130,7 +141,6 @@ struct cpu_variant {
     const char *name;
     const struct cpu_word_kernels *narrow, *wide;
     const struct cpu_io_kernels *io;
-    const struct cpu_answer_kernels *narrow_answers, *wide_answers; /* see answers.h */
 };
 
 /* The variants that this processor can run, best first; NULL past the last. */
@@ -142,5 +152,14 @@ const struct cpu_variant *cpu_variant_named(const char *name);
 /* Each SIMD source is compiled once per variant, and names its table by it: cpu_io_avx2. */
 #define CPU_PASTE(table, variant) table##_##variant
 #define CPU_TABLE(table, variant) CPU_PASTE(table, variant)
+
+/* Those of a fold or a row operator also have its name and width: cpu_fold_sum_32_avx2. */
+#define CPU_WIDTH_TABLE(table) CPU_TABLE(CPU_TABLE(table, WORD_BITS), VARIANT)
+#define CPU_FOLD_TABLE(name) CPU_WIDTH_TABLE(CPU_TABLE(cpu_fold, name))
+#define CPU_ROW_TABLE(name) CPU_WIDTH_TABLE(CPU_TABLE(cpu_row, name))
+
+#ifdef VARIANT
+extern const struct cpu_io_kernels CPU_TABLE(cpu_io, VARIANT);
+#endif
 
 #endif

@@ -260,6 +260,28 @@ GRED_INLINE real odds(real a, real b, int near)
                 : __builtin_shufflevector(a, b, EACH_LANE(FAR_LANE, 1));
 }
 
+/* The greatest lane, in every lane. */
+GRED_INLINE real max_of_lanes(real x)
+{
+    UNROLL
+    for (int level = 0; level < __builtin_ctz(LANES); level++)
+        x = larger(evens(x, x, 1 << level < BLOCK_LANES), odds(x, x, 1 << level < BLOCK_LANES));
+    return x;
+}
+
+/* Lane i of the result is the pairwise sum of the lanes of x[i]. It overwrites x. */
+GRED_INLINE real sums_of_lanes(real x[LANES])
+{
+    UNROLL
+    for (int level = 0; level < __builtin_ctz(LANES); level++) {
+        UNROLL
+        for (int i = 0; i < LANES / 2 >> level; i++)
+            x[i] = evens(x[2 * i], x[2 * i + 1], 1 << level < BLOCK_LANES) +
+                   odds(x[2 * i], x[2 * i + 1], 1 << level < BLOCK_LANES);
+    }
+    return x[0];
+}
+
 /* Transposes each square of `count` lanes of `count` vectors, which is BLOCK_LANES or LANES. */
 GRED_INLINE void transpose_first(real *x, int count)
 {

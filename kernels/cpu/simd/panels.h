@@ -1,4 +1,4 @@
-/* Between a panel and the states that kernels/math computes with. */
+/* Access to panels of states, and to tiles of words. */
 #ifndef GRED_CPU_PANELS_H
 #define GRED_CPU_PANELS_H
 
@@ -21,6 +21,30 @@ GRED_INLINE void put_state(struct cpu_panel panel, int64_t lane, state s, int fi
     UNROLL
     for (int f = 0; f < fields; f++)
         store(panel.data + f * panel.pitch + lane * sizeof(scalar), s.field[f]);
+}
+
+GRED_INLINE void replace_nan(void *words, int64_t count, double value)
+{
+    for (int64_t at = 0; at < count; at += LANES) {
+        real x = load((scalar *)words + at);
+
+        store((scalar *)words + at, pick(is_nan(x), splat((scalar)value), x));
+    }
+}
+
+GRED_INLINE int64_t line_count(const struct cpu_tile *tile)
+{
+    return tile->is_inner ? tile->lanes : tile->count;
+}
+
+GRED_INLINE int64_t line_length(const struct cpu_tile *tile)
+{
+    return tile->is_inner ? tile->count : tile->lanes;
+}
+
+GRED_INLINE scalar *word_in(const struct cpu_tile *tile, int64_t line, int64_t at)
+{
+    return (scalar *)tile->data + line * tile->pitch + at;
 }
 
 #endif

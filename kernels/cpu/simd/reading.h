@@ -151,6 +151,28 @@ GRED_INLINE void load_columns(enum cpu_source source, const char *const row[4], 
 
 #endif
 
+typedef scalar loose_block __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* A vector of blocks that lie `step` words apart. */
+GRED_INLINE real gather_blocks(const scalar *from, int64_t step)
+{
+#define BLOCK_AT(number) (*(const loose_block *)(from + step * (number)))
+#if VECTOR_BYTES == 16
+    return BLOCK_AT(0);
+#elif VECTOR_BYTES == 32
+    return (real)_mm256_set_m128((__m128)BLOCK_AT(1), (__m128)BLOCK_AT(0));
+#else
+#if WORD_BITS == 32
+#define PAIR_AT(number) \
+    __builtin_shufflevector(BLOCK_AT(number), BLOCK_AT((number) + 1), LANES_8(NUMBER_OF_LANE, 0))
+#else
+#define PAIR_AT(number) \
+    __builtin_shufflevector(BLOCK_AT(number), BLOCK_AT((number) + 1), LANES_4(NUMBER_OF_LANE, 0))
+#endif
+    return __builtin_shufflevector(PAIR_AT(0), PAIR_AT(2), EACH_LANE(NUMBER_OF_LANE, 0));
+#endif
+}
+
 /* ---- Prefetching ---- */
 
 GRED_INLINE void prefetch(struct cpu_prefetch ahead, int64_t line, int64_t at)

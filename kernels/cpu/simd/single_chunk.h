@@ -1,16 +1,46 @@
 /*
- * A chunk of one row that lies along memory, for softmax and log-softmax: its maximum, its terms
- * and their sum, in three plain loops. Fusing them is slower, since exp needs every register for
- * its constants. simd_words.c includes this after the folds.
+ * Fast paths for a chunk of one contiguous row, where the row operator ROW adds its terms up.
+ *
+ * Exponential terms take three plain loops: for the maximum, the terms and their sum. Fusing them
+ * is slower, since exp needs every register for its constants. Other terms are cheap, and are added
+ * as they are made.
  */
-#ifndef GRED_CPU_LONE_CHUNK_H
-#define GRED_CPU_LONE_CHUNK_H
+#ifndef GRED_CPU_SINGLE_CHUNK_H
+#define GRED_CPU_SINGLE_CHUNK_H
 
-#include "kernels/cpu/simd/panels.h"
-#include "kernels/cpu/simd/reading.h"
-#include "kernels/math/row_operators.h"
+#define FOLD sum
+#include "kernels/cpu/simd/fold_single_row.h"
+#include "kernels/cpu/simd/row_terms.h"
 
-enum { BLOCK_WORDS = LANES * LANES };
+enum {
+    BLOCK_WORDS = LANES * LANES,
+    HAS_PLAIN_SUM = (int)MEMBER(ROW, term_fold) == GRED_FOLD_sum,
+    SPLITS_SUM = (int)MEMBER(ROW, term_fold) == GRED_FOLD_split_sum
+};
+
+static void add_single_row(params options, const struct cpu_chunk *given, struct cpu_panel sum)
+{
+    const struct gred_params p = *options;
+    const struct cpu_chunk chunk = *given;
+    struct single_row row;
+    int64_t at = 0;
+
+    for (int64_t block = 0; at + BLOCK_WORDS <= chunk.x.count; block++) {
+        real terms[LANES];
+
+        UNROLL
+        for (int i = 0; i < LANES; i++, at += LANES)
+            terms[i] = term_at(&p, &chunk, true, splat(0), 0, at, LANES);
+        row.blocks[block][0] = fold_block(&p, terms, LANES).field[0];
+    }
+    NO_UNROLL
+    for (int i = 0; at < chunk.x.count; i++, at += LANES)
+        row.tail[i] =
+            term_at(&p, &chunk, true, splat(0), 0, at, gred_min(chunk.x.count - at, LANES));
+    finish_single_row(options, &row, chunk.x.count, sum);
+}
+
+/* ---- Exponential terms ---- */
 
 /* What the first loop learns, passing over NaN. */
 struct bounds {
@@ -45,7 +75,7 @@ GRED_INLINE void find_bounds(params p, const scalar *x, int64_t count, struct bo
         maximum = larger(next, maximum);
         least = smaller(next, least);
     }
-    bounds->maximum = row_max_finish(p, row_max_merge_within(p, state_of(maximum))).value;
+    bounds->maximum = row_max_finish(p, state_of(max_of_lanes(maximum))).value;
     bounds->least = least;
 }
 
@@ -59,7 +89,7 @@ GRED_INLINE real exp_in_case(params p, enum exp_case which, real x, real maximum
 {
     return which == EXP_NORMAL    ? exp_normal(x - maximum)
            : which == EXP_BOUNDED ? exp_bounded(x - maximum)
-                                  : softmax_term(p, x, x, maximum);
+                                  : row_term(p, x, x, maximum);
 }
 
 GRED_INLINE void take_exps(params p, enum exp_case which, const struct cpu_chunk *chunk,
@@ -94,14 +124,14 @@ GRED_INLINE real count_ones(params p, real terms, real *ones)
     return s.field[0];
 }
 
-/* The fields of sum or, if `splits`, of split_sum. Only a block near the maximum can hold a 1. */
-GRED_INLINE void add_terms(params p, bool splits, const struct cpu_tile *terms,
-                           const struct bounds *bounds, struct cpu_panel out)
+/* The fields of sum or, if SPLITS_SUM, of split_sum. Only a block near the maximum can hold a 1. */
+GRED_INLINE void add_terms(params p, const struct cpu_tile *terms, const struct bounds *bounds,
+                           struct cpu_panel out)
 {
     real near = bounds->maximum - splat((scalar)p->temperature * (scalar)0x1p-20), ones = splat(0);
     const scalar *from = terms->data;
     int64_t count = terms->count, at = 0;
-    struct sum_single_row row;
+    struct single_row row;
 
     for (int64_t block = 0; at + BLOCK_WORDS <= count; block++) {
         real x[LANES];
@@ -109,42 +139,39 @@ GRED_INLINE void add_terms(params p, bool splits, const struct cpu_tile *terms,
         UNROLL
         for (int i = 0; i < LANES; i++, at += LANES)
             x[i] = load(from + at);
-        if (splits && __builtin_expect(any_lane(~(bounds->block_maxima[block] < near)), false)) {
+        if (SPLITS_SUM &&
+            __builtin_expect(any_lane(~(bounds->block_maxima[block] < near)), false)) {
             UNROLL
             for (int i = 0; i < LANES; i++)
                 x[i] = count_ones(p, x[i], &ones);
         }
-        row.blocks[block][0] = sum_fold_block(p, x, LANES).field[0];
+        row.blocks[block][0] = fold_block(p, x, LANES).field[0];
     }
     NO_UNROLL
     for (int i = 0; at < count; i++, at += LANES) {
         real x = pick(first_lanes(count - at), load(from + at), splat(0));
 
-        row.tail[i] = splits ? count_ones(p, x, &ones) : x;
+        row.tail[i] = SPLITS_SUM ? count_ones(p, x, &ones) : x;
     }
-    sum_finish_single_row(p, &row, count, out);
-    if (splits)
-        store(out.data + out.pitch, sum_merge_within(p, state_of(ones)).field[0]);
+    finish_single_row(p, &row, count, out);
+    if (SPLITS_SUM)
+        store(out.data + out.pitch, merge_within(p, state_of(ones)).field[0]);
 }
 
-static void add_single_row_exps(params options, bool splits, const struct cpu_chunk *chunk,
-                                struct cpu_panel sum)
+static void add_single_row_exps(params options, const struct cpu_chunk *chunk, struct cpu_panel sum)
 {
     const struct gred_params p = {.temperature = options->temperature};
     struct bounds bounds;
 
     find_bounds(&p, chunk->x.data, chunk->x.count, &bounds);
     store(chunk->maxima, bounds.maximum);
-    if (p.temperature != 1 || any_lane(magnitude(bounds.maximum) == infinity()))
+    if (any_lane(needs_general_exponent(&p, bounds.maximum)))
         take_exps(&p, EXP_GENERAL, chunk, bounds.maximum);
     else if (any_lane(bounds.least - bounds.maximum < splat(EXP_LOWEST)))
         take_exps(&p, EXP_BOUNDED, chunk, bounds.maximum);
     else
         take_exps(&p, EXP_NORMAL, chunk, bounds.maximum);
-    if (splits)
-        add_terms(options, true, &chunk->terms, &bounds, sum);
-    else
-        add_terms(options, false, &chunk->terms, &bounds, sum);
+    add_terms(options, &chunk->terms, &bounds, sum);
 }
 
 #endif

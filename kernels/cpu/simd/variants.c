@@ -1,18 +1,15 @@
 #include <string.h>
 
-#include "kernels/cpu/simd/answers.h"
+#include "kernels/cpu/simd/kernels.h"
 #include "lib/util.h"
 #include "variants.h" /* generated: VARIANTS(V) lists those that are built, from the best down */
 
 #define DECLARE(name)                                                            \
     extern const struct cpu_word_kernels cpu_words32_##name, cpu_words64_##name; \
-    extern const struct cpu_io_kernels cpu_io_##name;                            \
-    extern const struct cpu_answer_kernels cpu_answers32_##name, cpu_answers64_##name;
+    extern const struct cpu_io_kernels cpu_io_##name;
 VARIANTS(DECLARE)
 
-#define ROW(name)                                                \
-    {#name,          &cpu_words32_##name,   &cpu_words64_##name, \
-     &cpu_io_##name, &cpu_answers32_##name, &cpu_answers64_##name},
+#define ROW(name) {#name, &cpu_words32_##name, &cpu_words64_##name, &cpu_io_##name},
 static const struct cpu_variant variants[] = {VARIANTS(ROW)};
 
 static bool can_run(const struct cpu_variant *variant)

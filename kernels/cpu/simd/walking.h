@@ -78,7 +78,7 @@ struct row_group {
 };
 
 /* Parts that lie nearly whole pages apart would compete for a set of the first-level cache. */
-static int64_t rows_in_part(const struct cpu_tile *tile, int64_t pitch)
+static inline int64_t rows_in_part(const struct cpu_tile *tile, int64_t pitch)
 {
     enum { PAGE_BYTES = 4096, NEAR_BYTES = 384 };
     int64_t most = tile->uncached ? tile->lanes / LANES : 0;

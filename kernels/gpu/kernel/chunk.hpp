@@ -1,18 +1,12 @@
-/* The steps of the softmax family, for kernel.hpp, which defines Fold and x_input. */
-#include "kernels/gpu/kernel/load_store.hpp"
-#include "kernels/gpu/kernel/tree.hpp"
-#include "kernels/math/row_operators.h"
+/* The steps of the row operator ROW, for the passes that go through all its terms. */
+#include "kernels/gpu/kernel/x_input.hpp"
+
+#if defined(ROW) && !defined(PASS_SELECT)
 
 DEFINE_FOLD(RowMax, row_max);
 DEFINE_FOLD(Terms, TERM_FOLD);
 
-#define OWN(member) MEMBER(ROW, member)
-
-enum {
-    CHUNK_WARPS = LESSER(WARPS, GRED_ROW_CHUNK / WARP_POSITIONS),
-    HAS_Y = OWN(inputs) == 2,
-    TERMS_READ_X = MEMBER(GRED_ROW, ROW) != GRED_ROW_log_softmax_backward
-};
+enum { CHUNK_WARPS = LESSER(WARPS, GRED_ROW_CHUNK / WARP_POSITIONS) };
 
 /* A thread's part of one chunk of each of its rows. */
 struct chunk {
@@ -83,15 +77,15 @@ struct chunk {
 
     METHOD real term(params p, int e) const
     {
-        return OWN(term)(p, x.get(p, e), second_input(p, e), maxima[e % WIDTH]);
+        return row_term(p, x.get(p, e), second_input(p, e), maxima[e % WIDTH]);
     }
 
     /* Where the output needs them. Otherwise each is added as it is made, and takes no register. */
     METHOD void take_terms(params p, const thread_context &self)
     {
-        if (OWN(needs_max))
+        if (HAS_EXP_TERMS)
             find_maxima(p, self);
-        if (!OWN(output_from_terms))
+        if (!REUSES_TERMS)
             return;
         UNROLL
         for (int first = 0; first < ELEMENTS; first += GROUP) {
@@ -126,29 +120,31 @@ struct chunk {
     {
         HAS_Y ? y.at.forget() : x.at.forget();
         take_terms(p, self);
-        if (x_input::FILLED && OWN(output_from_terms))
+        if (x_input::FILLED && REUSES_TERMS)
             clear_filler();
         fold_rows<Terms, CHUNK_WARPS>(
-            p, self, [&](int e) INLINED { return OWN(output_from_terms) ? counts(e) : has(e); },
-            [&](int e) INLINED {
-                return Terms::enter(p, OWN(output_from_terms) ? terms[e] : term(p, e), 0);
-            },
+            p, self, [&](int e) INLINED { return REUSES_TERMS ? counts(e) : has(e); },
+            [&](int e) INLINED { return Terms::enter(p, REUSES_TERMS ? terms[e] : term(p, e), 0); },
             rows);
         UNROLL
         for (int w = 0; w < WIDTH; w++)
-            rows[w] = OWN(chunk_state)(maxima[w], rows[w]);
+            rows[w] = row_chunk_state(maxima[w], rows[w]);
         fold_warps<Fold, WARPS / CHUNK_WARPS, CHUNK_WARPS>(p, self, rows);
     }
 
+#if ROW_TRAITS & GRED_HAS_OUTPUT
     METHOD void store(params p, const thread_context &self, const state (&rows)[WIDTH]) const
     {
         factors by_row[WIDTH];
 
         UNROLL
         for (int w = 0; w < WIDTH; w++)
-            by_row[w] = OWN(factors)(p, rows[w], maxima[w]);
+            by_row[w] = row_factors(p, rows[w], maxima[w]);
         store_elements(p, self, [&](int e) INLINED {
-            return OWN(output)(p, x.get(p, e), second_input(p, e), terms[e], by_row[e % WIDTH]);
+            return row_output(p, x.get(p, e), second_input(p, e), terms[e], by_row[e % WIDTH]);
         });
     }
+#endif
 };
+
+#endif

@@ -4,7 +4,11 @@
  * win, and only that one enters.
  */
 #include "kernels/gpu/kernel/load_store.hpp"
-#include "kernels/math/extrema.h"
+
+template <class Fold> GRED_INLINE constexpr bool suits_running_max()
+{
+    return (int)Fold::number == GRED_FOLD_extremum && ADDRESSING == GPU_FLAT && STEPS * RUN >= 4;
+}
 
 /* The state of the thread's elements of its row w. */
 template <class Input> GRED_INLINE state running_max_of(params p, const Input &x, int w)

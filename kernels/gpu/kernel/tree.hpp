@@ -4,7 +4,8 @@
  * result; in a NORMALIZE pass, or from a fold in any order, they all do.
  */
 #include "kernels/gpu/kernel/tile.hpp"
-#include "kernels/math/folds.h"
+
+#include "all_operators.h"
 
 #ifdef PASS_NORMALIZE
 enum { ALL_NEED_RESULTS = true };
@@ -39,6 +40,10 @@ enum { ALL_NEED_RESULTS = false };
         }                                                                             \
     }
 
+#if !(FOLD_TRAITS & GRED_IS_SUMMARY)
+DEFINE_FOLD(Fold, FOLD);
+#endif
+
 /* The subtree over leaf(first) ... leaf(first + COUNT - 1). */
 template <class Fold, int COUNT, class Leaf>
 GRED_INLINE state fold_in_thread(params p, const Leaf &leaf, int first)
@@ -52,11 +57,10 @@ GRED_INLINE state fold_in_thread(params p, const Leaf &leaf, int first)
     }
 }
 
-/* Whether merge(a, b) is merge(b, a). A fold of one word is a single addition, or in any order. */
+/* Whether merge(a, b) is merge(b, a). */
 template <class Fold> GRED_INLINE constexpr bool commutes()
 {
-    return Fold::traits & GRED_ANY_ORDER || Fold::fields == 1 ||
-           (int)Fold::number == GRED_FOLD_split_sum;
+    return (Fold::traits & (GRED_ANY_ORDER | GRED_COMMUTES)) != 0;
 }
 
 /* Swaps states with the sharer whose number differs in `bit`. */

@@ -4,14 +4,15 @@
  * merged into the row's list in shared memory. It ends when no thread has an offer, mostly in three
  * or four rounds. A thread whose few have all been taken scans again.
  */
-#include "kernels/gpu/kernel/element.hpp"
+#include "kernels/gpu/kernel/x_input.hpp"
 #include "kernels/math/candidates.h"
-#include "kernels/math/row_operators.h"
+
+#if defined(PASS_SELECT)
 
 enum {
-    NUMBER = Fold::traits & GRED_READS_INTEGERS ? GRED_I64
-             : WORD_BITS == 32                  ? GRED_F32
-                                                : GRED_F64,
+    NUMBER = FOLD_TRAITS & GRED_READS_INTEGERS ? GRED_I64
+             : WORD_BITS == 32                 ? GRED_F32
+                                               : GRED_F64,
     LONGEST_LIST = GPU_LIST_PER_THREAD * THREADS_PER_ROW,
     HELD = 4,
     LOADS_IN_FLIGHT = 8
@@ -163,11 +164,10 @@ GRED_INLINE real score_of(params p, const thread_context &self, const candidate 
 {
     real x = real_of(logit_of_candidate(NUMBER, list[place])), maximum = 0;
 
-    if (MEMBER(ROW, output_from_terms))
+    if (REUSES_TERMS)
         maximum = real_of(logit_of_candidate(NUMBER, list[first_in_chunk(chunks, place)]));
-    return MEMBER(ROW, output)(
-        p, x, 0, MEMBER(ROW, term)(p, x, 0, maximum),
-        MEMBER(ROW, factors)(p, load_state<Fold>(self.row[GRED_PER_ROW]), maximum));
+    return row_output(p, x, 0, row_term(p, x, 0, maximum),
+                      row_factors(p, load_state<Fold>(self.row[GRED_PER_ROW]), maximum));
 }
 
 #endif
@@ -180,7 +180,7 @@ GRED_INLINE void store_winners(params p, const thread_context &self, int k, cons
     __shared__ int32_t chunks[BLOCK_ROWS][LONGEST_LIST];
 
     for (int place = thread_in_row(self); place < k && self.has_rows; place += THREADS_PER_ROW)
-        if (MEMBER(ROW, output_from_terms))
+        if (REUSES_TERMS)
             chunks[self.row_in_block][place] = chunk_of_candidate(self.work, list[place]);
     __syncthreads();
 #endif
@@ -215,3 +215,5 @@ GRED_INLINE void run(params p, const thread_context &self)
     for (int place = thread_in_row(self); place < k && self.has_rows; place += THREADS_PER_ROW)
         *GRED_GLOBAL(candidate, out + place * sizeof(candidate)) = list[place];
 }
+
+#endif

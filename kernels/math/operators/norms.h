@@ -2,7 +2,9 @@
 #ifndef GRED_MATH_NORMS_H
 #define GRED_MATH_NORMS_H
 
-#include "kernels/math/sums.h"
+#include "kernels/math/operators/sums.h"
+
+#if WORD_BITS == 64
 
 GRED_INLINE real with_eps(params p, real sum, real eps)
 {
@@ -117,4 +119,5 @@ GRED_INLINE result power_sum_finish(params p, state s)
         pick((sum > splat(0)) & (sum < infinity()), scale(whole.fraction, whole.exponent), sum));
 }
 
+#endif
 #endif

@@ -1,32 +1,35 @@
-/* For fold_kernels.inc: rows that lie side by side. */
+/* Folds an outer tile, in which each line of memory has one position of all the rows. */
+#ifndef GRED_CPU_FOLD_OUTER_H
+#define GRED_CPU_FOLD_OUTER_H
+
+#include "kernels/cpu/simd/fold_block.h"
 
 /* `count` positions of up to LANES rows. */
-GRED_INLINE state OWN(fold_lines)(params p, enum cpu_source source, struct cpu_tile *tile,
-                                  const char *from, int64_t rows, int64_t count, uword index)
+GRED_INLINE state fold_lines(params p, enum cpu_source source, struct cpu_tile *tile,
+                             const char *from, int64_t rows, int64_t count, uword index)
 {
     int64_t pitch = tile->pitch * size_of(source), line = 0;
     unsigned_integer step = (unsigned_integer)tile->weight;
-    state stack[STACK_DEPTH], top = OWN(identity)();
+    state stack[STACK_DEPTH], top = fold_identity();
 
     for (; line + 8 <= count; line += 8, from += 8 * pitch, index += 8 * step) {
         prefetch_next(&tile->ahead, 8 * rows, 8 * LANES);
-        top = OWN(push_onto)(p, stack + 3, line >> 3,
-                             OWN(fold_eight)(p, source, from, pitch, rows, index, step));
+        top = push_onto(p, stack + 3, line >> 3,
+                        fold_eight(p, source, from, pitch, rows, index, step));
     }
     if (line < count)
         prefetch_next(&tile->ahead, (count - line) * rows, 8 * LANES);
     NO_UNROLL
     for (; line < count; line++, from += pitch, index += step)
-        top = OWN(push_onto)(p, stack, line,
-                             OWN(enter)(p, load_part(source, from, rows), (word)index));
-    return OWN(drain)(p, stack, count, top);
+        top = push_onto(p, stack, line, fold_enter(p, load_part(source, from, rows), (word)index));
+    return drain(p, stack, count, top);
 }
 
 /* Fewer than eight lines of whole vectors: the last one, then a pair, then four. */
-GRED_INLINE state OWN(fold_few)(params p, enum cpu_source source, const char *from, int64_t pitch,
-                                int64_t count, uword index, unsigned_integer step)
+GRED_INLINE state fold_few(params p, enum cpu_source source, const char *from, int64_t pitch,
+                           int64_t count, uword index, unsigned_integer step)
 {
-    state s = OWN(identity)(), v[4];
+    state s = fold_identity(), v[4];
 
     UNROLL
     for (int lines = 1; lines < 8; lines *= 2) {
@@ -36,37 +39,37 @@ GRED_INLINE state OWN(fold_few)(params p, enum cpu_source source, const char *fr
             continue;
         UNROLL
         for (int i = 0; i < lines; i++)
-            v[i] = OWN(enter)(p, load_vector(source, from + (first + i) * pitch),
+            v[i] = fold_enter(p, load_vector(source, from + (first + i) * pitch),
                               (word)(index + step * (unsigned_integer)(first + i)));
-        s = OWN(merge)(p, OWN(merge_all)(p, v, lines), s);
+        s = fold_merge(p, merge_all(p, v, lines), s);
     }
     return s;
 }
 
 /* Merges a constant number of vectors of states with those that are waiting, and stores them. */
-GRED_INLINE void OWN(merge_and_store)(params p, const struct sweep *sweep, int64_t lane, state *s,
-                                      int vectors)
+GRED_INLINE void merge_and_store(params p, const struct sweep *sweep, int64_t lane, state *s,
+                                 int vectors)
 {
     NO_UNROLL
     for (int w = 0; w < sweep->waiting; w++) {
         UNROLL
         for (int i = 0; i < vectors; i++)
-            s[i] = OWN(merge)(p, get_state(waiting_panel(sweep, w), lane + i * LANES, OWN(fields)),
-                              s[i]);
+            s[i] =
+                fold_merge(p, get_state(waiting_panel(sweep, w), lane + i * LANES, FIELDS), s[i]);
     }
     UNROLL
     for (int i = 0; i < vectors; i++)
-        put_state(sweep->to, lane + i * LANES, s[i], OWN(fields));
+        put_state(sweep->to, lane + i * LANES, s[i], FIELDS);
 }
 
 /* The vectors in a step of a sweep. Where they are cheap, several share the cost of the loop. */
-enum { OWN(step_vectors) = OWN(fields) == 1 ? 2 : 1 };
+enum { STEP_VECTORS = FIELDS == 1 ? 2 : 1 };
 
 /* Up to eight lines that are at least a step long. The last step reaches back. */
-GRED_INLINE void OWN(sweep_lines)(params options, enum cpu_source source, struct cpu_tile *tile,
-                                  const struct sweep *given, bool eight)
+GRED_INLINE void sweep_lines(params options, enum cpu_source source, struct cpu_tile *tile,
+                             const struct sweep *given, bool eight)
 {
-    enum { STEP = OWN(step_vectors) * LANES };
+    enum { STEP = STEP_VECTORS * LANES };
     const struct gred_params p = *options;
     const struct sweep sweep = *given;
     struct cpu_prefetch ahead = tile->ahead;
@@ -78,24 +81,24 @@ GRED_INLINE void OWN(sweep_lines)(params options, enum cpu_source source, struct
     NO_UNROLL
     for (int64_t next = 0; next < last + STEP; next += STEP) {
         int64_t lane = gred_min(next, last);
-        state s[OWN(step_vectors)];
+        state s[STEP_VECTORS];
 
         prefetch_next(&ahead, count * STEP, 8 * STEP);
         UNROLL
-        for (int i = 0; i < OWN(step_vectors); i++) {
+        for (int i = 0; i < STEP_VECTORS; i++) {
             const char *from = sweep.from + (lane + i * LANES) * size;
 
-            s[i] = eight ? OWN(fold_eight)(&p, source, from, pitch, LANES, index, step)
-                         : OWN(fold_few)(&p, source, from, pitch, count, index, step);
+            s[i] = eight ? fold_eight(&p, source, from, pitch, LANES, index, step)
+                         : fold_few(&p, source, from, pitch, count, index, step);
         }
-        OWN(merge_and_store)(&p, &sweep, lane, s, OWN(step_vectors));
+        merge_and_store(&p, &sweep, lane, s, STEP_VECTORS);
     }
     skip_prefetch(&tile->ahead, count * tile->lanes);
 }
 
 /* Sweeps over the rows once for every few lines. */
-GRED_INLINE void OWN(fold_outer)(params p, enum cpu_source source, struct cpu_tile tile,
-                                 struct cpu_panel out, char *scratch, sweep_kernel *sweep_lines)
+GRED_INLINE void fold_outer(params p, enum cpu_source source, struct cpu_tile tile,
+                            struct cpu_panel out, char *scratch, sweep_kernel *run_sweep)
 {
     int64_t size = size_of(source), pitch = tile.pitch * size, height = sweep_height(&tile, size);
     char *earlier[STACK_DEPTH];
@@ -103,22 +106,22 @@ GRED_INLINE void OWN(fold_outer)(params p, enum cpu_source source, struct cpu_ti
     for (int64_t number = 0, line = 0; line < tile.count; number++, line += height) {
         struct sweep sweep = {.earlier = earlier, .to = out};
 
-        stack_sweep(&sweep, number, line + height >= tile.count, tile.lanes, OWN(fields), scratch);
+        stack_sweep(&sweep, number, line + height >= tile.count, tile.lanes, FIELDS, scratch);
         if (IDEMPOTENT && number && tile.count - line > 2)
             line = gred_min(line, tile.count - 8); /* the last sweep may reach back */
         sweep.from = (const char *)tile.data + line * pitch;
         sweep.index = tile.index + line * tile.weight;
         sweep.count = gred_min(height, tile.count - line);
-        if (OWN(is_memory_bound) && sweep.count <= 8 && tile.lanes >= OWN(step_vectors) * LANES) {
-            sweep_lines(p, &tile, &sweep);
+        if (IS_MEMORY_BOUND && sweep.count <= 8 && tile.lanes >= STEP_VECTORS * LANES) {
+            run_sweep(p, &tile, &sweep);
             continue;
         }
         for (int64_t lane = 0; lane < tile.lanes; lane += LANES) {
-            state s = OWN(fold_lines)(p, source, &tile, sweep.from + lane * size,
-                                      gred_min(tile.lanes - lane, LANES), sweep.count,
-                                      (uword)splat_word((integer)sweep.index));
+            state s = fold_lines(p, source, &tile, sweep.from + lane * size,
+                                 gred_min(tile.lanes - lane, LANES), sweep.count,
+                                 (uword)splat_word((integer)sweep.index));
 
-            OWN(merge_and_store)(p, &sweep, lane, &s, 1);
+            merge_and_store(p, &sweep, lane, &s, 1);
         }
     }
 }
@@ -130,9 +133,9 @@ GRED_INLINE void OWN(fold_outer)(params p, enum cpu_source source, struct cpu_ti
  * read straight through, so the whole stack is in `spare`: by level, then step, then part.
  */
 
-GRED_INLINE void OWN(push_lines)(params p, enum cpu_source source, const struct cpu_tile *tile,
-                                 const char *const part[CPU_PARTS], int64_t line, bool last,
-                                 struct cpu_panel out, real *scratch)
+GRED_INLINE void push_lines(params p, enum cpu_source source, const struct cpu_tile *tile,
+                            const char *const part[CPU_PARTS], int64_t line, bool last,
+                            struct cpu_panel out, real *scratch)
 {
     int64_t steps = gred_ceil_div(tile->lanes, LANES);
 
@@ -145,11 +148,11 @@ GRED_INLINE void OWN(push_lines)(params p, enum cpu_source source, const struct 
 
         UNROLL
         for (int i = 0; i < CPU_PARTS; i++)
-            s[i] = OWN(enter)(p, load_vector(source, part[i] + at), splat_word(0));
+            s[i] = fold_enter(p, load_vector(source, part[i] + at), splat_word(0));
         for (int64_t bits = line; bits & (last ? -1 : 1); bits >>= 1, level += steps * CPU_PARTS) {
             UNROLL
             for (int i = 0; i < CPU_PARTS; i++)
-                s[i] = bits & 1 ? OWN(merge)(p, state_of(load(level + i)), s[i]) : s[i];
+                s[i] = bits & 1 ? fold_merge(p, state_of(load(level + i)), s[i]) : s[i];
         }
         UNROLL
         for (int i = 0; i < CPU_PARTS; i++) {
@@ -161,9 +164,8 @@ GRED_INLINE void OWN(push_lines)(params p, enum cpu_source source, const struct 
     }
 }
 
-GRED_INLINE void OWN(fold_parts)(params options, enum cpu_source source,
-                                 const struct cpu_tile *given, const int64_t offsets[CPU_PARTS],
-                                 struct cpu_panel out, void *scratch)
+GRED_INLINE void fold_parts(params options, enum cpu_source source, const struct cpu_tile *given,
+                            const int64_t offsets[CPU_PARTS], struct cpu_panel out, void *scratch)
 {
     const struct gred_params p = *options;
     const struct cpu_tile tile = *given;
@@ -173,6 +175,8 @@ GRED_INLINE void OWN(fold_parts)(params options, enum cpu_source source,
     for (int i = 0; i < CPU_PARTS; i++)
         part[i] = (const char *)tile.data + offsets[i];
     for (int64_t line = 0; line < tile.count - 1; line++)
-        OWN(push_lines)(&p, source, &tile, part, line, false, out, scratch);
-    OWN(push_lines)(&p, source, &tile, part, tile.count - 1, true, out, scratch);
+        push_lines(&p, source, &tile, part, line, false, out, scratch);
+    push_lines(&p, source, &tile, part, tile.count - 1, true, out, scratch);
 }
+
+#endif

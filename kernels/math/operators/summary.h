@@ -9,8 +9,14 @@
 #ifndef GRED_MATH_SUMMARY_H
 #define GRED_MATH_SUMMARY_H
 
-#include "kernels/math/extrema.h"
-#include "kernels/math/moments.h"
+#include "kernels/math/operators/extrema.h"
+#include "kernels/math/operators/moments.h"
+
+#if WORD_BITS == 64
+
+/* The fold that each kind of summary has as its MOMENTS. */
+#define summary_moments_fold moments
+#define wide_summary_moments_fold wide_moments
 
 /* The first field of each part. */
 enum {
@@ -92,4 +98,5 @@ GRED_INLINE summary_result summary_finish(params p, summary_state s)
     return r;
 }
 
+#endif
 #endif

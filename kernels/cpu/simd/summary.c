@@ -1,8 +1,18 @@
 /*
- * The folds of stats, for simd_answers.c. They run the kernels of their parts one after another,
- * each on its own fields of a panel, while the elements stay in the cache.
+ * The kernels of the two summary folds, for the instruction set VARIANT. They run the kernels of
+ * their parts one after another, each on its own fields of a panel, while the elements stay in the
+ * cache. Their `finish` writes the members of a gred_summary as fields. Their `fold` needs scratch
+ * for a copy of a vector of lines, or of a tile of words.
  */
-#include "kernels/math/summary.h"
+#include "kernels/cpu/simd/min_max.h"
+#include "kernels/cpu/simd/panels.h"
+#include "kernels/cpu/simd/reading.h"
+#include "lib/util.h"
+
+/* After the lanes, which the arithmetic is written on. */
+#include "all_operators.h"
+
+extern const struct cpu_word_kernels CPU_TABLE(cpu_words64, VARIANT);
 
 #define PART(name) (CPU_TABLE(cpu_words64, VARIANT).folds[GRED_FOLD_##name])
 
@@ -20,29 +30,19 @@ GRED_INLINE void clear_fields(struct cpu_panel panel, int first, int count, int6
 
 /* ---- Tiles of words ---- */
 
-GRED_INLINE int64_t lines_in(const struct cpu_tile *tile)
-{
-    return tile->is_inner ? tile->lanes : tile->count;
-}
-
-GRED_INLINE int64_t length_of(const struct cpu_tile *tile)
-{
-    return tile->is_inner ? tile->count : tile->lanes;
-}
-
 GRED_INLINE real words_at(const struct cpu_tile *tile, int64_t line, int64_t at)
 {
-    const scalar *from = (const scalar *)tile->data + line * tile->pitch + at;
+    const scalar *from = word_in(tile, line, at);
 
-    return at + LANES <= length_of(tile) ? load(from) : load_first(from, length_of(tile) - at);
+    return at + LANES <= line_length(tile) ? load(from) : load_first(from, line_length(tile) - at);
 }
 
 static bool is_all_finite(const struct cpu_tile *tile)
 {
     mask finite = everywhere(true);
 
-    for (int64_t line = 0; line < lines_in(tile); line++)
-        for (int64_t at = 0; at < length_of(tile); at += LANES)
+    for (int64_t line = 0; line < line_count(tile); line++)
+        for (int64_t at = 0; at < line_length(tile); at += LANES)
             finite &= is_finite(words_at(tile, line, at));
     return !any_lane(~finite);
 }
@@ -53,7 +53,7 @@ static struct cpu_tile take_dense_tile(const struct cpu_tile *tile, char **scrat
     struct cpu_tile dense = *tile;
 
     dense.data = *scratch;
-    dense.pitch = length_of(tile);
+    dense.pitch = line_length(tile);
     dense.source = CPU_WORDS;
     dense.uncached = false;
     dense.ahead.item = 0;
@@ -64,12 +64,12 @@ static struct cpu_tile take_dense_tile(const struct cpu_tile *tile, char **scrat
 /* Copies what the part at `field` should see. A count is one of zeros. */
 static void mask_for(int field, const struct cpu_tile *tile, const struct cpu_tile *dense)
 {
-    for (int64_t line = 0; line < lines_in(tile); line++) {
-        for (int64_t at = 0; at < length_of(tile); at += LANES) {
+    for (int64_t line = 0; line < line_count(tile); line++) {
+        for (int64_t at = 0; at < line_length(tile); at += LANES) {
             real x = words_at(tile, line, at);
             mask counted = field == SUMMARY_NANS ? is_nan(x) : magnitude(x) == infinity();
 
-            store((scalar *)dense->data + line * dense->pitch + at,
+            store(word_in(dense, line, at),
                   field == SUMMARY_MOMENTS ? finite_or_nan(x) : pick(counted, splat(0), splat(1)));
         }
     }
@@ -171,8 +171,7 @@ static void fold_few_rows(params p, const struct cpu_tile *tile, struct cpu_pane
         int64_t index = tile->index + row * tile->lane_weight;
         struct cpu_min_max found;
 
-        CPU_TABLE(cpu_answers32, VARIANT)
-            .find_min_max(dtype_of(tile->source), line, tile->count, p->tie_last, &found);
+        cpu_find_min_max(dtype_of(tile->source), line, tile->count, p->tie_last, &found);
         least[row] = found.least.value;
         greatest[row] = found.greatest.value;
         least_index[row] = index + found.least.at * tile->weight;
@@ -268,7 +267,7 @@ static void summary_finish_kernel(params p, struct cpu_panel states, struct cpu_
     }
 }
 
-static const struct cpu_fold_kernels summary_kernels = {
+const struct cpu_fold_kernels CPU_FOLD_TABLE(summary) = {
     .fold = {[CPU_WORDS] = summary_fold_words,
              [CPU_F16] = FLOAT_SOURCES >> CPU_F16 & 1 ? summary_fold_narrow : NULL,
              [CPU_BF16] = FLOAT_SOURCES >> CPU_BF16 & 1 ? summary_fold_narrow : NULL,
@@ -279,7 +278,7 @@ static const struct cpu_fold_kernels summary_kernels = {
     .finish = summary_finish_kernel,
 };
 
-static const struct cpu_fold_kernels wide_summary_kernels = {
+const struct cpu_fold_kernels CPU_FOLD_TABLE(wide_summary) = {
     .fold = {[CPU_WORDS] = wide_summary_fold_words},
     .clear = wide_summary_clear,
     .merge = wide_summary_merge,

@@ -11,6 +11,8 @@
 
 #include "kernels/math/state.h"
 
+#if WORD_BITS == 64
+
 enum { MOMENT_PIVOT, MOMENT_SUM, MOMENT_SQUARES, MOMENT_COUNT, MOMENT_EXPONENT };
 
 GRED_INLINE state moments_identity(void)
@@ -99,4 +101,5 @@ GRED_INLINE result wide_moments_finish(params p, state s)
     return result_of(scale(moments_finish(p, s).value, exponent));
 }
 
+#endif
 #endif

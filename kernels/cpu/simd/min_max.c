@@ -1,7 +1,12 @@
 /*
- * The extremes and zeros of a line of finite floats, for simd_answers.c. Each lane notes only the
- * block in which it met its best, and the winning block is searched at the end.
+ * Each lane notes only the block in which it met its best value, and the winning block is searched
+ * at the end. The words have 32 bits.
  */
+#include "kernels/cpu/simd/min_max.h"
+
+#include "kernels/cpu/simd/panels.h"
+#include "kernels/cpu/simd/reading.h"
+
 enum { SCAN_VECTORS = 8, SCAN_BLOCK = SCAN_VECTORS * LANES };
 
 /* The search for the greatest. That for the least is the same, with every sign turned. */
@@ -75,8 +80,8 @@ GRED_INLINE void scan_blocks(enum cpu_source source, const char *line, int64_t c
         out->zeros += zeros[lane];
 }
 
-static void find_min_max(int dtype, const char *line, int64_t count, bool tie_last,
-                         struct cpu_min_max *out)
+void cpu_find_min_max(int dtype, const char *line, int64_t count, bool tie_last,
+                      struct cpu_min_max *out)
 {
     int64_t whole = count & -SCAN_BLOCK, size = dtype == GRED_F32 ? 4 : 2;
     float rest[SCAN_BLOCK];

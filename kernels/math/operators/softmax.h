@@ -1,35 +1,9 @@
-/*
- * The softmax family. Each row operator NAME in the list in lib/work.h defines:
- *
- *   real    NAME_term(params, x, dy, maximum)            what an element adds to its chunk
- *   state   NAME_chunk_state(maximum, terms)                    the chunk's state, from the sum of
- * its terms factors NAME_factors(params, row, maximum)           what a chunk needs to know of its
- * row real    NAME_output(params, x, dy, term, factors) an element's result
- *
- * `maximum` is the maximum of the element's own chunk. An element's term therefore does not wait
- * for the rest of the row, and softmax can reuse it instead of taking a second exp.
- */
-#ifndef GRED_MATH_ROW_OPERATORS_H
-#define GRED_MATH_ROW_OPERATORS_H
+/* The softmax family: four row operators, as row_operator.h describes them. */
+#ifndef GRED_MATH_SOFTMAX_H
+#define GRED_MATH_SOFTMAX_H
 
-#include "kernels/math/sums.h"
-
-#define ROW_CONSTANTS(name, terms, chunks, inputs, needs_max, output_from_terms) \
-    name##_term_fields = terms##_fields, name##_chunk_fields = chunks##_fields,  \
-    name##_inputs = inputs, name##_needs_max = needs_max,                        \
-    name##_output_from_terms = output_from_terms,
-enum { GRED_ROW_OPERATORS(ROW_CONSTANTS) };
-
-typedef struct {
-    real first, second;
-} factors;
-
-GRED_INLINE factors factors_of(real first, real second)
-{
-    factors f = {first, second};
-
-    return f;
-}
+#include "kernels/math/operators/sums.h"
+#include "kernels/math/row_operator.h"
 
 /* `usual`, unless the row's maximum is infinite: then NaN, or `if_masked` for a row of only -inf.
  */
@@ -95,11 +69,6 @@ GRED_INLINE real softmax_backward_term(params p, real y, real dy, real maximum)
     return dy * y;
 }
 
-GRED_INLINE state softmax_backward_chunk_state(real maximum, state terms)
-{
-    return terms;
-}
-
 GRED_INLINE factors softmax_backward_factors(params p, state row, real maximum)
 {
     return factors_of(row.field[0], splat(0));
@@ -115,11 +84,6 @@ GRED_INLINE real softmax_backward_output(params p, real y, real dy, real term, f
 GRED_INLINE real log_softmax_backward_term(params p, real y, real dy, real maximum)
 {
     return dy;
-}
-
-GRED_INLINE state log_softmax_backward_chunk_state(real maximum, state terms)
-{
-    return terms;
 }
 
 GRED_INLINE factors log_softmax_backward_factors(params p, state row, real maximum)

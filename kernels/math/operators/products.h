@@ -7,6 +7,8 @@
 
 #include "kernels/math/state.h"
 
+#if WORD_BITS == 64
+
 enum { PRODUCT_FRACTION, PRODUCT_EXPONENT };
 
 GRED_INLINE state product_identity(void)
@@ -37,4 +39,5 @@ GRED_INLINE result product_finish(params p, state s)
     return result_of(scale(s.field[PRODUCT_FRACTION], s.field[PRODUCT_EXPONENT]));
 }
 
+#endif
 #endif

@@ -4,6 +4,8 @@
 
 #include "kernels/math/state.h"
 
+#if WORD_BITS == 64
+
 GRED_INLINE state integer_state(uword value)
 {
     return state_of(real_of((word)value));
@@ -89,4 +91,5 @@ GRED_INLINE result nonzero_finish(params p, state s)
     return result_of(one_if((bits_of(s.field[0]) == 0) ^ everywhere(p->step != GRED_STEP_ALL)));
 }
 
+#endif
 #endif

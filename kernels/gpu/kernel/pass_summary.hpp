@@ -1,12 +1,12 @@
 /*
- * stats: each part of the state is folded in turn, from elements that stay in registers. The Fold
- * of kernel.hpp is that of the moments.
+ * Folds elements, or merges states, for a summary fold. Each part of the state is folded in turn,
+ * from elements that stay in registers.
  */
-#include "kernels/gpu/kernel/load_store.hpp"
-#include "kernels/gpu/kernel/running_max.hpp"
-#include "kernels/gpu/kernel/tree.hpp"
-#include "kernels/math/summary.h"
+#include "kernels/gpu/kernel/x_input.hpp"
 
+#if FOLD_TRAITS & GRED_IS_SUMMARY
+
+DEFINE_FOLD(Moments, MEMBER(FOLD, moments_fold));
 DEFINE_FOLD(Extremum, extremum);
 DEFINE_FOLD(Count, int_sum);
 
@@ -58,7 +58,7 @@ GRED_INLINE void summarize(params p, const thread_context &self, summaries &rows
     state_addressing at;
 
     at.find(self);
-    merge_part<Fold>(p, self, at, SUMMARY_MOMENTS, rows.moments);
+    merge_part<Moments>(p, self, at, SUMMARY_MOMENTS, rows.moments);
     merge_part<Extremum>(p, self, at, SUMMARY_LEAST, rows.least);
     merge_part<Extremum>(p, self, at, SUMMARY_GREATEST, rows.greatest);
     UNROLL
@@ -85,7 +85,7 @@ GRED_INLINE state moments_of_run(params p, const x_input &x, int w, int first)
 {
     auto counts = [&](int n)
                       INLINED { return x.has(n * WIDTH) && is_finite(x.get(p, n * WIDTH + w)); };
-    auto leaf = [&](int n) INLINED { return Fold::enter(p, x.get(p, n * WIDTH + w), 0); };
+    auto leaf = [&](int n) INLINED { return Moments::enter(p, x.get(p, n * WIDTH + w), 0); };
     bool all_count = RUN > 1;
 
     /* Then the counts in the states are constants, and most of a merge vanishes. */
@@ -93,9 +93,10 @@ GRED_INLINE state moments_of_run(params p, const x_input &x, int w, int first)
     for (int n = first; n < first + RUN; n++)
         all_count &= counts(n);
     if (all_count)
-        return fold_in_thread<Fold, RUN>(p, leaf, first);
-    return fold_in_thread<Fold, RUN>(
-        p, [&](int n) INLINED { return pick_state(counts(n), leaf(n), Fold::identity()); }, first);
+        return fold_in_thread<Moments, RUN>(p, leaf, first);
+    return fold_in_thread<Moments, RUN>(
+        p, [&](int n) INLINED { return pick_state(counts(n), leaf(n), Moments::identity()); },
+        first);
 }
 
 /* A tile is so small that all three counts fit one word. */
@@ -132,9 +133,9 @@ GRED_INLINE void summarize(params p, const thread_context &self, summaries &rows
     x.load(self);
     UNROLL
     for (int w = 0; w < WIDTH; w++)
-        rows.moments[w] = fold_in_warp<Fold>(
+        rows.moments[w] = fold_in_warp<Moments>(
             p, self, [&](int step) INLINED { return moments_of_run(p, x, w, step * RUN); });
-    fold_warps<Fold, WARPS, 1>(p, self, rows.moments);
+    fold_warps<Moments, WARPS, 1>(p, self, rows.moments);
     fold_input<Extremum>(&down, self, x, rows.least);
     before_folding_again();
     fold_input<Extremum>(&up, self, x, rows.greatest);
@@ -149,7 +150,7 @@ GRED_INLINE void store_summary(params p, const thread_context &self, uint64_t ou
 
     if (OUT_TYPE == GRED_STATE) {
         out += self.chunk * self.work->chunk_stride;
-        store_state<Fold>(out, SUMMARY_LEAST * WORD, s.moments);
+        store_state<Moments>(out, SUMMARY_LEAST * WORD, s.moments);
         store_state<Extremum>(out + SUMMARY_LEAST * WORD, 0, s.least);
         store_state<Extremum>(out + SUMMARY_GREATEST * WORD, 0, s.greatest);
         UNROLL
@@ -174,7 +175,7 @@ GRED_INLINE void run(params p, const thread_context &self)
     summarize(p, self, rows);
     if (!self.has_rows || self.lane || self.warp)
         return;
-    merge_earlier_tiles<Fold>(p, self, rows.moments);
+    merge_earlier_tiles<Moments>(p, self, rows.moments);
     merge_earlier_tiles<Extremum, SUMMARY_LEAST>(p, self, rows.least);
     merge_earlier_tiles<Extremum, SUMMARY_GREATEST>(p, self, rows.greatest);
     merge_earlier_tiles<Counts>(p, self, rows.counts);
@@ -185,3 +186,5 @@ GRED_INLINE void run(params p, const thread_context &self)
         store_summary(p, self, self.address_of_row(GRED_OUT, w),
                       {rows.moments[w], rows.least[w], rows.greatest[w], rows.counts[w]});
 }
+
+#endif

@@ -1,0 +1,47 @@
+/* The fast paths of the fold moments; fold.c says what each is. */
+#ifndef GRED_CPU_FAST_MOMENTS_H
+#define GRED_CPU_FAST_MOMENTS_H
+
+#include "kernels/cpu/simd/fold_tree.h"
+#include "kernels/cpu/simd/walking.h"
+
+#define SOURCES FLOAT_SOURCES
+#define FAST_EIGHT moments_of_eight
+#define FAST_BLOCK moments_of_block
+
+/*
+ * A pair is its difference and the square of that. Merging two elements would also turn a
+ * difference of -0 into +0, but merging two pairs hides that. For a -0 to survive, the later
+ * pair's shift and difference must both be -0, and they need opposite zeros as its pivot.
+ */
+GRED_INLINE state moments_of_pairs(params p, const real *x, int count)
+{
+    state v[8];
+
+    UNROLL
+    for (int i = 0; i < count / 2; i++) {
+        real difference = x[2 * i + 1] - x[2 * i];
+
+        v[i] = state_of_3(x[2 * i], difference, difference * difference);
+        v[i].field[MOMENT_COUNT] = splat(2);
+    }
+    return merge_all(p, v, count / 2);
+}
+
+GRED_INLINE bool moments_of_eight(params p, enum cpu_source source, const real x[8], uword index,
+                                  unsigned_integer step, state *s)
+{
+    *s = moments_of_pairs(p, x, 8);
+    return true;
+}
+
+GRED_INLINE bool moments_of_block(params p, real x[LANES], state *s)
+{
+    if (LANES < 4)
+        return false;
+    transpose(x);
+    *s = moments_of_pairs(p, x, LANES);
+    return true;
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* The leaves of the tree: a few vectors of elements enter the fold FOLD, and are merged. */
+#ifndef GRED_CPU_FOLD_BLOCK_H
+#define GRED_CPU_FOLD_BLOCK_H
+
+#include "kernels/cpu/simd/fold_tree.h"
+#include "kernels/cpu/simd/walking.h"
+
+/* The fold's own fast paths, if it has any; see fold.c. */
+#ifdef FAST_PATHS
+#include FAST_PATHS
+#endif
+
+#ifndef SOURCES
+#define SOURCES 0
+#endif
+
+#ifndef IDEMPOTENT
+#define IDEMPOTENT 0
+#endif
+
+/* Only a fold that can keep up with memory is worth more unrolled code. */
+enum { IS_MEMORY_BOUND = FIELDS == 1 || SOURCES != 0 };
+
+/*
+ * Lane i of the result is the fold of the first `count` lanes of x[i]. For a state of one field it
+ * is cheapest to shuffle the states as they merge. For several it is cheaper to transpose the
+ * elements before they enter.
+ */
+GRED_INLINE state fold_block(params p, real x[LANES], int64_t count)
+{
+    state v[LANES];
+
+#ifdef FAST_BLOCK
+    if (count == LANES && FAST_BLOCK(p, x, &v[0]))
+        return v[0];
+#endif
+    if (FIELDS > 1)
+        transpose(x);
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        v[i] = fold_enter(p, x[i], splat_word(0));
+        if (count < LANES)
+            v[i] = pick_state(FIELDS > 1 ? splat_word(i) < (integer)count : first_lanes(count),
+                              v[i], fold_identity());
+    }
+    return FIELDS > 1 ? merge_all(p, v, LANES) : merge_lanes(p, v);
+}
+
+/* Eight vectors of elements, folded lane by lane. */
+GRED_INLINE state fold_vectors(params p, enum cpu_source source, const real x[8], uword index,
+                               unsigned_integer step)
+{
+    state v[8];
+
+#ifdef FAST_EIGHT
+    if (__builtin_expect(FAST_EIGHT(p, source, x, index, step, &v[0]), true))
+        return v[0];
+#endif
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        v[i] = fold_enter(p, x[i], (word)(index + step * (unsigned)i));
+    return merge_all(p, v, 8);
+}
+
+/* The same from memory, where they lie `pitch` bytes apart and have `count` elements each. */
+GRED_INLINE state fold_eight(params p, enum cpu_source source, const char *from, int64_t pitch,
+                             int64_t count, uword index, unsigned_integer step)
+{
+    real x[8];
+
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        x[i] = load_part(source, from + i * pitch, count);
+    return fold_vectors(p, source, x, index, step);
+}
+
+#endif

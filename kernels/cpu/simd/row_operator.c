@@ -1,0 +1,157 @@
+/*
+ * The kernels of one row operator. The build compiles this file once for each ROW in lib/work.h,
+ * each instruction set VARIANT and each WORD_BITS. Its tiles hold words.
+ */
+#include "kernels/cpu/simd/row_terms.h"
+#include "kernels/cpu/simd/single_chunk.h"
+
+/* ---- Terms ---- */
+
+GRED_INLINE bool has_plain_exponents(params p, const struct cpu_chunk *chunk)
+{
+    mask general = splat_word(0);
+
+    for (int64_t lane = 0; lane < chunk->x.lanes; lane += LANES)
+        general |= needs_general_exponent(p, load((const scalar *)chunk->maxima + lane)) &
+                   first_lanes(chunk->x.lanes - lane);
+    return !any_lane(general);
+}
+
+GRED_INLINE void prefetch_inputs(const struct cpu_chunk *chunk, int64_t line, int64_t at)
+{
+    prefetch(chunk->x.ahead, line, at);
+    if (HAS_Y)
+        prefetch(chunk->y.ahead, line, at);
+}
+
+/* Stores may run over into the next line. */
+GRED_INLINE void store_terms(params p, const struct cpu_chunk *chunk, bool plain, bool is_inner)
+{
+    int64_t length = line_length(&chunk->x), rest = length & (LANES - 1);
+
+    for (int64_t line = 0; line < line_count(&chunk->x); line++) {
+        real maximum = splat(((const scalar *)chunk->maxima)[is_inner ? line : 0]);
+        int64_t at = 0;
+
+#pragma GCC unroll 2
+        for (; at + LANES <= length; at += LANES) {
+            maximum = is_inner ? maximum : load((const scalar *)chunk->maxima + at);
+            prefetch_inputs(chunk, line, at);
+            store(word_in(&chunk->terms, line, at),
+                  term_at(p, chunk, plain, maximum, line, at, LANES));
+        }
+        if (rest) {
+            maximum = is_inner ? maximum : load((const scalar *)chunk->maxima + at);
+            prefetch_inputs(chunk, line, at);
+            store(word_in(&chunk->terms, line, at),
+                  term_at(p, chunk, plain, maximum, line, at, rest));
+        }
+    }
+}
+
+/* The branches give the compiler a constant for each loop. */
+static void terms_kernel(params options, const struct cpu_chunk *given)
+{
+    const struct gred_params p = *options;
+    const struct cpu_chunk chunk = *given;
+
+    if (HAS_EXP_TERMS && !has_plain_exponents(&p, &chunk))
+        store_terms(&p, &chunk, false, chunk.x.is_inner);
+    else if (chunk.x.is_inner)
+        store_terms(&p, &chunk, true, true);
+    else
+        store_terms(&p, &chunk, true, false);
+}
+
+static void chunk_state_kernel(const void *maxima, struct cpu_panel states, int64_t lanes)
+{
+    for (int64_t lane = 0; lane < lanes; lane += LANES) {
+        state terms = get_state(states, lane, MEMBER(ROW, term_fields));
+
+        put_state(states, lane, row_chunk_state(load((const scalar *)maxima + lane), terms),
+                  MEMBER(ROW, chunk_fields));
+    }
+}
+
+/* ---- Outputs ---- */
+
+#if ROW_TRAITS & GRED_HAS_OUTPUT
+
+static void factors_kernel(params p, struct cpu_panel rows, const void *maxima,
+                           struct cpu_panel out, int64_t lanes)
+{
+    for (int64_t lane = 0; lane < lanes; lane += LANES) {
+        factors f = row_factors(p, get_state(rows, lane, MEMBER(ROW, chunk_fields)),
+                                load((const scalar *)maxima + lane));
+
+        put_state(out, lane, state_of_2(f.first, f.second), 2);
+    }
+}
+
+/* One row's factors in every lane, and those of LANES rows from `first` on. */
+GRED_INLINE factors factors_of_row(struct cpu_panel panel, int64_t row)
+{
+    return factors_of(splat(((const scalar *)(void *)panel.data)[row]),
+                      splat(((const scalar *)(void *)(panel.data + panel.pitch))[row]));
+}
+
+GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
+{
+    state both = get_state(panel, first, 2);
+
+    return factors_of(both.field[0], both.field[1]);
+}
+
+GRED_INLINE void output_at(params p, const struct cpu_chunk *chunk, factors f,
+                           const struct cpu_tile *out, int64_t line, int64_t at, int64_t count)
+{
+    if (!HAS_EXP_TERMS)
+        prefetch_inputs(chunk, line, at);
+    store(word_in(out, line, at), row_output(p, load_from(&chunk->x, line, at, count),
+                                             load_from(&chunk->y, line, at, count),
+                                             load(word_in(&chunk->terms, line, at)), f));
+}
+
+GRED_INLINE void store_outputs(params p, const struct cpu_chunk *chunk, struct cpu_panel by_lane,
+                               const struct cpu_tile *out, bool is_inner)
+{
+    int64_t length = line_length(&chunk->x), rest = length & (LANES - 1);
+
+    for (int64_t line = 0; line < line_count(&chunk->x); line++) {
+        factors f = factors_of_row(by_lane, is_inner ? line : 0);
+        int64_t at = 0;
+
+#pragma GCC unroll 2
+        for (; at + LANES <= length; at += LANES)
+            output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, line, at, LANES);
+        if (rest)
+            output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, line, at, rest);
+    }
+}
+
+static void output_kernel(params options, const struct cpu_chunk *given, struct cpu_panel by_lane,
+                          void *results)
+{
+    const struct gred_params p = *options;
+    const struct cpu_chunk chunk = *given;
+    const struct cpu_tile out = {.data = results, .pitch = chunk.terms.pitch};
+
+    if (chunk.x.is_inner)
+        store_outputs(&p, &chunk, by_lane, &out, true);
+    else
+        store_outputs(&p, &chunk, by_lane, &out, false);
+}
+
+#endif
+
+const struct cpu_row_kernels CPU_ROW_TABLE(ROW) = {
+    .terms = terms_kernel,
+    .fold_single_row = HAS_EXP_TERMS   ? add_single_row_exps
+                       : HAS_PLAIN_SUM ? add_single_row
+                                       : NULL,
+    .chunk_state = chunk_state_kernel,
+#if ROW_TRAITS & GRED_HAS_OUTPUT
+    .factors = factors_kernel,
+    .output = output_kernel,
+#endif
+};

@@ -1,0 +1,55 @@
+/* What a kernel is told: defines when it is compiled, and an entry when it is launched. */
+#include "kernels/gpu/strategy.h"
+#include "lib/util.h"
+
+uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
+                        const struct gpu_spec *spec, struct gred_slice slice)
+{
+    entry->row_blocks = (uint32_t)gred_ceil_div(slice.rows, gpu_block_rows(spec));
+    entry->chunks = (uint32_t)slice.chunks;
+    entry->chunks_vary_fastest = !pass->is_outer;
+    entry->first_row = slice.first_row;
+    entry->end_row = slice.first_row + slice.rows;
+    entry->first_chunk = slice.first_chunk;
+    entry->work = pass->work;
+    return entry->row_blocks * entry->chunks;
+}
+
+/* The size of the pieces that an operand is moved in; any valid one if the operand is absent. */
+static int access_size(int dtype)
+{
+    return (int)gred_clamp((int64_t)gred_dtype_size((gred_dtype)dtype), 1, 8);
+}
+
+struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
+{
+    static const char *const kinds[] = {
+        [GRED_PASS_FOLD] = "FOLD",           [GRED_PASS_MERGE] = "MERGE",
+        [GRED_PASS_NORMALIZE] = "NORMALIZE", [GRED_PASS_APPLY] = "APPLY",
+        [GRED_PASS_SELECT] = "SELECT",       [GRED_PASS_ZERO] = "ZERO",
+    };
+    const struct gred_row_info *row = &gred_row_operators[spec->row];
+    const int32_t *dtype = spec->dtype;
+    const struct gred_fold_info *fold = &gred_folds[spec->fold];
+    struct gpu_defines defines;
+    int length = snprintf(
+        defines.text, sizeof defines.text,
+        "-DPASS_%s=1 -DFOLD=%s -DFOLD_TRAITS=%u -DWORD_BITS=%d "
+        "-DX_TYPE=%d -DX_SIZE=%d -DY_TYPE=%d -DY_SIZE=%d -DPER_ROW_TYPE=%d -DPER_ROW_SIZE=%d "
+        "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
+        "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DTHREADS_PER_ROW=%d -DRUN=%d "
+        "-DSTEPS=%d -DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
+        kinds[spec->kind], fold->name, fold->traits, spec->word * 8, dtype[GRED_X],
+        access_size(dtype[GRED_X]), dtype[GRED_Y], access_size(dtype[GRED_Y]), dtype[GRED_PER_ROW],
+        access_size(dtype[GRED_PER_ROW]), dtype[GRED_OUT], access_size(dtype[GRED_OUT]),
+        dtype[GRED_INDICES] ? access_size(dtype[GRED_INDICES]) : 0, spec->scaled, spec->tempered,
+        spec->replaces_nan, spec->addressing, spec->block, spec->columns, spec->width,
+        spec->threads_per_row, spec->run, spec->steps, spec->packet, spec->rounds, spec->tiles,
+        spec->kept, spec->access, spec->alone);
+
+    if (spec->row)
+        snprintf(defines.text + length, sizeof defines.text - (size_t)length,
+                 " -DROW=%s -DROW_TRAITS=%u -DTERM_FOLD=%s", row->name, row->traits,
+                 gred_folds[row->term_fold].name);
+    return defines;
+}

@@ -1,0 +1,71 @@
+/* Cuts a pass into chunks and slices for the GPU. */
+#include "kernels/gpu/strategy.h"
+#include "lib/util.h"
+
+/* How many (row, chunk) cells a slice may have. */
+static int64_t cells_per_slice(const struct gpu_partitioner *partitioner,
+                               const struct gred_pass *pass)
+{
+    int64_t positions = gred_clamp(pass->work.positions, 1, pass->work.chunk);
+    int64_t cells = partitioner->slice_elements / pass->weight / positions;
+
+    if (!partitioner->piece_bytes)
+        return cells;
+
+    /* A packed row may be padded to a whole number of packets. */
+    int64_t padded =
+        positions > GPU_PACKET_BYTES ? gred_round_up(positions, GPU_PACKET_BYTES) : positions;
+    int64_t bytes = gred_pass_bytes(pass, 1, padded);
+
+    return gred_min(cells, (partitioner->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
+}
+
+static void partition(const struct gred_partitioner *base, struct gred_pass *pass)
+{
+    const struct gpu_partitioner *partitioner =
+        GRED_OWNER(base, const struct gpu_partitioner, base);
+    bool small =
+        partitioner->generic && pass->kind != GRED_PASS_MERGE && pass->kind != GRED_PASS_SELECT;
+
+    pass->strategy = (int)(small || pass->kind == GRED_PASS_ZERO
+                               ? GPU_GENERIC
+                               : gpu_choose_strategy(pass, partitioner->piece_bytes));
+
+    struct gpu_spec spec = gpu_spec_of(pass);
+
+    /* Sorting k winners is the only work here that far outlasts reading. The figure is a guess. */
+    if (pass->kind == GRED_PASS_SELECT)
+        pass->weight += pass->work.k / 32;
+    pass->work.chunk = gred_max(gpu_tile_positions(&spec) * spec.tiles, 2);
+
+    int64_t cells = gred_max(cells_per_slice(partitioner, pass), spec.width);
+    int64_t chunks = gred_pass_chunks(pass);
+
+    if (pass->is_outer) {
+        pass->slice_rows = gred_min(cells, pass->work.rows) / spec.width * spec.width;
+        pass->slice_chunks = gred_min(cells / pass->slice_rows, chunks);
+    } else {
+        pass->slice_chunks = gred_min(cells, chunks);
+        pass->slice_rows = cells / pass->slice_chunks;
+    }
+}
+
+static const char *strategy_name(const struct gred_pass *pass)
+{
+    return gpu_strategy_names[pass->strategy];
+}
+
+struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
+                                       int64_t piece_bytes)
+{
+    int64_t positions = problem->recipe.params.count;
+    int64_t rows =
+        problem->views[GRED_OUT].count /
+        (gred_problem_applies(problem) ? gred_max(positions, 1) : gred_max(problem->k, 1));
+
+    return (struct gpu_partitioner){{partition, strategy_name},
+                                    slice_elements,
+                                    piece_bytes,
+                                    rows <= gpu_tuning.generic_rows_up_to &&
+                                        positions <= GRED_ROW_CHUNK};
+}
