@@ -4,8 +4,8 @@ add_library(gred_engine STATIC
     jobs/placement.c jobs/prepared.c jobs/session.c jobs/warm.c
     devices/gpu/admission.c devices/gpu/background.c devices/gpu/cache_requests.c
     devices/gpu/compilation.c devices/gpu/compiler.c devices/gpu/compiler_choice.c
-    devices/gpu/disk_cache.c devices/gpu/failures.c
-    devices/gpu/gpu.c devices/gpu/kernel_cache.c devices/gpu/launches.c
+    devices/gpu/disk_cache.c devices/gpu/failures.c devices/gpu/gpu.c
+    devices/gpu/kernel_cache.c devices/gpu/launches.c
     devices/gpu/library.c devices/gpu/pinning.c devices/gpu/pool.c devices/gpu/runtime.c
     devices/gpu/search.c devices/gpu/staging.c devices/gpu/stream.c devices/gpu/vendor.c
     devices/cpu/cpu_device.c devices/cpu/cpu_worker.c
@@ -13,8 +13,8 @@ add_library(gred_engine STATIC
     memory/account.c memory/buffer.c memory/quotas.c memory/region.c memory/released.c
     base/cgroup.c base/cores.c base/identity.c base/log.c base/reserves.c base/settings.c
     base/settings_file.c base/socket_file.c)
-target_link_libraries(gred_engine PUBLIC gred_cpu gred_gpu
-    PkgConfig::UV PkgConfig::XXHASH PkgConfig::INIH PkgConfig::SYSTEMD Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(gred_engine PUBLIC gred_cpu gred_gpu Threads::Threads ${CMAKE_DL_LIBS}
+    PkgConfig::UV PkgConfig::XXHASH PkgConfig::INIH PkgConfig::SYSTEMD)
 
 add_library(gred_server OBJECT
     self_check.c server.c watchdog.c

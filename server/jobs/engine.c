@@ -17,8 +17,7 @@ void engine_start(struct engine *engine, uv_loop_t *loop, const struct settings 
     uv_async_init(loop, &engine->tasks_finished, collect_tasks);
 }
 
-/* Workers wake the loop from inside their queue's mutex, so none is doing so once all tasks are in.
- */
+/* Workers wake the loop while they hold their queue's mutex, so none does after the last task. */
 void engine_stop(struct engine *engine)
 {
     uv_close((uv_handle_t *)&engine->tasks_finished, NULL);

@@ -37,8 +37,7 @@ struct placement {
     struct rate rates[GRED_MAX_OPERATORS][PLACEMENT_WIDTHS][PLACEMENT_SIZES][DEVICE_COUNT + 1];
 };
 
-/* A device number. Now and then a job that is going to run goes to the slower one, to measure it.
- */
+/* A device number. Now and then a job that `will_run` goes to the slower one, to measure it. */
 int placement_choose(struct placement *placement, const struct workload *workload, bool will_run);
 
 /* The GPU was chosen but cannot take such a job yet: it is tried again after a growing pause. */

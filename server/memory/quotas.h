@@ -4,8 +4,7 @@
 
 #include "server/base/settings.h"
 
-/* Fills in those that were not set. `gpu_bytes` is what the GPU has for buffers, or 0 without one.
- */
+/* Fills in those that were not set. `gpu_bytes` is what a GPU has for buffers, or else 0. */
 void quotas_set_defaults(struct settings *settings, int64_t gpu_bytes, bool gpu_is_integrated);
 
 #endif

@@ -331,8 +331,7 @@ bool queue_claim(struct queue *queue, struct batch *batch)
     return found;
 }
 
-/* Members are in order of service, so the search ends at the first that has had more than `paused`.
- */
+/* Members are in order of service, so the search ends at the first served more than `paused`. */
 static bool find_due(struct queue *queue, const struct client_queue *paused, struct batch *batch,
                      struct claim *claim)
 {

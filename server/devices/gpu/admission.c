@@ -1,5 +1,4 @@
-/* Before a task is queued it gets its kernels and then its workspace, so that streams never wait.
- */
+/* A task gets its kernels and then its workspace before it is queued, so streams never wait. */
 #include "server/devices/gpu/device.h"
 
 /* A job on host data keeps a larger workspace there too, and so fits any device. */

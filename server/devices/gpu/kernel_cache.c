@@ -56,8 +56,7 @@ static void load_from_disk(struct background_work *work)
         free(code.bytes);
 }
 
-/* Code that the driver refuses is the compiler's fault; a broken device shows at the next launch.
- */
+/* Code that the driver refuses is the compiler's fault; a broken device shows at a launch. */
 static void load_and_store(struct background_work *work)
 {
     struct kernel *kernel = kernel_on(work);
