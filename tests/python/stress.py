@@ -160,8 +160,12 @@ class Caller:
             fail()
 
     def work(self):
+        calls = [self.call, self.futures, self.cancel, self.event_loop]
+        # ASan's malloc hangs in a child that was forked while another thread held its lock.
+        if "GRED_PYTHON_PRELOAD" not in os.environ:
+            calls.append(self.fork)
         for _ in range(self.random.randrange(1, 5)):
-            self.attempt([self.call, self.futures, self.cancel, self.event_loop, self.fork])
+            self.attempt(calls)
 
     def linger(self):
         while True:

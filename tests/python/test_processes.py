@@ -81,7 +81,9 @@ def test_a_pool_of_forked_workers(served):
     assert output_of(source, served) == "1.0 5.0 9.0 13.0 17.0 21.0\nforked\n6 3 66.0\n"
 
 
+@pytest.mark.plain_build
 def test_forking_while_other_threads_are_in_calls(served):
+    """ASan's malloc hangs in a child that was forked while another thread held its lock."""
     source = """
         import threading, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
