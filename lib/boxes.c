@@ -107,7 +107,7 @@ static struct gred_dim dim_of(const struct digit *digit, int64_t extent)
 
 /* ---- Kept axes ---- */
 
-/* Rows are best numbered in the order of the input's memory; broadcast axes have no say in it. */
+/* Rows are best numbered in the order of the input's memory; broadcast axes come last. */
 static bool lies_closer(const struct gred_dim *a, const struct gred_dim *b)
 {
     uint64_t step_a = (uint64_t)gred_abs(a->stride[GRED_X]) - 1;

@@ -10,7 +10,7 @@
 
 #include "lib/plan.h"
 
-/* Gets a pass with operands, dimensions and `across` filled in, which it may change. */
+/* Gets a pass with operands, dimensions and `is_outer` filled in, which it may change. */
 struct gred_box_visitor {
     gred_status (*visit)(struct gred_box_visitor *visitor, struct gred_pass *box);
     struct gred_error *error;

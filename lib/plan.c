@@ -184,8 +184,8 @@ static gred_status add_row_states(struct planner *planner, struct gred_pass *pas
 
 /*
  * Selects from elements, and then from the candidates of their chunks until one chunk is left.
- * Candidates are found by their size alone. So the reduced dimensions can stay those of the
- * elements, and still tell where an index lay.
+ * Candidates are packed, and so need no strides. The reduced dimensions therefore stay those of the
+ * elements, and the last pass can still find the position of an index.
  */
 static gred_status add_select(struct planner *planner, struct gred_pass *pass)
 {

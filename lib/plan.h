@@ -1,6 +1,6 @@
 /*
- * The planner: from a problem to passes, and from a pass to slices. It is pure and knows no
- * device; a device only says how it likes a pass cut, which never changes a result's bits.
+ * The planner: from a problem to passes, and from a pass to slices. It is pure and knows no device.
+ * A device only chooses how a pass is partitioned, which never changes a result's bits.
  *
  * Passes run one after another. The slices of one pass are independent.
  */
@@ -14,8 +14,8 @@
 enum gred_pass_kind {
     GRED_PASS_FOLD,      /* each chunk of elements to a state, or each row to its result */
     GRED_PASS_MERGE,     /* the same from states */
-    GRED_PASS_NORMALIZE, /* the softmax family, on rows that the device takes whole */
-    GRED_PASS_APPLY,     /* its last step alone, given each row's state */
+    GRED_PASS_NORMALIZE, /* a row operator's fold and outputs, on rows that are taken whole */
+    GRED_PASS_APPLY,     /* a row operator's outputs alone, given each row's state */
     GRED_PASS_SELECT,    /* each chunk to its k best candidates, or each row to topk's results */
     GRED_PASS_ZERO,      /* the padding of a blocked output */
 };
@@ -28,7 +28,7 @@ struct gred_pass {
     enum gred_fold fold;
     enum gred_row_operator row;
     int word;
-    bool is_outer; /* neighbouring rows lie closer together than neighbouring positions */
+    bool is_outer; /* an outer reduction: rows lie closer together than a row's positions */
     struct {
         int memory;
         int64_t offset; /* from element 0 of that memory */
@@ -87,7 +87,10 @@ static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
     return pass->kind == GRED_PASS_NORMALIZE || pass->kind == GRED_PASS_APPLY;
 }
 
-/* What an operand has an element for, within a row. */
+/*
+ * Within a row, an operand has one value in all, or one for each chunk, for each position, or for
+ * each of topk's k results.
+ */
 enum gred_reach { GRED_BY_ROW, GRED_BY_CHUNK, GRED_BY_POSITION, GRED_BY_RANK };
 
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot);

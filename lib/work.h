@@ -37,7 +37,7 @@
 #define GRED_MERGES_ONLY 0x040        /* no element enters: a row operator makes its states */
 #define GRED_SUMS_SECOND_TERM 0x080   /* its last field is the sum of NAME_second_term() */
 #define GRED_GATHERS_TARGET 0x100     /* its last field is the element that GRED_PER_ROW names */
-#define GRED_IS_SUMMARY 0x200 /* it is several folds side by side, with kernels of its own */
+#define GRED_IS_SUMMARY 0x200         /* it is several folds at once, with kernels of its own */
 
 #define GRED_ADDS (GRED_COMMUTES | GRED_IGNORES_MINUS_ZERO)
 #define GRED_ON_INTEGERS (GRED_READS_INTEGERS | GRED_YIELDS_INTEGERS | GRED_ANY_ORDER)
@@ -71,20 +71,22 @@
 #define GRED_FOLDS(F) GRED_NARROW_FOLDS(F) GRED_WIDE_FOLDS(F)
 
 /*
- * A row operator combines the elements of its `inputs` into terms. The fold `terms` reduces those of
- * each chunk, and the fold `chunks` merges the chunks of a row; see kernels/math/row_operator.h.
+ * A row operator combines the elements of its `inputs` into terms. The fold `terms` reduces those
+ * of each chunk, and the fold `chunks` merges the chunks of a row; see kernels/math/row_operator.h.
  */
 #define GRED_EXP_TERMS 0x1      /* each term is exp((x - the chunk's maximum) / temperature) */
 #define GRED_HAS_OUTPUT 0x2     /* it can then give each element a result of its own */
 #define GRED_REUSES_TERMS 0x4   /* that result is made from the term alone */
 #define GRED_TERMS_IGNORE_X 0x8 /* the terms need only the second input */
 
+#define GRED_EXP_OUTPUT (GRED_EXP_TERMS | GRED_HAS_OUTPUT)
+
 /*    name                  terms      chunks   inputs traits */
-#define GRED_ROW_OPERATORS(R)                                                                      \
-    R(softmax,              sum,       exp_sum, 1, GRED_HAS_OUTPUT | GRED_EXP_TERMS | GRED_REUSES_TERMS) \
-    R(log_softmax,          split_sum, exp_sum, 1, GRED_HAS_OUTPUT | GRED_EXP_TERMS)               \
-    R(softmax_backward,     sum,       sum,     2, GRED_HAS_OUTPUT)                                \
-    R(log_softmax_backward, sum,       sum,     2, GRED_HAS_OUTPUT | GRED_TERMS_IGNORE_X)
+#define GRED_ROW_OPERATORS(R)                                                                  \
+    R(softmax,              sum,       exp_sum, 1,     GRED_EXP_OUTPUT | GRED_REUSES_TERMS)    \
+    R(log_softmax,          split_sum, exp_sum, 1,     GRED_EXP_OUTPUT)                        \
+    R(softmax_backward,     sum,       sum,     2,     GRED_HAS_OUTPUT)                        \
+    R(log_softmax_backward, sum,       sum,     2,     GRED_HAS_OUTPUT | GRED_TERMS_IGNORE_X)
 /* clang-format on */
 
 #define GRED_FOLD_NUMBER(name, ...) GRED_FOLD_##name,
@@ -186,8 +188,8 @@ struct gred_work {
     int32_t dtype[GRED_SLOTS];       /* 0 where the operand is absent */
     int32_t size[GRED_SLOTS];        /* bytes per element; states in a workspace are packed */
     int32_t kept_rank, reduced_rank; /* each at least 1 */
-    int32_t k, k_axis_rank;          /* of topk, whose podium is the k results of a row; or 0 */
-    struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, the reduced ones, then the podium's */
+    int32_t k, k_axis_rank;          /* of topk, whose k axis holds a row's results; or 0 */
+    struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, the reduced ones, then the k axis' */
 };
 
 #endif

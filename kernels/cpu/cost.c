@@ -15,7 +15,7 @@
 #define LINE_NS 10
 #define PAGE_NS 200
 
-/* To start on a run of neighbouring elements, and on a band of neighbouring rows. */
+/* The cost of starting on a run of neighbouring elements, and on a band of neighbouring rows. */
 #define RUN_NS 25
 #define BAND_NS 150
 
@@ -42,7 +42,7 @@ static double arithmetic_ns(const struct gred_pass *pass)
     return ns;
 }
 
-/* By the step between an operand's closest elements. */
+/* What an operand's cache misses cost, judged by the step between its closest elements. */
 static double distance_ns(const struct gred_pass *pass, int slot)
 {
     const struct gred_work *work = &pass->work;

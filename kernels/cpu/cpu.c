@@ -54,17 +54,20 @@ static void point_at(struct cpu_run *run, char *const memory[GRED_MEMORIES],
     }
 }
 
-/* Whether a band of short lines is a long stream, by itself or together with the next. */
+/* Whether a band of short lines, alone or with the next band, is a long sequential stream. */
 static bool bands_are_streams(const struct cpu_run *run)
 {
     const struct gred_work *work = run->work;
-    int64_t stretch = gred_min(gred_reduced_dims(work)->valid, work->chunk) * run->short_line;
+    int64_t bytes = gred_min(gred_reduced_dims(work)->valid, work->chunk) * run->short_line;
 
-    return stretch >= CPU_STREAM_BYTES ||
-           (stretch && work->kept_rank > 1 && work->dims[1].stride[GRED_X] == stretch);
+    return bytes >= CPU_STREAM_BYTES ||
+           (bytes && work->kept_rank > 1 && work->dims[1].stride[GRED_X] == bytes);
 }
 
-/* Takes a band from each part of the slice at once. Returns how many rows that has done. */
+/*
+ * Cuts the slice into CPU_PARTS parts and folds one band from each at a time. Returns how many rows
+ * that has done.
+ */
 static int64_t fold_bands_in_parts(struct cpu_run *run, struct gred_slice slice,
                                    char *const memory[GRED_MEMORIES], void *scratch)
 {

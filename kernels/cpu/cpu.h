@@ -1,4 +1,4 @@
-/* Runs plans on the host. No threads and no allocation here: a caller brings both. */
+/* Runs plans on the host. The caller brings the threads and all the memory. */
 #ifndef GRED_CPU_H
 #define GRED_CPU_H
 

@@ -1,4 +1,6 @@
-/* The fixed order above the kernels: a range is its first half merged with its second. */
+/*
+ * The levels of the pairwise tree above a tile: a range is its first half merged with its second.
+ */
 #include "kernels/cpu/run.h"
 
 #define MOST_PIECES 256
@@ -13,7 +15,10 @@ static void fold_leaf_in_parts(struct cpu_run *run, int64_t first, int64_t count
                             .lanes = run->lanes / CPU_PARTS,
                             .count = count};
 
-    /* Where the streams will jump, their pages are looked up beforehand. */
+    /*
+     * Touch the pages that the streams will jump to, so that their addresses are translated in
+     * time.
+     */
     for (int part = 0; next.left && part < CPU_PARTS; part++)
         __builtin_prefetch(run->band[GRED_X] + next.offset[GRED_X] + run->parts[part], 0, 2);
     run->fold->fold_parts[run->source](run->params, &tile, run->parts, out, run->scratch);
@@ -45,7 +50,10 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
     run->scratch = mark;
 }
 
-/* Positions in each piece, if the range of a lone row is best taken a piece to a lane; or 0. */
+/*
+ * A single row may be cut into pieces, each of which gets a lane. If that pays, this sets `pieces`
+ * up and returns the positions in each piece. Otherwise it returns 0.
+ */
 static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t length,
                              struct cpu_run *pieces)
 {
@@ -58,7 +66,7 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
             unit *= gred_max(inner->span, 1);
         most = gred_max(CPU_TILE_BYTES / run->pass->word / run->leaf, lanes);
     } else if (run->in_place && run->is_inner) {
-        /* Long ones are read more quickly as several streams than as one. */
+        /* A long run is read more quickly as several streams than as one. */
         steps = CPU_SINGLE_ROW_POSITIONS;
     } else {
         return 0;
@@ -113,7 +121,7 @@ struct cpu_panel cpu_fold_parts(struct cpu_run *run, const int64_t offsets[CPU_P
     return states;
 }
 
-/* A long stretch of short lines is read as its four quarters at once. */
+/* Folds a long range of short lines by reading its four quarters at once, if that applies. */
 static bool fold_in_quarters(struct cpu_run *run, int64_t first, int64_t length,
                              struct cpu_panel out)
 {
@@ -127,7 +135,7 @@ static bool fold_in_quarters(struct cpu_run *run, int64_t first, int64_t length,
     struct cpu_panel states = cpu_fold_parts(
         run, (int64_t[CPU_PARTS]){0, bytes, 2 * bytes, 3 * bytes}, first, length / CPU_PARTS);
 
-    /* The third quarter is merged along with the first. */
+    /* One call merges the first quarter with the second, and the third with the fourth. */
     run->fold->merge(run->params, states, (struct cpu_panel){states.data + part, 0},
                      3 * run->lanes);
     run->fold->merge(run->params, states, (struct cpu_panel){states.data + 2 * part, 0},
@@ -153,7 +161,7 @@ void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct c
 
     cpu_fold_range(run, first, half, out);
 
-    /* A range of this kind that begins with filler is nothing but filler. */
+    /* An aligned range that begins with filler holds nothing but filler. */
     if (first + half < run->work->positions && gred_locate_position(run->work, first + half).left) {
         char *mark = run->scratch;
         struct cpu_panel later = cpu_take_states(run);

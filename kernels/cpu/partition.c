@@ -1,4 +1,4 @@
-/* How the CPU device likes a pass cut into chunks and slices. */
+/* Cuts a pass into chunks and slices for the CPU. */
 #include "kernels/cpu/run.h"
 
 /* Below this, waking another thread costs more than it saves. */
@@ -9,10 +9,10 @@
 #define LEAST_INPUT_PER_STATE_BYTE 64
 #define LEAST_INPUT_PER_CANDIDATE 16
 
-/* Rows that lie along memory in many runs each are read best beside this many neighbours. */
+/* If each row of an inner reduction has many runs, it is best read with this many neighbours. */
 #define NEIGHBOURS 32
 
-/* Short lines are folded several at once, if there are as many. */
+/* The rows that are read together: CPU_PARTS lines if those are short, and otherwise one. */
 static int64_t rows_in_parts(const struct gred_pass *pass)
 {
     int64_t line = pass->work.dims[0].extent, in_parts = CPU_PARTS * line;
@@ -20,7 +20,7 @@ static int64_t rows_in_parts(const struct gred_pass *pass)
     return cpu_short_line_bytes(pass) && in_parts <= pass->work.rows ? in_parts : line;
 }
 
-/* A band of a row operator, unless that would leave a thread without work. */
+/* The rows in a band of a row operator, or fewer if that would leave a thread without work. */
 static int64_t rows_to_normalize(const struct gred_work *work, int threads)
 {
     int64_t chunks = gred_max(work->positions / GRED_ROW_CHUNK, 1);
@@ -29,7 +29,7 @@ static int64_t rows_to_normalize(const struct gred_work *work, int threads)
                       cpu_row_band(work));
 }
 
-/* The rows that a slice should have at least, if it has `length` of each. */
+/* The fewest rows that a slice should have, if it has `length` positions of each. */
 static int64_t wanted_rows(const struct gred_pass *pass, int threads, int64_t budget,
                            int64_t length)
 {
@@ -76,7 +76,10 @@ static int64_t least_chunk(const struct gred_pass *pass, int threads, int64_t bu
                       gred_pow2_ceil(gred_max(for_states, LEAST_CHUNK)));
 }
 
-/* Whole lines of the input, or whole vectors of rows and no cache line of the output shared. */
+/*
+ * Rounds to whole lines of the input. Failing that, it rounds to whole vectors of rows, so that no
+ * two slices share a cache line of the output.
+ */
 static int64_t round_rows(const struct gred_pass *pass, int64_t rows)
 {
     int64_t line = rows >= rows_in_parts(pass) ? rows_in_parts(pass) : pass->work.dims[0].extent;

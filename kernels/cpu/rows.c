@@ -1,9 +1,10 @@
 /*
- * The softmax family: per chunk its maximum, its terms and their sum; then the outputs.
+ * Runs a row operator. For each chunk it finds the maximum, makes the terms and folds them. Then it
+ * may write an output for each element.
  *
- * A chunk is one tile if it can be. But rows that lie side by side need long lines to be read
- * quickly, and a chunk of many long lines fits no cache: it is gone through once for each step, a
- * strip at a time.
+ * A chunk is one tile if it can be. But an outer reduction needs long lines to be read quickly, and
+ * a chunk of many long lines fits no cache. Such a chunk is read once for each step, in smaller
+ * tiles that are called strips.
  */
 #include "kernels/cpu/run.h"
 
@@ -12,13 +13,13 @@ static const struct gred_row_info *info_of(const struct cpu_run *run)
     return &gred_row_operators[run->pass->row];
 }
 
-/* How many of the `length` positions from `first` on the row has. */
+/* How many of the `length` positions from `first` on lie within the row. */
 static int64_t count_from(const struct cpu_run *run, int64_t first, int64_t length)
 {
     return gred_min(length, run->work->positions - first);
 }
 
-/* Terms that are not kept go to fresh scratch, which is still in the cache. */
+/* Terms that are not saved go to the top of the scratch stack, which is still in the cache. */
 static void open_strip(struct cpu_run *run, int64_t first, struct cpu_saved saved,
                        struct cpu_chunk *strip)
 {
@@ -43,7 +44,7 @@ static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *st
         strip->y = strip->x;
 }
 
-/* This is the longest step on a tile, so it stands alone between two pauses. */
+/* This is the longest step on a tile, so a pause is offered both before and after it. */
 static void make_terms(struct cpu_run *run, const struct cpu_chunk *strip)
 {
     cpu_offer_pause(run, 0);
@@ -173,7 +174,10 @@ static bool lines_run_over(const struct cpu_run *run, const struct cpu_tile *til
     return tile->pitch & (run->kernels->lanes - 1) && (tile->lanes > 1 || !tile->is_inner);
 }
 
-/* Finds the chunk's maxima unless they were `kept`, and makes its terms again likewise. */
+/*
+ * Writes the outputs of one chunk. It computes again whichever of the chunk's maxima and terms were
+ * not `saved`.
+ */
 static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_saved *saved,
                           struct cpu_panel rows)
 {

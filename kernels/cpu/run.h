@@ -1,14 +1,14 @@
 /*
- * One slice in progress, shared by the files that run it:
+ * One slice in progress, shared by the drivers that run it:
  *
- *   cpu.c     takes the slice a band of rows at a time
- *   cut.c     cuts a pass into slices, by the weight that cost.c gives it
- *   tiling.c  chooses the shape of bands and tiles
- *   fold.c    walks the pairwise tree over a band's positions
- *   rows.c    the chunks of the softmax family
- *   extras.c  what logprob and entropy add to those
- *   select.c  topk
- *   tiles.c   moves tiles and states between the job's memory and the kernels
+ *   cpu.c      takes the slice a band at a time, where a band is rows that lie at one stride
+ *   tiling.c   chooses the shape of bands, and of the tiles that a band's positions are cut into
+ *   fold.c     walks the pairwise tree over a band's positions
+ *   rows.c     runs row operators, with targets.c for a fold that gathers one element
+ *   select.c   keeps the k best elements of each row
+ *   tiles.c    moves tiles and states between the job's memory and the kernels in simd/
+ *
+ * Before that, partition.c has cut the pass into slices, by the weight that cost.c gives it.
  */
 #ifndef GRED_CPU_RUN_H
 #define GRED_CPU_RUN_H
@@ -24,20 +24,25 @@
 #define CPU_BAND_ROWS 4096
 #define CPU_SAVED_WORDS (1 << 18)
 
-/* A row operator takes a larger chunk of rows that lie side by side in strips. */
+/* A row operator cuts a chunk of an outer reduction into strips if it has more words than this. */
 #define CPU_UNSTRIPPED_WORDS 32768
 
-/* Hardware prefetching follows several lines of this length best by itself. */
+/* The hardware prefetches several lines of this length best when it is left alone. */
 #define CPU_LONG_LINE_BYTES 4096
 
-/* And several streams of shorter lines, if each goes on for this long. */
+/* It also keeps up with several streams of shorter lines, if each stream is this long. */
 #define CPU_STREAM_BYTES 8192
 
-/* It also serves tiles that are larger than this. Smaller ones are fetched during the one before.
+/*
+ * It serves tiles that are larger than this too. A smaller tile is prefetched in software while the
+ * one before it is read.
  */
 #define CPU_FETCHED_BYTES (64 << 10)
 
-/* An offer to pause reads the clock, which is too dear for each tile of a quick pass. */
+/*
+ * An offer to pause reads the clock, which costs too much for each tile of a quick pass. So a slice
+ * offers one after this much work.
+ */
 #define CPU_PAUSE_WORK 65536
 
 /* What a row operator keeps of a chunk until it writes the outputs. */
@@ -56,19 +61,19 @@ struct cpu_run {
     const struct cpu_io_kernels *io;
     struct cpu_pause *pause; /* or NULL */
     bool is_abandoned;
-    char *scratch;       /* the first free byte: a stack */
+    char *scratch;       /* the first free byte of the scratch stack */
     int reads;           /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
     int yields;          /* likewise, what results are */
     bool large_input;    /* too large to be in a nearby cache, and so worth prefetching */
     bool bypasses_cache; /* the output is too large to be worth caching */
 
-    /* How the slice is cut into tiles. */
+    /* How the slice is cut into tiles; see struct cpu_tile. */
     bool is_inner;
-    bool transposed;        /* memory has short lines the other way */
+    bool transposed;        /* tiles are transposed, as memory has short lines */
     bool in_place;          /* the fold's kernel reads the input where it lies */
-    enum cpu_source source; /* and as what */
-    int piece_dim; /* a reduced dimension along which a lone row can fill the lanes, or 0 */
-    int64_t leaf;  /* the most positions in a tile */
+    enum cpu_source source; /* the type that it then reads */
+    int piece_dim;          /* a reduced dimension whose steps can fill the lanes, or 0 */
+    int64_t leaf;           /* the most positions in a tile */
     int64_t most_lanes;
     int64_t strip; /* the most positions in a tile of a row operator, whose leaves are chunks */
     int64_t short_line; /* the bytes of a line, if these are best read in CPU_PARTS parts; or 0 */
@@ -80,7 +85,7 @@ struct cpu_run {
     int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
     const int64_t *parts;    /* if set, the lanes are those of CPU_PARTS bands at these offsets */
-    int64_t tiles_read;      /* whose turn it is in a group of tiles that prefetch together */
+    int64_t tiles_read;      /* gives each tile its turn in a group that prefetches together */
     struct cpu_saved *saved; /* the band's chunks, while a row operator needs them again */
 };
 
@@ -124,7 +129,7 @@ static inline struct cpu_panel cpu_take_states(struct cpu_run *run)
     return cpu_take_panel(run, gred_folds[run->pass->fold].fields, run->lanes);
 }
 
-/* The rows in a band of a row operator, where they lie side by side: lines of some length. */
+/* The rows in a row operator's band in an outer reduction: enough to make long lines. */
 static inline int64_t cpu_row_band(const struct gred_work *work)
 {
     int64_t least = work->dims[0].extent <= 512 ? 512 : 256;
@@ -133,8 +138,10 @@ static inline int64_t cpu_row_band(const struct gred_work *work)
                       CPU_BAND_ROWS / 2);
 }
 
-/* The bytes in a line of rows that lie side by side, if a fold of such short lines does best to
- * read CPU_PARTS distant parts of the input at once. Otherwise 0. */
+/*
+ * The bytes in a line of an outer reduction, if the lines are so short that a fold does best to
+ * read CPU_PARTS distant parts of the input at once. Otherwise 0.
+ */
 static inline int64_t cpu_short_line_bytes(const struct gred_pass *pass)
 {
     int64_t bytes = pass->work.dims[0].extent * pass->work.size[GRED_X];
@@ -158,7 +165,7 @@ int64_t cpu_band_lanes(const struct cpu_run *run, int64_t rows);
 
 /* ---- fold.c ---- */
 
-/* The states of the band's positions [first, first + length), for a power of two `length`. */
+/* Folds the band's positions [first, first + length) to states. `length` is a power of two. */
 void cpu_fold_range(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out);
 
 /* The same for CPU_PARTS bands at `offsets` bytes from this one. Returns their states in turn. */
@@ -167,7 +174,7 @@ struct cpu_panel cpu_fold_parts(struct cpu_run *run, const int64_t offsets[CPU_P
 
 /* ---- rows.c ---- */
 
-/* The states of the band's chunk that begins at `first`. */
+/* Folds the terms of the band's chunk that begins at `first` to states. */
 void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out);
 void cpu_normalize(struct cpu_run *run);
 void cpu_apply(struct cpu_run *run, int64_t first, int64_t length);

@@ -1,18 +1,19 @@
 /*
- * topk. Each row of a band keeps its k best in a heap, with the worst of them on top. That one sets
- * a bar, and a SIMD kernel skips all the elements below it, which soon are nearly all.
+ * Selects the top k. Each row of a band keeps its k best in a heap, with the worst of them on top.
+ * That one sets a threshold, and a SIMD kernel skips all the elements below it, which soon are
+ * nearly all.
  */
 #include "kernels/cpu/run.h"
 #include "kernels/math/candidates.h"
 #include "lib/copy.h"
 
-/* With fewer winners, a whole band of rows is sorted sooner than a tile is scanned. */
+/* With a smaller k, sorting a whole band of rows takes less time than scanning one tile. */
 #define PAUSES_FROM_K 16
 
 struct selection {
     struct cpu_run *run;
     int k;
-    bool ties_lose;   /* to what came earlier, so that the bar can be one step higher */
+    bool ties_lose;   /* to earlier elements, so the threshold can be one step higher */
     candidate *heaps; /* k for each row */
     char *thresholds; /* a word for each row */
 };
@@ -62,7 +63,7 @@ static void put_word(const struct cpu_run *run, char *words, int64_t at, uint64_
         memcpy(words + at * 8, &bits, 8);
 }
 
-/* While a heap has room, or NaN on top, its bar lets everything pass. */
+/* While a heap has room, or has NaN on top, its threshold lets everything pass. */
 static void raise_threshold(const struct selection *selection, int64_t lane)
 {
     const struct cpu_run *run = selection->run;
@@ -144,7 +145,7 @@ static void scan_candidates(const struct selection *selection, int64_t first, in
 
 /* ---- Results ---- */
 
-/* The row operator's outputs for the winners, each of which it takes for a row of one element. */
+/* The row operator's outputs for the winners. Its kernels see each as a row of one element. */
 static char *scores_of(struct cpu_run *run, int64_t lane, const candidate *winners, int k)
 {
     const char *state = run->band[GRED_PER_ROW] + lane * run->lane_stride[GRED_PER_ROW];

@@ -1,4 +1,4 @@
-/* Strides, types, alpha and beta end here, so that the kernels see only lines of words. */
+/* Deals with strides, types, alpha and beta, so that the kernels see only lines of words. */
 #include "kernels/cpu/run.h"
 #include "lib/copy.h"
 
@@ -76,7 +76,7 @@ static inline void move_tile(const struct cpu_run *run, int slot, int64_t first,
     }
 }
 
-/* Short lines with gaps between them are all that neither the hardware nor a fold fetches. */
+/* Prefetches short lines with gaps between them, which neither the hardware nor a fold does. */
 static void fetch_lines(uintptr_t first, int64_t pitch, int64_t lines, int64_t bytes)
 {
     for (int64_t line = 0; line < lines; line++, first += (uintptr_t)pitch)
@@ -84,7 +84,7 @@ static void fetch_lines(uintptr_t first, int64_t pitch, int64_t lines, int64_t b
             __builtin_prefetch((const void *)at, 0, 2);
 }
 
-/* Whether rows lie along memory in runs so short that converting each by itself would dominate. */
+/* Whether an inner tile has runs so short that a call to convert each would dominate. */
 static bool has_short_runs(const struct cpu_run *run, int slot, const struct cpu_tile *tile)
 {
     const struct gred_dim *inner = gred_reduced_dims(run->work);
@@ -137,9 +137,9 @@ static int64_t distance_to_next(const struct cpu_run *run, int slot, const struc
 }
 
 /*
- * What a fold should fetch while it reads a stretch of `bytes`, the next `regular` of which follow
- * at steps of `distance`. Several long streams beat one, so tiles take turns in a group: each
- * fetches its share of every stream of the next group.
+ * What a fold should prefetch while it reads a contiguous tile of `bytes`. The next `regular` tiles
+ * follow at steps of `distance`. Several long streams are quicker than one, so tiles form groups,
+ * and each tile prefetches its share of every stream of the next group.
  */
 static struct cpu_prefetch prefetch_for_range(struct cpu_run *run, const char *elements,
                                               int64_t bytes, int64_t distance, int64_t regular)
@@ -154,14 +154,14 @@ static struct cpu_prefetch prefetch_for_range(struct cpu_run *run, const char *e
     int64_t turn = run->tiles_read++ & (group - 1);
     uintptr_t next = (uintptr_t)elements + (uintptr_t)((group - turn) * distance);
 
-    if (group * bytes < CPU_PREFETCH_LINES * 1024) /* too short for the hardware to join in */
+    if (group * bytes < CPU_PREFETCH_LINES * 1024) /* too short for the hardware prefetcher */
         return (struct cpu_prefetch){next, 64 / run->pass->word * size, size * CPU_PREFETCH_LINES};
     return (struct cpu_prefetch){
         next + (uintptr_t)(turn * bytes / CPU_PREFETCH_LINES),
         group == 1 ? bytes / CPU_PREFETCH_LINES : group * distance / CPU_PREFETCH_LINES, size};
 }
 
-/* Sees to it that the tile after this one, which lies in the job's memory, is fetched in time. */
+/* Arranges for the next tile to be prefetched in time. `tile` lies in the job's memory. */
 static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place *place,
                           int64_t first, struct cpu_tile *tile)
 {
@@ -174,7 +174,7 @@ static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place
     bool adjoins = one_range && distance == bytes;
 
     if (run->row || (run->work->k && tile->is_inner)) {
-        /* Where tiles follow each other, a short one must not leave the prefetching behind. */
+        /* Where short tiles follow each other, the next one is too near to hide the latency. */
         distance = adjoins ? gred_max(distance, CPU_TILE_BYTES) : distance;
         tile->ahead =
             (struct cpu_prefetch){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
@@ -209,7 +209,7 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
     if (in_lines && run->source && length >= run->kernels->lanes)
         tile->source = run->source;
 
-    /* Turning needs dense rows, and reads a little of the next. */
+    /* Transposing needs dense rows, and reads a little of the next row. */
     bool suits =
         in_lines && (!run->transposed || (is_inner && tile->pitch == count && run->continues));
 
@@ -231,7 +231,7 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
         run->kernels->replace_nan(tile->data, lines * length, run->params->nan_value);
 }
 
-/* Room for short lines, turned or not, in whole vectors and blocks. */
+/* Takes room for short lines or their transpose, rounded up to whole vectors and blocks. */
 static void *take_transposed(struct cpu_run *run, int64_t lines, int64_t length)
 {
     return cpu_take_words(run, gred_round_up(lines, CPU_MOST_LANES) * (length + 3));
@@ -260,7 +260,7 @@ void cpu_read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count,
     read_tile(run, slot, first, count, !run->is_inner, &dense);
     run->kernels->transpose_to_long(tile->data, tile->pitch, dense.data, lines, length);
     tile->ahead = dense.ahead;
-    if (run->row) /* the same bytes, as lines of the turned tile's length */
+    if (run->row) /* the same bytes, as lines of the transposed tile's length */
         tile->ahead.pitch = dense.ahead.pitch / length * lines;
     run->scratch = mark;
 }

@@ -4,10 +4,13 @@
 /* A tile of several longer rows would not stay in the first-level cache. */
 #define LONG_ROW 1024
 
-/* For shorter rows, scattering the states of a far tile would cost more than it saves. */
+/* For shorter rows, scattering the states of an uncached tile would cost more than it saves. */
 #define SHORT_ROW 16
 
-/* Sets `along` and `turned`. Tiles follow the input's memory, unless lines would be too short. */
+/*
+ * Sets `is_inner` and `transposed`. A tile's lines follow the input's memory, unless they would be
+ * too short.
+ */
 static void choose_direction(struct cpu_run *run)
 {
     const struct gred_work *work = run->work;
@@ -26,7 +29,9 @@ static void choose_direction(struct cpu_run *run)
     bool can_transpose = run->pass->kind != GRED_PASS_MERGE && run->pass->kind != GRED_PASS_ZERO &&
                          !work->k && rows >= 2 * lanes && inner->extent > 1 &&
                          inner->stride[GRED_X] == work->size[GRED_X];
-    /* These pay for each row: to find its factors, or for its lanes to meet. */
+    /*
+     * These have a cost for each row of an inner tile: finding its factors, or merging its lanes.
+     */
     bool pays_by_row = run->row || gred_folds[run->pass->fold].traits & GRED_ANY_ORDER;
     int64_t shortest = !pays_by_row ? 2 : can_transpose ? 3 * lanes : 7;
 
@@ -72,7 +77,7 @@ static int find_piece_dim(const struct cpu_run *run)
     return 0;
 }
 
-/* Only dense lines of a large input, read in place, make the streams that parts are for. */
+/* Reading in parts pays only for dense lines of a large input that is read in place. */
 static int64_t measure_short_line(const struct cpu_run *run)
 {
     const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);

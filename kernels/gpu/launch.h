@@ -14,7 +14,7 @@
 /* What a kernel may assume of the elements along a row, and so how it moves them. */
 #define GPU_STRIDED 0    /* nothing: it moves packets where it finds that it can */
 #define GPU_CONTIGUOUS 1 /* they are neighbours in memory */
-#define GPU_PACKED 2     /* and so are the rows; see stretch.hpp */
+#define GPU_PACKED 2     /* and so are the rows; see packed_rows.hpp */
 
 /* A select kernel has room for this many winners for each thread that shares a row. */
 #define GPU_LIST_PER_THREAD 4
@@ -29,11 +29,11 @@ struct gpu_entry {
     struct gred_work work;
 };
 
-/* The kernel's argument. A lone slice travels in it, which spares the host an upload. */
+/* The kernel's argument. A single slice travels in it, which spares the host an upload. */
 struct gpu_launch {
     uint64_t table; /* the address of `count` entries, or 0 */
     uint64_t count;
-    struct gpu_entry lone;
+    struct gpu_entry single;
 };
 
 #endif

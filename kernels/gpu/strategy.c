@@ -26,7 +26,9 @@ const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
 
 /* ---- What a thread and a block can hold ---- */
 
-/* Of a long row of small states a thread takes more, so that one block can merge the row. */
+/*
+ * In a long row of small states a thread takes more of them, so that one block can merge the row.
+ */
 static int states_per_thread(const struct gred_pass *pass)
 {
     int64_t usual = gpu_tuning.thread_states;
@@ -42,7 +44,7 @@ static int elements_per_thread(const struct gred_pass *pass)
     if (pass->kind == GRED_PASS_MERGE)
         return states_per_thread(pass);
 
-    /* A row operator holds its inputs until the end, as words; a fold only until they enter. */
+    /* A row operator holds its inputs as words until the end. A fold frees each once it enters. */
     int64_t bytes = pass->row ? gred_max(pass->word, pass->work.size[GRED_X]) *
                                     gred_row_operators[pass->row].inputs
                               : pass->work.size[GRED_X];
@@ -52,7 +54,7 @@ static int elements_per_thread(const struct gred_pass *pass)
     return (int)gred_min(gpu_tuning.thread_bytes / bytes, most);
 }
 
-/* Positions are bucketed by powers of two; merges, being cheap, much more coarsely. */
+/* Lengths are rounded up to powers of two. Merges are cheap, and have only three lengths. */
 static int64_t bucket_of(const struct gred_pass *pass)
 {
     int64_t span = gred_max(gred_pow2_ceil(pass->work.positions), 2);
@@ -65,7 +67,9 @@ static int64_t bucket_of(const struct gred_pass *pass)
     return span <= states ? states : span <= 32 * states ? 32 * states : gpu_tuning.block * states;
 }
 
-/* The softmax family widens a packet all at once, which 16 single bytes would overdo. */
+/*
+ * A row operator widens a whole packet at once, and 16 single bytes would take too many registers.
+ */
 static int packet_of(const struct gred_pass *pass)
 {
     if (pass->kind == GRED_PASS_MERGE)
@@ -87,7 +91,9 @@ static int inner_packet(const struct gred_pass *pass)
     return (int)packet;
 }
 
-/* Smaller passes are bound by their launch, and are better off sharing fewer kernels. */
+/*
+ * A smaller pass spends most of its time on the launch, and does better to share a general kernel.
+ */
 static bool is_bulk(const struct gred_pass *pass)
 {
     return pass->kind != GRED_PASS_MERGE &&
@@ -124,8 +130,8 @@ static struct row_layout layout_of(const struct gred_pass *pass)
 }
 
 /*
- * To keep a long softmax row on chip, threads hold twice as much. Twice as many would spill, and so
- * would elements that are widened to f64.
+ * To keep a long softmax row on chip, each thread holds twice as many elements. Doubling the
+ * threads instead would spill registers, and so would elements that are widened to f64.
  */
 static int64_t inner_elements(const struct gred_pass *pass)
 {
@@ -147,7 +153,7 @@ static int64_t longest_tile(const struct gred_pass *pass)
     return pass->row ? GRED_ROW_CHUNK : gpu_tuning.block * held;
 }
 
-/* Whether the kernel can take rows in several rounds, or from a stretch. */
+/* Whether the kernel can take rows in several rounds, or as packed rows. */
 static bool takes_rounds(const struct gred_pass *pass)
 {
     return pass->kind == (pass->row ? GRED_PASS_NORMALIZE : GRED_PASS_FOLD) &&
@@ -156,7 +162,7 @@ static bool takes_rounds(const struct gred_pass *pass)
 
 /* ---- The strategy ---- */
 
-/* Each thread moves its share of the stretch in whole packets, so it must hold at least one. */
+/* Each thread moves its share of the rows in whole packets, so it must hold at least one. */
 static bool suits_packed_rows(const struct gred_pass *pass)
 {
     struct row_layout layout = layout_of(pass);
@@ -199,7 +205,9 @@ enum gpu_strategy gpu_choose_strategy(const struct gred_pass *pass, bool staged)
 
 /* ---- The geometry ---- */
 
-/* Gives each thread `positions` of a row, in as many steps as a warp's sharers can deal out. */
+/*
+ * Gives each thread `positions` of a row, in at most as many steps as the row has lanes in a warp.
+ */
 static void interleave(struct gpu_spec *spec, int64_t positions)
 {
     spec->steps = (int)gred_min(positions * spec->width / spec->packet,
@@ -207,7 +215,9 @@ static void interleave(struct gpu_spec *spec, int64_t positions)
     spec->run = (int)positions / spec->steps;
 }
 
-/* Lanes that take neighbouring positions swap a state for each, which large ones forbid. */
+/*
+ * Lanes that take neighbouring positions exchange a state for each, which is slow for large ones.
+ */
 static bool swaps_cheaply(const struct gred_pass *pass)
 {
     const struct gred_fold_info *fold = &gred_folds[pass->fold];
@@ -271,7 +281,9 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         /* The states of a thread's rows must fit its registers, and a block's its shared memory. */
         int64_t state_bytes = gred_min(gpu_tuning.thread_bytes, SHARED_BYTES / gpu_tuning.block);
         int64_t one_state = gred_folds[pass->fold].fields * pass->word;
-        /* Merging the warps' states holds several of each at once, which large ones feel most. */
+        /*
+         * Merging the warps' states holds several of each at once, so large states get less room.
+         */
         int64_t room = one_state >= LARGE_STATE_BYTES ? state_bytes / 2 : state_bytes;
         int64_t most_rows = gred_pow2_floor(gred_max(room / one_state, 1));
         int64_t line_bytes = pass->row ? LINE_BYTES : gpu_tuning.line_bytes;
@@ -295,7 +307,7 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         columns = gred_clamp(gpu_tuning.block / spec->threads_per_row, columns, 32);
     spec->columns = (int)gred_min(columns, MOST_BLOCK / spec->threads_per_row);
 
-    /* Whole lines are read either way, so consecutive positions save shuffles for nothing. */
+    /* Whole lines are read either way, so consecutive positions save shuffles at no cost. */
     if (wide)
         spec->run = (int)loads;
     else if (streams && swaps_cheaply(pass))
@@ -304,7 +316,10 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         interleave(spec, loads);
 }
 
-/* The fewest sharers whose list holds k, and who can scan the row or else lie across the rows. */
+/*
+ * Takes the fewest threads for a row whose list holds k and who can scan the whole row. In an outer
+ * reduction, a team that suits columns need not scan it all.
+ */
 static void shape_top_k(struct gpu_spec *spec, const struct gred_pass *pass)
 {
     static const struct {
@@ -378,7 +393,9 @@ static int addressing_of(const struct gred_work *work)
     return GPU_GENERAL;
 }
 
-/* The general way costs a thread more instructions than summing its elements does. */
+/*
+ * How the kernel finds a row. GPU_GENERAL costs more instructions than summing its elements does.
+ */
 static int kept_addressing_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;

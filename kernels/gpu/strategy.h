@@ -14,10 +14,10 @@ enum gpu_strategy {
     GPU_LANE_ROWS,      /* 2 to 16 lanes per row, many rows per block */
     GPU_WARP_ROWS,      /* 32 lanes per row, and no barrier */
     GPU_BLOCK_ROWS,     /* several warps per row; longer rows go in chunks, with later passes */
-    GPU_PACKED_ROWS,    /* short rows at odd addresses, which a block moves as one stretch */
-    GPU_LONG_ROWS,      /* a block per softmax row, which comes back to what it could not hold */
+    GPU_PACKED_ROWS,    /* short unaligned rows, which a block moves through shared memory */
+    GPU_LONG_ROWS,      /* a block per softmax row, which reads again what it cannot hold */
     GPU_WIDE_COLUMNS,   /* lanes across neighbouring rows, with vector loads */
-    GPU_NARROW_COLUMNS, /* a warp reads a flat stretch, and shuffles sort it into rows */
+    GPU_NARROW_COLUMNS, /* a warp reads contiguous memory, and shuffles sort it into rows */
     GPU_TOP_K,          /* topk: 4, 32 or 256 threads sort the best of a row in shared memory */
     GPU_GENERIC,        /* one kernel for all small jobs, so that they can share a launch */
     GPU_STRATEGY_COUNT
@@ -25,15 +25,17 @@ enum gpu_strategy {
 
 extern const char *const gpu_strategy_names[GPU_STRATEGY_COUNT];
 
-/* All that a kernel is specialised on: never an exact shape, or the cache would never warm. */
+/*
+ * All that a kernel is specialised on. It has no exact shape, or the kernel cache would rarely hit.
+ */
 struct gpu_spec {
     int32_t kind, fold, row, word;
     int32_t dtype[GRED_SLOTS];
     int32_t scaled, tempered, replaces_nan;
     int32_t addressing, kept, access;
     int32_t alone; /* each launch is of one slice, whose entry is in the argument */
-    int32_t block, columns, width, threads_per_row, run, steps, packet, rounds,
-        tiles; /* see tile.hpp */
+    /* The geometry; see kernel/tile.hpp. */
+    int32_t block, columns, width, threads_per_row, run, steps, packet, rounds, tiles;
 };
 
 /* The widest access to memory. */

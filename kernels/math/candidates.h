@@ -63,7 +63,7 @@ GRED_INLINE bool is_omitted(int number, candidate c)
     return number != GRED_I64 && c.key == OMITTED_KEY;
 }
 
-/* The element again; a NaN has lost its payload. */
+/* The bits of the element again, except that a NaN has lost its payload. */
 GRED_INLINE uint64_t bits_of_candidate(int number, candidate c)
 {
     uint64_t sign = sign_bit_of(number), size = c.key < 0 ? 0 - (uint64_t)c.key : (uint64_t)c.key;
@@ -73,7 +73,7 @@ GRED_INLINE uint64_t bits_of_candidate(int number, candidate c)
     return (size & (sign - 1)) | (c.rank & 1 ? sign : 0);
 }
 
-/* The same as the softmax family reads it. */
+/* The same for a row operator, which reads an omitted NaN as -infinity. */
 GRED_INLINE uint64_t logit_of_candidate(int number, candidate c)
 {
     return is_omitted(number, c) ? sign_bit_of(number) | (uint64_t)infinity_bits_of(number)

@@ -1,9 +1,9 @@
 /*
- * The edges of a kernel: between the bits of an element, of any type, and the three kinds of
+ * Conversions between the bits of an element, of any type, and the three kinds of
  * number that kernels compute with (f32, f64, i64). One element at a time; where the type is a
  * constant, the choices below vanish.
  *
- * The device's lanes.h supplies bits_of_f32, f32_of_bits, bits_of_f64 and f64_of_bits, and may
+ * The device supplies bits_of_f32, f32_of_bits, bits_of_f64 and f64_of_bits, and may
  * supply f32_of_f16 and f16_of_f32 in hardware by defining HAS_F16.
  */
 #ifndef GRED_MATH_CONVERT_H

@@ -2,11 +2,12 @@
  * exp, log and exponent arithmetic, from operations that IEEE 754 defines to the bit, so that
  * every device gives the same result.
  *
- * Everything in this folder is written on *lanes*: one number on a GPU (gpu/lanes.h), a vector of
- * them on a CPU (cpu/lanes.h). Include one of those first. Each defines, for WORD_BITS 32 or 64:
+ * Everything in this folder is written on *lanes*: one number on a GPU (gpu/kernel/lanes.hpp), a
+ * vector of them on a CPU (cpu/simd/lanes.h). Include one of those first. Each defines, for
+ * WORD_BITS 32 or 64:
  *
  *   scalar, integer       float and int32_t, or double and int64_t
- *   real, word, uword     lanes of scalar, of integer and of its unsigned twin
+ *   real, word, uword     lanes of scalar, of integer and of its unsigned form
  *   mask                  what comparing lanes gives; combine with & and |
  *   splat, splat_word     one number in every lane
  *   pick, pick_word       mask ? a : b

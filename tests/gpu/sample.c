@@ -62,7 +62,7 @@ static void launch(const struct gpu_spec *spec, struct gpu_entry *entry, uint32_
         entry->address[slot] = (uintptr_t)memory[slot];
     }
 
-    struct gpu_launch argument = {.count = 1, .lone = *entry};
+    struct gpu_launch argument = {.count = 1, .single = *entry};
     size_t size = sizeof argument;
     void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &argument, HIP_LAUNCH_PARAM_BUFFER_SIZE,
                      &size, HIP_LAUNCH_PARAM_END};

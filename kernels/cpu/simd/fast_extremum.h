@@ -13,7 +13,7 @@
 
 /* ---- Eight vectors ---- */
 
-/* The first of the least or of the greatest of eight vectors without NaN, and where it is. */
+/* The least or the greatest of eight vectors without NaN, and the offset of its first place. */
 GRED_INLINE real first_extreme(bool least, const real x[8], unsigned_integer step, word *offset)
 {
     real best = x[0];
@@ -28,14 +28,16 @@ GRED_INLINE real first_extreme(bool least, const real x[8], unsigned_integer ste
     return best;
 }
 
-/* Infinities of both signs raise a false alarm. */
+/* Infinities of both signs also give true, which only costs time. */
 GRED_INLINE mask may_hold_nan(const real x[8])
 {
     return is_nan(((x[0] + x[1]) + (x[2] + x[3])) + ((x[4] + x[5]) + (x[6] + x[7])));
 }
 
-/* Whether first_extreme() will do. absmax would lose a sign that only a partial state shows, and
- * those are wide. */
+/*
+ * Whether first_extreme() picks the right element. For absmax it loses the sign, which shows only
+ * in a partial state, and those have 64-bit words.
+ */
 GRED_INLINE bool has_plain_ties(params p)
 {
     return !p->tie_last && !(WORD_BITS == 64 && p->step == GRED_STEP_ABS);
@@ -64,7 +66,7 @@ GRED_INLINE bool extremum_of_eight(params p, enum cpu_source source, const real 
 
 /* ---- A whole outer tile ---- */
 
-/* Lets eight lines challenge the bests so far, which `out` holds as values and indices. */
+/* Updates the running extremes with eight lines. `out` holds their values and indices. */
 GRED_INLINE mask update_extremes(enum gred_step step, enum cpu_source source,
                                  const struct cpu_tile *tile, struct cpu_prefetch *ahead,
                                  int64_t line, struct cpu_panel out)
@@ -101,7 +103,10 @@ GRED_INLINE mask update_extremes(enum gred_step step, enum cpu_source source,
     return has_nan;
 }
 
-/* Only the winner of all the lines needs a key and a rank. The last eight lines reach back. */
+/*
+ * Only the winner of all the lines needs a key and a rank. The last eight lines may overlap the
+ * ones before.
+ */
 GRED_INLINE bool extremes_of_lines(params p, enum cpu_source source, const struct cpu_tile *given,
                                    struct cpu_panel out)
 {
@@ -133,7 +138,7 @@ GRED_INLINE bool extremes_of_lines(params p, enum cpu_source source, const struc
 
 /* ---- Searching long rows ---- */
 
-/* The winner of eight vectors, made the greatest. */
+/* The best of eight vectors, negated for min so that greater is always better. */
 GRED_INLINE real best_of_eight(params p, enum cpu_source source, const char *from, mask *has_nan)
 {
     real x[8], best;
@@ -152,7 +157,10 @@ GRED_INLINE real best_of_eight(params p, enum cpu_source source, const char *fro
 #undef OF_EIGHT
 }
 
-/* Each lane notes only where it met its best. The last eight vectors reach back. */
+/*
+ * Each lane notes only where it met its best value. The last eight vectors may overlap the ones
+ * before.
+ */
 GRED_INLINE bool search_extremes(params p, enum cpu_source source, struct cpu_tile *tile,
                                  const char *const row[LANES], int64_t rows, int64_t found[LANES])
 {

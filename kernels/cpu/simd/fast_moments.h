@@ -10,9 +10,10 @@
 #define FAST_BLOCK moments_of_block
 
 /*
- * A pair is its difference and the square of that. Merging two elements would also turn a
- * difference of -0 into +0, but merging two pairs hides that. For a -0 to survive, the later
- * pair's shift and difference must both be -0, and they need opposite zeros as its pivot.
+ * The state of a pair is its first element, the difference and the square of that. Merging two
+ * elements would also turn a difference of -0 into +0, but merging two pairs hides that: for a -0
+ * to survive, the later pair's shift and difference must both be -0, and they need opposite zeros
+ * as its pivot.
  */
 GRED_INLINE state moments_of_pairs(params p, const real *x, int count)
 {

@@ -9,7 +9,7 @@
 #define FAST_EIGHT row_max_of_eight
 #define FAST_ROWS row_max_of_rows
 
-/* larger() passes over a NaN in first place by itself. */
+/* larger() ignores a NaN in its first argument, so no element needs a test. */
 GRED_INLINE bool row_max_of_eight(params p, enum cpu_source source, const real x[8], uword index,
                                   unsigned_integer step, state *s)
 {
@@ -22,7 +22,7 @@ GRED_INLINE bool row_max_of_eight(params p, enum cpu_source source, const real x
     return true;
 }
 
-/* Short rows go in step, with no loop of their own. The last vector reaches back. */
+/* Short rows advance together in one loop. The last vector may overlap the one before. */
 GRED_INLINE bool row_max_of_rows(params p, const char *const row[LANES], int64_t count,
                                  state v[LANES])
 {

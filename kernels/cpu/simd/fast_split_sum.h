@@ -12,7 +12,7 @@ GRED_INLINE bool split_sum_of_block(params p, real x[LANES], state *s)
 {
     real greatest = x[0];
 
-    /* A NaN may hide a 1 from larger() only by staying to the end. */
+    /* A NaN can hide a 1 from larger() only if it stays to the end, and then the test fails too. */
     UNROLL
     for (int i = 1; i < LANES; i++)
         greatest = larger(x[i], greatest);

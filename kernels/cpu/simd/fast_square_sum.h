@@ -27,9 +27,9 @@ GRED_INLINE bool square_sum_of_eight(params p, enum cpu_source source, const rea
 #define FAST_RUN squares_of_halves
 
 /*
- * Converting to f64 is what bounds a sum of squares. But the square of a 16-bit float fits an f32,
- * whose bits moved 29 places up are an f64 that is 2^896 times smaller; and moving bits is cheap.
- * Infinity and NaN come out finite, at 2^128 or more.
+ * The conversion to f64 is what limits the speed of a sum of squares. But the square of a 16-bit
+ * float fits an f32, and shifting its bits up by 29 places is cheap. That gives an f64 that is
+ * 2^896 times smaller. Infinity and NaN come out finite, at 2^128 or more.
  */
 #define MOVED_BITS_SCALE 0x1p896
 
@@ -42,7 +42,7 @@ GRED_INLINE real moved_square(__m256 x, bool second)
                                   (__m256i)splat_word(1 << 29));
 }
 
-/* Each lane has the sum for two neighbours, of 8 f16. */
+/* Reads 8 f16. Each lane gets the sum of the squares of two neighbours. */
 GRED_INLINE real squares_of_f16(const char *from)
 {
     __m256 x = load_eight_halves(CPU_F16, from);
@@ -50,7 +50,9 @@ GRED_INLINE real squares_of_f16(const char *from)
     return moved_square(x, false) + moved_square(x, true);
 }
 
-/* For four neighbours, of 16 bf16. Times -2, the bits of the smallest that is not 0 are greatest.
+/*
+ * Reads 16 bf16, four to a lane. `smallness` tracks the smallest magnitude that is not 0, whose
+ * bits are the greatest once they are multiplied by -2.
  */
 GRED_INLINE real squares_of_bf16(const char *from, __m256i *smallness)
 {

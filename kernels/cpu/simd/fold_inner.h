@@ -1,4 +1,4 @@
-/* Folds an inner tile, in which each row is a line of memory. A lane ends up with each row. */
+/* Folds an inner tile, in which each row is a line of memory. Each row ends up in one lane. */
 #ifndef GRED_CPU_FOLD_INNER_H
 #define GRED_CPU_FOLD_INNER_H
 
@@ -43,7 +43,10 @@ GRED_INLINE state blocks_at(params p, enum cpu_source source, const char *const 
     return merge_all(p, v, blocks);
 }
 
-/* A square block at a time; for quick folds, several to a push. */
+/*
+ * Folds square blocks of LANES positions of LANES rows. A memory-bound fold merges several blocks
+ * before each push onto the stack.
+ */
 GRED_INLINE state fold_inner_in_order(params p, enum cpu_source source, struct cpu_tile *tile,
                                       const char *const row[LANES])
 {
@@ -69,7 +72,9 @@ GRED_INLINE state fold_inner_in_order(params p, enum cpu_source source, struct c
     return drain(p, stack, blocks, top);
 }
 
-/* Where order is free, each lane runs down its share of a row, and the lanes meet only once. */
+/*
+ * Where the order is free, each lane folds its own share of a row, and the lanes merge at the end.
+ */
 GRED_INLINE state fold_inner_any_order(params p, enum cpu_source source, struct cpu_tile *tile,
                                        const char *const row[LANES], int64_t rows, int64_t index,
                                        int64_t row_weight)
@@ -84,7 +89,7 @@ GRED_INLINE state fold_inner_any_order(params p, enum cpu_source source, struct 
         return merge_lanes(p, v);
 #endif
     if (IDEMPOTENT && eights_end && count - eights_end > 2 * LANES)
-        eights_end = count; /* the last eight reach back */
+        eights_end = count; /* the last eight vectors overlap the ones before */
 
     int64_t turn = tile->uncached ? TURN_VECTORS * LANES : eights_end;
 
@@ -145,7 +150,9 @@ GRED_INLINE state fold_inner_any_order(params p, enum cpu_source source, struct 
     return merge_lanes(p, v);
 }
 
-/* Dense rows of up to a block, which is read whole. Returns how many it has done: never the last.
+/*
+ * Folds dense rows of up to 16 bytes, and returns how many it has done. It reads 16 bytes for each,
+ * so it must leave the last rows alone.
  */
 GRED_INLINE int64_t fold_tiny_rows(params p, struct cpu_tile *tile, struct cpu_panel out)
 {
@@ -169,7 +176,7 @@ GRED_INLINE int64_t fold_tiny_rows(params p, struct cpu_tile *tile, struct cpu_p
     return lane;
 }
 
-/* See struct spread for which rows share a vector. */
+/* See struct row_group for which rows share a vector. */
 GRED_INLINE void fold_inner(params p, enum cpu_source source, struct cpu_tile *tile,
                             struct cpu_panel out)
 {

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/simd/fold_block.h"
 
-/* `count` positions of up to LANES rows. */
+/* Folds `count` positions of up to LANES rows. */
 GRED_INLINE state fold_lines(params p, enum cpu_source source, struct cpu_tile *tile,
                              const char *from, int64_t rows, int64_t count, uword index)
 {
@@ -25,7 +25,7 @@ GRED_INLINE state fold_lines(params p, enum cpu_source source, struct cpu_tile *
     return drain(p, stack, count, top);
 }
 
-/* Fewer than eight lines of whole vectors: the last one, then a pair, then four. */
+/* Folds fewer than eight lines of whole vectors: the last line, then a pair, then four. */
 GRED_INLINE state fold_few(params p, enum cpu_source source, const char *from, int64_t pitch,
                            int64_t count, uword index, unsigned_integer step)
 {
@@ -65,7 +65,7 @@ GRED_INLINE void merge_and_store(params p, const struct sweep *sweep, int64_t la
 /* The vectors in a step of a sweep. Where they are cheap, several share the cost of the loop. */
 enum { STEP_VECTORS = FIELDS == 1 ? 2 : 1 };
 
-/* Up to eight lines that are at least a step long. The last step reaches back. */
+/* Folds up to eight lines that are at least a step long. The last step may overlap another. */
 GRED_INLINE void sweep_lines(params options, enum cpu_source source, struct cpu_tile *tile,
                              const struct sweep *given, bool eight)
 {
@@ -108,7 +108,7 @@ GRED_INLINE void fold_outer(params p, enum cpu_source source, struct cpu_tile ti
 
         stack_sweep(&sweep, number, line + height >= tile.count, tile.lanes, FIELDS, scratch);
         if (IDEMPOTENT && number && tile.count - line > 2)
-            line = gred_min(line, tile.count - 8); /* the last sweep may reach back */
+            line = gred_min(line, tile.count - 8); /* the last sweep may overlap another */
         sweep.from = (const char *)tile.data + line * pitch;
         sweep.index = tile.index + line * tile.weight;
         sweep.count = gred_min(height, tile.count - line);
@@ -130,7 +130,7 @@ GRED_INLINE void fold_outer(params p, enum cpu_source source, struct cpu_tile ti
  * ---- Short lines, in several parts at once ----
  *
  * Reading eight short lines side by side throws the hardware's prefetcher off. Here each part is
- * read straight through, so the whole stack is in `spare`: by level, then step, then part.
+ * read straight through, so the whole stack is in `scratch`: by level, then step, then part.
  */
 
 GRED_INLINE void push_lines(params p, enum cpu_source source, const struct cpu_tile *tile,

@@ -22,7 +22,7 @@ static __attribute__((noinline, unused)) void
 finish_single_row(params p, struct single_row *row, int64_t length, struct cpu_panel out)
 {
     int64_t count = length / (LANES * LANES), rest = length % (LANES * LANES);
-    /* The tail's states wait behind the blocks, and are folded to one more. */
+    /* The tail's states go behind those of the blocks, and are folded to one more block. */
     int64_t first = rest ? count : 0, end = count + gred_ceil_div(rest, LANES), to = first;
     state v[LANES];
 

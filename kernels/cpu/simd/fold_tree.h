@@ -36,7 +36,7 @@ GRED_INLINE state push_onto(params p, state *stack, int64_t pushed, state s)
     return s;
 }
 
-/* `top` is what the last push returned. */
+/* Merges all that is left on the stack. `top` is what the last push returned. */
 GRED_INLINE state drain(params p, const state *stack, int64_t pushed, state top)
 {
     for (pushed &= pushed - 1; pushed; pushed &= pushed - 1)

@@ -1,8 +1,9 @@
 /*
  * The SIMD kernels of one instruction set. They allocate nothing and check nothing.
  *
- * A kernel works on many rows at once, one to a lane. It knows only its own number type, and
- * nothing of shapes: the code in fold.c and rows.c cuts passes into tiles for it.
+ * A kernel works on many rows at once, one to a lane. It computes with words, which are 32-bit or
+ * 64-bit numbers, and knows nothing of shapes. The drivers in kernels/cpu cut passes into tiles for
+ * it.
  */
 #ifndef GRED_CPU_KERNELS_H
 #define GRED_CPU_KERNELS_H
@@ -15,10 +16,10 @@
 /* Scratch arrays have this much room past their end, so kernels may write whole vectors. */
 #define CPU_SLACK 64
 
-/* In a vector of any variant. */
+/* The most lanes that a vector of any variant has. */
 #define CPU_MOST_LANES 16
 
-/* The most positions in a tile, and in a tile of one row that lies along memory. */
+/* The most positions in a tile, and in an inner tile of a single row. */
 #define CPU_TILE_POSITIONS (1 << 20)
 #define CPU_SINGLE_ROW_POSITIONS GRED_ROW_CHUNK
 
@@ -31,9 +32,10 @@
 enum cpu_source { CPU_WORDS, CPU_F16, CPU_BF16, CPU_F32, CPU_SOURCES };
 
 /*
- * Memory that will be wanted after a tile, as lines; all in bytes, and nothing if `item` is 0.
- * With each element that a row kernel reads, it prefetches that element's counterpart here. A fold
- * kernel takes it as CPU_PREFETCH_LINES lines, and works its way along all of them at once.
+ * Memory that will be needed after a tile, as lines. All members are in bytes, and an `item` of 0
+ * means that there is nothing to prefetch. With each element that a row kernel reads, it prefetches
+ * the same element of these lines. A fold kernel takes this as CPU_PREFETCH_LINES lines, and
+ * advances along all of them at once.
  */
 struct cpu_prefetch {
     uintptr_t first;
@@ -46,8 +48,8 @@ struct cpu_prefetch {
 #define CPU_PARTS 4
 
 /*
- * `count` positions of `lanes` rows, as lines of contiguous elements. If `along` is set each line
- * is a row; otherwise each line is one position of all the rows. Nothing outside the lines is
+ * `count` positions of `lanes` rows, as lines of contiguous elements. In an inner tile each line is
+ * a row. In an outer tile each line is one position of all the rows. Nothing outside the lines is
  * read. Lines of anything but words are at least a vector long.
  */
 struct cpu_tile {
@@ -62,7 +64,7 @@ struct cpu_tile {
     struct cpu_prefetch ahead;
 };
 
-/* A state for each lane, field by field. */
+/* A state for each lane, as a structure of arrays. */
 struct cpu_panel {
     char *data;
     int64_t pitch; /* bytes from field to field */
@@ -75,12 +77,16 @@ struct cpu_chunk {
 };
 
 struct cpu_fold_kernels {
-    /* Folds each row of a tile in the fixed order; NULL for a source that it cannot read.
-     * `spare` is free scratch, with room for a panel for each level of the tile's tree. */
+    /*
+     * Folds each row of a tile in the fixed order. It is NULL for a source that it cannot read.
+     * `scratch` must have room for a panel for each level of the tile's tree.
+     */
     void (*fold[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
                               struct cpu_panel out, char *scratch);
-    /* The same for CPU_PARTS tiles at `offsets` bytes from this one, whose rows lie side by side
-     * and fill a vector. Their states follow each other. NULL if the fold has no use for it. */
+    /*
+     * The same for CPU_PARTS outer tiles at `offsets` bytes from this one, whose lines fill a
+     * vector. Their states follow each other. It is NULL if the fold gains nothing from it.
+     */
     void (*fold_parts[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
                                     const int64_t *offsets, struct cpu_panel out, void *scratch);
     /* With GRED_SUMS_SECOND_TERM: writes those of a chunk to `out`, laid out like its terms. */
@@ -97,7 +103,9 @@ struct cpu_fold_kernels {
 
 struct cpu_row_kernels {
     void (*terms)(const struct gred_params *, const struct cpu_chunk *);
-    /* For one row along memory: the sum of its terms and, if it has a maximum, that and the terms.
+    /*
+     * A fast path for one contiguous row, or NULL. It writes the fold of the terms and, with
+     * GRED_EXP_TERMS, also the maximum and the terms.
      */
     void (*fold_single_row)(const struct gred_params *, const struct cpu_chunk *,
                             struct cpu_panel sum);
@@ -114,7 +122,7 @@ struct cpu_word_kernels {
     const struct cpu_fold_kernels *folds[GRED_FOLD_COUNT];
     const struct cpu_row_kernels *rows[GRED_ROW_COUNT];
     void (*replace_nan)(void *words, int64_t count, double value);
-    /* See turning.h. */
+    /* See transpose.h. */
     void (*transpose_to_long)(void *to, int64_t pitch, const void *from, int64_t lines,
                               int64_t length);
     void (*transpose_to_short)(void *to, const void *from, int64_t pitch, int64_t lines,

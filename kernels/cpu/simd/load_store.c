@@ -85,7 +85,7 @@ GRED_INLINE void store_as(int number, const void *restrict from, int dtype, size
                        encode_i64(dtype, ((const int64_t *)from)[i], truncate));
 }
 
-/* The commonest cases, which compilers do badly by themselves. Each returns how far it got. */
+/* These are the commonest cases, which compilers vectorise badly. Each returns how far it got. */
 
 static int64_t load_halves(int number, void *to, const uint16_t *from, int64_t count)
 {
@@ -115,7 +115,9 @@ GRED_INLINE __m256 load_tidy(const float *from)
     return _mm256_blendv_ps(x, _mm256_set1_ps(NAN), _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
 }
 
-/* bf16_of_f32() on the halves of 16 floats: round up if the low one passes 0x8000 - the last bit.
+/*
+ * bf16_of_f32() for 16 floats. It rounds up where the low half exceeds 0x8000 minus the last bit of
+ * the high half.
  */
 GRED_INLINE __m256i encode_bf16(const float *from)
 {

@@ -9,7 +9,7 @@
 
 enum { SCAN_VECTORS = 8, SCAN_BLOCK = SCAN_VECTORS * LANES };
 
-/* The search for the greatest. That for the least is the same, with every sign turned. */
+/* The search for the least value is the same, with every sign reversed. */
 struct running_max {
     real best;
     word block;
@@ -23,7 +23,10 @@ GRED_INLINE void update_max(struct running_max *running, real value, word block,
     running->best = larger(value, running->best);
 }
 
-/* The line is shared memory, and so the record's value may be gone; the place is still in range. */
+/*
+ * A client may change the line meanwhile, so the value may be gone. The place is then still in
+ * range.
+ */
 GRED_INLINE struct cpu_extreme locate_max(enum cpu_source source, const char *line,
                                           const struct running_max *running, float sign,
                                           bool tie_last)

@@ -186,7 +186,7 @@ GRED_INLINE void skip_prefetch(struct cpu_prefetch *ahead, int64_t count)
     ahead->first += (uintptr_t)(count * ahead->item) / CPU_PREFETCH_LINES;
 }
 
-/* Fetches, and passes, the counterpart of `count` elements; `most` is a constant. */
+/* Prefetches the next `count` elements of `ahead`, and advances it. `most` is a constant bound. */
 GRED_INLINE void prefetch_next(struct cpu_prefetch *ahead, int64_t count, int most)
 {
     if (!ahead->item)

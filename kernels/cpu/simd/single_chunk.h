@@ -42,9 +42,9 @@ static void add_single_row(params options, const struct cpu_chunk *given, struct
 
 /* ---- Exponential terms ---- */
 
-/* What the first loop learns, passing over NaN. */
+/* What the first loop finds. It ignores NaN. */
 struct bounds {
-    real maximum, least;                             /* the one in every lane, the other in some */
+    real maximum, least; /* the maximum in every lane, and the least in at least one */
     real block_maxima[GRED_ROW_CHUNK / BLOCK_WORDS]; /* lane by lane, of each whole block */
 };
 
@@ -124,7 +124,10 @@ GRED_INLINE real count_ones(params p, real terms, real *ones)
     return s.field[0];
 }
 
-/* The fields of sum or, if SPLITS_SUM, of split_sum. Only a block near the maximum can hold a 1. */
+/*
+ * Writes the fields of sum or, if SPLITS_SUM, of split_sum. Only a block whose own maximum is near
+ * that of the chunk can hold a term of 1.
+ */
 GRED_INLINE void add_terms(params p, const struct cpu_tile *terms, const struct bounds *bounds,
                            struct cpu_panel out)
 {

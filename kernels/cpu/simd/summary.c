@@ -47,7 +47,7 @@ static bool is_all_finite(const struct cpu_tile *tile)
     return !any_lane(~finite);
 }
 
-/* A dense tile of words of the same shape, taken from `spare`. */
+/* A dense tile of words of the same shape, taken from `scratch`. */
 static struct cpu_tile take_dense_tile(const struct cpu_tile *tile, char **scratch)
 {
     struct cpu_tile dense = *tile;
@@ -61,7 +61,7 @@ static struct cpu_tile take_dense_tile(const struct cpu_tile *tile, char **scrat
     return dense;
 }
 
-/* Copies what the part at `field` should see. A count is one of zeros. */
+/* Copies what the part at `field` should see. For a count, each element that counts becomes 0. */
 static void mask_for(int field, const struct cpu_tile *tile, const struct cpu_tile *dense)
 {
     for (int64_t line = 0; line < line_count(tile); line++) {
@@ -112,7 +112,7 @@ static void fold_words(params p, const struct cpu_tile *given, struct cpu_panel 
         return;
     }
 
-    /* Only wide_moments can omit. Its state is that of moments, but for exact powers of two. */
+    /* Only wide_moments can omit. Its state is that of moments, scaled by a power of two. */
     PART(wide_moments)->fold[CPU_WORDS](p, &tile, out, scratch);
     for (int64_t lane = 0; !wide && lane < tile.lanes; lane += LANES)
         put_state(out, lane,
@@ -151,7 +151,10 @@ static void fold_widened(params p, const struct cpu_tile *tile, struct cpu_panel
     fold_words(p, &dense, out, scratch, false);
 }
 
-/* Up to a vector of rows. The moments show whether all is finite, which makes the rest easy. */
+/*
+ * Folds up to a vector of rows. The moments show whether all elements are finite, and if so the
+ * other parts take a quicker way.
+ */
 static void fold_few_rows(params p, const struct cpu_tile *tile, struct cpu_panel out,
                           char *scratch)
 {

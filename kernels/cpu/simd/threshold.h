@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/reading.h"
 #include "lib/util.h"
 
-/* A NaN on either side contends. */
+/* If either side is NaN, the element passes. */
 GRED_INLINE mask passes(real x, real threshold, bool integers)
 {
     return integers ? bits_of(x) >= bits_of(threshold) : ~(x < threshold);

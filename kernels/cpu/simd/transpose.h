@@ -1,10 +1,11 @@
 /*
- * Short lines would leave most of a vector empty. These turn a dense tile of `lines` lines of
- * `length` words into `length` long lines that lie `pitch` words apart, and back. Both work on
- * whole vectors and whole 16-byte blocks, and so read and write past the end of either tile.
+ * Short lines would leave most of a vector empty. These functions transpose a dense tile of `lines`
+ * lines of `length` words into `length` long lines that lie `pitch` words apart, and back. Both
+ * work on whole vectors and whole 16-byte blocks, and so read and write past the end of either
+ * tile.
  */
-#ifndef GRED_CPU_TURNING_H
-#define GRED_CPU_TURNING_H
+#ifndef GRED_CPU_TRANSPOSE_H
+#define GRED_CPU_TRANSPOSE_H
 
 #include "kernels/cpu/simd/reading.h"
 

@@ -9,17 +9,17 @@
 /* Enough for CPU_TILE_POSITIONS in blocks of two. */
 #define STACK_DEPTH 20
 
-/* The rows of a far tile take turns this short, so that all their streams keep flowing. */
+/* The rows of an uncached tile take turns of this many vectors, to keep them all prefetched. */
 #define TURN_VECTORS 16
 
-/* In a shorter row, finding the winner again costs more than a SEARCH saves. */
+/* In a shorter row, finding the winner again costs more than FAST_SEARCH saves. */
 #define SEARCHED_VECTORS 128
 
-/* ---- Rows that lie side by side ---- */
+/* ---- Outer tiles ---- */
 
 /*
- * A few lines of rows that lie side by side. Here the tree's stack is made of panels: what the
- * lines fold to is merged with those that are waiting, nearest first, and goes to another.
+ * One pass over a few lines of an outer tile. Here the tree's stack is made of panels. The fold of
+ * the lines is merged with the panels that are waiting, nearest first, and is stored in `to`.
  */
 struct sweep {
     const char *from;
@@ -37,7 +37,7 @@ GRED_INLINE struct cpu_panel waiting_panel(const struct sweep *sweep, int number
     return (struct cpu_panel){sweep->earlier[number], sweep->earlier_pitch};
 }
 
-/* Finds the panels of a tile's sweep `number` in `spare`. The last one keeps its `to`. */
+/* Finds the panels of a tile's sweep `number` in `scratch`. The last sweep keeps its `to`. */
 GRED_INLINE void stack_sweep(struct sweep *sweep, int64_t number, bool last, int64_t lanes,
                              int fields, char *scratch)
 {
@@ -52,13 +52,13 @@ GRED_INLINE void stack_sweep(struct sweep *sweep, int64_t number, bool last, int
         sweep->to = (struct cpu_panel){scratch + level * fields * pitch, pitch};
 }
 
-/* How many lines of rows that lie side by side are folded in one sweep over the rows. */
+/* How many lines of an outer tile one sweep folds. */
 GRED_INLINE int64_t sweep_height(const struct cpu_tile *tile, int64_t size)
 {
     return tile->lanes * size >= 256 ? 8 : gred_pow2_floor(4096 / (tile->lanes * size));
 }
 
-/* ---- Rows that lie along memory ---- */
+/* ---- Inner tiles ---- */
 
 #define MOST_BLOCKS_TO_A_PUSH 16
 
@@ -69,9 +69,9 @@ GRED_INLINE int blocks_to_a_push(enum cpu_source source)
 }
 
 /*
- * The rows along memory that share a vector. Memory delivers several distant streams half again as
- * quickly as one, and neighbouring rows read side by side at half the speed. So each lane takes its
- * own part of a far tile, and runs through it row after row.
+ * The rows of an inner tile that share a vector. Memory delivers several distant streams about 1.5
+ * times as quickly as one, and neighbouring rows that are read together at half the speed. So each
+ * lane takes its own part of an uncached tile, and runs through it row after row.
  */
 struct row_group {
     int64_t first, gap, rows;

@@ -14,7 +14,7 @@
 
 #if ADDRESSING == GPU_FLAT
 
-/* All of it follows from the first element, which leaves the registers to the data. */
+/* Every address follows from the first element's, which leaves the registers to the data. */
 template <int SLOT, int SIZE, int ALIGNMENT> struct addressing {
     uint64_t first;
     int64_t step, row_step;
@@ -38,7 +38,7 @@ template <int SLOT, int SIZE, int ALIGNMENT> struct addressing {
                                                       : step == SIZE && left % PACKET == 0));
     }
 
-    /* Before asking for all the counts again. */
+    /* Makes the compiler compute the counts again, instead of holding them in registers. */
     METHOD void forget()
     {
         left = opaque_int(left);
@@ -86,8 +86,8 @@ template <int SLOT> GRED_INLINE location find_location(const thread_context &sel
 #else
 
 /*
- * A loop with divisions, too long to have once for each packet. Were the slot an argument, the
- * offsets would become an array in scratch memory.
+ * This is a loop with divisions, too long to inline for each packet. If the slot were an argument,
+ * the offsets would become an array in scratch memory.
  */
 template <int SLOT>
 static __device__ __attribute__((noinline)) location locate(const gred_work *work, int64_t position)

@@ -80,7 +80,10 @@ struct chunk {
         return row_term(p, x.get(p, e), second_input(p, e), maxima[e % WIDTH]);
     }
 
-    /* Where the output needs them. Otherwise each is added as it is made, and takes no register. */
+    /*
+     * Finds the maxima, and holds the terms if the output reuses them. Otherwise each term is added
+     * as it is made, and takes no register.
+     */
     METHOD void take_terms(params p, const thread_context &self)
     {
         if (HAS_EXP_TERMS)
@@ -101,7 +104,7 @@ struct chunk {
         }
     }
 
-    /* Against a maximum of -infinity, that same number has the term 1, which filler must not. */
+    /* If the maximum is -infinity, filler of -infinity gets the term 1, which must not count. */
     METHOD void clear_filler()
     {
         x.at.forget();
@@ -115,7 +118,7 @@ struct chunk {
         }
     }
 
-    /* The state of all the chunks in the tile. */
+    /* Folds the terms, and merges the states of all the chunks in the tile. */
     METHOD void fold(params p, const thread_context &self, state (&rows)[WIDTH])
     {
         HAS_Y ? y.at.forget() : x.at.forget();

@@ -26,7 +26,9 @@
 #define GRED_GLOBAL(type, address) ((type *)(address))
 #endif
 
-/* The kernel's argument where it lies. Given its address otherwise, each thread would copy it. */
+/*
+ * The kernel's argument, where it lies. Taking its address plainly would make each thread copy it.
+ */
 #if defined(__AMDGCN__)
 #define IN_PLACE
 #define ADDRESS_OF_ARGUMENT(type, argument) ((const type *)__builtin_amdgcn_kernarg_segment_ptr())
@@ -132,7 +134,10 @@ GRED_INLINE uint32_t f16_of_f32(float value)
 }
 #endif
 
-/* The same number. hipRTC would keep every comparison with it for later, and run out of masks. */
+/*
+ * Returns its argument, but hides that from hipRTC, which would otherwise keep every comparison
+ * with it for later and run out of mask registers.
+ */
 GRED_INLINE int opaque_int(int number)
 {
 #ifdef __AMDGCN__
@@ -141,7 +146,9 @@ GRED_INLINE int opaque_int(int number)
     return number;
 }
 
-/* The same again. Both compilers would keep all that follows from it, and run out of registers. */
+/*
+ * Likewise for both compilers, which would keep all that follows from it and run out of registers.
+ */
 GRED_INLINE int64_t opaque(int64_t number)
 {
 #if defined(__AMDGCN__)
@@ -152,7 +159,7 @@ GRED_INLINE int64_t opaque(int64_t number)
     return number;
 }
 
-/* Within 32 lanes, which is what makes one source right for waves of 32 and of 64. */
+/* Shuffles stay within 32 lanes, which makes one source right for waves of 32 and of 64. */
 GRED_INLINE int shuffle_xor(int value, int distance)
 {
 #ifdef FOR_CUDA
@@ -205,7 +212,7 @@ GRED_INLINE real larger(real a, real b)
     return a > b ? a : b;
 }
 
-/* The larger of `best`, which is a number, and x, which is passed over if it is not. */
+/* The larger of `best`, which is not NaN, and x, which is ignored if it is NaN. */
 GRED_INLINE real max_ignoring_nan(real best, real x)
 {
 #ifdef __CUDA_ARCH__

@@ -1,4 +1,4 @@
-/* Between device memory and a thread's registers. Types end here. */
+/* Moves elements between device memory and a thread's registers, and converts their types. */
 #include "kernels/gpu/kernel/addressing.hpp"
 #include "kernels/gpu/kernel/packed_rows.hpp"
 #include "kernels/gpu/kernel/tree.hpp"
@@ -58,8 +58,10 @@ template <int SIZE> struct alignas(LESSER(SIZE *PACKET, 16)) packet {
     }
 };
 
-/* Work on elements is skipped a group at a time, where a group is all filler. In the
- * softmax family, which alone does so, no packet is longer than a group. */
+/*
+ * A row operator skips its work on a group of this many elements if all of them are filler. None of
+ * its packets is longer than a group.
+ */
 enum { GROUP = LESSER(ELEMENTS, 8) };
 
 template <class Addressing> GRED_INLINE bool is_filler(const Addressing &at, int first)
@@ -70,7 +72,7 @@ template <class Addressing> GRED_INLINE bool is_filler(const Addressing &at, int
 /* What filler may be read as, so that it need not be told from data afterwards. */
 enum filling { UNFILLED, WITH_MINUS_ZERO, WITH_MINUS_INFINITY };
 
-/* 0 if the type has no such number. */
+/* The bits of that value, or 0 if the type has no such number. */
 GRED_INLINE constexpr uint64_t filler_bits(filling with, int type, int size)
 {
     int fraction_bits = type == GRED_F16 ? 10 : type == GRED_BF16 ? 7 : type == GRED_F32 ? 23 : 52;
@@ -90,14 +92,14 @@ template <int SLOT, int TYPE, int SIZE, bool INTEGERS, filling FILLING> struct i
     addressing<SLOT, SIZE, alignof(packet<SIZE>)> at;
     packet<SIZE> packets[PACKETS];
 
-    /* Once for the block, before any load(), with a barrier between. */
+    /* The block calls this once before any load(), with a barrier between the two. */
     static METHOD void fetch(const thread_context &self)
     {
         if constexpr (ACCESS == GPU_PACKED)
             packed_rows<SLOT, element>(self).fetch();
     }
 
-    /* No load is waited for before all have been issued. */
+    /* Issues all the loads before it waits for any. */
     METHOD void load(const thread_context &self)
     {
         at.find(self);

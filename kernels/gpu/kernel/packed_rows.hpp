@@ -1,7 +1,7 @@
 /*
- * Short rows that follow each other without gaps, and so begin at odd addresses. The block moves
- * all of its rows as one stretch, in aligned 16-byte accesses, between device memory and shared
- * memory, where each thread finds its own elements.
+ * Short rows that follow each other without gaps, and so begin at unaligned addresses. The block
+ * copies all of its rows as one range between device memory and shared memory, in aligned 16-byte
+ * accesses (quads). Each thread then finds its own elements in shared memory.
  */
 #include "kernels/gpu/kernel/tile.hpp"
 
@@ -62,7 +62,10 @@ template <int SLOT, class Element> struct packed_rows {
         return at >= begin && at + 16 <= end;
     }
 
-    /* The first and the last quad may be partly another's. 16 threads each move their elements. */
+    /*
+     * The first and the last quad may partly belong to another block. So 16 threads move the
+     * elements of each, one at a time.
+     */
     METHOD bool has_loose_element(int &at) const
     {
         int quad_at = threadIdx.x < 16 ? 0 : end / 16 * 16, within = threadIdx.x % 16 * SIZE;

@@ -90,7 +90,7 @@ struct thread_best {
     }
 };
 
-/* The last steps of a bitonic sort: runs of `run` go by turns from best to worst and back. */
+/* The last steps of a bitonic sort. Runs of length `run` end up in alternating order. */
 GRED_INLINE void sort_runs(const thread_context &self, candidate *list, int length, int run)
 {
     for (int distance = run / 2; distance > 0; distance /= 2) {
@@ -107,7 +107,10 @@ GRED_INLINE void sort_runs(const thread_context &self, candidate *list, int leng
     }
 }
 
-/* The better of the list's nth last and the nth offer make a bitonic list that has all the best. */
+/*
+ * Taking the better of the list's nth last and the nth offer gives a bitonic list with all the
+ * best.
+ */
 GRED_INLINE void take_offers(const thread_context &self, candidate *list, int length,
                              candidate *offers)
 {
@@ -158,7 +161,7 @@ GRED_INLINE void select_best(params p, const thread_context &self, int k, candid
 
 #ifdef ROW
 
-/* What the row operator gives at the place of winner number `place`. */
+/* The row operator's output for the winner at `place` in the list. */
 GRED_INLINE real score_of(params p, const thread_context &self, const candidate *list,
                           const int32_t *chunks, int place)
 {

@@ -1,7 +1,7 @@
 /*
- * A short cut for the extremum fold, whose elements cost some 20 instructions each to enter and
- * merge. Where a thread's indices rise with its elements, plain comparisons find the one that would
- * win, and only that one enters.
+ * A fast path for the extremum fold, whose elements cost some 20 instructions each to enter and
+ * merge. Where a thread's indices rise with its elements, a running maximum finds the one that
+ * would win, and only that one enters.
  */
 #include "kernels/gpu/kernel/load_store.hpp"
 

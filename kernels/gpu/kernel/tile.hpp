@@ -1,17 +1,16 @@
 /*
- * The one geometry of all kernels. A block holds a tile of rows x positions in registers; the
+ * The one geometry of all kernels. A block holds a tile of rows x positions in registers. The
  * strategies of strategy.c differ only in these defines:
  *
- *   BLOCK     threads in a block, which holds one or more teams
- *   COLUMNS   threads of a team that stand side by side, each on its own rows
- *   WIDTH     neighbouring rows that one thread takes
- *   THREADS_PER_ROW   threads of a team that share the positions of each row
- *   RUN       consecutive positions that one thread takes
- *   STEPS     such runs per thread. Within a step, a warp's runs are neighbours, so loads coalesce.
- *   PACKET    elements per access: across rows if WIDTH > 1, and along them otherwise
- *
- *   ROUNDS    how often a block takes further rows, so that short rows keep many loads in flight
- *   TILES     the most that a block takes of one row, one after another
+ *   BLOCK            threads in a block, which holds one or more teams
+ *   COLUMNS          threads of a team that work side by side, each on its own rows
+ *   WIDTH            neighbouring rows that one thread takes
+ *   THREADS_PER_ROW  threads of a team that share the positions of each row
+ *   RUN              consecutive positions that one thread takes
+ *   STEPS            such runs per thread. In a step a warp's runs adjoin, so its loads coalesce.
+ *   PACKET           elements per access: of neighbouring rows if WIDTH > 1, and else of one row
+ *   ROUNDS           how often a block takes more rows, so that short rows keep loads in flight
+ *   TILES            the most tiles that a block takes of one row, one after another
  *
  * All are powers of two, so every thread, warp and block holds whole subtrees of the fixed order.
  */
@@ -34,13 +33,13 @@ enum {
     PACKETS = ELEMENTS / PACKET
 };
 
-/* From the thread's first position to that of its element e. */
+/* The distance from the thread's first position to that of its element e. */
 GRED_INLINE constexpr int distance_to(int e)
 {
     return e / WIDTH / RUN * (LANES_PER_ROW * RUN) + e / WIDTH % RUN;
 }
 
-/* One thread's part of the tile. */
+/* Where a thread's part of the tile lies. */
 struct thread_context {
     const gred_work *work;
     /* Copies, which the compiler need not read again after each store. */
@@ -52,7 +51,7 @@ struct thread_context {
     int row_in_block, rows_in_block;
     int64_t chunk, first_position;
     int tile;         /* within the chunk */
-    int column, lane; /* within the team; `sharer` within the warp */
+    int column, lane; /* its column in the team, and its number among a row's lanes in the warp */
     int warp;         /* within the team */
 
     METHOD uint64_t address_of_row(int slot, int w) const
@@ -101,7 +100,7 @@ GRED_INLINE const gpu_entry *entry_of_block(const gpu_launch *launch)
 {
 #ifndef TABLE_ONLY
     if (ALONE || !launch->table)
-        return &launch->lone;
+        return &launch->single;
 #endif
 
     uint32_t low = 0, high = (uint32_t)launch->count;

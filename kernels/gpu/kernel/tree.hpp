@@ -1,7 +1,7 @@
 /*
  * The fixed order on a GPU: within a thread, then between the lanes of a warp, then between the
- * warps of a team. Every thread of the block must call these. The first sharer gets the
- * result; in a NORMALIZE pass, or from a fold in any order, they all do.
+ * warps of a team. Every thread of the block must call these functions. The first thread of a row
+ * gets the result. In a NORMALIZE pass, or from a fold in any order, all its threads do.
  */
 #include "kernels/gpu/kernel/tile.hpp"
 
@@ -63,7 +63,7 @@ template <class Fold> GRED_INLINE constexpr bool commutes()
     return (Fold::traits & (GRED_ANY_ORDER | GRED_COMMUTES)) != 0;
 }
 
-/* Swaps states with the sharer whose number differs in `bit`. */
+/* Exchanges states with the row's lane whose number differs in `bit`. */
 template <class Fold> GRED_INLINE state swapped(state s, int bit)
 {
     UNROLL
@@ -72,7 +72,7 @@ template <class Fold> GRED_INLINE state swapped(state s, int bit)
     return s;
 }
 
-/* Merges the sharers whose numbers differ in the bits from FROM up to, but without, TO. */
+/* Merges the row's lanes whose numbers differ in the bits from FROM up to, but without, TO. */
 template <class Fold, int FROM, int TO>
 GRED_INLINE state fold_lanes(params p, const thread_context &self, state s)
 {
@@ -87,9 +87,9 @@ GRED_INLINE state fold_lanes(params p, const thread_context &self, state s)
 }
 
 /*
- * Each step must be folded over the sharers before steps are merged with each other. Rather than
- * all sharers doing that for all steps, two neighbours split each pair of steps between them. At
- * the end a sharer has the step whose number is its own low bits.
+ * Each step must be folded over the lanes before steps are merged with each other. Instead of every
+ * lane doing that for every step, two neighbouring lanes split each pair of steps between them. At
+ * the end a lane has the step whose number is its own low bits.
  */
 template <class Fold, int COUNT, class Step>
 GRED_INLINE state fold_steps_transposed(params p, const thread_context &self, const Step &step,
@@ -131,7 +131,7 @@ GRED_INLINE state fold_in_warp(params p, const thread_context &self, const Step 
     if constexpr (Fold::traits & GRED_ANY_ORDER) {
         return fold_lanes<Fold, 1, LANES_PER_ROW>(p, self, fold_in_thread<Fold, STEPS>(p, step, 0));
     } else {
-        enum { BATCH = LESSER(STEPS, LANES_PER_ROW) }; /* the steps that can be dealt at once */
+        enum { BATCH = LESSER(STEPS, LANES_PER_ROW) }; /* the steps that are transposed at once */
         auto batch = [&](int n) INLINED {
             state s = fold_steps_transposed<Fold, BATCH>(p, self, step, n * BATCH);
 

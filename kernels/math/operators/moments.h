@@ -51,7 +51,7 @@ GRED_INLINE result moments_finish(params p, state s)
     real deviations = larger(splat(0), s.field[MOMENT_SQUARES] - sum * sum / n);
     real variance = deviations / larger(n - splat(p->correction), splat(0));
 
-    /* A lone infinity or NaN has been subtracted from nothing yet. */
+    /* A row of one infinity or NaN has no differences, so only its pivot shows it. */
     variance = pick(magnitude(s.field[MOMENT_PIVOT]) < infinity(), variance, not_a_number());
     return result_of(p->step == GRED_STEP_ROOT ? root(variance) : variance);
 }

@@ -61,7 +61,7 @@ GRED_INLINE result square_sum_finish(params p, state s)
 
 enum { POWER_SUM, POWER_EXPONENT };
 
-/* The exponent of infinity and NaN, and negated of 0: beyond that of any |x|^p. */
+/* Beyond the exponent of any |x|^p. Infinity and NaN get it, and 0 gets its negative. */
 #define EXPONENT_BEYOND 0x1p100
 
 /* `wide` stands for `x`, unless that is 0, infinite or NaN. */

@@ -17,7 +17,7 @@ GRED_INLINE real unless_infinite(params p, state row, real usual, real if_masked
 
 /* ---- softmax = exp(x - maximum) * (exp(maximum - the row's maximum) / D) ---- */
 
-GRED_INLINE real softmax_term(params p, real x, real dy, real maximum)
+GRED_INLINE real softmax_term(params p, real x, real y, real maximum)
 {
     return exp_bounded(exponent_against(p, x, maximum));
 }
@@ -35,16 +35,16 @@ GRED_INLINE factors softmax_factors(params p, state row, real maximum)
     return factors_of(unless_infinite(p, row, factor, splat(0)), splat(0));
 }
 
-GRED_INLINE real softmax_output(params p, real x, real dy, real term, factors f)
+GRED_INLINE real softmax_output(params p, real x, real y, real term, factors f)
 {
     return term * f.first;
 }
 
 /* ---- log-softmax = (x - the row's maximum) - ln D ---- */
 
-GRED_INLINE real log_softmax_term(params p, real x, real dy, real maximum)
+GRED_INLINE real log_softmax_term(params p, real x, real y, real maximum)
 {
-    return softmax_term(p, x, dy, maximum);
+    return softmax_term(p, x, y, maximum);
 }
 
 GRED_INLINE state log_softmax_chunk_state(real maximum, state terms)
@@ -57,7 +57,7 @@ GRED_INLINE factors log_softmax_factors(params p, state row, real maximum)
     return factors_of(row.field[EXP_MAX], unless_infinite(p, row, exp_sum_log(row), infinity()));
 }
 
-GRED_INLINE real log_softmax_output(params p, real x, real dy, real term, factors f)
+GRED_INLINE real log_softmax_output(params p, real x, real y, real term, factors f)
 {
     return exponent_against(p, x, f.first) - f.second;
 }

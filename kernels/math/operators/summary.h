@@ -60,7 +60,7 @@ GRED_INLINE struct gred_params params_for_part(params p, int part)
     return own;
 }
 
-/* `value`, unless it is of nothing. Every NaN becomes the same one. */
+/* `value`, or NaN if the row has no finite element. Every NaN becomes the same one. */
 GRED_INLINE real unless_empty(mask empty, real value)
 {
     return pick(empty | is_nan(value), not_a_number(), value);

@@ -144,7 +144,7 @@ GRED_INLINE state exp_sum_merge(params p, state a, state b)
                       winner.field[EXP_ONES] + pick(tie, loser.field[EXP_ONES], splat(0)));
 }
 
-/* ln D, exact enough for a winner whose rivals add up to almost nothing. */
+/* ln D, where D is that sum. It stays accurate where one element far outweighs the rest. */
 GRED_INLINE real exp_sum_log(state s)
 {
     return log_one_plus(s.field[EXP_REST] + larger(s.field[EXP_ONES] - splat(1), splat(0)));

@@ -230,9 +230,9 @@ static gred_status enqueue_launch(struct stream *stream, const struct launch *la
 
     if (needs_table(launch))
         argument.table =
-            stream->table.device + (uint64_t)launch->first_entry * sizeof argument.lone;
+            stream->table.device + (uint64_t)launch->first_entry * sizeof argument.single;
     else
-        argument.lone = table_of(stream)[launch->first_entry];
+        argument.single = table_of(stream)[launch->first_entry];
 
     gred_status status = runtime_launch(stream->runtime, stream->handle, launch->kernel->function,
                                         launch->blocks, (unsigned)launch->kernel->spec.block,
