@@ -26,7 +26,14 @@ GRED_INLINE state moments_of_pairs(params p, const real *x, int count)
         v[i] = state_of_3(x[2 * i], difference, difference * difference);
         v[i].field[MOMENT_COUNT] = splat(2);
     }
-    return merge_all(p, v, count / 2);
+    /* With merge_all() here, GCC 12 keeps more of the states on the stack. */
+    UNROLL
+    for (int left = count / 4; left > 0; left /= 2) {
+        UNROLL
+        for (int i = 0; i < left; i++)
+            v[i] = moments_merge(p, v[2 * i], v[2 * i + 1]);
+    }
+    return v[0];
 }
 
 GRED_INLINE bool moments_of_eight(params p, enum cpu_source source, const real x[8], uword index,

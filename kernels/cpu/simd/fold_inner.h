@@ -53,10 +53,11 @@ GRED_INLINE state fold_inner_in_order(params p, enum cpu_source source, struct c
     state stack[STACK_DEPTH], top = fold_identity();
     int64_t blocks = (int64_t)((uint64_t)tile->count / LANES), rest = tile->count & (LANES - 1);
     int64_t block = 0;
+    const int run = blocks_to_a_push(source);
 
-    const int run = blocks_to_a_push(source), level = __builtin_ctz((unsigned)run);
+    for (; block + run <= blocks && IS_MEMORY_BOUND; block += run) {
+        int level = __builtin_ctz((unsigned)run);
 
-    for (; IS_MEMORY_BOUND && block + run <= blocks; block += run) {
         prefetch_next(&tile->ahead, run * LANES * LANES, run * LANES * LANES);
         top = push_onto(p, stack + level, block >> level,
                         blocks_at(p, source, row, block * LANES, run));

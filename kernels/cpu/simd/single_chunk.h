@@ -124,14 +124,19 @@ GRED_INLINE real count_ones(params p, real terms, real *ones)
     return s.field[0];
 }
 
-/*
- * Writes the fields of sum or, if SPLITS_SUM, of split_sum. Only a block whose own maximum is near
- * that of the chunk can hold a term of 1.
- */
+/* Only a block whose own maximum is near that of the chunk can hold a term of 1. */
+GRED_INLINE bool may_hold_ones(params p, const struct bounds *bounds, int64_t block)
+{
+    real near = bounds->maximum - splat((scalar)p->temperature * (scalar)0x1p-20);
+
+    return any_lane(~(bounds->block_maxima[block] < near));
+}
+
+/* Writes the fields of sum or, if SPLITS_SUM, of split_sum. */
 GRED_INLINE void add_terms(params p, const struct cpu_tile *terms, const struct bounds *bounds,
                            struct cpu_panel out)
 {
-    real near = bounds->maximum - splat((scalar)p->temperature * (scalar)0x1p-20), ones = splat(0);
+    real ones = splat(0);
     const scalar *from = terms->data;
     int64_t count = terms->count, at = 0;
     struct single_row row;
@@ -142,8 +147,7 @@ GRED_INLINE void add_terms(params p, const struct cpu_tile *terms, const struct 
         UNROLL
         for (int i = 0; i < LANES; i++, at += LANES)
             x[i] = load(from + at);
-        if (SPLITS_SUM &&
-            __builtin_expect(any_lane(~(bounds->block_maxima[block] < near)), false)) {
+        if (SPLITS_SUM && __builtin_expect(may_hold_ones(p, bounds, block), false)) {
             UNROLL
             for (int i = 0; i < LANES; i++)
                 x[i] = count_ones(p, x[i], &ones);
