@@ -83,7 +83,8 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     for (int axis = 0; axis < 3; axis++)
         if (sample->axes >> axis & 1)
             job.axes[job.axis_count++] = axis;
-    job.dy = gred_row_operators[gred_operator(sample->op)->row].inputs == 2 ? &x : NULL;
+    if (gred_job_role(&job, GRED_Y))
+        gred_job_set_tensor(&job, GRED_Y, &x);
     job.p = sample->p ? sample->p : job.p;
     job.alpha = sample->alpha ? sample->alpha : job.alpha;
     job.temperature = sample->temperature ? sample->temperature : job.temperature;

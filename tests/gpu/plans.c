@@ -27,7 +27,8 @@ static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
 
     for (job.axis_count = 0; row->axes[job.axis_count]; job.axis_count++)
         job.axes[job.axis_count] = row->axes[job.axis_count] - '0';
-    job.dy = gred_row_operators[gred_operator(row->op)->row].inputs == 2 ? &x : NULL;
+    if (gred_job_role(&job, GRED_Y))
+        gred_job_set_tensor(&job, GRED_Y, &x);
     GRED_TRY(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, error));
     job.out = &out;
     GRED_TRY(gred_problem_make(&problem, &job, error));

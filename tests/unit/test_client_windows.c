@@ -91,10 +91,10 @@ static void choose_job(struct trial *trial, gred_op op)
     choose_input(trial, op);
     for (int i = 0; i < job->axis_count; i++)
         folded *= trial->x.shape[job->axes[i]];
-    if (op == GRED_SOFTMAX_BACKWARD || op == GRED_LOG_SOFTMAX_BACKWARD) {
+    if (gred_op_operand(op, 1)->reach == GRED_EACH_ELEMENT) {
         trial->second = trial->x;
         scatter(&trial->second, inputs[1], true);
-        job->dy = &trial->second;
+        *(const gred_tensor **)((char *)job + gred_op_operand(op, 1)->member) = &trial->second;
     }
     if (gives_indices || has_indices || op == GRED_STATS) {
         job->tie = (gred_pick)random_in(0, 1);

@@ -82,9 +82,10 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
     struct gred_error error;
 
     job.x = &x;
-    job.dy = gred_row_operators[gred_operator(job.op)->row].inputs == 2 ? &x : NULL;
+    if (gred_job_role(&job, GRED_Y))
+        gred_job_set_tensor(&job, GRED_Y, &x);
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
-    if (job.dy || job.op == GRED_STATS)
+    if (gred_job_role(&job, GRED_Y) || job.op == GRED_STATS)
         job.nan = GRED_NAN_PROPAGATE;
     if (job.op == GRED_TOPK) {
         job.k = (int32_t)gred_min(random_in(1, 1 << random_in(0, 10)), shape[1]);

@@ -3,7 +3,16 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    TypeAlias,
+    get_args,
+)
 
 import numpy as np
 
@@ -24,7 +33,7 @@ Result: TypeAlias = Array | Any
 """An array; a NumPy scalar in place of rank 0; `out` if one was given; a tuple of several."""
 
 
-_TYPE_OPTIONS = [name for name, (_, is_type) in _native.OPTIONS.items() if is_type]
+_TYPE_OPTIONS = [name for name, is_type in _native.OPTIONS.items() if is_type]
 
 
 class Job:
@@ -108,13 +117,12 @@ class Operator(_native.Shortcut, Generic[P]):
     """A function that can also be submitted without waiting, or explained without running."""
 
     def __init__(self, name: str, describe: Callable[Concatenate[int, P], Job]) -> None:
-        self._number, summary, groups = _native.OPERATORS[name]
+        self._number, summary = _native.OPERATORS[name]
         self._describe = describe
         self.__name__ = self.__qualname__ = name.replace("-", "_")
         self.__module__ = "gpureduce"
-        options = ", ".join(
-            key for key, (group, _) in _native.OPTIONS.items() if not group & ~groups
-        )
+        (typed,) = get_args(describe.__annotations__["options"])
+        options = ", ".join(name for name in _native.OPTIONS if name in typed.__optional_keys__)
         paragraphs = summary, inspect.getdoc(describe), textwrap.fill(f"Options: {options}.", 96)
         self.__doc__ = "\n\n".join(filter(None, paragraphs))
         self._enable_shortcut(self._number, NUMBERS, DTYPES)

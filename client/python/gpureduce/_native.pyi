@@ -13,8 +13,8 @@ _Request: TypeAlias = tuple[int, tuple[int, ...] | None, dict[str, _Operand], di
 _Report: TypeAlias = tuple[str, int, int, int]
 
 VERSION: str
-OPERATORS: dict[str, tuple[int, str, int]]  # (number, summary, groups of options)
-OPTIONS: dict[str, tuple[int, bool]]  # (group, whether its value is a type)
+OPERATORS: dict[str, tuple[int, str]]  # (number, summary)
+OPTIONS: dict[str, bool]  # whether its value is a type
 TYPES: dict[str, int]
 
 @final

@@ -44,9 +44,7 @@ static PyObject *span(PyObject *Py_UNUSED(module), PyObject *description)
 
 static PyObject *operator_row(int number)
 {
-    const gred_op_info *op = gred_op_describe((gred_op)number);
-
-    return Py_BuildValue("isI", number, op->summary, op->option_groups);
+    return Py_BuildValue("is", number, gred_op_describe((gred_op)number)->summary);
 }
 
 static PyObject *type_row(int number)

@@ -136,7 +136,7 @@ PyObject *after_fork(PyObject *module, PyObject *unused);
 
 /* ---- job.c ---- */
 
-/* For each keyword: (its group, whether its value is a type). Call it once, before the rest. */
+/* For each keyword, whether its value is a type. Call it once, before the rest. */
 PyObject *give_options(void);
 
 /* From (operator, axes, operands, options); NULL with an exception set. */
