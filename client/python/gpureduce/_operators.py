@@ -1,7 +1,7 @@
 """The operators' signatures. Their operands, options, shapes and types are the library's.
 
-The classes of options are for type checkers and help(). The builtins that the operators hide (sum, min,
-max, any, all) must not be used in this file.
+The classes of options are for type checkers and help(). The builtins that the operators hide
+(sum, min, max, any, all) must not be used in this file.
 """
 
 import operator

@@ -134,14 +134,12 @@ PyObject *give_options(void)
 
     for (int i = 0; good && (option = gred_option_describe(i)); i++) {
         PyObject *number = PyLong_FromLong(i);
-        PyObject *row =
-            Py_BuildValue("IN", option->group, PyBool_FromLong(option->type == GRED_OPTION_DTYPE));
+        PyObject *is_type = option->type == GRED_OPTION_DTYPE ? Py_True : Py_False;
 
-        good = number && row &&
+        good = number &&
                PyDict_SetItemString(option_numbers, keyword_of(option).text, number) == 0 &&
-               PyDict_SetItemString(options, keyword_of(option).text, row) == 0;
+               PyDict_SetItemString(options, keyword_of(option).text, is_type) == 0;
         Py_XDECREF(number);
-        Py_XDECREF(row);
     }
     if (!good)
         Py_CLEAR(options);
