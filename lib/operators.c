@@ -47,7 +47,7 @@ static const struct gred_operator topk_by_scores[] = {
         .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
 };
 
-static const struct gred_operator operators[] = {
+const struct gred_operator gred_operators[] = {
     [GRED_SUM] = {OPERATOR("sum", "The sum, added pairwise in one fixed order."),
         TAKES(0), FOLD(sum, int_sum, PLAIN, TOTAL), .omitted = NAN},
     [GRED_MEAN] = {OPERATOR("mean", "The sum over the count."),
@@ -113,11 +113,11 @@ static const struct gred_operator operators[] = {
 /* clang-format on */
 
 _Static_assert(GRED_COUNT(roles) <= GRED_MAX_ROLES, "programs have room for only so many roles");
-_Static_assert(GRED_COUNT(operators) <= GRED_MAX_OPERATORS, "raise GRED_MAX_OPERATORS");
+_Static_assert(GRED_COUNT(gred_operators) <= GRED_MAX_OPERATORS, "raise GRED_MAX_OPERATORS");
 
 const struct gred_operator *gred_operator(gred_op op)
 {
-    return op && (unsigned)op < GRED_COUNT(operators) ? &operators[op] : NULL;
+    return op && (unsigned)op < GRED_COUNT(gred_operators) ? &gred_operators[op] : NULL;
 }
 
 gred_status gred_op_check(gred_op op, struct gred_error *error)
@@ -129,19 +129,19 @@ gred_status gred_op_check(gred_op op, struct gred_error *error)
 
 const struct gred_operator *gred_operator_of(const gred_job *job)
 {
-    const struct gred_operator *op = &operators[job->op];
+    const struct gred_operator *op = &gred_operators[job->op];
 
     return op->by_scores ? &op->by_scores[job->scores] : op;
 }
 
 const gred_op_info *gred_op_describe(gred_op op)
 {
-    return gred_operator(op) ? &operators[op].info : NULL;
+    return gred_operator(op) ? &gred_operators[op].info : NULL;
 }
 
 const char *gred_op_name(gred_op op)
 {
-    return gred_operator(op) ? operators[op].info.name : NULL;
+    return gred_operator(op) ? gred_operators[op].info.name : NULL;
 }
 
 gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype input)
@@ -175,22 +175,22 @@ const gred_role_info *gred_role_describe(gred_role role)
 const gred_role_info *gred_op_operand(gred_op op, int number)
 {
     for (int slot = 0; gred_operator(op) && slot < GRED_SLOTS; slot++)
-        if (operators[op].operands[slot] && number-- == 0)
-            return operators[op].operands[slot];
+        if (gred_operators[op].operands[slot] && number-- == 0)
+            return gred_operators[op].operands[slot];
     return NULL;
 }
 
 gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
                            struct gred_error *error)
 {
-    const gred_role_info *const *operands = operators[op].operands;
+    const gred_role_info *const *operands = gred_operators[op].operands;
 
     /* Not by address: a program that also links lib/ has a second copy of the table. */
     for (*slot = 0; *slot < GRED_SLOTS; ++*slot)
         if (operands[*slot] && operands[*slot]->role == role->role)
             return GRED_OK;
     return gred_invalid(error, role->is_output ? "%s has no separate %s output" : "%s takes no %s",
-                        operators[op].info.name, role->name);
+                        gred_operators[op].info.name, role->name);
 }
 
 bool gred_jobs_alike(const gred_job *a, const gred_job *b)

@@ -37,6 +37,9 @@ struct gred_operator {
 /* Every operator's number is below this. */
 #define GRED_MAX_OPERATORS 32
 
+/* By number. */
+extern const struct gred_operator gred_operators[];
+
 /* NULL for an unknown number. */
 const struct gred_operator *gred_operator(gred_op op);
 
@@ -69,7 +72,7 @@ static inline const gred_tensor **gred_role_member(const gred_role_info *role, c
 
 static inline const gred_role_info *gred_job_role(const gred_job *job, int slot)
 {
-    return gred_operator(job->op)->operands[slot];
+    return gred_operators[job->op].operands[slot];
 }
 
 /* NULL if the job has none in this slot. */

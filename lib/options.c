@@ -87,9 +87,24 @@ size_t gred_option_bytes(const gred_option_info *option)
     }
 }
 
-int gred_option_is_set(const gred_option_info *option, const gred_job *job)
+/* The bits in which two values differ. Every type is a whole number of 32-bit words. */
+static inline __attribute__((always_inline)) uint32_t difference(const gred_option_info *option,
+                                                                 const char *a, const char *b)
 {
-    static const int64_t zeros[GRED_MAX_RANK];
+    uint32_t bits = 0, word_a, word_b;
+
+    for (size_t at = 0; at < gred_option_bytes(option); at += sizeof bits) {
+        memcpy(&word_a, a + at, sizeof bits);
+        memcpy(&word_b, b + at, sizeof bits);
+        bits |= word_a ^ word_b;
+    }
+    return bits;
+}
+
+static inline __attribute__((always_inline)) bool is_set(const gred_option_info *option,
+                                                         const gred_job *job)
+{
+    static const char zeros[sizeof job->whole_shape];
     const void *member = gred_option_member(option, job);
 
     if (option->type == GRED_OPTION_REAL)
@@ -98,7 +113,12 @@ int gred_option_is_set(const gred_option_info *option, const gred_job *job)
         return (double)*(const int64_t *)member != option->initial;
     if (option->type == GRED_OPTION_INT32)
         return *(const int32_t *)member != option->initial;
-    return memcmp(member, zeros, gred_option_bytes(option)) != 0;
+    return difference(option, member, zeros) != 0;
+}
+
+int gred_option_is_set(const gred_option_info *option, const gred_job *job)
+{
+    return is_set(option, job);
 }
 
 /* This loop and the next run for every job. Unrolled, each row comes down to one comparison. */
@@ -108,19 +128,19 @@ uint64_t gred_options_set(const gred_job *job)
 
 #pragma GCC unroll 64
     for (size_t i = 0; i < GRED_COUNT(options); i++)
-        set |= (uint64_t)gred_option_is_set(&options[i], job) << i;
+        set |= (uint64_t)is_set(&options[i], job) << i;
     return set;
 }
 
 bool gred_options_equal(const gred_job *a, const gred_job *b)
 {
-    bool equal = true;
+    uint32_t bits = 0;
 
 #pragma GCC unroll 64
     for (size_t i = 0; i < LASTING_OPTIONS; i++)
-        equal &= memcmp(gred_option_member(&options[i], a), gred_option_member(&options[i], b),
-                        gred_option_bytes(&options[i])) == 0;
-    return equal;
+        bits |= difference(&options[i], gred_option_member(&options[i], a),
+                           gred_option_member(&options[i], b));
+    return bits == 0;
 }
 
 static gred_status check_known(const gred_option_info *option, const gred_job *job,

@@ -2,6 +2,15 @@
 
 #include "lib/problem.h"
 
+void gred_message_narrow(ProtobufCMessage *message, ProtobufCMessageDescriptor *type,
+                         uint32_t first, unsigned count)
+{
+    *type = *message->descriptor;
+    type->fields = protobuf_c_message_descriptor_get_field(type, first);
+    type->n_fields = count;
+    message->descriptor = type;
+}
+
 /* ---- Tensors ---- */
 
 void gred_tensor_encode(Gred__Tensor *message, const gred_tensor *tensor)

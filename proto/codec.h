@@ -10,6 +10,14 @@
 #include "gpureduce.pb-c.h"
 #include "lib/operators.h"
 
+/*
+ * protobuf-c visits every field that a message could have, which is much of a small job's cost.
+ * This makes it pack only `count` fields, from the number `first` on. The message then points to
+ * `type`, and is good for protobuf_c_message_pack() and its size alone.
+ */
+void gred_message_narrow(ProtobufCMessage *message, ProtobufCMessageDescriptor *type,
+                         uint32_t first, unsigned count);
+
 /* All but where the tensor lies, apart from a decoded tensor's offset. */
 void gred_tensor_encode(Gred__Tensor *message, const gred_tensor *tensor);
 gred_status gred_tensor_decode(gred_tensor *tensor, const Gred__Tensor *message, const char *label,

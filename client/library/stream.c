@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/library/client.h"
+#include "proto/codec.h"
 #include "proto/frame.h"
 
 #define READ_BYTES (16 * GRED_KIB)
@@ -157,12 +158,17 @@ bool gred_stream_append(gred_client *client, gred_ticket ticket, const Gred__Req
 {
     struct gred_bytes *out = &client->out;
     struct gred_route route = gred_route_of(ticket);
-    size_t body = gred__request__get_packed_size(request);
+    Gred__Request narrow = *request;
+    ProtobufCMessageDescriptor one_kind;
+
+    gred_message_narrow(&narrow.base, &one_kind, request->kind_case, 1);
+
+    size_t body = protobuf_c_message_get_packed_size(&narrow.base);
     size_t end = out->size + GRED_FRAME_PREFIX_BYTES + route.size + body;
 
     if (!reserve(out, end))
         return false;
-    gred__request__pack(request, gred_frame_begin(out->data + out->size, &route, body));
+    protobuf_c_message_pack(&narrow.base, gred_frame_begin(out->data + out->size, &route, body));
     out->size = end;
     return true;
 }

@@ -68,7 +68,7 @@ void connection_send(struct connection *connection, const struct gred_route *rou
 {
     static const Gred__Reply done = {PROTOBUF_C_MESSAGE_INIT(&gred__reply__descriptor),
                                      .done = true};
-    size_t body = gred__reply__get_packed_size(reply);
+    size_t body = protobuf_c_message_get_packed_size(&reply->base);
 
     /* Some clients, such as pynng, raise on a message without a body. */
     if (!body)
@@ -77,7 +77,7 @@ void connection_send(struct connection *connection, const struct gred_route *rou
     uint8_t *frame = room_to_send(connection, GRED_FRAME_PREFIX_BYTES + route->size + body);
 
     if (frame)
-        gred__reply__pack(reply, gred_frame_begin(frame, route, body));
+        protobuf_c_message_pack(&reply->base, gred_frame_begin(frame, route, body));
 }
 
 static Gred__Reply refusal(const struct gred_error *error)

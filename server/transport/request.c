@@ -8,6 +8,8 @@
 /* What a message may decode to beyond its own size. No valid one comes near. */
 #define DECODING_ALLOWANCE (16 * GRED_KIB)
 
+#define LAST_FIELD_OF_A_JOBS_REPLY 4 /* Reply.report */
+
 /* ---- Memory ---- */
 
 static gred_status charge(struct request *request, int64_t bytes)
@@ -97,11 +99,14 @@ static void reply_and_free(struct command *command)
     struct request *request = GRED_OWNER(command, struct request, command);
     struct connection *connection = request->connection;
     Gred__Report report = GRED__REPORT__INIT;
+    ProtobufCMessageDescriptor job_reply;
 
     if (request->complete)
         request->complete(request);
-    if (command->task.kind == TASK_JOB)
+    if (command->task.kind == TASK_JOB) {
         report_job(request, &report);
+        gred_message_narrow(&request->reply.base, &job_reply, 1, LAST_FIELD_OF_A_JOBS_REPLY);
+    }
     if (!request->error->status)
         connection_send(connection, &request->route, &request->reply);
     else if (!request->postponed)
@@ -187,35 +192,6 @@ static gred_status dispatch(struct request *request, const Gred__Request *messag
     }
 }
 
-static gred_status check_known(const ProtobufCMessage *message, struct gred_error *error)
-{
-    const ProtobufCMessageDescriptor *type = message->descriptor;
-
-    if (message->n_unknown_fields)
-        return gred_fail(error, GRED_ERR_UNSUPPORTED, "%s has the unknown field number %" PRIu32,
-                         type->short_name, message->unknown_fields[0].tag);
-    for (unsigned f = 0; f < type->n_fields; f++) {
-        const ProtobufCFieldDescriptor *field = &type->fields[f];
-
-        if (field->type != PROTOBUF_C_TYPE_MESSAGE)
-            continue;
-
-        const void *quantifier = (const char *)message + field->quantifier_offset;
-        ProtobufCMessage *const *children = (const void *)((const char *)message + field->offset);
-        size_t count = 1;
-
-        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
-            count = *(const size_t *)quantifier;
-            children = *(ProtobufCMessage *const *const *)children;
-        } else if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
-            count = *(const uint32_t *)quantifier == field->id;
-        }
-        for (size_t i = 0; i < count && children[i]; i++)
-            GRED_TRY(check_known(children[i], error));
-    }
-    return GRED_OK;
-}
-
 static gred_status decode(struct request *request, const uint8_t *body, size_t size)
 {
     ProtobufCAllocator allocator = arena_allocator(&request->arena);
@@ -237,8 +213,7 @@ static gred_status decode(struct request *request, const uint8_t *body, size_t s
     if (message->kind_case != GRED__REQUEST__KIND_JOB &&
         message->kind_case != GRED__REQUEST__KIND_REPEAT)
         task->kind = TASK_NONE;
-    GRED_TRY(check_known(&message->base, request->error));
-    GRED_TRY(wire_check_strings(&gred__request__descriptor, body, size, request->error));
+    GRED_TRY(wire_check(&gred__request__descriptor, body, size, request->error));
     GRED_TRY(dispatch(request, message));
 
     /* Only what goes to a device stays in memory. */

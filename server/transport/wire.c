@@ -1,5 +1,6 @@
 #include "server/transport/wire.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static uint64_t take_varint(const uint8_t **at, const uint8_t *end)
@@ -30,8 +31,8 @@ static uint64_t take_head(unsigned wire_type, const uint8_t **at, const uint8_t 
 }
 
 /* No message contains itself, so the recursion is as shallow as the .proto. */
-gred_status wire_check_strings(const ProtobufCMessageDescriptor *type, const uint8_t *bytes,
-                               size_t size, struct gred_error *error)
+gred_status wire_check(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size,
+                       struct gred_error *error)
 {
     for (const uint8_t *at = bytes, *end = bytes + size; at < end;) {
         uint64_t key = take_varint(&at, end), length = take_head(key & 7, &at, end);
@@ -39,13 +40,17 @@ gred_status wire_check_strings(const ProtobufCMessageDescriptor *type, const uin
         if (length > (uint64_t)(end - at))
             return gred_invalid(error, "a field of %s is cut short", type->short_name);
 
+        uint32_t number = (uint32_t)(key >> 3);
         const ProtobufCFieldDescriptor *field =
-            length ? protobuf_c_message_descriptor_get_field(type, (uint32_t)(key >> 3)) : NULL;
+            protobuf_c_message_descriptor_get_field(type, number);
 
-        if (field && field->type == PROTOBUF_C_TYPE_STRING && memchr(at, 0, length))
+        if (!field)
+            return gred_fail(error, GRED_ERR_UNSUPPORTED,
+                             "%s has the unknown field number %" PRIu32, type->short_name, number);
+        if (field->type == PROTOBUF_C_TYPE_STRING && memchr(at, 0, length))
             return gred_invalid(error, "%s.%s has a NUL byte in it", type->short_name, field->name);
-        if (field && field->type == PROTOBUF_C_TYPE_MESSAGE)
-            GRED_TRY(wire_check_strings(field->descriptor, at, length, error));
+        if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+            GRED_TRY(wire_check(field->descriptor, at, length, error));
         at += length;
     }
     return GRED_OK;

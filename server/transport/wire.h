@@ -1,4 +1,4 @@
-/* Checks on a request's bytes, for what protobuf-c does not keep when it decodes them. */
+/* Checks of a request's bytes that protobuf-c does not make. */
 #ifndef GRED_WIRE_H
 #define GRED_WIRE_H
 
@@ -6,8 +6,11 @@
 
 #include "lib/error.h"
 
-/* Refuses a string with a NUL in it, at any depth: decoded, it would pass for a shorter one. */
-gred_status wire_check_strings(const ProtobufCMessageDescriptor *type, const uint8_t *bytes,
-                               size_t size, struct gred_error *error);
+/*
+ * Refuses an unknown field, so that a newer client is never half understood. Also refuses a string
+ * with a NUL in it, which protobuf-c would silently cut there.
+ */
+gred_status wire_check(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size,
+                       struct gred_error *error);
 
 #endif
