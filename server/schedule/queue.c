@@ -351,6 +351,23 @@ static bool find_due(struct queue *queue, const struct client_queue *paused, str
     return false;
 }
 
+bool queue_has_others(struct queue *queue, const struct batch *batch)
+{
+    const struct client_queue *own = batch->claims->task->client_queue;
+    bool found = false;
+
+    uv_mutex_lock(&queue->mutex);
+    GRED_LIST_EACH(user, &queue->users.members) {
+        const struct gred_list *connections = &client_of(user)->members;
+
+        found = connections->next != &own->link || own->link.next != connections;
+        if (found)
+            break;
+    }
+    uv_mutex_unlock(&queue->mutex);
+    return found;
+}
+
 bool queue_claim_in_pause(struct queue *queue, struct batch *paused, struct batch *batch)
 {
     struct claim claim;

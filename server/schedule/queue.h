@@ -109,6 +109,9 @@ bool queue_claim(struct queue *queue, struct batch *batch);
  */
 bool queue_claim_in_pause(struct queue *queue, struct batch *paused, struct batch *batch);
 
+/* Whether a slice of another connection than the batch's own is waiting. */
+bool queue_has_others(struct queue *queue, const struct batch *batch);
+
 /* Whether a task that the worker is running has failed or been cancelled. */
 bool queue_has_failed(struct queue *queue, const struct task *task);
 

@@ -134,12 +134,16 @@ static bool goes_on(struct cpu_pause *pause)
 
     if (now < level->paused_ns + PAUSE_EVERY_NS)
         return true;
-    measure_cost(level);
-    while (queue_claim_in_pause(&cpu->base.queue, &level->batch, &inner->batch))
-        run_batch(inner);
+
+    /* Reading the thread's time is a system call, which a job that is alone can do without. */
+    if (queue_has_others(&cpu->base.queue, &level->batch)) {
+        measure_cost(level);
+        while (queue_claim_in_pause(&cpu->base.queue, &level->batch, &inner->batch))
+            run_batch(inner);
+        level->counted_ns = thread_time_ns();
+    }
     yield_core(cpu, now);
     level->paused_ns = uv_hrtime();
-    level->counted_ns = thread_time_ns();
     return !queue_has_failed(&cpu->base.queue, level->claims->task);
 }
 
