@@ -264,24 +264,24 @@ static int64_t number_positions(struct splitter *splitter, bool fill)
 
 /* ---- Problems ---- */
 
-static void bind(struct gred_pass *pass, int slot, const struct gred_problem *problem, int role)
+static void bind(struct gred_pass *pass, int slot, const struct gred_problem *problem, int operand)
 {
-    gred_dtype dtype = problem->views[role].dtype;
+    gred_dtype dtype = problem->views[operand].dtype;
 
     /* To a kernel, states differ only in size. */
-    pass->operands[slot].memory = role;
+    pass->operands[slot].memory = operand;
     pass->work.dtype[slot] = gred_dtype_info(dtype)->state ? GRED_STATE : dtype;
-    pass->work.size[slot] = (int32_t)problem->views[role].item;
+    pass->work.size[slot] = (int32_t)problem->views[operand].item;
 }
 
-/* The role that a slot of the data passes is bound to, or -1. argmax's output is its indices. */
-static int role_in(const struct gred_problem *problem, int slot)
+/* The job's operand in a slot of the data passes, or -1. argmax's output is its indices. */
+static int operand_in(const struct gred_problem *problem, int slot)
 {
     bool index_only =
         problem->op->info.yields_indices && problem->views[GRED_OUT].dtype != GRED_STATE;
-    int role = index_only && slot >= GRED_OUT ? GRED_OUT + GRED_INDICES - slot : slot;
+    int operand = index_only && slot >= GRED_OUT ? GRED_OUT + GRED_INDICES - slot : slot;
 
-    return problem->views[role].dtype ? role : -1;
+    return problem->views[operand].dtype ? operand : -1;
 }
 
 /* The number, in an operand that may have dropped the reduced axes, of an axis that it has. */
@@ -303,12 +303,12 @@ static gred_status axis_of_problem(struct axis *axis, const struct gred_problem 
     int numbers[GRED_SLOTS] = {0};
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        int role = role_in(problem, slot);
+        int operand = operand_in(problem, slot);
 
-        if (role < 0 || !problem->views[role].count ||
-            (folded && problem->op->operands[role]->reach != GRED_EACH_ELEMENT))
+        if (operand < 0 || !problem->views[operand].count ||
+            (folded && problem->op->operands[operand]->reach != GRED_EACH_ELEMENT))
             continue;
-        views[slot] = &problem->views[role];
+        views[slot] = &problem->views[operand];
         numbers[slot] = number_in(views[slot], problem, number);
     }
     GRED_TRY(make_axis(axis, views, numbers, x->shape[number], error));
@@ -322,11 +322,11 @@ static gred_status add_k_axis(struct splitter *splitter, const struct gred_probl
     int numbers[GRED_SLOTS] = {0}, number = gred_k_axis(problem);
     struct axis axis;
 
-    for (int role = GRED_OUT; role < GRED_SLOTS && number >= 0; role++) {
-        if (!problem->views[role].dtype)
+    for (int operand = GRED_OUT; operand < GRED_SLOTS && number >= 0; operand++) {
+        if (!problem->views[operand].dtype)
             continue;
-        views[role] = &problem->views[role];
-        numbers[role] = number_in(views[role], problem, number);
+        views[operand] = &problem->views[operand];
+        numbers[operand] = number_in(views[operand], problem, number);
     }
     GRED_TRY(make_axis(&axis, views, numbers, problem->k, splitter->visitor->error));
     spell_out(splitter->k_axis, &axis);
@@ -350,8 +350,8 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
                                        .word = recipe->word,
                                        .work.params = recipe->params};
     for (int slot = 0; slot < GRED_SLOTS; slot++)
-        if (role_in(problem, slot) >= 0)
-            bind(&splitter.pass, slot, problem, role_in(problem, slot));
+        if (operand_in(problem, slot) >= 0)
+            bind(&splitter.pass, slot, problem, operand_in(problem, slot));
 
     for (int i = 0; i < count; i++) {
         struct axis *axis = &splitter.kept[splitter.kept_count];
@@ -375,10 +375,10 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
     return split(&splitter, 0, &(struct box){0});
 }
 
-gred_status gred_visit_padding(const struct gred_problem *problem, int role,
+gred_status gred_visit_padding(const struct gred_problem *problem, int operand,
                                struct gred_box_visitor *visitor)
 {
-    const struct gred_view *view = &problem->views[role];
+    const struct gred_view *view = &problem->views[operand];
 
     if (!view->block_count || !view->count)
         return GRED_OK;
@@ -386,7 +386,7 @@ gred_status gred_visit_padding(const struct gred_problem *problem, int role,
     const struct gred_view *views[GRED_SLOTS] = {[GRED_OUT] = view};
     struct splitter splitter = {.visitor = visitor, .kept_count = view->rank};
 
-    bind(&splitter.pass, GRED_OUT, problem, role);
+    bind(&splitter.pass, GRED_OUT, problem, operand);
     splitter.pass.work.positions = number_positions(&splitter, false);
     for (int axis = 0; axis < view->rank; axis++)
         GRED_TRY(make_axis(&splitter.kept[axis], views, (int[GRED_SLOTS]){[GRED_OUT] = axis},

@@ -19,8 +19,8 @@ struct gred_box_visitor {
 /* Visits boxes that hold each row of the problem once. */
 gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_visitor *visitor);
 
-/* Visits boxes that cover the padding of the output in `role`, as their OUT operand. */
-gred_status gred_visit_padding(const struct gred_problem *problem, int role,
+/* Visits boxes that cover the padding of the output in `operand`, as their OUT operand. */
+gred_status gred_visit_padding(const struct gred_problem *problem, int operand,
                                struct gred_box_visitor *visitor);
 
 /* A dimension that is an axis by itself and has no filler. */

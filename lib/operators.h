@@ -60,7 +60,7 @@ gred_dtype gred_state_dtype(const struct gred_operator *op);
 gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
                            struct gred_error *error);
 
-static inline bool gred_role_is_output(int slot)
+static inline bool gred_slot_is_output(int slot)
 {
     return slot >= GRED_OUT;
 }

@@ -51,7 +51,7 @@ int64_t gred_pass_slice_work(const struct gred_pass *pass)
 
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
 {
-    if (!gred_role_is_output(slot))
+    if (!gred_slot_is_output(slot))
         return slot == GRED_PER_ROW ? GRED_BY_ROW : GRED_BY_POSITION;
     if (gred_pass_maps_elements(pass))
         return GRED_BY_POSITION;
@@ -263,8 +263,8 @@ gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *pr
     gred_status status = gred_visit_data(problem, &planner.visitor);
 
     planner.visitor.visit = visit_padding;
-    for (int role = GRED_OUT; role < GRED_SLOTS && !status; role++)
-        status = gred_visit_padding(problem, role, &planner.visitor);
+    for (int operand = GRED_OUT; operand < GRED_SLOTS && !status; operand++)
+        status = gred_visit_padding(problem, operand, &planner.visitor);
     if (status)
         gred_plan_free(plan);
     return status;

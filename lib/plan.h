@@ -20,7 +20,7 @@ enum gred_pass_kind {
     GRED_PASS_ZERO,      /* the padding of a blocked output */
 };
 
-/* What an operand of a pass lies in: one of the job's tensors, by role, or the workspace. */
+/* What an operand of a pass lies in: one of the job's tensors, by its slot, or the workspace. */
 enum { GRED_WORKSPACE = GRED_SLOTS, GRED_MEMORIES };
 
 struct gred_pass {

@@ -192,7 +192,7 @@ static gred_status take_others(struct gred_problem *problem, const gred_job *job
         GRED_TRY(gred_view_make(&problem->views[slot], tensor, gred_operand_label(problem, slot),
                                 error));
         GRED_TRY(check_shape(problem, slot, error));
-        if (gred_role_is_output(slot) && gred_dtype_info(tensor->dtype)->input_only)
+        if (gred_slot_is_output(slot) && gred_dtype_info(tensor->dtype)->input_only)
             return gred_invalid(error, "%s is a type for inputs only",
                                 gred_dtype_name(tensor->dtype));
     }
@@ -353,7 +353,7 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
                                 gred_operand_label(problem, slot),
                                 gred_dtype_info(view->dtype)->alignment,
                                 gred_dtype_name(view->dtype));
-        if (!gred_role_is_output(slot))
+        if (!gred_slot_is_output(slot))
             continue;
         GRED_TRY(refuse_overlap(gred_view_overlaps_itself(view), gred_operand_label(problem, slot),
                                 "itself", error));

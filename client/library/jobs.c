@@ -98,10 +98,10 @@ static gred_status place_tensor(gred_client *client, struct draft *draft, const 
         return place(draft, slot, buffer, offset);
     if (!draft->mirrors && !(draft->mirrors = calloc(GRED_SLOTS, sizeof *draft->mirrors)))
         return gred_no_memory(&client->error);
-    gred_mirror_plan(draft->mirrors + slot, view, given->data, gred_role_is_output(slot));
+    gred_mirror_plan(draft->mirrors + slot, view, given->data, gred_slot_is_output(slot));
     draft->mirrors[slot].role = gred_job_role(job, slot);
     return place_mirror(client, draft, slot,
-                        !gred_role_is_output(slot) || (slot == GRED_OUT && job->beta != 0));
+                        !gred_slot_is_output(slot) || (slot == GRED_OUT && job->beta != 0));
 }
 
 static gred_status hold_draft(gred_client *client, const struct draft *draft, const gred_job *job,

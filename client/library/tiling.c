@@ -61,7 +61,7 @@ static int64_t copied_bytes(const struct gred_tiling *tiling)
         gred_tensor part = gred_tiling_part(tiling, slot, &window);
 
         if (gred_view_make(&view, &part, "", &unused) == GRED_OK) {
-            gred_mirror_plan(&mirror, &view, part.data, gred_role_is_output(slot));
+            gred_mirror_plan(&mirror, &view, part.data, gred_slot_is_output(slot));
             bytes += gred_mirror_bytes(&mirror);
         }
     }

@@ -23,7 +23,7 @@ void command_allocate(struct command *command, uint64_t bytes, gred_ipc_handle *
     command->device = devices[devices[DEVICE_GPU] ? DEVICE_GPU : DEVICE_CPU];
 }
 
-gred_status command_use_range(struct command *command, int role, uint64_t number, uint64_t offset,
+gred_status command_use_range(struct command *command, int slot, uint64_t number, uint64_t offset,
                               uint64_t bytes)
 {
     struct gred_error *error = &command->task.error;
@@ -35,7 +35,7 @@ gred_status command_use_range(struct command *command, int role, uint64_t number
                             "%" PRIu64 " bytes at offset %" PRIu64
                             " reach past the end of a buffer of %" PRId64,
                             bytes, offset, handle->bytes);
-    return command_use(command, role, handle, (int64_t)offset, (int64_t)(offset + bytes),
+    return command_use(command, slot, handle, (int64_t)offset, (int64_t)(offset + bytes),
                        (int64_t)offset);
 }
 

@@ -20,19 +20,19 @@ void command_init(struct command *command, struct session *session,
     session->unfinished++;
 }
 
-gred_status command_use(struct command *command, int role, const struct handle *handle,
+gred_status command_use(struct command *command, int slot, const struct handle *handle,
                         int64_t from, int64_t to, int64_t origin)
 {
     struct task *task = &command->task;
     struct buffer *buffer = handle->buffer;
 
-    if (buffer->freezes && gred_role_is_output(role))
+    if (buffer->freezes && gred_slot_is_output(slot))
         return gred_invalid(&task->error, "a buffer that has been published is read-only");
     buffer->references++;
     buffer->used = true;
-    task->uses[role] = (struct use){buffer, handle->from + from, handle->from + to};
-    task->memory[role] = buffer->memory;
-    task->memory[role].address += (uint64_t)(handle->from + origin);
+    task->uses[slot] = (struct use){buffer, handle->from + from, handle->from + to};
+    task->memory[slot] = buffer->memory;
+    task->memory[slot].address += (uint64_t)(handle->from + origin);
     return GRED_OK;
 }
 
@@ -141,9 +141,9 @@ void command_finish(struct command *command)
         uv_close((uv_handle_t *)command->deadline_timer, free_timer);
     if (command->admitted)
         command->device->retire(command->device, task);
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (task->uses[role].buffer)
-            buffer_unreference(task->uses[role].buffer);
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (task->uses[slot].buffer)
+            buffer_unreference(task->uses[slot].buffer);
     account_adjust(task->account, RESOURCE_RESIDENT_BYTES, -command->workspace_charge);
     account_adjust(task->account, RESOURCE_QUEUED_BYTES, -command->plan_charge);
     gred_plan_free(&task->plan);

@@ -41,8 +41,8 @@ struct command {
 void command_init(struct command *command, struct session *session,
                   void (*finished)(struct command *command));
 
-/* Makes bytes [from, to) of a handle the command's memory for `role`, which begins at `origin`. */
-gred_status command_use(struct command *command, int role, const struct handle *handle,
+/* Makes bytes [from, to) of a handle the command's memory for `slot`, which begins at `origin`. */
+gred_status command_use(struct command *command, int slot, const struct handle *handle,
                         int64_t from, int64_t to, int64_t origin);
 
 /* Fails a submitted command, at once or when its running slices have ended. */
@@ -62,7 +62,7 @@ void command_watch_deadline(struct command *command);
 void command_allocate(struct command *command, uint64_t bytes, gred_ipc_handle *exported);
 
 /* Makes a range of a buffer the source (GRED_X) or the target (GRED_OUT) of a copy. */
-gred_status command_use_range(struct command *command, int role, uint64_t number, uint64_t offset,
+gred_status command_use_range(struct command *command, int slot, uint64_t number, uint64_t offset,
                               uint64_t bytes);
 
 /* Copies from the command's memory for GRED_X to that for GRED_OUT. */

@@ -7,12 +7,12 @@ static void weigh(struct command *command, const gred_job *job, const struct gre
 
     workload->op = job->op;
     workload->dtype = problem->views[GRED_X].dtype;
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const struct gred_view *view = &problem->views[role];
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const struct gred_view *view = &problem->views[slot];
 
         workload->bytes += view->count * view->item;
-        workload->resident |= task->memory[role].on_gpu;
-        task->staged |= view->count && !task->memory[role].on_gpu;
+        workload->resident |= task->memory[slot].on_gpu;
+        task->staged |= view->count && !task->memory[slot].on_gpu;
     }
     task->bytes = workload->bytes;
 }

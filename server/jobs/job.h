@@ -14,11 +14,11 @@ gred_status job_check_bounds(const char *name, const struct gred_view *view, uin
                              int64_t bytes, struct gred_error *error);
 
 /* Element 0 of the tensor lies `start` bytes into the session's buffer `number`. */
-gred_status job_bind_buffer(struct command *command, const struct gred_problem *problem, int role,
+gred_status job_bind_buffer(struct command *command, const struct gred_problem *problem, int slot,
                             uint64_t number, uint64_t start);
 
 /* The same in `bytes` of the caller's memory, which must last until the command has finished. */
-gred_status job_bind_host(struct command *command, const struct gred_problem *problem, int role,
+gred_status job_bind_host(struct command *command, const struct gred_problem *problem, int slot,
                           void *data, int64_t bytes, uint64_t start);
 
 /* Refuses outputs that overlap other tensors. */

@@ -21,10 +21,10 @@ gred_status job_check_bounds(const char *name, const struct gred_view *view, uin
     return GRED_OK;
 }
 
-gred_status job_bind_buffer(struct command *command, const struct gred_problem *problem, int role,
+gred_status job_bind_buffer(struct command *command, const struct gred_problem *problem, int slot,
                             uint64_t number, uint64_t start)
 {
-    const struct gred_view *view = &problem->views[role];
+    const struct gred_view *view = &problem->views[slot];
     struct gred_error *error = &command->task.error;
     struct handle *handle;
     int64_t offset = (int64_t)start;
@@ -33,20 +33,20 @@ gred_status job_bind_buffer(struct command *command, const struct gred_problem *
     if (!view->count)
         return GRED_OK;
     GRED_TRY(
-        job_check_bounds(gred_operand_label(problem, role), view, start, handle->bytes, error));
-    return command_use(command, role, handle, offset + view->low, offset + view->high, offset);
+        job_check_bounds(gred_operand_label(problem, slot), view, start, handle->bytes, error));
+    return command_use(command, slot, handle, offset + view->low, offset + view->high, offset);
 }
 
-gred_status job_bind_host(struct command *command, const struct gred_problem *problem, int role,
+gred_status job_bind_host(struct command *command, const struct gred_problem *problem, int slot,
                           void *data, int64_t bytes, uint64_t start)
 {
-    const struct gred_view *view = &problem->views[role];
+    const struct gred_view *view = &problem->views[slot];
     struct task *task = &command->task;
 
     if (!view->count)
         return GRED_OK;
-    GRED_TRY(job_check_bounds(gred_operand_label(problem, role), view, start, bytes, &task->error));
-    task->memory[role].address = (uintptr_t)data + start;
+    GRED_TRY(job_check_bounds(gred_operand_label(problem, slot), view, start, bytes, &task->error));
+    task->memory[slot].address = (uintptr_t)data + start;
     return GRED_OK;
 }
 
@@ -55,12 +55,12 @@ gred_status job_check_memory(struct task *task, const struct gred_problem *probl
     struct gred_location where[GRED_SLOTS] = {{0}};
 
     /* Tensors outside buffers share space 0, which no buffer has, and there lie apart. */
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const struct use *use = &task->uses[role];
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const struct use *use = &task->uses[slot];
 
-        where[role].space = use->buffer ? use->buffer->space : 0;
-        where[role].offset = use->buffer ? use->from - problem->views[role].low
-                                         : (int64_t)task->memory[role].address;
+        where[slot].space = use->buffer ? use->buffer->space : 0;
+        where[slot].offset = use->buffer ? use->from - problem->views[slot].low
+                                         : (int64_t)task->memory[slot].address;
     }
     return gred_problem_check_memory(problem, where, &task->error);
 }

@@ -6,8 +6,8 @@
 
 static bool has_layout(const gred_job *job)
 {
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const gred_tensor *tensor = gred_job_tensor(job, role);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
 
         if (tensor && tensor->layout && *tensor->layout)
             return true;
@@ -34,9 +34,9 @@ gred_status prepared_job_store(struct command *command, uint32_t number, const g
     (*prepared)->job = *job;
     (*prepared)->problem = *problem;
     (*prepared)->planned = false;
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (problem->views[role].dtype)
-            gred_job_set_tensor(&(*prepared)->job, role, NULL);
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (problem->views[slot].dtype)
+            gred_job_set_tensor(&(*prepared)->job, slot, NULL);
     return GRED_OK;
 }
 
@@ -56,15 +56,15 @@ gred_status prepared_job_repeat(struct command *command, struct prepared_job *pr
     const struct gred_problem *problem = &prepared->problem;
     size_t wanted = 0;
 
-    for (int role = 0; role < GRED_SLOTS; role++)
-        wanted += problem->views[role].dtype ? 2 : 0;
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        wanted += problem->views[slot].dtype ? 2 : 0;
     if (count != wanted)
         return gred_invalid(&command->task.error,
                             "the job needs %zu numbers for its places, not %zu", wanted, count);
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        if (!problem->views[role].dtype)
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        if (!problem->views[slot].dtype)
             continue;
-        GRED_TRY(job_bind_buffer(command, problem, role, places[0], places[1]));
+        GRED_TRY(job_bind_buffer(command, problem, slot, places[0], places[1]));
         places += 2;
     }
     return job_plan(command, &prepared->job, problem, prepared);
@@ -74,16 +74,16 @@ gred_job prepared_job_describe(const struct prepared_job *prepared, gred_tensor 
 {
     gred_job job = prepared->job;
 
-    for (int role = 0; role < GRED_SLOTS; role++) {
-        const struct gred_view *view = &prepared->problem.views[role];
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        const struct gred_view *view = &prepared->problem.views[slot];
 
         if (!view->dtype)
             continue;
-        tensors[role] = gred_dense(view->dtype, view->rank, view->shape, NULL);
+        tensors[slot] = gred_dense(view->dtype, view->rank, view->shape, NULL);
         for (int axis = 0; axis < view->rank; axis++)
             if (view->shape[axis] > 1)
-                tensors[role].strides[axis] = view->strides[axis] / view->item;
-        gred_job_set_tensor(&job, role, &tensors[role]);
+                tensors[slot].strides[axis] = view->strides[axis] / view->item;
+        gred_job_set_tensor(&job, slot, &tensors[slot]);
     }
     return job;
 }

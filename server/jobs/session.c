@@ -34,7 +34,7 @@ static bool conflict(const struct task *a, const struct task *b)
 {
     for (int i = 0; i < GRED_SLOTS; i++)
         for (int j = 0; j < GRED_SLOTS && a->uses[i].buffer; j++)
-            if ((gred_role_is_output(i) || gred_role_is_output(j)) &&
+            if ((gred_slot_is_output(i) || gred_slot_is_output(j)) &&
                 uses_overlap(&a->uses[i], &b->uses[j]))
                 return true;
     return false;

@@ -39,7 +39,7 @@ struct task {
     struct client_queue *client_queue;
     void (*done)(struct task *task); /* see task_finish() */
 
-    /* The buffers that it holds references to, by role, and which bytes it uses. */
+    /* The buffers that it holds references to, by slot, and which bytes it uses. */
     struct use {
         struct buffer *buffer;
         int64_t from, to;

@@ -6,9 +6,9 @@
 _Static_assert(MOST_PREPARED_JOBS == GRED_KEPT_JOBS,
                "a session has room for what the protocol promises");
 
-static bool has_buffer(const struct gred_decoded_job *decoded, int role)
+static bool has_buffer(const struct gred_decoded_job *decoded, int slot)
 {
-    const Gred__Tensor *source = decoded->sources[role];
+    const Gred__Tensor *source = decoded->sources[slot];
 
     return source && source->storage_case == GRED__TENSOR__STORAGE_BUFFER;
 }
@@ -22,9 +22,9 @@ struct returned {
 
 /* Puts an output that is in no buffer into the reply, where the job will write it. */
 static gred_status return_inline(struct request *request, const struct gred_decoded_job *decoded,
-                                 int role, const struct gred_view *view, ProtobufCBinaryData *data)
+                                 int slot, const struct gred_view *view, ProtobufCBinaryData *data)
 {
-    const Gred__Tensor *source = decoded->sources[role];
+    const Gred__Tensor *source = decoded->sources[slot];
     Gred__Reply *reply = &request->reply;
     struct returned *returned;
 
@@ -47,7 +47,7 @@ static gred_status return_inline(struct request *request, const struct gred_deco
         GRED_TRY(request_take_output(request, offset + view->high, &returned->tensor.data));
         returned->tensor.storage_case = GRED__TENSOR__STORAGE_DATA;
     }
-    returned->operand.role = (Gred__Role)gred_job_role(&decoded->job, role)->role;
+    returned->operand.role = (Gred__Role)gred_job_role(&decoded->job, slot)->role;
     returned->operand.tensor = &returned->tensor;
     reply->outputs[reply->n_outputs++] = &returned->operand;
     *data = returned->tensor.data;
@@ -55,35 +55,35 @@ static gred_status return_inline(struct request *request, const struct gred_deco
 }
 
 static gred_status bind_inline(struct request *request, const struct gred_decoded_job *decoded,
-                               const struct gred_problem *problem, int role)
+                               const struct gred_problem *problem, int slot)
 {
-    const struct gred_view *view = &problem->views[role];
+    const struct gred_view *view = &problem->views[slot];
     ProtobufCBinaryData data = {0};
 
-    if (gred_role_is_output(role))
-        GRED_TRY(return_inline(request, decoded, role, view, &data));
-    else if (decoded->sources[role]->storage_case == GRED__TENSOR__STORAGE_DATA)
-        data = decoded->sources[role]->data;
+    if (gred_slot_is_output(slot))
+        GRED_TRY(return_inline(request, decoded, slot, view, &data));
+    else if (decoded->sources[slot]->storage_case == GRED__TENSOR__STORAGE_DATA)
+        data = decoded->sources[slot]->data;
     else if (view->count)
         return gred_invalid(request->error, "%s has neither data nor a buffer",
-                            gred_operand_label(problem, role));
-    return job_bind_host(&request->command, problem, role, data.data, (int64_t)data.len,
-                         decoded->tensors[role].offset);
+                            gred_operand_label(problem, slot));
+    return job_bind_host(&request->command, problem, slot, data.data, (int64_t)data.len,
+                         decoded->tensors[slot].offset);
 }
 
 static gred_status bind_buffer(struct request *request, const struct gred_decoded_job *decoded,
-                               const struct gred_problem *problem, int role)
+                               const struct gred_problem *problem, int slot)
 {
-    const Gred__Tensor *source = decoded->sources[role];
+    const Gred__Tensor *source = decoded->sources[slot];
 
-    return job_bind_buffer(&request->command, problem, role, source->buffer, source->offset);
+    return job_bind_buffer(&request->command, problem, slot, source->buffer, source->offset);
 }
 
 static bool is_in_buffers(const struct gred_decoded_job *decoded,
                           const struct gred_problem *problem)
 {
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (problem->views[role].dtype && !has_buffer(decoded, role))
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (problem->views[slot].dtype && !has_buffer(decoded, slot))
             return false;
     return true;
 }
@@ -108,10 +108,10 @@ gred_status serve_job(struct request *request, const Gred__Job *message)
     if (message->keep_as)
         GRED_TRY(prepared_job_store(command, message->keep_as, &decoded.job, &problem,
                                     is_in_buffers(&decoded, &problem)));
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (problem.views[role].dtype)
-            GRED_TRY(has_buffer(&decoded, role) ? bind_buffer(request, &decoded, &problem, role)
-                                                : bind_inline(request, &decoded, &problem, role));
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (problem.views[slot].dtype)
+            GRED_TRY(has_buffer(&decoded, slot) ? bind_buffer(request, &decoded, &problem, slot)
+                                                : bind_inline(request, &decoded, &problem, slot));
     GRED_TRY(job_plan(command, &decoded.job, &problem, NULL));
     if (request->connection->transport->settings->log_jobs)
         job_log(&decoded.job, &problem);
@@ -171,9 +171,9 @@ gred_status serve_explain(struct request *request, const Gred__Job *message)
     char *text = NULL;
 
     GRED_TRY(decode_and_validate(request, message, &decoded, &problem));
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (has_buffer(&decoded, role))
-            GRED_TRY(bind_buffer(request, &decoded, &problem, role));
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (has_buffer(&decoded, slot))
+            GRED_TRY(bind_buffer(request, &decoded, &problem, slot));
     GRED_TRY(job_explain(&request->command, &decoded.job, &problem, &text));
 
     gred_status status = encode_explanation(request, &problem.views[GRED_OUT], text);

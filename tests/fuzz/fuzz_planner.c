@@ -71,9 +71,9 @@ static void touch(const struct gred_pass *pass, int slot, int64_t offset)
     const struct gred_view *view = &walk.problem->views[memory];
     bool rereads =
         pass->kind == GRED_PASS_APPLY || (pass->kind == GRED_PASS_SELECT && walk.problem->op->row);
-    bool read_before = rereads && !gred_role_is_output(memory);
+    bool read_before = rereads && !gred_slot_is_output(memory);
 
-    INVARIANT(gred_role_is_output(slot) == gred_role_is_output(memory));
+    INVARIANT(gred_slot_is_output(slot) == gred_slot_is_output(memory));
     INVARIANT(size == view->item && offset >= view->low && offset + size <= view->high);
     if (walk.whole && !read_before)
         add(pass->kind == GRED_PASS_ZERO ? &walk.padding[memory] : &walk.data[memory], offset);
@@ -183,10 +183,10 @@ static void check_plan(const struct gred_problem *problem,
         walk_pass(&plan.passes[i]);
     for (int role = 0; role < GRED_SLOTS && walk.whole; role++) {
         expect_offsets(&walk.data[role], &problem->views[role], false);
-        if (gred_role_is_output(role))
+        if (gred_slot_is_output(role))
             expect_offsets(&walk.padding[role], &problem->views[role], true);
         /* Validation must have refused an output with two elements in one place. */
-        for (int64_t i = 1; gred_role_is_output(role) && i < walk.data[role].count; i++)
+        for (int64_t i = 1; gred_slot_is_output(role) && i < walk.data[role].count; i++)
             INVARIANT(walk.data[role].values[i - 1] < walk.data[role].values[i]);
     }
     free(walk.written);

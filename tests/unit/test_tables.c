@@ -91,7 +91,7 @@ TEST(operands_fit_their_slots_and_their_arithmetic)
             if (!op->operands[slot])
                 continue;
             assert_int_equal(op->operands[slot]->reach, reaches[slot]);
-            assert_int_equal(op->operands[slot]->is_output, gred_role_is_output(slot));
+            assert_int_equal(op->operands[slot]->is_output, gred_slot_is_output(slot));
         }
         assert_int_equal(op->operands[GRED_Y] != NULL, gred_row_operators[op->row].inputs == 2);
         assert_int_equal(op->info.inputs != NULL, !gred_op_operand(number, 1)->is_output);

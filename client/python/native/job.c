@@ -235,7 +235,7 @@ static bool borrow(struct connection *connection, struct job *job, int slot, PyO
 {
     Py_buffer *view = &job->views[slot];
 
-    if (PyObject_GetBuffer(array, view, flags | (gred_role_is_output(slot) ? PyBUF_WRITABLE : 0)) <
+    if (PyObject_GetBuffer(array, view, flags | (gred_slot_is_output(slot) ? PyBUF_WRITABLE : 0)) <
         0)
         return false;
     job->tensors[slot].data = view->buf;

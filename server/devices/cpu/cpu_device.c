@@ -40,8 +40,8 @@ static enum size size_of(const struct task *task)
     }
     if (work > SMALL_WORK)
         return LARGE;
-    for (int role = 0; role < GRED_SLOTS; role++)
-        if (task->uses[role].to - task->uses[role].from > TINY_SPAN_BYTES)
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (task->uses[slot].to - task->uses[slot].from > TINY_SPAN_BYTES)
             return SMALL;
     return elements <= TINY_ELEMENTS && work <= TINY_WORK ? TINY : SMALL;
 }

@@ -23,7 +23,7 @@ struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int
 
 static inline bool piece_is_output(const struct piece *piece)
 {
-    return gred_role_is_output(piece->slot);
+    return gred_slot_is_output(piece->slot);
 }
 
 /* `origin` is row 0, position 0 of the operand. */
