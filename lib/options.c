@@ -66,7 +66,7 @@ static const gred_option_info options[] = {
 
 const uint64_t gred_lasting_options = (UINT64_C(1) << LASTING_OPTIONS) - 1;
 
-_Static_assert(GRED_COUNT(options) <= 64, "a set of options has a bit for each");
+_Static_assert(GRED_COUNT(options) <= GRED_MAX_OPTIONS, "a set of options has a bit for each");
 
 const gred_option_info *gred_option_describe(int number)
 {

@@ -109,3 +109,16 @@ def test_disconnecting_fails_what_is_pending(gpureduce):
     assert isinstance(future.exception(PATIENCE_SECONDS), gpureduce.DisconnectedError)
     with pytest.raises(gpureduce.LostError):
         gpureduce.sum(tensor)
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake"),
+    [("sum", {"axis": 5}), ("norm", {"p": 0.5}), ("sum", {"tie": "last"}), ("topk", {"k": 0})],
+)
+def test_a_job_is_skipped_after_one_whose_axes_or_options_were_refused(gpureduce, name, mistake):
+    x = np.ones((2, 3), np.float32)
+    assert gpureduce.sum.submit(x).result() == 6
+    with pytest.raises(gpureduce.InvalidError):
+        getattr(gpureduce, name).submit(x, **mistake).result()
+    with pytest.raises(gpureduce.SkippedError):
+        gpureduce.sum.submit(x, follows=True).result()

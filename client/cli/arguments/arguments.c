@@ -62,6 +62,8 @@ static const struct flag {
     {"root", FOR_DOCTOR, TEXT, AT(root)},
 };
 
+_Static_assert(COUNT(own_flags) + GRED_MAX_OPTIONS <= MAX_FLAGS, "raise MAX_FLAGS");
+
 /* Both kinds together. arguments_parse() lists them. */
 static struct flag flags[MAX_FLAGS];
 static size_t flag_count;
@@ -73,7 +75,7 @@ static void list_flags(void)
 
     memcpy(flags, own_flags, sizeof own_flags);
     flag_count = COUNT(own_flags);
-    for (int i = 0; flag_count < MAX_FLAGS && (option = gred_option_describe(i)); i++)
+    for (int i = 0; (option = gred_option_describe(i)); i++)
         if (option->field && option->help)
             flags[flag_count++] =
                 (struct flag){option->name, FOR_JOBS | (option->group & of_stats ? FOR_STATS : 0),

@@ -49,7 +49,10 @@ static int take_field(struct problem *problem, char *value)
     for (gred_role role = 0; gred_role_describe(role); role++)
         if (strcmp(name, gred_role_describe(role)->name) == 0)
             return take_tensor(&problem->tensors[role], name, value);
-    return job_option_set(&problem->job, name, value);
+    TRY(job_option_set(&problem->job, name, value));
+    if (problem->job.follows || problem->job.deadline_us)
+        return fail(EX_DATAERR, "a logged job has no option '%s'", name);
+    return 0;
 }
 
 int read_daemon_line(struct log_line *line)

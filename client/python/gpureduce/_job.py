@@ -33,6 +33,7 @@ Result: TypeAlias = Array | Any
 """An array; a NumPy scalar in place of rank 0; `out` if one was given; a tuple of several."""
 
 
+_STATE_NUMBERS = {NUMBERS[dtype] for dtype in STATES}
 _TYPE_OPTIONS = [name for name, is_type in _native.OPTIONS.items() if is_type]
 
 
@@ -69,12 +70,11 @@ class Job:
 
     def default_output(self, x: Array | Tensor, keepdims: bool) -> tuple[DType, Shape]:
         """The type and shape that the library gives the result."""
-        if x.dtype in STATES and not self._options.get("state_source"):
+        number = NUMBERS[x.dtype]
+        if number in _STATE_NUMBERS and not self._options.get("state_source"):
             raise InvalidError("merging states needs state_source, the type of the original data")
         operator, axes, _, options = self.request
-        number, shape = _native.default_output(
-            operator, axes, options, NUMBERS[x.dtype], x.shape, keepdims
-        )
+        number, shape = _native.default_output(operator, axes, options, number, x.shape, keepdims)
         return dtype_of(number), shape
 
     def _add(self, role: str, operand: Array | Tensor) -> Array | Tensor:

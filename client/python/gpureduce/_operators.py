@@ -78,18 +78,20 @@ class TopkOptions(SoftmaxOptions, IndexOptions, total=False):
 
 def _describe(
     op: int,
-    inputs: dict[str, Input],
+    x: Input,
     axis: Axis,
     dtype: DTypeLike | None,
     out: Output | None,
     options: RunOptions,
     keepdims: bool = False,
     indices: Output | bool | None = None,
+    **others: Input,
 ) -> Job:
-    """`inputs` are by role."""
+    """`others` are the inputs besides x, by role."""
     job = Job(op, axis, options)
-    operands = {role: job.input(role, given) for role, given in inputs.items()}
-    default_type, shape = job.default_output(operands["x"], keepdims)
+    default_type, shape = job.default_output(job.input("x", x), keepdims)
+    for role, given in others.items():
+        job.input(role, given)
     job.output("out", out, shape, default_type if dtype is None else _named_type(dtype, out))
     if indices is not None and indices is not False:
         job.output("indices", None if indices is True else indices, shape, np.dtype(np.int64))
@@ -115,7 +117,7 @@ def _plain(
     keepdims: bool = False,
     **options: Unpack[ReductionOptions],
 ) -> Job:
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims)
+    return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
 def _extremum(
@@ -130,7 +132,7 @@ def _extremum(
     **options: Unpack[TieOptions],
 ) -> Job:
     """With `indices` true, or an output for them, the result is (values, indices)."""
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims, indices)
+    return _describe(op, x, axis, dtype, out, options, keepdims, indices)
 
 
 def _position(
@@ -144,7 +146,7 @@ def _position(
     **options: Unpack[TieOptions],
 ) -> Job:
     """It counts row-major over the axes."""
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims)
+    return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
 def _norm(
@@ -157,7 +159,8 @@ def _norm(
     keepdims: bool = False,
     **options: Unpack[NormOptions],
 ) -> Job:
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims)
+    """By default p is 2 and eps is 0."""
+    return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
 def _spread(
@@ -170,7 +173,8 @@ def _spread(
     keepdims: bool = False,
     **options: Unpack[SpreadOptions],
 ) -> Job:
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims)
+    """`correction` is NumPy's ddof, and 0 by default."""
+    return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
 def _softmax(
@@ -183,7 +187,7 @@ def _softmax(
     **options: Unpack[SoftmaxOptions],
 ) -> Job:
     """`out` may be `x`."""
-    return _describe(op, {"x": x}, axis, dtype, out, options)
+    return _describe(op, x, axis, dtype, out, options)
 
 
 def _backward(
@@ -197,7 +201,7 @@ def _backward(
     **options: Unpack[Options],
 ) -> Job:
     """`y` is the forward result."""
-    return _describe(op, {"x": y, "dy": dy}, axis, dtype, out, options)
+    return _describe(op, y, axis, dtype, out, options, dy=dy)
 
 
 def _stats(
@@ -211,7 +215,7 @@ def _stats(
     **options: Unpack[StatsOptions],
 ) -> Job:
     """The result has the structured type SUMMARY."""
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims)
+    return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
 def _topk(
@@ -232,7 +236,7 @@ def _topk(
     options of `softmax` apply.
     """
     with_k: Any = {**options, "k": operator.index(k)}
-    return _describe(op, {"x": x}, axis, dtype, out, with_k, keepdims, indices)
+    return _describe(op, x, axis, dtype, out, with_k, keepdims, indices)
 
 
 def _logprob(
@@ -247,7 +251,7 @@ def _logprob(
     **options: Unpack[SoftmaxOptions],
 ) -> Job:
     """`targets` has an int64 or int32 index for each result; one out of range gives NaN."""
-    return _describe(op, {"x": x, "targets": targets}, axis, dtype, out, options, keepdims)
+    return _describe(op, x, axis, dtype, out, options, keepdims, targets=targets)
 
 
 def _entropy(
@@ -260,7 +264,7 @@ def _entropy(
     keepdims: bool = False,
     **options: Unpack[SoftmaxOptions],
 ) -> Job:
-    return _describe(op, {"x": x}, axis, dtype, out, options, keepdims)
+    return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
 sum = Operator("sum", _plain)

@@ -345,7 +345,7 @@ PyObject *default_output(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *axes, *options, *shape;
     gred_tensor x = {.size = sizeof x}, out;
     gred_job job = gred_job_of(GRED_OP_NONE, &x, NULL);
-    struct gred_error error;
+    struct gred_error unused;
     int keepdims;
 
     if (!PyArg_ParseTuple(arguments, "iOO!iO!p", &job.op, &axes, &PyDict_Type, &options, &x.dtype,
@@ -353,8 +353,10 @@ PyObject *default_output(PyObject *Py_UNUSED(module), PyObject *arguments)
         !take_axes(&job, axes) || !take_options(&job, options) ||
         (x.rank = take_numbers(shape, x.shape)) < 0)
         return NULL;
-    if (gred_default_output(&job, GRED_DTYPE_DEFAULT, keepdims, &out, &error))
-        return raise_status(error.status, error.message);
+
+    /* An invalid job is refused when it is sent, so that one that follows it is skipped. */
+    if (gred_default_output(&job, GRED_DTYPE_DEFAULT, keepdims, &out, &unused))
+        out = gred_dense(GRED_F32, 0, NULL, NULL);
     return Py_BuildValue("iN", (int)out.dtype, give_numbers(out.shape, out.rank));
 }
 

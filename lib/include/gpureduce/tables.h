@@ -51,6 +51,9 @@ const gred_role_info *gred_role_describe(gred_role role);
 
 /* ---- Options ---- */
 
+/* No release has more options than this. */
+#define GRED_MAX_OPTIONS 64
+
 /* The type of an option's member of gred_job. */
 typedef enum gred_option_type {
     GRED_OPTION_REAL,    /* double */
