@@ -34,9 +34,15 @@ gred_status prepared_job_store(struct command *command, uint32_t number, const g
     (*prepared)->job = *job;
     (*prepared)->problem = *problem;
     (*prepared)->planned = false;
-    for (int slot = 0; slot < GRED_SLOTS; slot++)
-        if (problem->views[slot].dtype)
-            gred_job_set_tensor(&(*prepared)->job, slot, NULL);
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        gred_tensor *tensor = &(*prepared)->tensors[slot];
+
+        if (!problem->views[slot].dtype)
+            continue;
+        *tensor = *gred_job_tensor(job, slot);
+        tensor->layout = NULL; /* the empty string belongs to the request */
+        gred_job_set_tensor(&(*prepared)->job, slot, tensor);
+    }
     return GRED_OK;
 }
 
@@ -68,22 +74,4 @@ gred_status prepared_job_repeat(struct command *command, struct prepared_job *pr
         places += 2;
     }
     return job_plan(command, &prepared->job, problem, prepared);
-}
-
-gred_job prepared_job_describe(const struct prepared_job *prepared, gred_tensor tensors[GRED_SLOTS])
-{
-    gred_job job = prepared->job;
-
-    for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        const struct gred_view *view = &prepared->problem.views[slot];
-
-        if (!view->dtype)
-            continue;
-        tensors[slot] = gred_dense(view->dtype, view->rank, view->shape, NULL);
-        for (int axis = 0; axis < view->rank; axis++)
-            if (view->shape[axis] > 1)
-                tensors[slot].strides[axis] = view->strides[axis] / view->item;
-        gred_job_set_tensor(&job, slot, &tensors[slot]);
-    }
-    return job;
 }

@@ -5,7 +5,8 @@
 #include "server/jobs/session.h"
 
 struct prepared_job {
-    gred_job job; /* without its tensors */
+    gred_job job;
+    gred_tensor tensors[GRED_SLOTS]; /* without memory */
     struct gred_problem problem;
     bool planned; /* for the CPU, in this one pass; longer plans are made anew */
     struct gred_pass pass;
@@ -21,9 +22,5 @@ gred_status prepared_job_find(struct command *command, uint32_t number,
 /* Binds and plans, as job.h says. `places` has a buffer and an offset for each tensor. */
 gred_status prepared_job_repeat(struct command *command, struct prepared_job *prepared,
                                 const uint64_t *places, size_t count);
-
-/* The job again, with `tensors` for its tensors, which have no memory. */
-gred_job prepared_job_describe(const struct prepared_job *prepared,
-                               gred_tensor tensors[GRED_SLOTS]);
 
 #endif

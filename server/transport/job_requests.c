@@ -127,12 +127,8 @@ gred_status serve_repeat(struct request *request, const Gred__Repeat *message)
     command->deadline_us = message->deadline_us;
     GRED_TRY(prepared_job_find(command, message->kept, &prepared));
     GRED_TRY(prepared_job_repeat(command, prepared, message->places, message->n_places));
-    if (request->connection->transport->settings->log_jobs) {
-        gred_tensor tensors[GRED_SLOTS];
-        gred_job job = prepared_job_describe(prepared, tensors);
-
-        job_log(&job, &prepared->problem);
-    }
+    if (request->connection->transport->settings->log_jobs)
+        job_log(&prepared->job, &prepared->problem);
     return GRED_OK;
 }
 
