@@ -327,6 +327,33 @@ def test_ctrl_c_at_any_point_of_a_future_stops_no_other(run, wait):
     """)
 
 
+@pytest.mark.parametrize("wait", ["wait([future], 0.001)", "as_completed([future], 0.001)"])
+def test_ctrl_c_at_any_point_of_waiting_for_an_unfinished_future_stops_no_other(run, wait):
+    """The future ends only after the interruption, and must then tell a waiter that has left."""
+    run(f"""
+        g.sum.submit(SMALL).result()
+        for point in range(1, 1000):
+            left = point
+
+            def interrupt(_frame, event, _argument):
+                global left
+                if event in ("call", "c_return") and (left := left - 1) == 0:
+                    raise KeyboardInterrupt
+
+            with stopped(), contextlib.suppress(KeyboardInterrupt, TimeoutError):
+                future = g.sum.submit(SMALL)
+                sys.setprofile(interrupt)
+                try:
+                    list(concurrent.futures.{wait})
+                finally:
+                    sys.setprofile(None)
+            assert g.sum.submit(SMALL).result(20) == 9
+            if left > 0:
+                break
+        assert 20 < point < 999
+    """)
+
+
 def test_thousands_of_futures_take_few_descriptors(run):
     run("""
         import resource

@@ -49,6 +49,36 @@ class _Monitor(_thread.RLock):  # type: ignore[misc]
             sleeper.release()
 
 
+class _Signal:
+    """Stands in for a `threading.Event` that has one waiter. Setting it can never block."""
+
+    def __init__(self) -> None:
+        self._unset = threading.Lock()
+        self.clear()
+
+    def set(self) -> None:
+        with contextlib.suppress(RuntimeError):  # it was set already
+            self._unset.release()
+
+    def clear(self) -> None:
+        self._unset.acquire(blocking=False)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._unset.acquire(timeout=-1 if timeout is None else max(timeout, 0))
+
+
+class _Waiters(list[Any]):
+    """Those of `concurrent.futures.wait` and `as_completed`.
+
+    Ctrl-C can leave a waiter's event locked, and setting it would then stop the collector for good.
+    """
+
+    def append(self, waiter: Any) -> None:
+        if not isinstance(waiter.event, _Signal):
+            waiter.event = _Signal()
+        super().append(waiter)
+
+
 class Future(concurrent.futures.Future[T]):
     """A submitted job, for `result`, `await`, and `concurrent.futures.wait` or `as_completed`.
 
@@ -62,6 +92,7 @@ class Future(concurrent.futures.Future[T]):
         super().__init__()
         self._monitor = _Monitor()
         self._condition = self._monitor  # type: ignore[assignment]
+        self._waiters = _Waiters()
         self._collector = collector
         self._finish: Callable[[], T] | None = finish
 
