@@ -1,5 +1,6 @@
 """The package as it is documented, measured and installed."""
 
+import os
 import re
 import subprocess
 import sys
@@ -42,6 +43,8 @@ def test_the_benchmark_runs(gpureduce, daemon):
 
 
 def run(*command, **options):
+    """With PYTHONPATH, pip would take our dependencies there for installed."""
+    options.setdefault("env", os.environ | {"PYTHONPATH": ""})
     done = subprocess.run(command, capture_output=True, text=True, timeout=1800, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
