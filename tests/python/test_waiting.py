@@ -354,6 +354,24 @@ def test_ctrl_c_at_any_point_of_waiting_for_an_unfinished_future_stops_no_other(
     """)
 
 
+def test_exit_just_after_a_submit(run):
+    """Unless the exit waits, the new thread gets the core only when the interpreter is gone."""
+    source = """
+        import ctypes
+        g.sum(SMALL)
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.usleep, 20000, None)
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        try:
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        except PermissionError:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        g.sum.submit(SMALL)
+    """
+    for _ in range(3):
+        run(source)
+
+
 def test_thousands_of_futures_take_few_descriptors(run):
     run("""
         import resource

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from ._errors import Cancellation, Error, ForkedError
 from ._native import Buffer, Connection, region_of
+from ._threads import start_thread
 
 if TYPE_CHECKING:
     from ._native import _Report, _Request
@@ -216,9 +217,7 @@ class Collector:
             self._pending[future] = memories_of(request)
             self.connection.submit(request, future, not in_event_loop())
             if not self._on_duty.locked():
-                # Thread.start() waits on a Condition, so it is called where no signal handler runs.
-                thread = threading.Thread(target=self._work, name="gpureduce", daemon=True)
-                _thread.start_new_thread(thread.start, ())
+                start_thread(self._work)
         except BaseException:
             future._finish = None
             self.connection.abandon(future)
@@ -247,7 +246,7 @@ class Collector:
         if future._is_unlocked(_MOMENT_SECONDS):
             future._end(error, report)
         else:  # concurrent.futures.wait() does not keep our rules, and must hold up no other
-            threading.Thread(target=future._end, args=(error, report), daemon=True).start()
+            start_thread(lambda: future._end(error, report))
         return True
 
     def _work(self) -> None:

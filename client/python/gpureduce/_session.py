@@ -13,6 +13,7 @@ from . import _native
 from ._errors import ConnectError, Error, LimitError, NoDaemonError
 from ._futures import Collector, Pending, in_event_loop, memories_of
 from ._private import PrivateDaemon
+from ._threads import start_thread
 
 if TYPE_CHECKING:
     from ._native import _Request
@@ -147,7 +148,7 @@ def _current() -> Session:
         is_new = not _private_daemon.in_use
         session = _session = Session(_private_daemon.start(), private=True)
     if is_new and in_event_loop():
-        threading.Thread(target=_warn_of_gpu, args=(session,), daemon=True).start()
+        start_thread(lambda: _warn_of_gpu(session))
     elif is_new:
         _warn_of_gpu(session)
     return session
