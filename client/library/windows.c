@@ -271,21 +271,21 @@ static bool takes_windows(struct run *run, const gred_job *job, int64_t window_b
     return gred_tiling_make(&run->tiling, job, &problem, copied, window_bytes);
 }
 
-gred_status gred_run_in_windows(gred_client *client, const gred_job *given,
+gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
                                 const gred_windows *windows, gred_report *report)
 {
     gred_windows options = {.size = sizeof options};
-    gred_job job;
+    gred_job adopted;
     struct run run;
 
-    GRED_TRY(gred_job_begin(client, &job, given));
+    GRED_TRY(gred_job_begin(client, &adopted, job));
     gred_give_sized(&options, windows);
     run.client = client;
     if (!takes_windows(
-            &run, &job,
+            &run, &adopted,
             options.bytes ? (int64_t)(options.bytes < GRED_MAX_SPAN ? options.bytes : GRED_MAX_SPAN)
                           : DEFAULT_WINDOW_BYTES))
-        return gred_run_whole(client, &job, report);
+        return gred_run_whole(client, &adopted, report);
 
     run.options = &options;
     run.states.buffer = NULL;
