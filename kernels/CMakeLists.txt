@@ -22,8 +22,9 @@ gred_read_table(NARROW_FOLDS)
 gred_read_table(WIDE_FOLDS)
 gred_read_table(ROW_OPERATORS)
 
-add_library(gred_cpu STATIC cpu/cost.c cpu/cpu.c cpu/fold.c cpu/partition.c cpu/rows.c cpu/select.c
-    cpu/targets.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
+add_library(gred_cpu STATIC cpu/buckets.c cpu/check.c cpu/choice.c cpu/cost.c cpu/cpu.c cpu/fold.c
+    cpu/group_plan.c cpu/groups.c cpu/labels.c cpu/members.c cpu/partition.c cpu/rows.c
+    cpu/segments.c cpu/select.c cpu/states.c cpu/targets.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
@@ -107,7 +108,7 @@ add_custom_command(
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c
             -P ${CMAKE_CURRENT_SOURCE_DIR}/gpu/embed.cmake
     DEPENDS gpu/embed.cmake ${gpu_sources} ${CMAKE_CURRENT_BINARY_DIR}/all_operators.h
-            ../lib/work.h ../lib/locate.h
+            ../lib/work.h ../lib/locate.h ../lib/list_rules.h
             ../lib/include/gpureduce/types.h)
 add_library(gred_gpu STATIC gpu/launch.c gpu/partition.c gpu/strategy.c gpu/tuning.c
     gpu_source.c)

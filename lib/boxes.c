@@ -21,7 +21,8 @@ struct splitter {
     int kept_count, reduced_rank;
     struct axis kept[GRED_MAX_RANK];
     struct gred_dim reduced[GRED_MAX_DIMS], k_axis[MAX_DIGITS];
-    struct gred_pass pass; /* what all boxes share */
+    struct gred_dim *plain; /* the latest reduced axis, unless it is blocked */
+    struct gred_pass pass;  /* what all boxes share */
 };
 
 /* A box under construction. */
@@ -201,20 +202,48 @@ static gred_status split(struct splitter *splitter, int number, const struct box
 
 /* ---- Reduced axes ---- */
 
+static bool broadcasts(const struct gred_problem *problem, int slot)
+{
+    return problem->op->operands[slot] && problem->op->operands[slot]->broadcasts;
+}
+
 /*
  * Whether `axis` and the plain axis `inner` count as one. Only operands with a value for each
- * element have strides here, and all of them must agree.
+ * element have strides here, and all of them must agree. But a mask and weights have no say, as
+ * they must not change the order of additions.
  */
 static bool continues(const struct gred_problem *problem, const struct gred_dim *inner,
                       const struct axis *axis)
 {
-    bool merge = inner->span && inner->extent == inner->valid && axis->digit_count == 1;
+    bool merge = axis->digit_count == 1;
 
     for (int slot = 0; merge && slot < GRED_SLOTS; slot++)
-        merge = gred_axes_merge(
-            problem, (struct gred_reduced_axis){inner->extent, inner->stride[slot], inner->weight},
-            (struct gred_reduced_axis){axis->end, axis->digits[0].stride[slot], axis->weight});
+        merge =
+            broadcasts(problem, slot) ||
+            gred_axes_merge(
+                problem,
+                (struct gred_reduced_axis){inner->valid, inner->stride[slot], inner->weight},
+                (struct gred_reduced_axis){axis->end, axis->digits[0].stride[slot], axis->weight});
     return merge;
+}
+
+/* Lengthens the latest axis, by a digit of its own if a broadcast operand needs one. */
+static gred_status join(struct splitter *splitter, const struct axis *axis)
+{
+    struct gred_dim *first = splitter->plain,
+                    *last = splitter->reduced + splitter->reduced_rank - 1;
+
+    first->span = first->valid *= axis->end;
+    if (strides_continue(last->stride, last->extent, axis->digits[0].stride, GRED_SLOTS)) {
+        last->extent *= axis->end;
+        return GRED_OK;
+    }
+    if (splitter->reduced_rank++ == GRED_MAX_DIMS)
+        return too_many_dims(splitter->visitor->error);
+    last[1] = dim_of(axis->digits, axis->end);
+    last[1].span = last[1].valid = 0;
+    last[1].weight = first->weight;
+    return GRED_OK;
 }
 
 static void spell_out(struct gred_dim *dims, const struct axis *axis)
@@ -231,18 +260,17 @@ static gred_status add_reduced_axis(struct splitter *splitter, const struct gred
 {
     struct gred_dim *next = splitter->reduced + splitter->reduced_rank;
 
-    if (splitter->reduced_rank && continues(problem, next - 1, axis)) {
-        next[-1].span = next[-1].valid = next[-1].extent *= axis->end;
-        return GRED_OK;
-    }
+    if (splitter->plain && continues(problem, splitter->plain, axis))
+        return join(splitter, axis);
     if (splitter->reduced_rank + axis->digit_count > GRED_MAX_DIMS)
         return too_many_dims(splitter->visitor->error);
     spell_out(next, axis);
     splitter->reduced_rank += axis->digit_count;
+    splitter->plain = axis->digit_count == 1 ? next : NULL;
     return GRED_OK;
 }
 
-/* Row operators count their chunks in elements and topk has no order, so they get no filler. */
+/* Only a fold of whole rows gets filler. Row operators count their chunks in elements. */
 static int64_t number_positions(struct splitter *splitter, bool fill)
 {
     int64_t positions = 1, inner_spans = 1;
@@ -284,55 +312,87 @@ static int operand_in(const struct gred_problem *problem, int slot)
     return problem->views[operand].dtype ? operand : -1;
 }
 
-/* The number, in an operand that may have dropped the reduced axes, of an axis that it has. */
-static int number_in(const struct gred_view *view, const struct gred_problem *problem, int number)
+/* The number in an operand of the axis `number` of x; or -1 if it has no stride along that. */
+static int number_in(const struct gred_problem *problem, int operand, int number)
 {
-    int k_axis = gred_k_axis(problem);
-    unsigned dropped = problem->reduced & ~(k_axis < 0 ? 0 : 1u << k_axis);
+    const gred_role_info *role = problem->op->operands[operand];
+    bool is_result = role->reach == GRED_EACH_RESULT;
+    int rank = problem->views[operand].rank - (is_result && problem->adds_axis);
+    int lacking = problem->views[GRED_X].rank - rank, k_axis = gred_k_axis(problem);
+    unsigned dropped = problem->reduced & ~(is_result && k_axis >= 0 ? 1u << k_axis : 0);
 
-    if (view->rank == problem->views[GRED_X].rank)
-        return number;
-    return number - __builtin_popcount(dropped & ((1u << number) - 1));
+    if (role->reach == GRED_LIST)
+        return -1;
+    if (role->reach == GRED_EACH_ELEMENT || (is_result && gred_problem_applies(problem)))
+        return (int)gred_max(number - lacking, -1);
+    if (gred_problem_reduces(problem, number))
+        return -1;
+    return lacking ? number - __builtin_popcount(dropped & ((1u << number) - 1)) : number;
 }
 
 static gred_status axis_of_problem(struct axis *axis, const struct gred_problem *problem,
                                    int number, struct gred_error *error)
 {
-    const struct gred_view *x = &problem->views[GRED_X], *views[GRED_SLOTS] = {NULL};
-    bool folded = problem->reduced >> number & 1 && !gred_problem_applies(problem);
+    const struct gred_view *views[GRED_SLOTS] = {NULL};
     int numbers[GRED_SLOTS] = {0};
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         int operand = operand_in(problem, slot);
 
-        if (operand < 0 || !problem->views[operand].count ||
-            (folded && problem->op->operands[operand]->reach != GRED_EACH_ELEMENT))
-            continue;
-        views[slot] = &problem->views[operand];
-        numbers[slot] = number_in(views[slot], problem, number);
+        if (operand >= 0 && problem->views[operand].count &&
+            (numbers[slot] = number_in(problem, operand, number)) >= 0)
+            views[slot] = &problem->views[operand];
     }
-    GRED_TRY(make_axis(axis, views, numbers, x->shape[number], error));
+    GRED_TRY(make_axis(axis, views, numbers, problem->views[GRED_X].shape[number], error));
     axis->weight = problem->weights[number];
     return GRED_OK;
+}
+
+/* The number in an output of the axis that holds a row's results; or -1 if it needs none. */
+static int k_axis_in(const struct gred_problem *problem, const struct gred_view *output)
+{
+    int number = gred_k_axis(problem);
+
+    if (problem->adds_axis)
+        return output->rank - 1;
+    return number < 0 ? -1 : number - (problem->views[GRED_X].rank - output->rank);
 }
 
 static gred_status add_k_axis(struct splitter *splitter, const struct gred_problem *problem)
 {
     const struct gred_view *views[GRED_SLOTS] = {NULL};
-    int numbers[GRED_SLOTS] = {0}, number = gred_k_axis(problem);
+    int numbers[GRED_SLOTS] = {0};
     struct axis axis;
 
-    for (int operand = GRED_OUT; operand < GRED_SLOTS && number >= 0; operand++) {
-        if (!problem->views[operand].dtype)
-            continue;
-        views[operand] = &problem->views[operand];
-        numbers[operand] = number_in(views[operand], problem, number);
-    }
+    for (int operand = GRED_OUT; operand < GRED_SLOTS; operand++)
+        if (problem->views[operand].dtype &&
+            (numbers[operand] = k_axis_in(problem, &problem->views[operand])) >= 0)
+            views[operand] = &problem->views[operand];
     GRED_TRY(make_axis(&axis, views, numbers, problem->k, splitter->visitor->error));
     spell_out(splitter->k_axis, &axis);
     splitter->pass.work.k = problem->k;
     splitter->pass.work.k_axis_rank = axis.digit_count;
     return GRED_OK;
+}
+
+/* The stride from group to group in the output in a slot, or 0. */
+static int64_t group_stride(const struct gred_problem *problem, int slot)
+{
+    int operand = operand_in(problem, slot);
+
+    if (operand < 0 || !problem->is_grouped || gred_problem_applies(problem))
+        return 0;
+    return problem->views[operand].strides[__builtin_ctz(problem->reduced)];
+}
+
+static void describe_lists(struct gred_work *work, const struct gred_problem *problem)
+{
+    for (int slot = GRED_OFFSETS; slot < GRED_OUT; slot++)
+        *gred_list_in(work, slot) =
+            (struct gred_list_shape){problem->views[slot].count, problem->views[slot].strides[0]};
+    work->groups = problem->groups;
+    work->group_stride = group_stride(problem, GRED_OUT);
+    work->index_group_stride = group_stride(problem, GRED_INDICES);
 }
 
 gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_visitor *visitor)
@@ -345,6 +405,7 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
         return GRED_OK;
     splitter.visitor = visitor;
     splitter.kept_count = splitter.reduced_rank = 0;
+    splitter.plain = NULL;
     splitter.pass = (struct gred_pass){.fold = recipe->fold,
                                        .row = recipe->row,
                                        .word = recipe->word,
@@ -352,12 +413,13 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (operand_in(problem, slot) >= 0)
             bind(&splitter.pass, slot, problem, operand_in(problem, slot));
+    describe_lists(&splitter.pass.work, problem);
 
     for (int i = 0; i < count; i++) {
         struct axis *axis = &splitter.kept[splitter.kept_count];
 
         GRED_TRY(axis_of_problem(axis, problem, order[i], visitor->error));
-        if (problem->reduced >> order[i] & 1)
+        if (gred_problem_reduces(problem, order[i]))
             GRED_TRY(add_reduced_axis(&splitter, problem, axis));
         else
             splitter.kept_count++;
@@ -366,8 +428,8 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
     if (problem->k)
         GRED_TRY(add_k_axis(&splitter, problem));
 
-    bool chunked =
-        problem->k || (recipe->row != GRED_ROW_NONE && problem->views[GRED_X].dtype != GRED_STATE);
+    bool chunked = problem->k || problem->is_grouped ||
+                   (recipe->row != GRED_ROW_NONE && problem->views[GRED_X].dtype != GRED_STATE);
 
     splitter.pass.work.positions = number_positions(&splitter, !chunked);
     if (recipe->params.count == 0)

@@ -23,4 +23,10 @@ struct gred_dtype_info {
 /* NULL for an unknown number. */
 const struct gred_dtype_info *gred_dtype_info(gred_dtype dtype);
 
+/* For a known type. */
+static inline bool gred_is_float(gred_dtype dtype)
+{
+    return !gred_dtype_info(dtype)->integer && !gred_dtype_info(dtype)->record;
+}
+
 #endif

@@ -5,23 +5,46 @@
 #include "lib/dtype.h"
 #include "lib/util.h"
 
-#define ROLE(role, member, label, each) \
-    GRED_ROLE_##role, #member, label, offsetof(gred_job, member), .reach = GRED_EACH_##each
+#define ROLE(role, member, label, its_reach) \
+    GRED_ROLE_##role, #member, label, offsetof(gred_job, member), .reach = GRED_##its_reach
 
 /* clang-format off */
 static const gred_role_info roles[] = {
-    [GRED_ROLE_X] = {ROLE(X, x, "the input", ELEMENT)},
-    [GRED_ROLE_DY] = {ROLE(DY, dy, "dy", ELEMENT)},
-    [GRED_ROLE_TARGETS] = {ROLE(TARGETS, targets, "the targets input", ROW), .holds_indices = true},
-    [GRED_ROLE_OUT] = {ROLE(OUT, out, "the output", RESULT), .is_output = true},
-    [GRED_ROLE_INDICES] = {ROLE(INDICES, indices, "the indices output", RESULT), .is_output = true,
+    [GRED_ROLE_X] = {ROLE(X, x, "the input", EACH_ELEMENT)},
+    [GRED_ROLE_DY] = {ROLE(DY, dy, "dy", EACH_ELEMENT)},
+    [GRED_ROLE_TARGETS] = {ROLE(TARGETS, targets, "the targets input", EACH_ROW), .holds_indices = true},
+    [GRED_ROLE_OUT] = {ROLE(OUT, out, "the output", EACH_RESULT), .is_output = true},
+    [GRED_ROLE_INDICES] = {ROLE(INDICES, indices, "the indices output", EACH_RESULT), .is_output = true,
         .is_optional = true, .holds_indices = true},
+    [GRED_ROLE_WHERE] = {ROLE(WHERE, where, "the mask", EACH_ELEMENT), .is_optional = true,
+        .broadcasts = true, .usual_dtype = GRED_BOOL},
+    [GRED_ROLE_WEIGHTS] = {ROLE(WEIGHTS, weights, "the tensor of weights", EACH_ELEMENT), .is_optional = true,
+        .broadcasts = true, .usual_dtype = GRED_F32},
+    [GRED_ROLE_OFFSETS] = {ROLE(OFFSETS, offsets, "the list of offsets", LIST), .is_optional = true,
+        .usual_dtype = GRED_I64},
+    [GRED_ROLE_LABELS] = {ROLE(LABELS, labels, "the list of labels", LIST), .is_optional = true,
+        .usual_dtype = GRED_I64},
+    [GRED_ROLE_TEMPERATURES] = {ROLE(TEMPERATURES, temperatures, "the tensor of temperatures", EACH_ROW),
+        .is_optional = true, .usual_dtype = GRED_F32},
+    [GRED_ROLE_Q] = {ROLE(Q, q, "q", LIST), .usual_dtype = GRED_F64},
+    [GRED_ROLE_EDGES] = {ROLE(EDGES, edges, "the list of edges", LIST), .usual_dtype = GRED_F64},
 };
 
 /* Every operator has x and out. A row adds its other operands, and the slots that they go in. */
 #define OPERAND(slot, role) .operands[GRED_##slot] = &roles[GRED_ROLE_##role]
-#define OPERATOR(its_name, its_summary) \
+#define NAMED(its_name, its_summary) \
     .info.name = (its_name), .info.summary = (its_summary), OPERAND(X, X), OPERAND(OUT, OUT)
+
+/* All but the backward operators take a mask. */
+#define OPERATOR(name, summary) NAMED(name, summary), OPERAND(WHERE, WHERE)
+
+#define IN_GROUPS OPERAND(OFFSETS, OFFSETS), OPERAND(LABELS, LABELS)
+#define WEIGHTED OPERAND(Y, WEIGHTS)
+#define TEMPERED OPERAND(TEMPERATURES, TEMPERATURES)
+
+/* A reduction can run in groups, and has the options that go with that. */
+#define REDUCTION(name, summary) OPERATOR(name, summary), IN_GROUPS
+#define REDUCES(groups) TAKES(GRED_TAKES_GROUPS | (groups))
 
 /* The fold for floats and for integers, the last step, and the rule for the output's type. */
 #define FOLD(floats, integers, its_step, type)                     \
@@ -35,8 +58,11 @@ static const gred_role_info roles[] = {
 #define TAKES(groups) .info.option_groups = (GRED_TAKES_SCALING | GRED_TAKES_NAN | (groups))
 #define POSITIONS (GRED_TAKES_TIES | GRED_TAKES_NAN_INDEX)
 
+#define VARIES(member, table) .variants = (table), .varies_by = offsetof(gred_job, member)
+
 #define TOPK \
-    OPERATOR("topk", "The k <= 1024 largest values, in order."), OPERAND(INDICES, INDICES), ALONG_ROWS(SELECT)
+    OPERATOR("topk", "The k <= 1024 largest or smallest values, in order."), \
+    OPERAND(INDICES, INDICES), TEMPERED, ALONG_ROWS(SELECT)
 
 static const struct gred_operator topk_by_scores[] = {
     [GRED_VALUES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K),
@@ -47,68 +73,90 @@ static const struct gred_operator topk_by_scores[] = {
         .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
 };
 
+/* An order statistic folds nothing. Its fold only says how elements are read: exactly. */
+#define ORDERS(type) IN_GROUPS, .info.last_stage = GRED_ORDER, REDUCES(GRED_TAKES_METHOD), \
+    FOLD(extremum, int_extremum, PLAIN, type), .omitted = NAN
+#define QUANTILE(type) \
+    OPERATOR("quantile", "Up to 64 exact quantiles, as NumPy defines them."), OPERAND(LEVELS, Q), ORDERS(type)
+#define MEDIAN(type) OPERATOR("median", "The exact median."), ORDERS(type)
+
+/* The methods that pick one of the elements keep an integer type. */
+#define BY_METHOD(ROW) { \
+    [GRED_LINEAR] = {ROW(REAL)}, [GRED_MIDPOINT] = {ROW(REAL)}, \
+    [GRED_LOWER] = {ROW(INPUT)}, [GRED_HIGHER] = {ROW(INPUT)}, [GRED_NEAREST] = {ROW(INPUT)}}
+
+static const struct gred_operator quantile_by_method[] = BY_METHOD(QUANTILE);
+static const struct gred_operator median_by_method[] = BY_METHOD(MEDIAN);
+
 const struct gred_operator gred_operators[] = {
-    [GRED_SUM] = {OPERATOR("sum", "The sum, added pairwise in one fixed order."),
-        TAKES(0), FOLD(sum, int_sum, PLAIN, TOTAL), .omitted = NAN},
-    [GRED_MEAN] = {OPERATOR("mean", "The sum over the count."),
-        TAKES(0), FOLD(sum, sum, MEAN, REAL), .omitted = NAN},
-    [GRED_LOG_SUM] = {OPERATOR("log-sum", "ln sum x."),
-        TAKES(0), FOLD(sum, sum, LOG, REAL), .omitted = NAN},
-    [GRED_PROD] = {OPERATOR("prod", "The product; no partial product overflows."),
-        TAKES(0), FOLD(product, int_product, PLAIN, TOTAL), .omitted = 1},
-    [GRED_PROD_NONZERO] = {OPERATOR("prod-nonzero", "The product of the non-zero values."),
-        TAKES(0), FOLD(product, int_product, SKIP_ZEROS, TOTAL), .omitted = 1},
+    [GRED_SUM] = {REDUCTION("sum", "The sum, added pairwise in one fixed order."), WEIGHTED,
+        REDUCES(GRED_TAKES_WEIGHTS), FOLD(sum, int_sum, PLAIN, TOTAL), .omitted = NAN},
+    [GRED_MEAN] = {REDUCTION("mean", "The sum over the count."), WEIGHTED,
+        REDUCES(GRED_TAKES_WEIGHTS), FOLD(sum, sum, MEAN, REAL), .omitted = NAN},
+    [GRED_LOG_SUM] = {REDUCTION("log-sum", "ln sum x."),
+        REDUCES(0), FOLD(sum, sum, LOG, REAL), .omitted = NAN},
+    [GRED_PROD] = {REDUCTION("prod", "The product; no partial product overflows."),
+        REDUCES(0), FOLD(product, int_product, PLAIN, TOTAL), .omitted = 1},
+    [GRED_PROD_NONZERO] = {REDUCTION("prod-nonzero", "The product of the non-zero values."),
+        REDUCES(0), FOLD(product, int_product, SKIP_ZEROS, TOTAL), .omitted = 1},
 
-    [GRED_MIN] = {OPERATOR("min", "The smallest value."), OPERAND(INDICES, INDICES),
-        TAKES(POSITIONS), FOLD(extremum, int_extremum, MIN, INPUT), .omitted = NAN},
-    [GRED_MAX] = {OPERATOR("max", "The largest value."), OPERAND(INDICES, INDICES),
-        TAKES(POSITIONS), FOLD(extremum, int_extremum, PLAIN, INPUT), .omitted = NAN},
-    [GRED_ABSMAX] = {OPERATOR("absmax", "The largest absolute value."), OPERAND(INDICES, INDICES),
-        TAKES(POSITIONS), FOLD(extremum, int_extremum, ABS, INPUT), .omitted = NAN},
-    [GRED_ARGMIN] = {OPERATOR("argmin", "The index of the smallest value."), .info.yields_indices = true,
-        TAKES(POSITIONS), FOLD(extremum, int_extremum, MIN, I64), .omitted = NAN},
-    [GRED_ARGMAX] = {OPERATOR("argmax", "The index of the largest value."), .info.yields_indices = true,
-        TAKES(POSITIONS), FOLD(extremum, int_extremum, PLAIN, I64), .omitted = NAN},
+    [GRED_MIN] = {REDUCTION("min", "The smallest value."), OPERAND(INDICES, INDICES),
+        REDUCES(POSITIONS), FOLD(extremum, int_extremum, MIN, INPUT), .omitted = NAN},
+    [GRED_MAX] = {REDUCTION("max", "The largest value."), OPERAND(INDICES, INDICES),
+        REDUCES(POSITIONS), FOLD(extremum, int_extremum, PLAIN, INPUT), .omitted = NAN},
+    [GRED_ABSMAX] = {REDUCTION("absmax", "The largest absolute value."), OPERAND(INDICES, INDICES),
+        REDUCES(POSITIONS), FOLD(extremum, int_extremum, ABS, INPUT), .omitted = NAN},
+    [GRED_ARGMIN] = {REDUCTION("argmin", "The index of the smallest value."), .info.yields_indices = true,
+        REDUCES(POSITIONS), FOLD(extremum, int_extremum, MIN, I64), .omitted = NAN},
+    [GRED_ARGMAX] = {REDUCTION("argmax", "The index of the largest value."), .info.yields_indices = true,
+        REDUCES(POSITIONS), FOLD(extremum, int_extremum, PLAIN, I64), .omitted = NAN},
 
-    [GRED_ANY] = {OPERATOR("any", "Whether any value is not zero."),
-        TAKES(0), FOLD(nonzero, nonzero, ANY, BOOL), .omitted = 0},
-    [GRED_ALL] = {OPERATOR("all", "Whether no value is zero."),
-        TAKES(0), FOLD(nonzero, nonzero, ALL, BOOL), .omitted = 1},
-    [GRED_COUNT_NONZERO] = {OPERATOR("count-nonzero", "How many values are not zero."),
-        TAKES(0), FOLD(nonzero, nonzero, PLAIN, I64), .omitted = 0},
+    [GRED_ANY] = {REDUCTION("any", "Whether any value is not zero."),
+        REDUCES(0), FOLD(nonzero, nonzero, ANY, BOOL), .omitted = 0},
+    [GRED_ALL] = {REDUCTION("all", "Whether no value is zero."),
+        REDUCES(0), FOLD(nonzero, nonzero, ALL, BOOL), .omitted = 1},
+    [GRED_COUNT_NONZERO] = {REDUCTION("count-nonzero", "How many values are not zero."),
+        REDUCES(0), FOLD(nonzero, nonzero, PLAIN, I64), .omitted = 0},
 
-    [GRED_NORM] = {OPERATOR("norm", "(eps + sum |x|^p)^(1/p), also over several axes."),
-        TAKES(GRED_TAKES_NORM), FOLD(power_sum, power_sum, ROOT, REAL), .omitted = 0},
-    [GRED_VAR] = {OPERATOR("var", "sum (x - mean)^2 / (N - correction)."),
-        TAKES(GRED_TAKES_CORRECTION), FOLD(moments, moments, PLAIN, REAL), .omitted = NAN},
-    [GRED_STD] = {OPERATOR("std", "The square root of `var`."),
-        TAKES(GRED_TAKES_CORRECTION), FOLD(moments, moments, ROOT, REAL), .omitted = NAN},
-    [GRED_STATS] = {OPERATOR("stats", "Counts, extrema, mean, std and norm, in one read."),
-        .info.option_groups = GRED_TAKES_TIES | GRED_TAKES_CORRECTION,
+    [GRED_NORM] = {REDUCTION("norm", "(eps + sum |x|^p)^(1/p), also over several axes."),
+        REDUCES(GRED_TAKES_NORM), FOLD(power_sum, power_sum, ROOT, REAL), .omitted = 0},
+    [GRED_VAR] = {REDUCTION("var", "sum (x - mean)^2 / (N - correction)."), WEIGHTED,
+        REDUCES(GRED_TAKES_WEIGHTS | GRED_TAKES_CORRECTION), FOLD(moments, moments, PLAIN, REAL), .omitted = NAN},
+    [GRED_STD] = {REDUCTION("std", "The square root of `var`."), WEIGHTED,
+        REDUCES(GRED_TAKES_WEIGHTS | GRED_TAKES_CORRECTION), FOLD(moments, moments, ROOT, REAL), .omitted = NAN},
+    [GRED_STATS] = {REDUCTION("stats", "Counts, extrema, mean, std and norm, in one read."),
+        .info.option_groups = GRED_TAKES_GROUPS | GRED_TAKES_TIES | GRED_TAKES_CORRECTION,
         FOLD(summary, summary, ROOT, SUMMARY), .omitted = NAN},
 
-    [GRED_LOGSUMEXP] = {OPERATOR("logsumexp", "ln sum exp(x), without overflow."),
-        TAKES(0), .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
+    [GRED_LOGSUMEXP] = {REDUCTION("logsumexp", "ln sum exp(x), without overflow."),
+        REDUCES(0), .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_SOFTMAX] = {OPERATOR("softmax", "exp(x / T) / sum exp(x / T)."),
-        ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE),
+        IN_GROUPS, TEMPERED, ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE | GRED_TAKES_GROUPS),
         .row = GRED_ROW_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_LOG_SOFTMAX] = {OPERATOR("log-softmax", "x / T - ln sum exp(x / T)."),
-        ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE),
+        IN_GROUPS, TEMPERED, ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE | GRED_TAKES_GROUPS),
         .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
-    [GRED_SOFTMAX_BACKWARD] = {OPERATOR("softmax-backward", "y * (dy - sum(dy * y))."),
+    [GRED_SOFTMAX_BACKWARD] = {NAMED("softmax-backward", "y * (dy - sum(dy * y))."),
         OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
         .row = GRED_ROW_softmax_backward, FOLD(sum, sum, PLAIN, REAL)},
-    [GRED_LOG_SOFTMAX_BACKWARD] = {OPERATOR("log-softmax-backward", "dy - exp(y) * sum(dy)."),
+    [GRED_LOG_SOFTMAX_BACKWARD] = {NAMED("log-softmax-backward", "dy - exp(y) * sum(dy)."),
         OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
         .row = GRED_ROW_log_softmax_backward, FOLD(sum, sum, PLAIN, REAL)},
 
-    [GRED_TOPK] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE), .by_scores = topk_by_scores},
+    [GRED_TOPK] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE),
+        VARIES(scores, topk_by_scores)},
     [GRED_LOGPROB] = {OPERATOR("logprob", "log_softmax at one index of each row."),
-        OPERAND(PER_ROW, TARGETS), .info.inputs = "LOGITS INDICES", ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
+        OPERAND(PER_ROW, TARGETS), .info.inputs = "LOGITS INDICES", TEMPERED, ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
         .row = GRED_ROW_log_softmax, FOLD(target_sum, target_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_ENTROPY] = {OPERATOR("entropy", "The entropy of softmax(x), in nats."),
-        ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
+        TEMPERED, ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
         .row = GRED_ROW_log_softmax, FOLD(entropy_sum, entropy_sum, PLAIN, REAL), .omitted = -INFINITY},
+
+    [GRED_QUANTILE] = {QUANTILE(REAL), VARIES(method, quantile_by_method)},
+    [GRED_MEDIAN] = {MEDIAN(REAL), VARIES(method, median_by_method)},
+    [GRED_HISTOGRAM] = {OPERATOR("histogram", "How many values lie in each of up to 65,536 bins."),
+        OPERAND(LEVELS, EDGES), .info.last_stage = GRED_TALLY, .info.option_groups = GRED_TAKES_OUTLIERS,
+        FOLD(extremum, int_extremum, PLAIN, I64), .omitted = NAN},
 };
 /* clang-format on */
 
@@ -131,7 +179,9 @@ const struct gred_operator *gred_operator_of(const gred_job *job)
 {
     const struct gred_operator *op = &gred_operators[job->op];
 
-    return op->by_scores ? &op->by_scores[job->scores] : op;
+    if (!op->variants)
+        return op;
+    return &op->variants[*(const int *)(const void *)((const char *)job + op->varies_by)];
 }
 
 const gred_op_info *gred_op_describe(gred_op op)
@@ -159,10 +209,10 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
     return info->input_only ? GRED_F32 : input;
 }
 
-/* An operator that works along rows, or has several inputs, always takes a whole row. */
+/* Any operator but a reduction of one input always takes a whole row. */
 gred_dtype gred_state_dtype(const struct gred_operator *op)
 {
-    if (op->info.last_axis || op->info.inputs)
+    if (op->info.last_stage != GRED_FINISH || op->info.last_axis || op->info.inputs)
         return GRED_DTYPE_DEFAULT;
     return op->yields == GRED_YIELDS_SUMMARY ? GRED_SUMMARY_STATE : GRED_STATE;
 }
@@ -189,7 +239,10 @@ gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
     for (*slot = 0; *slot < GRED_SLOTS; ++*slot)
         if (operands[*slot] && operands[*slot]->role == role->role)
             return GRED_OK;
-    return gred_invalid(error, role->is_output ? "%s has no separate %s output" : "%s takes no %s",
+    return gred_invalid(error,
+                        role->is_output                 ? "%s has no separate %s output"
+                        : role->role == GRED_ROLE_WHERE ? "%s takes no mask (%s)"
+                                                        : "%s takes no %s",
                         gred_operators[op].info.name, role->name);
 }
 

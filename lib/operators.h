@@ -30,8 +30,9 @@ struct gred_operator {
     enum gred_yields yields;
     double omitted; /* the identity that stands in for an omitted NaN; NaN if the fold omits it */
 
-    /* What it becomes for each value of the option `scores`; NULL if it has no such option. */
-    const struct gred_operator *by_scores;
+    /* What it becomes for each value of one option, and that option's member of gred_job. */
+    const struct gred_operator *variants;
+    size_t varies_by;
 };
 
 /* Every operator's number is below this. */
@@ -63,6 +64,11 @@ gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
 static inline bool gred_slot_is_output(int slot)
 {
     return slot >= GRED_OUT;
+}
+
+static inline bool gred_slot_is_list(int slot)
+{
+    return slot >= GRED_OFFSETS && slot < GRED_OUT;
 }
 
 static inline const gred_tensor **gred_role_member(const gred_role_info *role, const gred_job *job)

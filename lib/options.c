@@ -52,6 +52,17 @@ static const gred_option_info options[] = {
     {OPTION("masked", masked, WORD, 16), GRED_TAKES_TEMPERATURE, WORDS("nan", "zero"),
      HELP(NULL, "the probabilities in a row of only -inf")},
     {OPTION("whole-shape", whole_shape, SHAPE, 19), GRED_TAKES_TIES, .help = NULL},
+    {OPTION("smallest", smallest, FLAG, 20), GRED_TAKES_K, WORDS("no", "yes"),
+     HELP(NULL, "select the smallest values, and put NaN last")},
+    {OPTION("method", method, WORD, 21), GRED_TAKES_METHOD,
+     WORDS("linear", "lower", "higher", "nearest", "midpoint"),
+     HELP(NULL, "what to give between two values")},
+    {OPTION("outliers", outliers, FLAG, 22), GRED_TAKES_OUTLIERS, WORDS("no", "yes"),
+     HELP(NULL, "also count the values below, above and NaN")},
+    {OPTION("groups", groups, INT64, 23), GRED_TAKES_GROUPS,
+     RANGE(0, GRED_MAX_GROUPS, "from 0 to 2^31 - 1"),
+     HELP("G", "how many groups the labels name")},
+    {OPTION("state-weights", state_weights, DTYPE, 24), GRED_TAKES_WEIGHTS, .help = NULL},
 
     {OPTION("device", device, WORD, 0), WORDS("auto", "cpu", "gpu"),
      HELP(NULL, "where to run; the bits of the result are the same")},
@@ -209,9 +220,11 @@ static gred_status check_combinations(const gred_job *job, struct gred_error *er
 {
     const struct gred_operator *op = gred_operator_of(job);
 
-    if (job->nan == GRED_NAN_OMIT && op->operands[GRED_Y])
+    if (job->nan == GRED_NAN_OMIT && gred_row_operators[op->row].inputs == 2)
         return gred_invalid(error, "%s cannot omit NaN; it can propagate it or read it as zero",
                             op->info.name);
+    if (job->temperatures && job->temperature != 1)
+        return gred_invalid(error, "a job takes one temperature or one for each row, not both");
     if (isinf(job->p) && job->eps != 0)
         return refuse_number("eps", job->eps, "0 when p is infinite", error);
     if (isinf(job->p) && job->no_root)

@@ -17,6 +17,10 @@ enum gred_option_group {
     GRED_TAKES_CORRECTION = 1 << 5,
     GRED_TAKES_K = 1 << 6,
     GRED_TAKES_TEMPERATURE = 1 << 7,
+    GRED_TAKES_METHOD = 1 << 8,
+    GRED_TAKES_OUTLIERS = 1 << 9,
+    GRED_TAKES_WEIGHTS = 1 << 10,
+    GRED_TAKES_GROUPS = 1 << 11,
 };
 
 /* A bit for each option that is not at its default, by its number in the table. */

@@ -18,6 +18,15 @@ enum gred_pass_kind {
     GRED_PASS_APPLY,     /* a row operator's outputs alone, given each row's state */
     GRED_PASS_SELECT,    /* each chunk to its k best candidates, or each row to topk's results */
     GRED_PASS_ZERO,      /* the padding of a blocked output */
+    GRED_PASS_CHECK,     /* the entries of a list; see list_rules.h */
+
+    /* A device plans these itself, and tells its passes of one kind apart by their phase. */
+    GRED_PASS_COPY,   /* an operand to or from the workspace */
+    GRED_PASS_SORT,   /* labels to the members of each group */
+    GRED_PASS_GROUPS, /* a fold or a row operator, in groups */
+    GRED_PASS_ORDER,  /* quantiles */
+    GRED_PASS_TALLY,  /* histograms */
+    GRED_PASS_KINDS
 };
 
 /* What an operand of a pass lies in: one of the job's tensors, by its slot, or the workspace. */
@@ -34,6 +43,7 @@ struct gred_pass {
         int64_t offset; /* from element 0 of that memory */
     } operands[GRED_SLOTS];
     struct gred_work work;
+    int verdicts; /* how many of these, from earlier CHECK passes, the workspace begins with */
 
     /* The device's choices, besides work.chunk. */
     int strategy;
@@ -47,6 +57,11 @@ struct gred_slice {
     int64_t first_chunk, chunks;
 };
 
+struct gred_planner;
+
+/* Appends the passes for a box, which it may change. planner.h has the means. */
+typedef gred_status gred_stage_planner(struct gred_planner *planner, struct gred_pass *box);
+
 /*
  * Sets work.chunk and the device's other choices, given the rest of a pass. A chunk is a power of
  * two, at least 2, and for a row operator a multiple of GRED_ROW_CHUNK. A device declines a
@@ -56,18 +71,35 @@ struct gred_slice {
 struct gred_partitioner {
     void (*partition)(const struct gred_partitioner *partitioner, struct gred_pass *pass);
     const char *(*strategy_name)(const struct gred_pass *pass);
+
+    /*
+     * The best way to do these differs too much between devices for one set of passes. The first
+     * gets a CHECK pass, and the second any box with groups, except those of quantiles.
+     */
+    gred_stage_planner *plan_check, *plan_groups, *plan_quantiles, *plan_histogram;
 };
 
 struct gred_plan {
     struct gred_pass *passes;
     int count;
     int64_t workspace_bytes;
+
+    /*
+     * The workspace begins with an int64_t verdict for each CHECK pass. A plan that has any needs a
+     * workspace of zeros: a list that changes during the job can make a pass read what no earlier
+     * one has written, and that must not be another job's data.
+     */
+    int verdicts;
 };
 
 /* On failure there is nothing to free. */
 gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *problem,
                            const struct gred_partitioner *partitioner, struct gred_error *error);
 void gred_plan_free(struct gred_plan *plan);
+
+/* Fails if one of the `verdicts` of a plan that has run says that a list has a bad entry. */
+gred_status gred_plan_judge(const struct gred_plan *plan, const int64_t *verdicts,
+                            struct gred_error *error);
 
 /* Writes a line for each pass. */
 void gred_plan_print(const struct gred_plan *plan, const struct gred_partitioner *partitioner,
@@ -81,6 +113,11 @@ struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number);
 /* The work of a whole slice, in elements of the weight 1. */
 int64_t gred_pass_slice_work(const struct gred_pass *pass);
 
+static inline bool gred_pass_is_grouped(const struct gred_pass *pass)
+{
+    return pass->work.dtype[GRED_OFFSETS] || pass->work.dtype[GRED_LABELS];
+}
+
 /* Whether each element has an output of its own, rather than each chunk. */
 static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
 {
@@ -89,9 +126,9 @@ static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
 
 /*
  * Within a row, an operand has one value in all, or one for each chunk, for each position, or for
- * each of topk's k results.
+ * each of its k results. A list belongs to no row.
  */
-enum gred_reach { GRED_BY_ROW, GRED_BY_CHUNK, GRED_BY_POSITION, GRED_BY_RANK };
+enum gred_reach { GRED_BY_ROW, GRED_BY_CHUNK, GRED_BY_POSITION, GRED_BY_RANK, GRED_BY_LIST };
 
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot);
 

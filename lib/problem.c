@@ -3,12 +3,8 @@
 #include <inttypes.h>
 
 #include "lib/dtype.h"
+#include "lib/operands.h"
 #include "lib/overlap.h"
-
-static bool is_reduced(const struct gred_problem *problem, int axis)
-{
-    return problem->reduced >> axis & 1;
-}
 
 static bool holds_states(const gred_tensor *tensor)
 {
@@ -102,100 +98,23 @@ static gred_status take_input(struct gred_problem *problem, const gred_job *job,
                             "%s belongs to the jobs that make states, not to the "
                             "one that merges them",
                             job->index_offset ? "index-offset" : "whole-shape");
-    return take_axes(job, &problem->reduced, error);
-}
-
-static int operand_shape(const struct gred_problem *problem, gred_operand_reach reach,
-                         bool keepdims, int64_t *shape)
-{
-    const struct gred_view *x = &problem->views[GRED_X];
-    bool is_result = reach == GRED_EACH_RESULT;
-    bool like_x = reach == GRED_EACH_ELEMENT || (is_result && gred_problem_applies(problem));
-    int rank = 0;
-
-    for (int axis = 0; axis < x->rank; axis++)
-        if (like_x || !is_reduced(problem, axis))
-            shape[rank++] = x->shape[axis];
-        else if (is_result && axis == gred_k_axis(problem))
-            shape[rank++] = problem->k;
-        else if (keepdims)
-            shape[rank++] = 1;
-    return rank;
+    if (job->state_weights && (!merges || !gred_is_float(job->state_weights)))
+        return gred_invalid(error, "state-weights must name a float type, and is only for an "
+                                   "input that holds states");
+    GRED_TRY(take_axes(job, &problem->reduced, error));
+    return gred_take_other_inputs(problem, job, error);
 }
 
 gred_status gred_default_output(const gred_job *job, gred_dtype dtype, bool keepdims,
                                 gred_tensor *out, struct gred_error *error)
 {
     struct gred_problem problem;
-    int64_t shape[GRED_MAX_RANK];
+    struct gred_shape shape;
 
     GRED_TRY(take_input(&problem, job, error));
-
-    int rank = operand_shape(&problem, GRED_EACH_RESULT, keepdims, shape);
-
-    *out = gred_dense(dtype ? dtype : gred_default_out_dtype(problem.op, source_type(job)), rank,
-                      shape, NULL);
-    return GRED_OK;
-}
-
-static bool has_shape(const struct gred_view *view, int rank, const int64_t *shape)
-{
-    return view->rank == rank && memcmp(view->shape, shape, (size_t)rank * sizeof *shape) == 0;
-}
-
-static gred_status check_shape(const struct gred_problem *problem, int slot,
-                               struct gred_error *error)
-{
-    const struct gred_view *view = &problem->views[slot];
-    gred_operand_reach reach = problem->op->operands[slot]->reach;
-    int64_t kept[GRED_MAX_RANK], dropped[GRED_MAX_RANK];
-    int kept_rank = operand_shape(problem, reach, true, kept);
-    int dropped_rank = operand_shape(problem, reach, false, dropped);
-    bool two_forms = kept_rank != dropped_rank;
-
-    if (has_shape(view, kept_rank, kept) || has_shape(view, dropped_rank, dropped))
-        return GRED_OK;
-    return gred_invalid(
-        error, "%s has the shape %s, but must have %s%s%s", gred_operand_label(problem, slot),
-        gred_shape_text(view->rank, view->shape).text, gred_shape_text(dropped_rank, dropped).text,
-        two_forms ? " or " : "", two_forms ? gred_shape_text(kept_rank, kept).text : "");
-}
-
-/* Refuses a tensor that the operator does not take, and a job without one that it needs. */
-static gred_status check_roles(const struct gred_problem *problem, const gred_job *job,
-                               struct gred_error *error)
-{
-    const gred_role_info *role;
-
-    for (gred_role number = 0; (role = gred_role_describe(number)); number++)
-        if (*gred_role_member(role, job))
-            GRED_TRY(gred_role_slot(job->op, role, &(int){0}, error));
-    for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        role = problem->op->operands[slot];
-        if (role && !role->is_optional && !*gred_role_member(role, job))
-            return role->is_output
-                       ? gred_invalid(error, "the job has no output")
-                       : gred_invalid(error, "%s needs %s", problem->op->info.name, role->name);
-    }
-    return GRED_OK;
-}
-
-static gred_status take_others(struct gred_problem *problem, const gred_job *job,
-                               struct gred_error *error)
-{
-    GRED_TRY(check_roles(problem, job, error));
-    for (int slot = GRED_X + 1; slot < GRED_SLOTS; slot++) {
-        const gred_tensor *tensor = gred_job_tensor(job, slot);
-
-        if (!tensor)
-            continue;
-        GRED_TRY(gred_view_make(&problem->views[slot], tensor, gred_operand_label(problem, slot),
-                                error));
-        GRED_TRY(check_shape(problem, slot, error));
-        if (gred_slot_is_output(slot) && gred_dtype_info(tensor->dtype)->input_only)
-            return gred_invalid(error, "%s is a type for inputs only",
-                                gred_dtype_name(tensor->dtype));
-    }
+    GRED_TRY(gred_result_shape(&problem, keepdims, &shape, error));
+    *out = gred_dense(dtype ? dtype : gred_default_out_dtype(problem.op, source_type(job)),
+                      shape.rank, shape.extents, NULL);
     return GRED_OK;
 }
 
@@ -216,6 +135,15 @@ static gred_status check_records(const struct gred_problem *problem, const gred_
         if (tensor && tensor->dtype == GRED_SUMMARY && op->yields != GRED_YIELDS_SUMMARY)
             return gred_invalid(error, "the type summary is for the output of stats");
     }
+    if (problem->is_grouped && (holds_states(job->x) || holds_states(job->out)))
+        return gred_invalid(error, "a job with groups has no partial states");
+    if (holds_states(job->x) && (job->where || job->weights))
+        return gred_invalid(error,
+                            "%s to the jobs that make states, not to the one that merges them",
+                            job->where ? "a mask belongs" : "weights belong");
+    if (op->info.last_stage == GRED_TALLY && job->out->dtype != GRED_I64)
+        return gred_invalid(error, "the counts of %s are i64, not %s", op->info.name,
+                            gred_dtype_name(job->out->dtype));
     if (op->yields == GRED_YIELDS_SUMMARY && !gred_dtype_info(job->out->dtype)->record)
         return gred_invalid(error, "the output of stats has the type summary, not %s",
                             gred_dtype_name(job->out->dtype));
@@ -242,7 +170,7 @@ static gred_status weigh_axes(struct gred_problem *problem, const gred_job *job,
                                 gred_shape_text(x->rank, x->shape).text);
     *last_index = job->index_offset;
     for (int axis = x->rank - 1; axis >= 0; axis--) {
-        if (!is_reduced(problem, axis))
+        if (!gred_problem_reduces(problem, axis))
             continue;
         if (is_box && weight && whole[axis] > GRED_MAX_ELEMENTS / weight)
             return gred_fail(error, GRED_ERR_LIMIT,
@@ -271,8 +199,8 @@ static gred_status check_indices(const struct gred_problem *problem, const gred_
         if (gred_job_tensor(job, slot) && gred_job_role(job, slot)->holds_indices)
             GRED_TRY(check_index_type(gred_job_tensor(job, slot), gred_job_role(job, slot)->name,
                                       error));
-    if (problem->k > count)
-        return gred_invalid(error, "k is %d, but a row has only %" PRId64 " element%s", problem->k,
+    if (job->k > count)
+        return gred_invalid(error, "k is %d, but a row has only %" PRId64 " element%s", job->k,
                             count, count == 1 ? "" : "s");
     if (!indices || holds_states(job->out))
         return GRED_OK;
@@ -281,7 +209,7 @@ static gred_status check_indices(const struct gred_problem *problem, const gred_
         return gred_invalid(error, "indices from states must be i64, as their range is not known");
     if (indices->dtype == GRED_I32 && last_index > INT32_MAX)
         return gred_invalid(error, "indices up to %" PRId64 " do not fit i32", last_index);
-    if (count == 0 && problem->views[GRED_OUT].count)
+    if (count == 0 && problem->views[GRED_OUT].count && !job->where && !problem->is_grouped)
         return gred_invalid(error, "%s has no index to give, as a reduced axis is empty",
                             problem->op->info.name);
     return GRED_OK;
@@ -291,6 +219,9 @@ static bool needs_indices(const struct gred_problem *problem)
 {
     const gred_role_info *per_row = problem->op->operands[GRED_PER_ROW];
     enum gred_fold fold = problem->recipe.fold;
+
+    if (problem->op->info.last_stage >= GRED_ORDER)
+        return false;
 
     /* The norm for an infinite p is an extremum too. */
     return problem->op->info.option_groups & GRED_TAKES_TIES ||
@@ -304,9 +235,9 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
     int64_t count = 1, last_index = 0;
 
     GRED_TRY(take_input(problem, job, error));
-    GRED_TRY(take_others(problem, job, error));
+    GRED_TRY(gred_take_outputs(problem, job, error));
     for (int axis = 0; axis < x->rank; axis++)
-        count *= is_reduced(problem, axis) ? x->shape[axis] : 1;
+        count *= gred_problem_reduces(problem, axis) ? x->shape[axis] : 1;
     GRED_TRY(check_records(problem, job, error));
     GRED_TRY(weigh_axes(problem, job, &last_index, error));
     GRED_TRY(check_indices(problem, job, count, last_index, error));
@@ -316,13 +247,15 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
 
     *recipe = gred_recipe_for(job, source_type(job), count, last_index, partial);
     problem->indexed = needs_indices(problem);
-    if (problem->views[GRED_Y].dtype) {
+
+    gred_dtype second = job->state_weights ? job->state_weights : problem->views[GRED_Y].dtype;
+
+    if (second) {
         /* The arithmetic must do for both inputs. */
-        struct gred_recipe other =
-            gred_recipe_for(job, problem->views[GRED_Y].dtype, count, last_index, partial);
+        struct gred_recipe other = gred_recipe_for(job, second, count, last_index, partial);
 
         recipe->word = other.word > recipe->word ? other.word : recipe->word;
-        recipe->params.replace_nan |= other.params.replace_nan;
+        recipe->params.replace_nan |= job->dy && other.params.replace_nan;
     }
     return GRED_OK;
 }
@@ -366,7 +299,7 @@ gred_status gred_problem_check_memory(const struct gred_problem *problem,
 
             int64_t distance = where[slot].offset - where[other].offset;
 
-            if (gred_problem_applies(problem) && distance == 0 &&
+            if (gred_problem_applies(problem) && other <= GRED_Y && distance == 0 &&
                 gred_views_coincide(earlier, view))
                 continue;
             GRED_TRY(refuse_overlap(gred_views_overlap(earlier, view, distance),

@@ -15,8 +15,11 @@ static inline bool gred_has_whole_shape(const gred_job *job)
 struct gred_problem {
     const struct gred_operator *op;
     struct gred_recipe recipe;
-    unsigned reduced;               /* a bit for each reduced axis of x */
-    int k;                          /* of topk; otherwise 0 */
+    unsigned reduced; /* a bit for each reduced axis of x */
+    int k;            /* the results of a row, if it can have several; or 0 */
+    bool adds_axis;   /* they lie along a new last axis of the output */
+    bool is_grouped;
+    int64_t groups;
     int64_t weights[GRED_MAX_RANK]; /* of a step along each reduced axis, in an index */
     bool indexed;                   /* kernels need the index of each element */
     struct gred_view views[GRED_SLOTS];
@@ -26,6 +29,11 @@ struct gred_problem {
 static inline const char *gred_operand_label(const struct gred_problem *problem, int slot)
 {
     return problem->op->operands[slot]->label;
+}
+
+static inline bool gred_problem_reduces(const struct gred_problem *problem, int axis)
+{
+    return problem->reduced >> axis & 1;
 }
 
 static inline bool gred_problem_applies(const struct gred_problem *problem)
@@ -55,7 +63,9 @@ static inline bool gred_axes_merge(const struct gred_problem *problem,
 /* The axis of x whose place k takes in the outputs of topk; or -1. */
 static inline int gred_k_axis(const struct gred_problem *problem)
 {
-    return problem->k && problem->reduced ? 31 - __builtin_clz(problem->reduced) : -1;
+    bool selects = problem->op->info.last_stage == GRED_SELECT;
+
+    return selects && problem->reduced ? 31 - __builtin_clz(problem->reduced) : -1;
 }
 
 /* The output that a job would write if it named none: row-major, and without memory. */

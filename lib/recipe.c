@@ -16,6 +16,8 @@ static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool mu
     /* A row operator's kernels are built for the folds that lib/work.h gives it. */
     if (op->row)
         return fold;
+    if (job->weights || job->state_weights)
+        return op->fold == GRED_FOLD_sum ? GRED_FOLD_weighted_sum : GRED_FOLD_weighted_moments;
     if (fold == GRED_FOLD_sum && (omits || must_count))
         return GRED_FOLD_counted_sum;
     if (fold == GRED_FOLD_moments && (omits || !squares_fit_f64))
@@ -49,7 +51,8 @@ struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_
 {
     const struct gred_operator *op = gred_operator_of(job);
     const struct gred_dtype_info *type = gred_dtype_info(input);
-    enum gred_fold fold = choose_fold(job, input, partial || count == 0);
+    bool chooses = job->where || job->offsets || job->labels;
+    enum gred_fold fold = choose_fold(job, input, partial || chooses || count == 0);
     enum gred_step step = isinf(job->p) ? GRED_STEP_ABS : op->step;
     bool omits = job->nan == GRED_NAN_OMIT || gred_is_summary(fold);
     bool replaces = job->nan == GRED_NAN_ZERO || (omits && !isnan(op->omitted));
@@ -81,5 +84,8 @@ struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_
             .no_root = job->no_root != 0,
             .truncate = job->round == GRED_ROUND_TRUNC,
             .masked_zero = job->masked == GRED_MASKED_ZERO,
+            .smallest = job->smallest != 0,
+            .outliers = job->outliers != 0,
+            .method = job->method,
         }};
 }

@@ -38,6 +38,8 @@
 #define GRED_SUMS_SECOND_TERM 0x080   /* its last field is the sum of NAME_second_term() */
 #define GRED_GATHERS_TARGET 0x100     /* its last field is the element that GRED_PER_ROW names */
 #define GRED_IS_SUMMARY 0x200         /* it is several folds at once, with kernels of its own */
+#define GRED_WEIGHS 0x400             /* elements enter with a weight, by NAME_weigh() */
+#define GRED_CARRIES 0x800            /* its last field stays 0 up to 2^23 elements */
 
 #define GRED_ADDS (GRED_COMMUTES | GRED_IGNORES_MINUS_ZERO)
 #define GRED_ON_INTEGERS (GRED_READS_INTEGERS | GRED_YIELDS_INTEGERS | GRED_ANY_ORDER)
@@ -47,7 +49,8 @@
 /*    name          fields reals element result traits */
 #define GRED_NARROW_FOLDS(F)                                                                   \
     F(sum,          1,     1,    0,      0,     GRED_ADDS)                                     \
-    F(counted_sum,  3,     1,    0,      0,     0)                                             \
+    F(counted_sum,  3,     1,    0,      0,     GRED_CARRIES)                                  \
+    F(weighted_sum, 2,     2,    0,      0,     GRED_WEIGHS | GRED_COMMUTES)                   \
     F(extremum,     2,     0,    0,      0,     GRED_ANY_ORDER | GRED_TRACKS_INDEX)            \
     F(row_max,      1,     1,    0,      0,     GRED_ANY_ORDER)                                \
     F(split_sum,    2,     2,    0,      0,     GRED_COMMUTES)                                 \
@@ -58,6 +61,7 @@
 #define GRED_WIDE_FOLDS(F)                                                                     \
     F(moments,      4,     4,    0.1,    2,     0)                                             \
     F(wide_moments, 5,     5,    1.3,    4,     0)                                             \
+    F(weighted_moments, 3, 3,    1,      2,     GRED_WEIGHS)                                   \
     F(abs_sum,      1,     1,    0,      0,     GRED_ADDS)                                     \
     F(square_sum,   1,     1,    0,      0,     GRED_ADDS)                                     \
     F(power_sum,    2,     2,    7,      12,    0)                                             \
@@ -147,6 +151,9 @@ struct gred_params {
     int32_t tie_last, nan_last;
     int32_t eps_max, no_root;
     int32_t truncate, masked_zero;
+    int32_t smallest, outliers;
+    int32_t method; /* a gred_method */
+    int32_t unused;
 };
 
 /* What topk keeps of an element. The greatest pairs win; see kernels/math/candidates.h. */
@@ -156,12 +163,26 @@ struct gred_candidate {
 
 /* The operands of a pass. Inputs come before outputs, and a pass may lack any of them. */
 enum gred_slot {
-    GRED_X,       /* the input: elements, or the states or candidates of an earlier pass */
-    GRED_Y,       /* a second input with a value for each element, such as a gradient */
-    GRED_PER_ROW, /* an input with a value for each row: a target, or the state of the whole row */
+    GRED_X,            /* the input: elements, or the states or candidates of an earlier pass */
+    GRED_Y,            /* a second input with a value for each element: a gradient, or weights */
+    GRED_WHERE,        /* a byte for each element, which is 0 if that is not data */
+    GRED_PER_ROW,      /* a value for each row: a target, or the state of the whole row */
+    GRED_TEMPERATURES, /* a temperature for each row */
+
+    /* These three are lists, which have no strides in the dimensions. */
+    GRED_OFFSETS, /* where each group begins, and where the last one ends */
+    GRED_LABELS,  /* each position's group; or once they are sorted, the positions by group */
+    GRED_LEVELS,  /* the q of quantiles, or the edges of bins */
+
     GRED_OUT,     /* results, states or candidates */
     GRED_INDICES, /* the index of each result */
     GRED_SLOTS
+};
+
+enum { GRED_LISTS = GRED_OUT - GRED_OFFSETS };
+
+struct gred_list_shape {
+    int64_t length, stride; /* the stride is in bytes */
 };
 
 /*
@@ -188,8 +209,18 @@ struct gred_work {
     int32_t dtype[GRED_SLOTS];       /* 0 where the operand is absent */
     int32_t size[GRED_SLOTS];        /* bytes per element; states in a workspace are packed */
     int32_t kept_rank, reduced_rank; /* each at least 1 */
-    int32_t k, k_axis_rank;          /* of topk, whose k axis holds a row's results; or 0 */
+    int32_t k, k_axis_rank;          /* where a row has k results: the axis that holds them */
+    struct gred_list_shape lists[GRED_LISTS]; /* from GRED_OFFSETS on */
+
+    /* With groups there is one reduced dimension. These strides are those of the two outputs. */
+    int64_t groups, group_stride, index_group_stride;
+
+    /* In a pass that a device has planned itself, these mean what that device says. */
+    int64_t phase, own[8];
+
     struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, the reduced ones, then the k axis' */
 };
+
+#define gred_list_in(work, slot) (&(work)->lists[(slot)-GRED_OFFSETS])
 
 #endif

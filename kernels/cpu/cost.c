@@ -19,6 +19,10 @@
 #define RUN_NS 25
 #define BAND_NS 150
 
+/* The cost of a group in a lane of its own, and of gathering one of its members. */
+#define GROUP_NS 10
+#define MEMBER_NS 3
+
 /* In random order, about k (1 + ln(n / k)) of n elements enter a heap of k. */
 static double selecting_ns(const struct gred_work *work)
 {
@@ -48,10 +52,11 @@ static double distance_ns(const struct gred_pass *pass, int slot)
     const struct gred_work *work = &pass->work;
     bool by_position = gred_pass_reach(pass, slot) == GRED_BY_POSITION;
     int64_t step = gred_abs(work->dims[0].stride[slot]);
+    bool single_rows = work->rows == 1 || work->dtype[GRED_TEMPERATURES];
 
-    if (by_position && (work->rows == 1 || work->positions > 1))
-        step = work->rows == 1 ? gred_abs(gred_reduced_dims(work)->stride[slot])
-                               : gred_min(step, gred_abs(gred_reduced_dims(work)->stride[slot]));
+    if (by_position && (single_rows || work->positions > 1))
+        step = single_rows ? gred_abs(gred_reduced_dims(work)->stride[slot])
+                           : gred_min(step, gred_abs(gred_reduced_dims(work)->stride[slot]));
     if (!work->dtype[slot] || step <= work->size[slot])
         return 0;
 
@@ -64,13 +69,17 @@ static double distance_ns(const struct gred_pass *pass, int slot)
 int64_t cpu_weight_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
-    double length = (double)gred_max(work->positions, 1), line = (double)work->dims[0].extent;
+    double length = (double)gred_max(work->positions, 1);
+    double line = work->dtype[GRED_TEMPERATURES] ? 1 : (double)work->dims[0].extent;
     double run = (double)gred_max(gred_reduced_dims(work)->extent, 1);
     double ns =
         arithmetic_ns(pass) + (1 + gred_folds[pass->fold].result_ns + BAND_NS / line) / length;
 
     if (work->reduced_rank > 1)
         ns += RUN_NS / (run * (pass->is_outer ? line : 1));
+    ns += (GROUP_NS + gred_folds[pass->fold].result_ns) * (double)work->groups / length;
+    if (work->dtype[GRED_LABELS] && !pass->is_outer)
+        ns += MEMBER_NS;
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         ns += distance_ns(pass, slot);
     return gred_max((int64_t)(ns / PLAIN_NS + 0.5), 1);

@@ -1,4 +1,5 @@
-#include "kernels/cpu/run.h"
+#include "kernels/cpu/groups.h"
+#include "kernels/math/temperature.h"
 #include "lib/copy.h"
 #include "lib/dtype.h"
 
@@ -40,14 +41,15 @@ static void run_band(struct cpu_run *run, int64_t chunk)
     case GRED_PASS_ZERO:
         zero_band(run);
         break;
+    default:
+        break;
     }
 }
 
-static void point_at(struct cpu_run *run, char *const memory[GRED_MEMORIES],
-                     const struct gred_place *place)
+static void point_at(struct cpu_run *run, const struct gred_place *place)
 {
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        char *base = memory[run->pass->operands[slot].memory]; /* an empty input has none */
+        char *base = run->memory[run->pass->operands[slot].memory]; /* an empty input has none */
 
         if (run->work->dtype[slot] && base)
             run->band[slot] = base + run->pass->operands[slot].offset + place->offset[slot];
@@ -68,10 +70,10 @@ static bool bands_are_streams(const struct cpu_run *run)
  * Cuts the slice into CPU_PARTS parts and folds one band from each at a time. Returns how many rows
  * that has done.
  */
-static int64_t fold_bands_in_parts(struct cpu_run *run, struct gred_slice slice,
-                                   char *const memory[GRED_MEMORIES], void *scratch)
+static int64_t fold_bands_in_parts(struct cpu_run *run, struct gred_slice slice)
 {
     const struct gred_work *work = run->work;
+    char *mark = run->scratch;
     int64_t line = work->dims[0].extent;
 
     if (!bands_are_streams(run) || slice.first_row % line || slice.chunks != 1)
@@ -88,70 +90,122 @@ static int64_t fold_bands_in_parts(struct cpu_run *run, struct gred_slice slice,
             places[part] = gred_locate_row(work, row + part * rows);
             offsets[part] = places[part].offset[GRED_X] - places[0].offset[GRED_X];
         }
-        run->scratch = scratch;
-        point_at(run, memory, &places[0]);
+        point_at(run, &places[0]);
 
         struct cpu_panel states =
             cpu_fold_parts(run, offsets, slice.first_chunk * work->chunk, work->chunk);
 
         for (int part = 0; part < CPU_PARTS; part++, states.data += line * run->pass->word) {
-            point_at(run, memory, &places[part]);
+            point_at(run, &places[part]);
             cpu_write_states(run, slice.first_chunk * work->chunk_stride, states);
         }
+        run->scratch = mark;
     }
     return CPU_PARTS * rows;
+}
+
+/* The band is one row. The client could change its temperature at any time. */
+static void take_temperature(struct cpu_run *run, struct gred_params *own)
+{
+    double given;
+
+    run->io->load(GRED_F64, &given, run->work->dtype[GRED_TEMPERATURES],
+                  run->band[GRED_TEMPERATURES], 0, 1);
+    *own = run->work->params;
+    own->temperature = row_temperature(given, run->pass->word);
+    run->params = own;
+}
+
+void cpu_for_each_band(struct cpu_run *run, struct gred_slice slice, cpu_band_step *step)
+{
+    const struct gred_work *work = run->work;
+    int64_t end = slice.first_row + slice.rows;
+    struct gred_place next = gred_locate_row(work, slice.first_row);
+    struct gred_params tempered;
+    char *mark = run->scratch;
+
+    for (int64_t row = slice.first_row; row < end && !run->is_abandoned; row += run->lanes) {
+        struct gred_place place = next;
+        int64_t rows = gred_min(place.run, end - row);
+
+        run->lanes = cpu_band_lanes(run, rows);
+        run->continues = run->lanes < rows;
+        if (row + run->lanes < work->rows)
+            next = gred_locate_row(work, row + run->lanes);
+        point_at(run, &place);
+        for (int slot = 0; slot < GRED_SLOTS; slot++)
+            run->band_step[slot] = next.offset[slot] - place.offset[slot];
+        if (work->dtype[GRED_TEMPERATURES])
+            take_temperature(run, &tempered);
+        for (int64_t chunk = 0; chunk < slice.chunks; chunk++, run->scratch = mark) {
+            cpu_offer_pause(run, run->lanes);
+            step(run, slice.first_chunk + chunk);
+        }
+    }
+    run->params = &work->params;
+}
+
+void cpu_set_pass(struct cpu_run *run, const struct gred_pass *pass)
+{
+    const struct gred_work *work = &pass->work;
+    unsigned traits = gred_folds[pass->fold].traits;
+    int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
+    int64_t results = work->rows * (gred_pass_maps_elements(pass) ? work->positions : 1);
+
+    run->pass = pass;
+    run->work = work;
+    run->params = &work->params;
+    run->kernels = pass->word == 4 ? run->variant->narrow : run->variant->wide;
+    run->fold = run->kernels->folds[pass->fold];
+    run->row = run->kernels->rows[pass->row];
+    run->reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type;
+    run->yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type;
+    run->large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
+                       (double)LARGE_INPUT_BYTES;
+    run->bypasses_cache =
+        results * (work->size[GRED_OUT] + work->size[GRED_INDICES]) >= LARGE_OUTPUT_BYTES;
+    memcpy(run->lane_stride, work->dims[0].stride, sizeof run->lane_stride);
+}
+
+static void run_bands(struct cpu_run *run, struct gred_slice slice)
+{
+    cpu_choose_tiling(run, slice.rows);
+
+    int64_t done = fold_bands_in_parts(run, slice);
+
+    slice.first_row += done;
+    slice.rows -= done;
+    cpu_for_each_band(run, slice, run_band);
+}
+
+/* Whether an earlier pass has found a bad entry in a list, so that the job will fail. */
+static bool is_doomed(const struct gred_pass *pass, const int64_t *verdicts)
+{
+    for (int i = 0; i < pass->verdicts; i++)
+        if (verdicts[i])
+            return true;
+    return false;
 }
 
 void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pass,
                    struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch,
                    struct cpu_pause *pause)
 {
-    const struct gred_work *work = &pass->work;
-    unsigned traits = gred_folds[pass->fold].traits;
-    int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
-    const struct cpu_word_kernels *kernels = pass->word == 4 ? variant->narrow : variant->wide;
-    int64_t results = work->rows * (gred_pass_maps_elements(pass) ? work->positions : 1);
-    struct cpu_run run = {
-        .pass = pass,
-        .work = work,
-        .params = &work->params,
-        .kernels = kernels,
-        .fold = kernels->folds[pass->fold],
-        .row = kernels->rows[pass->row],
-        .io = variant->io,
-        .pause = pause,
-        .reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type,
-        .yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type,
-        .large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
-                       (double)LARGE_INPUT_BYTES,
-        .bypasses_cache =
-            results * (work->size[GRED_OUT] + work->size[GRED_INDICES]) >= LARGE_OUTPUT_BYTES,
+    static void (*const drivers[GRED_PASS_KINDS])(struct cpu_run *, struct gred_slice) = {
+        [GRED_PASS_CHECK] = cpu_check_list,
+        [GRED_PASS_SORT] = cpu_sort_labels,
+        [GRED_PASS_GROUPS] = cpu_run_groups,
     };
+    struct cpu_run run = {.variant = variant,
+                          .memory = memory,
+                          .io = variant->io,
+                          .pause = pause,
+                          .scratch = scratch};
 
-    cpu_choose_tiling(&run, slice.rows);
-    memcpy(run.lane_stride, work->dims[0].stride, sizeof run.lane_stride);
-
-    int64_t end = slice.first_row + slice.rows;
-    int64_t row = slice.first_row + fold_bands_in_parts(&run, slice, memory, scratch);
-    struct gred_place next = gred_locate_row(work, row);
-
-    for (; row < end && !run.is_abandoned; row += run.lanes) {
-        struct gred_place place = next;
-        int64_t rows = gred_min(place.run, end - row);
-
-        run.lanes = cpu_band_lanes(&run, rows);
-        run.continues = run.lanes < rows;
-        if (row + run.lanes < work->rows)
-            next = gred_locate_row(work, row + run.lanes);
-        point_at(&run, memory, &place);
-        for (int slot = 0; slot < GRED_SLOTS; slot++)
-            run.band_step[slot] = next.offset[slot] - place.offset[slot];
-        for (int64_t chunk = 0; chunk < slice.chunks; chunk++) {
-            run.scratch = scratch;
-            cpu_offer_pause(&run, run.lanes);
-            run_band(&run, slice.first_chunk + chunk);
-        }
-    }
+    if (is_doomed(pass, (const void *)memory[GRED_WORKSPACE]))
+        return;
+    cpu_set_pass(&run, pass);
+    (drivers[pass->kind] ? drivers[pass->kind] : run_bands)(&run, slice);
     if (run.bypasses_cache)
         run.io->fence();
 }

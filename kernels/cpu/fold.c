@@ -24,6 +24,30 @@ static void fold_leaf_in_parts(struct cpu_run *run, int64_t first, int64_t count
     run->fold->fold_parts[run->source](run->params, &tile, run->parts, out, run->scratch);
 }
 
+static void read_indexed_tile(struct cpu_run *run, int64_t first, int64_t count, int64_t index,
+                              struct cpu_tile *tile)
+{
+    cpu_read_tile(run, GRED_X, first, count, tile);
+    tile->index = index + run->params->index_offset;
+    tile->weight = gred_reduced_dims(run->work)->weight;
+    tile->lane_weight = run->lane_weight;
+}
+
+void cpu_fold_chosen(struct cpu_run *run, int64_t first, int64_t count, struct cpu_choice choice,
+                     struct cpu_panel out)
+{
+    int64_t index = run->members ? 0 : gred_locate_position(run->work, first).index;
+    char *mark = run->scratch;
+    struct cpu_tile tile;
+
+    read_indexed_tile(run, first, count, index, &tile);
+    choice.mask = cpu_read_side(run, GRED_WHERE, first, &tile);
+    choice.weights = cpu_read_side(run, GRED_Y, first, &tile);
+    choice.members = run->members ? run->members + first : NULL;
+    run->fold->fold_chosen(run->params, &tile, &choice, out, run->scratch);
+    run->scratch = mark;
+}
+
 static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out)
 {
     struct gred_place place = gred_locate_position(run->work, first);
@@ -38,13 +62,12 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
     } else if (run->parts) {
         cpu_offer_pause(run, run->lanes * length);
         fold_leaf_in_parts(run, first, gred_min(length, place.left), &place, out);
+    } else if (run->chooses) {
+        cpu_fold_chosen(run, first, gred_min(length, place.left), (struct cpu_choice){0}, out);
     } else {
         struct cpu_tile tile;
 
-        cpu_read_tile(run, GRED_X, first, gred_min(length, place.left), &tile);
-        tile.index = place.index + run->params->index_offset;
-        tile.weight = gred_reduced_dims(run->work)->weight;
-        tile.lane_weight = run->lane_weight;
+        read_indexed_tile(run, first, gred_min(length, place.left), place.index, &tile);
         run->fold->fold[tile.source](run->params, &tile, out, run->scratch);
     }
     run->scratch = mark;
@@ -65,7 +88,7 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
         for (const struct gred_dim *inner = dims; inner < dim; inner++)
             unit *= gred_max(inner->span, 1);
         most = gred_max(CPU_TILE_BYTES / run->pass->word / run->leaf, lanes);
-    } else if (run->in_place && run->is_inner) {
+    } else if (run->in_place && run->is_inner && !run->chooses) {
         /* A long run is read more quickly as several streams than as one. */
         steps = CPU_SINGLE_ROW_POSITIONS;
     } else {
@@ -80,7 +103,8 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
         return 0;
     *pieces = *run;
     pieces->lanes = count;
-    pieces->lane_stride[GRED_X] = dim->stride[GRED_X] * steps;
+    for (int slot = 0; slot < GRED_PER_ROW; slot++)
+        pieces->lane_stride[slot] = dim->stride[slot] * steps;
     pieces->band_step[GRED_X] = count * pieces->lane_stride[GRED_X];
     pieces->lane_weight = dim->weight * steps;
     return unit * steps;

@@ -1,5 +1,5 @@
 /* Cuts a pass into chunks and slices for the CPU. */
-#include "kernels/cpu/run.h"
+#include "kernels/cpu/groups.h"
 
 /* Below this, waking another thread costs more than it saves. */
 #define LEAST_SLICE_ELEMENTS (1 << 16)
@@ -36,6 +36,8 @@ static int64_t wanted_rows(const struct gred_pass *pass, int threads, int64_t bu
     const struct gred_work *work = &pass->work;
     int64_t line = work->dims[0].extent, in_step = rows_in_parts(pass);
 
+    if (!pass->is_outer && work->reduced_rank == 1 && cpu_pass_chooses(pass) && !work->groups)
+        return gred_min(CPU_PREFETCH_LINES, line);
     if (!pass->is_outer)
         return work->reduced_rank > 1 && !pass->row && !work->k ? gred_min(NEIGHBOURS, line) : 1;
     if (work->k)
@@ -67,13 +69,14 @@ static int64_t least_chunk(const struct gred_pass *pass, int threads, int64_t bu
     int64_t state_bytes = gred_folds[pass->fold].fields * pass->word;
     int64_t for_states =
         LEAST_INPUT_PER_STATE_BYTE * state_bytes / gred_max(pass->work.size[GRED_X], 1);
+    int64_t states = gred_pass_is_grouped(pass) ? 2 : 1; /* for each chunk */
 
     if (pass->kind == GRED_PASS_SELECT)
         return least_chunk_to_select(pass, threads, wanted_rows(pass, threads, budget, 1));
     if (pass->row)
         return GRED_ROW_CHUNK;
     return gred_clamp(gred_pow2_floor(budget), 2,
-                      gred_pow2_ceil(gred_max(for_states, LEAST_CHUNK)));
+                      states * gred_pow2_ceil(gred_max(for_states, LEAST_CHUNK)));
 }
 
 /*
@@ -91,8 +94,7 @@ static int64_t round_rows(const struct gred_pass *pass, int64_t rows)
 
 static void partition(const struct gred_partitioner *base, struct gred_pass *pass)
 {
-    const struct cpu_partitioner *partitioner =
-        GRED_OWNER(base, const struct cpu_partitioner, base);
+    const struct cpu_partitioner *partitioner = cpu_partitioner_of(base);
     struct gred_work *work = &pass->work;
     int64_t positions = gred_max(work->positions, 1);
     int64_t weight = pass->weight = cpu_weight_of(pass);
@@ -120,10 +122,17 @@ static void partition(const struct gred_partitioner *base, struct gred_pass *pas
 
 static const char *strategy_name(const struct gred_pass *pass)
 {
+    if (pass->kind == GRED_PASS_SORT || pass->kind == GRED_PASS_GROUPS)
+        return cpu_group_strategy(pass);
     return pass->is_outer ? "columns" : "rows";
 }
 
 struct cpu_partitioner cpu_partitioner(int threads, int64_t slice_elements)
 {
-    return (struct cpu_partitioner){{partition, strategy_name}, threads, slice_elements};
+    return (struct cpu_partitioner){{.partition = partition,
+                                     .strategy_name = strategy_name,
+                                     .plan_check = cpu_plan_check,
+                                     .plan_groups = cpu_plan_groups},
+                                    threads,
+                                    slice_elements};
 }

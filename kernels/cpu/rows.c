@@ -26,6 +26,7 @@ static void open_strip(struct cpu_run *run, int64_t first, struct cpu_saved save
     int64_t count = count_from(run, first, run->strip);
     int64_t before = first % GRED_ROW_CHUNK * run->lanes * run->pass->word;
 
+    strip->first = first;
     strip->maxima = saved.maxima;
     strip->terms = (struct cpu_tile){.data = saved.terms ? (char *)saved.terms + before
                                                          : cpu_take_words(run, run->lanes * count),
@@ -44,11 +45,19 @@ static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *st
         strip->y = strip->x;
 }
 
+/* What the mask leaves out is read as -inf, whose term is not 0 if that is the maximum. */
+static bool has_false_terms(const struct cpu_run *run, const struct cpu_chunk *strip)
+{
+    return run->fills && !run->kernels->are_finite(strip->maxima, run->lanes);
+}
+
 /* This is the longest step on a tile, so a pause is offered both before and after it. */
 static void make_terms(struct cpu_run *run, const struct cpu_chunk *strip)
 {
     cpu_offer_pause(run, 0);
     run->row->terms(run->params, strip);
+    if (has_false_terms(run, strip))
+        cpu_fill(run, strip->first, &strip->terms, &strip->terms, 0);
     cpu_offer_pause(run, 0);
 }
 
@@ -154,9 +163,12 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 
         open_strip(run, first, saved, &whole);
         read_inputs(run, first, &whole);
-        if (run->is_inner && run->lanes == 1 && run->row->fold_single_row) {
+
+        bool is_single = run->is_inner && run->lanes == 1 && run->row->fold_single_row;
+
+        if (is_single)
             run->row->fold_single_row(run->params, &whole, out);
-        } else {
+        if (!is_single || has_false_terms(run, &whole)) {
             set_maxima(run, first, saved, &whole);
             add_terms(run, &whole, out);
         }
@@ -172,6 +184,22 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
 static bool lines_run_over(const struct cpu_run *run, const struct cpu_tile *tile)
 {
     return tile->pitch & (run->kernels->lanes - 1) && (tile->lanes > 1 || !tile->is_inner);
+}
+
+bool cpu_has_false_outputs(const struct cpu_run *run, struct cpu_panel factors, int64_t rows)
+{
+    return run->fills && !(run->kernels->are_finite(factors.data, rows) &&
+                           run->kernels->are_finite(factors.data + factors.pitch, rows));
+}
+
+static void mend_outputs(struct cpu_run *run, int64_t first, struct cpu_panel rows,
+                         const struct cpu_tile *out)
+{
+    struct cpu_side mask = cpu_read_side(run, GRED_WHERE, first, out);
+    void *values = cpu_take_words(run, run->lanes);
+
+    run->row->left_out(run->params, &rows, values, run->lanes);
+    run->kernels->fill(out, out, &mask, values, true);
 }
 
 /*
@@ -210,6 +238,8 @@ static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_s
         if ((own.terms && !whole) || lines_run_over(run, &out))
             out.data = cpu_take_words(run, out.lanes * out.count);
         run->row->output(run->params, &strip, factors, out.data);
+        if (cpu_has_false_outputs(run, factors, run->lanes))
+            mend_outputs(run, at, rows, &out);
         cpu_write_tile(run, at, &out);
     }
     run->scratch = start;

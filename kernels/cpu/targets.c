@@ -13,9 +13,15 @@ static int64_t read_target(const struct cpu_run *run, int64_t lane)
     return *(const volatile int64_t *)target;
 }
 
+static const char *element_at(const struct cpu_run *run, int slot, int64_t lane,
+                              const struct gred_place *place)
+{
+    return run->band[slot] + lane * run->lane_stride[slot] + place->offset[slot];
+}
+
 void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
-    static const float nan = NAN;
+    static const float nan = NAN, left_out = -INFINITY;
     int64_t word = run->pass->word;
 
     run->io->load(run->reads, out.data, GRED_F32, &nan, 0, run->lanes);
@@ -30,10 +36,13 @@ void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out
         if (position < first || position >= first + GRED_ROW_CHUNK)
             continue;
 
-        const char *element = run->band[GRED_X] + lane * run->lane_stride[GRED_X] +
-                              gred_locate_position(run->work, position).offset[GRED_X];
+        struct gred_place place = gred_locate_position(run->work, position);
 
-        run->io->load(run->reads, run->scratch, run->work->dtype[GRED_X], element, 0, 1);
+        if (run->fills && !*element_at(run, GRED_WHERE, lane, &place))
+            run->io->load(run->reads, run->scratch, GRED_F32, &left_out, 0, 1);
+        else
+            run->io->load(run->reads, run->scratch, run->work->dtype[GRED_X],
+                          element_at(run, GRED_X, lane, &place), 0, 1);
         if (run->params->replace_nan)
             run->kernels->replace_nan(run->scratch, 1, run->params->nan_value);
         memcpy(out.data + lane * word, run->scratch, (size_t)word);

@@ -1,13 +1,11 @@
 /* Deals with strides, types, alpha and beta, so that the kernels see only lines of words. */
+#include <math.h>
+
 #include "kernels/cpu/run.h"
 #include "lib/copy.h"
 
 #define BLOCK_WORDS 512
 #define SHORT_RUN 128
-
-/* Moves `count` contiguous words from or to elements `stride` bytes apart. */
-typedef void line_mover(const struct cpu_run *run, int slot, char *words, char *elements,
-                        int64_t stride, int64_t count);
 
 static void read_line(const struct cpu_run *run, int slot, char *words, char *elements,
                       int64_t stride, int64_t count)
@@ -28,8 +26,8 @@ static void write_scaled(const struct cpu_run *run, const char *words, char *ele
     run->io->store(GRED_F64, values, dtype, elements, stride, count, run->params->truncate);
 }
 
-static void store_line(const struct cpu_run *run, int slot, int number, const char *words,
-                       char *elements, int64_t stride, int64_t count)
+void cpu_store_line(const struct cpu_run *run, int slot, int number, const char *words,
+                    char *elements, int64_t stride, int64_t count)
 {
     bool streams = run->bypasses_cache && stride == run->work->size[slot];
 
@@ -41,7 +39,7 @@ void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elem
                     int64_t stride, int64_t count)
 {
     if (!run->params->scaled) {
-        store_line(run, slot, run->yields, words, elements, stride, count);
+        cpu_store_line(run, slot, run->yields, words, elements, stride, count);
         return;
     }
     for (int64_t done = 0; done < count; done += BLOCK_WORDS)
@@ -51,29 +49,41 @@ void cpu_write_line(const struct cpu_run *run, int slot, char *words, char *elem
 
 /* Moves a dense tile, in as few lines as the strides allow. */
 static inline void move_tile(const struct cpu_run *run, int slot, int64_t first,
-                             const struct cpu_tile *tile, line_mover *move)
+                             const struct cpu_tile *tile, int64_t item, cpu_line_mover *move)
 {
-    int64_t lane_stride = run->lane_stride[slot], word = run->pass->word;
+    if (run->members) {
+        cpu_move_members(run, slot, first, tile, item, move);
+        return;
+    }
+
+    int64_t lane_stride = run->lane_stride[slot];
     int64_t step = gred_reduced_dims(run->work)->stride[slot];
     int64_t inner = tile->is_inner ? step : lane_stride,
             outer = tile->is_inner ? lane_stride : step;
 
     for (int64_t done = 0; done < tile->count;) {
         struct gred_place place = gred_locate_position(run->work, first + done);
-        int64_t positions = gred_min(place.run, tile->count - done);
+        int64_t rest = tile->count - done;
+        int64_t positions = cpu_is_regular(run, slot, &place, rest) ? rest : place.run;
         int64_t length = tile->is_inner ? positions : tile->lanes;
         int64_t lines = tile->is_inner ? tile->lanes : positions;
-        char *words = (char *)tile->data + done * (tile->is_inner ? 1 : tile->pitch) * word;
+        char *words = (char *)tile->data + done * (tile->is_inner ? 1 : tile->pitch) * item;
         char *elements = run->band[slot] + place.offset[slot];
 
         if (length == tile->pitch && outer == length * inner)
             move(run, slot, words, elements, inner, lines * length);
         else
             for (int64_t line = 0; line < lines; line++)
-                move(run, slot, words + line * tile->pitch * word, elements + line * outer, inner,
+                move(run, slot, words + line * tile->pitch * item, elements + line * outer, inner,
                      length);
         done += positions;
     }
+}
+
+void cpu_move_tile(const struct cpu_run *run, int slot, int64_t first, const struct cpu_tile *tile,
+                   int64_t item, cpu_line_mover *move)
+{
+    move_tile(run, slot, first, tile, item, move);
 }
 
 /* Prefetches short lines with gaps between them, which neither the hardware nor a fold does. */
@@ -90,7 +100,8 @@ static bool has_short_runs(const struct cpu_run *run, int slot, const struct cpu
     const struct gred_dim *inner = gred_reduced_dims(run->work);
 
     return tile->is_inner && inner->stride[slot] == run->work->size[slot] &&
-           inner->extent < gred_min(tile->count, SHORT_RUN);
+           inner->extent < gred_min(tile->count, SHORT_RUN) &&
+           (tile->count > inner->valid || !cpu_is_unbroken(run->work, slot));
 }
 
 /* Copies the elements of such a tile as they are, between the job's memory and `packed`. */
@@ -178,6 +189,9 @@ static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place
         distance = adjoins ? gred_max(distance, CPU_TILE_BYTES) : distance;
         tile->ahead =
             (struct cpu_prefetch){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
+    } else if (run->chooses && tile->is_inner && lines == CPU_PREFETCH_LINES && !one_range) {
+        tile->ahead =
+            (struct cpu_prefetch){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
     } else if (bytes > CPU_FETCHED_BYTES) {
         tile->uncached = true;
     } else if (one_range) {
@@ -189,24 +203,28 @@ static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place
     }
 }
 
-static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count, bool is_inner,
-                      struct cpu_tile *tile)
+/* Returns whether the tile is in scratch. */
+static bool read_elements(struct cpu_run *run, int slot, int64_t first, int64_t count,
+                          bool is_inner, struct cpu_tile *tile)
 {
     const struct gred_work *work = run->work;
     struct gred_place place = gred_locate_position(work, first);
     int64_t lane_stride = run->lane_stride[slot], step = gred_reduced_dims(work)->stride[slot];
     int64_t inner = is_inner ? step : lane_stride, outer = is_inner ? lane_stride : step;
     int64_t length = is_inner ? count : run->lanes, lines = is_inner ? run->lanes : count;
-    bool in_lines = count <= place.run && inner == work->size[slot];
+    bool has_places = run->members && run->in_place && !is_inner;
+    bool in_lines =
+        inner == work->size[slot] && (has_places || cpu_is_regular(run, slot, &place, count));
 
-    *tile = (struct cpu_tile){.data = run->band[slot] + place.offset[slot],
+    *tile = (struct cpu_tile){.data = run->band[slot] + (has_places ? 0 : place.offset[slot]),
                               .pitch = outer >> __builtin_ctz((unsigned)work->size[slot]),
                               .lanes = run->lanes,
                               .count = count,
-                              .is_inner = is_inner};
-    if (in_lines && run->large_input)
+                              .is_inner = is_inner,
+                              .places = has_places ? run->members + first : NULL};
+    if (in_lines && run->large_input && !has_places)
         plan_prefetch(run, slot, &place, first, tile);
-    if (in_lines && run->source && length >= run->kernels->lanes)
+    if (in_lines && run->source && cpu_can_look_back(run, first, length))
         tile->source = run->source;
 
     /* Transposing needs dense rows, and reads a little of the next row. */
@@ -214,13 +232,14 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
         in_lines && (!run->transposed || (is_inner && tile->pitch == count && run->continues));
 
     if (suits && (tile->source || cpu_holds_words(run, slot)))
-        return;
+        return false;
 
     tile->data = cpu_take_words(run, lines * length);
     tile->pitch = length;
     tile->uncached = false;
+    tile->places = NULL;
     if (!has_short_runs(run, slot, tile)) {
-        move_tile(run, slot, first, tile, read_line);
+        move_tile(run, slot, first, tile, run->pass->word, read_line);
     } else if (work->dtype[slot] == run->reads) {
         copy_runs(run, slot, first, tile, tile->data);
     } else {
@@ -229,6 +248,24 @@ static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t coun
     }
     if (run->params->replace_nan)
         run->kernels->replace_nan(tile->data, lines * length, run->params->nan_value);
+    return true;
+}
+
+static void read_tile(struct cpu_run *run, int slot, int64_t first, int64_t count, bool is_inner,
+                      struct cpu_tile *tile)
+{
+    bool is_own = read_elements(run, slot, first, count, is_inner, tile);
+
+    if (!run->fills)
+        return;
+
+    struct cpu_tile unmasked = *tile;
+
+    if (!is_own) {
+        tile->data = cpu_take_words(run, run->lanes * count);
+        tile->pitch = is_inner ? count : run->lanes;
+    }
+    cpu_fill(run, first, tile, &unmasked, -INFINITY);
 }
 
 /* Takes room for short lines or their transpose, rounded up to whole vectors and blocks. */
@@ -283,65 +320,10 @@ void cpu_write_tile(struct cpu_run *run, int64_t first, const struct cpu_tile *t
         tile = &dense;
     }
     if (run->params->scaled || !has_short_runs(run, GRED_OUT, tile)) {
-        move_tile(run, GRED_OUT, first, tile, cpu_write_line);
+        move_tile(run, GRED_OUT, first, tile, run->pass->word, cpu_write_line);
         return;
     }
     run->io->store(run->yields, tile->data, run->work->dtype[GRED_OUT], run->scratch,
                    run->work->size[GRED_OUT], tile->lanes * tile->count, run->params->truncate);
     copy_runs(run, GRED_OUT, first, tile, run->scratch);
-}
-
-void cpu_read_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_panel to)
-{
-    int64_t word = run->pass->word;
-
-    for (int f = 0; f < gred_folds[run->pass->fold].fields; f++)
-        gred_copy_run(to.data + f * to.pitch, word, run->band[slot] + offset + f * word,
-                      run->work->dims[0].stride[slot], run->lanes, word);
-}
-
-static void write_results(struct cpu_run *run, struct cpu_panel states)
-{
-    const struct gred_work *work = run->work;
-    struct cpu_panel results = cpu_take_panel(run, 2, run->lanes);
-
-    run->fold->finish(run->params, states, results, run->lanes);
-    if (work->dtype[GRED_OUT])
-        cpu_write_line(run, GRED_OUT, results.data, run->band[GRED_OUT],
-                       work->dims[0].stride[GRED_OUT], run->lanes);
-    if (work->dtype[GRED_INDICES]) {
-        void *indices = cpu_take_words(run, 2 * run->lanes); /* 8 bytes for each */
-
-        run->io->load(GRED_I64, indices, run->pass->word == 4 ? GRED_I32 : GRED_I64,
-                      results.data + results.pitch, run->pass->word, run->lanes);
-        store_line(run, GRED_INDICES, GRED_I64, indices, run->band[GRED_INDICES],
-                   work->dims[0].stride[GRED_INDICES], run->lanes);
-    }
-}
-
-static void write_summaries(struct cpu_run *run, struct cpu_panel states)
-{
-    enum { WORD = 8, MEMBERS = sizeof(gred_summary) / WORD };
-    struct cpu_panel members = cpu_take_panel(run, MEMBERS, run->lanes);
-
-    run->fold->finish(run->params, states, members, run->lanes);
-    for (int64_t m = 0; m < MEMBERS; m++)
-        gred_copy_run(run->band[GRED_OUT] + m * WORD, run->work->dims[0].stride[GRED_OUT],
-                      members.data + m * members.pitch, WORD, run->lanes, WORD);
-}
-
-void cpu_write_states(struct cpu_run *run, int64_t offset, struct cpu_panel states)
-{
-    const struct gred_work *work = run->work;
-    int64_t word = run->pass->word, fields = gred_folds[run->pass->fold].fields, zero = 0;
-
-    if (work->dtype[GRED_OUT] != GRED_STATE) {
-        (work->dtype[GRED_OUT] == GRED_SUMMARY ? write_summaries : write_results)(run, states);
-        return;
-    }
-    run->fold->canonicalize_nans(states, run->lanes);
-    for (int64_t f = 0; f < work->size[GRED_OUT] / word; f++)
-        gred_copy_run(run->band[GRED_OUT] + offset + f * word, work->dims[0].stride[GRED_OUT],
-                      f < fields ? states.data + f * states.pitch : (char *)&zero,
-                      f < fields ? word : 0, run->lanes, word);
 }

@@ -7,6 +7,9 @@
 /* For shorter rows, scattering the states of an uncached tile would cost more than it saves. */
 #define SHORT_ROW 16
 
+/* The most elements in an outer tile that has a choice, whose mask or weights may need a copy. */
+#define MOST_CHOSEN_ELEMENTS (1 << 18)
+
 /*
  * Sets `is_inner` and `transposed`. A tile's lines follow the input's memory, unless they would be
  * too short.
@@ -17,6 +20,10 @@ static void choose_direction(struct cpu_run *run)
     const struct gred_dim *inner = gred_reduced_dims(work);
     int64_t rows = work->dims[0].extent, lanes = run->kernels->lanes;
 
+    if (run->single_rows) {
+        run->is_inner = true;
+        return;
+    }
     if (run->pass->is_outer) {
         bool is_tall = run->row && work->positions >= 32;
 
@@ -27,15 +34,18 @@ static void choose_direction(struct cpu_run *run)
     }
 
     bool can_transpose = run->pass->kind != GRED_PASS_MERGE && run->pass->kind != GRED_PASS_ZERO &&
-                         !work->k && rows >= 2 * lanes && inner->extent > 1 &&
+                         !work->k && !work->groups && rows >= 2 * lanes && inner->extent > 1 &&
                          inner->stride[GRED_X] == work->size[GRED_X];
     /*
      * These have a cost for each row of an inner tile: finding its factors, or merging its lanes.
      */
     bool pays_by_row = run->row || gred_folds[run->pass->fold].traits & GRED_ANY_ORDER;
-    int64_t shortest = !pays_by_row ? 2 : can_transpose ? 3 * lanes : 7;
+    int64_t shortest = pays_by_row && can_transpose                  ? 3 * lanes
+                       : pays_by_row || run->chooses || work->groups ? 7
+                                                                     : 2;
+    int64_t length = run->row ? work->positions : inner->valid;
 
-    run->is_inner = rows < 4 || (run->row ? work->positions : inner->valid) >= shortest;
+    run->is_inner = rows < 4 || length >= shortest * gred_max(work->groups, 1);
     run->transposed = can_transpose && !run->is_inner;
 }
 
@@ -48,16 +58,23 @@ static void choose_source(struct cpu_run *run)
     const struct gred_dim *line = run->is_inner ? inner : run->work->dims;
     enum cpu_source source = sources[run->work->dtype[GRED_X]];
     bool tiles_keep_to_blocks =
-        inner->extent >= inner->valid || inner->extent == gred_pow2_ceil(inner->extent);
+        cpu_is_unbroken(run->work, GRED_X) || inner->extent == gred_pow2_ceil(inner->extent);
 
     if (run->row || run->transposed || line->stride[GRED_X] != run->work->size[GRED_X] ||
         !tiles_keep_to_blocks)
         return;
     if (run->work->k || (gred_is_summary(run->pass->fold) &&
-                         (!source || !run->is_inner || line->extent < CPU_LEAST_MIN_MAX)))
+                         (!source || !run->is_inner || run->chooses || run->work->groups ||
+                          line->extent < CPU_LEAST_MIN_MAX)))
         return;
+    if (run->members && run->is_inner)
+        return;
+
+    bool has_kernel =
+        run->chooses ? run->fold->chosen_sources >> source & 1 : run->fold->fold[source] != NULL;
+
     run->in_place = cpu_holds_words(run, GRED_X);
-    if (!run->in_place && source && run->fold->fold[source] && !run->params->replace_nan &&
+    if (!run->in_place && source && has_kernel && !run->params->replace_nan &&
         line->extent >= run->kernels->lanes) {
         run->in_place = true;
         run->source = source;
@@ -83,7 +100,7 @@ static int64_t measure_short_line(const struct cpu_run *run)
     const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
     int64_t bytes = cpu_short_line_bytes(run->pass);
 
-    if (!bytes || run->is_inner || !run->in_place || !run->large_input ||
+    if (!bytes || run->is_inner || !run->in_place || !run->large_input || run->chooses ||
         !run->fold->fold_parts[run->source])
         return 0;
 
@@ -105,12 +122,16 @@ static int64_t choose_leaf(const struct cpu_run *run)
         return GRED_ROW_CHUNK;
 
     /* A tile keeps to one axis, and if it can, to one block of it. */
-    int64_t longest = gred_min(inner->span, gred_pow2_ceil(inner->extent));
+    int64_t longest = cpu_is_unbroken(work, GRED_X)
+                          ? inner->span
+                          : gred_min(inner->span, gred_pow2_ceil(inner->extent));
 
     if (run->in_place && gred_is_summary(run->pass->fold))
         return gred_min(longest, CPU_SUMMARY_POSITIONS);
     if (run->transposed)
         return longest;
+    if (run->is_inner && run->chooses)
+        return gred_min(longest, CPU_SINGLE_ROW_POSITIONS);
     if (run->is_inner)
         return gred_min(longest,
                         run->in_place ? CPU_TILE_POSITIONS : 2 * CPU_TILE_BYTES / run->pass->word);
@@ -121,7 +142,19 @@ static int64_t choose_leaf(const struct cpu_run *run)
                     : line_bytes < CPU_LONG_LINE_BYTES ? CPU_FETCHED_BYTES / line_bytes
                                                        : GRED_ROW_CHUNK;
 
+    if (run->chooses)
+        lines = gred_min(lines, MOST_CHOSEN_ELEMENTS / rows);
     return gred_min(longest, gred_max(gred_pow2_floor(lines), 8));
+}
+
+/* Long rows go several at a time, which can share a mask or weights that need converting. */
+static int64_t choose_chosen_band(const struct cpu_run *run)
+{
+    int64_t length = gred_clamp(gred_reduced_dims(run->work)->valid, 1, run->leaf);
+    int64_t rows = CPU_CHOSEN_ELEMENTS / (run->in_place ? 1 : 2) / length;
+
+    return gred_clamp(rows, run->work->positions > run->leaf ? CPU_PREFETCH_LINES : 1,
+                      CPU_BAND_ROWS);
 }
 
 /* The most rows in a band. */
@@ -130,6 +163,13 @@ static int64_t choose_band(const struct cpu_run *run)
     int64_t positions = gred_max(run->work->positions, 1), lanes = run->kernels->lanes;
     int64_t tile_words = CPU_TILE_BYTES / run->pass->word;
 
+    if (run->single_rows)
+        return 1;
+    if (run->work->groups &&
+        !run->pass->is_outer) /* each group reads the band's cache lines again */
+        return gred_max(tile_words / positions / lanes, 1) * lanes;
+    if (run->chooses && run->is_inner)
+        return choose_chosen_band(run);
     if (run->pass->kind == GRED_PASS_SELECT)
         return run->is_inner ? gred_max(tile_words / positions, 1)
                              : gred_clamp(tile_words / run->work->k, 32, 256);
@@ -164,19 +204,23 @@ int64_t cpu_band_lanes(const struct cpu_run *run, int64_t rows)
 {
     rows = gred_min(rows, run->most_lanes);
     if (!run->is_inner || run->row || run->pass->kind != GRED_PASS_FOLD ||
-        (!run->piece_dim && run->leaf <= LONG_ROW))
+        (!run->piece_dim && (run->leaf <= LONG_ROW || run->chooses)))
         return rows;
     return gred_max(rows & -run->kernels->lanes, 1);
 }
 
 void cpu_choose_tiling(struct cpu_run *run, int64_t rows)
 {
+    const struct gred_work *work = run->work;
+
+    run->single_rows |= work->dtype[GRED_TEMPERATURES] != 0;
+    run->chooses = cpu_pass_chooses(run->pass);
+    run->fills = run->row && work->dtype[GRED_WHERE] && !work->k;
     choose_direction(run);
     choose_source(run);
     run->piece_dim = find_piece_dim(run);
     run->leaf = choose_leaf(run);
     run->short_line = measure_short_line(run);
     run->most_lanes = choose_band(run);
-    run->strip =
-        choose_strip(run, gred_min(run->most_lanes, gred_min(run->work->dims[0].extent, rows)));
+    run->strip = choose_strip(run, gred_min(run->most_lanes, gred_min(work->dims[0].extent, rows)));
 }

@@ -27,26 +27,41 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
         [GRED_PASS_FOLD] = "FOLD",           [GRED_PASS_MERGE] = "MERGE",
         [GRED_PASS_NORMALIZE] = "NORMALIZE", [GRED_PASS_APPLY] = "APPLY",
         [GRED_PASS_SELECT] = "SELECT",       [GRED_PASS_ZERO] = "ZERO",
+        [GRED_PASS_CHECK] = "CHECK",         [GRED_PASS_COPY] = "COPY",
+        [GRED_PASS_SORT] = "SORT",           [GRED_PASS_GROUPS] = "GROUPS",
+        [GRED_PASS_ORDER] = "ORDER",         [GRED_PASS_TALLY] = "TALLY",
+    };
+    static const char *const operands[GRED_SLOTS] = {
+        [GRED_X] = "X",
+        [GRED_Y] = "Y",
+        [GRED_WHERE] = "WHERE",
+        [GRED_PER_ROW] = "PER_ROW",
+        [GRED_TEMPERATURES] = "TEMPERATURES",
+        [GRED_OFFSETS] = "OFFSETS",
+        [GRED_LABELS] = "LABELS",
+        [GRED_OUT] = "OUT",
     };
     const struct gred_row_info *row = &gred_row_operators[spec->row];
     const int32_t *dtype = spec->dtype;
     const struct gred_fold_info *fold = &gred_folds[spec->fold];
     struct gpu_defines defines;
-    int length = snprintf(
-        defines.text, sizeof defines.text,
-        "-DPASS_%s=1 -DFOLD=%s -DFOLD_TRAITS=%u -DWORD_BITS=%d "
-        "-DX_TYPE=%d -DX_SIZE=%d -DY_TYPE=%d -DY_SIZE=%d -DPER_ROW_TYPE=%d -DPER_ROW_SIZE=%d "
-        "-DOUT_TYPE=%d -DOUT_SIZE=%d -DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
-        "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DTHREADS_PER_ROW=%d -DRUN=%d "
-        "-DSTEPS=%d -DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
-        kinds[spec->kind], fold->name, fold->traits, spec->word * 8, dtype[GRED_X],
-        access_size(dtype[GRED_X]), dtype[GRED_Y], access_size(dtype[GRED_Y]), dtype[GRED_PER_ROW],
-        access_size(dtype[GRED_PER_ROW]), dtype[GRED_OUT], access_size(dtype[GRED_OUT]),
-        dtype[GRED_INDICES] ? access_size(dtype[GRED_INDICES]) : 0, spec->scaled, spec->tempered,
-        spec->replaces_nan, spec->addressing, spec->block, spec->columns, spec->width,
-        spec->threads_per_row, spec->run, spec->steps, spec->packet, spec->rounds, spec->tiles,
-        spec->kept, spec->access, spec->alone);
+    int length =
+        snprintf(defines.text, sizeof defines.text,
+                 "-DPASS_%s=1 -DPHASE=%d -DFOLD=%s -DFOLD_TRAITS=%u -DWORD_BITS=%d "
+                 "-DINDEX_SIZE=%d -DSCALED=%d -DTEMPERED=%d -DREPLACES_NAN=%d "
+                 "-DADDRESSING=%d -DBLOCK=%d -DCOLUMNS=%d -DWIDTH=%d -DTHREADS_PER_ROW=%d -DRUN=%d "
+                 "-DSTEPS=%d -DPACKET=%d -DROUNDS=%d -DTILES=%d -DKEPT=%d -DACCESS=%d -DALONE=%d",
+                 kinds[spec->kind], spec->phase, fold->name, fold->traits, spec->word * 8,
+                 dtype[GRED_INDICES] ? access_size(dtype[GRED_INDICES]) : 0, spec->scaled,
+                 spec->tempered, spec->replaces_nan, spec->addressing, spec->block, spec->columns,
+                 spec->width, spec->threads_per_row, spec->run, spec->steps, spec->packet,
+                 spec->rounds, spec->tiles, spec->kept, spec->access, spec->alone);
 
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (operands[slot])
+            length += snprintf(defines.text + length, sizeof defines.text - (size_t)length,
+                               " -D%s_TYPE=%d -D%s_SIZE=%d", operands[slot], dtype[slot],
+                               operands[slot], access_size(dtype[slot]));
     if (spec->row)
         snprintf(defines.text + length, sizeof defines.text - (size_t)length,
                  " -DROW=%s -DROW_TRAITS=%u -DTERM_FOLD=%s", row->name, row->traits,

@@ -63,7 +63,7 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
         problem->views[GRED_OUT].count /
         (gred_problem_applies(problem) ? gred_max(positions, 1) : gred_max(problem->k, 1));
 
-    return (struct gpu_partitioner){{partition, strategy_name},
+    return (struct gpu_partitioner){{.partition = partition, .strategy_name = strategy_name},
                                     slice_elements,
                                     piece_bytes,
                                     rows <= gpu_tuning.generic_rows_up_to &&

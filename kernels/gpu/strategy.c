@@ -414,6 +414,7 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
     struct gpu_spec spec = {.kind = pass->kind,
+                            .phase = (int32_t)work->phase,
                             .fold = pass->fold,
                             .row = pass->row,
                             .word = pass->word,

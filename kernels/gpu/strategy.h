@@ -29,7 +29,7 @@ extern const char *const gpu_strategy_names[GPU_STRATEGY_COUNT];
  * All that a kernel is specialised on. It has no exact shape, or the kernel cache would rarely hit.
  */
 struct gpu_spec {
-    int32_t kind, fold, row, word;
+    int32_t kind, phase, fold, row, word;
     int32_t dtype[GRED_SLOTS];
     int32_t scaled, tempered, replaces_nan;
     int32_t addressing, kept, access;
@@ -83,7 +83,7 @@ uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
 
 /* Compiler options, separated by spaces. */
 struct gpu_defines {
-    char text[640];
+    char text[896];
 };
 struct gpu_defines gpu_defines_of(const struct gpu_spec *spec);
 

@@ -15,6 +15,13 @@
  *   factors NAME_factors(params, row, maximum)       what a chunk needs to know of its row's state
  *   real    NAME_output(params, x, y, term, factors) an element's result
  *
+ * With both traits, an element that a mask or the groups leave out gets this result:
+ *
+ *   real    NAME_left_out(params, row)
+ *
+ * Such an element is read as -inf, and its term is +0 whatever the maximum. The row of an element
+ * that is in no group is row_of_no_group().
+ *
  * `maximum` is that of the element's own chunk. A term therefore does not depend on the rest of the
  * row, and softmax can reuse it instead of taking a second exp.
  */
@@ -51,6 +58,7 @@ enum {
 #define row_term MEMBER(ROW, term)
 #define row_factors MEMBER(ROW, factors)
 #define row_output MEMBER(ROW, output)
+#define row_left_out MEMBER(ROW, left_out)
 #if ROW_TRAITS & GRED_EXP_TERMS
 #define row_chunk_state MEMBER(ROW, chunk_state)
 #else

@@ -7,7 +7,12 @@
  *   state  NAME_merge(params, state a, state b)     a holds the earlier elements
  *   result NAME_finish(params, state s)
  *
- * A fold with the trait GRED_MERGES_ONLY has no enter. One with GRED_SUMS_SECOND_TERM also defines
+ * A fold with the trait GRED_MERGES_ONLY has no enter. One with GRED_WEIGHS has this in its place,
+ * which gives the identity for a weight of 0:
+ *
+ *   state  NAME_weigh(params, real x, real weight)
+ *
+ * One with GRED_SUMS_SECOND_TERM also defines
  *
  *   real   NAME_second_term(params, real x, real maximum, real term)
  *

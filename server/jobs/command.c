@@ -132,6 +132,8 @@ void command_finish(struct command *command)
 
     if (task->kind == TASK_ALLOCATE && !task->error.status)
         keep_workspace_as_buffer(command);
+    if (task->kind == TASK_JOB && !task->error.status && task->plan.verdicts)
+        (void)gred_plan_judge(&task->plan, task->verdicts, &task->error);
     if (task->kind == TASK_JOB && command->submitted)
         placement_end(&session->engine->placement, command->device, &command->workload,
                       task->error.status ? NULL : &task->progress);

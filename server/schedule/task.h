@@ -54,6 +54,9 @@ struct task {
      * the struct kernel_listing of TASK_LIST_KERNELS. */
     void *result;
 
+    /* For the device to fill in too, by the time that it finishes a job: see gred_plan_judge(). */
+    const int64_t *verdicts;
+
     void *device_data;
     struct progress progress;
     struct gred_error error; /* it comes last, so that its message need not be cleared */

@@ -83,7 +83,7 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     for (int axis = 0; axis < 3; axis++)
         if (sample->axes >> axis & 1)
             job.axes[job.axis_count++] = axis;
-    if (gred_job_role(&job, GRED_Y))
+    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2)
         gred_job_set_tensor(&job, GRED_Y, &x);
     job.p = sample->p ? sample->p : job.p;
     job.alpha = sample->alpha ? sample->alpha : job.alpha;

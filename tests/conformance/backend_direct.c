@@ -26,14 +26,13 @@ static struct cpu_partitioner choose_partitioner(const struct trial *trial, stru
                            larger(slice, shape_count(&trial->tensors[X].shape, ALL_AXES) >> 12));
 }
 
-/* Returns the number of slices. */
-static int64_t execute(const struct direct *direct, const struct gred_plan *plan,
-                       const gred_job *job, bool backwards)
+static void execute(const struct direct *direct, const struct gred_plan *plan, const gred_job *job,
+                    bool backwards, struct outcome *outcome)
 {
     char *memory[GRED_MEMORIES] = {[GRED_WORKSPACE] = allocate(plan->workspace_bytes)};
-    int64_t total = 0;
+    struct gred_error error;
 
-    memset(memory[GRED_WORKSPACE], 0xff, plan->workspace_bytes);
+    memset(memory[GRED_WORKSPACE], plan->verdicts ? 0 : 0xff, plan->workspace_bytes);
     for (int role = 0; role < GRED_SLOTS; role++)
         memory[role] = gred_job_tensor(job, role) ? gred_job_tensor(job, role)->data : NULL;
     for (int p = 0; p < plan->count; p++) {
@@ -44,10 +43,11 @@ static int64_t execute(const struct direct *direct, const struct gred_plan *plan
             cpu_run_slice(direct->variant, pass,
                           gred_pass_slice(pass, backwards ? slices - 1 - i : i), memory,
                           direct->scratch, NULL);
-        total += slices;
+        outcome->slices += slices;
     }
+    if ((outcome->status = gred_plan_judge(plan, (void *)memory[GRED_WORKSPACE], &error)))
+        snprintf(outcome->message, sizeof outcome->message, "%s", error.message);
     free(memory[GRED_WORKSPACE]);
-    return total;
 }
 
 static struct outcome run(struct backend *backend, const struct trial *trial,
@@ -76,7 +76,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
 
     gred_plan_print(&plan, &partitioner.base, stream);
     fclose(stream);
-    outcome.slices = execute(direct, &plan, &job, random && one_in(random, 2));
+    execute(direct, &plan, &job, random && one_in(random, 2), &outcome);
     gred_plan_free(&plan);
     return outcome;
 }

@@ -27,7 +27,7 @@ static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
 
     for (job.axis_count = 0; row->axes[job.axis_count]; job.axis_count++)
         job.axes[job.axis_count] = row->axes[job.axis_count] - '0';
-    if (gred_job_role(&job, GRED_Y))
+    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2)
         gred_job_set_tensor(&job, GRED_Y, &x);
     GRED_TRY(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, error));
     job.out = &out;

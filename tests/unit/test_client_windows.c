@@ -91,7 +91,7 @@ static void choose_job(struct trial *trial, gred_op op)
     choose_input(trial, op);
     for (int i = 0; i < job->axis_count; i++)
         folded *= trial->x.shape[job->axes[i]];
-    if (gred_op_operand(op, 1)->reach == GRED_EACH_ELEMENT) {
+    if (gred_op_operand(op, 1)->role == GRED_ROLE_DY) {
         trial->second = trial->x;
         scatter(&trial->second, inputs[1], true);
         *(const gred_tensor **)((char *)job + gred_op_operand(op, 1)->member) = &trial->second;
@@ -177,7 +177,7 @@ TEST(windows_give_the_bits_of_one_piece)
     struct trial trial;
 
     fill_inputs();
-    for (gred_op op = 1; gred_op_name(op); op++) {
+    for (gred_op op = 1; op <= GRED_ENTROPY; op++) {
         int cut = 0;
 
         for (int number = 0; number < TRIALS; number++) {

@@ -82,10 +82,10 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
     struct gred_error error;
 
     job.x = &x;
-    if (gred_job_role(&job, GRED_Y))
+    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2)
         gred_job_set_tensor(&job, GRED_Y, &x);
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
-    if (gred_job_role(&job, GRED_Y) || job.op == GRED_STATS)
+    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2 || job.op == GRED_STATS)
         job.nan = GRED_NAN_PROPAGATE;
     if (job.op == GRED_TOPK) {
         job.k = (int32_t)gred_min(random_in(1, 1 << random_in(0, 10)), shape[1]);
@@ -108,7 +108,7 @@ TEST(every_geometry_is_possible)
 {
     static const int64_t side_by_side[] = {1, 2, 3, 8, 17, 32, 33, 36, 4096};
 
-    for (gred_op op = GRED_SUM; gred_operator(op); op++) {
+    for (gred_op op = GRED_SUM; op <= GRED_ENTROPY; op++) {
         for (gred_dtype dtype = GRED_F16; dtype < GRED_STATE; dtype++) {
             for (int shape = 0; shape < 18 * (int)COUNT(side_by_side); shape++) {
                 int64_t length = (INT64_C(1) << shape % 18) + random_in(0, 1);

@@ -78,11 +78,12 @@ TEST(jobs_differ_by_any_option_but_follows_and_the_deadline)
 
 TEST(operands_fit_their_slots_and_their_arithmetic)
 {
-    static const gred_operand_reach reaches[GRED_SLOTS] = {[GRED_X] = GRED_EACH_ELEMENT,
-                                                           [GRED_Y] = GRED_EACH_ELEMENT,
-                                                           [GRED_PER_ROW] = GRED_EACH_ROW,
-                                                           [GRED_OUT] = GRED_EACH_RESULT,
-                                                           [GRED_INDICES] = GRED_EACH_RESULT};
+    static const gred_operand_reach reaches[GRED_SLOTS] = {
+        [GRED_X] = GRED_EACH_ELEMENT,        [GRED_Y] = GRED_EACH_ELEMENT,
+        [GRED_WHERE] = GRED_EACH_ELEMENT,    [GRED_PER_ROW] = GRED_EACH_ROW,
+        [GRED_TEMPERATURES] = GRED_EACH_ROW, [GRED_OFFSETS] = GRED_LIST,
+        [GRED_LABELS] = GRED_LIST,           [GRED_LEVELS] = GRED_LIST,
+        [GRED_OUT] = GRED_EACH_RESULT,       [GRED_INDICES] = GRED_EACH_RESULT};
 
     for (gred_op number = 1; gred_operator(number); number++) {
         const struct gred_operator *op = gred_operator(number);
@@ -93,8 +94,17 @@ TEST(operands_fit_their_slots_and_their_arithmetic)
             assert_int_equal(op->operands[slot]->reach, reaches[slot]);
             assert_int_equal(op->operands[slot]->is_output, gred_slot_is_output(slot));
         }
-        assert_int_equal(op->operands[GRED_Y] != NULL, gred_row_operators[op->row].inputs == 2);
-        assert_int_equal(op->info.inputs != NULL, !gred_op_operand(number, 1)->is_output);
+
+        const gred_role_info *y = op->operands[GRED_Y];
+        unsigned groups = op->info.option_groups;
+
+        assert_int_equal(y && !y->is_optional, gred_row_operators[op->row].inputs == 2);
+        assert_int_equal(op->info.inputs != NULL,
+                         (y && !y->is_optional) || op->operands[GRED_PER_ROW]);
+        assert_int_equal(y && y->is_optional, (groups & GRED_TAKES_WEIGHTS) != 0);
+        assert_int_equal(op->operands[GRED_LABELS] != NULL, (groups & GRED_TAKES_GROUPS) != 0);
+        assert_int_equal(op->operands[GRED_TEMPERATURES] != NULL,
+                         (groups & GRED_TAKES_TEMPERATURE) != 0);
     }
 }
 

@@ -5,9 +5,12 @@
 
 const gred_role_info *op_input(gred_op op, int number)
 {
-    const gred_role_info *role = gred_op_operand(op, number);
+    const gred_role_info *role;
 
-    return role && !role->is_output ? role : NULL;
+    for (int i = 0; (role = gred_op_operand(op, i)) && !role->is_output; i++)
+        if (!role->is_optional && number-- == 0)
+            return role;
+    return NULL;
 }
 
 int64_t element_count(const gred_tensor *tensor)

@@ -1,4 +1,4 @@
-/* The fast paths of the fold extremum; fold.c says what each is. */
+/* The fast paths of the fold extremum; shortcuts.h says what each is. */
 #ifndef GRED_CPU_FAST_EXTREMUM_H
 #define GRED_CPU_FAST_EXTREMUM_H
 
@@ -8,6 +8,7 @@
 #define SOURCES (WORD_BITS == 32 ? FLOAT_SOURCES : 0)
 #define IDEMPOTENT 1
 #define FAST_EIGHT extremum_of_eight
+#define FAST_CHOSEN extremum_of_chosen
 #define FAST_TILE extremes_of_lines
 #define FAST_SEARCH search_extremes
 
@@ -61,6 +62,29 @@ GRED_INLINE bool extremum_of_eight(params p, enum cpu_source source, const real 
         best = first_extreme(false, values, step, &offset);
     }
     *s = extremum_enter(p, best, (word)(index + (uword)offset));
+    return true;
+}
+
+/* What is left out takes a value that loses, unless a chosen element has that value too. */
+GRED_INLINE bool extremum_of_chosen(params p, const real x[8], const mask chosen[8], uword index,
+                                    unsigned_integer step, state *s)
+{
+    real loser = p->step == GRED_STEP_ABS   ? splat(0)
+                 : p->step == GRED_STEP_MIN ? infinity()
+                                            : -infinity();
+    real values[8];
+    mask has_any = splat_word(0);
+
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        values[i] = pick(chosen[i], x[i], loser);
+        has_any |= chosen[i];
+    }
+    if (!extremum_of_eight(p, CPU_WORDS, values, index, step, s) ||
+        any_lane(has_any & (bits_of(s->field[EXTREMUM_KEY]) ==
+                            (p->step == GRED_STEP_ABS ? 0 : -INFINITY_BITS))))
+        return false;
+    *s = pick_state(has_any, *s, fold_identity());
     return true;
 }
 

@@ -1,26 +1,10 @@
 /*
  * The kernels of one fold. The build compiles this file once for each FOLD in lib/work.h, each
  * instruction set VARIANT and each WORD_BITS.
- *
- * A fold needs nothing in this folder. One that is used much may have a file fast_NAME.h, which the
- * build passes as FAST_PATHS, and which defines any of these:
- *
- *   SOURCES       the narrower floats that it reads in place, each with a copy of the kernel
- *   IDEMPOTENT    1 if an element may enter twice, so that the last loads of a row can overlap
- *
- * It may also name functions that get the same bits as enter and merge would, but sooner. Each
- * returns false where it does not apply, and the general code then runs.
- *
- *   FAST_EIGHT    folds eight vectors lane by lane; x[i] has the index `index + i * step`
- *   FAST_BLOCK    folds the lanes of each of LANES vectors, those of x[i] into lane i
- *   FAST_RUN      folds MOST_BLOCKS_TO_A_PUSH blocks of LANES rows, row i into lane i
- *   FAST_ROWS     folds each of LANES rows of words into a vector v[i], whose lanes remain to merge
- *   FAST_SEARCH   finds where in each row the eight vectors begin that decide its fold
- *   FAST_TILE     folds a whole outer tile
  */
-#include "kernels/cpu/simd/fold_tree.h"
+#include "kernels/cpu/simd/shortcuts.h"
 
-#if !(FOLD_TRAITS & GRED_MERGES_ONLY)
+#if !(FOLD_TRAITS & (GRED_MERGES_ONLY | GRED_WEIGHS))
 
 #include "kernels/cpu/simd/fold_inner.h"
 #include "kernels/cpu/simd/fold_outer.h"
@@ -66,11 +50,26 @@ GRED_INLINE void fold_tile(params options, enum cpu_source source, const struct 
     static void name(params p, const struct cpu_tile *tile, struct cpu_panel out, char *scratch) \
     {                                                                                            \
         fold_tile(p, source, tile, out, scratch, name##_sweep);                                  \
+        clear_carries(out, tile->lanes);                                                         \
     }
 FOLD_KERNEL(fold_words, CPU_WORDS)
 FOLD_KERNEL(fold_f16, CPU_F16)
 FOLD_KERNEL(fold_bf16, CPU_BF16)
 FOLD_KERNEL(fold_f32, CPU_F32)
+
+#endif
+
+#if !(FOLD_TRAITS & GRED_MERGES_ONLY)
+
+#include "kernels/cpu/simd/chosen_inner.h"
+#include "kernels/cpu/simd/chosen_outer.h"
+
+static void fold_chosen_kernel(params p, const struct cpu_tile *tile,
+                               const struct cpu_choice *choice, struct cpu_panel out, char *scratch)
+{
+    (tile->is_inner ? fold_chosen_inner : fold_chosen_outer)(p, tile, choice, out, scratch);
+    clear_carries(out, cpu_rows_of(tile, choice));
+}
 
 #endif
 
@@ -103,15 +102,16 @@ static void second_terms_kernel(params options, const struct cpu_chunk *given, v
 static void clear_kernel(struct cpu_panel states, int64_t lanes)
 {
     for (int64_t lane = 0; lane < lanes; lane += LANES)
-        put_state(states, lane, fold_identity(), FIELDS);
+        put_state(states, lane, fold_identity(), ALL_FIELDS);
 }
 
 static void merge_kernel(params p, struct cpu_panel into, struct cpu_panel later, int64_t lanes)
 {
     for (int64_t lane = 0; lane < lanes; lane += LANES) {
-        state s = fold_merge(p, get_state(into, lane, FIELDS), get_state(later, lane, FIELDS));
+        state s =
+            fold_merge(p, get_state(into, lane, ALL_FIELDS), get_state(later, lane, ALL_FIELDS));
 
-        put_state(into, lane, s, FIELDS);
+        put_state(into, lane, s, ALL_FIELDS);
     }
 }
 
@@ -127,7 +127,7 @@ static void finish_kernel(params options, struct cpu_panel states, struct cpu_pa
     const struct gred_params p = *options;
 
     for (int64_t lane = 0; lane < lanes; lane += LANES) {
-        result r = fold_finish(&p, get_state(states, lane, FIELDS));
+        result r = fold_finish(&p, get_state(states, lane, ALL_FIELDS));
 
         put_state(out, lane, state_of_2(r.value, real_of(r.index)), 2);
     }
@@ -137,7 +137,7 @@ static void finish_kernel(params options, struct cpu_panel states, struct cpu_pa
 #define IF_ONE_FIELD(kernel) (FIELDS == 1 ? (kernel) : NULL)
 
 const struct cpu_fold_kernels CPU_FOLD_TABLE(FOLD) = {
-#if !(FOLD_TRAITS & GRED_MERGES_ONLY)
+#if !(FOLD_TRAITS & (GRED_MERGES_ONLY | GRED_WEIGHS))
     .fold = {[CPU_WORDS] = fold_words,
              [CPU_F16] = IF_READ(F16, fold_f16),
              [CPU_BF16] = IF_READ(BF16, fold_bf16),
@@ -146,6 +146,10 @@ const struct cpu_fold_kernels CPU_FOLD_TABLE(FOLD) = {
                    [CPU_F16] = IF_ONE_FIELD(IF_READ(F16, fold_f16_parts)),
                    [CPU_BF16] = IF_ONE_FIELD(IF_READ(BF16, fold_bf16_parts)),
                    [CPU_F32] = IF_ONE_FIELD(IF_READ(F32, fold_f32_parts))},
+#endif
+#if !(FOLD_TRAITS & GRED_MERGES_ONLY)
+    .fold_chosen = fold_chosen_kernel,
+    .chosen_sources = SOURCES,
 #endif
 #if FOLD_TRAITS & GRED_SUMS_SECOND_TERM
     .second_terms = second_terms_kernel,

@@ -2,24 +2,7 @@
 #ifndef GRED_CPU_FOLD_BLOCK_H
 #define GRED_CPU_FOLD_BLOCK_H
 
-#include "kernels/cpu/simd/fold_tree.h"
-#include "kernels/cpu/simd/walking.h"
-
-/* The fold's own fast paths, if it has any; see fold.c. */
-#ifdef FAST_PATHS
-#include FAST_PATHS
-#endif
-
-#ifndef SOURCES
-#define SOURCES 0
-#endif
-
-#ifndef IDEMPOTENT
-#define IDEMPOTENT 0
-#endif
-
-/* Only a fold that can keep up with memory is worth more unrolled code. */
-enum { IS_MEMORY_BOUND = FIELDS == 1 || SOURCES != 0 };
+#include "kernels/cpu/simd/shortcuts.h"
 
 /*
  * Lane i of the result is the fold of the first `count` lanes of x[i]. For a state of one field it

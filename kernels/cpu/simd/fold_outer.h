@@ -46,22 +46,6 @@ GRED_INLINE state fold_few(params p, enum cpu_source source, const char *from, i
     return s;
 }
 
-/* Merges a constant number of vectors of states with those that are waiting, and stores them. */
-GRED_INLINE void merge_and_store(params p, const struct sweep *sweep, int64_t lane, state *s,
-                                 int vectors)
-{
-    NO_UNROLL
-    for (int w = 0; w < sweep->waiting; w++) {
-        UNROLL
-        for (int i = 0; i < vectors; i++)
-            s[i] =
-                fold_merge(p, get_state(waiting_panel(sweep, w), lane + i * LANES, FIELDS), s[i]);
-    }
-    UNROLL
-    for (int i = 0; i < vectors; i++)
-        put_state(sweep->to, lane + i * LANES, s[i], FIELDS);
-}
-
 /* The vectors in a step of a sweep. Where they are cheap, several share the cost of the loop. */
 enum { STEP_VECTORS = FIELDS == 1 ? 2 : 1 };
 

@@ -5,7 +5,7 @@
 #ifndef GRED_CPU_FOLD_TREE_H
 #define GRED_CPU_FOLD_TREE_H
 
-#include "kernels/cpu/simd/panels.h"
+#include "kernels/cpu/simd/walking.h"
 
 /* After the lanes, which the arithmetic is written on. */
 #include "all_operators.h"
@@ -13,10 +13,16 @@
 /* Where FOLD is sum, these are sum_identity() and so on, in kernels/math/operators/. */
 #define fold_identity MEMBER(FOLD, identity)
 #define fold_enter MEMBER(FOLD, enter)
+#define fold_weigh MEMBER(FOLD, weigh)
 #define fold_merge MEMBER(FOLD, merge)
 #define fold_finish MEMBER(FOLD, finish)
 
-enum { FIELDS = MEMBER(FOLD, fields), REALS = MEMBER(FOLD, reals) };
+/* Within a tile a state has only FIELDS fields, since no tile is long enough to carry. */
+enum {
+    ALL_FIELDS = MEMBER(FOLD, fields),
+    FIELDS = ALL_FIELDS - !!(MEMBER(FOLD, traits) & GRED_CARRIES),
+    REALS = MEMBER(FOLD, reals)
+};
 
 /* Unlike an assignment, this leaves out the fields that the fold does not have. */
 GRED_INLINE void set_state(state *to, state s)
@@ -88,6 +94,22 @@ GRED_INLINE state merge_lanes(params p, state v[LANES])
             v[i] = merge_neighbours(p, v[2 * i], v[2 * i + 1], level);
     }
     return v[0];
+}
+
+/* Merges a constant number of vectors of states with those that are waiting, and stores them. */
+GRED_INLINE void merge_and_store(params p, const struct sweep *sweep, int64_t lane, state *s,
+                                 int vectors)
+{
+    NO_UNROLL
+    for (int w = 0; w < sweep->waiting; w++) {
+        UNROLL
+        for (int i = 0; i < vectors; i++)
+            s[i] =
+                fold_merge(p, get_state(waiting_panel(sweep, w), lane + i * LANES, FIELDS), s[i]);
+    }
+    UNROLL
+    for (int i = 0; i < vectors; i++)
+        put_state(sweep->to, lane + i * LANES, s[i], FIELDS);
 }
 
 #endif

@@ -44,6 +44,9 @@ struct cpu_prefetch {
 
 #define CPU_PREFETCH_LINES 4
 
+/* The hardware prefetches several lines of this length best when it is left alone. */
+#define CPU_LONG_LINE_BYTES 4096
+
 /* Memory delivers this many distant streams more quickly than one. */
 #define CPU_PARTS 4
 
@@ -62,7 +65,43 @@ struct cpu_tile {
     int64_t index, weight; /* the logical index of position 0, and its step */
     int64_t lane_weight;   /* its step from line to line, where they are pieces of one row */
     struct cpu_prefetch ahead;
+    const int32_t *places; /* if set, line i lies places[i] pitches from `data`; see cpu_choice */
 };
+
+/*
+ * A mask's bytes or the words of weights, in lines like those of a tile. A line that does not
+ * repeat is at least a vector long, or else has that much readable memory on both sides.
+ */
+struct cpu_side {
+    const char *data; /* NULL if there is none */
+    int64_t pitch;    /* in bytes */
+    bool repeats;     /* a line has one value for all its elements */
+};
+
+/* How far kernels may read past the end of `members` and `places`. */
+#define CPU_MEMBER_SLACK 16
+
+/*
+ * Which elements of a tile are data, and whose. Only an outer tile that comes with this may have
+ * `places`.
+ */
+struct cpu_choice {
+    struct cpu_side mask, weights;
+    const int32_t *members; /* if set, position i has the logical index tile.index + members[i] */
+
+    /*
+     * If set, the tile is a single inner line, of which each segment is a row. Row i is from
+     * starts[i] up to starts[i + 1]. A vector's worth of elements before the line can be read,
+     * unless it holds words.
+     */
+    const int32_t *starts;
+    int64_t segments;
+};
+
+static inline int64_t cpu_rows_of(const struct cpu_tile *tile, const struct cpu_choice *choice)
+{
+    return choice && choice->starts ? choice->segments : tile->lanes;
+}
 
 /* A state for each lane, as a structure of arrays. */
 struct cpu_panel {
@@ -73,7 +112,8 @@ struct cpu_panel {
 /* One chunk of a row operator. The tiles are alike but for data and pitch. */
 struct cpu_chunk {
     struct cpu_tile x, y, terms;
-    void *maxima; /* a word for each lane */
+    void *maxima;  /* a word for each lane */
+    int64_t first; /* its first position, for the driver */
 };
 
 struct cpu_fold_kernels {
@@ -89,6 +129,10 @@ struct cpu_fold_kernels {
      */
     void (*fold_parts[CPU_SOURCES])(const struct gred_params *, const struct cpu_tile *,
                                     const int64_t *offsets, struct cpu_panel out, void *scratch);
+    /* The same as `fold` with a choice, for words and for each source that has a bit here. */
+    void (*fold_chosen)(const struct gred_params *, const struct cpu_tile *,
+                        const struct cpu_choice *, struct cpu_panel out, char *scratch);
+    unsigned chosen_sources;
     /* With GRED_SUMS_SECOND_TERM: writes those of a chunk to `out`, laid out like its terms. */
     void (*second_terms)(const struct gred_params *, const struct cpu_chunk *, void *out);
     void (*clear)(struct cpu_panel to_identity, int64_t lanes);
@@ -115,6 +159,9 @@ struct cpu_row_kernels {
     /* `out` is laid out like the terms. */
     void (*output)(const struct gred_params *, const struct cpu_chunk *, struct cpu_panel factors,
                    void *out);
+    /* Writes the result of each row's unchosen elements, or without `rows` of those in no group. */
+    void (*left_out)(const struct gred_params *, const struct cpu_panel *rows, void *out,
+                     int64_t lanes);
 };
 
 struct cpu_word_kernels {
@@ -122,6 +169,11 @@ struct cpu_word_kernels {
     const struct cpu_fold_kernels *folds[GRED_FOLD_COUNT];
     const struct cpu_row_kernels *rows[GRED_ROW_COUNT];
     void (*replace_nan)(void *words, int64_t count, double value);
+    /* See filling.h. */
+    void (*fill)(const struct cpu_tile *to, const struct cpu_tile *from,
+                 const struct cpu_side *mask, const void *values, bool by_lane);
+    void (*spread)(void *to, const void *values, const int32_t *starts, int64_t segments);
+    bool (*are_finite)(const void *words, int64_t count);
     /* See transpose.h. */
     void (*transpose_to_long)(void *to, int64_t pitch, const void *from, int64_t lines,
                               int64_t length);

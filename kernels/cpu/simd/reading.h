@@ -120,6 +120,33 @@ GRED_INLINE real load_part(enum cpu_source source, const char *from, int64_t cou
     return slide_down(load_vector(source, from - (LANES - count) * size_of(source)), LANES - count);
 }
 
+/* The lanes whose bytes are not 0. */
+GRED_INLINE mask load_mask(const char *from)
+{
+#if defined(X86) && LANES == 16
+    word bytes = (word)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
+#elif defined(X86) && VECTOR_BYTES == 64
+    word bytes = (word)_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)from));
+#elif defined(X86) && LANES == 8
+    word bytes = (word)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+#elif defined(X86)
+    word bytes = (word)_mm256_cvtepu8_epi64(_mm_loadu_si32(from));
+#else
+#define BYTE_OF_LANE(lane, x) (uint8_t) from[lane]
+    word bytes = {EACH_LANE(BYTE_OF_LANE, 0)};
+#endif
+    return bytes > 0;
+}
+
+/* The same for `count` <= LANES bytes, which come as the vector that ends where they do. */
+GRED_INLINE mask load_mask_part(const char *from, int64_t count)
+{
+    if (count == LANES)
+        return load_mask(from);
+    return bits_of(slide_down(real_of(load_mask(from - (LANES - count))), LANES - count)) &
+           first_lanes(count);
+}
+
 #if defined(X86) && LANES == 4
 #define HAS_LOAD_COLUMNS
 

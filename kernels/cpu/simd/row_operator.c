@@ -144,6 +144,18 @@ static void output_kernel(params options, const struct cpu_chunk *given, struct 
 
 #endif
 
+#if (ROW_TRAITS & GRED_EXP_OUTPUT) == GRED_EXP_OUTPUT
+
+static void left_out_kernel(params p, const struct cpu_panel *rows, void *out, int64_t lanes)
+{
+    for (int64_t lane = 0; lane < lanes; lane += LANES)
+        store((scalar *)out + lane,
+              row_left_out(p, rows ? get_state(*rows, lane, MEMBER(ROW, chunk_fields))
+                                   : row_of_no_group()));
+}
+
+#endif
+
 const struct cpu_row_kernels CPU_ROW_TABLE(ROW) = {
     .terms = terms_kernel,
     .fold_single_row = HAS_EXP_TERMS   ? add_single_row_exps
@@ -153,5 +165,8 @@ const struct cpu_row_kernels CPU_ROW_TABLE(ROW) = {
 #if ROW_TRAITS & GRED_HAS_OUTPUT
     .factors = factors_kernel,
     .output = output_kernel,
+#endif
+#if (ROW_TRAITS & GRED_EXP_OUTPUT) == GRED_EXP_OUTPUT
+    .left_out = left_out_kernel,
 #endif
 };

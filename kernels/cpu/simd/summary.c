@@ -75,61 +75,80 @@ static void mask_for(int field, const struct cpu_tile *tile, const struct cpu_ti
     }
 }
 
-static void count_zeros(const struct cpu_tile *tile, struct cpu_panel out, int field, char *scratch)
+/* Runs a part's kernel. `choice` may be NULL. */
+static void fold_part(const struct cpu_fold_kernels *part, params p, const struct cpu_tile *tile,
+                      const struct cpu_choice *choice, struct cpu_panel out, char *scratch)
 {
-    static const struct gred_params of_zeros = {.step = GRED_STEP_ALL};
-
-    PART(nonzero)->fold[CPU_WORDS](&of_zeros, tile, part_of(out, field, 0), scratch);
+    if (choice)
+        part->fold_chosen(p, tile, choice, out, scratch);
+    else
+        part->fold[CPU_WORDS](p, tile, out, scratch);
 }
 
-static void fold_words(params p, const struct cpu_tile *given, struct cpu_panel out, char *scratch,
-                       bool wide)
+static void fold_words(params p, const struct cpu_tile *given, const struct cpu_choice *choice,
+                       struct cpu_panel out, char *scratch, bool wide)
 {
+    static const struct gred_params of_zeros = {.step = GRED_STEP_ALL};
     struct gred_params down = params_for_part(p, SUMMARY_LEAST),
                        up = params_for_part(p, SUMMARY_GREATEST);
     struct cpu_tile tile = *given;
+    int64_t rows = cpu_rows_of(given, choice);
     bool all_finite = is_all_finite(given);
 
     tile.ahead.item = 0;
-    count_zeros(&tile, out, SUMMARY_ZEROS, scratch);
+    fold_part(PART(nonzero), &of_zeros, &tile, choice, part_of(out, SUMMARY_ZEROS, 0), scratch);
     if (all_finite) {
-        clear_fields(out, SUMMARY_NANS, 2, tile.lanes);
+        clear_fields(out, SUMMARY_NANS, 2, rows);
     } else {
         tile = take_dense_tile(given, &scratch);
         for (int field = SUMMARY_NANS; field <= SUMMARY_INFINITIES; field++) {
             mask_for(field, given, &tile);
-            count_zeros(&tile, out, field, scratch);
+            fold_part(PART(nonzero), &of_zeros, &tile, choice, part_of(out, field, 0), scratch);
         }
         mask_for(SUMMARY_MOMENTS, given, &tile);
     }
-    PART(extremum)->fold[CPU_WORDS](&down, &tile, part_of(out, SUMMARY_LEAST, 0), scratch);
-    PART(extremum)->fold[CPU_WORDS](&up, &tile, part_of(out, SUMMARY_GREATEST, 0), scratch);
+    fold_part(PART(extremum), &down, &tile, choice, part_of(out, SUMMARY_LEAST, 0), scratch);
+    fold_part(PART(extremum), &up, &tile, choice, part_of(out, SUMMARY_GREATEST, 0), scratch);
 
     tile.ahead = given->ahead;
     if (all_finite && !wide) {
-        PART(moments)->fold[CPU_WORDS](p, &tile, out, scratch);
-        clear_fields(out, MOMENT_EXPONENT, 1, tile.lanes);
+        fold_part(PART(moments), p, &tile, choice, out, scratch);
+        clear_fields(out, MOMENT_EXPONENT, 1, rows);
         return;
     }
 
     /* Only wide_moments can omit. Its state is that of moments, scaled by a power of two. */
-    PART(wide_moments)->fold[CPU_WORDS](p, &tile, out, scratch);
-    for (int64_t lane = 0; !wide && lane < tile.lanes; lane += LANES)
+    fold_part(PART(wide_moments), p, &tile, choice, out, scratch);
+    for (int64_t lane = 0; !wide && lane < rows; lane += LANES)
         put_state(out, lane,
                   moments_in_units_of(get_state(out, lane, wide_moments_fields), splat(0)),
                   wide_moments_fields);
 }
 
+static void summary_fold_chosen(params p, const struct cpu_tile *tile,
+                                const struct cpu_choice *choice, struct cpu_panel out,
+                                char *scratch)
+{
+    fold_words(p, tile, choice, out, scratch, false);
+}
+
+static void wide_summary_fold_chosen(params p, const struct cpu_tile *tile,
+                                     const struct cpu_choice *choice, struct cpu_panel out,
+                                     char *scratch)
+{
+    fold_words(p, tile, choice, out, scratch, true);
+}
+
 static void summary_fold_words(params p, const struct cpu_tile *tile, struct cpu_panel out,
                                char *scratch)
 {
-    fold_words(p, tile, out, scratch, false);
+    summary_fold_chosen(p, tile, NULL, out, scratch);
 }
 
 static void wide_summary_fold_words(params p, const struct cpu_tile *tile, struct cpu_panel out,
                                     char *scratch)
 {
-    fold_words(p, tile, out, scratch, true);
+    wide_summary_fold_chosen(p, tile, NULL, out, scratch);
 }
 
 /* ---- Long rows of narrow floats, where they lie ---- */
@@ -148,7 +167,7 @@ static void fold_widened(params p, const struct cpu_tile *tile, struct cpu_panel
         CPU_TABLE(cpu_io, VARIANT)
             .load(GRED_F64, (scalar *)dense.data + line * dense.pitch, dtype_of(tile->source),
                   (const char *)tile->data + line * tile->pitch * size, size, tile->count);
-    fold_words(p, &dense, out, scratch, false);
+    summary_fold_words(p, &dense, out, scratch);
 }
 
 /*
@@ -275,6 +294,7 @@ const struct cpu_fold_kernels CPU_FOLD_TABLE(summary) = {
              [CPU_F16] = FLOAT_SOURCES >> CPU_F16 & 1 ? summary_fold_narrow : NULL,
              [CPU_BF16] = FLOAT_SOURCES >> CPU_BF16 & 1 ? summary_fold_narrow : NULL,
              [CPU_F32] = FLOAT_SOURCES >> CPU_F32 & 1 ? summary_fold_narrow : NULL},
+    .fold_chosen = summary_fold_chosen,
     .clear = summary_clear,
     .merge = summary_merge,
     .canonicalize_nans = summary_canonicalize_nans,
@@ -283,6 +303,7 @@ const struct cpu_fold_kernels CPU_FOLD_TABLE(summary) = {
 
 const struct cpu_fold_kernels CPU_FOLD_TABLE(wide_summary) = {
     .fold = {[CPU_WORDS] = wide_summary_fold_words},
+    .fold_chosen = wide_summary_fold_chosen,
     .clear = wide_summary_clear,
     .merge = wide_summary_merge,
     .canonicalize_nans = summary_canonicalize_nans,

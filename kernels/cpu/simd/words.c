@@ -1,4 +1,5 @@
 /* The table of all kernels for the instruction set VARIANT and words of WORD_BITS. */
+#include "kernels/cpu/simd/filling.h"
 #include "kernels/cpu/simd/panels.h"
 #include "kernels/cpu/simd/threshold.h"
 #include "kernels/cpu/simd/transpose.h"
@@ -24,6 +25,9 @@ const struct cpu_word_kernels TABLE = {
     .folds = {FOLDS(FOLD_ENTRY)},
     .rows = {GRED_ROW_OPERATORS(ROW_ENTRY)},
     .replace_nan = replace_nan,
+    .fill = fill,
+    .spread = spread,
+    .are_finite = are_finite,
     .transpose_to_long = transpose_to_long,
     .transpose_to_short = transpose_to_short,
     .find_passing = find_passing,

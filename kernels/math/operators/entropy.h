@@ -41,7 +41,8 @@ GRED_INLINE result entropy_sum_finish(params p, state s)
     real total = s.field[EXP_REST] + s.field[EXP_ONES];
     real usual = exp_sum_log(s) + s.field[ENTROPY_GAPS] / total;
 
-    return result_of(pick(total == splat(0), splat(0), unless_infinite(p, s, usual, splat(0))));
+    return result_of(pick((total == splat(0)) & has_temperature(p), splat(0),
+                          unless_infinite(p, s, usual, splat(0))));
 }
 
 #endif

@@ -5,14 +5,34 @@
 #include "kernels/math/operators/sums.h"
 #include "kernels/math/row_operator.h"
 
-/* `usual`, unless the row's maximum is infinite: then NaN, or `if_masked` for a row of only -inf.
- */
+/* See row_temperature(). */
+GRED_INLINE mask has_temperature(params p)
+{
+    return everywhere(p->temperature > 0);
+}
+
+/* `usual`, unless the maximum is infinite: then NaN, or `if_masked` for a row of only -inf. */
 GRED_INLINE real unless_infinite(params p, state row, real usual, real if_masked)
 {
     mask masked = (row.field[EXP_MAX] == -infinity()) & (row.field[EXP_REST] >= splat(0));
 
-    return pick(magnitude(row.field[EXP_MAX]) < infinity(), usual,
-                pick(masked & everywhere(p->masked_zero), if_masked, not_a_number()));
+    return pick(
+        magnitude(row.field[EXP_MAX]) < infinity(), usual,
+        pick(masked & everywhere(p->masked_zero) & has_temperature(p), if_masked, not_a_number()));
+}
+
+/* `usual`, even beside a NaN. But a row with nothing chosen follows the option `masked`. */
+GRED_INLINE real unless_nothing_chosen(params p, state row, real usual)
+{
+    mask has_elements = row.field[EXP_REST] + row.field[EXP_ONES] != splat(0);
+
+    return pick((has_elements | everywhere(p->masked_zero)) & has_temperature(p), usual,
+                not_a_number());
+}
+
+GRED_INLINE state row_of_no_group(void)
+{
+    return state_of_2(splat(0), splat(1));
 }
 
 /* ---- softmax = exp(x - maximum) * (exp(maximum - the row's maximum) / D) ---- */
@@ -40,6 +60,11 @@ GRED_INLINE real softmax_output(params p, real x, real y, real term, factors f)
     return term * f.first;
 }
 
+GRED_INLINE real softmax_left_out(params p, state row)
+{
+    return unless_nothing_chosen(p, row, splat(0));
+}
+
 /* ---- log-softmax = (x - the row's maximum) - ln D ---- */
 
 GRED_INLINE real log_softmax_term(params p, real x, real y, real maximum)
@@ -60,6 +85,11 @@ GRED_INLINE factors log_softmax_factors(params p, state row, real maximum)
 GRED_INLINE real log_softmax_output(params p, real x, real y, real term, factors f)
 {
     return exponent_against(p, x, f.first) - f.second;
+}
+
+GRED_INLINE real log_softmax_left_out(params p, state row)
+{
+    return unless_nothing_chosen(p, row, -infinity());
 }
 
 /* ---- softmax-backward = y * (dy - sum(dy * y)) ---- */

@@ -22,7 +22,14 @@ typedef enum gred_role {
     GRED_ROLE_DY = 1,
     GRED_ROLE_OUT = 2,
     GRED_ROLE_INDICES = 3,
-    GRED_ROLE_TARGETS = 4
+    GRED_ROLE_TARGETS = 4,
+    GRED_ROLE_WHERE = 5,
+    GRED_ROLE_WEIGHTS = 6,
+    GRED_ROLE_OFFSETS = 7,
+    GRED_ROLE_LABELS = 8,
+    GRED_ROLE_TEMPERATURES = 9,
+    GRED_ROLE_Q = 10,
+    GRED_ROLE_EDGES = 11
 } gred_role;
 
 /* No release has more roles than this. */
@@ -32,7 +39,8 @@ typedef enum gred_role {
 typedef enum gred_operand_reach {
     GRED_EACH_ELEMENT,
     GRED_EACH_ROW,
-    GRED_EACH_RESULT /* as the operator's last stage says */
+    GRED_EACH_RESULT, /* as the operator's last stage says */
+    GRED_LIST         /* it is a list, whose length and entries have rules of their own */
 } gred_operand_reach;
 
 typedef struct gred_role_info {
@@ -44,6 +52,11 @@ typedef struct gred_role_info {
     int32_t is_output;
     int32_t is_optional;
     int32_t holds_indices; /* its type is i64 or i32 */
+    int32_t broadcasts;    /* it may lack leading axes of x, and have the extent 1 on others */
+
+    /* Bool or f64 if it must have that type; f32 for any float; i64 for any integer; otherwise 0.
+     */
+    gred_dtype usual_dtype;
 } gred_role_info;
 
 /* Roles are numbered from 0 without gaps; NULL past the last. */
@@ -91,11 +104,13 @@ int gred_option_is_set(const gred_option_info *option, const gred_job *job);
 
 /* ---- Operators ---- */
 
-/* Every operator loads its inputs and folds each row. This is what it does last. */
+/* What an operator does last with each row. */
 typedef enum gred_stage {
     GRED_FINISH, /* turns the row's state into one result */
     GRED_SELECT, /* picks k results, which take the place of the last reduced axis */
-    GRED_APPLY   /* maps each element with the row's state, so the output has the shape of x */
+    GRED_APPLY,  /* maps each element with the row's state, so the output has the shape of x */
+    GRED_ORDER,  /* finds quantiles, which lie along a new last axis if `q` is a list */
+    GRED_TALLY   /* counts the elements in bins, which lie along a new last axis */
 } gred_stage;
 
 typedef struct gred_op_info {
@@ -111,7 +126,10 @@ typedef struct gred_op_info {
 /* NULL for an unknown number. */
 const gred_op_info *gred_op_describe(gred_op op);
 
-/* An operator's operands, from 0: x, its other inputs, `out`, its other outputs, and then NULL. */
+/*
+ * An operator's operands, from 0: x, its other inputs, `out`, its other outputs, and then NULL.
+ * Optional ones are among them.
+ */
 const gred_role_info *gred_op_operand(gred_op op, int number);
 
 /* A bit for each axis of x that a job reduces. It is 0 if x or the axes are not valid. */

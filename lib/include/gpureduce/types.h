@@ -12,6 +12,10 @@ extern "C" {
 
 #define GRED_MAX_RANK 8
 #define GRED_MAX_K 1024
+#define GRED_MAX_QUANTILES 64
+#define GRED_MAX_BINS 65536
+#define GRED_MAX_GROUPS INT32_MAX
+#define GRED_MAX_LABELS INT32_MAX
 #define GRED_MAX_ELEMENTS (INT64_C(1) << 40)
 
 /* ---- Vocabulary. The numbers are those of gpureduce.proto and never change. ---- */
@@ -97,7 +101,10 @@ typedef enum gred_op {
     GRED_STATS = 22,
     GRED_TOPK = 23,
     GRED_LOGPROB = 24,
-    GRED_ENTROPY = 25
+    GRED_ENTROPY = 25,
+    GRED_QUANTILE = 26,
+    GRED_MEDIAN = 27,
+    GRED_HISTOGRAM = 28
 } gred_op;
 
 /* In each of these, 0 is the default. */
@@ -108,6 +115,13 @@ typedef enum gred_eps_mode { GRED_EPS_ADD, GRED_EPS_MAX } gred_eps_mode;
 typedef enum gred_round { GRED_ROUND_NEAREST, GRED_ROUND_TRUNC } gred_round;
 typedef enum gred_masked { GRED_MASKED_NAN, GRED_MASKED_ZERO } gred_masked;
 typedef enum gred_scores { GRED_VALUES, GRED_PROBABILITIES, GRED_LOG_PROBABILITIES } gred_scores;
+typedef enum gred_method {
+    GRED_LINEAR,
+    GRED_LOWER,
+    GRED_HIGHER,
+    GRED_NEAREST,
+    GRED_MIDPOINT
+} gred_method;
 
 /* Names as the command line spells them ("log-softmax", "bf16"); NULL for an unknown number.
  * Operators, and types, are numbered from 1 without gaps. */
@@ -146,13 +160,14 @@ typedef struct gred_tensor {
 
 /*
  * One operator applied to one input. The output may keep the reduced axes as 1 or drop them.
- * In the outputs of topk, k takes the place of the last reduced axis. An option that means nothing
- * to the operator must stay at its default.
+ * In the outputs of topk, k takes the place of the last reduced axis. The quantiles of a row, and
+ * the counts of a histogram, lie along a new last axis. An option that means nothing to the
+ * operator must stay at its default.
  *
  * Partial results: give a reduction an `out` of type GRED_STATE and it stops before its last
  * step. Run the same operator, with the same options, on an `x` of such states, and it merges
  * them over the given axes, into a result or into further states. The states of stats have the
- * type GRED_SUMMARY_STATE. The softmax family, topk, logprob and entropy have none.
+ * type GRED_SUMMARY_STATE. Only reductions and stats have partial results.
  */
 typedef struct gred_job {
     size_t size;
@@ -195,6 +210,27 @@ typedef struct gred_job {
      * element. All 0 for x's own shape.
      */
     int64_t whole_shape[GRED_MAX_RANK];
+
+    /* These two broadcast to x, as in NumPy. */
+    const gred_tensor *where;   /* bool: an element whose mask is false is not data */
+    const gred_tensor *weights; /* floats, for sum, mean, var and std */
+
+    /*
+     * Either of these divides the one reduced axis, of length N, into groups. A reduction's output
+     * then has the number of groups in place of that axis. Both are lists of integers.
+     */
+    const gred_tensor *offsets; /* group g is from offsets[g] up to offsets[g + 1] */
+    const gred_tensor *labels;  /* N of them, each below `groups`; a negative one is in no group */
+    int64_t groups;
+
+    const gred_tensor *temperatures; /* floats, one for each row, in place of `temperature` */
+    const gred_tensor *q;            /* quantile: an f64 from 0 to 1, or a list of them */
+    const gred_tensor *edges;        /* histogram: ascending f64, one more than there are bins */
+
+    int32_t smallest;         /* topk: select the smallest values */
+    gred_method method;       /* quantile and median: how to choose between two neighbours */
+    int32_t outliers;         /* histogram: append the counts of values below, above and NaN */
+    gred_dtype state_weights; /* when x holds states: the type of the weights that made them */
 } gred_job;
 
 /* A row-major tensor at `data`. */
@@ -248,6 +284,9 @@ static inline gred_job gred_job_along(gred_op op, const gred_tensor *x, int axis
     job.axes[0] = axis;
     return job;
 }
+
+/* Writes the `bins` + 1 edges of equal bins from `low` to `high`, as numpy.linspace gives them. */
+void gred_equal_bins(double *edges, int32_t bins, double low, double high);
 
 /* ---- Buffers, published tensors and status ---- */
 

@@ -91,6 +91,7 @@ static void admit(struct device *device, struct task *task)
     if (bytes >= LARGE_BYTES)
         madvise(workspace, (size_t)bytes, MADV_HUGEPAGE);
     task->memory[GRED_WORKSPACE].address = (uintptr_t)workspace;
+    task->verdicts = workspace;
     if (task->kind == TASK_ALLOCATE || task->kind == TASK_BARRIER)
         task_finish(task); /* the one is zero already, and the other only had to wait its turn */
     else
