@@ -7,6 +7,9 @@
 
 #define WORKSPACE_ALIGNMENT 256
 
+/* The states of all the chunks of such a row still fit the least piece that a GPU stages. */
+#define LONGEST_ROW_WITH_CHUNK_STATES (1 << 26)
+
 gred_status gred_planner_append(struct gred_planner *planner, const struct gred_pass *pass)
 {
     struct gred_plan *plan = planner->plan;
@@ -89,6 +92,23 @@ static void write_to_workspace(struct gred_planner *planner, struct gred_pass *p
     }
 }
 
+/* Makes `merge`, which was a copy of `pass`, read the states that `pass` writes. */
+static void read_states(struct gred_pass *merge, const struct gred_pass *pass)
+{
+    struct gred_dim *dim = &merge->work.dims[merge->work.kept_rank];
+    int64_t chunks = gred_pass_chunks(pass);
+
+    merge->work.positions = chunks;
+    merge->work.reduced_rank = 1;
+    gred_pass_take_operand(merge, GRED_X, pass, GRED_OUT);
+    gred_pass_drop_operand(merge, GRED_Y);
+    gred_pass_drop_operand(merge, GRED_WHERE);
+    gred_pass_drop_operand(merge, GRED_PER_ROW);
+    *dim = gred_plain_dim(chunks);
+    dim->span = gred_pow2_ceil(chunks);
+    dim->stride[GRED_X] = pass->work.chunk_stride;
+}
+
 gred_status gred_planner_add_fold(struct gred_planner *planner, struct gred_pass *pass)
 {
     bool reads_states = pass->work.dtype[GRED_X] == GRED_STATE;
@@ -103,20 +123,10 @@ gred_status gred_planner_add_fold(struct gred_planner *planner, struct gred_pass
         return gred_planner_append(planner, pass);
 
     struct gred_pass merge = *pass;
-    struct gred_dim *dim = &merge.work.dims[merge.work.kept_rank];
 
     write_to_workspace(planner, pass, chunks);
     GRED_TRY(gred_planner_append(planner, pass));
-
-    merge.work.positions = chunks;
-    merge.work.reduced_rank = 1;
-    gred_pass_take_operand(&merge, GRED_X, pass, GRED_OUT);
-    gred_pass_drop_operand(&merge, GRED_Y);
-    gred_pass_drop_operand(&merge, GRED_WHERE);
-    gred_pass_drop_operand(&merge, GRED_PER_ROW);
-    *dim = gred_plain_dim(chunks);
-    dim->span = gred_pow2_ceil(chunks);
-    dim->stride[GRED_X] = pass->work.chunk_stride;
+    read_states(&merge, pass);
     return gred_planner_add_fold(planner, &merge);
 }
 
@@ -129,6 +139,34 @@ static gred_status add_row_states(struct gred_planner *planner, struct gred_pass
     write_to_workspace(planner, &fold, 1);
     gred_pass_take_operand(pass, GRED_PER_ROW, &fold, GRED_OUT);
     return gred_planner_add_fold(planner, &fold);
+}
+
+/* The same, but each row's state is followed by those of its chunks; see state_with_maximum(). */
+static gred_status add_row_and_chunk_states(struct gred_planner *planner, struct gred_pass *pass)
+{
+    struct gred_pass fold = *pass;
+    int64_t states = 1 + gred_ceil_div(pass->work.positions, GRED_ROW_CHUNK);
+
+    if (pass->work.positions > LONGEST_ROW_WITH_CHUNK_STATES)
+        return gred_fail(planner->visitor.error, GRED_ERR_LIMIT,
+                         "the smallest probabilities are for rows of up to %d elements; "
+                         "log-probabilities have no such limit",
+                         LONGEST_ROW_WITH_CHUNK_STATES);
+    fold.work.k = fold.work.k_axis_rank = 0;
+    fold.is_outer = false; /* which keeps the states of a row together */
+    write_to_workspace(planner, &fold, states);
+    fold.is_outer = pass->is_outer;
+    gred_pass_take_operand(pass, GRED_PER_ROW, &fold, GRED_OUT);
+    pass->work.size[GRED_PER_ROW] *= (int32_t)states;
+
+    struct gred_pass merge = fold;
+
+    fold.operands[GRED_OUT].offset += fold.work.chunk_stride;
+    fold.keeps_chunks = true;
+    partition(planner, &fold, GRED_PASS_FOLD);
+    GRED_TRY(gred_planner_append(planner, &fold));
+    read_states(&merge, &fold);
+    return gred_planner_add_fold(planner, &merge);
 }
 
 /*
@@ -163,8 +201,11 @@ static gred_status add_select(struct gred_planner *planner, struct gred_pass *pa
 
 static gred_status add_topk(struct gred_planner *planner, struct gred_pass *pass)
 {
+    bool needs_maxima = pass->work.params.smallest && pass->work.positions > GRED_ROW_CHUNK &&
+                        gred_row_operators[pass->row].traits & GRED_REUSES_TERMS;
+
     if (pass->row)
-        GRED_TRY(add_row_states(planner, pass));
+        GRED_TRY((needs_maxima ? add_row_and_chunk_states : add_row_states)(planner, pass));
     /* An omitted NaN comes last, even after the -inf that softmax takes it for. */
     pass->work.params.replace_nan &= !pass->work.params.omit_nan;
     return add_select(planner, pass);

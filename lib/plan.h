@@ -37,7 +37,8 @@ struct gred_pass {
     enum gred_fold fold;
     enum gred_row_operator row;
     int word;
-    bool is_outer; /* an outer reduction: rows lie closer together than a row's positions */
+    bool is_outer;     /* an outer reduction: rows lie closer together than a row's positions */
+    bool keeps_chunks; /* a row operator's fold must leave a state for each GRED_ROW_CHUNK */
     struct {
         int memory;
         int64_t offset; /* from element 0 of that memory */

@@ -104,7 +104,7 @@ static void partition(const struct gred_partitioner *base, struct gred_pass *pas
     int64_t least = least_chunk(pass, partitioner->threads, partitioner->slice_elements);
     int64_t band = wanted_rows(pass, partitioner->threads, budget, gred_min(least, positions));
 
-    work->chunk = gred_max(gred_pow2_floor(budget / band), least);
+    work->chunk = pass->keeps_chunks ? least : gred_max(gred_pow2_floor(budget / band), least);
     if (pass->kind == GRED_PASS_NORMALIZE)
         work->chunk =
             gred_max(gred_pow2_floor(gred_min(CPU_SAVED_WORDS, partitioner->slice_elements) / band),

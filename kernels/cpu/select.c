@@ -1,7 +1,7 @@
 /*
  * Selects the top k. Each row of a band keeps its k best in a heap, with the worst of them on top.
- * That one sets a threshold, and a SIMD kernel skips all the elements below it, which soon are
- * nearly all.
+ * That one sets a threshold, and a SIMD kernel skips all the elements that are worse, which soon
+ * are nearly all. It also skips those that a mask leaves out.
  */
 #include "kernels/cpu/run.h"
 #include "kernels/math/candidates.h"
@@ -68,13 +68,13 @@ static void raise_threshold(const struct selection *selection, int64_t lane)
 {
     const struct cpu_run *run = selection->run;
     candidate worst = selection->heaps[lane * selection->k];
-    bool is_lowest = worst.key <= OMITTED_KEY;
+    bool is_lowest = worst.key <= LAST_NAN_KEY;
 
-    if (is_lowest && run->reads != GRED_I64)
-        worst.key = HIGHEST_KEY;
-    else if (selection->ties_lose && !is_lowest && worst.key != HIGHEST_KEY)
-        worst = (candidate){worst.key + 1, worst.key + 1 < 0};
-    put_word(run, selection->thresholds, lane, bits_of_candidate(run->reads, worst));
+    if (is_lowest)
+        worst = (candidate){run->reads == GRED_I64 ? LOWEST_KEY : HIGHEST_KEY, 0};
+    else if (selection->ties_lose && worst.key != HIGHEST_KEY)
+        worst = (candidate){worst.key + 1, (worst.key + 1 < 0) != run->params->smallest};
+    put_word(run, selection->thresholds, lane, bits_of_candidate(run->params, run->reads, worst));
 }
 
 static void offer(const struct selection *selection, int64_t lane, candidate c)
@@ -87,23 +87,28 @@ static void offer(const struct selection *selection, int64_t lane, candidate c)
     }
 }
 
-static void scan_tile(const struct selection *selection, const struct cpu_tile *tile, int64_t index)
+static void scan_tile(const struct selection *selection, const struct cpu_tile *tile,
+                      const struct cpu_side *mask, int64_t index)
 {
     const struct cpu_run *run = selection->run;
     int64_t word = run->pass->word, weight = gred_reduced_dims(run->work)->weight;
     int64_t length = tile->is_inner ? tile->count : tile->lanes;
+    struct cpu_sieve sieve = {.threshold_step = !tile->is_inner,
+                              .integers = run->reads == GRED_I64,
+                              .smallest = run->params->smallest};
 
     for (int64_t line = 0; line < (tile->is_inner ? tile->lanes : tile->count); line++) {
         const char *words = (const char *)tile->data + line * tile->pitch * word;
+        const char *chosen = mask->data ? mask->data + line * mask->pitch : NULL;
 
+        if (chosen && mask->repeats && !*chosen)
+            continue;
         for (int64_t at = 0; at < length; at++) {
-            struct cpu_prefetch ahead = tile->ahead;
-
-            ahead.first += (uintptr_t)(line * ahead.pitch + at * ahead.item);
-            at += run->kernels->find_passing(words + at * word, length - at,
-                                             selection->thresholds +
-                                                 (tile->is_inner ? line : at) * word,
-                                             !tile->is_inner, run->reads == GRED_I64, &ahead);
+            sieve.thresholds = selection->thresholds + (tile->is_inner ? line : at) * word;
+            sieve.chosen = chosen && !mask->repeats ? chosen + at : NULL;
+            sieve.ahead = tile->ahead;
+            sieve.ahead.first += (uintptr_t)(line * tile->ahead.pitch + at * tile->ahead.item);
+            at += run->kernels->find_passing(words + at * word, length - at, &sieve);
             if (at < length)
                 offer(selection, tile->is_inner ? line : at,
                       candidate_of(run->params, run->reads, get_word(run, words, at),
@@ -124,7 +129,10 @@ static void scan_elements(const struct selection *selection, int64_t first, int6
 
         cpu_read_tile(run, GRED_X, first, gred_min(gred_min(end - first, place.run), longest),
                       &tile);
-        scan_tile(selection, &tile, place.index);
+
+        struct cpu_side mask = cpu_read_side(run, GRED_WHERE, first, &tile);
+
+        scan_tile(selection, &tile, &mask, place.index);
     }
 }
 
@@ -161,14 +169,18 @@ static char *scores_of(struct cpu_run *run, int64_t lane, const candidate *winne
     for (int f = 0; f < fields; f++)
         gred_copy_run(rows.data + f * rows.pitch, word, state + f * word, 0, k, word);
     for (int i = 0; i < k; i++)
-        put_word(run, chunk.x.data, i, logit_of_candidate(run->reads, winners[i]));
+        put_word(run, chunk.x.data, i, logit_of_candidate(run->params, run->reads, winners[i]));
 
     if (gred_row_operators[run->pass->row].traits & GRED_REUSES_TERMS) {
         chunk.maxima = cpu_take_words(run, k);
         chunk.terms.data = cpu_take_words(run, k);
         for (int i = 0; i < k; i++) {
             chunks[i] = chunk_of_candidate(run->work, winners[i]);
-            put_word(run, chunk.maxima, i, get_word(run, chunk.x.data, first_in_chunk(chunks, i)));
+            put_word(run, chunk.maxima, i,
+                     run->params->smallest
+                         ? get_word(run, state,
+                                    (int64_t)fields * state_with_maximum(run->params, chunks[i]))
+                         : get_word(run, chunk.x.data, first_in_chunk(chunks, i)));
         }
         run->row->terms(run->params, &chunk);
     }
@@ -182,7 +194,7 @@ static char *values_of(struct cpu_run *run, const candidate *winners, int k)
     char *values = cpu_take_words(run, k);
 
     for (int i = 0; i < k; i++)
-        put_word(run, values, i, bits_of_candidate(run->reads, winners[i]));
+        put_word(run, values, i, bits_of_candidate(run->params, run->reads, winners[i]));
     return values;
 }
 

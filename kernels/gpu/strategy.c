@@ -370,7 +370,7 @@ static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *
     const struct gred_work *work = &pass->work;
     int64_t tiles = gred_ceil_div(work->positions, gpu_tile_positions(spec));
 
-    if (tiles <= 1 || tiles > gpu_tuning.few_states ||
+    if (tiles <= 1 || pass->keeps_chunks || tiles > gpu_tuning.few_states ||
         spec->width * gred_pass_bytes(pass, 1, work->positions) > MOST_FOLD_BYTES)
         return;
     if (gred_ceil_div(work->rows, gpu_block_rows(spec)) < gpu_tuning.few_blocks &&

@@ -116,6 +116,15 @@ struct cpu_chunk {
     int64_t first; /* its first position, for the driver */
 };
 
+/* For topk. A word passes if it is chosen, and no worse than its threshold. */
+struct cpu_sieve {
+    const void *thresholds;
+    int threshold_step; /* with 0 all words have the same threshold, and with 1 each has its own */
+    bool integers, smallest;
+    const char *chosen; /* the rest of a line of a cpu_side, or NULL */
+    struct cpu_prefetch ahead;
+};
+
 struct cpu_fold_kernels {
     /*
      * Folds each row of a tile in the fixed order. It is NULL for a source that it cannot read.
@@ -179,10 +188,8 @@ struct cpu_word_kernels {
                               int64_t length);
     void (*transpose_to_short)(void *to, const void *from, int64_t pitch, int64_t lines,
                                int64_t length);
-    /* Returns where the first of `count` words is that is not below its threshold, or `count`. With
-     * a `threshold_step` of 0 they all have the same one, and with 1 each has its own. */
-    int64_t (*find_passing)(const void *words, int64_t count, const void *thresholds,
-                            int threshold_step, bool integers, const struct cpu_prefetch *ahead);
+    /* Returns where the first of `count` words is that passes, or `count`. */
+    int64_t (*find_passing)(const void *words, int64_t count, const struct cpu_sieve *);
 };
 
 /* `number` is GRED_F32, GRED_F64 or GRED_I64: the type of the contiguous words on our side. */

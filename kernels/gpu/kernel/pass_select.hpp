@@ -165,10 +165,14 @@ GRED_INLINE void select_best(params p, const thread_context &self, int k, candid
 GRED_INLINE real score_of(params p, const thread_context &self, const candidate *list,
                           const int32_t *chunks, int place)
 {
-    real x = real_of(logit_of_candidate(NUMBER, list[place])), maximum = 0;
+    real x = real_of(logit_of_candidate(p, NUMBER, list[place])), maximum = 0;
 
-    if (REUSES_TERMS)
-        maximum = real_of(logit_of_candidate(NUMBER, list[first_in_chunk(chunks, place)]));
+    if (REUSES_TERMS && p->smallest)
+        maximum =
+            *GRED_GLOBAL(const real, self.row[GRED_PER_ROW] + state_with_maximum(p, chunks[place]) *
+                                                                  Fold::fields * sizeof(real));
+    else if (REUSES_TERMS)
+        maximum = real_of(logit_of_candidate(p, NUMBER, list[first_in_chunk(chunks, place)]));
     return row_output(p, x, 0, row_term(p, x, 0, maximum),
                       row_factors(p, load_state<Fold>(self.row[GRED_PER_ROW]), maximum));
 }
@@ -193,7 +197,7 @@ GRED_INLINE void store_winners(params p, const thread_context &self, int k, cons
 #ifdef ROW
         real value = score_of(p, self, list, chunks[self.row_in_block], place);
 #else
-        real value = real_of(bits_of_candidate(NUMBER, list[place]));
+        real value = real_of(bits_of_candidate(p, NUMBER, list[place]));
 #endif
 
         *GRED_GLOBAL(out_packet::element, out) = encode<(int)NUMBER == GRED_I64>(p, value, out);
