@@ -57,8 +57,9 @@ def ones(*shape):
 
 
 def job(op, x, out=None, *, dy=None, indices=None, axes=None, **fields):
-    """A request for a job. Keywords are fields of Job, or of its Options."""
+    """A request for a job. Keywords are roles, fields of Job, or fields of its Options."""
     tensors = {pb.X: x, pb.DY: dy, pb.OUT: out, pb.INDICES: indices}
+    tensors |= {role: fields.pop(n.lower()) for n, role in pb.Role.items() if n.lower() in fields}
     operands = [pb.Operand(role=role, tensor=t) for role, t in tensors.items() if t is not None]
     options = {n: fields.pop(n) for n in {*pb.Options.DESCRIPTOR.fields_by_name} & {*fields}}
     axes = None if axes is None else pb.Axes(axes=axes)
