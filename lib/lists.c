@@ -1,6 +1,7 @@
 #include "lib/lists.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static gred_status check_length(const struct gred_problem *problem, int slot, int64_t least,
                                 int64_t most, struct gred_error *error)
@@ -107,6 +108,14 @@ gred_status gred_refuse_entry(enum gred_list_rule rule, int64_t position, int64_
 void gred_equal_bins(double *edges, int32_t bins, double low, double high)
 {
     double width = high - low, step = width / bins;
+
+    /* Halving ends that are so far apart is exact. */
+    if (isinf(width) && isfinite(low) && isfinite(high)) {
+        gred_equal_bins(edges, bins, low / 2, high / 2);
+        for (int32_t i = 0; i <= bins; i++)
+            edges[i] *= 2;
+        return;
+    }
 
     /* A step too small for an f64 must not make all the edges alike. */
     for (int32_t i = 0; i < bins; i++)
