@@ -41,6 +41,17 @@ def assert_same(got, expected):
     assert got.tobytes() == expected.tobytes(), f"{got} != {expected}"
 
 
+def every_way(operator, *arguments, **keywords):
+    """The result, which the shortcut in C, the general way and a future must agree on."""
+    result = operator(*arguments, **keywords)
+    for other in operator._call(*arguments, **keywords), operator.submit(*arguments, **keywords):
+        other = other.result() if hasattr(other, "result") else other
+        assert type(other) is type(result)
+        for pair in zip(other, result, strict=True) if type(result) is tuple else [(other, result)]:
+            assert_same(*pair)
+    return result
+
+
 def endless(gpureduce):
     """An input of 2^40 elements that takes no memory, and minutes to sum."""
     return np.broadcast_to(gpureduce.empty(1 << 10, np.float32), (1 << 30, 1 << 10))

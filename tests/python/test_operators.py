@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT
-from python.support import assert_same, values
+from python.support import assert_same, every_way, values
 
 
 def logsumexp(x, axis, keepdims=False):
@@ -33,17 +33,8 @@ ROWS = {
     "log_softmax_backward": lambda axis, y, dy: dy - np.exp(y) * dy.sum(axis, keepdims=True),
 }
 ANSWERS = "stats", "topk", "logprob", "entropy"  # tested in test_answers.py
+ORDER = "quantile", "median", "histogram"  # tested in test_order.py
 AXES = [None, 0, -1, (0, 2), (-1, 1), (), [1], np.int64(1), np.array([0, 1])]
-
-
-def every_way(operator, *arguments, **keywords):
-    """The result, which the shortcut in C, the general way and a future must agree on."""
-    result = operator(*arguments, **keywords)
-    for other in operator._call(*arguments, **keywords), operator.submit(*arguments, **keywords):
-        other = other.result() if hasattr(other, "result") else other
-        assert type(other) is type(result)
-        assert_same(other, result)
-    return result
 
 
 def plain(axis):
@@ -58,7 +49,7 @@ def test_every_operator_of_the_library_has_a_function(gpureduce):
     names = {name.replace("-", "_") for name in gpureduce._native.OPERATORS}
     exported = {name: getattr(gpureduce, name) for name in gpureduce.__all__}
     assert names == {name for name, it in exported.items() if isinstance(it, gpureduce.Operator)}
-    assert names == {*REDUCTIONS, *ROWS, "argmin", "argmax", *ANSWERS}
+    assert names == {*REDUCTIONS, *ROWS, "argmin", "argmax", *ANSWERS, *ORDER}
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -137,6 +128,11 @@ OPTIONS = [
     ("log_softmax", [0, -400], {"temperature": 2}, [0, -200]),
     ("softmax", [-INF, -INF], {"masked": "nan"}, [NAN, NAN]),
     ("softmax", [-INF, -INF], {"masked": "zero"}, [0, 0]),
+    ("mean", [1, 2, NAN], {"where": np.array([True, True, False])}, 1.5),
+    ("mean", [1, 5], {"weights": np.float32([3, 1])}, 2),
+    ("sum", [1, 2, 4], {"offsets": np.int32([0, 2, 3])}, [3, 4]),
+    ("sum", [1, 2, 4], {"labels": np.int8([1, 0, 1]), "groups": 3}, [2, 5, 0]),
+    ("sum", [1, 2], {"where": None, "weights": None, "labels": None, "groups": None}, 3),
     ("sum", [1, 2], {"device": "cpu", "deadline": 600, "follows": False}, 3),
     ("sum", [1, 2], {"deadline": None}, 3),
     ("sum", [1, 2], {"deadline": INF}, 3),
@@ -161,11 +157,15 @@ def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
         for kind in vars(gpureduce._operators).values()
         for name in getattr(kind, "__optional_keys__", ())
     }
-    assert members - {"targets", "k", "reserved", "gred_job"} == typed
+    named_arguments = {"targets", "k", "q", "method"}
+    named_otherwise = {"temperatures", "smallest", "edges"}  # temperature, largest and bins
+    assert members - named_arguments - named_otherwise - {"reserved", "gred_job"} == typed
     assert typed - {name for _, _, options, _ in OPTIONS for name in options} == {
         "beta",
+        "outliers",
         "scores",
         "state_source",
+        "state_weights",
     }
 
 

@@ -15,6 +15,11 @@ async def accepted(x: np.typing.NDArray[np.float32]) -> None:
     future = gpureduce.softmax_backward.submit(tensor, x, out=gpureduce.empty(3), deadline=1)
     assert_type(future.report, gpureduce.Report | None)
     (await future).sum()
+    gpureduce.var(x, 0, where=x > 0, weights=tensor, labels=[0, 1], groups=2)
+    gpureduce.softmax(x, offsets=[0, 2], temperature=[0.5, 2], where=None)
+    _smallest, _places = gpureduce.topk(x, 2, largest=False, temperature=0.5)
+    gpureduce.quantile(x, [0.1, 0.9], 0, method="lower", nan="omit").sum()
+    _counts, _edges = gpureduce.histogram(x, 20, (0, 1), where=x > 0, outliers=True)
 
 
 def refused(x: np.typing.NDArray[np.float32]) -> None:
@@ -22,4 +27,9 @@ def refused(x: np.typing.NDArray[np.float32]) -> None:
     gpureduce.sum(x, nan="skip")  # type: ignore[arg-type]
     gpureduce.softmax.submit(x, keepdims=True)  # type: ignore[call-arg]
     gpureduce.softmax_backward(x)  # type: ignore[call-arg]
+    gpureduce.softmax_backward(x, x, where=x > 0)  # type: ignore[call-arg]
+    gpureduce.max(x, weights=x)  # type: ignore[call-arg]
+    gpureduce.topk(x, 1, labels=[0])  # type: ignore[call-arg]
+    gpureduce.median(x, method="hazen")  # type: ignore[arg-type]
+    gpureduce.histogram(x, nan="omit")  # type: ignore[call-arg]
     gpureduce.var(x).no_such_method()  # type: ignore[union-attr]

@@ -71,7 +71,7 @@ def _refuse_mask(given: object) -> None:
     """The arrays of numpy.ma and of Astropy have a `mask`, and those of torch.masked `get_mask`."""
     kind = type(given)
     if hasattr(kind, "mask" if isinstance(given, np.ndarray) else "get_mask"):
-        raise UnsupportedError("the mask would be ignored; pass x.filled(nan) and nan='omit'")
+        raise UnsupportedError("the mask would be ignored; pass x.data and where=~x.mask")
 
 
 def _from_dlpack(tensor: Any) -> Array:

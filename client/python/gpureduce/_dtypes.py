@@ -83,3 +83,8 @@ def supported(given: DTypeLike) -> DType:
         return supported(dtype.newbyteorder("="))
     hint = "; for bytes, write 'uint8'" if isinstance(given, str) and given == "u8" else ""
     raise UnsupportedError(f"gpureduce has no type {dtype}{hint}")
+
+
+def real_type(dtype: DType) -> DType:
+    """The float type that stands in for an integer one where the library takes only floats."""
+    return np.result_type(dtype, np.float32) if dtype.kind in "biu" else supported(dtype)

@@ -100,6 +100,13 @@ class Geometry(NamedTuple):
             strides=tuple(self.strides[axis] for axis in axes),
         )
 
+    def broadcast(self, shape: Shape) -> Self:
+        """To a shape that allows it."""
+        self._need_strides()
+        own = zip(self.shape, self.strides, strict=True)
+        strides = tuple(0 if extent == 1 else stride for extent, stride in own)
+        return self._replace(shape=shape, strides=(0,) * (len(shape) - len(strides)) + strides)
+
     def reshape(self, asked: Shape) -> Self:
         count, known = math.prod(self.shape), -math.prod(asked)
         shape = asked

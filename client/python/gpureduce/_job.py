@@ -18,7 +18,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
-from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, supported
+from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, real_type, supported
 from ._errors import InvalidError
 from ._futures import Future
 from ._session import Session, call
@@ -35,54 +35,86 @@ Result: TypeAlias = Array | Any
 
 _STATE_NUMBERS = {NUMBERS[dtype] for dtype in STATES}
 _TYPE_OPTIONS = [name for name, is_type in _native.OPTIONS.items() if is_type]
+_KEYWORDS = "where", "weights", "offsets", "labels", *_native.OPTIONS
 
 
 class Job:
     """Gathers operands by the names of their roles. Results come in the order of `output`s."""
 
-    __slots__ = ("_operands", "_options", "_results", "_stand_ins", "request")
+    __slots__ = ("_operands", "_results", "_stand_ins", "inputs", "options", "request")
 
     def __init__(self, operator: int, axis: ShapeLike | None, options: Any) -> None:
         axes = (axis,) if type(axis) is int else None if axis is None else integers(axis)
         self._operands: dict[str, _Operand] = {}
-        self._options: dict[str, Any] = options
         self._results: list[tuple[Any, bool]] = []  # and whether it is ours
         self._stand_ins: list[tuple[Array, Array]] = []
+        self.inputs: dict[str, Array | Tensor] = {}
+        self.options: dict[str, Any] = options
         self.request: _Request = (operator, axes, self._operands, options)
         for name in _TYPE_OPTIONS:
             if name in options:
-                options[name] = 0 if options[name] is None else NUMBERS[supported(options[name])]
+                options[name] = _type_number(name, options[name])
 
     def input(self, role: str, x: Any) -> Array | Tensor:
-        return self._add(role, x if isinstance(x, Tensor) else as_input(x))
+        self.inputs[role] = operand = x if isinstance(x, Tensor) else as_input(x)
+        self._add(role, operand)
+        return operand
 
-    def output(self, role: str, given: Any, shape: Shape, dtype: DType) -> None:
-        """Adds `given`, or if that is None a new array of this shape and type."""
+    def output(
+        self, role: str, given: Any, shape: Shape, dtype: DType, last_first: bool = False
+    ) -> None:
+        """Adds `given`, or if that is None a new array of this shape and type.
+
+        With `last_first`, the caller has first the axis that the library has last.
+        """
+        operand: Array | Tensor
         if given is None:
-            if role == "out" and self._options.get("beta"):
+            if role == "out" and self.options.get("beta"):
                 raise InvalidError("beta scales the old output, so it needs out=")
-            array = np.empty(shape, dtype)
-            self._operands[role] = (array, NUMBERS[dtype])
-            self._results.append((array, True))
-            return
-        self._results.append((given, False))
-        self._add(role, given if isinstance(given, Tensor) else self._usable_output(given))
+            operand = np.empty(shape[-1:] + shape[:-1] if last_first else shape, dtype)
+            self._results.append((operand, True))
+        else:
+            operand = given if isinstance(given, Tensor) else self._usable_output(given)
+            self._results.append((given, False))
+        if last_first and given is not None:
+            self._check_last_first(operand.shape)
+        if last_first and operand.ndim > 1:
+            operand = operand.transpose((*range(1, operand.ndim), 0))
+        self._add(role, operand)
 
-    def default_output(self, x: Array | Tensor, keepdims: bool) -> tuple[DType, Shape]:
-        """The type and shape that the library gives the result."""
-        number = NUMBERS[x.dtype]
-        if number in _STATE_NUMBERS and not self._options.get("state_source"):
+    def also_return(self, value: object) -> None:
+        self._results.append((value, False))
+
+    def default_output(self, keepdims: bool) -> tuple[DType, Shape]:
+        """The type and shape that the library gives the result of a job that has its inputs.
+
+        An invalid job is refused only when it is sent, so that one that follows it is skipped.
+        """
+        if self._operands["x"][1] in _STATE_NUMBERS and not self.options.get("state_source"):
             raise InvalidError("merging states needs state_source, the type of the original data")
-        operator, axes, _, options = self.request
-        number, shape = _native.default_output(operator, axes, options, number, x.shape, keepdims)
-        return dtype_of(number), shape
+        found = _native.default_output(self.request, keepdims)
+        return (dtype_of(found[0]), found[1]) if found else (np.dtype(np.float32), ())
 
-    def _add(self, role: str, operand: Array | Tensor) -> Array | Tensor:
+    def row_shape(self, keepdims: bool) -> Shape:
+        """That of a tensor with a value for each row, as a sum has."""
+        x = {"x": self._operands["x"]}
+        request: _Request = (_native.OPERATORS["sum"][0], self.request[1], x, {})
+        found = _native.default_output(request, keepdims)
+        return found[1] if found else ()
+
+    def _check_last_first(self, shape: Shape) -> None:
+        """The library's own refusal would have the axes in its order."""
+        found = (_native.default_output(self.request, keepdims) for keepdims in (False, True))
+        allowed = [each[1][-1:] + each[1][:-1] for each in found if each]
+        if allowed and shape not in allowed:
+            wanted = " or ".join(map(str, dict.fromkeys(allowed)))
+            raise InvalidError(f"the output has the shape {shape}, but must have {wanted}")
+
+    def _add(self, role: str, operand: Array | Tensor) -> None:
         if isinstance(operand, Tensor):
             self._operands[role] = operand._placed()
         else:
             self._operands[role] = (operand, NUMBERS[operand.dtype])
-        return operand
 
     def _usable_output(self, given: object) -> Array:
         array = as_output(given)
@@ -92,12 +124,22 @@ class Job:
         self._stand_ins.append((array, stand_in))
         return stand_in
 
+    def run(self) -> Result:
+        call(Session.run, self.request)
+        return self.finish()
+
     def finish(self) -> Result:
         for array, stand_in in self._stand_ins:
             array[...] = stand_in
         if len(self._results) == 1:
             return _present(*self._results[0])
         return tuple(_present(*result) for result in self._results)
+
+
+def _type_number(option: str, given: Any) -> int:
+    if given is None:
+        return 0
+    return NUMBERS[real_type(supported(given)) if option == "state_weights" else supported(given)]
 
 
 def _present(result: Any, ours: bool) -> Any:
@@ -122,7 +164,7 @@ class Operator(_native.Shortcut, Generic[P]):
         self.__name__ = self.__qualname__ = name.replace("-", "_")
         self.__module__ = "gpureduce"
         (typed,) = get_args(describe.__annotations__["options"])
-        options = ", ".join(name for name in _native.OPTIONS if name in typed.__optional_keys__)
+        options = ", ".join(name for name in _KEYWORDS if name in typed.__optional_keys__)
         paragraphs = summary, inspect.getdoc(describe), textwrap.fill(f"Options: {options}.", 96)
         self.__doc__ = "\n\n".join(filter(None, paragraphs))
         self._enable_shortcut(self._number, NUMBERS, DTYPES)
@@ -132,9 +174,7 @@ class Operator(_native.Shortcut, Generic[P]):
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
 
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
-        job = self._describe(self._number, *args, **kwargs)
-        call(Session.run, job.request)
-        return job.finish()
+        return self._describe(self._number, *args, **kwargs).run()
 
     def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""

@@ -14,10 +14,12 @@ from ._arrays import Array, Shape, ShapeLike, SupportsDLPack, as_output
 from ._dtypes import DType, supported
 from ._errors import InvalidError
 from ._job import Job, Operator
+from ._operands import as_f64, edges_for, take_choices
 from ._tensors import Input, Tensor
 
 Output: TypeAlias = Array | SupportsDLPack | Tensor
 Axis: TypeAlias = ShapeLike | None
+Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
 
 class RunOptions(TypedDict, total=False):
@@ -32,8 +34,18 @@ class IndexOptions(TypedDict, total=False):
     whole_shape: Shape
 
 
+class MaskOptions(RunOptions, total=False):
+    where: "Input | None"
+
+
+class GroupOptions(MaskOptions, total=False):
+    offsets: "Input | None"
+    labels: "Input | None"
+    groups: int | None
+
+
 class Options(RunOptions, total=False):
-    """What every operator but `stats` takes."""
+    """What every operator but `stats` and `histogram` takes."""
 
     alpha: float
     beta: float
@@ -42,8 +54,17 @@ class Options(RunOptions, total=False):
     round: Literal["nearest", "trunc"]
 
 
-class ReductionOptions(Options, total=False):
+class OrderOptions(Options, GroupOptions, total=False):
+    pass
+
+
+class ReductionOptions(Options, GroupOptions, total=False):
     state_source: DTypeLike | None
+
+
+class WeightedOptions(ReductionOptions, total=False):
+    weights: "Input | None"
+    state_weights: DTypeLike | None
 
 
 class TieOptions(ReductionOptions, IndexOptions, total=False):
@@ -57,21 +78,29 @@ class NormOptions(ReductionOptions, total=False):
     no_root: bool
 
 
-class SpreadOptions(ReductionOptions, total=False):
+class SpreadOptions(WeightedOptions, total=False):
     correction: float
 
 
-class SoftmaxOptions(Options, total=False):
-    temperature: float
+class LogitOptions(Options, MaskOptions, total=False):
+    temperature: Input
     masked: Literal["nan", "zero"]
 
 
-class StatsOptions(RunOptions, IndexOptions, total=False):
+class SoftmaxOptions(LogitOptions, GroupOptions, total=False):
+    pass
+
+
+class HistogramOptions(MaskOptions, total=False):
+    outliers: bool
+
+
+class StatsOptions(GroupOptions, IndexOptions, total=False):
     correction: float
     state_source: DTypeLike | None
 
 
-class TopkOptions(SoftmaxOptions, IndexOptions, total=False):
+class TopkOptions(LogitOptions, IndexOptions, total=False):
     nan_index: Literal["first", "last"]
     scores: Literal["values", "probabilities", "log-probabilities"]
 
@@ -89,10 +118,14 @@ def _describe(
 ) -> Job:
     """`others` are the inputs besides x, by role."""
     job = Job(op, axis, options)
-    default_type, shape = job.default_output(job.input("x", x), keepdims)
+    job.input("x", x)
     for role, given in others.items():
         job.input(role, given)
-    job.output("out", out, shape, default_type if dtype is None else _named_type(dtype, out))
+    if options:
+        take_choices(job)
+    default_type, shape = job.default_output(keepdims)
+    chosen_type = default_type if dtype is None else _named_type(dtype, out)
+    job.output("out", out, shape, chosen_type, "q" in others and job.inputs["q"].ndim > 0)
     if indices is not None and indices is not False:
         job.output("indices", None if indices is True else indices, shape, np.dtype(np.int64))
     return job
@@ -116,6 +149,19 @@ def _plain(
     out: Output | None = None,
     keepdims: bool = False,
     **options: Unpack[ReductionOptions],
+) -> Job:
+    return _describe(op, x, axis, dtype, out, options, keepdims)
+
+
+def _weighted(
+    op: int,
+    x: Input,
+    axis: Axis = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[WeightedOptions],
 ) -> Job:
     return _describe(op, x, axis, dtype, out, options, keepdims)
 
@@ -228,14 +274,17 @@ def _topk(
     out: Output | None = None,
     keepdims: bool = False,
     indices: Output | bool | None = True,
+    largest: bool = True,
     **options: Unpack[TopkOptions],
 ) -> Job:
     """The result is (values, indices), with k in the place of the last of the axes.
 
     With `scores` the values are the whole row's "probabilities" or "log-probabilities", and the
-    options of `softmax` apply.
+    options of `softmax` apply. With `largest` false, the smallest come first and NaN last.
     """
     with_k: Any = {**options, "k": operator.index(k)}
+    if not largest:
+        with_k["smallest"] = True
     return _describe(op, x, axis, dtype, out, with_k, keepdims, indices)
 
 
@@ -248,7 +297,7 @@ def _logprob(
     dtype: DTypeLike | None = None,
     out: Output | None = None,
     keepdims: bool = False,
-    **options: Unpack[SoftmaxOptions],
+    **options: Unpack[LogitOptions],
 ) -> Job:
     """`targets` has an int64 or int32 index for each result; one out of range gives NaN."""
     return _describe(op, x, axis, dtype, out, options, keepdims, targets=targets)
@@ -262,13 +311,71 @@ def _entropy(
     dtype: DTypeLike | None = None,
     out: Output | None = None,
     keepdims: bool = False,
-    **options: Unpack[SoftmaxOptions],
+    **options: Unpack[LogitOptions],
 ) -> Job:
     return _describe(op, x, axis, dtype, out, options, keepdims)
 
 
-sum = Operator("sum", _plain)
-mean = Operator("mean", _plain)
+def _quantile(
+    op: int,
+    x: Input,
+    q: Input,
+    axis: Axis = None,
+    *,
+    method: Method = "linear",
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[OrderOptions],
+) -> Job:
+    """`q` is a number from 0 to 1, or a list of them, whose axis then comes first in the result."""
+    with_method: Any = {**options, "method": method}
+    return _describe(op, x, axis, dtype, out, with_method, keepdims, q=as_f64(q))
+
+
+def _median(
+    op: int,
+    x: Input,
+    axis: Axis = None,
+    *,
+    method: Method = "linear",
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[OrderOptions],
+) -> Job:
+    with_method: Any = {**options, "method": method}
+    return _describe(op, x, axis, dtype, out, with_method, keepdims)
+
+
+def _histogram(
+    op: int,
+    x: Input,
+    bins: Input = 10,
+    range: tuple[float, float] | None = None,
+    axis: Axis = None,
+    *,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[HistogramOptions],
+) -> Job:
+    """The result is (counts, edges), with the counts along a new last axis.
+
+    `bins` is a list of edges, or a number of equal bins in `range`. That is by default from the
+    least to the greatest finite value. `outliers` appends the counts below, above and of NaN.
+    """
+    job = Job(op, axis, options)
+    job.input("x", x)
+    take_choices(job)
+    edges = job.input("edges", edges_for(job, bins, range))
+    dtype, shape = job.default_output(keepdims)
+    job.output("out", out, shape, dtype)
+    job.also_return(edges)
+    return job
+
+
+sum = Operator("sum", _weighted)
+mean = Operator("mean", _weighted)
 prod = Operator("prod", _plain)
 prod_nonzero = Operator("prod-nonzero", _plain)
 any = Operator("any", _plain)
@@ -292,3 +399,6 @@ stats = Operator("stats", _stats)
 topk = Operator("topk", _topk)
 logprob = Operator("logprob", _logprob)
 entropy = Operator("entropy", _entropy)
+quantile = Operator("quantile", _quantile)
+median = Operator("median", _median)
+histogram = Operator("histogram", _histogram)

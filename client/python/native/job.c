@@ -150,8 +150,6 @@ const gred_option_info *find_option(PyObject *name)
 {
     PyObject *number = PyDict_GetItem(option_numbers, name);
 
-    if (!number)
-        PyErr_Format(PyExc_TypeError, "there is no option %R", name);
     return number ? gred_option_describe((int)PyLong_AsLong(number)) : NULL;
 }
 
@@ -167,7 +165,9 @@ static bool take_options(gred_job *job, PyObject *options)
     for (Py_ssize_t at = 0; PyDict_Next(options, &at, &name, &value);) {
         const gred_option_info *option = find_option(name);
 
-        if (!option || !take_option(job, option, value))
+        if (!option)
+            return PyErr_Format(PyExc_TypeError, "there is no option %R", name);
+        if (!take_option(job, option, value))
             return false;
     }
     return true;
@@ -239,7 +239,7 @@ static bool borrow(struct connection *connection, struct job *job, int slot, PyO
         0)
         return false;
     job->tensors[slot].data = view->buf;
-    return share_region_at(connection, view->buf);
+    return !connection || share_region_at(connection, view->buf);
 }
 
 bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
@@ -280,7 +280,7 @@ static bool add_placed(struct connection *connection, struct job *job, int slot,
     PyObject *storage = PyTuple_GetItem(description, 0);
 
     if (Py_IS_TYPE(storage, buffer_type))
-        return (tensor->buffer = buffer_unwrap(connection, storage)) != NULL;
+        return !connection || (tensor->buffer = buffer_unwrap(connection, storage)) != NULL;
     if (!borrow(connection, job, slot, storage, PyBUF_SIMPLE))
         return false;
     if (!tensor->layout || gred_tensor_bytes(tensor) > job->views[slot].len)
@@ -292,14 +292,23 @@ static bool add_placed(struct connection *connection, struct job *job, int slot,
 static bool add_operand(struct connection *connection, struct job *job, PyObject *name,
                         PyObject *description)
 {
-    int slot = 0;
+    static const gred_tensor unwanted;
     Py_ssize_t length = PyTuple_Size(description);
+    const gred_role_info *role;
+    struct gred_error unused;
+    int slot;
 
-    while (slot < GRED_SLOTS &&
-           !(gred_job_role(&job->job, slot) && is_word(name, gred_job_role(&job->job, slot)->name)))
-        slot++;
-    if (slot == GRED_SLOTS)
+    for (gred_role number = 0; (role = gred_role_describe(number)); number++)
+        if (is_word(name, role->name))
+            break;
+    if (!role)
         return PyErr_Format(PyExc_TypeError, "there is no operand %R", name);
+
+    /* The library refuses the job when it is sent, so that one that follows it is skipped. */
+    if (gred_role_slot(job->job.op, role, &slot, &unused)) {
+        *gred_role_member(role, &job->job) = &unwanted;
+        return true;
+    }
     if (length != 2)
         return length >= 0 && add_placed(connection, job, slot, description);
     return job_add_array(connection, job, slot, PyTuple_GetItem(description, 0),
@@ -342,22 +351,21 @@ struct job *job_make(struct connection *connection, PyObject *request)
 
 PyObject *default_output(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *axes, *options, *shape;
-    gred_tensor x = {.size = sizeof x}, out;
-    gred_job job = gred_job_of(GRED_OP_NONE, &x, NULL);
+    PyObject *request;
     struct gred_error unused;
+    struct job *job;
+    gred_tensor out;
     int keepdims;
 
-    if (!PyArg_ParseTuple(arguments, "iOO!iO!p", &job.op, &axes, &PyDict_Type, &options, &x.dtype,
-                          &PyTuple_Type, &shape, &keepdims) ||
-        !take_axes(&job, axes) || !take_options(&job, options) ||
-        (x.rank = take_numbers(shape, x.shape)) < 0)
+    if (!PyArg_ParseTuple(arguments, "Op", &request, &keepdims) || !(job = job_make(NULL, request)))
         return NULL;
 
-    /* An invalid job is refused when it is sent, so that one that follows it is skipped. */
-    if (gred_default_output(&job, GRED_DTYPE_DEFAULT, keepdims, &out, &unused))
-        out = gred_dense(GRED_F32, 0, NULL, NULL);
-    return Py_BuildValue("iN", (int)out.dtype, give_numbers(out.shape, out.rank));
+    gred_status status =
+        gred_default_output(&job->job, GRED_DTYPE_DEFAULT, keepdims, &out, &unused);
+
+    job_free(job);
+    return status ? Py_NewRef(Py_None)
+                  : Py_BuildValue("iN", (int)out.dtype, give_numbers(out.shape, out.rank));
 }
 
 void job_free(struct job *job)

@@ -42,6 +42,24 @@ static PyObject *span(PyObject *Py_UNUSED(module), PyObject *description)
                                                : NULL;
 }
 
+/* From (bins, low, high) to the bytes of the edges. */
+static PyObject *equal_bins(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    double low, high;
+    int bins;
+
+    if (!PyArg_ParseTuple(arguments, "idd", &bins, &low, &high))
+        return NULL;
+    if (bins < 1 || bins > GRED_MAX_BINS)
+        return PyErr_Format(PyExc_ValueError, "there cannot be %d bins", bins);
+
+    PyObject *edges = PyByteArray_FromStringAndSize(NULL, (bins + 1) * (Py_ssize_t)sizeof(double));
+
+    if (edges)
+        gred_equal_bins((double *)(void *)PyByteArray_AsString(edges), bins, low, high);
+    return edges;
+}
+
 static PyObject *operator_row(int number)
 {
     return Py_BuildValue("is", number, gred_op_describe((gred_op)number)->summary);
@@ -97,6 +115,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, NULL},
     {"default_output", default_output, METH_VARARGS, NULL},
+    {"equal_bins", equal_bins, METH_VARARGS, NULL},
     {"inspect_dlpack", inspect_dlpack, METH_O, NULL},
     {"region_of", region_of, METH_O, NULL},
     {"shortcut_use", shortcut_use, METH_VARARGS, NULL},
@@ -119,6 +138,7 @@ PyMODINIT_FUNC PyInit__native(void)
         add_table(module, "OPERATORS", give_table(operator_name, operator_row)) &&
         add_table(module, "TYPES", give_table(type_name, type_row)) &&
         add_table(module, "OPTIONS", give_options()) &&
+        PyModule_AddIntConstant(module, "MAX_BINS", GRED_MAX_BINS) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", gred_version()) == 0)
         return module;
     Py_XDECREF(module);

@@ -139,17 +139,20 @@ PyObject *after_fork(PyObject *module, PyObject *unused);
 /* For each keyword, whether its value is a type. Call it once, before the rest. */
 PyObject *give_options(void);
 
-/* From (operator, axes, operands, options); NULL with an exception set. */
+/*
+ * From (operator, axes, operands, options); NULL with an exception set. Without a connection, the
+ * job can be looked at but not run.
+ */
 struct job *job_make(struct connection *connection, PyObject *request);
 void job_free(struct job *job);
 
-/* From (operator, axes, options, the type of x, its shape, keepdims) to (type, shape). */
+/* From (request, keepdims) to (type, shape), or to None if the job is not valid. */
 PyObject *default_output(PyObject *module, PyObject *arguments);
 
 /* The steps of job_make(). */
 struct job *job_new(gred_op op);
 bool take_axes(gred_job *job, PyObject *axes);
-const gred_option_info *find_option(PyObject *name);
+const gred_option_info *find_option(PyObject *name); /* NULL without an exception */
 bool take_option(gred_job *job, const gred_option_info *option, PyObject *value);
 bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
                    PyObject *type);

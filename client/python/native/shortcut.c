@@ -3,8 +3,8 @@
  * the package's general way to a job takes about as long as a small job does. So the commonest
  * calls,
  *
- *     operator(x[, other inputs][, axis], axis=, keepdims=, out=, and any option that is not a
- * type)
+ *     operator(x[, other inputs][, axis], axis=, keepdims=, out=, optional inputs, and any option
+ *              that is not a type)
  *
  * on plain arrays are described here. Whatever else comes, every mistake included, goes to
  * the method _call(), so this file decides nothing but speed.
@@ -20,9 +20,10 @@ struct shortcut {
 struct arguments {
     PyObject *inputs[GRED_OUT];      /* by slot */
     PyObject *axis, *keepdims, *out; /* NULL unless given */
+    bool has_optional_inputs;
 };
 
-static PyObject *ndarray, *empty, *dtype_name, *no_index;
+static PyObject *ndarray, *generic, *empty, *dtype_name, *no_index;
 
 /* The session's idle connections, and its pending futures, which a job may have to follow. */
 static PyObject *idle, *futures;
@@ -31,6 +32,7 @@ bool shortcut_prepare(void)
 {
     PyObject *numpy = PyImport_ImportModule("numpy");
     bool good = numpy && (ndarray = PyObject_GetAttrString(numpy, "ndarray")) &&
+                (generic = PyObject_GetAttrString(numpy, "generic")) &&
                 (empty = PyObject_GetAttrString(numpy, "empty")) &&
                 (dtype_name = PyUnicode_InternFromString("dtype")) && (no_index = PyTuple_New(0));
 
@@ -51,20 +53,48 @@ PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
     return Py_NewRef(Py_None);
 }
 
+static bool take_input(int slot, PyObject *value, struct arguments *sorted, const gred_job *job)
+{
+    sorted->inputs[slot] = value == Py_None ? NULL : value;
+    sorted->has_optional_inputs = true;
+    return gred_job_role(job, slot) != NULL;
+}
+
+static bool take_named_input(PyObject *name, PyObject *value, struct arguments *sorted,
+                             const gred_job *job)
+{
+    for (int slot = 0; slot < GRED_OUT; slot++) {
+        const gred_role_info *role = gred_job_role(job, slot);
+
+        if (role && role->is_optional && slot != GRED_TEMPERATURES && is_word(name, role->name))
+            return take_input(slot, value, sorted, job);
+    }
+    return false;
+}
+
+static bool is_scalar(PyObject *value)
+{
+    return PyFloat_Check(value) || PyLong_Check(value) ||
+           PyObject_TypeCheck(value, (PyTypeObject *)generic);
+}
+
 static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sorted, gred_job *job)
 {
+    gred_stage stage = gred_op_describe(job->op)->last_stage;
     const gred_option_info *option;
 
     if (!sorted->axis && is_word(name, "axis"))
         sorted->axis = value;
     else if (is_word(name, "out"))
         sorted->out = value == Py_None ? NULL : value;
-    else if (is_word(name, "keepdims") && PyBool_Check(value) &&
-             gred_op_describe(job->op)->last_stage == GRED_FINISH)
+    else if (is_word(name, "keepdims") && PyBool_Check(value) && stage != GRED_APPLY)
         sorted->keepdims = value;
+    else if (!(option = find_option(name)))
+        return take_named_input(name, value, sorted, job);
+    else if (option->member == offsetof(gred_job, temperature) && !is_scalar(value))
+        return value != Py_None && take_input(GRED_TEMPERATURES, value, sorted, job);
     else
-        return (option = find_option(name)) && option->type != GRED_OPTION_DTYPE &&
-               take_option(job, option, value);
+        return option->type != GRED_OPTION_DTYPE && take_option(job, option, value);
     return true;
 }
 
@@ -75,7 +105,7 @@ static bool sort_arguments(PyObject *positional, PyObject *keywords, struct argu
     PyObject *name, *value;
 
     for (int slot = 0; slot < GRED_OUT; slot++)
-        if (gred_job_role(job, slot) &&
+        if (gred_job_role(job, slot) && !gred_job_role(job, slot)->is_optional &&
             !(sorted->inputs[slot] = PyTuple_GetItem(positional, used++)))
             return false;
     if (used < count)
@@ -127,6 +157,16 @@ static PyObject *make_output(const struct shortcut *shortcut, const gred_job *jo
     return array;
 }
 
+/* The general way counts groups, converts types and broadcasts temperatures. */
+static bool needs_no_help(const gred_job *job)
+{
+    struct gred_error error;
+    gred_tensor out;
+
+    return (!job->labels || job->groups) && (!job->temperatures || job->temperatures->rank) &&
+           !gred_default_output(job, GRED_DTYPE_DEFAULT, false, &out, &error);
+}
+
 /* Returns the output, or NULL if the call is not for the shortcut. */
 static PyObject *describe(const struct shortcut *shortcut, struct connection *connection,
                           struct job *job, const struct arguments *sorted)
@@ -140,6 +180,8 @@ static PyObject *describe(const struct shortcut *shortcut, struct connection *co
 
     /* Python's default for these is the axis -1, which does not exist at rank 0. */
     if (gred_op_describe(shortcut->op)->last_axis && job->job.x->rank == 0)
+        return NULL;
+    if (sorted->has_optional_inputs && !needs_no_help(&job->job))
         return NULL;
 
     PyObject *out = sorted->out ? Py_NewRef(sorted->out)
@@ -222,8 +264,11 @@ static PyObject *shortcut_enable(PyObject *self, PyObject *arguments)
                           &dtypes))
         return NULL;
 
-    /* A selection has k among its arguments, and two outputs. Operators are never freed. */
-    if (gred_operator(shortcut->op) && gred_op_describe(shortcut->op)->last_stage != GRED_SELECT) {
+    const struct gred_operator *op = gred_operator(shortcut->op);
+
+    /* With k, q or edges, arguments and results are not the library's. Operators are never freed.
+     */
+    if (op && op->info.last_stage != GRED_SELECT && !op->operands[GRED_LEVELS]) {
         shortcut->numbers = Py_NewRef(numbers);
         shortcut->dtypes = Py_NewRef(dtypes);
     }
