@@ -104,8 +104,7 @@ static void print_rows(const struct gred_pass *pass, FILE *stream)
         fprintf(stream, " in %" PRId64 " groups", work->groups);
     else if (gred_pass_chunks(pass) > 1)
         fprintf(stream, " in chunks of %" PRId64, work->chunk);
-    if (pass->kind != GRED_PASS_COPY)
-        print_arithmetic(pass, stream);
+    print_arithmetic(pass, stream);
 }
 
 const char *gred_pass_verb(enum gred_pass_kind kind)
@@ -132,6 +131,9 @@ void gred_plan_print(const struct gred_plan *plan, const struct gred_partitioner
         fprintf(stream, "%d. %s ", i + 1, gred_pass_verb(pass->kind));
         if (pass->kind == GRED_PASS_CHECK || pass->kind == GRED_PASS_SORT) {
             fprintf(stream, "%" PRId64 " entries of a list", gred_reduced_dims(work)->valid);
+        } else if (pass->kind == GRED_PASS_COPY) {
+            fprintf(stream, "%" PRId64 " bytes",
+                    work->rows * work->positions * work->size[GRED_OUT]);
         } else if (pass->kind == GRED_PASS_ZERO) {
             print_dims(work->dims, work->kept_rank, stream);
             fputs(" elements of padding", stream);

@@ -301,6 +301,8 @@ gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *pr
     planner.visitor.visit = visit_padding;
     for (int operand = GRED_OUT; operand < GRED_SLOTS && !status; operand++)
         status = gred_visit_padding(problem, operand, &planner.visitor);
+    if (!status && partitioner->finish)
+        status = partitioner->finish(&planner);
     if (status)
         gred_plan_free(plan);
     return status;

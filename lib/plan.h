@@ -29,8 +29,11 @@ enum gred_pass_kind {
     GRED_PASS_KINDS
 };
 
-/* What an operand of a pass lies in: one of the job's tensors, by its slot, or the workspace. */
-enum { GRED_WORKSPACE = GRED_SLOTS, GRED_MEMORIES };
+/*
+ * What an operand of a pass lies in: one of the job's tensors, by its slot; the workspace; or the
+ * host's copy of the verdicts, on a device whose workspace the host cannot read.
+ */
+enum { GRED_WORKSPACE = GRED_SLOTS, GRED_VERDICTS, GRED_MEMORIES };
 
 struct gred_pass {
     enum gred_pass_kind kind;
@@ -78,6 +81,9 @@ struct gred_partitioner {
      * gets a CHECK pass, and the second any box with groups, except those of quantiles.
      */
     gred_stage_planner *plan_check, *plan_groups, *plan_quantiles, *plan_histogram;
+
+    /* Gets the plan last, and may add to it. It may be NULL. */
+    gred_status (*finish)(struct gred_planner *planner);
 };
 
 struct gred_plan {
@@ -91,6 +97,9 @@ struct gred_plan {
      * one has written, and that must not be another job's data.
      */
     int verdicts;
+
+    /* The workspace must be the device's own memory, even for a job on host data. */
+    bool needs_device_memory;
 };
 
 /* On failure there is nothing to free. */
@@ -122,7 +131,8 @@ static inline bool gred_pass_is_grouped(const struct gred_pass *pass)
 /* Whether each element has an output of its own, rather than each chunk. */
 static inline bool gred_pass_maps_elements(const struct gred_pass *pass)
 {
-    return pass->kind == GRED_PASS_NORMALIZE || pass->kind == GRED_PASS_APPLY;
+    return pass->kind == GRED_PASS_NORMALIZE || pass->kind == GRED_PASS_APPLY ||
+           pass->kind == GRED_PASS_COPY;
 }
 
 /*

@@ -19,6 +19,13 @@
 /* A select kernel has room for this many winners for each thread that shares a row. */
 #define GPU_LIST_PER_THREAD 4
 
+/* The threads in a block of a pass that goes along one list, or one run of bytes. */
+#define GPU_LINE_BLOCK 256
+
+/* The phases of a COPY pass. */
+#define GPU_COPY_BYTES 0
+#define GPU_COPY_ZEROS 1
+
 /* One slice of one job. Slices of any jobs that use the same kernel can share a launch. */
 struct gpu_entry {
     uint32_t first_block; /* of the launch */

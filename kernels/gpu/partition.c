@@ -1,6 +1,5 @@
 /* Cuts a pass into chunks and slices for the GPU. */
-#include "kernels/gpu/strategy.h"
-#include "lib/util.h"
+#include "kernels/gpu/own_passes.h"
 
 /* How many (row, chunk) cells a slice may have. */
 static int64_t cells_per_slice(const struct gpu_partitioner *partitioner,
@@ -20,6 +19,21 @@ static int64_t cells_per_slice(const struct gpu_partitioner *partitioner,
     return gred_min(cells, (partitioner->piece_bytes - GRED_SLOTS * GPU_PIECE_ALIGNMENT) / bytes);
 }
 
+void gpu_cut_into_slices(const struct gpu_partitioner *partitioner, struct gred_pass *pass,
+                         const struct gpu_spec *spec)
+{
+    int64_t cells = gred_max(cells_per_slice(partitioner, pass), spec->width);
+    int64_t chunks = gred_pass_chunks(pass);
+
+    if (pass->is_outer) {
+        pass->slice_rows = gred_min(cells, pass->work.rows) / spec->width * spec->width;
+        pass->slice_chunks = gred_min(cells / pass->slice_rows, chunks);
+    } else {
+        pass->slice_chunks = gred_min(cells, chunks);
+        pass->slice_rows = cells / pass->slice_chunks;
+    }
+}
+
 static void partition(const struct gred_partitioner *base, struct gred_pass *pass)
 {
     const struct gpu_partitioner *partitioner =
@@ -37,22 +51,14 @@ static void partition(const struct gred_partitioner *base, struct gred_pass *pas
     if (pass->kind == GRED_PASS_SELECT)
         pass->weight += pass->work.k / 32;
     pass->work.chunk = gred_max(gpu_tile_positions(&spec) * spec.tiles, 2);
-
-    int64_t cells = gred_max(cells_per_slice(partitioner, pass), spec.width);
-    int64_t chunks = gred_pass_chunks(pass);
-
-    if (pass->is_outer) {
-        pass->slice_rows = gred_min(cells, pass->work.rows) / spec.width * spec.width;
-        pass->slice_chunks = gred_min(cells / pass->slice_rows, chunks);
-    } else {
-        pass->slice_chunks = gred_min(cells, chunks);
-        pass->slice_rows = cells / pass->slice_chunks;
-    }
+    gpu_cut_into_slices(partitioner, pass, &spec);
 }
 
 static const char *strategy_name(const struct gred_pass *pass)
 {
-    return gpu_strategy_names[pass->strategy];
+    const struct gpu_own_kind *own = gpu_own_kinds[pass->kind];
+
+    return own ? own->strategy_name(pass) : gpu_strategy_names[pass->strategy];
 }
 
 struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
@@ -62,10 +68,20 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
     int64_t rows =
         problem->views[GRED_OUT].count /
         (gred_problem_applies(problem) ? gred_max(positions, 1) : gred_max(problem->k, 1));
+    unsigned on_host = 0;
 
-    return (struct gpu_partitioner){{.partition = partition, .strategy_name = strategy_name},
-                                    slice_elements,
-                                    piece_bytes,
-                                    rows <= gpu_tuning.generic_rows_up_to &&
-                                        positions <= GRED_ROW_CHUNK};
+    for (int slot = 0; piece_bytes && slot < GRED_SLOTS; slot++)
+        on_host |= (unsigned)(problem->views[slot].count != 0) << slot;
+    return (struct gpu_partitioner){.base =
+                                        {
+                                            .partition = partition,
+                                            .strategy_name = strategy_name,
+                                            .plan_check = gpu_plan_check,
+                                            .finish = gpu_finish_plan,
+                                        },
+                                    .slice_elements = slice_elements,
+                                    .piece_bytes = piece_bytes,
+                                    .generic = rows <= gpu_tuning.generic_rows_up_to &&
+                                               positions <= GRED_ROW_CHUNK,
+                                    .on_host = on_host};
 }

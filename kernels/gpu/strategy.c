@@ -1,7 +1,7 @@
 /* Chooses the strategy for a pass, and from that the geometry of its kernel. */
 #include "kernels/gpu/strategy.h"
 
-#include "lib/util.h"
+#include "kernels/gpu/own_passes.h"
 
 #define LINE_BYTES 128
 #define MOST_BLOCK 1024
@@ -436,7 +436,9 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
                             .tiles = 1};
 
     memcpy(spec.dtype, work->dtype, sizeof spec.dtype);
-    if (pass->kind == GRED_PASS_ZERO) {
+    if (gpu_own_kinds[pass->kind]) {
+        gpu_own_kinds[pass->kind]->shape(&spec, pass);
+    } else if (pass->kind == GRED_PASS_ZERO) {
         spec.addressing = GPU_FLAT;
     } else if (pass->strategy == GPU_TOP_K) {
         shape_top_k(&spec, pass);

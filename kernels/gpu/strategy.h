@@ -64,7 +64,20 @@ struct gpu_partitioner {
     int64_t slice_elements;
     int64_t piece_bytes; /* the most for a slice's staged operands; 0 if none are staged */
     bool generic;
+    unsigned on_host; /* a bit for each slot whose tensor is in host memory */
 };
+
+static inline bool gpu_is_on_host(const struct gpu_partitioner *partitioner,
+                                  const struct gred_pass *pass, int slot)
+{
+    int memory = pass->operands[slot].memory;
+
+    return memory == GRED_VERDICTS || partitioner->on_host >> memory & 1;
+}
+
+/* Chooses the slices of a pass that has its chunk and its weight. */
+void gpu_cut_into_slices(const struct gpu_partitioner *partitioner, struct gred_pass *pass,
+                         const struct gpu_spec *spec);
 
 /* More might take a launch past HIP's limit of 2^32 threads. */
 #define GPU_MOST_SLICE_ELEMENTS (1 << 29)
@@ -72,6 +85,7 @@ struct gpu_partitioner {
 /* Packed operands begin on multiples of this. */
 #define GPU_PIECE_ALIGNMENT 256
 
+/* With `piece_bytes`, it takes every tensor to be on the host. */
 struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
                                        int64_t piece_bytes);
 

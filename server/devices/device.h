@@ -11,9 +11,10 @@ struct device {
     int workers;
     struct queue queue;
 
-    /* Plans a job. `staged` says that some of its tensors are in host memory. */
+    /* Plans a job. `staged` has a bit for each slot whose tensor is in host memory. */
     const struct gred_partitioner *(*partitioner)(struct device *device,
-                                                  const struct gred_problem *problem, bool staged);
+                                                  const struct gred_problem *problem,
+                                                  unsigned staged);
 
     /* Whether the kernels of a plan are loaded; if not, they are sent for. May be NULL. */
     bool (*has_kernels)(struct device *device, const struct gred_plan *plan);

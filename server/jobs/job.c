@@ -12,7 +12,7 @@ static void weigh(struct command *command, const gred_job *job, const struct gre
 
         workload->bytes += view->count * view->item;
         workload->resident |= task->memory[slot].on_gpu;
-        task->staged |= view->count && !task->memory[slot].on_gpu;
+        task->staged |= (unsigned)(view->count && !task->memory[slot].on_gpu) << slot;
     }
     task->bytes = workload->bytes;
 }
@@ -47,7 +47,11 @@ static gred_status plan_for_soonest(struct command *command, const struct gred_p
         engine->devices[placement_choose(&engine->placement, &command->workload, will_run)];
 
     GRED_TRY(plan_for(command, device, problem, prepared));
-    if (!will_run || !device->has_kernels || device->has_kernels(device, &command->task.plan))
+
+    /* A plan that needs the device's memory might fail for want of it, where the CPU's would not.
+     */
+    if (!command->task.plan.needs_device_memory &&
+        (!will_run || !device->has_kernels || device->has_kernels(device, &command->task.plan)))
         return GRED_OK;
     placement_postpone(&engine->placement, &command->workload);
     return plan_for(command, engine->devices[DEVICE_CPU], problem, prepared);

@@ -11,8 +11,8 @@ gred_status job_warm(struct command *command, const struct gred_problem *problem
     struct device *gpu = command->device;
 
     command->task.kind = TASK_WARM;
-    GRED_TRY(gred_plan_make(plan, problem, gpu->partitioner(gpu, problem, false), error));
-    GRED_TRY(gred_plan_make(&staged, problem, gpu->partitioner(gpu, problem, true), error));
+    GRED_TRY(gred_plan_make(plan, problem, gpu->partitioner(gpu, problem, 0), error));
+    GRED_TRY(gred_plan_make(&staged, problem, gpu->partitioner(gpu, problem, ~0u), error));
 
     struct gred_pass *both =
         reallocarray(plan->passes, (size_t)plan->count + (size_t)staged.count + 1, sizeof *both);

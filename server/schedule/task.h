@@ -34,7 +34,7 @@ struct progress {
 
 struct task {
     enum task_kind kind;
-    bool staged; /* some of a job's tensors are in host memory */
+    unsigned staged; /* a bit for each slot of a job whose tensor is in host memory */
     struct account *account;
     struct client_queue *client_queue;
     void (*done)(struct task *task); /* see task_finish() */

@@ -70,6 +70,22 @@ inline float fma(float a, float b, float c)
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __clzll(x) __builtin_clzll(x)
 #define __ffsll(x) __builtin_ffsll(x)
+#define __popc(x) __builtin_popcount(x)
+
+/* Threads take turns only at barriers and shuffles, so any update is atomic. None is for floats. */
+#define GPUSIM_ATOMICS(type)                         \
+    inline type atomicAdd(type *counter, type value) \
+    {                                                \
+        return (*counter += value) - value;          \
+    }                                                \
+    inline type atomicMax(type *counter, type value) \
+    {                                                \
+        type old = *counter;                         \
+        *counter = old > value ? old : value;        \
+        return old;                                  \
+    }
+GPUSIM_ATOMICS(unsigned)
+GPUSIM_ATOMICS(unsigned long long)
 
 template <class Argument> Argument gpusim_argument_of(void (*)(Argument));
 

@@ -2,7 +2,8 @@
  * The GPU kernel, in HIP that is also CUDA. The build puts this file and all that it includes into
  * the daemon as one text. That is compiled at run time, with these defines from launch.c:
  *
- *   PASS_FOLD, PASS_MERGE, PASS_NORMALIZE, PASS_APPLY, PASS_SELECT or PASS_ZERO
+ *   PASS_FOLD, PASS_MERGE, ...   one of these, for the kind of the pass
+ *   PHASE                        which step it is, of a kind in own_passes.h
  *   FOLD, FOLD_TRAITS            the fold, from its row in lib/work.h
  *   ROW, ROW_TRAITS, TERM_FOLD   likewise the row operator, if there is one
  *   WORD_BITS, and the type and size of each operand
@@ -19,6 +20,8 @@
 
 /* Each of these says which kernels it is for, and defines run() for them. */
 #include "kernels/gpu/kernel/pass_apply.hpp"
+#include "kernels/gpu/kernel/pass_check.hpp"
+#include "kernels/gpu/kernel/pass_copy.hpp"
 #include "kernels/gpu/kernel/pass_fold.hpp"
 #include "kernels/gpu/kernel/pass_fold_terms.hpp"
 #include "kernels/gpu/kernel/pass_merge.hpp"

@@ -118,8 +118,8 @@ static uint64_t busy_ns(struct device *device)
     return queue_busy_ns(&device->queue);
 }
 
-static const struct gred_partitioner *partitioner(struct device *device,
-                                                  const struct gred_problem *problem, bool staged)
+static const struct gred_partitioner *
+partitioner(struct device *device, const struct gred_problem *problem, unsigned staged)
 {
     (void)problem;
     (void)staged;

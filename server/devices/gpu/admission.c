@@ -11,6 +11,7 @@ struct admission {
     struct pool_request request;
     int fetches; /* kernels that this task set on their way, charged to its user until it has them
                   */
+    int64_t verdicts[GRED_LISTS];
     int kernel_count;
     struct kernel *kernels[]; /* by pass */
 };
@@ -26,6 +27,11 @@ static void fail(struct task *task, const struct gred_error *why)
 {
     task->error = *why;
     task_finish(task);
+}
+
+static bool may_keep_workspace_on_host(const struct task *task)
+{
+    return task->staged && !task->plan.needs_device_memory;
 }
 
 static void keep_workspace_on_host(struct task *task)
@@ -44,7 +50,7 @@ static void got_workspace(struct pool_request *request)
     if (request->address) {
         task->memory[GRED_WORKSPACE] =
             (struct region){request->address, true, task->result != NULL};
-    } else if (task->staged && request->error.status != GRED_ERR_DEVICE) {
+    } else if (may_keep_workspace_on_host(task) && request->error.status != GRED_ERR_DEVICE) {
         keep_workspace_on_host(task);
     } else {
         fail(task, &request->error);
@@ -59,7 +65,8 @@ static void get_workspace(struct admission *admission)
     struct gpu *gpu = admission->gpu;
     int64_t bytes = task->workspace_bytes;
 
-    if (task->staged && bytes > (int64_t)gpu_usable_bytes(gpu) / WORKSPACE_SHARE_OF_DEVICE) {
+    if (may_keep_workspace_on_host(task) &&
+        bytes > (int64_t)gpu_usable_bytes(gpu) / WORKSPACE_SHARE_OF_DEVICE) {
         keep_workspace_on_host(task);
     } else if (bytes) {
         admission->request.handle = task->result;
@@ -143,6 +150,8 @@ void gpu_admit(struct device *device, struct task *task)
         (struct admission){.gpu = gpu_of(device), .task = task, .waiter.wake = await_kernels};
     gred_list_init(&admission->waiter.link);
     task->device_data = admission;
+    task->verdicts = admission->verdicts;
+    task->memory[GRED_VERDICTS].address = (uintptr_t)admission->verdicts;
     if (hold_kernels(admission, &gpu_of(device)->kernels))
         task_finish(task);
     else

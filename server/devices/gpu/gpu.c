@@ -98,14 +98,15 @@ static void retire(struct device *device, struct task *task)
     gpu_retire(device, task);
 }
 
-static const struct gred_partitioner *partitioner(struct device *device,
-                                                  const struct gred_problem *problem, bool staged)
+static const struct gred_partitioner *
+partitioner(struct device *device, const struct gred_problem *problem, unsigned staged)
 {
     struct gpu *gpu = gpu_of(device);
     const struct settings *settings = gpu->settings;
 
     gpu->partitioner = gpu_partitioner(problem, settings->gpu_slice_elements,
                                        staged ? settings->gpu_piece_bytes : 0);
+    gpu->partitioner.on_host &= staged;
     return &gpu->partitioner.base;
 }
 

@@ -11,6 +11,18 @@ struct kernel_description kernel_describe(const struct kernel *kernel)
     const char *to = gred_dtype_name((gred_dtype)spec->dtype[GRED_OUT]);
     struct kernel_description description = {""};
 
+    /* These are the same for every operator. */
+    if (spec->kind >= GRED_PASS_CHECK && spec->kind <= GRED_PASS_SORT) {
+        const char *list = gred_dtype_name((gred_dtype)spec->dtype[GRED_LABELS]);
+
+        snprintf(description.text, sizeof description.text, "%s %s; phase %d; %d threads",
+                 gred_pass_verb(spec->kind),
+                 from   ? from
+                 : list ? list
+                        : "bytes",
+                 spec->phase, spec->block);
+        return description;
+    }
     snprintf(description.text, sizeof description.text,
              "%s %s to %s; %s, %d-bit%s%s%s; %d threads, %s %d/%d/%d/%d",
              spec->row ? gred_row_operators[spec->row].name : gred_folds[spec->fold].name,

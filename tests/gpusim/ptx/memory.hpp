@@ -55,14 +55,27 @@ struct use {
 };
 
 static u8 shared[total_of(shared_sizes)];
-static use reads[sizeof shared], writes[sizeof shared];
+static use reads[sizeof shared], writes[sizeof shared], updates[sizeof shared];
+
+static bool is_by_another(use earlier, use now)
+{
+    return earlier.barriers == now.barriers && earlier.thread != now.thread;
+}
+
+/* An atomic update races with every access but another such update. */
+static bool update_races(u32 at, use now)
+{
+    updates[at] = {now.barriers, is_by_another(updates[at], now) ? SEVERAL_THREADS : now.thread};
+    return is_by_another(reads[at], now) || is_by_another(writes[at], now);
+}
 
 /* `stored` is NULL for a load. Several threads may store the same value. */
 static bool races(u32 at, use now, const u8 *stored)
 {
-    bool was_read = reads[at].barriers == now.barriers && reads[at].thread != now.thread;
-    bool was_written = writes[at].barriers == now.barriers && writes[at].thread != now.thread;
+    bool was_read = is_by_another(reads[at], now), was_written = is_by_another(writes[at], now);
 
+    if (is_by_another(updates[at], now))
+        return true;
     if (!stored) {
         reads[at] = {now.barriers, was_read ? SEVERAL_THREADS : now.thread};
         return was_written;
@@ -87,7 +100,7 @@ static u32 offset_in(const u32 *sizes, u64 address, u32 size)
     return offset + within;
 }
 
-static u8 *bytes_at(place at, u32 size, const u8 *stored)
+static u8 *bytes_at(place at, u32 size, const u8 *stored, bool is_atomic = false)
 {
     enum space space = at.space == GENERIC ? (enum space)(at.address >> 62) : at.space;
     u64 address = at.space == GENERIC ? at.address - window_of(space) : at.address;
@@ -102,10 +115,11 @@ static u8 *bytes_at(place at, u32 size, const u8 *stored)
         return (u8 *)at.thread.param + offset_in(param_sizes, address, size);
 
     u32 offset = offset_in(shared_sizes, (u32)address, size);
+    use now = {at.thread.barriers, gpusim->thread_index.x};
 
     for (u32 i = 0; i < size; i++)
-        if (races(offset + i, {at.thread.barriers, gpusim->thread_index.x},
-                  stored ? stored + i : nullptr))
+        if (is_atomic ? update_races(offset + i, now)
+                      : races(offset + i, now, stored ? stored + i : nullptr))
             gpusim->fault("racing shared-memory", address, size);
     return shared + offset;
 }
@@ -143,6 +157,18 @@ template <class T, int COUNT, class Place> static void store(Place place, regist
 }
 
 /* ---- Between threads ---- */
+
+/* Returns the old value. */
+template <class T, class Operation> static u64 update(place at, Operation operation, u64 operand)
+{
+    T old, updated = 0;
+    u8 *bytes = bytes_at(at, sizeof(T), (const u8 *)&updated, true);
+
+    __builtin_memcpy(&old, bytes, sizeof old);
+    updated = (T)operation(old, operand, 0);
+    __builtin_memcpy(bytes, &updated, sizeof updated);
+    return old;
+}
 
 INLINE void barrier(thread_state &thread)
 {

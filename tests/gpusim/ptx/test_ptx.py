@@ -254,12 +254,25 @@ def test_threads_exchange_by_shared_memory_and_shuffles():
     assert got.tolist() == [thread ^ 32 ^ 5 for thread in range(64)]
 
 
+def test_atomic_updates_add_up_and_return_the_old_value():
+    body = """
+        st.shared.v2.u32 [after], {0, 0}; bar.sync 0;
+        atom.shared.add.u32 %r2, [after], 2; red.shared.max.u32 [after+4], %r0; bar.sync 0;
+        ld.shared.u64 %a1, [after];
+        atom.global.max.u64 %a2, [%own], %a1; ld.global.u64 %a3, [%own];
+        add.s64 %d, %a2, %a3;
+    """
+    assert run(body, [[7]] * 64, SHARED).tolist() == [7 + (63 << 32 | 128)] * 64
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [
         (f"{POST} {FETCH}", "racing shared-memory access"),
         (f"{POST} bar.sync 0; {FETCH} {POST}", "racing shared-memory access"),
         ("st.shared.u32 [after], %r0;", "racing shared-memory access"),
+        ("red.shared.add.u32 [after], 1; ld.shared.u32 %d, [after];", "racing shared-memory"),
+        (f"{POST} red.shared.add.u32 [before], 1;", "racing shared-memory access"),
         (f"{POST} ld.shared.u32 %d, [before+256];", "out-of-bounds access"),
         ("ld.shared.u32 %d, [before+2];", "misaligned access"),
         (".local .b8 depot[8]; ld.local.u64 %d, [depot+8];", "out-of-bounds access"),
@@ -281,7 +294,7 @@ def test_a_kernel_that_breaks_a_rule_is_stopped(body, words):
         ("add.f32 %d, %a0, %a1;", "", "unknown instruction: add.f32"),
         ("add.rn.ftz.f32 %d, %a0, %a1;", "", "unknown instruction: add.rn.ftz.f32"),
         ("cvt.rz.f16.f32 %d, %a0;", "", "unknown instruction: cvt.rz.f16.f32"),
-        ("atom.global.add.u32 %d, [%own], 1;", "", "unknown instruction: atom"),
+        ("atom.global.add.f32 %d, [%own], 1;", "", "unknown instruction: atom"),
         ("ld.volatile.u32 %d, [%own];", "", "unknown instruction: ld.volatile"),
         ("bar.sync 1;", "", "unknown instruction: bar.sync 1"),
         ("mov.u32 %d, %clock;", "", "unknown operand: %clock"),

@@ -30,6 +30,7 @@ SPECIAL_REGISTERS = {
 }
 SPACES = "global|shared|local|param"
 ACCESS = re.compile(rf"(ld|st)(?:\.({SPACES}))?(?:\.v([24]))?\.([busf](?:8|16|32|64))")
+ATOMIC = re.compile(r"(?:atom|red)(?:\.(global|shared))?\.(add|max)\.(u32|u64)")
 ADDRESS = re.compile(r"\[([%$\w]+)(?:\+(-?\d+))?\]")
 CONVERT_ADDRESS = re.compile(rf"cvta(\.to)?\.({SPACES})\.u64")
 
@@ -108,6 +109,19 @@ class Translator:
         moves = "".join(f"{value} = got.at[{i}]; " for i, value in enumerate(values))
         return f"{{ auto got = load<{element}, {count}>({place}); {moves}}}"
 
+    def atomic(self, form: re.Match, operands: tuple[str, ...]) -> str:
+        space, operation, element = form.groups()
+        *result, address, operand = operands
+        found = ADDRESS.fullmatch(address)
+        if not found:
+            raise Refusal(f"unknown operands of {form[0]}: {', '.join(operands)}")
+
+        address = f"{self.value(found[1])} + {found[2] or 0}"
+        place = f"place{{thread, {(space or 'generic').upper()}, {address}}}"
+        function = function_for(f"{operation}.{element}")
+        assignment = f"{self.value(result[0])} = " if result else ""
+        return f"{assignment}update<{element}>({place}, {function}, {self.value(operand)});"
+
     def pack_or_unpack(self, bits: int, to: str, source: str) -> str:
         """`mov.b64 whole, {low, high}`, or the other way round."""
         parts = members(to if to.startswith("{") else source)
@@ -146,6 +160,8 @@ class Translator:
             return self.shuffle(*operands)
         if form := ACCESS.fullmatch(name):
             return self.access(form, operands)
+        if form := ATOMIC.fullmatch(name):
+            return self.atomic(form, operands)
         if form := CONVERT_ADDRESS.fullmatch(name):
             to, source = map(self.value, operands)
             return f"{to} = {source} {'-' if form[1] else '+'} window_of({form[2].upper()});"
