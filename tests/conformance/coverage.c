@@ -186,7 +186,7 @@ bool covers_all_answers(const struct coverage *coverage, gred_device device)
     int missing = count_missing(coverage, "", "k probabilities log-probabilities whole-shape");
 
     (void)device;
-    for (int op = BASIC_OPERATORS + 1; op <= LAST_OPERATOR; op++)
+    for (int op = BASIC_OPERATORS + 1; op <= LAST_ANSWER; op++)
         missing += count_missing(coverage, "", operators[op].name);
     return missing + count_missing(coverage, "pass ", "fold select") == 0;
 }

@@ -6,7 +6,7 @@
 
 struct coverage {
     int count;
-    char features[256][40];
+    char features[512][40];
 };
 
 __attribute__((format(printf, 2, 3))) void cover(struct coverage *coverage, const char *format,

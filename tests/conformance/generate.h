@@ -18,7 +18,7 @@ struct tensor random_strides(struct random *random, gred_dtype dtype, struct sha
 
 /*
  * Dense, strided or tagged. Blocks are `block_base` times a power of two, so that those of a job's
- * tensors divide one another.
+ * tensors divide one another. With a base of 0 it is never tagged.
  */
 struct tensor random_layout(struct random *random, gred_dtype dtype, struct shape shape,
                             int block_base, bool broadcasts);
@@ -46,11 +46,71 @@ void fill(struct random *random, struct tensor *tensor, enum flavour flavour);
 /* The same for a tensor that has its memory. */
 void refill(struct random *random, struct tensor *tensor, enum flavour flavour);
 
+/* A NaN, an infinity, a zero or an extreme value. */
+uint64_t random_special_bits(struct random *random, gred_dtype dtype);
+
+/* Leaves some rows alone, gives some a few special values, and fills some with nothing else. */
+void sprinkle(struct suite *suite, struct tensor *tensor, unsigned reduced);
+
 /* Gives the targets their memory and their values, some of which are out of range. */
 void fill_targets(struct random *random, struct trial *trial);
 
 /* Fills the trial's inputs with something that suits its operator, at times with special values. */
 void fill_inputs(struct suite *suite, struct trial *trial);
+
+/* ---- In generate_choice.c ---- */
+
+/* The operands that choose a job's elements. */
+enum extra {
+    WITH_MASK = 1 << 0,
+    WITH_WEIGHTS = 1 << 1,
+    WITH_OFFSETS = 1 << 2,
+    WITH_LABELS = 1 << 3,
+    WITH_TEMPERATURES = 1 << 4,
+    IN_GROUPS = WITH_OFFSETS | WITH_LABELS,
+
+    TIDY = 1 << 5 /* they are dense, and of their usual types */
+};
+
+/* The extras that a job can take. */
+unsigned possible_extras(const gred_job *job);
+
+/* Any of `extras`, each with a chance of one in `odds`; but not both kinds of group. */
+unsigned random_extras(struct random *random, unsigned extras, int odds);
+
+/*
+ * Gives those of the extras that it can take, and its levels if it needs any, to a trial whose x is
+ * filled. It needs its outputs only afterwards. Elements that are left out may get special values.
+ */
+void add_extras(struct suite *suite, struct trial *trial, unsigned extras);
+
+/* Puts special values where the trial's mask, weights or groups leave an element out. */
+void spoil_what_is_left_out(struct suite *suite, struct trial *trial);
+
+/* ---- In generate_lists.c ---- */
+
+void add_offsets(struct suite *suite, struct trial *trial, bool tidy);
+void add_labels(struct suite *suite, struct trial *trial, bool tidy);
+
+/* Adds the q or the edges. It may also give x an order or a spread that makes selection hard. */
+void add_levels(struct suite *suite, struct trial *trial, bool tidy);
+
+/* ---- In generate_trial.c ---- */
+
+/* What a random trial must have. The rest is left to chance. */
+struct wish {
+    gred_op op;
+    int turn;        /* see random_options() */
+    unsigned extras; /* see add_extras() */
+    bool boxed;      /* x is part of a larger tensor */
+    bool batched;    /* one axis is reduced, often of a length at which kernels change course */
+    bool smallest;
+};
+
+struct trial random_trial(struct suite *suite, struct wish wish);
+
+/* Goes round the operators that take all of `extras`, apart from topk and the order statistics. */
+struct wish nth_wish(int number, unsigned extras);
 
 /* ---- In generate_job.c ---- */
 
@@ -81,6 +141,9 @@ struct trial plain_trial(struct random *random, gred_op op, struct tensor x, uns
 
 /* Gives a trial its data and its other tensors, all with one layout tag, and then finishes it. */
 void finish_in_layout(struct suite *suite, struct trial *trial, const char *tag);
+
+/* The same with extras. */
+void finish_with_extras(struct suite *suite, struct trial *trial, const char *tag, unsigned extras);
 
 /* The type that a caller would usually ask for. */
 gred_dtype usual_output_type(gred_op op, gred_dtype input);

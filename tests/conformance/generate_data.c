@@ -86,8 +86,12 @@ static struct special random_special(struct random *random, gred_dtype dtype)
     return is_integer(dtype) ? PICK(random, integers) : PICK(random, floats);
 }
 
-/* Leaves some rows alone, gives some a few special values, and fills some with nothing else. */
-static void sprinkle(struct suite *suite, struct tensor *tensor, unsigned reduced)
+uint64_t random_special_bits(struct random *random, gred_dtype dtype)
+{
+    return random_special(random, dtype).bits;
+}
+
+void sprinkle(struct suite *suite, struct tensor *tensor, unsigned reduced)
 {
     struct random *random = &suite->random;
     int64_t length = shape_count(&tensor->shape, reduced);

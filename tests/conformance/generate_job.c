@@ -31,6 +31,12 @@ void random_options(struct random *random, gred_job *job, int turn)
         job->nan = GRED_NAN_PROPAGATE;
         job->tie = random_below(random, 2);
     }
+    if (has_trait(job->op, TALLIES)) {
+        job->nan = GRED_NAN_PROPAGATE;
+        job->outliers = one_in(random, 2);
+    }
+    if (has_trait(job->op, ORDERS))
+        job->method = turn % 6 % 5;
     if (has_trait(job->op, RANKS))
         job->scores = turn % 3;
     if (has_trait(job->op, SELECTS | RANKS)) {
@@ -79,7 +85,7 @@ gred_dtype usual_output_type(gred_op op, gred_dtype input)
         return GRED_SUMMARY;
     if (op == GRED_ANY || op == GRED_ALL)
         return GRED_BOOL;
-    if (has_trait(op, GIVES_INDEX | COUNTS))
+    if (has_trait(op, GIVES_INDEX | COUNTS | TALLIES))
         return GRED_I64;
     if (is_integer(input) && !has_trait(op, SELECTS | RANKS))
         return op == GRED_SUM || has_trait(op, MULTIPLIES) ? GRED_I64 : GRED_F64;
@@ -88,8 +94,8 @@ gred_dtype usual_output_type(gred_op op, gred_dtype input)
 
 gred_dtype random_output_type(struct random *random, const struct trial *trial)
 {
-    if (has_trait(trial->job.op, SUMMARIZES))
-        return GRED_SUMMARY;
+    if (has_trait(trial->job.op, SUMMARIZES | TALLIES))
+        return usual_output_type(trial->job.op, trial->tensors[X].dtype);
     if (has_trait(trial->job.op, GIVES_INDEX))
         return one_in(random, 2) ? GRED_I64 : GRED_I32;
     if (one_in(random, 2))
@@ -104,7 +110,7 @@ void random_scaling(struct random *random, struct trial *trial)
     static const double betas[] = {0, 0, 1, -0.5, 0.3};
     struct tensor *out = &trial->tensors[trial->written];
 
-    if (out->dtype == GRED_SUMMARY)
+    if (has_trait(trial->job.op, SUMMARIZES | TALLIES))
         return;
     if (is_integer(out->dtype) && one_in(random, 2))
         trial->job.round = GRED_ROUND_TRUNC;
@@ -134,19 +140,29 @@ struct trial plain_trial(struct random *random, gred_op op, struct tensor x, uns
     return trial;
 }
 
-void finish_in_layout(struct suite *suite, struct trial *trial, const char *tag)
+void finish_with_extras(struct suite *suite, struct trial *trial, const char *tag, unsigned extras)
 {
     gred_op op = trial->job.op;
-    struct shape result = trial_result_shape(trial, true);
 
     if (has_trait(op, BACKWARD))
         trial->tensors[DY] = trial->tensors[X];
     if (has_trait(op, TARGETED))
-        trial->tensors[DY] = tensor_tagged(GRED_I64, result, tag);
+        trial->tensors[DY] = tensor_tagged(GRED_I64, trial_row_shape(trial, true), tag);
     fill_inputs(suite, trial);
+    add_extras(suite, trial, extras | TIDY);
+
+    struct shape result = trial_result_shape(trial, true);
+    gred_dtype dtype = usual_output_type(op, trial->tensors[X].dtype);
+
     trial_set_output(trial, OUT,
-                     tensor_tagged(usual_output_type(op, trial->tensors[X].dtype), result, tag));
+                     trial_has(trial, LEVELS) ? tensor_dense(dtype, result)
+                                              : tensor_tagged(dtype, result, tag));
     if (has_trait(op, SELECTS | RANKS) && !has_trait(op, GIVES_INDEX))
         trial_set_output(trial, INDICES, tensor_tagged(GRED_I64, result, tag));
     suite_finish(suite, trial);
+}
+
+void finish_in_layout(struct suite *suite, struct trial *trial, const char *tag)
+{
+    finish_with_extras(suite, trial, tag, 0);
 }

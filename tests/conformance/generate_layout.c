@@ -108,7 +108,7 @@ struct tensor random_layout(struct random *random, gred_dtype dtype, struct shap
 
     if (kind == 1)
         tensor = random_strides(random, dtype, shape, broadcasts);
-    if (kind == 2 && shape.rank > 0)
+    if (kind == 2 && shape.rank > 0 && block_base)
         tensor = random_tagged(random, dtype, shape, block_base);
     tensor.skew = one_in(random, 2) ? (int)random_below(random, 8) : 0;
     return tensor;

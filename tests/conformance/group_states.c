@@ -23,24 +23,32 @@ static struct trial follower_of(const struct trial *whole, struct tensor x)
     trial.job = whole->job;
     if (is_state(x.dtype)) {
         trial.job.state_source = whole->tensors[X].dtype;
-        trial.source = &whole->tensors[X];
+        trial.job.state_weights = whole->tensors[WEIGHTS].dtype;
+        trial.source = whole;
     }
     return trial;
 }
 
-/* The part of the input from `first` along the axis, in a copy of all its memory. */
+/* The part of a tensor from `first` along the axis, in a copy of all its memory. */
+static struct tensor cut_out(const struct cutting *cutting, struct tensor tensor, int64_t first,
+                             int64_t length)
+{
+    tensor.before = memcpy(allocate(tensor.bytes), tensor.before, tensor.bytes);
+    tensor.after = NULL;
+    tensor.layout[0] = 0; /* a tag would give the piece strides of its own */
+    tensor.origin += first * tensor.strides[cutting->axis] * types[tensor.dtype].bytes;
+    tensor.shape.extents[cutting->axis] = length;
+    return tensor;
+}
+
 static struct trial piece_of(const struct cutting *cutting, int64_t first, int64_t length)
 {
-    struct tensor x = cutting->whole->tensors[X];
+    const struct trial *whole = cutting->whole;
+    struct trial trial = follower_of(whole, cut_out(cutting, whole->tensors[X], first, length));
 
-    x.before = memcpy(allocate(x.bytes), x.before, x.bytes);
-    x.after = NULL;
-    x.layout[0] = 0; /* a tag would give the piece strides of its own */
-    x.origin += first * x.strides[cutting->axis] * types[x.dtype].bytes;
-    x.shape.extents[cutting->axis] = length;
-
-    struct trial trial = follower_of(cutting->whole, x);
-
+    for (enum role role = WHERE; role <= WEIGHTS; role++)
+        if (trial_has(whole, role))
+            trial.tensors[role] = cut_out(cutting, trial_broadcast(whole, role), first, length);
     if (has_trait(trial.job.op, SELECTS | SUMMARIZES))
         trial.job.index_offset = first * cutting->inner;
     return trial;
@@ -92,7 +100,7 @@ static struct trial merger_of(const struct cutting *cutting, int64_t first, int6
 
 static void copy_outputs(struct trial *to, const struct trial *from)
 {
-    for (enum role role = OUT; role < ROLES && from->tensors[role].dtype; role++) {
+    for (enum role role = OUT; role <= INDICES && from->tensors[role].dtype; role++) {
         struct tensor *tensor = &to->tensors[role];
 
         *tensor = from->tensors[role];
@@ -101,14 +109,16 @@ static void copy_outputs(struct trial *to, const struct trial *from)
     }
 }
 
-static struct trial whole_trial(struct suite *suite, gred_op op, int turn, struct tensor x,
+static struct trial whole_trial(struct suite *suite, struct wish wish, struct tensor x,
                                 unsigned reduced)
 {
     struct random *random = &suite->random;
+    gred_op op = wish.op;
     struct trial whole = trial_of(op, x, reduced);
 
-    random_options(random, &whole.job, turn);
+    random_options(random, &whole.job, wish.turn);
     fill_inputs(suite, &whole);
+    add_extras(suite, &whole, wish.extras);
     trial_dense_output(&whole, has_trait(op, GIVES_INDEX | SUMMARIZES) || one_in(random, 2)
                                    ? usual_output_type(op, x.dtype)
                                    : GRED_F64);
@@ -118,8 +128,9 @@ static struct trial whole_trial(struct suite *suite, gred_op op, int turn, struc
     return whole;
 }
 
-static void run_operator(struct suite *suite, gred_op op, int turn)
+static void run_operator(struct suite *suite, struct wish wish)
 {
+    gred_op op = wish.op;
     struct random *random = &suite->random;
     bool chunked = op == GRED_LOGSUMEXP;
     bool even = !one_in(random, 4), by_columns = one_in(random, 2);
@@ -132,7 +143,7 @@ static void run_operator(struct suite *suite, gred_op op, int turn)
     int64_t rows = random_extent(random, chunked ? 2 : least > 64 ? 5 : 40);
     gred_dtype dtype = random_input_type(random);
     struct tensor x = tensor_tagged(dtype, SHAPE(rows, length, inner), by_columns ? "bca" : "abc");
-    struct trial whole = whole_trial(suite, op, turn, x, 6);
+    struct trial whole = whole_trial(suite, wish, x, 6);
     struct cutting cutting = {suite, &whole, 1, op == GRED_STATS ? GRED_SUMMARY_STATE : GRED_STATE,
                               inner};
 
@@ -151,13 +162,29 @@ static void run_operator(struct suite *suite, gred_op op, int turn)
 
 static void run(struct suite *suite, int number)
 {
-    run_operator(suite, nth_operator(number, false), number / REDUCTIONS);
+    run_operator(suite, (struct wish){nth_operator(number, false), .turn = number / REDUCTIONS});
 }
 
 static void run_stats(struct suite *suite, int number)
 {
-    run_operator(suite, GRED_STATS, number);
+    run_operator(suite, (struct wish){GRED_STATS, .turn = number});
 }
+
+/* Every third case has weights. */
+static void run_chosen(struct suite *suite, int number)
+{
+    int turn = number / 3, masked = number - turn - 1;
+    struct wish wish = nth_wish(turn, WITH_WEIGHTS);
+
+    wish.extras |= random_extras(&suite->random, WITH_MASK, 2);
+    if (number % 3)
+        wish = (struct wish){masked % (REDUCTIONS + 1) ? nth_operator(masked, false) : GRED_STATS,
+                             masked / REDUCTIONS, .extras = WITH_MASK};
+    run_operator(suite, wish);
+}
+
+const struct group chosen_states_group = {
+    "chosen-states", {4, 162, 1620}, .endless = true, .run = run_chosen};
 
 const struct group summary_states_group = {
     "summary-states", {2, 80, 800}, .endless = true, .run = run_stats};

@@ -61,3 +61,85 @@ const struct group answer_strategies_group = {"answer-strategies",
 
 const struct group strategies_group = {
     "strategies", {ROUND, 6 * ROUND, 17 * ROUND}, .endless = true, run, covers_all_strategies};
+
+/* ---- The same with masks, weights, groups and order statistics ---- */
+
+/* One row for several threads, short rows in bands, and columns too long for one slice. */
+static const struct problem longer_problems[] = {
+    {{2, {1, 300000}}, AXIS(1), "ab"},
+    {{2, {600, 130}}, AXIS(1), "ab"},
+    {{2, {5000, 70}}, AXIS(0), "ab"},
+};
+
+#define CHOSEN_ROUND (COUNT(problems) + COUNT(longer_problems) + 1)
+
+static void run_wish(struct suite *suite, int number, struct wish wish)
+{
+    struct random *random = &suite->random;
+    int place = number % CHOSEN_ROUND - COUNT(problems);
+    struct problem problem = place < 0 ? problems[place + COUNT(problems)]
+                                       : longer_problems[place % COUNT(longer_problems)];
+
+    /* Groups need one axis and no blocks. */
+    if (wish.extras & IN_GROUPS) {
+        problem.reduced &= -problem.reduced;
+        problem.tag = problem.shape.rank == 4 ? "nhwc" : problem.tag;
+    }
+
+    gred_dtype dtype = one_in(random, 2) ? GRED_F32 : random_input_type(random);
+    struct trial trial =
+        trial_of(wish.op, tensor_tagged(dtype, problem.shape, problem.tag), problem.reduced);
+
+    random_k(random, &trial);
+    random_options(random, &trial.job, wish.turn);
+    finish_with_extras(suite, &trial, problem.tag, wish.extras);
+}
+
+/* Odd rounds swap the reductions and the softmaxes, since a round has an odd length. */
+static struct wish nth_pairing(int number, unsigned extras)
+{
+    if (number % 2)
+        return nth_wish(number / 2, extras);
+    return (struct wish){number % 4 ? GRED_LOG_SOFTMAX : GRED_SOFTMAX, number, .extras = extras};
+}
+
+static void run_masked(struct suite *suite, int number)
+{
+    struct wish wish = number % 3 ? nth_pairing(number - number / 3, WITH_MASK)
+                                  : nth_wish(number / 3, WITH_WEIGHTS);
+
+    wish.extras |= random_extras(&suite->random, WITH_MASK | WITH_TEMPERATURES, 3);
+    run_wish(suite, number, wish);
+}
+
+static void run_grouped(struct suite *suite, int number)
+{
+    struct wish wish =
+        nth_pairing(number, number / 2 % 2 ^ number / 4 % 2 ? WITH_LABELS : WITH_OFFSETS);
+
+    wish.extras |= random_extras(&suite->random, WITH_MASK | WITH_WEIGHTS, 4);
+    run_wish(suite, number, wish);
+}
+
+static void run_ordered(struct suite *suite, int number)
+{
+    static const gred_op ops[] = {GRED_QUANTILE, GRED_HISTOGRAM, GRED_MEDIAN};
+    gred_op op = ops[number % COUNT(ops)];
+    unsigned extras = random_extras(&suite->random, possible_extras(&(gred_job){.op = op}), 4);
+
+    run_wish(suite, number, (struct wish){op, number / COUNT(ops), .extras = extras});
+}
+
+const struct group mask_strategies_group = {"mask-strategies",
+                                            {COUNT(problems), 6 * CHOSEN_ROUND, 24 * CHOSEN_ROUND},
+                                            .endless = true,
+                                            .run = run_masked};
+const struct group group_strategies_group = {"group-strategies",
+                                             {COUNT(problems), 8 * CHOSEN_ROUND, 24 * CHOSEN_ROUND},
+                                             .endless = true,
+                                             .run = run_grouped};
+const struct group quantile_strategies_group = {
+    "quantile-strategies",
+    {COUNT(problems), 3 * CHOSEN_ROUND, 12 * CHOSEN_ROUND},
+    .endless = true,
+    .run = run_ordered};

@@ -43,6 +43,22 @@ static const struct group *const groups[] = {
     &answer_accuracy_group,
     &tilings_group,
     &conversions_group,
+    &masks_group,
+    &weights_group,
+    &temperatures_group,
+    &rankings_group,
+    &mask_strategies_group,
+    &padding_group,
+    &full_mask_group,
+    &row_alone_group,
+    &chosen_states_group,
+    &groups_group,
+    &group_strategies_group,
+    &group_alone_group,
+    &quantiles_group,
+    &histograms_group,
+    &quantile_strategies_group,
+    &bad_lists_group,
     &tour_group,
 };
 
@@ -59,7 +75,7 @@ struct options {
     const char *socket, *variant;
     gred_device device;
     enum size size;
-    unsigned groups, without; /* a bit for each */
+    uint64_t groups, without; /* a bit for each */
     int64_t seed, only_case, cases;
     bool hash_only, verbose, lists;
 };
@@ -178,15 +194,15 @@ static int parse_word(const char *text, const char *const *words, int word_count
     refuse(what, text);
 }
 
-static unsigned parse_groups(char *list)
+static uint64_t parse_groups(char *list)
 {
     const char *names[COUNT(groups)];
-    unsigned chosen = 0;
+    uint64_t chosen = 0;
 
     for (int i = 0; i < COUNT(groups); i++)
         names[i] = groups[i]->name;
     while (list)
-        chosen |= 1u << parse_word(strsep(&list, ","), names, COUNT(names), "a group");
+        chosen |= UINT64_C(1) << parse_word(strsep(&list, ","), names, COUNT(names), "a group");
     return chosen;
 }
 

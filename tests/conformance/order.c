@@ -63,11 +63,14 @@ static int64_t arrange(const struct order *order, const struct row *row, double 
 
     for (int64_t i = 0; i < row->count; i++) {
         double value = row->wide ? (double)row->x[logical] : (float)row->x[logical];
-        bool omitted = isnan(value) && row->job->nan == GRED_NAN_OMIT;
+        long double given = row->weights ? row->weights[logical] : 1;
+        double weight = row->wide ? (double)given : (float)given;
+        bool omitted = (isnan(value) && row->job->nan == GRED_NAN_OMIT) || weight == 0 ||
+                       (row->where && row->where[logical] == 0);
 
-        if (isnan(value) && row->job->nan != GRED_NAN_PROPAGATE)
-            value = omitted ? -0.0 : 0.0;
-        values[i] = value;
+        value = isnan(value) && row->job->nan == GRED_NAN_ZERO ? 0 : value;
+        value = row->wide ? value * weight : (float)value * (float)weight;
+        values[i] = omitted ? -0.0 : value;
         counted += !omitted;
         for (int at = 0; at < order->count; at++) {
             const struct ordered_axis *axis = &order->axes[at];
@@ -82,7 +85,7 @@ static int64_t arrange(const struct order *order, const struct row *row, double 
     return counted;
 }
 
-struct expected ordered_sum(const struct order *order, const struct row *row)
+static struct expected sum_of_row(const struct order *order, const struct row *row)
 {
     double *values = allocate(row->count * (int64_t)sizeof *values);
     struct expected sum = {.signed_zero = true};
@@ -102,5 +105,18 @@ struct expected ordered_sum(const struct order *order, const struct row *row)
         sum.value = values[0];
     }
     free(values);
+    return sum;
+}
+
+struct expected ordered_sum(const struct order *order, const struct row *row, int64_t group)
+{
+    if (!row->grouping)
+        return sum_of_row(order, row);
+
+    struct row members = row_of_group(row, group);
+    struct expected sum =
+        sum_of_row(&(struct order){1, {{.extent = members.count, .weight = 1}}}, &members);
+
+    row_free(&members);
     return sum;
 }

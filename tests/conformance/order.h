@@ -17,7 +17,7 @@ struct order {
 
 struct order order_of(const struct tensor *x, unsigned reduced);
 
-/* The sum of a row of floats. */
-struct expected ordered_sum(const struct order *order, const struct row *row);
+/* The sum of a row, or of one of its groups if it has any, in floating point. */
+struct expected ordered_sum(const struct order *order, const struct row *row, int64_t group);
 
 #endif

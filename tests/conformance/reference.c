@@ -7,14 +7,15 @@ typedef long double real;
 
 bool accumulates_in_f64(const struct trial *trial)
 {
-    gred_dtype x = trial->source ? trial->source->dtype : trial->tensors[X].dtype;
-    gred_dtype dy = has_trait(trial->job.op, BACKWARD) ? trial->tensors[DY].dtype : 0;
+    const struct tensor *data = (trial->source ? trial->source : trial)->tensors;
+    gred_dtype x = data[X].dtype;
+    gred_dtype second = data[has_trait(trial->job.op, BACKWARD) ? DY : WEIGHTS].dtype;
 
-    if (is_integer(x) || (dy && is_integer(dy)))
+    if (is_integer(x) || (second && is_integer(second)))
         return true;
     if (trial->job.accumulate)
         return trial->job.accumulate == GRED_F64;
-    return x == GRED_F64 || dy == GRED_F64;
+    return x == GRED_F64 || second == GRED_F64;
 }
 
 /* ---- The accumulator's arithmetic ---- */
@@ -181,6 +182,7 @@ static int64_t index_of(const struct row *row, int64_t number)
     const int64_t *whole = row->job->whole_shape;
     int64_t index = 0, weight = 1;
 
+    number = number >= 0 && row->numbers ? row->numbers[number] : number;
     if (number < 0 || !whole[0])
         return number < 0 ? -1 : number + row->job->index_offset;
     for (int axis = row->shape->rank - 1; axis >= 0; axis--) {
@@ -304,6 +306,80 @@ static void variance(const struct row *row, struct expected *result)
 
     value = row->job->op == GRED_VAR ? value : sqrtl(value);
     *result = isfinite(centre) ? within(value, value * 1e-5L) : exactly(NAN);
+}
+
+/* ---- Weights. Elements whose weight is 0 have been taken out. ---- */
+
+static void weighted_sum(const struct row *row, struct expected *result)
+{
+    for (int64_t i = 0; i < row->count; i++) {
+        double x = (double)row->x[i], weight = (double)row->weights[i];
+
+        row->x[i] = row->wide ? x * weight : (float)x * (float)weight;
+    }
+    *result = add_up(row);
+    result->signed_zero = row->count == 0;
+}
+
+static void weighted_mean(const struct row *row, struct expected *result)
+{
+    struct row of_weights = *row;
+    struct expected total;
+
+    of_weights.x = row->weights;
+    weighted_sum(row, &total);
+
+    struct expected weight = add_up(&of_weights);
+    real value = total.value / weight.value, size = fabsl(value);
+    real bound = (total.bound + size * weight.bound) / (fabsl(weight.value) - weight.bound) +
+                 size * precision_of(row)->unit + precision_of(row)->tiniest;
+
+    if (!row->count || isnan(total.value))
+        *result = exactly(NAN);
+    else if (isinf(total.bound) || (isfinite(weight.value) && fabsl(weight.value) <= weight.bound))
+        *result = unpromised;
+    else
+        *result =
+            isfinite(value) && may_overflow(row, size + bound) ? unpromised : within(value, bound);
+}
+
+static void weighted_variance(const struct row *row, struct expected *result)
+{
+    struct total weights = {0}, shifted = {0}, squares = {0};
+    int64_t heaviest = 0;
+    real reach = 0;
+
+    *result = exactly(NAN);
+    for (int64_t i = 0; i < row->count; i++) {
+        if (!isfinite(row->x[i]) || !isfinite(row->weights[i]) || row->weights[i] < 0)
+            return;
+        heaviest = row->weights[i] > row->weights[heaviest] ? i : heaviest;
+    }
+    if (!row->count)
+        return;
+    for (int64_t i = 0; i < row->count; i++) {
+        add(&weights, row->weights[i]);
+        add(&shifted, row->weights[i] * (row->x[i] - row->x[heaviest]));
+        reach = fmaxl(reach, fabsl(row->x[i] - row->x[heaviest]));
+    }
+
+    real weight = value_of(&weights), centre = value_of(&shifted) / weight;
+
+    for (int64_t i = 0; i < row->count; i++)
+        add(&squares, row->weights[i] * power(row->x[i] - row->x[heaviest] - centre, 2));
+
+    real spread = value_of(&squares), divisor = fmaxl(weight - row->job->correction, 0);
+    real variance = spread / divisor, value = row->job->op == GRED_VAR ? variance : sqrtl(variance);
+
+    /* The bound needs all of these within the range of f64, and a divisor that has not cancelled.
+     */
+    bool overflows =
+        fmaxl(fmaxl(weight, reach), fmaxl(spread, divisor ? variance : 0)) > DBL_MAX / 4;
+    bool underflows = spread > 0 && fminl(spread, variance) < DBL_MIN;
+    bool cancels =
+        weight != row->job->correction && fabsl(weight - row->job->correction) < weight * 1e-9L;
+
+    *result = overflows || underflows || cancels ? unpromised : within(value, value * 1e-5L);
 }
 
 /* ---- The softmax family ---- */
@@ -513,7 +589,7 @@ static void stats(const struct row *row, struct expected *results)
 }
 
 struct contestant {
-    int tier; /* 1 for a NaN that wins, -1 for one that is omitted */
+    int tier; /* 1 for a NaN that wins, -1 for one that loses or is omitted */
     real value;
     int64_t precedence, number;
 };
@@ -537,20 +613,27 @@ static void topk(const struct row *row, struct expected *results)
 
     for (int64_t i = 0; i < row->count; i++) {
         real value = row->x[i];
-        int tier = !isnan(value) ? 0 : job->nan == GRED_NAN_OMIT ? -1 : 1;
+        int tier = !isnan(value) ? 0 : job->nan == GRED_NAN_OMIT || job->smallest ? -1 : 1;
         gred_pick rule = tier ? job->nan_index : job->tie;
 
-        all[i] = (struct contestant){tier, value, rule == GRED_LAST ? i : -i, i};
+        all[i] = (struct contestant){tier, job->smallest ? -value : value,
+                                     rule == GRED_LAST ? i : -i, i};
         scores[i] = (struct expected){
             .value = value, .integer = is_integer(row->dtype), .signed_zero = true};
-        row->x[i] = tier < 0 ? -INFINITY : value;
+        row->x[i] = tier && job->nan == GRED_NAN_OMIT ? -INFINITY : value;
     }
     qsort(all, row->count, sizeof *all, best_first);
     if (job->scores)
         (job->scores == GRED_PROBABILITIES ? softmax : log_softmax)(row, scores);
-    for (int i = 0; i < job->k; i++) {
+    for (int i = 0; i < job->k && i < row->count; i++) {
+        bool omitted = all[i].tier && job->nan == GRED_NAN_OMIT;
+
         results[i] = scores[all[i].number];
-        results[i].index = index_of(row, all[i].tier < 0 ? -1 : all[i].number);
+        results[i].index = index_of(row, omitted ? -1 : all[i].number);
+    }
+    for (int64_t i = row->count; i < job->k; i++) {
+        results[i] = is_integer(row->dtype) && !job->scores ? whole_number(0) : exactly(NAN);
+        results[i].index = -1;
     }
     free(scores);
     free(all);
@@ -593,8 +676,9 @@ static void entropy(const struct row *row, struct expected *result)
 static int64_t read_values(const struct row *row, real *values)
 {
     const gred_job *job = row->job;
-    bool exact = has_trait(job->op, SELECTS | COUNTS | MULTIPLIES) || isinf(job->p) ||
-                 (job->op == GRED_SUM && is_integer(row->dtype)) || (job->k && !job->scores);
+    bool exact = has_trait(job->op, SELECTS | COUNTS | MULTIPLIES | ORDERS) || isinf(job->p) ||
+                 (job->op == GRED_SUM && is_integer(row->dtype) && !row->weights) ||
+                 (job->k && !job->scores);
     bool narrows = has_trait(job->op, ACCUMULATES | RANKS) && !row->wide;
     bool omits = job->nan == GRED_NAN_OMIT && !has_trait(job->op, SELECTS | RANKS);
     int64_t count = 0;
@@ -608,12 +692,17 @@ static int64_t read_values(const struct row *row, real *values)
             value = -INFINITY;
         else if (isnan(value) && omits)
             continue;
+        if (row->weights) {
+            row->weights[count] = narrows ? (float)row->weights[i] : row->weights[i];
+            if (row->weights[count] == 0)
+                continue;
+        }
         values[count++] = exact ? value : narrows ? (float)value : (double)value;
     }
     return count;
 }
 
-void reference(const struct row *row, struct expected *results)
+void plain_reference(const struct row *row, struct expected *results)
 {
     static void (*const definitions[])(const struct row *, struct expected *) = {
         [GRED_SUM] = sum,
@@ -641,11 +730,20 @@ void reference(const struct row *row, struct expected *results)
         [GRED_TOPK] = topk,
         [GRED_LOGPROB] = logprob,
         [GRED_ENTROPY] = entropy,
+        [GRED_QUANTILE] = quantiles,
+        [GRED_MEDIAN] = quantiles,
+        [GRED_HISTOGRAM] = histogram,
+    };
+    static void (*const with_weights[])(const struct row *, struct expected *) = {
+        [GRED_SUM] = weighted_sum,
+        [GRED_MEAN] = weighted_mean,
+        [GRED_VAR] = weighted_variance,
+        [GRED_STD] = weighted_variance,
     };
     struct row counted = *row;
 
     counted.count = read_values(row, row->x);
     if (row->dy)
         read_values(row, row->dy);
-    definitions[row->job->op](&counted, results);
+    (row->weights ? with_weights : definitions)[row->job->op](&counted, results);
 }

@@ -5,7 +5,7 @@
 #ifndef CONFORMANCE_REFERENCE_H
 #define CONFORMANCE_REFERENCE_H
 
-#include "trial.h"
+#include "grouping.h"
 
 /* A result before alpha, beta and the rounding to the output's type. */
 struct expected {
@@ -28,13 +28,36 @@ struct row {
     int64_t target;
     const struct shape *shape; /* of x */
     unsigned reduced;
+
+    /* Each of these may be NULL. */
+    long double *where, *weights, *temperature;
+    const long double *levels;
+    int64_t level_count;
+    const struct grouping *grouping;
+    int64_t *numbers; /* if this is part of a row: the number of each element in the whole */
 };
 
 bool accumulates_in_f64(const struct trial *trial);
 
 #define SUMMARY_MEMBERS 11
 
-/* Writes one result; or one for each element, each of the k best, or each member of a summary. */
+/*
+ * Writes one result; or one for each element, each of the k best, each level, or each member of a
+ * summary. With groups it writes those of each group in turn.
+ */
 void reference(const struct row *row, struct expected *results);
+
+/* A copy of a group's members, as a row without groups. */
+struct row row_of_group(const struct row *row, int64_t group);
+void row_free(struct row *row);
+
+/* ---- What reference() is made of ---- */
+
+/* For a row without groups, a mask or a temperature of its own. */
+void plain_reference(const struct row *row, struct expected *results);
+
+/* These get their values after the option `nan` has been applied. */
+void quantiles(const struct row *row, struct expected *results);
+void histogram(const struct row *row, struct expected *results);
 
 #endif

@@ -94,6 +94,8 @@ void suite_run(struct suite *suite, struct trial *trial)
 
     if (outcome.status != (trial->refused ? GRED_ERR_INVALID : GRED_OK))
         suite_fail(suite, trial, "%s", outcome.status ? outcome.message : "it was not refused");
+    else if (trial->cause && !strstr(outcome.message, trial->cause))
+        suite_fail(suite, trial, "'%s' does not name %s", outcome.message, trial->cause);
     else if (suite->twin)
         check(suite, trial);
     if (suite->verbose || suite->failed != failed_before)

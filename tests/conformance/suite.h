@@ -41,6 +41,10 @@ extern const struct group random_group, strategies_group, order_group, invarianc
     tilings_group, conversions_group, tour_group;
 extern const struct group random_answers_group, answer_strategies_group, answer_invariance_group,
     summary_states_group, agreement_group, answer_numeric_group, answer_accuracy_group;
+extern const struct group masks_group, weights_group, temperatures_group, rankings_group,
+    mask_strategies_group, padding_group, full_mask_group, row_alone_group, chosen_states_group,
+    groups_group, group_strategies_group, group_alone_group, quantiles_group, histograms_group,
+    quantile_strategies_group, bad_lists_group;
 
 /* Runs a trial and checks all that holds for every job. Its tensors then have their `after`. */
 void suite_run(struct suite *suite, struct trial *trial);

@@ -182,6 +182,13 @@ void tensor_set(struct tensor *tensor, int64_t number, double value)
                encode_real(tensor->dtype, value, GRED_ROUND_NEAREST));
 }
 
+long double tensor_get(const struct tensor *tensor, int64_t number)
+{
+    int64_t offset = tensor->origin + tensor_offset(tensor, ALL_AXES, number);
+
+    return decode(tensor->dtype, load_bits(tensor->dtype, tensor->before + offset));
+}
+
 void tensor_set_all(struct tensor *tensor, double value)
 {
     struct tensor one = tensor_dense(tensor->dtype, SHAPE(1));

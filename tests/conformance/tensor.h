@@ -56,6 +56,9 @@ int64_t *tensor_offsets(const struct tensor *tensor, unsigned axes);
 /* Sets the element that is `number`, counting row-major. */
 void tensor_set(struct tensor *tensor, int64_t number, double value);
 
+/* Its value as the job finds it. */
+long double tensor_get(const struct tensor *tensor, int64_t number);
+
 /* Gives every element one value. */
 void tensor_set_all(struct tensor *tensor, double value);
 

@@ -26,7 +26,13 @@ const struct operator_info operators[LAST_OPERATOR + 1] = {
     [GRED_TOPK] = {"topk", RANKS},
     [GRED_LOGPROB] = {"logprob", ACCUMULATES | TEMPERED | TARGETED},
     [GRED_ENTROPY] = {"entropy", ACCUMULATES | TEMPERED},
+    [GRED_QUANTILE] = {"quantile", ORDERS},
+    [GRED_MEDIAN] = {"median", ORDERS},
+    [GRED_HISTOGRAM] = {"histogram", TALLIES},
 };
+
+const char *const role_names[ROLES] = {"x",       "dy",      "out",    "indices",      "where",
+                                       "weights", "offsets", "labels", "temperatures", "levels"};
 
 struct trial trial_of(gred_op op, struct tensor x, unsigned reduced)
 {
@@ -42,33 +48,82 @@ struct trial trial_of(gred_op op, struct tensor x, unsigned reduced)
     return trial;
 }
 
-struct shape trial_result_shape(const struct trial *trial, bool keepdims)
+int64_t trial_groups(const struct trial *trial)
+{
+    if (trial_has(trial, OFFSETS))
+        return trial->tensors[OFFSETS].shape.extents[0] - 1;
+    return trial_has(trial, LABELS) ? trial->job.groups : 1;
+}
+
+/* With `last` not negative, that takes the place of the last reduced axis. */
+static struct shape reduced_shape(const struct trial *trial, bool keepdims, int64_t last)
 {
     const struct shape *input = &trial->tensors[X].shape;
     struct shape result = {0};
 
-    if (has_trait(trial->job.op, NORMALIZES))
-        return *input;
     for (int axis = 0; axis < input->rank; axis++) {
         if (!(trial->reduced >> axis & 1))
             result.extents[result.rank++] = input->extents[axis];
-        else if (trial->job.k && trial->reduced >> axis == 1)
-            result.extents[result.rank++] = trial->job.k;
+        else if (last >= 0 && trial->reduced >> axis == 1)
+            result.extents[result.rank++] = last;
         else if (keepdims)
             result.extents[result.rank++] = 1;
     }
     return result;
 }
 
+struct shape trial_row_shape(const struct trial *trial, bool keepdims)
+{
+    return reduced_shape(trial, keepdims, -1);
+}
+
+struct shape trial_result_shape(const struct trial *trial, bool keepdims)
+{
+    const struct shape *levels = &trial->tensors[LEVELS].shape;
+    int64_t last = trial->job.k ? trial->job.k : trial_is_grouped(trial) ? trial_groups(trial) : -1;
+    struct shape result = reduced_shape(trial, keepdims, last);
+
+    if (has_trait(trial->job.op, NORMALIZES))
+        return trial->tensors[X].shape;
+    if (has_trait(trial->job.op, TALLIES))
+        result.extents[result.rank++] = levels->extents[0] - 1 + (trial->job.outliers ? 3 : 0);
+    else if (levels->rank)
+        result.extents[result.rank++] = levels->extents[0];
+    return result;
+}
+
 unsigned trial_podium(const struct trial *trial, const struct tensor *output)
 {
-    int axes_after = 0, rank = trial->tensors[X].shape.rank;
+    int added = trial->tensors[LEVELS].shape.rank, axes_after = added;
 
-    if (!trial->job.k || !trial->reduced || !output->dtype)
+    if (!output->dtype)
         return 0;
-    while (!(trial->reduced >> (rank - 1 - axes_after) & 1))
+    if (has_trait(trial->job.op, NORMALIZES))
+        return trial->reduced;
+
+    unsigned podium = added ? 1u << (output->shape.rank - 1) : 0;
+
+    if (!trial->reduced || !(trial->job.k || trial_is_grouped(trial)))
+        return podium;
+    for (int axis = trial->tensors[X].shape.rank - 1; !(trial->reduced >> axis & 1); axis--)
         axes_after++;
-    return 1u << (output->shape.rank - 1 - axes_after);
+    return podium | 1u << (output->shape.rank - 1 - axes_after);
+}
+
+struct tensor trial_broadcast(const struct trial *trial, enum role role)
+{
+    const struct tensor *own = &trial->tensors[role];
+    struct tensor view = *own;
+
+    if (!own->dtype)
+        return view;
+    view.shape = trial->tensors[X].shape;
+    for (int axis = 0; axis < view.shape.rank; axis++) {
+        int its = axis - (view.shape.rank - own->shape.rank);
+
+        view.strides[axis] = its < 0 || own->shape.extents[its] == 1 ? 0 : own->strides[its];
+    }
+    return view;
 }
 
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor)
@@ -86,14 +141,25 @@ gred_job trial_job(const struct trial *trial, unsigned char *const memory[ROLES]
                    gred_tensor views[ROLES])
 {
     gred_job job = trial->job;
+    const gred_tensor **members[ROLES] = {
+        [X] = &job.x,
+        [DY] = has_trait(job.op, TARGETED) ? &job.targets : &job.dy,
+        [OUT] = &job.out,
+        [INDICES] = &job.indices,
+        [WHERE] = &job.where,
+        [WEIGHTS] = &job.weights,
+        [OFFSETS] = &job.offsets,
+        [LABELS] = &job.labels,
+        [TEMPERATURES] = &job.temperatures,
+        [LEVELS] = has_trait(job.op, TALLIES) ? &job.edges : &job.q,
+    };
 
-    for (int role = 0; role < ROLES; role++)
+    for (int role = 0; role < ROLES; role++) {
         if (memory[role])
             views[role] = tensor_view(&trial->tensors[role], memory[role]);
-    job.x = &views[X];
-    *(has_trait(job.op, TARGETED) ? &job.targets : &job.dy) = memory[DY] ? &views[DY] : NULL;
+        *members[role] = memory[role] ? &views[role] : NULL;
+    }
     job.out = &views[trial->written];
-    job.indices = memory[INDICES] ? &views[INDICES] : NULL;
     return job;
 }
 
@@ -126,6 +192,13 @@ void trial_options(const struct trial *trial,
         {"probabilities", job->scores == GRED_PROBABILITIES, 0},
         {"log-probabilities", job->scores == GRED_LOG_PROBABILITIES, 0},
         {"whole-shape", (double)job->whole_shape[0], 0},
+        {"groups", (double)job->groups, 0},
+        {"smallest", job->smallest, 0},
+        {"outliers", job->outliers, 0},
+        {"lower", job->method == GRED_LOWER, 0},
+        {"higher", job->method == GRED_HIGHER, 0},
+        {"nearest", job->method == GRED_NEAREST, 0},
+        {"midpoint", job->method == GRED_MIDPOINT, 0},
     };
 
     for (int i = 0; i < COUNT(options); i++)
@@ -140,8 +213,6 @@ static void print_option(void *stream, const char *name, double value)
 
 void trial_print(const struct trial *trial, FILE *stream)
 {
-    static const char *const names[ROLES] = {"x", "dy", "out", "indices"};
-
     fprintf(stream, "    %s over {", operators[trial->job.op].name);
     for (int axis = 0; axis < GRED_MAX_RANK; axis++)
         if (trial->reduced >> axis & 1)
@@ -151,7 +222,7 @@ void trial_print(const struct trial *trial, FILE *stream)
     for (enum role role = 0; role < ROLES; role++) {
         if (!trial->tensors[role].dtype)
             continue;
-        fprintf(stream, "\n    %s%s: ", names[role],
+        fprintf(stream, "\n    %s%s: ", role_names[role],
                 role == trial->written && role != OUT ? " and out" : "");
         tensor_print(&trial->tensors[role], stream);
     }

@@ -4,11 +4,12 @@
 
 #include "tensor.h"
 
-/* The operators after the basic ones are the answers: stats, topk, logprob and entropy. They have
- * groups of their own. */
+/* After the basic operators come the answers (stats, topk, logprob and entropy), and then the order
+ * statistics. Both have groups of their own. */
 #define BASIC_OPERATORS GRED_LOG_SUM
-#define LAST_OPERATOR GRED_ENTROPY
-#define ANSWER_OPERATORS (LAST_OPERATOR - BASIC_OPERATORS)
+#define LAST_ANSWER GRED_ENTROPY
+#define LAST_OPERATOR GRED_HISTOGRAM
+#define ANSWER_OPERATORS (LAST_ANSWER - BASIC_OPERATORS)
 
 enum trait {
     NORMALIZES = 1 << 0,  /* an output for each element */
@@ -21,8 +22,10 @@ enum trait {
     COUNTS = 1 << 7,      /* looks only at whether an element is zero */
     ACCUMULATES = 1 << 8, /* works in the type that `accumulate` names */
     SUMMARIZES = 1 << 9,
-    RANKS = 1 << 10,                          /* k elements win */
-    TARGETED = 1 << 11,                       /* takes targets, in the role DY */
+    RANKS = 1 << 10,    /* k elements win */
+    TARGETED = 1 << 11, /* takes targets, in the role DY */
+    ORDERS = 1 << 12,   /* gives quantiles */
+    TALLIES = 1 << 13,
     LAST_AXIS = NORMALIZES | RANKS | TEMPERED /* by default */
 };
 
@@ -38,17 +41,21 @@ static inline bool has_trait(gred_op op, unsigned traits)
     return operators[op].traits & traits;
 }
 
-enum role { X, DY, OUT, INDICES, ROLES };
+/* LEVELS are the q of quantiles, or the edges of a histogram. */
+enum role { X, DY, OUT, INDICES, WHERE, WEIGHTS, OFFSETS, LABELS, TEMPERATURES, LEVELS, ROLES };
+
+extern const char *const role_names[ROLES];
 
 struct trial {
     gred_job job;     /* without its tensors */
     unsigned reduced; /* a bit for each axis, however the job names them */
     struct tensor tensors[ROLES];
-    enum role written;           /* OUT, or the input that the job overwrites */
-    const struct tensor *source; /* when x holds states: the data that they were made from */
+    enum role written;          /* OUT, or the input that the job overwrites */
+    const struct trial *source; /* when x holds states: the job on the data that they stand for */
 
-    bool resident; /* its tensors lie on the device, where there is a choice */
-    bool refused;  /* the contract wants GRED_ERR_INVALID */
+    bool resident;     /* its tensors lie on the device, where there is a choice */
+    bool refused;      /* the contract wants GRED_ERR_INVALID */
+    const char *cause; /* words that its message must then have, or NULL */
 
     /* Results known beforehand, row after row. The list repeats if it is short. */
     const double *answers;
@@ -66,10 +73,28 @@ struct trial {
 /* A job with default options over `reduced`. It takes over `x`, and has no output yet. */
 struct trial trial_of(gred_op op, struct tensor x, unsigned reduced);
 
+static inline bool trial_has(const struct trial *trial, enum role role)
+{
+    return trial->tensors[role].dtype != 0;
+}
+
+static inline bool trial_is_grouped(const struct trial *trial)
+{
+    return trial_has(trial, OFFSETS) || trial_has(trial, LABELS);
+}
+
+/* Without offsets or labels, a row is one group. */
+int64_t trial_groups(const struct trial *trial);
+
+/* The shape of an operand with a value for each row, and that of the output. */
+struct shape trial_row_shape(const struct trial *trial, bool keepdims);
 struct shape trial_result_shape(const struct trial *trial, bool keepdims);
 
-/* The axis of an output of topk that has k elements, as a bit; 0 for other operators. */
+/* The axes of an output along which one row's results lie, with a bit for each. */
 unsigned trial_podium(const struct trial *trial, const struct tensor *output);
+
+/* A view of the mask or the weights in the shape of x. It shares their memory. */
+struct tensor trial_broadcast(const struct trial *trial, enum role role);
 
 /* Gives an output its memory, which holds NaN if the type has one. */
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor);

@@ -113,15 +113,15 @@ static void judge_result(struct inspection *inspection, const struct tensor *out
     }
 }
 
-/* A fault names the member by its place. */
-static void judge_summary(struct inspection *inspection, int64_t offset,
+/* A fault names the member by its place, which counts on from group to group. */
+static void judge_summary(struct inspection *inspection, int64_t group, int64_t offset,
                           const struct expected *members)
 {
     struct tensor out = *trial_output(inspection->trial);
 
     for (int i = 0; i < SUMMARY_MEMBERS; i++) {
         out.dtype = members[i].integer ? GRED_I64 : GRED_F64;
-        inspection->position = i;
+        inspection->position = group * SUMMARY_MEMBERS + i;
         judge_result(inspection, &out, offset + 8 * i, &members[i]);
     }
 }
@@ -142,8 +142,7 @@ static struct walk walk_of(const struct tensor *tensor, unsigned reduced)
 
 static struct walk output_walk(const struct trial *trial, const struct tensor *tensor)
 {
-    return walk_of(tensor, has_trait(trial->job.op, NORMALIZES) ? trial->reduced
-                                                                : trial_podium(trial, tensor));
+    return walk_of(tensor, trial_podium(trial, tensor));
 }
 
 static int64_t walk_rows(const struct walk *walk)
@@ -156,73 +155,109 @@ static int64_t walk_start(const struct walk *walk, int64_t row)
     return walk->tensor->origin + tensor_offset(walk->tensor, walk->kept, row);
 }
 
-static void gather(const struct walk *walk, int64_t row, long double *values)
+/* An input, and the values that it has for the row in hand. They are NULL if it is absent. */
+struct reader {
+    struct tensor tensor;
+    struct walk walk;
+    long double *values;
+};
+
+static void open_reader(struct reader *reader, const struct trial *trial, enum role role)
 {
-    gred_dtype dtype = walk->tensor->dtype;
+    bool by_row = role == TEMPERATURES || (role == DY && has_trait(trial->job.op, TARGETED));
+
+    reader->tensor =
+        role == WHERE || role == WEIGHTS ? trial_broadcast(trial, role) : trial->tensors[role];
+    reader->walk = walk_of(&reader->tensor, role == LEVELS ? ALL_AXES
+                                            : by_row       ? 0
+                                                           : trial->reduced);
+    reader->values = trial_has(trial, role)
+                         ? allocate(reader->walk.length * (int64_t)sizeof *reader->values)
+                         : NULL;
+}
+
+static void read_row(const struct reader *reader, int64_t row)
+{
+    const struct walk *walk = &reader->walk;
+    gred_dtype dtype = reader->tensor.dtype;
     int64_t start = walk_start(walk, row);
 
-    for (int64_t i = 0; i < walk->length; i++)
-        values[i] =
-            decode(dtype, load_bits(dtype, walk->tensor->before + start + walk->offsets[i]));
+    for (int64_t i = 0; reader->values && i < walk->length; i++)
+        reader->values[i] =
+            decode(dtype, load_bits(dtype, reader->tensor.before + start + walk->offsets[i]));
+}
+
+static void judge_row(struct inspection *inspection, const struct row *row,
+                      const struct order *order, const struct walk *out, struct expected *results)
+{
+    int64_t start = walk_start(out, inspection->row);
+
+    for (int64_t i = 0; order && i < out->length; i++) {
+        struct expected sum = ordered_sum(order, row, i);
+
+        inspection->position = i;
+        judge(inspection, out->tensor, start + out->offsets[i], row->job, &sum,
+              "the order of additions");
+    }
+    reference(row, results);
+    for (int64_t i = 0; i < out->length; i++) {
+        inspection->position = i;
+        if (out->tensor->dtype == GRED_SUMMARY)
+            judge_summary(inspection, i, start + out->offsets[i], results + i * SUMMARY_MEMBERS);
+        else
+            judge_result(inspection, out->tensor, start + out->offsets[i], &results[i]);
+    }
 }
 
 static void compare_with_reference(struct inspection *inspection)
 {
-    const struct trial *trial = inspection->trial;
-    struct walk x = walk_of(trial->source ? trial->source : &trial->tensors[X], trial->reduced);
+    static const enum role inputs[] = {X, DY, WHERE, WEIGHTS, TEMPERATURES, LEVELS};
+    const struct trial *trial = inspection->trial, *data = trial->source ? trial->source : trial;
+    const struct tensor *x = &data->tensors[X];
     bool targeted = has_trait(trial->job.op, TARGETED);
-    struct walk dy = walk_of(&trial->tensors[DY], targeted ? 0 : trial->reduced);
+    bool ordered = trial->job.op == GRED_SUM && !trial->source &&
+                   (!is_integer(x->dtype) || trial_has(trial, WEIGHTS));
+    struct order order = order_of(x, trial->reduced);
+    struct grouping grouping = trial_is_grouped(trial) ? grouping_of(trial) : (struct grouping){0};
     struct walk out = output_walk(trial, trial_output(trial));
-    struct order order = order_of(x.tensor, trial->reduced);
-    bool ordered = trial->job.op == GRED_SUM && !is_integer(x.tensor->dtype) && !trial->source;
-    struct expected *results =
-        allocate(larger(out.length, SUMMARY_MEMBERS) * (int64_t)sizeof *results);
+    int64_t members = has_trait(trial->job.op, SUMMARIZES) ? SUMMARY_MEMBERS : 1;
+    struct expected *results = allocate(out.length * members * (int64_t)sizeof *results);
+    struct reader readers[ROLES];
+
+    for (int i = 0; i < COUNT(inputs); i++)
+        open_reader(&readers[inputs[i]], data, inputs[i]);
+
     struct row row = {
         .job = &trial->job,
-        .dtype = x.tensor->dtype,
+        .dtype = x->dtype,
         .wide = accumulates_in_f64(trial),
-        .count = x.length,
-        .x = allocate(x.length * (int64_t)sizeof *row.x),
-        .dy = dy.tensor->dtype && !targeted ? allocate(x.length * (int64_t)sizeof *row.dy) : NULL,
-        .shape = &x.tensor->shape,
+        .count = readers[X].walk.length,
+        .x = readers[X].values,
+        .dy = targeted ? NULL : readers[DY].values,
+        .shape = &x->shape,
         .reduced = trial->reduced,
+        .where = readers[WHERE].values,
+        .weights = readers[WEIGHTS].values,
+        .temperature = readers[TEMPERATURES].values,
+        .levels = readers[LEVELS].values,
+        .level_count = readers[LEVELS].walk.length,
+        .grouping = trial_is_grouped(trial) ? &grouping : NULL,
     };
 
     for (int64_t number = 0, rows = walk_rows(&out); number < rows; number++) {
-        int64_t start = walk_start(&out, number);
-
+        for (int i = 0; i < COUNT(inputs); i++)
+            read_row(&readers[inputs[i]], number);
+        row.target = targeted ? (int64_t)readers[DY].values[0] : 0;
         inspection->row = number;
-        inspection->position = 0;
-        gather(&x, number, row.x);
-        if (row.dy)
-            gather(&dy, number, row.dy);
-        if (targeted) {
-            long double target = 0;
-
-            gather(&dy, number, &target);
-            row.target = (int64_t)target;
-        }
-        if (ordered) {
-            struct expected sum = ordered_sum(&order, &row);
-
-            judge(inspection, out.tensor, start, &trial->job, &sum, "the order of additions");
-        }
-        reference(&row, results);
-        if (out.tensor->dtype == GRED_SUMMARY) {
-            judge_summary(inspection, start, results);
-            continue;
-        }
-        for (int64_t i = 0; i < out.length; i++) {
-            inspection->position = i;
-            judge_result(inspection, out.tensor, start + out.offsets[i], &results[i]);
-        }
+        judge_row(inspection, &row, ordered ? &order : NULL, &out, results);
     }
-    free(row.dy);
-    free(row.x);
+    for (int i = 0; i < COUNT(inputs); i++) {
+        free(readers[inputs[i]].values);
+        free(readers[inputs[i]].walk.offsets);
+    }
     free(results);
     free(out.offsets);
-    free(dy.offsets);
-    free(x.offsets);
+    grouping_free(&grouping);
 }
 
 static void compare_with_answers(struct inspection *inspection)
