@@ -110,7 +110,7 @@ add_custom_command(
     DEPENDS gpu/embed.cmake ${gpu_sources} ${CMAKE_CURRENT_BINARY_DIR}/all_operators.h
             ../lib/work.h ../lib/locate.h ../lib/list_rules.h
             ../lib/include/gpureduce/types.h)
-add_library(gred_gpu STATIC gpu/launch.c gpu/partition.c gpu/strategy.c gpu/tuning.c
+add_library(gred_gpu STATIC gpu/launch.c gpu/partition.c gpu/sides.c gpu/strategy.c gpu/tuning.c
     gpu/check.c gpu/own_passes.c gpu/transfers.c
     gpu_source.c)
 target_link_libraries(gred_gpu PUBLIC gred_core)

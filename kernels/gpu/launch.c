@@ -57,6 +57,11 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
                  spec->width, spec->threads_per_row, spec->run, spec->steps, spec->packet,
                  spec->rounds, spec->tiles, spec->kept, spec->access, spec->alone);
 
+    length += snprintf(
+        defines.text + length, sizeof defines.text - (size_t)length,
+        " -DSMALLEST=%d -DSIDE_ADDRESSING=%d -DSIDE_SPAN=%d -DWHERE_REPEATS=%d -DY_REPEATS=%d",
+        spec->smallest, spec->side_addressing, (int)gred_max(spec->side_span, 1),
+        spec->where_repeats, spec->weights_repeat);
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (operands[slot])
             length += snprintf(defines.text + length, sizeof defines.text - (size_t)length,

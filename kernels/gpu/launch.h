@@ -10,6 +10,12 @@
 #define GPU_FLAT 0    /* one dimension */
 #define GPU_NESTED 1  /* two; of reduced ones, the inner has a span that is a power of two */
 #define GPU_GENERAL 2 /* gred_locate() */
+#define GPU_DIGITS 3  /* only for a mask or weights: two digits of an axis that is flat in x */
+
+/* Where a mask or weights have the stride 0: among a thread's rows, and in the innermost reduced
+ * dimension. */
+#define GPU_REPEATS_ACROSS_ROWS 1
+#define GPU_REPEATS_ALONG_RUNS 2
 
 /* What a kernel may assume of the elements along a row, and so how it moves them. */
 #define GPU_STRIDED 0    /* nothing: it moves packets where it finds that it can */

@@ -49,6 +49,10 @@ static int elements_per_thread(const struct gred_pass *pass)
                                     gred_row_operators[pass->row].inputs
                               : pass->work.size[GRED_X];
 
+    /* Only weights that are widened to f64 or come as such crowd the registers. */
+    if (gpu_is_side(pass, GRED_Y) && pass->word == 8)
+        bytes = gred_pow2_ceil(bytes + pass->work.size[GRED_Y]);
+
     int most = gred_is_summary(pass->fold) ? SUMMARY_ELEMENTS : gpu_tuning.thread_elements;
 
     return (int)gred_min(gpu_tuning.thread_bytes / bytes, most);
@@ -85,8 +89,7 @@ static int inner_packet(const struct gred_pass *pass)
         gred_min(gred_min(packet_of(pass), elements_per_thread(pass)), bucket_of(pass));
     bool blocked = inner->extent < inner->valid;
 
-    if (pass->work.reduced_rank > 1 &&
-        (inner->span % packet || (blocked && inner->extent % packet)))
+    if (!gpu_has_one_stride(pass) && (inner->span % packet || (blocked && inner->extent % packet)))
         return 1;
     return (int)packet;
 }
@@ -100,7 +103,7 @@ static bool is_bulk(const struct gred_pass *pass)
            pass->work.rows * pass->work.positions >= gpu_tuning.bulk_from;
 }
 
-/* What holds for the rows of every operand that has an element at each position. */
+/* What holds for the rows of every operand that has an element at each position, but the sides. */
 struct row_layout {
     bool contiguous; /* each row is one run of memory */
     bool gapless;    /* and follows the one before; all operands have elements of one size */
@@ -110,13 +113,14 @@ struct row_layout {
 static struct row_layout layout_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
-    struct row_layout layout = {work->reduced_rank == 1 && !pass->is_outer, work->kept_rank == 1,
+    struct row_layout layout = {gpu_has_one_stride(pass) && !pass->is_outer, work->kept_rank == 1,
                                 true};
 
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         int64_t size = work->size[slot];
 
-        if (!work->dtype[slot] || gred_pass_reach(pass, slot) != GRED_BY_POSITION)
+        if (!work->dtype[slot] || gpu_is_side(pass, slot) ||
+            gred_pass_reach(pass, slot) != GRED_BY_POSITION)
             continue;
         layout.contiguous &= gred_reduced_dims(work)->stride[slot] == size;
         layout.gapless &=
@@ -290,7 +294,10 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         int64_t packet = gred_min(gred_min(packet_of(pass), held / 4), most_rows);
         int64_t size = gred_max(pass->work.size[GRED_X], pass->row ? pass->word / 2 : 1);
 
-        spec->width = spec->packet = side_by_side % packet ? 1 : (int)packet;
+        /* A thread has one set of options, and so one temperature. */
+        bool is_narrow = side_by_side % packet || pass->work.dtype[GRED_TEMPERATURES];
+
+        spec->width = spec->packet = is_narrow ? 1 : (int)packet;
         if (streams)
             columns /= spec->width;
         else if (pass->kind != GRED_PASS_MERGE)
@@ -347,7 +354,7 @@ static void shape_top_k(struct gpu_spec *spec, const struct gred_pass *pass)
 
     for (int64_t chunk = spec->threads_per_row * spec->run;
          chunk < work->positions && chunk * work->size[GRED_X] < wanted &&
-         chunk * work->size[GRED_X] * 2 <= MOST_FOLD_BYTES &&
+         chunk * (work->size[GRED_X] + work->size[GRED_WHERE]) * 2 <= MOST_FOLD_BYTES &&
          row_blocks * (work->positions / chunk) >= 2 * gpu_tuning.few_blocks;
          chunk *= 2)
         spec->run *= 2;
@@ -382,11 +389,12 @@ static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *
         spec->tiles = MOST_FOLD_TILES;
 }
 
-static int addressing_of(const struct gred_work *work)
+static int addressing_of(const struct gred_pass *pass)
 {
+    const struct gred_work *work = &pass->work;
     const struct gred_dim *dims = gred_reduced_dims(work);
 
-    if (work->reduced_rank == 1)
+    if (gpu_has_one_stride(pass))
         return GPU_FLAT;
     if (work->reduced_rank == 2 && dims[1].span && dims[0].span == gred_pow2_ceil(dims[0].span))
         return GPU_NESTED;
@@ -413,27 +421,28 @@ static int kept_addressing_of(const struct gred_pass *pass)
 struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
 {
     const struct gred_work *work = &pass->work;
-    struct gpu_spec spec = {.kind = pass->kind,
-                            .phase = (int32_t)work->phase,
-                            .fold = pass->fold,
-                            .row = pass->row,
-                            .word = pass->word,
-                            .scaled = work->params.scaled && work->dtype[GRED_OUT] != GRED_STATE,
-                            .tempered = work->params.temperature != 1,
-                            .replaces_nan =
-                                work->params.replace_nan && pass->kind != GRED_PASS_MERGE,
-                            .addressing = addressing_of(work),
-                            .kept = kept_addressing_of(pass),
-                            .alone = is_bulk(pass) && pass->strategy != GPU_GENERIC,
-                            .block = gpu_tuning.block,
-                            .columns = 1,
-                            .width = 1,
-                            .threads_per_row = 1,
-                            .run = 1,
-                            .steps = 1,
-                            .packet = 1,
-                            .rounds = 1,
-                            .tiles = 1};
+    struct gpu_spec spec = {
+        .kind = pass->kind,
+        .phase = (int32_t)work->phase,
+        .fold = pass->fold,
+        .row = pass->row,
+        .word = pass->word,
+        .scaled = work->params.scaled && work->dtype[GRED_OUT] != GRED_STATE,
+        .tempered = work->params.temperature != 1 && !work->dtype[GRED_TEMPERATURES],
+        .smallest = work->params.smallest && pass->kind == GRED_PASS_SELECT,
+        .replaces_nan = work->params.replace_nan && pass->kind != GRED_PASS_MERGE,
+        .addressing = addressing_of(pass),
+        .kept = kept_addressing_of(pass),
+        .alone = is_bulk(pass) && pass->strategy != GPU_GENERIC,
+        .block = gpu_tuning.block,
+        .columns = 1,
+        .width = 1,
+        .threads_per_row = 1,
+        .run = 1,
+        .steps = 1,
+        .packet = 1,
+        .rounds = 1,
+        .tiles = 1};
 
     memcpy(spec.dtype, work->dtype, sizeof spec.dtype);
     if (gpu_own_kinds[pass->kind]) {
@@ -456,5 +465,6 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     spec.block = (int)gred_max(spec.block, spec.columns * spec.threads_per_row);
     if (pass->kind == GRED_PASS_FOLD || pass->kind == GRED_PASS_MERGE)
         take_few_tiles_whole(&spec, pass);
+    gpu_shape_sides(&spec, pass);
     return spec;
 }

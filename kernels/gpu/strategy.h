@@ -31,8 +31,9 @@ extern const char *const gpu_strategy_names[GPU_STRATEGY_COUNT];
 struct gpu_spec {
     int32_t kind, phase, fold, row, word;
     int32_t dtype[GRED_SLOTS];
-    int32_t scaled, tempered, replaces_nan;
+    int32_t scaled, tempered, replaces_nan, smallest;
     int32_t addressing, kept, access;
+    int32_t side_addressing, side_span, where_repeats, weights_repeat; /* see kernel/sides.hpp */
     int32_t alone; /* each launch is of one slice, whose entry is in the argument */
     /* The geometry; see kernel/tile.hpp. */
     int32_t block, columns, width, threads_per_row, run, steps, packet, rounds, tiles;
@@ -56,6 +57,17 @@ static inline int64_t gpu_tile_positions(const struct gpu_spec *spec)
 {
     return (int64_t)spec->threads_per_row * spec->steps * spec->run;
 }
+
+/* ---- sides.c ---- */
+
+/* Whether the pass has a mask or weights in this slot. */
+bool gpu_is_side(const struct gred_pass *pass, int slot);
+
+/* Whether the positions of a row lie at one stride in every other operand. */
+bool gpu_has_one_stride(const struct gred_pass *pass);
+
+/* For a spec that has its geometry. */
+void gpu_shape_sides(struct gpu_spec *spec, const struct gred_pass *pass);
 
 /* ---- partition.c ---- */
 
@@ -97,7 +109,7 @@ uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
 
 /* Compiler options, separated by spaces. */
 struct gpu_defines {
-    char text[896];
+    char text[1280];
 };
 struct gpu_defines gpu_defines_of(const struct gpu_spec *spec);
 

@@ -11,7 +11,7 @@
 #include "server/devices/gpu/vendor.h"
 
 #define SAMPLE_BLOCKS 2 /* along each of rows and chunks */
-#define MAX_OPTIONS 64
+#define MAX_OPTIONS 128
 #define OPERAND_BYTES (UINT64_C(3) << 30)
 
 #define MUST(call) ((call) ? errx(EX_SOFTWARE, "%s failed", #call) : (void)0)

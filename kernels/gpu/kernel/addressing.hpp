@@ -12,6 +12,23 @@
  */
 #include "kernels/gpu/kernel/tile.hpp"
 
+struct location {
+    int64_t offset, index;
+    int64_t run; /* positions that are data from here on, at the innermost stride */
+};
+
+/*
+ * This is a loop with divisions, too long to inline for each packet. If the slot were an argument,
+ * the offsets would become an array in scratch memory.
+ */
+template <int SLOT>
+static __device__ __attribute__((noinline)) location locate(const gred_work *work, int64_t position)
+{
+    gred_place place = gred_locate_position(work, position);
+
+    return {place.offset[SLOT], place.index, place.run};
+}
+
 #if ADDRESSING == GPU_FLAT
 
 /* Every address follows from the first element's, which leaves the registers to the data. */
@@ -67,11 +84,6 @@ template <int SLOT, int SIZE, int ALIGNMENT> struct addressing {
 
 #else
 
-struct location {
-    int64_t offset, index;
-    int64_t run; /* positions that are data from here on, at the innermost stride */
-};
-
 #if ADDRESSING == GPU_NESTED
 
 template <int SLOT> GRED_INLINE location find_location(const thread_context &self, int64_t position)
@@ -84,18 +96,6 @@ template <int SLOT> GRED_INLINE location find_location(const thread_context &sel
 }
 
 #else
-
-/*
- * This is a loop with divisions, too long to inline for each packet. If the slot were an argument,
- * the offsets would become an array in scratch memory.
- */
-template <int SLOT>
-static __device__ __attribute__((noinline)) location locate(const gred_work *work, int64_t position)
-{
-    gred_place place = gred_locate_position(work, position);
-
-    return {place.offset[SLOT], place.index, place.run};
-}
 
 template <int SLOT> GRED_INLINE location find_location(const thread_context &self, int64_t position)
 {

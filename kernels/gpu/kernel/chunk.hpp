@@ -80,6 +80,19 @@ struct chunk {
         return row_term(p, x.get(p, e), second_input(p, e), maxima[e % WIDTH]);
     }
 
+    /* With a mask, what is not data has the term +0, which a chunk with nothing chosen shows. */
+    METHOD bool has_term(int e) const
+    {
+        return MASKED || has(e);
+    }
+
+    METHOD real chosen_term(params p, int e) const
+    {
+        real any = term(p, e);
+
+        return MASKED && !has(e) ? 0 : any;
+    }
+
     /*
      * Finds the maxima, and holds the terms if the output reuses them. Otherwise each term is added
      * as it is made, and takes no register.
@@ -107,27 +120,28 @@ struct chunk {
     /* If the maximum is -infinity, filler of -infinity gets the term 1, which must not count. */
     METHOD void clear_filler()
     {
-        x.at.forget();
+        x.forget();
         UNROLL
         for (int w = 0; w < WIDTH; w++) {
             if (maxima[w] > -infinity())
                 continue;
             UNROLL
             for (int e = w; e < ELEMENTS; e += WIDTH)
-                terms[e] = has(e) ? terms[e] : -0.0f;
+                terms[e] = has(e) ? terms[e] : MASKED ? 0.0f : -0.0f;
         }
     }
 
     /* Folds the terms, and merges the states of all the chunks in the tile. */
     METHOD void fold(params p, const thread_context &self, state (&rows)[WIDTH])
     {
-        HAS_Y ? y.at.forget() : x.at.forget();
+        HAS_Y ? y.at.forget() : x.forget();
         take_terms(p, self);
         if (x_input::FILLED && REUSES_TERMS)
             clear_filler();
         fold_rows<Terms, CHUNK_WARPS>(
-            p, self, [&](int e) INLINED { return REUSES_TERMS ? counts(e) : has(e); },
-            [&](int e) INLINED { return Terms::enter(p, REUSES_TERMS ? terms[e] : term(p, e), 0); },
+            p, self, [&](int e) INLINED { return REUSES_TERMS ? counts(e) : has_term(e); },
+            [&](int e)
+                INLINED { return Terms::enter(p, REUSES_TERMS ? terms[e] : chosen_term(p, e), 0); },
             rows);
         UNROLL
         for (int w = 0; w < WIDTH; w++)
@@ -136,15 +150,25 @@ struct chunk {
     }
 
 #if ROW_TRAITS & GRED_HAS_OUTPUT
-    METHOD void store(params p, const thread_context &self, const state (&rows)[WIDTH]) const
+    METHOD void store(params p, const thread_context &self, const state (&rows)[WIDTH])
     {
         factors by_row[WIDTH];
+        real left_out[WIDTH];
 
         UNROLL
-        for (int w = 0; w < WIDTH; w++)
+        for (int w = 0; w < WIDTH; w++) {
             by_row[w] = row_factors(p, rows[w], maxima[w]);
+#if WHERE_TYPE
+            left_out[w] = row_left_out(p, rows[w]);
+#endif
+        }
+        if (MASKED)
+            x.forget();
         store_elements(p, self, [&](int e) INLINED {
-            return row_output(p, x.get(p, e), second_input(p, e), terms[e], by_row[e % WIDTH]);
+            real output =
+                row_output(p, x.bare_x::get(p, e), second_input(p, e), terms[e], by_row[e % WIDTH]);
+
+            return MASKED && !has(e) ? left_out[e % WIDTH] : output;
         });
     }
 #endif

@@ -7,10 +7,10 @@
  *   FOLD, FOLD_TRAITS            the fold, from its row in lib/work.h
  *   ROW, ROW_TRAITS, TERM_FOLD   likewise the row operator, if there is one
  *   WORD_BITS, and the type and size of each operand
- *   SCALED, TEMPERED, REPLACES_NAN   whether these options are in use
+ *   SCALED, TEMPERED, REPLACES_NAN, SMALLEST   whether these options are in use
  *   ADDRESSING, KEPT, ACCESS     what is known of the strides; see launch.h
  *   ALONE                        the kernel never shares a launch
- *   the geometry of tile.hpp
+ *   the geometry of tile.hpp, and what sides.hpp knows of a mask and weights
  *
  * The compiler's child adds TABLE_ONLY where a kernel cannot point into its own argument.
  *
@@ -53,6 +53,8 @@ extern "C" __global__ void __launch_bounds__(BOUNDS) gred_kernel(const IN_PLACE 
     /* Known at compile time, this spares every exponent a division. */
     if (!TEMPERED)
         p.temperature = 1;
+    p.smallest = SMALLEST;
+    p = params_of_row(&p, self);
 #if TILES > 1 && !defined(PASS_NORMALIZE)
     /* A row of a few tiles is folded here, which spares the job a pass that merges a few states. */
     for (int tile = 0; tile < self.tiles(); tile++) {

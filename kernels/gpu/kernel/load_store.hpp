@@ -4,6 +4,7 @@
 #include "kernels/gpu/kernel/tree.hpp"
 #include "kernels/math/convert.h"
 #include "kernels/math/state.h"
+#include "kernels/math/temperature.h"
 
 template <int SIZE> struct bits_of_size {
     typedef uint64_t type;
@@ -18,14 +19,14 @@ template <> struct bits_of_size<4> {
     typedef uint32_t type;
 };
 
-/* PACKET elements, moved by the widest accesses that there are. It is made of 32-bit pieces where
+/* LENGTH elements, moved by the widest accesses that there are. It is made of 32-bit pieces where
  * it can be, so that narrow elements stay packed until they are used. */
-template <int SIZE> struct alignas(LESSER(SIZE *PACKET, 16)) packet {
-    enum { PIECE = SIZE > 4 ? SIZE : LESSER(SIZE *PACKET, 4), PER_PIECE = PIECE / SIZE };
+template <int SIZE, int LENGTH = PACKET> struct alignas(LESSER(SIZE *LENGTH, 16)) packet {
+    enum { PIECE = SIZE > 4 ? SIZE : LESSER(SIZE *LENGTH, 4), PER_PIECE = PIECE / SIZE };
     typedef typename bits_of_size<SIZE>::type element;
     typedef typename bits_of_size<PIECE>::type piece;
 
-    piece pieces[PACKET / PER_PIECE];
+    piece pieces[LENGTH / PER_PIECE];
 
     METHOD element get(int i) const
     {
@@ -40,10 +41,13 @@ template <int SIZE> struct alignas(LESSER(SIZE *PACKET, 16)) packet {
 
     METHOD void load(uint64_t address)
     {
-        if constexpr (sizeof(packet) == 16)
-            load_16_bytes(pieces, address);
-        else
+        if constexpr (sizeof(packet) < 16) {
             *this = *GRED_GLOBAL(const packet, address);
+        } else {
+            UNROLL
+            for (int at = 0; at < sizeof(packet); at += 16)
+                load_16_bytes(pieces + at / PIECE, address + at);
+        }
     }
 
     METHOD void store(uint64_t address) const
@@ -162,6 +166,21 @@ template <int SLOT, int TYPE, int SIZE, bool INTEGERS, filling FILLING> struct i
         return (word)(at.index(e) + (uword)p->index_offset);
     }
 };
+
+/* The job's options, with the temperature of the thread's row if each has its own. */
+GRED_INLINE gred_params params_of_row(params p, const thread_context &self)
+{
+    typedef bits_of_size<TEMPERATURES_SIZE>::type bits;
+    static_assert(!TEMPERATURES_TYPE || WIDTH == 1, "a thread's rows would share a temperature");
+
+    gred_params own = *p;
+
+    if (TEMPERATURES_TYPE != 0 && self.has_rows)
+        own.temperature = row_temperature(
+            decode_f64(TEMPERATURES_TYPE, *GRED_GLOBAL(const bits, self.row[GRED_TEMPERATURES])),
+            sizeof(real));
+    return own;
+}
 
 typedef packet<OUT_SIZE> out_packet;
 

@@ -16,6 +16,7 @@ GRED_INLINE void run(params p, const thread_context &self)
     for (int round = 0; round < ROUNDS; round++) {
         state rows[WIDTH];
 
+        x[round].choose();
         fold_input<Fold>(p, self, x[round], rows);
         store_rows<Fold>(p, self.in_round(round), rows);
     }

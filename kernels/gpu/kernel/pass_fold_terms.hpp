@@ -26,9 +26,9 @@ GRED_INLINE void fold_terms(params p, const thread_context &self, chunk &held, s
 {
     held.take_terms(p, self);
     fold_rows<BothTerms, WARPS>(
-        p, self, [&](int e) INLINED { return held.has(e); },
+        p, self, [&](int e) INLINED { return held.has_term(e); },
         [&](int e) INLINED {
-            real term = held.term(p, e);
+            real term = held.chosen_term(p, e);
             real second =
                 MEMBER(FOLD, second_term)(p, held.x.get(p, e), held.maxima[e % WIDTH], term);
 
@@ -67,7 +67,7 @@ GRED_INLINE real element_at_target(params p, const thread_context &self, int w)
     if (position / TILE_POSITIONS != self.chunk + self.tile)
         return not_a_number();
     found.load(self, w, position);
-    return found.value(p);
+    return found.is_chosen ? found.value(p) : -infinity();
 }
 
 GRED_INLINE void run(params p, const thread_context &self)
@@ -76,6 +76,7 @@ GRED_INLINE void run(params p, const thread_context &self)
     state rows[WIDTH];
 
     held.load_for_terms(self);
+    held.x.choose();
     fold_terms(p, self, held, rows);
     if constexpr ((FOLD_TRAITS & GRED_GATHERS_TARGET) != 0) {
         UNROLL

@@ -15,10 +15,12 @@ GRED_INLINE void run(params p, const thread_context &self)
     sync_packed_rows();
     UNROLL
     for (int round = 0; round < ROUNDS; round++) {
+        gred_params own = round ? params_of_row(p, self.in_round(round)) : *p;
         state rows[WIDTH];
 
-        held[round].fold(p, self, rows);
-        held[round].store(p, self.in_round(round), rows);
+        held[round].x.choose();
+        held[round].fold(&own, self, rows);
+        held[round].store(&own, self.in_round(round), rows);
     }
     sync_packed_rows();
     if constexpr (ACCESS == GPU_PACKED)
@@ -40,6 +42,7 @@ GRED_INLINE void run(params p, const thread_context &self)
 
     for (int tile = tiles - 1; tile >= 0; tile--) {
         held.load_for_terms(self.in_tile(tile));
+        held.x.choose();
         held.fold(p, self, row);
         UNROLL
         for (int f = 0; f < Fold::fields; f++)
@@ -61,6 +64,7 @@ GRED_INLINE void run(params p, const thread_context &self)
         if (++tile == tiles)
             return;
         held.load(self.in_tile(tile));
+        held.x.choose();
         if (REUSES_TERMS) {
             held.take_terms(p, self);
             __syncthreads();

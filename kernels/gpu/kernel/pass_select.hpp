@@ -37,7 +37,8 @@ GRED_INLINE candidate candidate_at(params p, const thread_context &self, int64_t
     if (X_TYPE == GRED_STATE)
         return *GRED_GLOBAL(const candidate, self.row[GRED_X] + position * sizeof(candidate));
     x.load(self, 0, position);
-    return candidate_of(p, NUMBER, (uword)bits_of(x.value(p)), x.index);
+    return either(x.is_chosen, candidate_of(p, NUMBER, (uword)bits_of(x.value(p)), x.index),
+                  no_candidate());
 }
 
 /* A thread's best candidates, in order. */

@@ -83,8 +83,9 @@ struct finite_input : x_input {
 
 GRED_INLINE state moments_of_run(params p, const x_input &x, int w, int first)
 {
-    auto counts = [&](int n)
-                      INLINED { return x.has(n * WIDTH) && is_finite(x.get(p, n * WIDTH + w)); };
+    auto counts = [&](int n) INLINED {
+        return x.has(n * WIDTH + (MASKED ? w : 0)) && is_finite(x.get(p, n * WIDTH + w));
+    };
     auto leaf = [&](int n) INLINED { return Moments::enter(p, x.get(p, n * WIDTH + w), 0); };
     bool all_count = RUN > 1;
 
@@ -131,6 +132,7 @@ GRED_INLINE void summarize(params p, const thread_context &self, summaries &rows
     finite_input x;
 
     x.load(self);
+    x.choose();
     UNROLL
     for (int w = 0; w < WIDTH; w++)
         rows.moments[w] = fold_in_warp<Moments>(

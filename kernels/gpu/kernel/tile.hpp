@@ -20,6 +20,8 @@
 #define LESSER(a, b) ((int)(a) < (int)(b) ? (int)(a) : (int)(b))
 
 enum {
+    MASKED = WHERE_TYPE != 0,
+
     TEAM = COLUMNS * THREADS_PER_ROW,
     LANES_PER_ROW = LESSER(THREADS_PER_ROW, 32 / COLUMNS),
     WARPS = THREADS_PER_ROW / LANES_PER_ROW, /* in a team */
@@ -132,7 +134,7 @@ GRED_INLINE thread_context find_context(const gpu_launch *launch)
     self.work = work;
     self.row_dim = work->dims[0];
     self.inner = reduced[0];
-    if (ADDRESSING == GPU_NESTED)
+    if (ADDRESSING == GPU_NESTED || SIDE_ADDRESSING == GPU_DIGITS)
         self.outer = reduced[1];
     self.positions = work->positions;
     self.column = thread % COLUMNS;

@@ -13,31 +13,36 @@ enum { ALL_NEED_RESULTS = true };
 enum { ALL_NEED_RESULTS = false };
 #endif
 
-/* Gives the functions of the fold `name` a type, for templates. Not every fold has `enter`. */
-#define DEFINE_FOLD(Type, name)                                                       \
-    struct Type {                                                                     \
-        enum {                                                                        \
-            number = MEMBER(GRED_FOLD, name),                                         \
-            fields = MEMBER(name, fields),                                            \
-            reals = MEMBER(name, reals),                                              \
-            traits = MEMBER(name, traits)                                             \
-        };                                                                            \
-        static METHOD state identity()                                                \
-        {                                                                             \
-            return MEMBER(name, identity)();                                          \
-        }                                                                             \
-        template <class Real> static METHOD state enter(params p, Real x, word index) \
-        {                                                                             \
-            return MEMBER(name, enter)(p, x, index);                                  \
-        }                                                                             \
-        static METHOD state merge(params p, state a, state b)                         \
-        {                                                                             \
-            return MEMBER(name, merge)(p, a, b);                                      \
-        }                                                                             \
-        static METHOD result finish(params p, state s)                                \
-        {                                                                             \
-            return MEMBER(name, finish)(p, s);                                        \
-        }                                                                             \
+/* Gives the functions of the fold `name` a type, for templates. A fold may lack `enter` or `weigh`.
+ */
+#define DEFINE_FOLD(Type, name)                                                        \
+    struct Type {                                                                      \
+        enum {                                                                         \
+            number = MEMBER(GRED_FOLD, name),                                          \
+            fields = MEMBER(name, fields),                                             \
+            reals = MEMBER(name, reals),                                               \
+            traits = MEMBER(name, traits)                                              \
+        };                                                                             \
+        static METHOD state identity()                                                 \
+        {                                                                              \
+            return MEMBER(name, identity)();                                           \
+        }                                                                              \
+        template <class Real> static METHOD state enter(params p, Real x, word index)  \
+        {                                                                              \
+            return MEMBER(name, enter)(p, x, index);                                   \
+        }                                                                              \
+        template <class Real> static METHOD state weigh(params p, Real x, Real weight) \
+        {                                                                              \
+            return MEMBER(name, weigh)(p, x, weight);                                  \
+        }                                                                              \
+        static METHOD state merge(params p, state a, state b)                          \
+        {                                                                              \
+            return MEMBER(name, merge)(p, a, b);                                       \
+        }                                                                              \
+        static METHOD result finish(params p, state s)                                 \
+        {                                                                              \
+            return MEMBER(name, finish)(p, s);                                         \
+        }                                                                              \
     }
 
 #if !(FOLD_TRAITS & GRED_IS_SUMMARY)
@@ -115,9 +120,14 @@ GRED_INLINE state fold_run(params p, const Has &has, const Leaf &leaf, int first
 {
     /* Without filler the counts in a large state are constants, and most of a merge vanishes. */
     if constexpr (Fold::fields > 3 && RUN > 1 && ADDRESSING == GPU_FLAT) {
-        if (has(first + RUN - 1))
+        bool all = has(first + RUN - 1);
+
+        UNROLL
+        for (int n = first; MASKED && n < first + RUN; n++)
+            all &= has(n);
+        if (all)
             return fold_in_thread<Fold, RUN>(p, leaf, first);
-        if (!has(first))
+        if (!MASKED && !has(first))
             return Fold::identity();
     }
     return fold_in_thread<Fold, RUN>(
@@ -190,7 +200,7 @@ GRED_INLINE void fold_rows(params p, const thread_context &self, const Has &has,
     for (int w = 0; w < WIDTH; w++)
         rows[w] = fold_in_warp<Fold>(p, self, [&](int step) INLINED {
             return fold_run<Fold>(
-                p, [&](int n) INLINED { return has(n * WIDTH); },
+                p, [&](int n) INLINED { return has(n * WIDTH + (MASKED ? w : 0)); },
                 [&](int n) INLINED { return element(n * WIDTH + w); }, step * RUN);
         });
     fold_warps<Fold, COUNT, 1>(p, self, rows);

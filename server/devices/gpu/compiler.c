@@ -9,7 +9,8 @@
 #include "lib/util.h"
 #include "server/devices/gpu/library.h"
 
-#define MAX_OPTIONS 64
+/* The vendor's flags, and the defines, none of which is shorter than "-DA=1 ". */
+#define MAX_OPTIONS (16 + (int)sizeof(struct gpu_defines) / 6)
 
 struct rtc {
     int (*version)(int *major, int *minor);

@@ -3,12 +3,31 @@
 #include "lib/copy.h"
 #include "lib/locate.h"
 #include "lib/util.h"
+#include "server/devices/gpu/broadcasts.h"
 
 /* Long rows are padded to this many elements, so that each begins aligned for packets. */
 #define ROW_GRANULE 16
 
 /* A shorter run is not worth a transfer of its own. */
 #define LEAST_RUN_BYTES (32 * GRED_KIB)
+
+static struct distinct distinct_of(const struct piece *piece)
+{
+    struct distinct box;
+
+    distinct_find(&box, piece->pass, piece->slot, piece->first_row, piece->rows,
+                  piece->first_column, piece->columns);
+    return box;
+}
+
+/* A slice that ends one long line and begins the next may have a box that is larger than itself. */
+static void shrink_broadcast(struct piece *piece)
+{
+    int64_t bytes = gred_round_up(distinct_of(piece).bytes, GPU_PIECE_ALIGNMENT);
+
+    piece->is_distinct = bytes <= piece->bytes;
+    piece->bytes = gred_min(bytes, piece->bytes);
+}
 
 struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int slot)
 {
@@ -38,6 +57,8 @@ struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int
     piece.row_pitch = pass->is_outer ? size : line * size;
     piece.column_pitch = pass->is_outer ? piece.rows * size : size;
     piece.bytes = gred_round_up(piece.rows * line * size, GPU_PIECE_ALIGNMENT);
+    if (piece.bytes && is_broadcast(pass, slot))
+        shrink_broadcast(&piece);
     return piece;
 }
 
@@ -140,6 +161,12 @@ static void move(const struct piece *piece, char *origin, char *packed, bool pac
 
 void piece_pack(const struct piece *piece, char *origin, char *packed)
 {
+    if (piece->is_distinct) {
+        struct distinct box = distinct_of(piece);
+
+        distinct_pack(&box, origin, packed, piece->pass->work.size[piece->slot]);
+        return;
+    }
     move(piece, origin, packed, true);
 }
 
@@ -156,7 +183,7 @@ bool piece_lies_in_runs(struct piece *piece, char *origin, struct runs *runs)
     struct gred_place row = gred_locate_row(work, piece->first_row);
     struct column_run run = column_run_at(piece, 0);
 
-    if (row.run < piece->rows || run.count < piece->columns)
+    if (piece->is_distinct || row.run < piece->rows || run.count < piece->columns)
         return false;
 
     /* By row, then by column. */
@@ -195,6 +222,12 @@ void piece_redirect(const struct piece *piece, struct gpu_entry *entry, uint64_t
     struct gred_work *work = &entry->work;
     struct column_dims columns = column_dims_of(piece);
 
+    if (piece->is_distinct) {
+        struct distinct box = distinct_of(piece);
+
+        distinct_redirect(&box, entry, piece->slot, address);
+        return;
+    }
     make_dense(work->dims, work->kept_rank, piece->slot, piece->row_pitch);
     make_dense(work->dims + columns.first, columns.rank, piece->slot, piece->column_pitch);
     if (piece->reach == GRED_BY_CHUNK)

@@ -17,6 +17,7 @@ struct piece {
     int64_t first_row, rows, first_column, columns;
     int64_t row_pitch, column_pitch; /* in bytes */
     int64_t bytes;                   /* a multiple of GPU_PIECE_ALIGNMENT */
+    bool is_distinct; /* it is packed as broadcasts.h says, and the pitches mean nothing */
 };
 
 struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int slot);
