@@ -312,24 +312,6 @@ static int operand_in(const struct gred_problem *problem, int slot)
     return problem->views[operand].dtype ? operand : -1;
 }
 
-/* The number in an operand of the axis `number` of x; or -1 if it has no stride along that. */
-static int number_in(const struct gred_problem *problem, int operand, int number)
-{
-    const gred_role_info *role = problem->op->operands[operand];
-    bool is_result = role->reach == GRED_EACH_RESULT;
-    int rank = problem->views[operand].rank - (is_result && problem->adds_axis);
-    int lacking = problem->views[GRED_X].rank - rank, k_axis = gred_k_axis(problem);
-    unsigned dropped = problem->reduced & ~(is_result && k_axis >= 0 ? 1u << k_axis : 0);
-
-    if (role->reach == GRED_LIST)
-        return -1;
-    if (role->reach == GRED_EACH_ELEMENT || (is_result && gred_problem_applies(problem)))
-        return (int)gred_max(number - lacking, -1);
-    if (gred_problem_reduces(problem, number))
-        return -1;
-    return lacking ? number - __builtin_popcount(dropped & ((1u << number) - 1)) : number;
-}
-
 static gred_status axis_of_problem(struct axis *axis, const struct gred_problem *problem,
                                    int number, struct gred_error *error)
 {
@@ -340,7 +322,7 @@ static gred_status axis_of_problem(struct axis *axis, const struct gred_problem 
         int operand = operand_in(problem, slot);
 
         if (operand >= 0 && problem->views[operand].count &&
-            (numbers[slot] = number_in(problem, operand, number)) >= 0)
+            (numbers[slot] = gred_axis_in(problem, operand, number)) >= 0)
             views[slot] = &problem->views[operand];
     }
     GRED_TRY(make_axis(axis, views, numbers, problem->views[GRED_X].shape[number], error));

@@ -5,6 +5,7 @@
 #include "lib/dtype.h"
 #include "lib/operands.h"
 #include "lib/overlap.h"
+#include "lib/util.h"
 
 static bool holds_states(const gred_tensor *tensor)
 {
@@ -65,6 +66,23 @@ uint32_t gred_job_reduced_axes(const gred_job *job)
     if (!gred_operator(job->op) || !job->x || (unsigned)job->x->rank > GRED_MAX_RANK)
         return 0;
     return take_axes(job, &reduced, &unused) ? 0 : reduced;
+}
+
+int gred_axis_in(const struct gred_problem *problem, int slot, int axis)
+{
+    const gred_role_info *role = problem->op->operands[slot];
+    bool is_result = role->reach == GRED_EACH_RESULT;
+    int rank = problem->views[slot].rank - (is_result && problem->adds_axis);
+    int lacking = problem->views[GRED_X].rank - rank, k_axis = gred_k_axis(problem);
+    unsigned dropped = problem->reduced & ~(is_result && k_axis >= 0 ? 1u << k_axis : 0);
+
+    if (role->reach == GRED_LIST)
+        return -1;
+    if (role->reach == GRED_EACH_ELEMENT || (is_result && gred_problem_applies(problem)))
+        return (int)gred_max(axis - lacking, -1);
+    if (gred_problem_reduces(problem, axis))
+        return -1;
+    return lacking ? axis - __builtin_popcount(dropped & ((1u << axis) - 1)) : axis;
 }
 
 /* The type of the data: that of x, or what x's states were made from. */

@@ -68,6 +68,9 @@ static inline int gred_k_axis(const struct gred_problem *problem)
     return selects && problem->reduced ? 31 - __builtin_clz(problem->reduced) : -1;
 }
 
+/* The number of an axis of x in the operand in a slot; or -1 if that has no stride along it. */
+int gred_axis_in(const struct gred_problem *problem, int slot, int axis);
+
 /* The output that a job would write if it named none: row-major, and without memory. */
 gred_status gred_default_output(const gred_job *job, gred_dtype dtype, bool keepdims,
                                 gred_tensor *out, struct gred_error *error);

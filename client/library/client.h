@@ -9,6 +9,7 @@
  *   repeats.c   or into a short one, if the daemon has seen its like
  *   jobs.c      submits jobs and collects their results
  *   tiling.c    cuts a large job into windows
+ *   parts.c     gives the job of one window
  *   windows.c   runs them
  *   explain.c   asks about a job without running it
  *   mirror.c    copies tensors that the daemon cannot see
@@ -329,6 +330,10 @@ static inline int64_t gred_mirror_bytes(const struct gred_mirror *mirror)
 {
     return mirror->packed.high - mirror->packed.low;
 }
+
+/* Between views of one shape. `to` and `from` are the addresses of element 0. */
+void gred_view_copy(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
+                    const char *from);
 
 /* `storage` is the first of gred_mirror_bytes(). */
 void gred_mirror_fill(const struct gred_mirror *mirror, char *storage);

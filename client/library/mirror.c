@@ -101,9 +101,8 @@ static void copy_axes(const struct gred_view *to_view, char *to, const struct gr
                   from + i * from_view->strides[axis], order, count - 1);
 }
 
-/* `to` and `from` are the addresses of element 0. */
-static void copy_view(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
-                      const char *from)
+void gred_view_copy(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
+                    const char *from)
 {
     int order[GRED_MAX_RANK], count = gred_view_order(to_view, order), broadcast = 0;
 
@@ -124,10 +123,10 @@ void gred_mirror_fill(const struct gred_mirror *mirror, char *storage)
         gred_copy_run(storage, view->item, mirror->data + view->low, mirror->step,
                       gred_mirror_bytes(mirror) / view->item, view->item);
     else
-        copy_view(&mirror->packed, storage - mirror->packed.low, view, mirror->data);
+        gred_view_copy(&mirror->packed, storage - mirror->packed.low, view, mirror->data);
 }
 
 void gred_mirror_drain(const struct gred_mirror *mirror, const char *storage)
 {
-    copy_view(&mirror->view, mirror->data, &mirror->packed, storage - mirror->packed.low);
+    gred_view_copy(&mirror->view, mirror->data, &mirror->packed, storage - mirror->packed.low);
 }

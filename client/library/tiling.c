@@ -1,84 +1,86 @@
 #include "client/library/tiling.h"
 
-#include "client/library/client.h"
 #include "lib/dtype.h"
+#include "lib/lists.h"
+#include "lib/util.h"
 
 /* All the states take at most this many windows' worth of memory. Counting this many levels at
  * least also keeps one set of states an eighth of the data that it is made from. */
 #define STATE_WINDOWS 3
 #define LEAST_LEVELS 12
 
-/* The number of an axis of x in another tensor; -1 if a window has all of that or it is gone. */
-static int axis_in(const struct gred_tiling *tiling, int slot, int axis)
+/* A window may be this many times as large as what goes whole with each one, as labels do. */
+#define UNCUT_FACTOR 3
+
+/* ---- The job and its axes ---- */
+
+/* Gives a broadcast operand the rank of x, with the extent 1 wherever it has no stride. */
+static void align_with_x(gred_tensor *tensor, int rank)
 {
-    int rank = tiling->tensors[GRED_X].rank, own_rank = tiling->tensors[slot].rank;
-    int dropped = __builtin_popcount(tiling->reduced & ((1U << axis) - 1));
+    int lacking = rank - tensor->rank;
 
-    if (gred_tiling_reduces(tiling, axis))
-        return slot == GRED_X ? axis : -1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        int own = axis - lacking;
+        bool varies = own >= 0 && tensor->shape[own] > 1 && tensor->strides[own];
 
-    /* The outputs of topk have k in place of the last reduced axis. */
-    return own_rank == rank          ? axis
-           : tiling->reduced >> axis ? axis - dropped
-                                     : axis - (rank - own_rank);
-}
-
-gred_tensor gred_tiling_part(const struct gred_tiling *tiling, int slot,
-                             const struct gred_window *window)
-{
-    gred_tensor part = tiling->tensors[slot];
-    int64_t offset = 0;
-
-    for (int i = 0; i < tiling->count; i++) {
-        int axis = tiling->order[i], own = axis_in(tiling, slot, axis);
-
-        if (own < 0)
-            continue;
-        part.shape[own] = window->extents[axis];
-        offset += window->starts[axis] * part.strides[own] * (int64_t)gred_dtype_size(part.dtype);
+        tensor->shape[axis] = varies ? tensor->shape[own] : 1;
+        tensor->strides[axis] = varies ? tensor->strides[own] : 0;
     }
-    if (part.buffer)
-        part.offset += (uint64_t)offset;
-    else
-        part.data = (char *)part.data + offset;
-    return part;
+    tensor->rank = rank;
 }
 
-static int64_t copied_bytes(const struct gred_tiling *tiling)
+static void copy_job(struct gred_tiling *tiling, const gred_job *given)
 {
-    struct gred_window window = {{0}, {0}};
-    int64_t bytes = 0;
+    gred_job *job = &tiling->job;
 
-    memcpy(window.extents, tiling->steps, sizeof window.extents);
+    *job = *given;
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        struct gred_error unused;
-        struct gred_view view;
-        struct gred_mirror mirror;
-
-        if (!tiling->copied[slot])
+        if (!gred_job_tensor(given, slot))
             continue;
-
-        gred_tensor part = gred_tiling_part(tiling, slot, &window);
-
-        if (gred_view_make(&view, &part, "", &unused) == GRED_OK) {
-            gred_mirror_plan(&mirror, &view, part.data, gred_slot_is_output(slot));
-            bytes += gred_mirror_bytes(&mirror);
-        }
+        tiling->tensors[slot] = *gred_job_tensor(given, slot);
+        gred_job_set_tensor(job, slot, &tiling->tensors[slot]);
+        if (gred_job_role(job, slot)->broadcasts)
+            align_with_x(&tiling->tensors[slot], given->x->rank);
     }
-    return bytes;
+    tiling->count = gred_view_order(&tiling->problem->views[GRED_X], tiling->order);
+    job->axis_count = 0;
+    for (int axis = 0; axis < job->x->rank; axis++) {
+        tiling->steps[axis] = tiling->shape[axis] = job->x->shape[axis];
+        tiling->outer[axis] = -1;
+        if (gred_tiling_reduces(tiling, axis))
+            job->axes[job->axis_count++] = axis;
+    }
 }
 
-static struct gred_reduced_axis reduced_axis(const gred_tensor *x,
-                                             const struct gred_problem *problem, int axis)
+static struct gred_reduced_axis reduced_axis(const struct gred_tiling *tiling, int axis)
 {
-    return (struct gred_reduced_axis){x->shape[axis], x->strides[axis], problem->weights[axis]};
+    return (struct gred_reduced_axis){tiling->shape[axis], tiling->job.x->strides[axis],
+                                      tiling->problem->weights[axis]};
 }
 
-/* Merges the reduced axes that the planner would. Returns how many are left. */
-static int join_reduced_axes(struct gred_tiling *tiling, const struct gred_problem *problem)
+static void join(struct gred_tiling *tiling, int inner, int axis)
 {
-    gred_tensor *x = &tiling->tensors[GRED_X];
-    int64_t *whole = tiling->job.whole_shape;
+    int last = inner;
+
+    for (int slot = 0; slot < GRED_OUT; slot++) {
+        const int64_t *strides = tiling->tensors[slot].strides;
+        int64_t next;
+
+        if (gred_job_tensor(&tiling->job, slot) &&
+            (__builtin_mul_overflow(strides[inner], tiling->shape[inner], &next) ||
+             strides[axis] != next))
+            tiling->tangled[slot] |= 1U << inner;
+    }
+    while (tiling->outer[last] >= 0)
+        last = tiling->outer[last];
+    tiling->outer[last] = axis;
+    tiling->steps[inner] = tiling->shape[inner] *= tiling->shape[axis];
+    tiling->steps[axis] = tiling->shape[axis] = 1;
+}
+
+/* Joins the reduced axes that the planner would. Returns how many are left. */
+static int join_reduced_axes(struct gred_tiling *tiling)
+{
     int inner = -1, left = 0, count = 0;
 
     for (int i = 0; i < tiling->count; i++) {
@@ -86,11 +88,9 @@ static int join_reduced_axes(struct gred_tiling *tiling, const struct gred_probl
         bool reduced = gred_tiling_reduces(tiling, axis);
 
         if (reduced && inner >= 0 &&
-            gred_axes_merge(problem, reduced_axis(x, problem, inner),
-                            reduced_axis(x, problem, axis))) {
-            x->shape[inner] *= x->shape[axis];
-            whole[inner] *= whole[axis];
-            x->shape[axis] = whole[axis] = 1;
+            gred_axes_merge(tiling->problem, reduced_axis(tiling, inner),
+                            reduced_axis(tiling, axis))) {
+            join(tiling, inner, axis);
             continue;
         }
         inner = reduced ? axis : inner;
@@ -101,24 +101,127 @@ static int join_reduced_axes(struct gred_tiling *tiling, const struct gred_probl
     return left;
 }
 
-static void copy_job(struct gred_tiling *tiling, const gred_job *given,
-                     const struct gred_problem *problem)
+/* The least length of a piece of a reduced axis, in a job with states; 0 if it cannot be cut. */
+static int64_t least_with_states(struct gred_tiling *tiling)
 {
-    gred_job *job = &tiling->job;
+    const struct gred_recipe *recipe = &tiling->problem->recipe;
 
-    *job = *given;
-    tiling->reduced = problem->reduced;
-    tiling->count = gred_view_order(&problem->views[GRED_X], tiling->order);
-    for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        if (!gred_job_tensor(given, slot))
-            continue;
-        tiling->tensors[slot] = *gred_job_tensor(given, slot);
-        gred_job_set_tensor(job, slot, &tiling->tensors[slot]);
+    if (gred_folds[recipe->fold].traits & GRED_ANY_ORDER)
+        return 1;
+
+    int axes = join_reduced_axes(tiling);
+
+    /* A tangled operand is read here, but a job in flight may still write to a buffer. */
+    for (int slot = 0; slot < GRED_OUT; slot++)
+        if (tiling->tangled[slot] && !tiling->copied[slot])
+            return 0;
+
+    /* logsumexp counts its chunks in elements, across the ends of axes. */
+    return recipe->row == GRED_ROW_NONE ? 1 : axes == 1 ? GRED_ROW_CHUNK : 0;
+}
+
+/* ---- Offsets ---- */
+
+/* The daemon sees only those of one window, and could not give the position of a bad one. */
+static gred_status check_offsets(const struct gred_tiling *tiling, int64_t *longest,
+                                 struct gred_error *error)
+{
+    int64_t limit, previous = gred_tiling_offset(tiling, 0);
+    enum gred_list_rule rule = gred_rule_for(tiling->problem, GRED_OFFSETS, &limit);
+
+    *longest = 1;
+    for (int64_t position = 0; position <= tiling->problem->groups; position++) {
+        int64_t offset = gred_tiling_offset(tiling, position);
+
+        if (gred_integer_breaks((int)rule, previous, offset, limit))
+            return gred_refuse_entry(rule, position, limit, error);
+        *longest = gred_max(*longest, offset - previous);
+        previous = offset;
     }
-    job->axis_count = 0;
-    for (int axis = 0; axis < job->x->rank; axis++)
-        if (gred_tiling_reduces(tiling, axis))
-            job->axes[job->axis_count++] = axis;
+    return GRED_OK;
+}
+
+/* Twice a window's share of the groups. Short groups must not make its results too large. */
+static int64_t most_groups(const struct gred_tiling *tiling)
+{
+    int64_t groups = tiling->problem->groups;
+    int axis = gred_tiling_group_axis(tiling);
+
+    if (axis < 0)
+        return groups;
+    return gred_min(groups, 2 * gred_ceil_div(groups, tiling->shape[axis] / tiling->steps[axis]));
+}
+
+bool gred_tiling_next_groups(const struct gred_tiling *tiling, struct gred_window *window)
+{
+    int axis = gred_tiling_group_axis(tiling);
+    int64_t start = window->starts[axis] + window->extents[axis];
+    int64_t reach = gred_min(start + tiling->steps[axis], tiling->shape[axis]);
+    int64_t first = window->first_group + window->groups, groups = tiling->problem->groups;
+    int64_t last = first, most = gred_min(first + most_groups(tiling), groups);
+
+    if (start == tiling->shape[axis] && first == groups)
+        return false;
+    while (last < most && gred_tiling_offset(tiling, last + 1) <= reach)
+        last++;
+
+    /* Elements in no group are in some window too, since softmax gives them a result. */
+    int64_t end =
+        last < groups ? gred_clamp(gred_tiling_offset(tiling, last), start, reach) : reach;
+
+    window->starts[axis] = start;
+    window->extents[axis] = end - start;
+    window->first_group = first;
+
+    /* The caller may have changed the offsets, so that no group fits. That must not stop us. */
+    window->groups = end == start && last == first ? 1 : last - first;
+    return true;
+}
+
+/* ---- The size of a window ---- */
+
+static int64_t bytes_in(const struct gred_tiling *tiling, int slot)
+{
+    struct gred_window window = {.groups = most_groups(tiling)};
+
+    memcpy(window.extents, tiling->steps, sizeof window.extents);
+    return gred_part_bytes(tiling, slot, &window);
+}
+
+static int64_t copied_bytes(const struct gred_tiling *tiling)
+{
+    int64_t bytes = 0;
+
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        bytes += bytes_in(tiling, slot);
+    return bytes;
+}
+
+/* Without the margin, a few bytes of output would halve a window that fits exactly. */
+static bool fits(const struct gred_tiling *tiling, int64_t window_bytes)
+{
+    return copied_bytes(tiling) <= window_bytes + window_bytes / 8;
+}
+
+static int64_t least_step(const struct gred_tiling *tiling, int axis, int64_t least_reduced)
+{
+    if (!gred_tiling_reduces(tiling, axis))
+        return 1;
+    return least_reduced ? gred_min(least_reduced, tiling->shape[axis]) : tiling->shape[axis];
+}
+
+/* Of the tensors that are as large in the smallest window as in the whole job. */
+static int64_t uncut_bytes(const struct gred_tiling *tiling, int64_t least_reduced)
+{
+    struct gred_tiling smallest = *tiling;
+    int64_t bytes = 0;
+
+    for (int i = 0; i < tiling->count; i++)
+        smallest.steps[tiling->order[i]] = least_step(tiling, tiling->order[i], least_reduced);
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (bytes_in(&smallest, slot) == bytes_in(tiling, slot))
+            bytes += bytes_in(tiling, slot);
+    return bytes;
 }
 
 /*
@@ -127,24 +230,20 @@ static void copy_job(struct gred_tiling *tiling, const gred_job *given,
  */
 static void shrink(struct gred_tiling *tiling, int64_t least_reduced, int64_t window_bytes)
 {
-    const int64_t *shape = tiling->tensors[GRED_X].shape;
-    int64_t results = 1;
+    int64_t results = gred_max(tiling->problem->k, 1);
 
-    /* Or a few bytes of output would halve a window that fits exactly. */
-    window_bytes += window_bytes / 8;
     tiling->depth = 0;
     for (int i = tiling->count - 1; i >= 0; i--) {
         int axis = tiling->order[i];
-        bool reduced = gred_tiling_reduces(tiling, axis);
-        int64_t *step = &tiling->steps[axis], least = reduced ? least_reduced : 1;
+        int64_t *step = &tiling->steps[axis], least = least_step(tiling, axis, least_reduced);
 
-        while (least && *step > least && copied_bytes(tiling) > window_bytes)
-            *step = gred_pow2_floor(*step - 1);
-        if (reduced)
-            tiling->depth +=
-                __builtin_ctzll((uint64_t)gred_pow2_ceil(gred_ceil_div(shape[axis], *step)));
-        else
+        while (*step > least && !fits(tiling, window_bytes))
+            *step = gred_max(gred_pow2_floor(*step - 1), least);
+        if (!gred_tiling_reduces(tiling, axis))
             results *= *step;
+        else if (tiling->state)
+            tiling->depth += __builtin_ctzll(
+                (uint64_t)gred_pow2_ceil(gred_ceil_div(tiling->shape[axis], *step)));
     }
     tiling->state_bytes = results * (int64_t)gred_dtype_size(tiling->state);
 }
@@ -160,7 +259,7 @@ static bool take_fewer_results(struct gred_tiling *tiling)
         tiling->steps[axis] = gred_pow2_floor(tiling->steps[axis] - 1);
         for (int other = 0; other < GRED_MAX_RANK; other++)
             if (gred_tiling_reduces(tiling, other))
-                tiling->steps[other] = tiling->tensors[GRED_X].shape[other];
+                tiling->steps[other] = tiling->shape[other];
         return true;
     }
     return false;
@@ -171,39 +270,52 @@ static bool has_strides(const gred_tensor *tensor, const struct gred_view *view)
     return view->count && !(tensor->layout && *tensor->layout);
 }
 
-bool gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
-                      const struct gred_problem *problem, const bool copied[GRED_SLOTS],
-                      int64_t window_bytes)
+/* The counts of a histogram need an axis beyond those of x. */
+static gred_dtype state_for(const struct gred_problem *problem)
 {
-    const gred_tensor *x = &tiling->tensors[GRED_X];
-    bool indexed = problem->op->info.option_groups & GRED_TAKES_TIES;
+    if (problem->op->info.last_stage == GRED_TALLY)
+        return problem->views[GRED_X].rank < GRED_MAX_RANK ? GRED_I64 : GRED_DTYPE_DEFAULT;
+    return problem->is_grouped ? GRED_DTYPE_DEFAULT : gred_state_dtype(problem->op);
+}
+
+static const char *obstacle(const struct gred_tiling *tiling)
+{
+    if (tiling->job.labels)
+        return "the axis that the labels divide";
+    if (tiling->job.offsets)
+        return tiling->copied[GRED_OFFSETS] ? "a group" : "an axis whose offsets are in a buffer";
+    return "a row of this job";
+}
+
+gred_status gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
+                             const struct gred_problem *problem, const bool copied[GRED_SLOTS],
+                             int64_t window_bytes, struct gred_error *error)
+{
     int64_t least_reduced = 0;
 
+    *tiling = (struct gred_tiling){.problem = problem, .state = state_for(problem)};
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (gred_job_tensor(job, slot) &&
             !has_strides(gred_job_tensor(job, slot), &problem->views[slot]))
-            return false;
-    *tiling = (struct gred_tiling){.state = gred_state_dtype(problem->op)};
+            return GRED_OK;
     memcpy(tiling->copied, copied, sizeof tiling->copied);
-    copy_job(tiling, job, problem);
+    copy_job(tiling, job);
+    if (fits(tiling, window_bytes))
+        return GRED_OK;
+    if (tiling->state)
+        least_reduced = least_with_states(tiling);
+    else if (copied[GRED_OFFSETS])
+        GRED_TRY(check_offsets(tiling, &least_reduced, error));
 
-    if (tiling->state) {
-        if (!job->whole_shape[0])
-            memcpy(tiling->job.whole_shape, x->shape, (size_t)x->rank * sizeof *x->shape);
+    int64_t allowed = gred_max(window_bytes, UNCUT_FACTOR * uncut_bytes(tiling, least_reduced));
 
-        /* logsumexp counts its chunks in elements, across the ends of axes. */
-        int axes = join_reduced_axes(tiling, problem);
-
-        least_reduced = problem->recipe.row == GRED_ROW_NONE ? 1 : axes == 1 ? GRED_ROW_CHUNK : 0;
-        if (!indexed || gred_dtype_info(x->dtype)->state)
-            memset(tiling->job.whole_shape, 0, sizeof tiling->job.whole_shape);
-    }
-    memcpy(tiling->steps, x->shape, sizeof tiling->steps);
     do
-        shrink(tiling, least_reduced, window_bytes);
+        shrink(tiling, least_reduced, allowed);
     while (tiling->depth &&
            2 * gred_max(tiling->depth, LEAST_LEVELS) * tiling->state_bytes >
-               STATE_WINDOWS * window_bytes &&
+               STATE_WINDOWS * allowed &&
            take_fewer_results(tiling));
-    return memcmp(tiling->steps, x->shape, sizeof tiling->steps) != 0;
+    tiling->is_cut = memcmp(tiling->steps, tiling->shape, sizeof tiling->steps) != 0;
+    tiling->uncut = fits(tiling, window_bytes) ? NULL : obstacle(tiling);
+    return GRED_OK;
 }

@@ -13,6 +13,7 @@
 struct run {
     gred_client *client;
     const gred_windows *options;
+    struct gred_problem problem;
     struct gred_tiling tiling;
     struct gred_piece states;
     int64_t began_ms;
@@ -21,7 +22,7 @@ struct run {
 
     struct flight {
         struct gred_call *call;
-        uint64_t elements; /* 0 for a merge */
+        uint64_t elements; /* 0 for a merge, and for a window of empty groups */
     } flights[MOST_IN_FLIGHT];
     uint64_t sent, landed;
 };
@@ -67,15 +68,20 @@ static gred_status send(struct run *run, gred_job *job, uint64_t elements)
     GRED_TRY(gred_job_hold(run->client, job, &flight->call));
     run->sent++;
     gred_client_send(run->client);
-    return elements ? land_all_but(run, !job->follows) : GRED_OK;
+    return GRED_OK;
 }
 
 /* Set `number` of the states, for the results of a window. The reduced axes have extent 1. */
 static gred_tensor states_of(const struct run *run, const struct gred_window *window, int number)
 {
     const struct gred_tiling *tiling = &run->tiling;
-    int64_t ones[GRED_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1}, stride = 1;
-    gred_tensor states = gred_dense(tiling->state, tiling->job.x->rank, ones, NULL);
+    int64_t shape[GRED_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1}, stride = 1;
+    int rank = tiling->job.x->rank;
+
+    if (run->problem.adds_axis)
+        stride = shape[rank++] = run->problem.k;
+
+    gred_tensor states = gred_dense(tiling->state, rank, shape, NULL);
 
     for (int i = 0; i < tiling->count; i++) {
         int axis = tiling->order[i];
@@ -90,40 +96,31 @@ static gred_tensor states_of(const struct run *run, const struct gred_window *wi
     return states;
 }
 
-/* Makes `job` a copy of the whole one that writes a window's results to `destination`. */
-static void aim(const struct run *run, gred_job *job, gred_tensor tensors[GRED_SLOTS],
-                const struct gred_window *window, int destination)
+/* Makes the job of a window write its results to `destination`. */
+static void aim(const struct run *run, struct gred_part *part, const struct gred_window *window,
+                int destination)
 {
-    *job = run->tiling.job;
-    for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        if (!gred_job_tensor(job, slot))
-            continue;
-        tensors[slot] = gred_tiling_part(&run->tiling, slot, window);
-        gred_job_set_tensor(job, slot, &tensors[slot]);
-    }
     if (destination == TO_THE_OUTPUT)
         return;
-    tensors[GRED_OUT] = states_of(run, window, destination);
-    job->indices = NULL;
-    job->alpha = 1;
-    job->beta = 0;
+    part->tensors[GRED_OUT] = states_of(run, window, destination);
+    part->job.indices = NULL;
+    part->job.alpha = 1;
+    part->job.beta = 0;
 }
 
 static gred_status send_window(struct run *run, const struct gred_window *window, int destination)
 {
-    gred_job job;
-    gred_tensor tensors[GRED_SLOTS];
-    int64_t elements = 1, weight = 1;
+    struct gred_part part;
+    uint64_t elements = 1;
+    gred_status status = gred_part_make(&part, &run->tiling, window, &run->client->error);
 
-    aim(run, &job, tensors, window, destination);
-    for (int axis = job.x->rank - 1; axis >= 0; axis--) {
-        elements *= window->extents[axis];
-        if (gred_tiling_reduces(&run->tiling, axis) && job.whole_shape[axis]) {
-            job.index_offset += window->starts[axis] * weight;
-            weight *= job.whole_shape[axis];
-        }
-    }
-    return send(run, &job, (uint64_t)elements);
+    aim(run, &part, window, destination);
+    for (int axis = 0; axis < part.job.x->rank; axis++)
+        elements *= (uint64_t)window->extents[axis];
+    if (!status)
+        status = send(run, &part.job, elements);
+    gred_part_free(&part);
+    return status ? status : land_all_but(run, !part.job.follows);
 }
 
 /* Indices from states are i64. Narrower ones go by way of a set of states that is free by now. */
@@ -146,26 +143,33 @@ static gred_status send_merge(struct run *run, const struct gred_window *window,
                               int destination)
 {
     const struct gred_tiling *tiling = &run->tiling;
-    gred_job job;
-    gred_tensor tensors[GRED_SLOTS], *states = &tensors[GRED_X];
+    struct gred_part part;
+    gred_job *job = &part.job;
+    gred_tensor states = states_of(run, window, 2 * level);
     int axis = tiling->job.axes[0];
 
-    aim(run, &job, tensors, window, destination);
-    if (!job.state_source)
-        job.state_source = job.x->dtype;
-    job.index_offset = 0;
-    memset(job.whole_shape, 0, sizeof job.whole_shape);
-    *states = states_of(run, window, 2 * level);
-    states->shape[axis] = 2;
-    states->strides[axis] = tiling->state_bytes / (int64_t)gred_dtype_size(tiling->state);
+    states.shape[axis] = 2;
+    states.strides[axis] = tiling->state_bytes / (int64_t)gred_dtype_size(tiling->state);
+    gred_part_of_results(&part, tiling, window);
+    aim(run, &part, window, destination);
+    job->x = &states;
+    job->index_offset = 0;
+    memset(job->whole_shape, 0, sizeof job->whole_shape);
+    if (run->problem.op->info.last_stage == GRED_TALLY) {
+        job->op = GRED_SUM;
+        job->outliers = 0;
+    } else if (!job->state_source) {
+        job->state_source = tiling->job.x->dtype;
+        job->state_weights = run->problem.views[GRED_Y].dtype;
+    }
 
-    bool only_indices = gred_op_describe(job.op)->yields_indices;
-    gred_tensor *indices = only_indices  ? &tensors[GRED_OUT]
-                           : job.indices ? &tensors[GRED_INDICES]
-                                         : NULL;
+    bool only_indices = gred_op_describe(job->op)->yields_indices;
+    gred_tensor *indices = only_indices   ? &part.tensors[GRED_OUT]
+                           : job->indices ? &part.tensors[GRED_INDICES]
+                                          : NULL;
 
-    return indices && indices->dtype == GRED_I32 ? send_narrowing(run, &job, indices)
-                                                 : send(run, &job, 0);
+    return indices && indices->dtype == GRED_I32 ? send_narrowing(run, job, indices)
+                                                 : send(run, job, 0);
 }
 
 /* The pairwise tree, from its root: the outermost reduced axis is split first. */
@@ -190,7 +194,8 @@ static gred_status fold(struct run *run, const struct gred_window *window, int l
     return send_window(run, window, destination);
 }
 
-/* Steps along the kept axes among the first `count` of the order, and folds what is left. */
+/* Steps along the kept axes and the groups among the first `count` of the order, and folds what is
+ * left. */
 static gred_status sweep(struct run *run, struct gred_window window, int count)
 {
     const struct gred_tiling *tiling = &run->tiling;
@@ -199,6 +204,14 @@ static gred_status sweep(struct run *run, struct gred_window window, int count)
         return fold(run, &window, 0, TO_THE_OUTPUT);
 
     int axis = tiling->order[count - 1];
+
+    if (axis == gred_tiling_group_axis(tiling)) {
+        window.extents[axis] = window.groups = 0;
+        while (gred_tiling_next_groups(tiling, &window))
+            GRED_TRY(sweep(run, window, count - 1));
+        return GRED_OK;
+    }
+
     int64_t extent = window.extents[axis];
     int64_t step = gred_tiling_reduces(tiling, axis) ? extent : tiling->steps[axis];
 
@@ -223,12 +236,12 @@ static void abandon(struct run *run)
 static gred_status run_all(struct run *run)
 {
     const struct gred_tiling *tiling = &run->tiling;
-    struct gred_window whole = {{0}, {0}};
+    struct gred_window whole = {.groups = run->problem.groups};
 
     if (tiling->depth)
         GRED_TRY(gred_staging_borrow(
             run->client, (uint64_t)((2 * tiling->depth + 1) * tiling->state_bytes), &run->states));
-    memcpy(whole.extents, tiling->job.x->shape, sizeof whole.extents);
+    memcpy(whole.extents, tiling->shape, sizeof whole.extents);
     GRED_TRY(sweep(run, whole, tiling->count));
     return land_all_but(run, 0);
 }
@@ -253,22 +266,45 @@ static bool may_be_large(const gred_job *job, int64_t window_bytes)
     return total > (double)window_bytes;
 }
 
-/* A job that is not valid goes in one piece too, and is refused there. */
-static bool takes_windows(struct run *run, const gred_job *job, int64_t window_bytes)
+/* A job that is not valid goes in one piece, and is refused there. */
+static gred_status choose_windows(struct run *run, const gred_job *job, uint64_t wanted_bytes)
 {
-    struct gred_problem problem;
+    int64_t bytes = !wanted_bytes                  ? DEFAULT_WINDOW_BYTES
+                    : wanted_bytes < GRED_MAX_SPAN ? (int64_t)wanted_bytes
+                                                   : GRED_MAX_SPAN;
     bool copied[GRED_SLOTS];
 
-    if (!may_be_large(job, window_bytes) || gred_job_check(run->client, job, &problem))
-        return false;
+    run->tiling.is_cut = false;
+    run->tiling.uncut = NULL;
+    if (!may_be_large(job, bytes) || gred_job_check(run->client, job, &run->problem))
+        return GRED_OK;
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         const gred_tensor *tensor = gred_job_tensor(job, slot);
         uint64_t offset;
 
         copied[slot] = tensor && !gred_buffer_of(run->client, tensor, &offset);
     }
-    run->total = (uint64_t)problem.views[GRED_X].count;
-    return gred_tiling_make(&run->tiling, job, &problem, copied, window_bytes);
+    return gred_tiling_make(&run->tiling, job, &run->problem, copied, bytes, &run->client->error);
+}
+
+static gred_status run_cut(struct run *run, gred_report *report)
+{
+    run->states.buffer = NULL;
+    run->began_ms = gred_now_ms();
+    run->done = run->sent = run->landed = 0;
+    run->total = (uint64_t)run->problem.views[GRED_X].count;
+    run->report = (gred_report){.size = sizeof run->report};
+
+    gred_status status = run_all(run);
+
+    if (status)
+        abandon(run);
+    gred_staging_return(run->states, status && run->states.buffer && !run->states.buffer->share);
+    gred_client_send(run->client);
+    GRED_TRY(status);
+    if (report)
+        gred_give_sized(report, &run->report);
+    return GRED_OK;
 }
 
 gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
@@ -281,28 +317,22 @@ gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
     GRED_TRY(gred_job_begin(client, &adopted, job));
     gred_give_sized(&options, windows);
     run.client = client;
-    if (!takes_windows(
-            &run, &adopted,
-            options.bytes ? (int64_t)(options.bytes < GRED_MAX_SPAN ? options.bytes : GRED_MAX_SPAN)
-                          : DEFAULT_WINDOW_BYTES))
-        return gred_run_whole(client, &adopted, report);
-
     run.options = &options;
-    run.states.buffer = NULL;
-    run.began_ms = gred_now_ms();
-    run.done = run.sent = run.landed = 0;
-    run.report = (gred_report){.size = sizeof run.report};
 
-    gred_status status = run_all(&run);
+    gred_status status = choose_windows(&run, &adopted, options.bytes);
 
     if (status)
-        abandon(&run);
-    gred_staging_return(run.states, status && run.states.buffer && !run.states.buffer->share);
-    gred_client_send(client);
-    GRED_TRY(status);
-    if (report)
-        gred_give_sized(report, &run.report);
-    return GRED_OK;
+        gred_client_note_unsent(client);
+    else
+        status =
+            run.tiling.is_cut ? run_cut(&run, report) : gred_run_whole(client, &adopted, report);
+    if (status == GRED_ERR_LIMIT && run.tiling.uncut) {
+        struct gred_error cause = client->error;
+
+        gred_error_set(&client->error, status, "%s; windows cannot cut %s", cause.message,
+                       run.tiling.uncut);
+    }
+    return status;
 }
 
 gred_status gred_run(gred_client *client, const gred_job *job, gred_report *report)

@@ -5,6 +5,7 @@
 #include "session.h"
 
 #define MOST_BYTES (8 * MIB)
+#define LONGEST 20000
 
 static int64_t element_count(const gred_tensor *tensor)
 {
@@ -43,11 +44,14 @@ static void scatter(gred_tensor *tensor, char *memory, bool may_broadcast)
 
 struct trial {
     gred_job job;
-    gred_tensor x, second, out, indices;
+    gred_tensor x, second, where, list, temperatures, levels, out, indices;
 };
 
 static _Alignas(8) char inputs[2][MOST_BYTES], outputs[2][MOST_BYTES], expected[2][MOST_BYTES];
 static int64_t targets[MOST_BYTES / sizeof(int64_t)];
+static float positives[MOST_BYTES / sizeof(float)];
+static char coins[MOST_BYTES];
+static int32_t list[2 * LONGEST];
 
 /* Values of many sizes, so that the order of additions shows, and few, so that extremes tie. */
 static void fill_inputs(void)
@@ -60,13 +64,19 @@ static void fill_inputs(void)
         values[i] = choices[random_in(0, COUNT(choices) - 1)];
     for (size_t i = 0; i < COUNT(targets); i++)
         targets[i] = random_in(0, 1);
+    for (size_t i = 0; i < COUNT(positives); i++)
+        positives[i] = i % 11 ? fabsf(choices[random_in(0, COUNT(choices) - 1)]) : 0;
+
+    /* Whole windows are left out too. */
+    for (size_t i = 0; i < COUNT(coins); i++)
+        coins[i] = (char)(i / 3000 % 3 != 1 && i % 1009 * i % 1013 % 4);
 }
 
 static void choose_input(struct trial *trial, gred_op op)
 {
     static const gred_dtype types[] = {GRED_F32, GRED_F32, GRED_F32, GRED_BF16, GRED_I16};
     int rank = (int)random_in(1, 4);
-    int64_t shape[GRED_MAX_RANK], most = (int64_t[]){20000, 150, 24, 10}[rank - 1];
+    int64_t shape[GRED_MAX_RANK], most = (int64_t[]){LONGEST, 150, 24, 10}[rank - 1];
 
     for (int axis = 0; axis < rank; axis++)
         shape[axis] = random_in(0, 7) ? random_in(most / 3, most) : 1;
@@ -79,6 +89,94 @@ static void choose_input(struct trial *trial, gred_op op)
             trial->job.axes[trial->job.axis_count++] = axis;
 }
 
+static bool takes(gred_op op, gred_role role)
+{
+    for (int i = 0; gred_op_operand(op, i); i++)
+        if (gred_op_operand(op, i)->role == role)
+            return true;
+    return false;
+}
+
+static const gred_tensor *choose_broadcast(gred_tensor *tensor, const gred_tensor *x,
+                                           gred_dtype dtype, void *memory)
+{
+    int lacking = random_in(0, 2) ? 0 : (int)random_in(0, x->rank);
+
+    *tensor = gred_dense(dtype, x->rank - lacking, x->shape + lacking, NULL);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        tensor->shape[axis] = random_in(0, 2) ? tensor->shape[axis] : 1;
+    scatter(tensor, memory, true);
+    return tensor;
+}
+
+/* Offsets have runs of empty groups, now and then a long one, and may miss both ends. */
+static void choose_groups(struct trial *trial)
+{
+    gred_job *job = &trial->job;
+    int64_t axis = random_in(0, trial->x.rank - 1), length = trial->x.shape[axis], count = 0;
+
+    job->axis_count = 1;
+    job->axes[0] = (int32_t)axis;
+    if (random_in(0, 2) == 0) {
+        job->labels = &trial->list;
+        job->groups = random_in(1, 9);
+        while (count < length)
+            list[count++] = (int32_t)random_in(-1, job->groups - 1);
+    } else {
+        int64_t end = length - random_in(0, 1) * random_in(0, length / 2);
+
+        job->offsets = &trial->list;
+        list[count++] = (int32_t)(random_in(0, 1) * random_in(0, end / 2));
+        for (int64_t empty = 0, at = list[0]; (at < end || empty) && count <= length;) {
+            at += empty ? 0 : random_in(1, random_in(0, 30) ? length / 100 + 2 : length);
+            list[count++] = (int32_t)(at < end ? at : end);
+            empty = empty ? empty - 1 : random_in(0, 9) ? 0 : random_in(1, 200);
+        }
+        job->groups = random_in(0, 1) * (count - 1);
+    }
+    trial->list = vector(GRED_I32, count, list);
+}
+
+/* The operands that choose elements, and the lists. */
+static void choose_extras(struct trial *trial, gred_op op)
+{
+    static const double q[] = {0.5, 0, 0.9}, edges[] = {-4, -0.01, 0, 0.001, 2};
+    gred_job *job = &trial->job;
+
+    if (takes(op, GRED_ROLE_WHERE) && random_in(0, 1))
+        job->where = choose_broadcast(&trial->where, &trial->x, GRED_BOOL, coins);
+    if (takes(op, GRED_ROLE_WEIGHTS) && random_in(0, 1))
+        job->weights = choose_broadcast(&trial->second, &trial->x,
+                                        random_in(0, 3) ? GRED_F32 : GRED_F64, positives);
+    if (takes(op, GRED_ROLE_LABELS) && random_in(0, 2) == 0)
+        choose_groups(trial);
+    if (op == GRED_QUANTILE) {
+        trial->levels = random_in(0, 2) ? vector(GRED_F64, COUNT(q), q) : scalar(GRED_F64, q);
+        job->q = &trial->levels;
+    }
+    if (op == GRED_HISTOGRAM) {
+        trial->levels = vector(GRED_F64, COUNT(edges), edges);
+        job->edges = &trial->levels;
+        job->outliers = (int32_t)random_in(0, 1);
+    }
+    if (op == GRED_TOPK) {
+        job->smallest = (int32_t)random_in(0, 1);
+        job->scores = (gred_scores)random_in(0, 1);
+    }
+    if (takes(op, GRED_ROLE_TEMPERATURES) && (op != GRED_TOPK || job->scores) && random_in(0, 1)) {
+        uint32_t reduced = gred_job_reduced_axes(job);
+        gred_tensor *rows = &trial->temperatures;
+        bool keeps = random_in(0, 1);
+
+        *rows = scalar(GRED_F32, NULL);
+        for (int axis = 0; axis < trial->x.rank; axis++)
+            if (keeps || !(reduced >> axis & 1))
+                rows->shape[rows->rank++] = reduced >> axis & 1 ? 1 : trial->x.shape[axis];
+        scatter(rows, (char *)positives, true);
+        job->temperatures = rows;
+    }
+}
+
 static void choose_job(struct trial *trial, gred_op op)
 {
     gred_job *job = &trial->job;
@@ -89,6 +187,7 @@ static void choose_job(struct trial *trial, gred_op op)
     int64_t folded = 1;
 
     choose_input(trial, op);
+    choose_extras(trial, op);
     for (int i = 0; i < job->axis_count; i++)
         folded *= trial->x.shape[job->axes[i]];
     if (gred_op_operand(op, 1)->role == GRED_ROLE_DY) {
@@ -120,7 +219,7 @@ static void choose_job(struct trial *trial, gred_op op)
         scatter(&trial->indices, outputs[1], false);
         job->indices = &trial->indices;
     }
-    if (!gives_indices && op != GRED_STATS && random_in(0, 3) == 0) {
+    if (!gives_indices && op != GRED_STATS && op != GRED_HISTOGRAM && random_in(0, 3) == 0) {
         job->alpha = 2;
         job->beta = 0.5;
     }
@@ -173,11 +272,11 @@ static bool compare_with_one_piece(const struct trial *trial, int number)
 
 TEST(windows_give_the_bits_of_one_piece)
 {
-    enum { TRIALS = 40 };
+    enum { TRIALS = 60 };
     struct trial trial;
 
     fill_inputs();
-    for (gred_op op = 1; op <= GRED_ENTROPY; op++) {
+    for (gred_op op = 1; gred_op_name(op); op++) {
         int cut = 0;
 
         for (int number = 0; number < TRIALS; number++) {
@@ -204,6 +303,125 @@ TEST(shared_memory_stays_within_a_few_windows)
         assert_ok(run_watched(&job, WINDOW_BYTES, &watch));
         assert_in_range(watch.calls, 32, 128);
     }
+}
+
+/* Each job runs first on a buffer, where nothing is cut, and then on ordinary memory. */
+static void check_within_the_quota(gred_job job, uint64_t least_windows)
+{
+    enum { WINDOW_BYTES = 256 << 10 };
+    size_t bytes = (size_t)gred_tensor_bytes(job.out);
+    gred_tensor resident = *job.x;
+    gred_job whole = job;
+    struct watch watch = {0};
+
+    assert_ok(gred_resident_alloc(session.client, MOST_BYTES, &resident.buffer));
+    for (uint64_t at = 0; at < MOST_BYTES; at += MIB)
+        assert_ok(gred_buffer_write(resident.buffer, at, inputs[0] + at, MIB));
+    whole.x = &resident;
+    assert_ok(gred_run(session.client, &whole, NULL));
+    gred_buffer_free(resident.buffer);
+    memcpy(expected[0], job.out->data, bytes);
+    memset(job.out->data, 1, bytes);
+
+    assert_ok(run_watched(&job, WINDOW_BYTES, &watch));
+    assert_in_range(watch.calls, least_windows, 4 * least_windows);
+    assert_memory_equal(job.out->data, expected[0], bytes);
+}
+
+TEST(masks_weights_groups_and_bins_stay_within_a_few_windows)
+{
+    enum { DAYS = 2000, LINES = 30, COLUMNS = 33, LENGTH = DAYS * LINES * COLUMNS };
+    gred_tensor x = gred_dense(GRED_F32, 3, (int64_t[]){DAYS, LINES, COLUMNS}, inputs[0]);
+    gred_tensor weights = gred_dense(GRED_F32, 2, (int64_t[]){LINES, 1}, positives);
+    gred_tensor where = vector(GRED_BOOL, COLUMNS, coins), out = scalar(GRED_F32, outputs[0]);
+    gred_job job = gred_job_of(GRED_MEAN, &x, &out);
+
+    /* The three axes fold as one, along which the weights and the mask have no single stride. */
+    fill_inputs();
+    job.weights = &weights;
+    job.where = &where;
+    check_within_the_quota(job, 30);
+
+    gred_tensor edges = vector(GRED_F64, 4, (double[]){-1, 0, 0.001, 1});
+
+    out = vector(GRED_I64, 3, outputs[0]);
+    job = gred_job_of(GRED_HISTOGRAM, &x, &out);
+    job.edges = &edges;
+    job.where = &where;
+    check_within_the_quota(job, 30);
+
+    gred_tensor groups = vector(GRED_I32, DAYS, list);
+
+    for (int day = 0; day < DAYS; day++)
+        list[day] = day % 12;
+    out = gred_dense(GRED_F32, 3, (int64_t[]){12, LINES, COLUMNS}, outputs[0]);
+    job = gred_job_along(GRED_MEAN, &x, 0, &out);
+    job.labels = &groups;
+    job.groups = 12;
+    check_within_the_quota(job, 30);
+
+    for (int group = 0; group < DAYS; group++)
+        list[group] = group * group / 3;
+    x = vector(GRED_F32, LENGTH, inputs[0]);
+    out = vector(GRED_I64, DAYS - 1, outputs[0]);
+    job = gred_job_of(GRED_ARGMAX, &x, &out);
+    job.offsets = &groups;
+    check_within_the_quota(job, 30);
+}
+
+TEST(what_cannot_be_cut_is_refused_by_name)
+{
+    gred_tensor x = vector(GRED_U8, MOST_BYTES, inputs[0]), out = scalar(GRED_F64, outputs[0]);
+    gred_tensor offsets = vector(GRED_I64, 2, (int64_t[]){0, MOST_BYTES});
+    gred_tensor labels = vector(GRED_U8, MOST_BYTES, memset(coins, 0, MOST_BYTES));
+    gred_job job = gred_job_of(GRED_MEDIAN, &x, &out);
+    struct watch watch = {0};
+
+    assert_fails(run_watched(&job, MIB, &watch), GRED_ERR_LIMIT, "cannot cut a row");
+    out = vector(GRED_F64, 1, outputs[0]);
+    job.op = GRED_MEAN;
+    job.offsets = &offsets;
+    assert_fails(run_watched(&job, MIB, &watch), GRED_ERR_LIMIT, "cannot cut a group");
+    job.offsets = NULL;
+    job.labels = &labels;
+    job.groups = 1;
+    assert_fails(run_watched(&job, MIB, &watch), GRED_ERR_LIMIT, "that the labels divide");
+    assert_client_works(session.client);
+}
+
+static int spoil_offsets(void *offsets, uint64_t done, uint64_t total)
+{
+    for (int i = 0; i <= 1024; i++)
+        ((int64_t *)offsets)[i] = done * 2 < total ? ((int64_t *)offsets)[i] : INT64_MAX - i % 2;
+    return 0;
+}
+
+TEST(bad_entries_keep_their_positions_in_windows)
+{
+    gred_tensor x = gred_dense(GRED_F32, 2, (int64_t[]){1024, 256}, inputs[0]);
+    gred_tensor out = gred_dense(GRED_F32, 2, x.shape, outputs[0]);
+    gred_tensor entries = vector(GRED_I64, 1025, targets);
+    gred_job job = gred_job_along(GRED_SUM, &x, 0, &out);
+    gred_windows spoiling = {sizeof spoiling, 1 << 16, spoil_offsets, targets};
+    struct watch watch = {0};
+
+    for (int i = 0; i <= 1024; i++)
+        targets[i] = i;
+    job.offsets = &entries;
+    assert_fails(gred_run_in_windows(session.client, &job, &spoiling, NULL), GRED_ERR_INVALID,
+                 "offsets");
+    for (int i = 0; i <= 1024; i++)
+        targets[i] = i == 900 ? 2000 : i;
+    assert_fails(run_watched(&job, 1 << 16, &watch), GRED_ERR_INVALID, "offsets[900] ");
+
+    job.offsets = NULL;
+    job.labels = &entries;
+    job.groups = entries.shape[0] = 1024;
+    job.follows = 1;
+    assert_fails(run_watched(&job, 1 << 16, &watch), GRED_ERR_SKIPPED, "before");
+    job.follows = 0;
+    assert_fails(run_watched(&job, 1 << 16, &watch), GRED_ERR_INVALID, "labels[900] ");
+    assert_int_equal(watch.calls, 0);
 }
 
 static gred_job sum_of_eight_mebibytes(gred_tensor *x, gred_tensor *out)
@@ -254,6 +472,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SESSION_TEST(windows_give_the_bits_of_one_piece),
         SESSION_TEST_WITH(shared_memory_stays_within_a_few_windows, "shared-bytes-per-user=3M"),
+        SESSION_TEST_WITH(masks_weights_groups_and_bins_stay_within_a_few_windows,
+                          "shared-bytes-per-user=4M"),
+        SESSION_TEST_WITH(what_cannot_be_cut_is_refused_by_name, "shared-bytes-per-user=4M"),
+        SESSION_TEST(bad_entries_keep_their_positions_in_windows),
         SESSION_TEST(a_job_that_is_stopped_leaves_nothing_in_flight),
         SESSION_TEST(softmax_runs_in_place_in_windows),
     };
