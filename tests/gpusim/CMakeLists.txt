@@ -23,6 +23,13 @@ target_compile_definitions(gpusim_core PRIVATE
     GPUSIM_PYTHON="${GRED_GPUSIM_PYTHON}")
 set_source_files_properties(compile.c PROPERTIES OBJECT_DEPENDS
     "${CMAKE_CURRENT_SOURCE_DIR}/abi.h;${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp")
+
+# A compiler cache does not see what the assembler includes, but it sees a define.
+foreach(file abi.h prelude.hpp)
+    file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
+    set_property(SOURCE compile.c APPEND PROPERTY COMPILE_DEFINITIONS GPUSIM_INCLUDES_${hash})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
 # These run on the fibres' stacks, for every memory access and shuffle of every GPU thread.
 set_source_files_properties(block.c fibre.c PROPERTIES COMPILE_OPTIONS
     "-O2;-fno-sanitize=all;-fno-omit-frame-pointer;-fno-lto")

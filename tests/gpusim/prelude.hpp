@@ -70,7 +70,16 @@ inline float fma(float a, float b, float c)
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __clzll(x) __builtin_clzll(x)
 #define __ffsll(x) __builtin_ffsll(x)
-#define __popc(x) __builtin_popcount(x)
+
+/* The builtin would need a library. */
+inline unsigned __popc(unsigned bits)
+{
+    unsigned count = 0;
+
+    for (; bits; bits &= bits - 1)
+        count++;
+    return count;
+}
 
 /* Threads take turns only at barriers and shuffles, so any update is atomic. None is for floats. */
 #define GPUSIM_ATOMICS(type)                         \
