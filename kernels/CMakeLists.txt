@@ -101,7 +101,7 @@ endforeach()
 file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
 target_include_directories(gred_cpu PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/launch.h math/*.h
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/groups.h gpu/launch.h math/*.h
     math/operators/*.h)
 add_custom_command(
     OUTPUT gpu_source.c
@@ -111,6 +111,6 @@ add_custom_command(
             ../lib/work.h ../lib/locate.h ../lib/list_rules.h
             ../lib/include/gpureduce/types.h)
 add_library(gred_gpu STATIC gpu/launch.c gpu/partition.c gpu/sides.c gpu/strategy.c gpu/tuning.c
-    gpu/check.c gpu/own_passes.c gpu/transfers.c
+    gpu/check.c gpu/group_plan.c gpu/own_passes.c gpu/sort_plan.c gpu/transfers.c
     gpu_source.c)
 target_link_libraries(gred_gpu PUBLIC gred_core)

@@ -23,7 +23,7 @@ struct gpu_own_kind {
 };
 
 extern const struct gpu_own_kind *const gpu_own_kinds[GRED_PASS_KINDS];
-extern const struct gpu_own_kind gpu_check_kind, gpu_copy_kind;
+extern const struct gpu_own_kind gpu_check_kind, gpu_copy_kind, gpu_sort_kind, gpu_groups_kind;
 
 static inline const struct gpu_partitioner *gpu_partitioner_of(const struct gred_planner *planner)
 {
@@ -46,6 +46,18 @@ gred_stage_planner gpu_plan_check;
 /* Where the list in `slot` of a box lies in host memory, points the box at the copy that was
  * checked. */
 void gpu_use_checked_list(struct gred_planner *planner, struct gred_pass *box, int slot);
+
+/* ---- sort_plan.c ---- */
+
+/*
+ * Appends the passes that sort a box's labels, and gives the box their results: GRED_OFFSETS, and
+ * in GRED_LABELS the i32 members. Positions that are in no group come after the last group's.
+ */
+gred_stage_planner gpu_plan_members;
+
+/* ---- group_plan.c ---- */
+
+gred_stage_planner gpu_plan_groups;
 
 /* ---- transfers.c ---- */
 

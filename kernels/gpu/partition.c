@@ -77,6 +77,7 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
                                             .partition = partition,
                                             .strategy_name = strategy_name,
                                             .plan_check = gpu_plan_check,
+                                            .plan_groups = gpu_plan_groups,
                                             .finish = gpu_finish_plan,
                                         },
                                     .slice_elements = slice_elements,

@@ -7,7 +7,6 @@ from harness import Daemon
 from service.wire import DTYPE_NUMBERS, MIB, assert_refused, inline, job, pb, succeeded, view
 
 LENGTH = 5000
-ROWS = 0
 
 
 @pytest.fixture(scope="module", params=["hip64", "ptx"])
@@ -27,7 +26,7 @@ def resident(client, array):
 
 
 def sum_in_groups(client, **fields):
-    return client.ask(job(pb.SUM, inline(np.ones((ROWS, LENGTH), "f4")), axes=[1], **fields))
+    return client.ask(job(pb.SUM, inline(np.ones(LENGTH, "f4")), axes=[0], **fields))
 
 
 @pytest.mark.parametrize("place", [on_host, resident])

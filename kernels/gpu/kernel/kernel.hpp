@@ -20,13 +20,16 @@
 
 /* Each of these says which kernels it is for, and defines run() for them. */
 #include "kernels/gpu/kernel/pass_apply.hpp"
+#include "kernels/gpu/kernel/pass_cells.hpp"
 #include "kernels/gpu/kernel/pass_check.hpp"
 #include "kernels/gpu/kernel/pass_copy.hpp"
 #include "kernels/gpu/kernel/pass_fold.hpp"
 #include "kernels/gpu/kernel/pass_fold_terms.hpp"
+#include "kernels/gpu/kernel/pass_groups.hpp"
 #include "kernels/gpu/kernel/pass_merge.hpp"
 #include "kernels/gpu/kernel/pass_normalize.hpp"
 #include "kernels/gpu/kernel/pass_select.hpp"
+#include "kernels/gpu/kernel/pass_sort.hpp"
 #include "kernels/gpu/kernel/pass_summary.hpp"
 #include "kernels/gpu/kernel/pass_zero.hpp"
 

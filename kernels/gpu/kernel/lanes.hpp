@@ -16,6 +16,7 @@
 #define INLINED \
     __attribute__((always_inline)) /* for lambdas, which capture through memory if not */
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 /* Every access to device memory goes through this, so that the simulator can check it. */
 #if defined(GRED_GLOBAL)

@@ -2,26 +2,10 @@
  * Folds elements, or merges states, for a summary fold. Each part of the state is folded in turn,
  * from elements that stay in registers.
  */
+#include "kernels/gpu/kernel/summary_parts.hpp"
 #include "kernels/gpu/kernel/x_input.hpp"
 
-#if FOLD_TRAITS & GRED_IS_SUMMARY
-
-DEFINE_FOLD(Moments, MEMBER(FOLD, moments_fold));
-DEFINE_FOLD(Extremum, extremum);
-DEFINE_FOLD(Count, int_sum);
-
-/* The three counts as one state, for merging tiles. */
-struct Counts : Count {
-    enum { fields = SUMMARY_COUNTS };
-
-    static METHOD state merge(params, state a, state b)
-    {
-        UNROLL
-        for (int kind = 0; kind < SUMMARY_COUNTS; kind++)
-            a.field[kind] = real_of(bits_of(a.field[kind]) + bits_of(b.field[kind]));
-        return a;
-    }
-};
+#if (defined(PASS_FOLD) || defined(PASS_MERGE)) && FOLD_TRAITS & GRED_IS_SUMMARY
 
 struct summaries {
     state moments[WIDTH], least[WIDTH], greatest[WIDTH], counts[WIDTH];
@@ -148,26 +132,11 @@ GRED_INLINE void summarize(params p, const thread_context &self, summaries &rows
 
 GRED_INLINE void store_summary(params p, const thread_context &self, uint64_t out, summary_state s)
 {
-    enum { WORD = sizeof(word) };
-
-    if (OUT_TYPE == GRED_STATE) {
-        out += self.chunk * self.work->chunk_stride;
-        store_state<Moments>(out, SUMMARY_LEAST * WORD, s.moments);
-        store_state<Extremum>(out + SUMMARY_LEAST * WORD, 0, s.least);
-        store_state<Extremum>(out + SUMMARY_GREATEST * WORD, 0, s.greatest);
-        UNROLL
-        for (int kind = 0; kind < SUMMARY_COUNTS; kind++)
-            *GRED_GLOBAL(word, out + (SUMMARY_ZEROS + kind) * WORD) = bits_of(s.counts.field[kind]);
-        for (int at = SUMMARY_FIELDS * WORD; at < self.work->size[GRED_OUT]; at += WORD)
-            *GRED_GLOBAL(word, out + at) = 0;
-        return;
-    }
-
-    summary_result r = summary_finish(p, s);
-
-    UNROLL
-    for (int i = 0; i < SUMMARY_WORDS; i++)
-        *GRED_GLOBAL(word, out + i * WORD) = bits_of(r.member[i]);
+    if (OUT_TYPE == GRED_STATE)
+        store_summary_state(out + self.chunk * self.work->chunk_stride, self.work->size[GRED_OUT],
+                            s);
+    else
+        store_summary_result(out, summary_finish(p, s));
 }
 
 GRED_INLINE void run(params p, const thread_context &self)
