@@ -25,6 +25,8 @@ gred_read_table(ROW_OPERATORS)
 add_library(gred_cpu STATIC cpu/buckets.c cpu/check.c cpu/choice.c cpu/cost.c cpu/cpu.c cpu/fold.c
     cpu/group_plan.c cpu/groups.c cpu/labels.c cpu/members.c cpu/partition.c cpu/rows.c
     cpu/segments.c cpu/select.c cpu/states.c cpu/targets.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
+target_sources(gred_cpu PRIVATE cpu/order/histogram.c cpu/order/plan.c cpu/order/quantiles.c
+    cpu/order/reading.c cpu/order/results.c cpu/order/search.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
@@ -67,6 +69,7 @@ endfunction()
 function(gred_add_variant variant)
     foreach(bits 32 64)
         gred_add_simd(${variant} ${bits} words "")
+        gred_add_simd(${variant} ${bits} keys "")
         gred_add_folds(${variant} ${bits} NARROW_FOLDS)
         foreach(row ${ROW_OPERATORS})
             gred_add_simd(${variant} ${bits} row_operator _${row}
@@ -75,6 +78,7 @@ function(gred_add_variant variant)
     endforeach()
     gred_add_folds(${variant} 64 WIDE_FOLDS)
     gred_add_simd(${variant} 64 summary "")
+    gred_add_simd(${variant} 64 binning "")
     gred_add_simd(${variant} 32 min_max "")
     gred_add_simd(${variant} 0 load_store "")
 endfunction()

@@ -192,9 +192,9 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
                    struct cpu_pause *pause)
 {
     static void (*const drivers[GRED_PASS_KINDS])(struct cpu_run *, struct gred_slice) = {
-        [GRED_PASS_CHECK] = cpu_check_list,
-        [GRED_PASS_SORT] = cpu_sort_labels,
-        [GRED_PASS_GROUPS] = cpu_run_groups,
+        [GRED_PASS_CHECK] = cpu_check_list,    [GRED_PASS_SORT] = cpu_sort_labels,
+        [GRED_PASS_GROUPS] = cpu_run_groups,   [GRED_PASS_ORDER] = cpu_run_quantiles,
+        [GRED_PASS_TALLY] = cpu_run_histogram,
     };
     struct cpu_run run = {.variant = variant,
                           .memory = memory,

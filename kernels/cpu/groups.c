@@ -47,15 +47,15 @@ int64_t cpu_group_start(const struct cpu_run *run, int64_t group, int64_t length
 
 /* ---- What a cell has ---- */
 
-static int64_t count_groups_before(const struct walk *walk, int64_t key)
+int64_t cpu_groups_before(const struct cpu_run *run, int64_t key, int64_t length)
 {
-    int64_t low = gred_clamp(key - walk->length, 0, walk->plain.work.groups);
-    int64_t high = gred_min(walk->plain.work.groups, key);
+    int64_t low = gred_clamp(key - length, 0, run->work->groups);
+    int64_t high = gred_min(run->work->groups, key);
 
     while (low < high) {
         int64_t middle = (low + high) / 2;
 
-        if (cpu_group_start(&walk->run, middle, walk->length) + middle < key)
+        if (cpu_group_start(run, middle, length) + middle < key)
             low = middle + 1;
         else
             high = middle;
@@ -82,8 +82,8 @@ static struct piece find_piece(const struct walk *walk, int64_t group)
 static void open_cell(struct walk *walk, int64_t cell)
 {
     walk->cell = cell;
-    walk->first_group = count_groups_before(walk, cell * walk->cell_keys);
-    walk->end_group = count_groups_before(walk, (cell + 1) * walk->cell_keys);
+    walk->first_group = cpu_groups_before(&walk->run, cell * walk->cell_keys, walk->length);
+    walk->end_group = cpu_groups_before(&walk->run, (cell + 1) * walk->cell_keys, walk->length);
     memset(walk->pieces, 0, sizeof walk->pieces);
     if (!walk->plain.work.dtype[GRED_PER_ROW])
         return;

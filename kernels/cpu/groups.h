@@ -70,6 +70,9 @@ void cpu_run_groups(struct cpu_run *run, struct gred_slice slice);
 /* Where a group begins, clamped to an axis of `length`. Group G begins where the last one ends. */
 int64_t cpu_group_start(const struct cpu_run *run, int64_t group, int64_t length);
 
+/* How many groups begin before a key. */
+int64_t cpu_groups_before(const struct cpu_run *run, int64_t key, int64_t length);
+
 /* ---- segments.c. The band is one row. ---- */
 
 #define CPU_MOST_SEGMENTS 512

@@ -124,6 +124,8 @@ static const char *strategy_name(const struct gred_pass *pass)
 {
     if (pass->kind == GRED_PASS_SORT || pass->kind == GRED_PASS_GROUPS)
         return cpu_group_strategy(pass);
+    if (pass->kind == GRED_PASS_ORDER || pass->kind == GRED_PASS_TALLY)
+        return cpu_order_strategy(pass);
     return pass->is_outer ? "columns" : "rows";
 }
 
@@ -132,7 +134,9 @@ struct cpu_partitioner cpu_partitioner(int threads, int64_t slice_elements)
     return (struct cpu_partitioner){{.partition = partition,
                                      .strategy_name = strategy_name,
                                      .plan_check = cpu_plan_check,
-                                     .plan_groups = cpu_plan_groups},
+                                     .plan_groups = cpu_plan_groups,
+                                     .plan_quantiles = cpu_plan_quantiles,
+                                     .plan_histogram = cpu_plan_histogram},
                                     threads,
                                     slice_elements};
 }

@@ -12,7 +12,8 @@
  *   members.c  moves tiles whose positions are the scattered members of a group
  *
  * Before that, partition.c has cut the pass into slices, by the weight that cost.c gives it. Jobs
- * with groups have drivers of their own on top of these; see groups.h.
+ * with groups have drivers of their own on top of these; see groups.h. So do quantiles and
+ * histograms, in order/.
  */
 #ifndef GRED_CPU_RUN_H
 #define GRED_CPU_RUN_H
@@ -244,6 +245,13 @@ void cpu_for_each_band(struct cpu_run *run, struct gred_slice slice, cpu_band_st
 
 gred_stage_planner cpu_plan_check;
 void cpu_check_list(struct cpu_run *run, struct gred_slice slice);
+
+/* ---- order/ ---- */
+
+gred_stage_planner cpu_plan_quantiles, cpu_plan_histogram;
+const char *cpu_order_strategy(const struct gred_pass *pass);
+void cpu_run_quantiles(struct cpu_run *run, struct gred_slice slice);
+void cpu_run_histogram(struct cpu_run *run, struct gred_slice slice);
 
 /* ---- tiling.c ---- */
 

@@ -39,6 +39,7 @@ LAYERS = [
     "server/base",
     "kernels/gpu/kernel",
     "kernels/gpu",
+    "kernels/cpu/order",
     "kernels/cpu",
     "kernels/cpu/simd",
     "kernels/math/operators",

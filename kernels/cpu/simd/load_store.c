@@ -7,22 +7,12 @@
 #endif
 
 #include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/scalar_bits.h"
 #include "lib/util.h"
 
 #define STREAM_BLOCK 256
 
 #define GRED_INLINE static inline __attribute__((always_inline))
-#define REINTERPRET(name, to, from) \
-    GRED_INLINE to name(from x)     \
-    {                               \
-        to y;                       \
-        memcpy(&y, &x, sizeof y);   \
-        return y;                   \
-    }
-REINTERPRET(bits_of_f32, uint32_t, float)
-REINTERPRET(f32_of_bits, float, uint32_t)
-REINTERPRET(bits_of_f64, uint64_t, double)
-REINTERPRET(f64_of_bits, double, uint64_t)
 
 #include "kernels/math/convert.h"
 
