@@ -8,8 +8,9 @@ target_link_libraries(latency PRIVATE load_support Threads::Threads)
 target_compile_definitions(latency PRIVATE DAEMON_PATH="$<TARGET_FILE:gpureduced>")
 add_dependencies(latency gpureduced)
 
-set(generator coverage.c generate_data.c generate_job.c generate_layout.c group_random.c tensor.c
-    trial.c types.c)
+set(generator coverage.c generate_choice.c generate_data.c generate_job.c generate_layout.c
+    generate_lists.c generate_trial.c group_chosen.c group_random.c grouping.c tensor.c trial.c
+    types.c)
 list(TRANSFORM generator PREPEND ../conformance/)
 add_executable(soak soak.c soak_catalogue.c soak_client.c ${generator})
 target_link_libraries(soak PRIVATE load_support m)
