@@ -78,7 +78,7 @@ GRED_INLINE state weighted_moments_merge(params p, state a, state b)
 
     return state_of_3(
         weight, pick(is_alone, heavy.field[SPREAD_MEAN], heavy.field[SPREAD_MEAN] + shift),
-        pick(is_alone, squares, fused(shift * heavy.field[SPREAD_WEIGHT], gap, squares)));
+        pick(is_alone, squares, fused(light.field[SPREAD_WEIGHT] * (gap - shift), gap, squares)));
 }
 
 GRED_INLINE result weighted_moments_finish(params p, state s)
