@@ -19,9 +19,14 @@ static const char *element_at(const struct cpu_run *run, int slot, int64_t lane,
     return run->band[slot] + lane * run->lane_stride[slot] + place->offset[slot];
 }
 
+static bool is_plus_infinity(const void *word, int64_t bytes)
+{
+    return bytes == 4 ? *(const float *)word == INFINITY : *(const double *)word == INFINITY;
+}
+
 void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
 {
-    static const float nan = NAN, left_out = -INFINITY;
+    static const float nan = NAN, left_out = INFINITY; /* see kernels/math/operators/logprob.h */
     int64_t word = run->pass->word;
 
     run->io->load(run->reads, out.data, GRED_F32, &nan, 0, run->lanes);
@@ -38,13 +43,15 @@ void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out
 
         struct gred_place place = gred_locate_position(run->work, position);
 
-        if (run->fills && !*element_at(run, GRED_WHERE, lane, &place))
-            run->io->load(run->reads, run->scratch, GRED_F32, &left_out, 0, 1);
-        else
-            run->io->load(run->reads, run->scratch, run->work->dtype[GRED_X],
-                          element_at(run, GRED_X, lane, &place), 0, 1);
+        if (run->fills && !*element_at(run, GRED_WHERE, lane, &place)) {
+            run->io->load(run->reads, out.data + lane * word, GRED_F32, &left_out, 0, 1);
+            continue;
+        }
+        run->io->load(run->reads, run->scratch, run->work->dtype[GRED_X],
+                      element_at(run, GRED_X, lane, &place), 0, 1);
         if (run->params->replace_nan)
             run->kernels->replace_nan(run->scratch, 1, run->params->nan_value);
-        memcpy(out.data + lane * word, run->scratch, (size_t)word);
+        if (!is_plus_infinity(run->scratch, word))
+            memcpy(out.data + lane * word, run->scratch, (size_t)word);
     }
 }

@@ -67,7 +67,7 @@ GRED_INLINE real element_at_target(params p, const thread_context &self, int w)
     if (position / TILE_POSITIONS != self.chunk + self.tile)
         return not_a_number();
     found.load(self, w, position);
-    return found.is_chosen ? found.value(p) : -infinity();
+    return found.is_chosen ? target_sum_element(found.value(p)) : infinity();
 }
 
 GRED_INLINE void run(params p, const thread_context &self)
