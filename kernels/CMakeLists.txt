@@ -26,7 +26,7 @@ add_library(gred_cpu STATIC cpu/buckets.c cpu/check.c cpu/choice.c cpu/cost.c cp
     cpu/group_plan.c cpu/groups.c cpu/labels.c cpu/members.c cpu/partition.c cpu/rows.c
     cpu/segments.c cpu/select.c cpu/states.c cpu/targets.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
 target_sources(gred_cpu PRIVATE cpu/order/histogram.c cpu/order/plan.c cpu/order/quantiles.c
-    cpu/order/reading.c cpu/order/results.c cpu/order/search.c)
+    cpu/order/reading.c cpu/order/results.c cpu/order/search.c cpu/simd/order/tables.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.
@@ -35,7 +35,7 @@ option(GRED_SANITIZE_SIMD "Apply GRED_SANITIZE to the SIMD folds too" OFF)
 # Compiles cpu/simd/SOURCE.c for the instruction set VARIANT, with words of BITS (0 if it has none)
 # and any further defines. NAME tells the copies of one source apart.
 function(gred_add_simd variant bits source name)
-    set(target gred_${variant}_${bits}_${source}${name})
+    string(MAKE_C_IDENTIFIER gred_${variant}_${bits}_${source}${name} target)
     add_library(${target} OBJECT cpu/simd/${source}.c)
     target_compile_definitions(${target} PRIVATE VARIANT=${variant} WORD_BITS=${bits} ${ARGN})
     if(bits AND GRED_SANITIZE AND GRED_SANITIZE_SIMD)
@@ -69,7 +69,7 @@ endfunction()
 function(gred_add_variant variant)
     foreach(bits 32 64)
         gred_add_simd(${variant} ${bits} words "")
-        gred_add_simd(${variant} ${bits} keys "")
+        gred_add_simd(${variant} ${bits} order/keys "")
         gred_add_folds(${variant} ${bits} NARROW_FOLDS)
         foreach(row ${ROW_OPERATORS})
             gred_add_simd(${variant} ${bits} row_operator _${row}
@@ -78,7 +78,7 @@ function(gred_add_variant variant)
     endforeach()
     gred_add_folds(${variant} 64 WIDE_FOLDS)
     gred_add_simd(${variant} 64 summary "")
-    gred_add_simd(${variant} 64 binning "")
+    gred_add_simd(${variant} 64 order/binning "")
     gred_add_simd(${variant} 32 min_max "")
     gred_add_simd(${variant} 0 load_store "")
 endfunction()

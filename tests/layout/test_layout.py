@@ -41,6 +41,7 @@ LAYERS = [
     "kernels/gpu",
     "kernels/cpu/order",
     "kernels/cpu",
+    "kernels/cpu/simd/order",
     "kernels/cpu/simd",
     "kernels/math/operators",
     "kernels/math",

@@ -136,7 +136,7 @@ void cpu_run_histogram(struct cpu_run *run, struct gred_slice slice)
     tally.order.run = *run;
     tally.order.row = -1;
     tally.order.unpaused = 0;
-    tally.kernels = cpu_bin_kernels_of(run->variant);
+    tally.kernels = cpu_order_tables_of(run->variant)->bins;
     run = &tally.order.run;
 
     bool has_lines = run->pass->is_outer && work->dims[0].extent >= COPIES;

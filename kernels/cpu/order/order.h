@@ -12,7 +12,7 @@
 #define GRED_CPU_ORDER_H
 
 #include "kernels/cpu/run.h"
-#include "kernels/cpu/simd/order.h"
+#include "kernels/cpu/simd/order/tables.h"
 #include "kernels/math/ranks.h"
 
 /*

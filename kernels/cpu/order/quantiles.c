@@ -185,12 +185,13 @@ static void run_phase(struct cpu_order *order, struct gred_slice slice)
 
 void cpu_run_quantiles(struct cpu_run *run, struct gred_slice slice)
 {
+    const struct cpu_order_tables *tables = cpu_order_tables_of(run->variant);
     struct cpu_order order;
 
     order.run = *run;
     order.row = -1;
     order.word = run->pass->word;
-    order.keys = cpu_key_kernels_of(run->variant, run->pass->word);
+    order.keys = order.word == 4 ? tables->narrow : tables->wide;
     order.unpaused = order.first = order.group_offset = 0;
     order.length = run->work->own[CPU_ORDER_LENGTH];
     cpu_read_q(&order);

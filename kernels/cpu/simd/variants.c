@@ -1,13 +1,11 @@
 #include <string.h>
 
-#include "kernels/cpu/simd/order.h"
+#include "kernels/cpu/simd/kernels.h"
 #include "lib/util.h"
 #include "variants.h" /* generated: VARIANTS(V) lists those that are built, from the best down */
 
 #define DECLARE(name)                                                            \
     extern const struct cpu_word_kernels cpu_words32_##name, cpu_words64_##name; \
-    extern const struct cpu_key_kernels cpu_keys_32_##name, cpu_keys_64_##name;  \
-    extern const struct cpu_bin_kernels cpu_bins_##name;                         \
     extern const struct cpu_io_kernels cpu_io_##name;
 VARIANTS(DECLARE)
 
@@ -44,20 +42,4 @@ const struct cpu_variant *cpu_variant_named(const char *name)
         if (strcmp(variant->name, name) == 0)
             break;
     return variant;
-}
-
-const struct cpu_key_kernels *cpu_key_kernels_of(const struct cpu_variant *variant, int word)
-{
-#define KEYS(name) {&cpu_keys_32_##name, &cpu_keys_64_##name},
-    static const struct cpu_key_kernels *const tables[][2] = {VARIANTS(KEYS)};
-
-    return tables[variant - variants][word == 8];
-}
-
-const struct cpu_bin_kernels *cpu_bin_kernels_of(const struct cpu_variant *variant)
-{
-#define BINS(name) &cpu_bins_##name,
-    static const struct cpu_bin_kernels *const tables[] = {VARIANTS(BINS)};
-
-    return tables[variant - variants];
 }

@@ -60,7 +60,12 @@ struct cpu_bin_kernels {
                  int64_t count);
 };
 
-const struct cpu_key_kernels *cpu_key_kernels_of(const struct cpu_variant *variant, int word);
-const struct cpu_bin_kernels *cpu_bin_kernels_of(const struct cpu_variant *variant);
+struct cpu_order_tables {
+    const char *name;
+    const struct cpu_key_kernels *narrow, *wide;
+    const struct cpu_bin_kernels *bins;
+};
+
+const struct cpu_order_tables *cpu_order_tables_of(const struct cpu_variant *variant);
 
 #endif

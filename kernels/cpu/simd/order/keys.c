@@ -1,5 +1,5 @@
 /* The kernels for quantiles, for the instruction set VARIANT and keys of WORD_BITS. */
-#include "kernels/cpu/simd/selection.h"
+#include "kernels/cpu/simd/order/selection.h"
 
 /* clang-format off */
 #if WORD_BITS == 32

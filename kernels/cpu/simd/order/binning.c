@@ -1,6 +1,6 @@
 /* The kernels for histograms, for the instruction set VARIANT. Their words are f64. */
 #include "kernels/cpu/simd/lanes.h"
-#include "kernels/cpu/simd/order.h"
+#include "kernels/cpu/simd/order/tables.h"
 
 /* Comparing whole vectors with this many edges is quicker than a search for each value. */
 #define FEW_EDGES (4 * LANES)

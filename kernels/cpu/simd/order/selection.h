@@ -1,9 +1,9 @@
-/* Sorts, splits and selects keys; see order.h. */
+/* Sorts, splits and selects keys; see tables.h. */
 #ifndef GRED_CPU_SELECTION_H
 #define GRED_CPU_SELECTION_H
 
 #include "kernels/cpu/simd/lanes.h"
-#include "kernels/cpu/simd/order.h"
+#include "kernels/cpu/simd/order/tables.h"
 #include "kernels/cpu/simd/scalar_bits.h"
 #include "kernels/math/order_keys.h"
 #include "lib/util.h"
