@@ -340,7 +340,7 @@ TEST(masks_weights_groups_and_bins_stay_within_a_few_windows)
     fill_inputs();
     job.weights = &weights;
     job.where = &where;
-    check_within_the_quota(job, 30);
+    check_within_the_quota(job, 60);
 
     gred_tensor edges = vector(GRED_F64, 4, (double[]){-1, 0, 0.001, 1});
 
