@@ -10,6 +10,7 @@
 #define BUCKET 64
 #define BATCH 32 /* buckets that are folded together */
 #define BLOCK_LABELS 1024
+#define FETCHED_LABELS 8 /* a cache line has at least this many, unless they have gaps */
 
 struct buckets {
     struct cpu_run *run;
@@ -118,12 +119,18 @@ static void deal_block(struct buckets *buckets, int64_t first, int64_t count)
     int32_t positions[BLOCK_LABELS], (*waiting)[BUCKET] = buckets->waiting;
     const char *x = run->band[GRED_X];
     uint32_t *counts = buckets->counts;
+    int64_t label_step = gred_list_in(run->work, GRED_LABELS)->stride;
+    uintptr_t next =
+        (uintptr_t)cpu_operand(run, GRED_LABELS) + (uintptr_t)((first + count) * label_step);
 
     cpu_read_list(run, GRED_LABELS, first, count, GRED_I64, labels);
     for (int64_t i = 0; i < count; i++) {
         uint64_t group = labels[i] - first_group;
 
-        __builtin_prefetch(x + (first + i) * step, 0, 2);
+        if (i % FETCHED_LABELS == 0) {
+            __builtin_prefetch(x + (first + i) * step, 0, 2);
+            __builtin_prefetch((const void *)(next + (uintptr_t)(i * label_step)), 0, 2);
+        }
         labels[found] = group;
         positions[found] = (int32_t)(first + i);
         found += group < groups;

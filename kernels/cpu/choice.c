@@ -20,6 +20,27 @@ static void read_weights_line(const struct cpu_run *run, int slot, char *words, 
         gred_copy_run(words + word, word, words, 0, count - 1, word);
 }
 
+static bool has_kernels_type(const struct cpu_run *run, int slot)
+{
+    return slot == GRED_WHERE || run->work->dtype[slot] == run->reads;
+}
+
+static bool is_small(const struct cpu_run *run, int slot, int64_t lane_stride)
+{
+    int64_t step = gred_reduced_dims(run->work)->stride[slot];
+
+    if (!run->work->dtype[slot] || !lane_stride)
+        return true;
+    return cpu_is_unbroken(run->work, slot) &&
+           (!step || (step == run->work->size[slot] && has_kernels_type(run, slot)));
+}
+
+bool cpu_sides_are_small(const struct cpu_run *run, const int64_t strides[GRED_SLOTS])
+{
+    return !run->chooses || (is_small(run, GRED_WHERE, strides[GRED_WHERE]) &&
+                             is_small(run, GRED_Y, strides[GRED_Y]));
+}
+
 struct cpu_side cpu_read_side(struct cpu_run *run, int slot, int64_t first,
                               const struct cpu_tile *tile)
 {
@@ -38,8 +59,7 @@ struct cpu_side cpu_read_side(struct cpu_run *run, int slot, int64_t first,
     bool in_lines =
         (tile->is_inner ? step : lane_stride) == item && cpu_can_look_back(run, first, length);
 
-    if (is_regular && (repeats || in_lines) &&
-        (slot == GRED_WHERE || work->dtype[slot] == run->reads))
+    if (is_regular && (repeats || in_lines) && has_kernels_type(run, slot))
         return (struct cpu_side){run->band[slot] + place.offset[slot],
                                  tile->is_inner ? lane_stride : step, repeats};
 

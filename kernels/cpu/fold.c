@@ -88,7 +88,7 @@ static int64_t choose_pieces(const struct cpu_run *run, int64_t first, int64_t l
         for (const struct gred_dim *inner = dims; inner < dim; inner++)
             unit *= gred_max(inner->span, 1);
         most = gred_max(CPU_TILE_BYTES / run->pass->word / run->leaf, lanes);
-    } else if (run->in_place && run->is_inner && !run->chooses) {
+    } else if (run->in_place && run->is_inner && cpu_sides_are_small(run, dims->stride)) {
         /* A long run is read more quickly as several streams than as one. */
         steps = CPU_SINGLE_ROW_POSITIONS;
     } else {

@@ -149,7 +149,7 @@ static void run_group(struct walk *walk, int64_t group, int64_t first, int64_t l
     cpu_offer_pause(run, run->lanes);
 }
 
-/* `next_group` is the one after the last of the segments. Afterwards there are none. */
+/* `next_group` is the one after the last of the segments. They then begin anew after it. */
 static void run_segments(struct walk *walk, struct cpu_segments *segments, int64_t next_group)
 {
     struct cpu_run *run = &walk->run;
@@ -164,41 +164,63 @@ static void run_segments(struct walk *walk, struct cpu_segments *segments, int64
                          cpu_fold_segments(run, segments));
     cpu_offer_pause(run, segments->count);
     run->scratch = mark;
+    segments->first += segments->starts[segments->count];
     segments->count = 0;
+}
+
+/*
+ * Adds groups to the segments for as long as they are short and end within `room` positions.
+ * Returns how many it has added. An end that is out of order makes a group very long.
+ */
+static int64_t add_segments(struct cpu_segments *segments, const int64_t *ends, int64_t count,
+                            int64_t room, int64_t longest)
+{
+    int32_t *starts = segments->starts + segments->count;
+    uint64_t first = (uint64_t)segments->first, previous = (uint64_t)starts[0];
+    int64_t i = 0;
+
+    for (count = gred_min(count, CPU_MOST_SEGMENTS - segments->count); i < count; i++) {
+        uint64_t end = (uint64_t)ends[i] - first;
+
+        if (end - previous > (uint64_t)longest || end > (uint64_t)room)
+            break;
+        starts[i + 1] = (int32_t)(previous = end);
+    }
+    segments->count += i;
+    return i;
 }
 
 /* The groups follow each other, and none is longer than a cell, so this is bounded work. */
 static void run_short_groups(struct walk *walk)
 {
     struct cpu_run *run = &walk->run;
-    int64_t room = run->single_rows ? gred_min(cpu_segments_room(run), walk->cell_keys) : -1;
-    int64_t first = cpu_group_start(run, walk->first_group, walk->length);
-    int64_t limit = gred_min(first + 2 * walk->cell_keys, walk->length);
-    int64_t group = walk->first_group,
-            end_group = gred_min(walk->end_group, group + walk->cell_keys);
+    int64_t room = gred_min(cpu_segments_room(run), walk->cell_keys), group = walk->first_group;
+    int64_t end_group = gred_min(walk->end_group, group + walk->cell_keys);
     int64_t ends[CPU_MOST_SEGMENTS];
-    struct cpu_segments segments;
+    struct cpu_segments segments = {.first = cpu_group_start(run, group, walk->length)};
+    int64_t limit = gred_min(segments.first + 2 * walk->cell_keys, walk->length);
 
-    segments.count = segments.starts[0] = 0;
     end_group -= walk->pieces[FIRST_PIECE].pieces != 0;
     while (group < end_group && !run->is_abandoned) {
         int64_t count = gred_min(CPU_MOST_SEGMENTS, end_group - group);
 
         cpu_read_list(run, GRED_OFFSETS, group + 1, count, GRED_I64, ends);
-        for (int64_t i = 0; i < count; i++, group++) {
-            int64_t end = gred_clamp(ends[i], first, gred_min(first + walk->cell_keys, limit));
+        for (int64_t i = 0; i < count;) {
+            int64_t first = segments.first;
 
-            if (segments.count &&
-                (end - segments.first > room || segments.count == CPU_MOST_SEGMENTS))
-                run_segments(walk, &segments, group);
-            if (!segments.count)
-                segments.first = first;
-            if (end - first > room)
-                run_group(walk, group, first, end - first);
-            else
-                segments.starts[++segments.count] = (int32_t)(end - segments.first);
-            first = end;
+            if (run->single_rows)
+                i += add_segments(&segments, ends + i, count - i, gred_min(room, limit - first),
+                                  cpu_longest_segment(run));
+            if (i == count)
+                break;
+            if (segments.count) {
+                run_segments(walk, &segments, group + i);
+                continue;
+            }
+            segments.first = gred_clamp(ends[i], first, gred_min(first + walk->cell_keys, limit));
+            run_group(walk, group + i++, first, segments.first - first);
         }
+        group += count;
     }
     run_segments(walk, &segments, group);
 }

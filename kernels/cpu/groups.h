@@ -80,11 +80,12 @@ int64_t cpu_groups_before(const struct cpu_run *run, int64_t key, int64_t length
 /* Groups that follow each other. Number i is from `first + starts[i]` up to the next. */
 struct cpu_segments {
     int64_t first, count;
-    int32_t starts[CPU_MOST_SEGMENTS + 1];
+    int32_t starts[CPU_MOST_SEGMENTS + 1 + CPU_MEMBER_SLACK];
 };
 
-/* The most positions that they may have in all. */
+/* The most positions that they may have in all, and in one. */
 int64_t cpu_segments_room(const struct cpu_run *run);
+int64_t cpu_longest_segment(const struct cpu_run *run);
 
 /* Returns a state for each, in scratch. */
 struct cpu_panel cpu_fold_segments(struct cpu_run *run, const struct cpu_segments *segments);

@@ -37,7 +37,7 @@ static int64_t wanted_rows(const struct gred_pass *pass, int threads, int64_t bu
     int64_t line = work->dims[0].extent, in_step = rows_in_parts(pass);
 
     if (!pass->is_outer && work->reduced_rank == 1 && cpu_pass_chooses(pass) && !work->groups)
-        return gred_min(CPU_PREFETCH_LINES, line);
+        return gred_min(CPU_MOST_LANES, line); /* which may share their mask and weights */
     if (!pass->is_outer)
         return work->reduced_rank > 1 && !pass->row && !work->k ? gred_min(NEIGHBOURS, line) : 1;
     if (work->k)

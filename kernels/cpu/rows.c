@@ -27,6 +27,7 @@ static void open_strip(struct cpu_run *run, int64_t first, struct cpu_saved save
     int64_t before = first % GRED_ROW_CHUNK * run->lanes * run->pass->word;
 
     strip->first = first;
+    strip->starts = NULL;
     strip->maxima = saved.maxima;
     strip->terms = (struct cpu_tile){.data = saved.terms ? (char *)saved.terms + before
                                                          : cpu_take_words(run, run->lanes * count),

@@ -300,6 +300,9 @@ void cpu_select(struct cpu_run *run, int64_t chunk);
 struct cpu_side cpu_read_side(struct cpu_run *run, int slot, int64_t first,
                               const struct cpu_tile *tile);
 
+/* Whether inner tiles whose rows lie `strides` apart need no copy of a side but a single line. */
+bool cpu_sides_are_small(const struct cpu_run *run, const int64_t strides[GRED_SLOTS]);
+
 /* Copies a tile to one in scratch, or to itself, with `value` wherever the mask is false. */
 void cpu_fill(struct cpu_run *run, int64_t first, const struct cpu_tile *to,
               const struct cpu_tile *from, double value);

@@ -1,12 +1,17 @@
-/*
- * Runs many short groups of one row at once. They are read as one line. Steps that reduce give each
- * group a lane, and steps that map give each element one, with its group's values spread out.
- */
+/* Runs many short groups of one row at once. They are read as one line, and each gets a lane. */
 #include "kernels/cpu/groups.h"
 
 int64_t cpu_segments_room(const struct cpu_run *run)
 {
-    return run->in_place ? CPU_CHOSEN_ELEMENTS : CPU_TILE_BYTES / run->pass->word;
+    if (run->row)
+        return GRED_ROW_CHUNK;
+    return run->in_place ? 2 * CPU_CHOSEN_ELEMENTS : 2 * CPU_TILE_BYTES / run->pass->word;
+}
+
+/* A row operator has a quicker way for a single row. */
+int64_t cpu_longest_segment(const struct cpu_run *run)
+{
+    return cpu_segments_room(run) / (run->row ? 8 : 1);
 }
 
 static int64_t length_of(const struct cpu_segments *segments)
@@ -27,16 +32,17 @@ static struct cpu_panel take_states(struct cpu_run *run, const struct cpu_segmen
 /* ---- Row operators. Each group is a single chunk. ---- */
 
 struct packed {
-    struct cpu_chunk elements; /* an outer tile with one position, and a lane for each element */
-    struct cpu_panel maxima, states;
+    struct cpu_chunk chunk;
+    struct cpu_panel states;
 };
 
+/* The line of a chunk's tile, as a single row. */
 static struct cpu_tile as_one_row(const struct cpu_tile *tile)
 {
     return (struct cpu_tile){.data = tile->data,
-                             .pitch = tile->lanes,
+                             .pitch = tile->count,
                              .lanes = 1,
-                             .count = tile->lanes,
+                             .count = tile->count,
                              .is_inner = true};
 }
 
@@ -49,52 +55,51 @@ static void fold_line(struct cpu_run *run, enum gred_fold fold, const struct cpu
     run->kernels->folds[fold]->fold_chosen(run->params, &line, &choice, out, run->scratch);
 }
 
-static void spread(const struct cpu_run *run, const struct cpu_segments *segments, void *to,
-                   const void *values)
-{
-    run->kernels->spread(to, values, segments->starts, segments->count);
-}
-
 static void fold_terms(struct cpu_run *run, const struct cpu_segments *segments,
                        struct packed *packed)
 {
-    struct cpu_chunk *elements = &packed->elements;
-    int64_t length = length_of(segments);
-    struct cpu_tile x;
+    struct cpu_chunk *chunk = &packed->chunk;
+    struct cpu_panel maxima = cpu_take_panel(run, 2, segments->count);
 
-    cpu_read_tile(run, GRED_X, segments->first, length, &x);
-    elements->x = (struct cpu_tile){
-        .data = x.data, .pitch = length, .lanes = length, .count = 1, .ahead = x.ahead};
-    elements->y = elements->terms = elements->x;
-    elements->terms.data = cpu_take_words(run, length);
-    elements->maxima = cpu_take_words(run, length);
-    packed->maxima = cpu_take_panel(run, 2, segments->count);
+    cpu_read_tile(run, GRED_X, segments->first, length_of(segments), &chunk->x);
+    chunk->x.lanes = segments->count;
+    chunk->x.pitch = chunk->x.ahead.pitch = 0;
+    chunk->y = chunk->terms = chunk->x;
+    chunk->terms.data = cpu_take_words(run, chunk->x.count);
+    chunk->maxima = maxima.data;
+    chunk->starts = segments->starts;
     packed->states = take_states(run, segments);
 
-    fold_line(run, GRED_FOLD_row_max, segments, &elements->x, packed->maxima);
-    run->kernels->folds[GRED_FOLD_row_max]->finish(run->params, packed->maxima, packed->maxima,
-                                                   segments->count);
-    spread(run, segments, elements->maxima, packed->maxima.data);
-    run->row->terms(run->params, elements);
-    if (run->fills) {
-        struct cpu_tile terms = as_one_row(&elements->terms);
+    fold_line(run, GRED_FOLD_row_max, segments, &chunk->x, maxima);
+    run->kernels->folds[GRED_FOLD_row_max]->finish(run->params, maxima, maxima, segments->count);
+    run->row->terms(run->params, chunk);
+    if (run->fills && !run->kernels->are_finite(maxima.data, segments->count)) {
+        struct cpu_tile terms = as_one_row(&chunk->terms);
 
         cpu_fill(run, segments->first, &terms, &terms, 0);
     }
-    fold_line(run, gred_row_operators[run->pass->row].term_fold, segments, &elements->terms,
+    fold_line(run, gred_row_operators[run->pass->row].term_fold, segments, &chunk->terms,
               packed->states);
-    run->row->chunk_state(packed->maxima.data, packed->states, segments->count);
+    run->row->chunk_state(maxima.data, packed->states, segments->count);
 }
 
 static void mend_outputs(struct cpu_run *run, const struct cpu_segments *segments,
-                         const struct packed *packed)
+                         struct cpu_panel states, const struct cpu_tile *out)
 {
-    const struct cpu_tile *out = &packed->elements.terms, line = as_one_row(out);
-    struct cpu_side mask = cpu_read_side(run, GRED_WHERE, segments->first, &line);
+    struct cpu_side mask = cpu_read_side(run, GRED_WHERE, segments->first, out);
+    char *values = cpu_take_words(run, segments->count);
+    int64_t word = run->pass->word;
 
-    run->row->left_out(run->params, &packed->states, packed->maxima.data, segments->count);
-    spread(run, segments, packed->elements.maxima, packed->maxima.data);
-    run->kernels->fill(out, out, &mask, packed->elements.maxima, true);
+    run->row->left_out(run->params, &states, values, segments->count);
+    for (int64_t i = 0; i < segments->count; i++) {
+        struct cpu_tile own = *out;
+        struct cpu_side own_mask = mask;
+
+        own.data = (char *)out->data + segments->starts[i] * word;
+        own.count = segments->starts[i + 1] - segments->starts[i];
+        own_mask.data += mask.repeats ? 0 : segments->starts[i];
+        run->kernels->fill(&own, &own, &own_mask, values + i * word, false);
+    }
 }
 
 void cpu_normalize_segments(struct cpu_run *run, const struct cpu_segments *segments)
@@ -107,17 +112,13 @@ void cpu_normalize_segments(struct cpu_run *run, const struct cpu_segments *segm
     fold_terms(run, segments, &packed);
 
     struct cpu_panel factors = cpu_take_panel(run, 2, segments->count);
-    struct cpu_tile out = as_one_row(&packed.elements.terms);
-    struct cpu_panel by_element = {packed.elements.maxima, 0};
+    struct cpu_tile out = as_one_row(&packed.chunk.terms);
 
-    by_element.pitch = (char *)cpu_take_words(run, out.count) - by_element.data;
-    run->row->factors(run->params, packed.states, packed.maxima.data, factors, segments->count);
-    for (int f = 0; f < 2; f++)
-        spread(run, segments, by_element.data + f * by_element.pitch,
-               factors.data + f * factors.pitch);
-    run->row->output(run->params, &packed.elements, by_element, out.data);
+    out.data = cpu_take_words(run, out.count);
+    run->row->factors(run->params, packed.states, packed.chunk.maxima, factors, segments->count);
+    run->row->output(run->params, &packed.chunk, factors, out.data);
     if (cpu_has_false_outputs(run, factors, segments->count))
-        mend_outputs(run, segments, &packed);
+        mend_outputs(run, segments, packed.states, &out);
     cpu_write_tile(run, segments->first, &out);
     run->in_segments = false;
 }

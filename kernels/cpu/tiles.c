@@ -147,6 +147,14 @@ static int64_t distance_to_next(const struct cpu_run *run, int slot, const struc
     return run->band_step[slot] - place->offset[slot];
 }
 
+/* Makes a fold prefetch a single stream. */
+static struct cpu_prefetch prefetch_in_order(const struct cpu_run *run, uintptr_t first)
+{
+    int64_t size = run->work->size[GRED_X];
+
+    return (struct cpu_prefetch){first, 64 / run->pass->word * size, size * CPU_PREFETCH_LINES};
+}
+
 /*
  * What a fold should prefetch while it reads a contiguous tile of `bytes`. The next `regular` tiles
  * follow at steps of `distance`. Several long streams are quicker than one, so tiles form groups,
@@ -166,7 +174,7 @@ static struct cpu_prefetch prefetch_for_range(struct cpu_run *run, const char *e
     uintptr_t next = (uintptr_t)elements + (uintptr_t)((group - turn) * distance);
 
     if (group * bytes < CPU_PREFETCH_LINES * 1024) /* too short for the hardware prefetcher */
-        return (struct cpu_prefetch){next, 64 / run->pass->word * size, size * CPU_PREFETCH_LINES};
+        return prefetch_in_order(run, next);
     return (struct cpu_prefetch){
         next + (uintptr_t)(turn * bytes / CPU_PREFETCH_LINES),
         group == 1 ? bytes / CPU_PREFETCH_LINES : group * distance / CPU_PREFETCH_LINES, size};
@@ -189,9 +197,8 @@ static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place
         distance = adjoins ? gred_max(distance, CPU_TILE_BYTES) : distance;
         tile->ahead =
             (struct cpu_prefetch){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
-    } else if (run->chooses && tile->is_inner && lines == CPU_PREFETCH_LINES && !one_range) {
-        tile->ahead =
-            (struct cpu_prefetch){(uintptr_t)tile->data + (uintptr_t)distance, pitch, size};
+    } else if (run->in_segments) { /* these tiles differ in size, and so cannot take turns */
+        tile->ahead = prefetch_in_order(run, (uintptr_t)tile->data + CPU_TILE_BYTES);
     } else if (bytes > CPU_FETCHED_BYTES) {
         tile->uncached = true;
     } else if (one_range) {

@@ -147,16 +147,6 @@ static int64_t choose_leaf(const struct cpu_run *run)
     return gred_min(longest, gred_max(gred_pow2_floor(lines), 8));
 }
 
-/* Long rows go several at a time, which can share a mask or weights that need converting. */
-static int64_t choose_chosen_band(const struct cpu_run *run)
-{
-    int64_t length = gred_clamp(gred_reduced_dims(run->work)->valid, 1, run->leaf);
-    int64_t rows = CPU_CHOSEN_ELEMENTS / (run->in_place ? 1 : 2) / length;
-
-    return gred_clamp(rows, run->work->positions > run->leaf ? CPU_PREFETCH_LINES : 1,
-                      CPU_BAND_ROWS);
-}
-
 /* The most rows in a band. */
 static int64_t choose_band(const struct cpu_run *run)
 {
@@ -168,8 +158,8 @@ static int64_t choose_band(const struct cpu_run *run)
     if (run->work->groups &&
         !run->pass->is_outer) /* each group reads the band's cache lines again */
         return gred_max(tile_words / positions / lanes, 1) * lanes;
-    if (run->chooses && run->is_inner)
-        return choose_chosen_band(run);
+    if (run->in_place && run->is_inner && !cpu_sides_are_small(run, run->work->dims[0].stride))
+        return gred_max(CPU_CHOSEN_ELEMENTS / run->leaf, lanes);
     if (run->pass->kind == GRED_PASS_SELECT)
         return run->is_inner ? gred_max(tile_words / positions, 1)
                              : gred_clamp(tile_words / run->work->k, 32, 256);
@@ -204,7 +194,7 @@ int64_t cpu_band_lanes(const struct cpu_run *run, int64_t rows)
 {
     rows = gred_min(rows, run->most_lanes);
     if (!run->is_inner || run->row || run->pass->kind != GRED_PASS_FOLD ||
-        (!run->piece_dim && (run->leaf <= LONG_ROW || run->chooses)))
+        (!run->piece_dim && (run->leaf <= LONG_ROW || (run->chooses && rows > 2))))
         return rows;
     return gred_max(rows & -run->kernels->lanes, 1);
 }

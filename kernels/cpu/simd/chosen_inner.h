@@ -1,244 +1,173 @@
-/*
- * Folds an inner tile that has a choice. Its rows may differ in length.
- *
- * Each row is cut into vectors, and those of all rows queue up. Whenever LANES vectors are waiting,
- * the lanes of each are merged, which gives a vector of states. The states of each row then lie
- * together, and are folded in the same way, until each row has one. So a short row costs only one
- * vector, and memory is read straight through.
- */
+/* Folds an inner tile that has a choice. As in fold_inner.h, each row has a lane if it can. */
 #ifndef GRED_CPU_CHOSEN_INNER_H
 #define GRED_CPU_CHOSEN_INNER_H
 
-#include "kernels/cpu/simd/chosen_leaves.h"
+#include "kernels/cpu/simd/chosen_segments.h"
 
-struct queue {
-    real (*waiting)[FIELDS];
-    int count;
-    struct cpu_panel to;
-    struct cpu_prefetch ahead;
-    int64_t unfetched; /* elements that were read since the latest prefetch */
+/* The blocks that one call folds. */
+#define BLOCKS_TO_A_CALL 16
+
+/* The rows that share a vector. If they are too few, the first stands in for the others. */
+struct chosen_rows {
+    int64_t places[LANES], weight_places[LANES];
+    const char *masks[LANES];
+    integer indices[LANES];
+    real held_weights[LANES];
+    struct blocks blocks;
 };
 
-static __attribute__((noinline)) void merge_waiting(params p, real (*waiting)[FIELDS],
-                                                    struct cpu_panel to)
+GRED_INLINE void find_rows(const struct cpu_tile *tile, const struct cpu_choice *choice,
+                           struct row_group group, struct chosen_rows *rows)
 {
-    state v[LANES];
+    const struct cpu_side *weights = &choice->weights;
+
+    for (int i = 0; i < LANES; i++) {
+        int64_t row = group.first + (i < group.rows ? i * group.gap : 0);
+
+        rows->places[i] = row * tile->pitch;
+        if (choice->mask.pitch || (choice->mask.data && !i))
+            rows->masks[i] = choice->mask.data + row * choice->mask.pitch;
+        if (WEIGHS)
+            rows->weight_places[i] = row * (weights->pitch / (int64_t)sizeof(scalar));
+        if (TRACKS_INDEX)
+            rows->indices[i] = (integer)(row * tile->lane_weight);
+    }
+    rows->blocks = blocks_of(tile, choice);
+    rows->blocks.places = rows->places;
+    rows->blocks.indices = rows->indices;
+    rows->blocks.weights = (const scalar *)(const void *)weights->data;
+    rows->blocks.weight_places = rows->weight_places;
+    rows->blocks.are_alike = !choice->mask.pitch && !weights->pitch;
+    if (WEIGHS && weights->repeats)
+        hold_weights(&rows->blocks, weights->data, rows->weight_places, rows->held_weights);
+}
+
+/* Reads a mask for the next `count` positions of each row. A whole word of bits is quickest. */
+GRED_INLINE word load_row_bits(const struct chosen_rows *rows, int64_t at, int64_t count,
+                               bool is_shared)
+{
+    int lines = is_shared ? 1 : LANES;
+    integer bits[LANES];
 
     UNROLL
-    for (int i = 0; i < LANES; i++)
-        v[i] = get_state((struct cpu_panel){(char *)waiting[i], sizeof(real)}, 0, FIELDS);
-    put_state(to, 0, merge_lanes(p, v), FIELDS);
-}
+    for (int i = 0; i < lines; i++) {
+        const char *bytes = rows->masks[i] + at;
 
-GRED_INLINE void enqueue(params p, struct queue *queue, state s)
-{
-    put_state((struct cpu_panel){(char *)queue->waiting[queue->count], sizeof(real)}, 0, s, FIELDS);
-    if (__builtin_expect(++queue->count < LANES, true))
-        return;
-    if (!ANY_ORDER)
-        prefetch_next(&queue->ahead, queue->unfetched, LANES * LANES);
-    merge_waiting(p, queue->waiting, queue->to);
-    queue->to.data += sizeof(real);
-    queue->unfetched = queue->count = 0;
-}
-
-GRED_INLINE void empty_queue(params p, struct queue *queue)
-{
-    while (queue->count)
-        enqueue(p, queue, fold_identity());
-}
-
-/* ---- The elements of a row ---- */
-
-struct chosen_row {
-    const char *x, *mask, *weights; /* without a mask, all are chosen */
-    const int32_t *members;
-    int64_t count, index;
-};
-
-GRED_INLINE const char *side_at(const struct cpu_side *side, int64_t line, int64_t at, int64_t size)
-{
-    return side->data + line * side->pitch + (side->repeats ? 0 : at * size);
-}
-
-/* A row that is left out whole becomes the empty one at its end. */
-GRED_INLINE struct chosen_row find_row(const struct cpu_tile *tile, const struct cpu_choice *choice,
-                                       enum cpu_source source, int64_t number)
-{
-    const struct cpu_side *side = &choice->mask;
-    int64_t line = choice->starts ? 0 : number;
-    int64_t first = choice->starts ? choice->starts[number] : 0;
-    int64_t end = choice->starts ? choice->starts[number + 1] : tile->count;
-
-    if (side->repeats && !*side_at(side, line, 0, 1))
-        first = end;
-    return (struct chosen_row){
-        .x = (const char *)tile->data + (line * tile->pitch + first) * size_of(source),
-        .mask = side->data && !side->repeats ? side_at(side, line, first, 1) : NULL,
-        .weights = WEIGHS ? side_at(&choice->weights, line, first, sizeof(scalar)) : NULL,
-        .members = TRACKS_INDEX && choice->members ? choice->members + first : NULL,
-        .count = end - first,
-        .index =
-            tile->index + line * tile->lane_weight + (choice->members ? 0 : first * tile->weight)};
-}
-
-GRED_INLINE mask chosen_at(const struct chosen_row *row, int64_t at, int64_t count)
-{
-    return row->mask ? load_mask_part(row->mask + at, count) : first_lanes(count);
-}
-
-GRED_INLINE uword index_at(const struct chosen_row *row, int64_t weight, int64_t at)
-{
-    typedef int32_t members __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
-
-    if (row->members)
-        return (uword) __builtin_convertvector(*(const members *)(row->members + at), word) +
-               (unsigned_integer)row->index;
-    return (uword)lane_numbers() * (unsigned_integer)weight +
-           (unsigned_integer)(row->index + at * weight);
-}
-
-GRED_INLINE state enter_at(params p, const struct cpu_tile *tile, const struct cpu_choice *choice,
-                           enum cpu_source source, const struct chosen_row *row, int64_t at,
-                           int64_t count)
-{
-    const scalar *weights = (const scalar *)(const void *)row->weights;
-    real weight = !WEIGHS ? splat(0)
-                  : choice->weights.repeats
-                      ? splat(*weights)
-                      : load_part(CPU_WORDS, (const char *)(weights + at), count);
-
-    return enter_chosen(p, load_part(source, row->x + at * size_of(source), count), weight,
-                        chosen_at(row, at, count), (word)index_at(row, tile->weight, at));
-}
-
-/* Returns how many vectors it has queued, which is at least one. */
-GRED_INLINE int64_t queue_in_order(params p, params shared, const struct cpu_tile *tile,
-                                   const struct cpu_choice *choice, enum cpu_source source,
-                                   const struct chosen_row *row, struct queue *queue)
-{
-    int64_t at = 0;
-
-    NO_UNROLL
-    for (; at + LANES < row->count; at += LANES) {
-        queue->unfetched += LANES;
-        enqueue(shared, queue, enter_at(p, tile, choice, source, row, at, LANES));
+        bits[i] = count == WORD_BITS ? load_mask_word(bytes) : load_mask_bits(bytes, count);
     }
-    queue->unfetched += row->count - at;
-    enqueue(shared, queue, enter_at(p, tile, choice, source, row, at, row->count - at));
-    return at / LANES + 1;
+    return is_shared ? splat_word(bits[0]) : bits_of(load(bits));
 }
 
-/* Where the order is free, each lane folds its own share of a row. */
-GRED_INLINE state fold_in_lanes(params p, const struct cpu_tile *tile,
-                                const struct cpu_choice *choice, enum cpu_source source,
-                                const struct chosen_row *row, struct cpu_prefetch *ahead)
+GRED_INLINE void read_masks(const struct chosen_rows *rows, int64_t at, int64_t end, word *bits,
+                            bool is_shared)
 {
-    unsigned_integer step = (unsigned_integer)tile->weight * LANES;
-    const unsigned_integer offsets[8] = {0,        step,     2 * step, 3 * step,
-                                         4 * step, 5 * step, 6 * step, 7 * step};
-    state s = fold_identity();
-    int64_t at = 0, eights_end = row->members ? 0 : row->count & -(8 * LANES);
-
     NO_UNROLL
-    for (; at < eights_end; at += 8 * LANES) {
-        struct chosen_eight eight;
+    for (; at + WORD_BITS <= end; at += WORD_BITS) {
+        word many = load_row_bits(rows, at, WORD_BITS, is_shared);
 
-        prefetch_next(ahead, 8 * LANES, 8 * LANES);
+        for (int i = 0; !is_shared && at % 64 == 0 && i < LANES; i++)
+            __builtin_prefetch(rows->masks[i] + at + 2 * BLOCKS_TO_A_CALL * LANES, 0, 2);
         UNROLL
-        for (int i = 0; i < 8; i++) {
-            eight.x[i] = load_vector(source, row->x + (at + i * LANES) * size_of(source));
-            eight.chosen[i] = chosen_at(row, at + i * LANES, LANES);
-            eight.weights[i] = splat(0);
-        }
-        s = fold_merge(
-            p, s, fold_chosen_eight(p, &eight, index_at(row, tile->weight, at), offsets, true));
+        for (int shift = 0; shift < WORD_BITS; shift += LANES)
+            *bits++ = many >> shift & ALL_LANE_BITS;
     }
-    if (row->count - at > LANES)
-        prefetch_next(ahead, row->count - at, 8 * LANES);
     NO_UNROLL
-    for (; at < row->count; at += LANES)
-        s = fold_merge(
-            p, s, enter_at(p, tile, choice, source, row, at, gred_min(row->count - at, LANES)));
-    return s;
+    for (; at < end; at += LANES)
+        *bits++ = load_row_bits(rows, at, gred_min(end - at, LANES), is_shared);
 }
 
-/* ---- Levels ---- */
-
-/*
- * Sets how many states each row has in the queue's panel. `shared` is `p` for functions that are
- * not inlined, so that `p` can stay in registers.
- */
-GRED_INLINE void queue_elements(params p, params shared, const struct cpu_tile *tile,
-                                const struct cpu_choice *choice, enum cpu_source source,
-                                struct queue *queue, int32_t *counts)
+/* Writes the bits of the blocks that have the positions from `at` up to `end`. */
+GRED_INLINE void choose_lanes(const struct cpu_side *side, const struct chosen_rows *rows,
+                              int64_t at, int64_t end, word *bits)
 {
-    for (int64_t number = 0; number < cpu_rows_of(tile, choice); number++) {
-        struct chosen_row row = find_row(tile, choice, source, number);
+    word row_bits = splat_word(ALL_LANE_BITS);
 
-        if (ANY_ORDER)
-            enqueue(shared, queue, fold_in_lanes(p, tile, choice, source, &row, &queue->ahead));
+    if (side->data && !side->repeats) {
+        if (side->pitch)
+            read_masks(rows, at, end, bits, false);
         else
-            counts[number] = (int32_t)queue_in_order(p, shared, tile, choice, source, &row, queue);
+            read_masks(rows, at, end, bits, true);
+        return;
     }
+    for (int i = 0; side->data && i < LANES; i++)
+        row_bits[i] = *rows->masks[side->pitch ? i : 0] ? ALL_LANE_BITS : 0;
+    for (; at < end; at += LANES)
+        *bits++ = row_bits & (((integer)1 << gred_min(end - at, LANES)) - 1);
 }
 
-/* It may write over `from`, since it has read a vector for each state that it writes. */
-GRED_INLINE void queue_states(params p, struct cpu_panel from, int32_t *counts, int64_t rows,
-                              struct queue *queue)
+/* Whether the last vector of each row may run into the rows that follow. */
+GRED_INLINE bool can_run_over(const struct cpu_tile *tile, const struct cpu_choice *choice,
+                              struct row_group group)
 {
-    for (int64_t row = 0; row < rows; row++) {
-        int64_t count = counts[row];
+    int64_t later_rows = tile->lanes - 1 - (group.first + (group.rows - 1) * group.gap);
 
+    return tile->pitch == tile->count && later_rows * tile->count >= LANES &&
+           (!WEIGHS || choice->weights.repeats);
+}
+
+GRED_INLINE state fold_rows(params p, struct cpu_tile *tile, const struct cpu_choice *choice,
+                            struct row_group group)
+{
+    real folded[FIELDS][BLOCKS_TO_A_CALL];
+    word bits[BLOCKS_TO_A_CALL];
+    const struct cpu_panel states = {(char *)folded, sizeof folded[0]};
+    state stack[STACK_DEPTH], top = fold_identity();
+    struct chosen_rows rows;
+    int64_t pushed = 0;
+
+    find_rows(tile, choice, group, &rows);
+    for (int64_t first = 0; first < tile->count; first += BLOCKS_TO_A_CALL * LANES) {
+        int64_t count = gred_min(tile->count - first, BLOCKS_TO_A_CALL * LANES);
+        int64_t blocks = (int64_t)((uint64_t)count / LANES), rest = count & (LANES - 1), block = 0;
+
+        choose_lanes(&choice->mask, &rows, first, first + count, bits);
+        rows.blocks.bits = (const integer *)bits;
+        fold_blocks(p, &rows.blocks, blocks, states, &tile->ahead, LANES * LANES);
+        if (rest && can_run_over(tile, choice, group))
+            fold_blocks(p, &rows.blocks, 1, panel_from(states, blocks++ * LANES), &tile->ahead,
+                        LANES * rest);
+        else if (rest)
+            fold_last_block(p, &rows.blocks, rest, panel_from(states, blocks++ * LANES),
+                            &tile->ahead, LANES * rest);
+        for (; IS_MEMORY_BOUND && block + 4 <= blocks; block += 4, pushed += 4) {
+            state v[4];
+
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                v[i] = get_state(states, (block + i) * LANES, FIELDS);
+            top = push_onto(p, stack + 2, pushed >> 2, merge_all(p, v, 4));
+        }
         NO_UNROLL
-        for (int64_t at = 0; at < count; at += LANES)
-            enqueue(
-                p, queue,
-                pick_state(first_lanes(count - at), get_state(from, at, FIELDS), fold_identity()));
-        from.data += count * (int64_t)sizeof(scalar);
-        counts[row] = (int32_t)((count + LANES - 1) / LANES);
+        for (; block < blocks; block++)
+            top = push_onto(p, stack, pushed++, get_state(states, block * LANES, FIELDS));
     }
+    return drain(p, stack, pushed, top);
 }
 
-GRED_INLINE int64_t longest_row(const struct cpu_tile *tile, const struct cpu_choice *choice)
+/* Whether rows are so few that they are best folded one by one, at a cost of some blocks each. */
+GRED_INLINE bool are_few(const struct cpu_tile *tile, int64_t rows)
 {
-    int32_t longest = choice->starts ? 0 : (int32_t)tile->count;
-
-    for (int64_t i = 0; choice->starts && i < choice->segments; i++)
-        if (choice->starts[i + 1] - choice->starts[i] > longest)
-            longest = choice->starts[i + 1] - choice->starts[i];
-    return longest;
+    return rows * (tile->count + 4 * LANES * LANES) < LANES * tile->count;
 }
 
-static void fold_chosen_inner(params options, const struct cpu_tile *given_tile,
-                              const struct cpu_choice *given_choice, struct cpu_panel out,
-                              char *scratch)
+static void fold_chosen_inner(params p, const struct cpu_tile *given,
+                              const struct cpu_choice *choice, struct cpu_panel out, char *scratch)
 {
-    const struct gred_params p = *options;
-    const struct cpu_choice choice = *given_choice;
-    const struct cpu_tile tile = *given_tile;
-    int64_t rows = cpu_rows_of(&tile, &choice);
-    int64_t most_states = ANY_ORDER ? 1 : gred_ceil_div(longest_row(&tile, &choice), LANES);
-    int64_t room = gred_round_up(tile.lanes * tile.count / LANES + rows + 2 * LANES, 16);
-    struct cpu_panel states = {scratch, room * (int64_t)sizeof(scalar)};
-    int32_t *counts = (int32_t *)(void *)(scratch + FIELDS * states.pitch);
-    real waiting[LANES][FIELDS];
-    struct queue queue = {waiting, .to = most_states > 1 ? states : out, .ahead = tile.ahead};
+    struct cpu_tile tile = *given;
+    int64_t part = rows_in_part(&tile, tile.pitch * size_of(tile.source));
 
-    if (IS_SOURCE(tile.source, CPU_F16))
-        queue_elements(&p, options, &tile, &choice, CPU_F16, &queue, counts);
-    else if (IS_SOURCE(tile.source, CPU_BF16))
-        queue_elements(&p, options, &tile, &choice, CPU_BF16, &queue, counts);
-    else if (IS_SOURCE(tile.source, CPU_F32))
-        queue_elements(&p, options, &tile, &choice, CPU_F32, &queue, counts);
-    else
-        queue_elements(&p, options, &tile, &choice, CPU_WORDS, &queue, counts);
-    empty_queue(options, &queue);
-    while (most_states > 1) {
-        most_states = gred_ceil_div(most_states, LANES);
-        queue = (struct queue){waiting, .to = most_states > 1 ? states : out};
-        queue_states(options, states, counts, rows, &queue);
-        empty_queue(options, &queue);
+    if (choice->starts) {
+        fold_segments(p, &tile, choice, 0, out, scratch);
+        return;
+    }
+    for (int64_t number = 0; number * LANES < tile.lanes; number++) {
+        struct row_group group = group_rows(&tile, part, number);
+
+        if (!are_few(&tile, group.rows))
+            put_group_state(out, group, fold_rows(p, &tile, choice, group), FIELDS);
+        else
+            for (int64_t row = group.first; row < group.first + group.rows; row++)
+                fold_segments(p, &tile, choice, row, panel_from(out, row), scratch);
     }
 }
 

@@ -78,38 +78,63 @@ GRED_INLINE void load_lines(enum cpu_source source, const char *const line[8], i
     }
 }
 
+/* `by_line` is a constant, and says that each line has one value of the mask and one weight. */
 GRED_INLINE state fold_lines_at(params p, const struct cpu_tile *tile,
                                 const struct cpu_choice *choice, const struct eight_lines *lines,
-                                int64_t lane)
+                                struct chosen_eight eight, int64_t lane, bool by_line)
 {
-    bool has_bytes = choice->mask.data && !choice->mask.repeats;
+    bool has_bytes = !by_line && choice->mask.data && !choice->mask.repeats;
     uword index = (uword)splat_word((integer)lines->index);
-    struct chosen_eight eight;
 
     load_lines(tile->source, lines->x, lane, gred_min(tile->lanes, LANES), eight.x);
 #ifdef FAST_EIGHT
     state s;
 
-    if (!has_bytes && lines->present == 8 && lines->is_even &&
+    if ((!has_bytes || !choice->mask.pitch) && lines->present == 8 && lines->is_even &&
         FAST_EIGHT(p, CPU_WORDS, eight.x, index, lines->offsets[1], &s))
-        return s;
+        return has_bytes ? pick_state(load_mask(lines->mask[0] + lane), s, fold_identity()) : s;
 #endif
-    UNROLL
-    for (int i = 0; i < 8; i++)
-        eight.chosen[i] = splat_word(lines->is_present[i]);
     if (has_bytes) {
         UNROLL
         for (int i = 0; i < 8; i++)
             eight.chosen[i] &= load_mask(lines->mask[i] + lane);
     }
-    if (WEIGHS && !choice->weights.repeats) {
+    if (WEIGHS && !by_line && !choice->weights.repeats)
         load_lines(CPU_WORDS, lines->weights, lane, LANES, eight.weights);
-    } else {
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            eight.weights[i] = splat(WEIGHS ? *(const scalar *)(const void *)lines->weights[i] : 0);
-    }
     return fold_chosen_eight(p, &eight, index, lines->offsets, lines->is_even);
+}
+
+/* With `by_line`, the compiler works out all that depends on the weights alone before the loop. */
+GRED_INLINE void sweep_chosen(params p, const struct cpu_tile *tile,
+                              const struct cpu_choice *choice, const struct eight_lines *lines,
+                              const struct sweep *sweep, struct cpu_prefetch *ahead, bool by_line)
+{
+    int64_t last = gred_max(tile->lanes - LANES, 0), size = size_of(tile->source);
+    bool fetches_places = tile->places && tile->lanes * size < CPU_LONG_LINE_BYTES;
+    struct chosen_eight eight;
+
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        eight.chosen[i] = splat_word(lines->is_present[i]);
+        eight.weights[i] = splat(WEIGHS ? *(const scalar *)(const void *)lines->weights[i] : 0);
+    }
+
+    /* The last step may overlap another. */
+    NO_UNROLL
+    for (int64_t next = 0; next < tile->lanes; next += LANES) {
+        int64_t lane = gred_min(next, last);
+        state s = fold_identity();
+
+        prefetch_next(ahead, sweep->count * gred_min(tile->lanes - next, LANES), 8 * LANES);
+        if (fetches_places) {
+            UNROLL
+            for (int i = 0; i < 8; i++)
+                __builtin_prefetch((const void *)(lines->next[i] + (uintptr_t)(lane * size)), 0, 2);
+        }
+        if (by_line || lines->present)
+            s = fold_lines_at(p, tile, choice, lines, eight, lane, by_line);
+        merge_and_store(p, sweep, lane, &s, 1);
+    }
 }
 
 static void fold_chosen_outer(params options, const struct cpu_tile *given_tile,
@@ -120,36 +145,22 @@ static void fold_chosen_outer(params options, const struct cpu_tile *given_tile,
     const struct cpu_choice choice = *given_choice;
     const struct cpu_tile tile = *given_tile;
     struct cpu_prefetch ahead = tile.ahead;
-    int64_t last = gred_max(tile.lanes - LANES, 0), size = size_of(tile.source);
-    bool fetches_places = tile.places && tile.lanes * size < CPU_LONG_LINE_BYTES;
+    bool by_line =
+        (!choice.mask.data || choice.mask.repeats) && (!WEIGHS || choice.weights.repeats);
     char *earlier[STACK_DEPTH];
 
     for (int64_t first = 0; first < tile.count; first += 8) {
-        struct sweep sweep = {.earlier = earlier, .to = out};
-        int64_t fetched = gred_min(tile.count - first, 8);
+        struct sweep sweep = {
+            .count = gred_min(tile.count - first, 8), .earlier = earlier, .to = out};
         struct eight_lines lines;
 
         stack_sweep(&sweep, first / 8, first + 8 >= tile.count, tile.lanes, FIELDS, scratch);
         find_lines(&tile, &choice, first, &lines);
         number_lines(&tile, TRACKS_INDEX ? choice.members : NULL, first, &lines);
-
-        /* The last step may overlap another. */
-        NO_UNROLL
-        for (int64_t next = 0; next < tile.lanes; next += LANES) {
-            int64_t lane = gred_min(next, last);
-            state s = fold_identity();
-
-            prefetch_next(&ahead, fetched * gred_min(tile.lanes - next, LANES), 8 * LANES);
-            if (fetches_places) {
-                UNROLL
-                for (int i = 0; i < 8; i++)
-                    __builtin_prefetch((const void *)(lines.next[i] + (uintptr_t)(lane * size)), 0,
-                                       2);
-            }
-            if (lines.present)
-                s = fold_lines_at(&p, &tile, &choice, &lines, lane);
-            merge_and_store(&p, &sweep, lane, &s, 1);
-        }
+        if (SOURCES && by_line && lines.present && (!WEIGHS || !p.omit_nan))
+            sweep_chosen(&p, &tile, &choice, &lines, &sweep, &ahead, true);
+        else
+            sweep_chosen(&p, &tile, &choice, &lines, &sweep, &ahead, false);
     }
 }
 

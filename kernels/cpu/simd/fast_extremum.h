@@ -88,6 +88,34 @@ GRED_INLINE bool extremum_of_chosen(params p, const real x[8], const mask chosen
     return true;
 }
 
+#if LANES >= 8
+#define FAST_CHOSEN_BLOCK extremum_of_chosen_block
+
+GRED_INLINE bool extremum_of_chosen_block(params p, real x[LANES], const integer bits[LANES],
+                                          uword index, unsigned_integer step, state *s)
+{
+    word all_bits = bits_of(load(bits));
+    bool has_all = !any_lane(all_bits != ALL_LANE_BITS);
+    state v[LANES / 8];
+
+    transpose(x);
+    UNROLL
+    for (int first = 0; first < LANES; first += 8, index += 8 * step) {
+        mask chosen[8];
+
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            chosen[i] = (all_bits & 1 << (first + i)) != 0;
+        if (has_all ? !extremum_of_eight(p, CPU_WORDS, x + first, index, step, &v[first / 8])
+                    : !extremum_of_chosen(p, x + first, chosen, index, step, &v[first / 8]))
+            return false;
+    }
+    *s = merge_all(p, v, LANES / 8);
+    return true;
+}
+
+#endif
+
 /* ---- A whole outer tile ---- */
 
 /* Updates the running extremes with eight lines. `out` holds their values and indices. */

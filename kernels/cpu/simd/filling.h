@@ -51,19 +51,6 @@ static void fill(const struct cpu_tile *to, const struct cpu_tile *from,
     }
 }
 
-/* Gives every word of segment i the value values[i]. What runs over its end is overwritten next. */
-static void spread(void *to, const void *values, const int32_t *starts, int64_t segments)
-{
-    for (int64_t i = 0; i < segments; i++) {
-        real value = splat(((const scalar *)values)[i]);
-        int64_t at = starts[i], end = starts[i + 1];
-
-        do
-            store((scalar *)to + at, value);
-        while ((at += LANES) < end);
-    }
-}
-
 static bool are_finite(const void *words, int64_t count)
 {
     mask others = splat_word(0);

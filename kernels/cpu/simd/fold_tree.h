@@ -96,6 +96,16 @@ GRED_INLINE state merge_lanes(params p, state v[LANES])
     return v[0];
 }
 
+/* The same for states that come one by one, which takes fewer registers. `i` is a constant. */
+GRED_INLINE void push_lanes(params p, state *stack, int i, state s)
+{
+    UNROLL
+    for (int level = 0; level < __builtin_ctz(LANES); level++)
+        if (level < __builtin_ctz(~(unsigned)i))
+            s = merge_neighbours(p, stack[level], s, level);
+    set_state(&stack[__builtin_ctz(~(unsigned)i)], s);
+}
+
 /* Merges a constant number of vectors of states with those that are waiting, and stores them. */
 GRED_INLINE void merge_and_store(params p, const struct sweep *sweep, int64_t lane, state *s,
                                  int vectors)

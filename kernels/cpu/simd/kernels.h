@@ -78,7 +78,7 @@ struct cpu_side {
     bool repeats;     /* a line has one value for all its elements */
 };
 
-/* How far kernels may read past the end of `members` and `places`. */
+/* How far kernels may read past the end of `members`, `places` and `starts`. */
 #define CPU_MEMBER_SLACK 16
 
 /*
@@ -114,6 +114,9 @@ struct cpu_chunk {
     struct cpu_tile x, y, terms;
     void *maxima;  /* a word for each lane */
     int64_t first; /* its first position, for the driver */
+
+    /* If set, the tiles are inner and have a pitch of 0. Row i is from starts[i] up to the next. */
+    const int32_t *starts;
 };
 
 /* For topk. A word passes if it is chosen, and no worse than its threshold. */
@@ -181,7 +184,6 @@ struct cpu_word_kernels {
     /* See filling.h. */
     void (*fill)(const struct cpu_tile *to, const struct cpu_tile *from,
                  const struct cpu_side *mask, const void *values, bool by_lane);
-    void (*spread)(void *to, const void *values, const int32_t *starts, int64_t segments);
     bool (*are_finite)(const void *words, int64_t count);
     /* See transpose.h. */
     void (*transpose_to_long)(void *to, int64_t pitch, const void *from, int64_t lines,

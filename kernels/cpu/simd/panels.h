@@ -23,6 +23,11 @@ GRED_INLINE void put_state(struct cpu_panel panel, int64_t lane, state s, int fi
         store(panel.data + f * panel.pitch + lane * sizeof(scalar), s.field[f]);
 }
 
+GRED_INLINE struct cpu_panel panel_from(struct cpu_panel panel, int64_t lane)
+{
+    return (struct cpu_panel){panel.data + lane * (int64_t)sizeof(scalar), panel.pitch};
+}
+
 GRED_INLINE void replace_nan(void *words, int64_t count, double value)
 {
     for (int64_t at = 0; at < count; at += LANES) {

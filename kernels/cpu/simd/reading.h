@@ -147,6 +147,48 @@ GRED_INLINE mask load_mask_part(const char *from, int64_t count)
            first_lanes(count);
 }
 
+enum { ALL_LANE_BITS = (1 << LANES) - 1 };
+
+/* The same as a bit for each lane. */
+GRED_INLINE integer load_mask_bits(const char *from, int64_t count)
+{
+    from -= LANES - count;
+#ifdef X86
+    __m128i bytes = LANES == 16  ? _mm_loadu_si128((const __m128i *)from)
+                    : LANES == 8 ? _mm_loadl_epi64((const __m128i *)from)
+                                 : _mm_loadu_si32(from);
+    integer bits = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) ^ 0xffff;
+#else
+    integer bits = (integer)lane_bits(load_mask(from));
+#endif
+    return bits >> (LANES - count);
+}
+
+/* A bit for each of WORD_BITS bytes. */
+GRED_INLINE integer load_mask_word(const char *from)
+{
+    uint64_t bits = 0;
+
+#ifdef X86
+    for (int at = 0; at < WORD_BITS; at += 32) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(from + at));
+
+        bits |= (uint64_t)(uint32_t)~_mm256_movemask_epi8(
+                    _mm256_cmpeq_epi8(bytes, _mm256_setzero_si256()))
+                << at;
+    }
+#else
+    for (int at = 0; at < WORD_BITS; at += LANES)
+        bits |= (uint64_t)load_mask_bits(from + at, LANES) << at;
+#endif
+    return (integer)bits;
+}
+
+GRED_INLINE mask lanes_of_bits(integer bits)
+{
+    return (splat_word(bits) & splat_word(1) << lane_numbers()) != 0;
+}
+
 #if defined(X86) && LANES == 4
 #define HAS_LOAD_COLUMNS
 

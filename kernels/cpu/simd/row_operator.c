@@ -5,6 +5,19 @@
 #include "kernels/cpu/simd/row_terms.h"
 #include "kernels/cpu/simd/single_chunk.h"
 
+/* How the rows of a chunk lie. Where speed matters, this is a constant. */
+enum lie { OUTER, INNER, SEGMENTS };
+
+GRED_INLINE int64_t begin_of(const struct cpu_chunk *chunk, enum lie lie, int64_t line)
+{
+    return lie == SEGMENTS ? chunk->starts[line] : 0;
+}
+
+GRED_INLINE int64_t end_of(const struct cpu_chunk *chunk, enum lie lie, int64_t line)
+{
+    return lie == SEGMENTS ? chunk->starts[line + 1] : line_length(&chunk->x);
+}
+
 /* ---- Terms ---- */
 
 GRED_INLINE bool has_plain_exponents(params p, const struct cpu_chunk *chunk)
@@ -25,16 +38,17 @@ GRED_INLINE void prefetch_inputs(const struct cpu_chunk *chunk, int64_t line, in
 }
 
 /* Stores may run over into the next line. */
-GRED_INLINE void store_terms(params p, const struct cpu_chunk *chunk, bool plain, bool is_inner)
+GRED_INLINE void store_terms(params p, const struct cpu_chunk *chunk, bool plain, enum lie lie)
 {
-    int64_t length = line_length(&chunk->x), rest = length & (LANES - 1);
+    bool is_inner = lie != OUTER;
 
     for (int64_t line = 0; line < line_count(&chunk->x); line++) {
         real maximum = splat(((const scalar *)chunk->maxima)[is_inner ? line : 0]);
-        int64_t at = 0;
+        int64_t at = begin_of(chunk, lie, line), end = end_of(chunk, lie, line);
+        int64_t rest = (end - at) & (LANES - 1);
 
 #pragma GCC unroll 2
-        for (; at + LANES <= length; at += LANES) {
+        for (; at + LANES <= end; at += LANES) {
             maximum = is_inner ? maximum : load((const scalar *)chunk->maxima + at);
             prefetch_inputs(chunk, line, at);
             store(word_in(&chunk->terms, line, at),
@@ -54,13 +68,16 @@ static void terms_kernel(params options, const struct cpu_chunk *given)
 {
     const struct gred_params p = *options;
     const struct cpu_chunk chunk = *given;
+    bool plain = !HAS_EXP_TERMS || has_plain_exponents(&p, &chunk);
 
-    if (HAS_EXP_TERMS && !has_plain_exponents(&p, &chunk))
-        store_terms(&p, &chunk, false, chunk.x.is_inner);
+    if (HAS_EXP_TERMS && chunk.starts && plain)
+        store_terms(&p, &chunk, true, SEGMENTS);
+    else if (!plain)
+        store_terms(&p, &chunk, false, chunk.starts ? SEGMENTS : chunk.x.is_inner ? INNER : OUTER);
     else if (chunk.x.is_inner)
-        store_terms(&p, &chunk, true, true);
+        store_terms(&p, &chunk, true, INNER);
     else
-        store_terms(&p, &chunk, true, false);
+        store_terms(&p, &chunk, true, OUTER);
 }
 
 static void chunk_state_kernel(const void *maxima, struct cpu_panel states, int64_t lanes)
@@ -113,16 +130,17 @@ GRED_INLINE void output_at(params p, const struct cpu_chunk *chunk, factors f,
 }
 
 GRED_INLINE void store_outputs(params p, const struct cpu_chunk *chunk, struct cpu_panel by_lane,
-                               const struct cpu_tile *out, bool is_inner)
+                               const struct cpu_tile *out, enum lie lie)
 {
-    int64_t length = line_length(&chunk->x), rest = length & (LANES - 1);
+    bool is_inner = lie != OUTER;
 
     for (int64_t line = 0; line < line_count(&chunk->x); line++) {
         factors f = factors_of_row(by_lane, is_inner ? line : 0);
-        int64_t at = 0;
+        int64_t at = begin_of(chunk, lie, line), end = end_of(chunk, lie, line);
+        int64_t rest = (end - at) & (LANES - 1);
 
 #pragma GCC unroll 2
-        for (; at + LANES <= length; at += LANES)
+        for (; at + LANES <= end; at += LANES)
             output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, line, at, LANES);
         if (rest)
             output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, line, at, rest);
@@ -136,10 +154,12 @@ static void output_kernel(params options, const struct cpu_chunk *given, struct 
     const struct cpu_chunk chunk = *given;
     const struct cpu_tile out = {.data = results, .pitch = chunk.terms.pitch};
 
-    if (chunk.x.is_inner)
-        store_outputs(&p, &chunk, by_lane, &out, true);
+    if (HAS_EXP_TERMS && chunk.starts)
+        store_outputs(&p, &chunk, by_lane, &out, SEGMENTS);
+    else if (chunk.x.is_inner)
+        store_outputs(&p, &chunk, by_lane, &out, INNER);
     else
-        store_outputs(&p, &chunk, by_lane, &out, false);
+        store_outputs(&p, &chunk, by_lane, &out, OUTER);
 }
 
 #endif

@@ -12,6 +12,7 @@
  *   FAST_EIGHT    folds eight vectors lane by lane; x[i] has the index `index + i * step`
  *   FAST_CHOSEN   the same for only the chosen lanes of each
  *   FAST_BLOCK    folds the lanes of each of LANES vectors, those of x[i] into lane i
+ *   FAST_CHOSEN_BLOCK  the same for the lanes that bits[i] has; x[i] begins at lane i of `index`
  *   FAST_RUN      folds MOST_BLOCKS_TO_A_PUSH blocks of LANES rows, row i into lane i
  *   FAST_ROWS     folds each of LANES rows of words into a vector v[i], whose lanes remain to merge
  *   FAST_SEARCH   finds where in each row the eight vectors begin that decide its fold

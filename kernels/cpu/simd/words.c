@@ -26,7 +26,6 @@ const struct cpu_word_kernels TABLE = {
     .rows = {GRED_ROW_OPERATORS(ROW_ENTRY)},
     .replace_nan = replace_nan,
     .fill = fill,
-    .spread = spread,
     .are_finite = are_finite,
     .transpose_to_long = transpose_to_long,
     .transpose_to_short = transpose_to_short,
