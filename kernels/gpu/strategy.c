@@ -135,14 +135,14 @@ static struct row_layout layout_of(const struct gred_pass *pass)
 
 /*
  * To keep a long softmax row on chip, each thread holds twice as many elements. Doubling the
- * threads instead would spill registers, and so would elements that are widened to f64.
+ * threads instead would spill registers, and so would a mask, or elements that are widened to f64.
  */
 static int64_t inner_elements(const struct gred_pass *pass)
 {
     int64_t held = elements_per_thread(pass);
 
     if (pass->kind != GRED_PASS_NORMALIZE || pass->work.positions <= gpu_tuning.row_block * held ||
-        (pass->word == 8 && pass->work.size[GRED_X] < 8))
+        pass->work.dtype[GRED_WHERE] || (pass->word == 8 && pass->work.size[GRED_X] < 8))
         return held;
     return gred_min(2 * held, MOST_ELEMENTS);
 }

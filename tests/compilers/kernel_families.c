@@ -20,6 +20,9 @@ static const struct sample {
     double p, alpha, temperature;
     int k;
     gred_scores scores;
+    bool smallest, tempered;
+    unsigned mask, weights; /* the axes along which these vary, if the job has them */
+    gred_dtype weights_type;
 } samples[] = {
     {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
     {GRED_SUM, GRED_F32, 0, {1, 4096, 4}, .axes = ROWS},
@@ -67,15 +70,48 @@ static const struct sample {
     {GRED_LOGSUMEXP, GRED_BF16, 0, {1, 512, 32000}, .axes = ROWS},
     {GRED_SUM, GRED_F16, 0, {1, 1000, 256}, .axes = COLUMNS},
     {GRED_SUM, GRED_F32, 0, {1, 1, 1 << 28}, .axes = ROWS},
+    /* Masks, weights, and a temperature for each row. */
+    {GRED_MEAN, GRED_BF16, 0, {64, 512, 768}, .axes = COLUMNS, .mask = 1 | COLUMNS},
+    {GRED_MEAN, GRED_F16, 0, {1, 1 << 19, 49}, .axes = ROWS, .mask = COLUMNS, .weights = ROWS},
+    {GRED_MEAN, GRED_F32, 0, {4, 60, 70}, .axes = 1 | ROWS, .mask = 1, .weights = ROWS},
+    {GRED_ARGMAX, GRED_F32, 0, {64, 64, 3000}, .axes = COLUMNS | ROWS, .mask = COLUMNS},
+    {GRED_VAR, GRED_F32, 0, {1, 64, 768}, .axes = ROWS, .weights = ROWS, .weights_type = GRED_F64},
+    {GRED_STATS, GRED_F32, 0, {1, 64, 4096}, .axes = COLUMNS, .mask = COLUMNS | ROWS},
+    {GRED_SOFTMAX, GRED_F32, 0, {1, 512, 50257}, .axes = ROWS, .mask = ROWS, .tempered = true},
+    {GRED_SOFTMAX, GRED_F32, 0, {1, 512, 50257}, .axes = ROWS, .tempered = true},
+    {GRED_LOG_SOFTMAX, GRED_F16, 0, {1, 64, 128256}, .axes = ROWS, .mask = COLUMNS | ROWS},
+    {GRED_LOGPROB, GRED_F32, 0, {1, 3, 1000}, .axes = ROWS, .mask = ROWS, .tempered = true},
+    {GRED_TOPK,
+     GRED_F32,
+     0,
+     {1, 64, 9000},
+     .axes = ROWS,
+     .k = 50,
+     .scores = GRED_PROBABILITIES,
+     .smallest = true,
+     .mask = ROWS},
 };
 
 static unsigned folds, rows, kinds, strategies, addressings;
+
+static gred_tensor broadcast_tensor(const struct sample *sample, gred_dtype dtype, unsigned axes)
+{
+    int64_t shape[3];
+
+    for (int axis = 0; axis < 3; axis++)
+        shape[axis] = axes >> axis & 1 ? sample->shape[axis] : 1;
+    return gred_dense(dtype, 3, shape, NULL);
+}
 
 static gred_status plan_sample(const struct sample *sample, struct gred_plan *plan,
                                struct gred_error *error)
 {
     gred_tensor x = gred_dense(sample->in, 3, sample->shape, NULL), out;
     gred_tensor targets = gred_dense(GRED_I64, 2, sample->shape, NULL);
+    gred_tensor mask = broadcast_tensor(sample, GRED_BOOL, sample->mask);
+    gred_tensor weights = broadcast_tensor(
+        sample, sample->weights_type ? sample->weights_type : GRED_F32, sample->weights);
+    gred_tensor temperatures = broadcast_tensor(sample, GRED_F32, ~sample->axes);
     gred_job job = gred_job_of(sample->op, &x, NULL);
     struct gred_problem problem;
 
@@ -91,6 +127,10 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     job.nan = sample->nan;
     job.k = sample->k;
     job.scores = sample->scores;
+    job.smallest = sample->smallest;
+    job.where = sample->mask ? &mask : NULL;
+    job.weights = sample->weights ? &weights : NULL;
+    job.temperatures = sample->tempered ? &temperatures : NULL;
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
     GRED_TRY(gred_default_output(&job, sample->out, true, &out, error));
     x.layout = out.layout = sample->layout;

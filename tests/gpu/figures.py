@@ -4,6 +4,7 @@ figures.py BYTES rows [PEER]           share of the memory floor, and the speed-
 figures.py BYTES beside WORD PEER...   the rows with WORD in their operator, beside other peers
 figures.py BYTES tuned FILE SETTING    adds the rows' times to FILE
 figures.py BYTES sweep FILE            compares the settings in FILE with the first
+figures.py BYTES sides                 rows with a mask or weights against the same rows without
 figures.py BYTES transfer              host data against a pinned copy
 figures.py BYTES crowd RUNTIME FREE [DEVICE]   FREE is the device's memory without the daemon
 """
@@ -23,6 +24,7 @@ import crowd
 FLOOR_SHARE = {"f32": 0.85, "f16": 0.75, "bf16": 0.75}
 SPEED_UP, MEAN_SPEED_UP = 0.95, 1.3
 PINNED_SHARE = 0.8
+PLAIN_SHARE = 0.75
 MEMBERS, CROWD_SPEED_UP, CROWD_MEMORY_SHARE = 16, 5, 0.1
 
 FULL_SIZE = 1 << 30
@@ -111,6 +113,12 @@ def sweep(_size, path):
         print(f"  {other['setting']}: mean {geometric_mean(gains.values()):.2f};", ", ".join(cells))
 
 
+def sides(size):
+    for name, plain, seconds in map(str.split, output_of("gpu_probe", "sides", size).splitlines()):
+        share = judged(float(plain) / float(seconds), PLAIN_SHARE, ".0%")
+        print(f"{name:22}of the plain operator's speed {share}")
+
+
 def transfer(size):
     ours, pinned = map(float, output_of("gpu_probe", "transfer", size).split())
     share = judged(ours / pinned, PINNED_SHARE, ".0%")
@@ -141,5 +149,5 @@ def small_jobs(size, runtime, free_without_daemon, pytorch_device=None):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    commands = {one.__name__: one for one in (rows, beside, tuned, sweep, transfer)}
+    commands = {one.__name__: one for one in (rows, beside, tuned, sweep, sides, transfer)}
     (commands | {"crowd": small_jobs})[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])

@@ -1,5 +1,5 @@
 /*
- * The GPU's plans for rows of the benchmark, on resident data.
+ * The GPU's plans for the rows of the benchmark and of side_rows.c, on resident data.
  *
  *   gpu_plans BYTES            a line for each pass; 0 keeps the shapes as listed
  *   gpu_plans --sample BYTES   also runs each pass's first blocks on the simulator
@@ -11,17 +11,18 @@
 #include <stdlib.h>
 #include <sysexits.h>
 
-#include "client/cli/bench/bench.h"
 #include "lib/util.h"
 #include "sample.h"
+#include "side_rows.h"
 
 /* The daemon's default. */
 #define SLICE_ELEMENTS (1 << 28)
 
-static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
+static gred_status plan_row(const struct side_row *given, struct gred_plan *plan,
                             struct gpu_partitioner *partitioner, struct gred_error *error)
 {
-    gred_tensor x = bench_input(row), out;
+    const struct bench_row *row = &given->row;
+    gred_tensor x = bench_input(row), side, out;
     gred_job job = gred_job_of(row->op, &x, NULL);
     struct gred_problem problem;
 
@@ -29,6 +30,7 @@ static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
         job.axes[job.axis_count] = row->axes[job.axis_count] - '0';
     if (gred_row_operators[gred_operator(job.op)->row].inputs == 2)
         gred_job_set_tensor(&job, GRED_Y, &x);
+    side_row_attach(given, &side, &job);
     GRED_TRY(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, error));
     job.out = &out;
     GRED_TRY(gred_problem_make(&problem, &job, error));
@@ -36,13 +38,14 @@ static gred_status plan_row(const struct bench_row *row, struct gred_plan *plan,
     return gred_plan_make(plan, &problem, &partitioner->base, error);
 }
 
-static void print_row(const struct bench_row *row, bool samples)
+static void print_row(const struct side_row *given, bool samples)
 {
+    const struct bench_row *row = &given->row;
     struct gred_plan plan;
     struct gpu_partitioner partitioner;
     struct gred_error error;
 
-    if (plan_row(row, &plan, &partitioner, &error))
+    if (plan_row(given, &plan, &partitioner, &error))
         errx(EX_SOFTWARE, "%s: %s", row->name, error.message);
     for (const struct gred_pass *pass = plan.passes; pass < plan.passes + plan.count; pass++) {
         const struct gred_work *work = &pass->work;
@@ -74,11 +77,12 @@ int main(int argc, char **argv)
     int64_t bytes = strtoll(argv[1 + samples], NULL, 10);
 
     puts("row\tstrategy\trows\tlength\tchunks\tsize\tblocks\tsampled\tdefines");
-    for (int i = 0; i < bench_row_count; i++) {
-        struct bench_row row = bench_rows[i];
+    for (int i = 0; i < bench_row_count + side_row_count; i++) {
+        struct side_row row = i < bench_row_count ? (struct side_row){.row = bench_rows[i]}
+                                                  : side_rows[i - bench_row_count];
 
         if (bytes)
-            bench_row_resize(&row, bytes);
+            bench_row_resize(&row.row, bytes);
         print_row(&row, samples);
     }
     return EX_OK;

@@ -52,7 +52,12 @@ class Pass:
 
     @property
     def inputs(self):
-        return 2 if self["Y_TYPE"] else 1
+        """Those that have a value of their own for each element, apart from a mask."""
+        return 2 if self["Y_TYPE"] and not self.weighs else 1
+
+    @property
+    def weighs(self):
+        return "-DFOLD=weighted_" in self.defines
 
     @property
     def maps_elements(self):

@@ -1,6 +1,6 @@
 /*
- *   gpu_probe transfer BYTES | export BYTES | jobs MILLISECONDS   through $GPUREDUCE_SOCKET
- *   gpu_probe free-memory hip|cuda                                 needs no daemon
+ *   gpu_probe transfer BYTES | export BYTES | sides BYTES | jobs MILLISECONDS   through
+ * $GPUREDUCE_SOCKET gpu_probe free-memory hip|cuda needs no daemon
  */
 #include "probe.h"
 
@@ -64,7 +64,10 @@ static int run(const char *name, const char *argument, gred_client **client)
     static const struct {
         const char *name;
         int (*run)(gred_client *, int64_t);
-    } probes[] = {{"transfer", probe_transfer}, {"export", probe_export}, {"jobs", probe_jobs}};
+    } probes[] = {{"transfer", probe_transfer},
+                  {"export", probe_export},
+                  {"sides", probe_sides},
+                  {"jobs", probe_jobs}};
     int64_t amount = strtoll(argument, NULL, 10);
 
     if (strcmp(name, "free-memory") == 0)

@@ -26,6 +26,12 @@ int probe_transfer(gred_client *client, int64_t bytes);
 /* Fills an exportable buffer through its handle, and has the daemon sum it. */
 int probe_export(gred_client *client, int64_t bytes);
 
+/*
+ * Prints the seconds of each row of side_rows.c without and with its mask or weights. Fails unless
+ * the results have the CPU's bits.
+ */
+int probe_sides(gred_client *client, int64_t bytes);
+
 /* One member of a crowd; see crowd.py. */
 int probe_jobs(gred_client *client, int64_t milliseconds);
 

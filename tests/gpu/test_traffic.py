@@ -10,7 +10,7 @@ from gpu.plans import AS_LISTED, GROWN, passes
 
 pytestmark = pytest.mark.plain_build
 
-X, Y, PER_ROW, OUT, INDICES = SLOTS = range(5)  # the allocations of each launch; see sample.h
+X, Y, WHERE, *_, OUT, INDICES = SLOTS = range(10)  # the allocations of each launch; see sample.h
 SECTOR = 32
 
 # An H100's.
@@ -42,7 +42,7 @@ def sampled(size, tmp_path_factory):
         allocation, *numbers = map(int, re.findall(r"=(\d+)", line))
         launch, slot = divmod(allocation - 1, len(SLOTS))
         counted[launch][line.split()[0], slot] = Traffic(*numbers)
-    assert len({one.row for one in ran}) == 26
+    assert len({one.row for one in ran}) == 32
     return list(zip(ran, counted, strict=True))
 
 
@@ -52,11 +52,15 @@ def streams(one, traffic):
     return [traffic[key] for key in [("loads", X), ("loads", Y)][: one.inputs] + outputs]
 
 
+def bytes_of_inputs(one, traffic):
+    return sum(traffic["loads", slot].bytes for slot in [X, Y][: one.inputs])
+
+
 def test_accesses_coalesce(sampled):
     for one, traffic in sampled:
         useful = sum(stream.bytes for stream in streams(one, traffic))
         touched = sum(stream.sectors for stream in streams(one, traffic)) * SECTOR
-        loaded = traffic["loads", X].bytes + traffic["loads", Y].bytes
+        loaded = bytes_of_inputs(one, traffic)
         reads = loaded / (one.sampled * one.size * one.inputs)
         print(
             f"{one.row:22}{one.kind:10}{one.strategy:15}{useful / touched:5.0%} {reads:.2f} reads"
@@ -71,6 +75,28 @@ def test_aligned_data_moves_16_bytes_at_a_time(sampled):
             assert stream.wide == stream.bytes > 0, one
 
 
+# The most requests and sectors that a mask or weights may cost, for each one of the input.
+SIDE_SHARES = {
+    "masked-pool": (1 / 8, 1 / 128),  # a thread loads eight bytes at once, for all its four rows
+    "masked-rows": (1, 1 / 4),
+    "weighted-rows": (1, 1),
+    "weighted-columns": (1 / 4, 1 / 16),
+    "weighted-maps": (1, 1 / 8),
+    "softmax-causal": (1, 1 / 4),
+}
+
+
+def test_masks_and_weights_are_loaded_in_packets_and_what_repeats_only_once(sampled):
+    shares = {}
+    for one, traffic in sampled:
+        x, side = traffic["loads", X], traffic["loads", Y if one.weighs else WHERE]
+        if side.bytes:
+            shares[one.row] = side.requests / x.requests, side.sectors / x.sectors
+    assert shares.keys() == SIDE_SHARES.keys()
+    for row, (requests, sectors) in SIDE_SHARES.items():
+        assert shares[row][0] <= requests and shares[row][1] <= sectors, (row, shares)
+
+
 def test_results_and_partial_results_add_little(sampled):
     for one, traffic in sampled:
         if not one.maps_elements:
@@ -82,7 +108,7 @@ def test_results_and_partial_results_add_little(sampled):
 def test_each_input_is_read_once_where_a_row_fits_on_chip(sampled):
     reads = defaultdict(float)
     for one, traffic in sampled:
-        loaded = traffic["loads", X].bytes + traffic["loads", Y].bytes
+        loaded = bytes_of_inputs(one, traffic)
         reads[one.row] += loaded / (one.sampled * one.size * one.inputs)
         if one.maps_elements:
             assert traffic["stores", OUT].bytes == one.sampled * one.size, one

@@ -288,6 +288,26 @@ GRED_INLINE bool store_row_packet(const thread_context &self, uint64_t address, 
     return true;
 }
 
+/* The same for the states of a sum that also has a count or a total weight. */
+template <class Fold>
+GRED_INLINE bool store_state_packet(const thread_context &self, const state (&rows)[WIDTH])
+{
+    enum { SIZE = Fold::fields * sizeof(word) };
+    uint64_t address = self.row[GRED_OUT] + self.chunk * self.work->chunk_stride;
+    packet<sizeof(word), WIDTH *Fold::fields> all = {};
+
+    if (self.row_dim.stride[GRED_OUT] != SIZE || address % 16)
+        return false;
+    UNROLL
+    for (int i = 0; i < WIDTH * Fold::fields; i++) {
+        real field = rows[i / Fold::fields].field[i % Fold::fields];
+
+        all.put(i, bits_of(i % Fold::fields < Fold::reals ? canonical(field) : field));
+    }
+    all.store(address);
+    return true;
+}
+
 /* Ends a tile's fold. After the last tile, each row's state goes to the workspace, or its result to
  * the outputs. */
 template <class Fold>
@@ -308,6 +328,11 @@ GRED_INLINE void store_rows(params p, const thread_context &self, state (&rows)[
 
         if (OUT_TYPE == GRED_STATE ? store_row_packet<sizeof(word)>(self, states, total)
                                    : store_row_packet<OUT_SIZE>(self, self.row[GRED_OUT], value))
+            return;
+    } else if constexpr ((WEIGHS || (MASKED && Fold::traits & GRED_CARRIES)) &&
+                         OUT_TYPE == GRED_STATE && WIDTH > 1 &&
+                         WIDTH * Fold::fields * sizeof(word) % 16 == 0) {
+        if (store_state_packet<Fold>(self, rows))
             return;
     }
     UNROLL

@@ -8,8 +8,6 @@
  */
 #include "kernels/gpu/kernel/load_store.hpp"
 
-enum { WEIGHS = (FOLD_TRAITS & GRED_WEIGHS) != 0 };
-
 /* Bytes from a row's first value to the one at `position`. */
 template <int SLOT> GRED_INLINE int64_t side_offset(const thread_context &self, int64_t position)
 {

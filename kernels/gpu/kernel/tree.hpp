@@ -114,18 +114,23 @@ GRED_INLINE state fold_steps_transposed(params p, const thread_context &self, co
     }
 }
 
+template <class Has> GRED_INLINE bool has_all(const Has &has, int first)
+{
+    bool all = true;
+
+    UNROLL
+    for (int n = first; n < first + RUN; n++)
+        all &= has(n);
+    return all;
+}
+
 /* The subtree over one run. has(n) says whether leaf(n) is data. */
 template <class Fold, class Has, class Leaf>
 GRED_INLINE state fold_run(params p, const Has &has, const Leaf &leaf, int first)
 {
     /* Without filler the counts in a large state are constants, and most of a merge vanishes. */
     if constexpr (Fold::fields > 3 && RUN > 1 && ADDRESSING == GPU_FLAT) {
-        bool all = has(first + RUN - 1);
-
-        UNROLL
-        for (int n = first; MASKED && n < first + RUN; n++)
-            all &= has(n);
-        if (all)
+        if (has(first + RUN - 1) && (!MASKED || has_all(has, first)))
             return fold_in_thread<Fold, RUN>(p, leaf, first);
         if (!MASKED && !has(first))
             return Fold::identity();
