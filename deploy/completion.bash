@@ -45,10 +45,10 @@ _gpureduce_option() {
         [[ $cur == -* ]] || return
         _gpureduce_offer < <(printf '%s\n' "${!options[@]}" | grep -e '^--')
         ;;
+    *:FILE* | *:*'|FILE' | *:PATH) _filedir ;;
     *'|'*) _gpureduce_offer <<< "${options[$prev]}" ;;
     *dtype:T) _gpureduce_offer < <("$program" --help | sed -n 's/^  --out-dtype T *//p') ;;
     *:DIR) _filedir -d ;;
-    *:FILE* | *:PATH) _filedir ;;
     *:NAME=VALUE)
         _gpureduce_offer < <(_gpureduce_section Settings | sed -E 's/[^ ]+/&=/g')
         compopt -o nospace

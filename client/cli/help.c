@@ -1,5 +1,7 @@
 #include "client/cli/help.h"
 
+#include "client/cli/arguments/operand_flags.h"
+#include "client/cli/util/failure.h"
 #include "client/cli/util/text.h"
 
 #define SOCKET_HELP                                                                    \
@@ -24,11 +26,17 @@ static const char introduction[] =
     "running, it starts one for this command. FILE is .npy, .npz, .safetensors, a\n"
     "sharded checkpoint's index or folder, CSV or TSV, or raw bytes, of any size.\n"
     "- is standard input, and @NAME or @USER/NAME a tensor published in the daemon.\n"
+    "A mask, weights or groups may also be a column or tensor of FILE, by its name,\n"
+    "or a list such as 1,0,1. Masks and weights broadcast as in NumPy.\n"
     "\n"
     "Examples:\n"
     "  gpureduce stats model.safetensors\n"
     "  gpureduce sum x.npy --axis 0\n"
     "  gpureduce mean sales.csv --axis 0 -o means.csv\n"
+    "  gpureduce mean sales.csv --by region --weights units\n"
+    "  gpureduce mean hidden.npy --axis 1 --where mask.npy\n"
+    "  gpureduce quantile times.npy --q 0.5,0.9,0.99\n"
+    "  gpureduce histogram times.npy --bins 20\n"
     "  gpureduce std model.safetensors:wte.weight --out-dtype f64\n"
     "  gpureduce max x.npy --axis -1 --indices --nan omit --json\n"
     "  gpureduce softmax logits.npy --temperature 0.7 -o probabilities.npy\n"
@@ -93,71 +101,146 @@ static void print_operators(const char *heading, bool last_axis)
     putchar('\n');
 }
 
+static void print_flag(struct phrase flag, const char *help)
+{
+    if (strlen(flag.text) + 2 > HELP_COLUMN) {
+        puts(flag.text);
+        flag.text[0] = '\0';
+    }
+    printf("%-*s%s\n", HELP_COLUMN, flag.text, help);
+}
+
 static void print_option(const gred_option_info *option)
 {
     struct phrase flag =
         phrase_of("  %s--%s", strcmp(option->name, "k") == 0 ? "-k, " : "", option->name);
+    struct phrase help = phrase_of("%s", option->help);
 
     if (option->value_name)
         phrase_append(&flag, " %s", option->value_name);
     for (int i = 0; option->type == GRED_OPTION_WORD && option->words[i]; i++)
         phrase_append(&flag, "%c%s", i ? '|' : ' ', option->words[i]);
-    if (strlen(flag.text) + 2 > HELP_COLUMN) {
-        puts(flag.text);
-        flag.text[0] = '\0';
-    }
-    printf("%-*s%s", HELP_COLUMN, flag.text, option->help);
     if (option->type == GRED_OPTION_REAL)
-        printf(" (default: %g)", option->initial);
-    putchar('\n');
+        phrase_append(&help, " (default: %g)", option->initial);
+    print_flag(flag, help.text);
 }
 
-/* The operators that take a group of options. It is empty if all do, apart from stats. */
-static struct phrase takers_of(uint32_t group)
+/* The command line's own flags that only some operators take: those with the role and the option.
+ */
+static const struct {
+    gred_role role;
+    const char *option, *flag, *help;
+} companions[] = {
+    {GRED_ROLE_LABELS, NULL, "--by COLUMN", "group the rows of a table by this column"},
+    {GRED_ROLE_X, "smallest", "--largest true|false", "false is the same as --smallest"},
+    {GRED_ROLE_EDGES, NULL, "--range LO,HI",
+     "of equal bins (default: the finite minimum and maximum)"},
+    {GRED_ROLE_EDGES, NULL, "--edges-output FILE", "write the edges there"},
+};
+
+/* A bit for each operator with the role and that group of options, apart from stats. */
+static uint64_t takers_of(gred_role role, uint32_t group)
 {
-    struct phrase takers = {""};
-    bool all = true;
+    uint64_t takers = 0;
 
-    for (gred_op op = 1; gred_op_describe(op); op++) {
-        if (op == GRED_STATS)
-            continue;
-        if (group & ~gred_op_describe(op)->option_groups)
-            all = false;
-        else
-            phrase_append(&takers, "%s%s", *takers.text ? ", " : "", gred_op_name(op));
-    }
-    return all ? (struct phrase){""} : takers;
+    for (gred_op op = 1; gred_op_describe(op); op++)
+        if (op != GRED_STATS && op_takes(op, role) &&
+            !(group & ~gred_op_describe(op)->option_groups))
+            takers |= UINT64_C(1) << op;
+    return takers;
 }
 
-/* Options that the same operators take stand under one heading. */
-static void print_options_of(const char *takers)
+/* It names the operators that take the flags below it, or those that do not if they are fewer. */
+static void print_heading(uint64_t takers)
+{
+    uint64_t others = takers_of(GRED_ROLE_X, 0) & ~takers;
+    bool by_others = __builtin_popcountll(others) < __builtin_popcountll(takers);
+    size_t column = by_others ? (size_t)printf("All but") : 0;
+
+    for (uint64_t left = by_others ? others : takers; left; left &= left - 1) {
+        const char *name = gred_op_name((gred_op)__builtin_ctzll(left));
+
+        if (column + strlen(name) + 2 > PAGE_WIDTH)
+            column = (size_t)printf("\n") - 1;
+        column +=
+            (size_t)printf("%s%s%s", column ? " " : "", name, left & (left - 1) ? "," : ":\n");
+    }
+}
+
+static bool is_listed_with_operands(const gred_option_info *option)
+{
+    for (gred_role role = 0; gred_role_describe(role); role++)
+        if (operand_flag_option(role) == option)
+            return true;
+    return false;
+}
+
+static void print_companions(uint64_t takers, const gred_option_info *option)
+{
+    for (size_t i = 0; i < COUNT(companions); i++)
+        if (companions[i].option ? option && strcmp(option->name, companions[i].option) == 0
+                                 : !option && takers_of(companions[i].role, 0) == takers)
+            print_flag(phrase_of("  %s", companions[i].flag), companions[i].help);
+}
+
+static void print_flags_of(uint64_t takers)
 {
     const gred_option_info *option;
 
-    if (*takers)
-        printf("%s:\n", takers);
-    for (int i = 0; (option = gred_option_describe(i)); i++)
-        if (option->field && option->help && strcmp(takers_of(option->group).text, takers) == 0)
+    for (gred_role role = 0; gred_role_describe(role); role++) {
+        struct operand_flag flag = operand_flag_of(role);
+
+        if (flag.name && takers_of(role, 0) == takers)
+            print_flag(phrase_of("  --%s %s", flag.name, flag.value_name), flag.help);
+    }
+    print_companions(takers, NULL);
+    for (int i = 0; (option = gred_option_describe(i)); i++) {
+        if (option->field && option->help && takers_of(GRED_ROLE_X, option->group) == takers &&
+            !is_listed_with_operands(option)) {
             print_option(option);
+            print_companions(takers, option);
+        }
+    }
+}
+
+/* Flags that the same operators take stand under one heading, and the commonest come first. */
+static void print_sections(void)
+{
+    uint64_t sets[GRED_MAX_ROLES + GRED_MAX_OPTIONS], all = takers_of(GRED_ROLE_X, 0);
+    const gred_option_info *option;
+    size_t count = 0;
+
+    for (gred_role role = 0; gred_role_describe(role); role++)
+        if (operand_flag_of(role).name)
+            sets[count++] = takers_of(role, 0);
+    for (int i = 0; (option = gred_option_describe(i)); i++)
+        if (option->field && option->help)
+            sets[count++] = takers_of(GRED_ROLE_X, option->group);
+    for (int size = __builtin_popcountll(all); size > 0; size--) {
+        for (size_t i = 0; i < count; i++) {
+            size_t first = 0;
+
+            while (sets[first] != sets[i])
+                first++;
+            if (first < i || __builtin_popcountll(sets[i]) != size)
+                continue;
+            if (sets[i] != all)
+                print_heading(sets[i]);
+            print_flags_of(sets[i]);
+        }
+    }
 }
 
 void print_general_help(void)
 {
     const gred_option_info *option;
-    struct phrase takers = {""};
 
     print_usage();
     fputs(introduction, stdout);
     print_operators("Operators over all axes, unless --axis names some:", false);
     print_operators("Operators over the last axis, unless --axis names others:", true);
     printf("\n%s", result_help);
-    print_options_of(takers.text);
-    for (uint32_t group = 1; group; group <<= 1) {
-        struct phrase next = takers_of(group);
-
-        if (*next.text && strcmp(next.text, takers.text) != 0)
-            print_options_of((takers = next).text);
-    }
+    print_sections();
     fputs(FILES_HELP "The daemon:\n", stdout);
     for (int i = 0; (option = gred_option_describe(i)); i++)
         if (!option->field && option->help)
@@ -178,12 +261,18 @@ const char stats_help[] =
     "\n"
     "Examples:\n"
     "  gpureduce stats model.safetensors --match 'h.0.*'\n"
+    "  gpureduce stats sales.csv --by region\n"
     "  gpureduce stats checkpoint-*/ --check > report.txt || echo 'do not ship it'\n"
     "  gpureduce stats model.safetensors --json | jq '.tensors | max_by(.max).name'\n"
     "\n"
     "  --match GLOB           only the tensors whose names fit; so does FILE:GLOB\n"
     "  --check                exit with 1 if there is any NaN or infinity\n"
     "  --axis A[,B...]        fold only these, with a line for each part that is left\n"
+    "  --where FILE           a mask: leave out the elements where it is false\n"
+    "  --by COLUMN            a line for each group of a table's rows\n"
+    "  --labels FILE          the same by the group at each position of the axis\n"
+    "  --groups G             how many groups the labels name\n"
+    "  --offsets FILE         the same by where each group begins\n"
     "  --correction C         divide the variance by N - C (default: 0)\n"
     "  --tie first|last       which of equal extremes argmin and argmax name\n"
     "  --json                 print JSON, with every digit, argmin and argmax\n"
@@ -196,10 +285,12 @@ const char explain_help[] =
     "Usage: gpureduce explain OP FILE[:TENSOR]... [OPTION]...\n"
     "       gpureduce explain OP --shape AxBx... [--dtype T] [OPTION]...\n"
     "Shows a job's output, device, plan and workspace without running it. Of a\n"
-    "binary file only the header is read.\n"
+    "binary file only the header is read, except to count the groups of labels. With\n"
+    "--shape, a mask, weights, labels or offsets may be given as a shape too.\n"
     "\n"
     "Examples:\n"
     "  gpureduce explain softmax logits.npy\n"
+    "  gpureduce explain mean --shape 64x512x768 --axis 1 --where 64x512x1\n"
     "  gpureduce explain mean --shape 64x2048x7x7 --dtype f16 --axis 2,3 \\\n"
     "      --layout nChw16c --out-layout nChw16c\n"
     "\n"
@@ -234,6 +325,10 @@ const char bench_help[] =
     "Examples:\n"
     "  gpureduce bench\n"
     "  gpureduce bench sum-rows softmax-vocab --device cpu --json\n"
+    "\n"
+    "These rows have masks, weights, groups or quantiles, and run only by name:\n"
+    "  mean-masked softmax-masked softmax-temperatures var-weighted mean-labels\n"
+    "  sum-segments median-all quantile-columns histogram-all\n"
     "\n"
     "  --bytes N              grow or shrink each row to about N bytes\n"
     "  --repeat N             report the best of N runs of each row\n"

@@ -29,7 +29,7 @@ These operators reduce all axes, unless *--axis* names some:
 
 	*sum*, *mean*, *prod*, *prod-nonzero*, *min*, *max*, *absmax*, *argmin*,
 	*argmax*, *any*, *all*, *count-nonzero*, *norm*, *var*, *std*, *logsumexp*,
-	*log-sum*
+	*log-sum*, *quantile*, *median*, *histogram*
 
 These work along the last axis, unless *--axis* names others:
 
@@ -76,6 +76,35 @@ These work along the last axis, unless *--axis* names others:
 *--round* *nearest*|*trunc*
 	How a float result is rounded for an integer output.
 
+*histogram* takes no *--alpha*, *--beta* or *--nan*.
+
+## Masks, weights and groups
+
+Each _FILE_ here may also be a column or tensor of the input's own file, written
+as :_NAME_ or just _NAME_, or a list of numbers such as 1,0,1. A mask and weights
+broadcast to the input as in NumPy.
+
+*--where* _FILE_
+	Leave out the elements where this mask is false. All but the backward
+	operators take it.
+
+*--weights* _FILE_
+	A weight for each element, for *sum*, *mean*, *var* and *std*.
+
+The reductions, *softmax*, *log-softmax*, *quantile* and *median* can work in
+groups along one axis, which for a table is 0 by default:
+
+*--by* _COLUMN_
+	Group the rows of a table by the text or numbers in this column. The groups
+	are sorted by name. A row whose cell is empty is in no group.
+
+*--labels* _FILE_, *--groups* _G_
+	The group of each position along the axis, and how many groups there are. The
+	default is the largest label + 1. A negative label is in no group.
+
+*--offsets* _FILE_
+	Where each group begins, and where the last one ends.
+
 ## Options of min, max, absmax, argmin, argmax and topk
 
 *--indices*, *--indices-output* _FILE_
@@ -112,10 +141,38 @@ These work along the last axis, unless *--axis* names others:
 *--scores* *values*|*probabilities*|*log-probabilities*
 	What to give for each selected element, besides its index.
 
+*--smallest*, *--largest* *true*|*false*
+	Select the smallest values, with NaN last, or the largest.
+
+## Options of quantile and median
+
+*--q* _LIST_|_FILE_
+	For *quantile*, up to 64 numbers from 0 to 1, as in 0.1,0.5,0.9. The results
+	lie along a new last axis, unless there is only one number.
+
+*--method* *linear*|*lower*|*higher*|*nearest*|*midpoint*
+	What to give if the quantile lies between two values, as in NumPy.
+
+## Options of histogram
+
+The counts lie along a new last axis. On a terminal, each has a bar.
+
+*--bins* _N_|_LIST_|_FILE_
+	The number of equal bins, up to 65536, or their edges. The default is 10.
+
+*--range* _LO_,_HI_
+	The ends of equal bins. The default is the finite minimum and maximum.
+
+*--outliers*
+	Also count the values below the first edge, those above the last, and NaNs.
+
+*--edges-output* _FILE_
+	Write the edges to _FILE_. Every output format but .npy has them too.
+
 ## Options of softmax, log-softmax, topk, logprob and entropy
 
-*--temperature* _T_
-	Divide the logits by _T_. The default is 1.
+*--temperature* _T_|_FILE_
+	Divide the logits by _T_. The default is 1. A file has one for each row.
 
 *--masked* *nan*|*zero*
 	Whether a row of only -inf has the probabilities NaN or 0.
@@ -159,7 +216,8 @@ settles it:
 	name. With *--check*, the command exits with 1 if there is a NaN or an
 	infinity. Given a folder, it reads every .safetensors, .npy and .npz file in
 	it and its subfolders. It fails if a file is damaged, and prints a notice for
-	a tensor file of another format.
+	a tensor file of another format. It takes a mask and groups as the operators
+	do.
 
 *explain* _OP_ [_FILE_[:_TENSOR_]]...
 	Show a job's output, device, plan and workspace without running it. It takes
@@ -286,6 +344,8 @@ Apart from 0 and 1, the codes are those of _sysexits.h_.
 ```
 gpureduce stats model.safetensors --check
 gpureduce sum x.npy --axis 0
+gpureduce mean sales.csv --by region --weights units
+gpureduce histogram times.npy --bins 20
 gpureduce std model.safetensors:wte.weight --out-dtype f64
 gpureduce max x.npy --axis -1 --indices --nan omit --json
 gpureduce softmax logits.npy --temperature 0.7 -o probabilities.npy

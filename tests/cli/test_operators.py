@@ -58,7 +58,8 @@ def test_tests_and_help_cover_the_operators_of_the_header(cli):
     header = (ROOT / "lib/include/gpureduce/types.h").read_text()
     body = re.search(r"enum gred_op \{(.*?)\}", header, re.DOTALL)[1]
     names = {name.lower().replace("_", "-") for name in re.findall(r"GRED_(\w+) = [1-9]", body)}
-    assert names == {*REDUCTIONS, *FORWARD, *BACKWARD, "stats", "topk", "logprob", "entropy"}
+    elsewhere = {"stats", "topk", "logprob", "entropy", "quantile", "median", "histogram"}
+    assert names == {*REDUCTIONS, *FORWARD, *BACKWARD, *elsewhere}
     assert names <= set(cli("--help").stdout.split())
 
 

@@ -225,6 +225,36 @@ gpureduced: job op=stats axes=0 x=f32/4/1 out=summary-state// index-offset=4 who
     assert jobs_in(cli.daemon.log[before:]) == [job for job in jobs_in(log) for _ in range(3)]
 
 
+def test_logged_jobs_with_operands_run_again(cli):
+    x = np.ones((4, 5, 6), "f2")
+    before = len(cli.daemon.log)
+    cli("var", x, "--where", np.ones((5, 1), bool), "--weights", x)
+    cli("mean", x, "--axis", 1, "--labels", np.int8([0, 2, 1, -1, 0]), "--groups", 300)
+    cli("softmax", x, "--offsets", np.uint8([0, 2, 6]))
+    cli("entropy", x, "--temperature", np.ones((4, 1), "f4"))
+    cli("topk", x, "-k", 2, "--smallest")
+    cli("quantile", x, "--q", "0.1,0.9", "--method", "nearest")
+    cli("quantile", x, "--q", 0.3, "--axis", 0, "--offsets", "0,4")
+    cli("histogram", x, "--range", "0,1", "--outliers")
+    log = cli.daemon.log[before:]
+    assert len(jobs_in(log)) == 8
+
+    # Lists with strides, in types too narrow for the axis or the groups, and without groups.
+    log += """\
+gpureduced: job op=sum axes=0 x=f32/1000/1 offsets=i8/9/-3 out=f32/8/1
+gpureduced: job op=sum axes=0 x=f32/1000/1 offsets=i32/9/0 out=f32/8/1
+gpureduced: job op=sum axes=0 x=f32/1000/1 labels=u8/1000/2 out=f32/999/1 groups=999
+gpureduced: job op=sum axes=0 x=f32/1000/1 labels=i16/1000/-1 out=f32/0/1
+gpureduced: job op=histogram axes=0 x=i64/1000/1 edges=f64/65/-2 out=i64/64/1
+gpureduced: job op=mean axes=0 x=state/4/1 out=f32// state-source=f32 state-weights=f64
+"""
+    before = len(cli.daemon.log)
+    problems = cli.json("replay", "-", "--repeat", 1, input=log)["problems"]
+    assert jobs_in(cli.daemon.log[before:]) == [job for job in jobs_in(log) for _ in range(2)]
+    assert problems[0]["problem"] == "var f16 4x5x6 axis=0,1,2 where=5x1 weights=4x5x6"
+    assert problems[0]["bytes"] == 240 + 5 + 240 + 2
+
+
 def test_the_device_flag_overrides_a_line(cli):
     line = "job op=sum axes=0 x=f32/4/1 out=f32// device=gpu"
     assert "no GPU" in cli.refusal(69, "replay", "-", input=line)

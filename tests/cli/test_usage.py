@@ -144,6 +144,14 @@ def test_bench_runs_the_named_rows(cli):
     assert "GPU" in cli.refusal(69, *command, "--device", "gpu")
 
 
+def test_bench_checks_the_rows_with_operands(cli):
+    names = cli("bench", "--help").stdout.partition("only by name:")[2].split("\n\n")[0].split()
+    assert {"mean-masked", "histogram-all"} < set(names)
+    for size in (1, 50000):
+        table = cli.json("bench", *names, "--bytes", size, "--repeat", 1, "--device", "cpu")
+        assert [row["name"] for row in table["rows"]] == names
+
+
 def test_version(cli):
     assert cli("--version").stdout == f"gpureduce {cli.daemon.status()['version']}\n"
 

@@ -46,6 +46,12 @@ def csv():
     yield b"a\tb\nx\t1.234\t\xe2\x88\x925\n"
     yield b"\xfftitle\nskipped\na;b;c\n1;x;2,0\n"
     yield b"\xa8a,b,c\n1,x,9007199254740993\n"
+    yield b'\x80\x00\x42k,v\n"a, b",1\n,2\nNA,3\n\xc3\xa9,4\n'
+    yield b"\x80\x08\xd4k;w;v\n1,5;1;2\n-2;0;3\n1,50;1,0;4\n"
+    yield b"\x80\x04\x41v,k\n1,2e0\n2,nan\n"
+    yield b"\x80\x49\x00,0\n0,True\n1,no\n"
+    yield b"\x80\x4a\x000\n0.5\n2\n"
+    yield b'\x80\x6f\x00pet\ncat\n""\ndog\n'
 
 
 FILE_SEEDS = {seeds.__name__: seeds for seeds in (npy, npz, safetensors, index, csv)}

@@ -3,11 +3,24 @@
 #include <getopt.h>
 
 #include "client/cli/arguments/job_options.h"
+#include "client/cli/arguments/operand_flags.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/parse.h"
 #include "client/cli/util/suggest.h"
 
-enum kind { SWITCH, TEXT, DTYPE, REPEATS, NUMBER, SECONDS, AXES, JOB_OPTION, JOB_SWITCH };
+enum kind {
+    SWITCH,
+    TEXT,
+    DTYPE,
+    REPEATS,
+    NUMBER,
+    SECONDS,
+    AXES,
+    JOB_OPTION,
+    JOB_SWITCH,
+    LARGEST,
+    OPERAND
+};
 
 #define AT(member) offsetof(struct arguments, member)
 #define FOR_JOBS (FOR_OPERATORS | FOR_EXPLAIN)
@@ -15,7 +28,7 @@ enum kind { SWITCH, TEXT, DTYPE, REPEATS, NUMBER, SECONDS, AXES, JOB_OPTION, JOB
 #define FOR_ALL (~0u)
 #define MAX_REPEATS 10000
 
-/* The command line's own flags. Those of the operators come from the library's table. */
+/* The command line's own flags. Those of the operators come from the library's tables. */
 static const struct flag {
     const char *name;
     unsigned commands;
@@ -34,12 +47,16 @@ static const struct flag {
     {"out-dtype", FOR_JOBS, DTYPE, AT(out_dtype)},
     {"indices", FOR_JOBS, SWITCH, AT(indices)},
     {"index-dtype", FOR_JOBS, DTYPE, AT(index_dtype)},
+    {"by", FOR_JOBS | FOR_STATS | FOR_BENCH, TEXT, AT(by)},
+    {"largest", FOR_JOBS, LARGEST, AT(job.smallest)},
+    {"range", FOR_JOBS, TEXT, AT(range)},
     {"check", FOR_STATS, SWITCH, AT(check)},
     {"match", FOR_STATS, TEXT, AT(match)},
 
     {"output", FOR_OPERATORS | FOR_STATS, TEXT, AT(output)},
     {"format", FOR_OPERATORS | FOR_STATS, TEXT, AT(format)},
     {"indices-output", FOR_OPERATORS, TEXT, AT(indices_output)},
+    {"edges-output", FOR_OPERATORS, TEXT, AT(edges_output)},
     {"old-output", FOR_OPERATORS, TEXT, AT(old_output)},
 
     {"shape", FOR_FILES | FOR_REPLAY | FOR_CACHE, TEXT, AT(file.shape)},
@@ -62,11 +79,26 @@ static const struct flag {
     {"root", FOR_DOCTOR, TEXT, AT(root)},
 };
 
-_Static_assert(COUNT(own_flags) + GRED_MAX_OPTIONS <= MAX_FLAGS, "raise MAX_FLAGS");
+/* A flag may be shortened to any prefix that fits no other. These did so before newer flags came.
+ */
+static const char *const prefixes[][2] = {{"l", "layout"}, {"la", "layout"}};
 
-/* Both kinds together. arguments_parse() lists them. */
+_Static_assert(COUNT(own_flags) + GRED_MAX_OPTIONS + GRED_MAX_ROLES <= MAX_FLAGS,
+               "raise MAX_FLAGS");
+
+/* All kinds together. arguments_parse() lists them. */
 static struct flag flags[MAX_FLAGS];
 static size_t flag_count;
+
+/* `flag_count` if there is no such flag. */
+static size_t flag_number(const char *name)
+{
+    size_t number = 0;
+
+    while (number < flag_count && strcmp(flags[number].name, name) != 0)
+        number++;
+    return number;
+}
 
 static void list_flags(void)
 {
@@ -75,8 +107,13 @@ static void list_flags(void)
 
     memcpy(flags, own_flags, sizeof own_flags);
     flag_count = COUNT(own_flags);
+    for (gred_role role = 0; gred_role_describe(role); role++)
+        if (operand_flag_of(role).name)
+            flags[flag_count++] = (struct flag){
+                operand_flag_of(role).name, FOR_JOBS | (op_takes(GRED_STATS, role) ? FOR_STATS : 0),
+                OPERAND, AT(operands) + role * sizeof(char *)};
     for (int i = 0; (option = gred_option_describe(i)); i++)
-        if (option->field && option->help)
+        if (option->field && option->help && flag_number(option->name) == flag_count)
             flags[flag_count++] =
                 (struct flag){option->name, FOR_JOBS | (option->group & of_stats ? FOR_STATS : 0),
                               option->type == GRED_OPTION_FLAG ? JOB_SWITCH : JOB_OPTION, AT(job)};
@@ -85,18 +122,21 @@ static void list_flags(void)
 /* What getopt_long() returns for a word, and for the first row of the table. */
 enum { WORD = 1, FIRST_FLAG = 256 };
 
-static size_t flag_number(const char *name)
-{
-    size_t number = 0;
-
-    while (strcmp(flags[number].name, name) != 0)
-        number++;
-    return number;
-}
-
 static const char *long_name(int letter)
 {
     return letter == 'h' ? "help" : letter == 'k' ? "k" : letter == 'o' ? "output" : NULL;
+}
+
+/* A flag that is also an option's takes a number for all rows, or names one for each. */
+static int take_operand(struct arguments *arguments, const char **operand, const char *value)
+{
+    const gred_option_info *option =
+        operand_flag_option((gred_role)(operand - arguments->operands));
+
+    *operand = option && is_real(value) ? NULL : value;
+    if (option && *operand)
+        *(double *)((char *)&arguments->job + option->member) = option->initial;
+    return *operand ? 0 : job_option_set(&arguments->job, option->name, value);
 }
 
 static int take_flag(struct arguments *arguments, size_t number, const char *value)
@@ -125,6 +165,10 @@ static int take_flag(struct arguments *arguments, size_t number, const char *val
         return parse_seconds(flag->name, value, member);
     case AXES:
         return parse_axes(flag->name, value, member);
+    case LARGEST:
+        return parse_word(flag->name, value, (const char *[]){"true", "false", NULL}, member);
+    case OPERAND:
+        return take_operand(arguments, member, value);
     default:
         return job_option_set(member, flag->name, flag->kind == JOB_SWITCH ? "yes" : value);
     }
@@ -164,7 +208,7 @@ static int next_argument(int argc, char **argv, const struct option *options)
 
 int arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
-    struct option options[MAX_FLAGS + 1] = {{0}};
+    struct option options[MAX_FLAGS + COUNT(prefixes) + 1] = {{0}};
     int found;
 
     *arguments = (struct arguments){.words = argv, .job = gred_job_of(GRED_OP_NONE, NULL, NULL)};
@@ -174,6 +218,10 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
 
         options[i] = (struct option){flags[i].name, bare ? no_argument : required_argument, NULL,
                                      FIRST_FLAG + (int)i};
+    }
+    for (size_t i = 0; i < COUNT(prefixes); i++) {
+        options[flag_count + i] = options[flag_number(prefixes[i][1])];
+        options[flag_count + i].name = prefixes[i][0];
     }
     while ((found = next_argument(argc, argv, options)) != -1) {
         if (found == WORD)
@@ -193,6 +241,15 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
 bool arguments_have(const struct arguments *arguments, const char *option)
 {
     return arguments->given[flag_number(option)];
+}
+
+bool arguments_have_operands(const struct arguments *arguments)
+{
+    bool any = arguments->by;
+
+    for (int role = 0; role < GRED_MAX_ROLES; role++)
+        any |= arguments->operands[role] != NULL;
+    return any;
 }
 
 int arguments_check(const struct arguments *arguments, enum command_bit command)

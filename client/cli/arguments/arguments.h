@@ -7,7 +7,7 @@
 
 #include "client/cli/formats/tensor_file.h"
 
-#define MAX_FLAGS 128
+#define MAX_FLAGS 144
 
 enum command_bit {
     FOR_OPERATORS = 1 << 0,
@@ -34,7 +34,8 @@ struct arguments {
     struct file_options file; /* explain, replay and cache have their own use for shape and type */
     bool help, version, json, keepdims, indices, everyone, check;
     const char *socket, *output, *indices_output, *old_output, *format, *match;
-    const char *layout, *out_layout, *root;
+    const char *layout, *out_layout, *root, *by, *range, *edges_output;
+    const char *operands[GRED_MAX_ROLES]; /* by role; see operand_flags.h */
     gred_dtype out_dtype, index_dtype;
     int64_t repeat, count, bytes;
     uint64_t interval_us;
@@ -44,6 +45,9 @@ struct arguments {
 int arguments_parse(struct arguments *arguments, int argc, char **argv);
 
 bool arguments_have(const struct arguments *arguments, const char *option);
+
+/* Whether a flag names a mask, groups or any other operand. */
+bool arguments_have_operands(const struct arguments *arguments);
 
 /* Fails if an option was given that the command would ignore. */
 int arguments_check(const struct arguments *arguments, enum command_bit command);

@@ -1,11 +1,12 @@
 /*
  * The benchmark. `gpureduce bench` prints its table; tests/bench adds peers and sweeps to it.
  *
- *   bench_rows.c    the shapes
- *   bench_trial.c   buffers, seeded data, and the time of one row
- *   bench_check.c   a row's result against plain arithmetic in f64
- *   bench_floor.c   how fast the memory is
- *   bench_table.c   runs the rows and reports
+ *   rows.c       the shapes
+ *   operands.c   masks, weights and lists, for the rows that have them
+ *   trial.c      buffers, seeded data, and the time of one row
+ *   check.c      a row's result against plain arithmetic in f64
+ *   floor.c      how fast the memory is
+ *   table.c      runs the rows and reports
  */
 #ifndef CLI_BENCH_H
 #define CLI_BENCH_H
@@ -28,6 +29,19 @@ struct bench_row {
 
 extern const struct bench_row bench_rows[];
 extern const int bench_row_count;
+
+/* A row with further operands. It has no peers, and runs only if it is named. */
+struct bench_extra_row {
+    struct bench_row row;
+    const char *where, *weights; /* a digit for each axis along which they vary, or NULL */
+    bool has_temperatures;
+    int groups;  /* that labels name */
+    int segment; /* the length of the groups that offsets make */
+    int levels;  /* quantiles or bins */
+};
+
+extern const struct bench_extra_row bench_extra_rows[];
+extern const int bench_extra_row_count;
 
 /* The input, without memory. */
 gred_tensor bench_input(const struct bench_row *row);
@@ -66,20 +80,20 @@ struct bench {
     int name_count, peer_count;
     const struct bench_peer *peers;
     struct bench_rates gpu_rates; /* which a client cannot measure; without them, no floor */
-    bool json;
+    bool json, with_extra_rows;
 
     /* Set by bench_open(). */
     int threads;
     gred_dtype filled_with;
     char machine[128];
     int64_t capacity;
-    gred_buffer *x, *dy, *out;
+    gred_buffer *x, *dy, *out, *operands;
 };
 
 /* Runs, checks and prints the rows. Returns 0 or an exit code, as failure.h says. */
 int bench_table(struct bench *bench);
 
-/* Copies the wanted rows, resized, into room for bench_row_count. */
+/* Copies the wanted rows, resized, into room for all that `bench` allows. */
 int bench_choose_rows(const struct bench *bench, struct bench_row *rows, int *count);
 
 /* ---- Trials ---- */
@@ -95,7 +109,16 @@ struct bench_trial {
     gred_tensor x, dy, out;
     gred_job job;
     uint64_t workspace_bytes;
+    gred_tensor where, weights, temperatures, list;
+    uint64_t operand_bytes;
 };
+
+/* Gives the trial's job the operands of its row, if that is an extra one. */
+int bench_add_operands(struct bench *bench, struct bench_trial *trial);
+
+/* Entry `number` of the mask, weights, temperatures or list of a trial. */
+double bench_operand_value(const struct bench_trial *trial, const gred_tensor *operand,
+                           int64_t number);
 
 int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench_trial *trial);
 

@@ -8,6 +8,7 @@
 
 #define SAMPLED_ROWS 8
 #define SAMPLED_POSITIONS 8
+#define SAMPLED_RESULTS 4
 
 /* Long rows are sampled more thinly: the first, the last, and as many as this covers. */
 #define SAMPLED_ELEMENTS (1 << 20)
@@ -18,6 +19,14 @@
 struct totals {
     double count, sum, magnitudes, squares, exps, gradients, products;
     double least, greatest, least_at, greatest_at;
+    double below, within; /* the elements on either side of `low`, up to `high` */
+};
+
+/* Which part of a row to add up. */
+struct question {
+    int64_t first, group; /* the row's first element */
+    double temperature;   /* 0 if no exponentials are needed */
+    double low, high;
 };
 
 struct expectation {
@@ -59,28 +68,57 @@ static int64_t offset_of(const struct bench_trial *trial, bool reduced, int64_t 
     return offset;
 }
 
-static struct totals add_up(const struct bench_trial *trial, int64_t first, bool with_exps)
+/* What an operand that broadcasts has for an element of x; 1 if there is no such operand. */
+static double beside(const struct bench_trial *trial, const gred_tensor *operand, int64_t index)
 {
+    int64_t own = 0;
+
+    if (!operand)
+        return 1;
+    for (int axis = 0; axis < operand->rank; axis++)
+        own += index / trial->x.strides[axis] % operand->shape[axis] * operand->strides[axis];
+    return bench_operand_value(trial, operand, own);
+}
+
+static bool is_member(const struct bench_trial *trial, int64_t position, int64_t group)
+{
+    const gred_tensor *labels = trial->job.labels;
+
+    return !labels || bench_operand_value(trial, labels, position) == (double)group;
+}
+
+static struct totals add_up(const struct bench_trial *trial, struct question asked)
+{
+    const gred_tensor *offsets = trial->job.offsets;
     int innermost = trial->job.axes[trial->job.axis_count - 1];
-    int64_t length = bench_row_length(trial->row), run = trial->x.shape[innermost];
+    int64_t start = offsets ? (int64_t)bench_operand_value(trial, offsets, asked.group) : 0;
+    int64_t end = offsets ? (int64_t)bench_operand_value(trial, offsets, asked.group + 1)
+                          : bench_row_length(trial->row);
+    int64_t run = offsets ? end - start : trial->x.shape[innermost];
     struct totals t = {.least = INFINITY, .greatest = -INFINITY};
 
-    for (int64_t position = 0; position < length;) {
-        int64_t index = first + offset_of(trial, true, position);
+    for (int64_t position = start; position < end;) {
+        int64_t index = asked.first + offset_of(trial, true, position);
 
         for (int64_t i = 0; i < run; i++, position++, index += trial->x.strides[innermost]) {
             double x = input_at(trial, trial->job.x, index);
             double dy = input_at(trial, trial->job.dy, index);
+            double weight = beside(trial, trial->job.weights, index);
 
+            if (beside(trial, trial->job.where, index) == 0 ||
+                !is_member(trial, position, asked.group))
+                continue;
             t.least_at = x < t.least ? t.count : t.least_at;
             t.least = x < t.least ? x : t.least;
             t.greatest_at = x > t.greatest ? t.count : t.greatest_at;
             t.greatest = x > t.greatest ? x : t.greatest;
-            t.count++;
-            t.sum += x;
-            t.magnitudes += fabs(x);
-            t.squares += x * x;
-            t.exps += with_exps ? exp(x) : 0;
+            t.count += weight;
+            t.sum += weight * x;
+            t.magnitudes += weight * fabs(x);
+            t.squares += weight * x * x;
+            t.exps += asked.temperature > 0 ? exp(x / asked.temperature) : 0;
+            t.below += x < asked.low;
+            t.within += x >= asked.low && x < asked.high;
             t.gradients += dy;
             t.products += x * dy;
         }
@@ -130,18 +168,26 @@ static double rounding_of(gred_dtype dtype, double value)
                                : 0;
 }
 
-static int compare(const struct bench_trial *trial, int64_t index, struct expectation expected)
+static int read_result(const struct bench_trial *trial, int64_t index, double *found)
 {
-    gred_dtype dtype = trial->out.dtype;
-    uint64_t size = gred_dtype_size(dtype), bits = 0;
+    uint64_t size = gred_dtype_size(trial->out.dtype), bits = 0;
 
     TRY(check(trial->bench->client,
               gred_buffer_read(trial->out.buffer, (uint64_t)index * size, &bits, size)));
+    *found = decode(trial->out.dtype, bits);
+    return 0;
+}
 
-    double found = decode(dtype, bits);
+static int compare(const struct bench_trial *trial, int64_t index, struct expectation expected)
+{
+    double found;
 
-    if (fabs(found - expected.value) <=
-        TOLERANCE * expected.magnitude + rounding_of(dtype, expected.value))
+    TRY(read_result(trial, index, &found));
+
+    /* Where nothing is chosen, a mean or a softmax is 0 / 0, and so is its magnitude. */
+    if ((isnan(found) && isnan(expected.magnitude)) ||
+        fabs(found - expected.value) <=
+            TOLERANCE * expected.magnitude + rounding_of(trial->out.dtype, expected.value))
         return 0;
     return fail(EX_SOFTWARE, "%s: result %" PRId64 " is %.9g, but should be %.9g", trial->row->name,
                 index, found, expected.value);
@@ -153,22 +199,79 @@ static int64_t spread(int64_t i, int64_t samples, int64_t count)
     return (count - 1) * i / (samples - 1);
 }
 
-static int check_row(const struct bench_trial *trial, int64_t row)
+/* A quantile lies between the elements whose ranks are on either side of its own. */
+static int check_quantile(const struct bench_trial *trial, struct question asked, double q,
+                          int64_t index)
 {
-    gred_op op = trial->job.op;
-    int64_t first = offset_of(trial, false, row), length = bench_row_length(trial->row);
-    bool normalizes = element_count(&trial->out) == element_count(&trial->x);
-    struct totals totals = add_up(trial, first, normalizes || op == GRED_LOGSUMEXP);
+    TRY(read_result(trial, index, &asked.low));
+    asked.high = nextafter(asked.low, INFINITY);
 
-    if (!normalizes)
-        return compare(trial, row, expect(op, &totals, 0, 0));
+    struct totals t = add_up(trial, asked);
+    double rank = q * (t.count - 1);
+
+    if (t.below <= ceil(rank) && t.below + t.within > floor(rank))
+        return 0;
+    return fail(EX_SOFTWARE,
+                "%s: result %" PRId64 " is %.9g, which has %.0f elements below it, not %.0f",
+                trial->row->name, index, asked.low, t.below, rank);
+}
+
+/* No input reaches the last edge, which alone belongs to the bin before it. */
+static int check_bin(const struct bench_trial *trial, struct question asked, int64_t bin,
+                     int64_t index)
+{
+    asked.low = bench_operand_value(trial, trial->job.edges, bin);
+    asked.high = bench_operand_value(trial, trial->job.edges, bin + 1);
+    return compare(trial, index, (struct expectation){add_up(trial, asked).within, 0});
+}
+
+/* Checks one of the `count` results that a row has: a group, a quantile or a bin. */
+static int check_result(const struct bench_trial *trial, int64_t row, int64_t number, int64_t count)
+{
+    const gred_job *job = &trial->job;
+    struct question asked = {offset_of(trial, false, row), number,
+                             .temperature = job->op == GRED_LOGSUMEXP};
+    int64_t inner = job->labels || job->offsets ? trial->out.strides[job->axes[0]] : 1;
+    int64_t index = (row / inner * count + number) * inner + row % inner;
+
+    if (gred_op_describe(job->op)->last_stage == GRED_ORDER)
+        return check_quantile(trial, asked,
+                              job->q ? bench_operand_value(trial, job->q, number) : 0.5, index);
+    if (job->edges)
+        return check_bin(trial, asked, number, index);
+
+    struct totals totals = add_up(trial, asked);
+
+    return compare(trial, index, expect(job->op, &totals, 0, 0));
+}
+
+static int check_elements(const struct bench_trial *trial, int64_t row)
+{
+    const gred_job *job = &trial->job;
+    int64_t first = offset_of(trial, false, row), length = bench_row_length(trial->row);
+    double temperature = beside(trial, job->temperatures, first);
+    struct totals totals = add_up(trial, (struct question){first, .temperature = temperature});
+
     for (int64_t i = 0; i < SAMPLED_POSITIONS; i++) {
         int64_t index = first + offset_of(trial, true, spread(i, SAMPLED_POSITIONS, length));
+        double x =
+            beside(trial, job->where, index) != 0 ? input_at(trial, job->x, index) : -INFINITY;
 
         TRY(compare(trial, index,
-                    expect(op, &totals, input_at(trial, trial->job.x, index),
-                           input_at(trial, trial->job.dy, index))));
+                    expect(job->op, &totals, x / temperature, input_at(trial, job->dy, index))));
     }
+    return 0;
+}
+
+static int check_row(const struct bench_trial *trial, int64_t row, int64_t rows)
+{
+    int64_t count = element_count(&trial->out) / rows;
+
+    if (gred_op_describe(trial->job.op)->last_stage == GRED_APPLY)
+        return check_elements(trial, row);
+    for (int64_t i = 0; i < SAMPLED_RESULTS && i < count; i++)
+        TRY(check_result(trial, row,
+                         count <= SAMPLED_RESULTS ? i : spread(i, SAMPLED_RESULTS, count), count));
     return 0;
 }
 
@@ -178,6 +281,6 @@ int bench_check(const struct bench_trial *trial)
     int64_t samples = length * SAMPLED_ROWS > SAMPLED_ELEMENTS ? 2 : SAMPLED_ROWS;
 
     for (int64_t i = 0; i < samples && i < rows; i++)
-        TRY(check_row(trial, rows <= samples ? i : spread(i, samples, rows)));
+        TRY(check_row(trial, rows <= samples ? i : spread(i, samples, rows), rows));
     return 0;
 }

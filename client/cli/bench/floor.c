@@ -125,7 +125,8 @@ struct bench_traffic bench_traffic(const struct bench_trial *trial)
     bool twice =
         element_count(&trial->out) == element_count(&trial->x) && row_bytes > CACHED_ROW_BYTES;
 
-    return (struct bench_traffic){read, twice ? read : 0, (double)gred_tensor_bytes(&trial->out)};
+    return (struct bench_traffic){read + (double)trial->operand_bytes, twice ? read : 0,
+                                  (double)gred_tensor_bytes(&trial->out)};
 }
 
 /* What is written is copied from the input; the rest of the input is only read. */

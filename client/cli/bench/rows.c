@@ -58,6 +58,27 @@ const struct bench_row bench_rows[] = {
 
 const int bench_row_count = sizeof bench_rows / sizeof *bench_rows;
 
+const struct bench_extra_row bench_extra_rows[] = {
+    /* mean pooling of a padded batch */
+    {{"mean-masked", GRED_MEAN, GRED_F32, {64, 512, 768}, "1"}, .where = "01"},
+    /* one attention mask for all heads */
+    {{"softmax-masked", GRED_SOFTMAX, GRED_F32, {32, 1024, 1024}, "2"}, .where = "12"},
+    /* a batch of requests to a language model */
+    {{"softmax-temperatures", GRED_SOFTMAX, GRED_F32, {512, 50257}, "1"}, .has_temperatures = true},
+    /* weighted samples */
+    {{"var-weighted", GRED_VAR, GRED_F32, {32768, 768}, "0"}, .weights = "0"},
+    /* ten years of daily maps, in twelve groups */
+    {{"mean-labels", GRED_MEAN, GRED_F32, {3650, 90, 180}, "0"}, .groups = 12},
+    /* packed sequences */
+    {{"sum-segments", GRED_SUM, GRED_F32, {33554432}, "0"}, .segment = 64},
+    {{"median-all", GRED_MEDIAN, GRED_F32, {33554432}, "0"}, .levels = 0},
+    /* the quartiles at each point of those maps */
+    {{"quantile-columns", GRED_QUANTILE, GRED_F32, {3650, 90, 180}, "0"}, .levels = 3},
+    {{"histogram-all", GRED_HISTOGRAM, GRED_F32, {33554432}, "0"}, .levels = 256},
+};
+
+const int bench_extra_row_count = sizeof bench_extra_rows / sizeof *bench_extra_rows;
+
 gred_tensor bench_input(const struct bench_row *row)
 {
     int rank = 0;

@@ -27,23 +27,31 @@ struct table {
     double mean_floor_share, mean_speed_up; /* geometric */
 };
 
+static const struct bench_row *row_at(int number)
+{
+    return number < bench_row_count ? &bench_rows[number]
+                                    : &bench_extra_rows[number - bench_row_count].row;
+}
+
 int bench_choose_rows(const struct bench *bench, struct bench_row *rows, int *count)
 {
+    int known = bench_row_count + (bench->with_extra_rows ? bench_extra_row_count : 0);
+
     for (int name = 0; name < bench->name_count; name++) {
         int row = 0;
 
-        while (row < bench_row_count && strcmp(bench_rows[row].name, bench->names[name]) != 0)
+        while (row < known && strcmp(row_at(row)->name, bench->names[name]) != 0)
             row++;
-        if (row == bench_row_count)
+        if (row == known)
             return fail(EX_USAGE, "the benchmark has no row '%s'", bench->names[name]);
     }
     *count = 0;
-    for (int row = 0; row < bench_row_count; row++) {
-        bool wanted = bench->name_count == 0;
+    for (int row = 0; row < known; row++) {
+        bool wanted = bench->name_count == 0 && row < bench_row_count;
 
         for (int name = 0; name < bench->name_count; name++)
-            wanted |= strcmp(bench_rows[row].name, bench->names[name]) == 0;
-        rows[*count] = bench_rows[row];
+            wanted |= strcmp(row_at(row)->name, bench->names[name]) == 0;
+        rows[*count] = *row_at(row);
         if (bench->bytes)
             bench_row_resize(&rows[*count], bench->bytes);
         *count += wanted;
@@ -210,8 +218,9 @@ static int run_table(struct bench *bench, struct table *table, struct bench_row 
 
 int bench_table(struct bench *bench)
 {
-    struct bench_row *rows = calloc((size_t)bench_row_count, sizeof *rows);
-    struct table table = {.lines = calloc((size_t)bench_row_count, sizeof *table.lines)};
+    size_t room = (size_t)bench_row_count + (size_t)bench_extra_row_count;
+    struct bench_row *rows = calloc(room, sizeof *rows);
+    struct table table = {.lines = calloc(room, sizeof *table.lines)};
     int code = rows && table.lines ? run_table(bench, &table, rows) : fail_no_memory();
 
     bench_close(bench);

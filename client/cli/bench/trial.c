@@ -11,8 +11,8 @@
 /* The inputs repeat after this many elements: a prime, so that rows differ from each other. */
 #define PERIOD 262139
 
-/* Room for an output that is wider than its input, as an index of one element is. */
-#define WIDENING 8
+/* Room for an output that is wider than its input, as a histogram of one element is. */
+#define WIDENING 4096
 
 /* Either sign and sizes from 1/8 to 2, made straight from the bits of a hash. */
 uint32_t bench_input_bits(gred_dtype dtype, bool gradient, int64_t index)
@@ -85,7 +85,8 @@ void bench_close(struct bench *bench)
     gred_buffer_free(bench->x);
     gred_buffer_free(bench->dy);
     gred_buffer_free(bench->out);
-    bench->x = bench->dy = bench->out = NULL;
+    gred_buffer_free(bench->operands);
+    bench->x = bench->dy = bench->out = bench->operands = NULL;
 }
 
 int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench_trial *trial)
@@ -105,6 +106,7 @@ int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench
         trial->dy.buffer = bench->dy;
         job->dy = &trial->dy;
     }
+    TRY(bench_add_operands(bench, trial));
     TRY(check(bench->client, gred_explain(bench->client, job, GRED_DTYPE_DEFAULT, 1, &about)));
     trial->workspace_bytes = about.workspace_bytes;
     trial->out = gred_dense(about.out_dtype, about.out_rank, about.out_shape, NULL);

@@ -2,6 +2,7 @@
 #include "client/cli/bench/bench.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/util/failure.h"
+#include "client/cli/util/parse.h"
 
 int bench_command(const struct arguments *arguments, struct session *session)
 {
@@ -10,8 +11,12 @@ int bench_command(const struct arguments *arguments, struct session *session)
                           .bytes = arguments->bytes,
                           .names = arguments->words + 1,
                           .name_count = arguments->word_count - 1,
-                          .json = arguments->json};
+                          .json = arguments->json,
+                          .with_extra_rows = true};
 
+    /* Here, --by is short for --bytes. */
+    if (arguments->by)
+        TRY(parse_integer("bytes", arguments->by, 1, INT64_MAX, &bench.bytes));
     TRY(session_open(session, arguments));
     bench.client = session->client;
     return bench_table(&bench);

@@ -1,19 +1,22 @@
 /* gpureduce OP FILE: all that can be refused is checked before the job runs. */
+#include "client/cli/arguments/operand_flags.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/jobs/inputs.h"
-#include "client/cli/jobs/windowed.h"
+#include "client/cli/jobs/defaults.h"
+#include "client/cli/jobs/operands.h"
 #include "client/cli/output/destination.h"
+#include "client/cli/output/levels.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/parse.h"
 #include "client/cli/util/progress.h"
 
-enum { TO_OUTPUT, TO_INDICES_OUTPUT, TO_SCREEN, PLACES };
+enum { TO_OUTPUT, TO_INDICES_OUTPUT, TO_EDGES_OUTPUT, TO_SCREEN, PLACES };
 
 struct computation {
     struct problem problem;
     struct inputs inputs;
     struct destination places[PLACES];
     gred_report report;
+    struct levels levels;
 };
 
 static int add_old_output(struct computation *work, const struct arguments *arguments)
@@ -36,13 +39,25 @@ static int add_old_output(struct computation *work, const struct arguments *argu
     return 0;
 }
 
-static int choose_places(struct destination *places, const struct arguments *arguments)
+static int choose_own_file(struct destination *place, const char *path, const char *what,
+                           const char *values)
 {
-    const char *values = arguments->output, *indices = arguments->indices_output;
+    if (values && path && strcmp(values, path) == 0)
+        return fail(EX_USAGE, "the values and the %s cannot both go to %s", what, values);
+    place->path = path;
+    place->format = FORMAT_NPY;
+    return path ? format_of_path(path, &place->format) : 0;
+}
+
+static int choose_places(struct destination *places, const struct arguments *arguments, gred_op op)
+{
+    const char *values = arguments->output;
     enum format format;
 
-    if (values && indices && strcmp(values, indices) == 0)
-        return fail(EX_USAGE, "the values and the indices cannot both go to %s", values);
+    if (arguments->edges_output && !op_takes(op, GRED_ROLE_EDGES))
+        return fail(EX_USAGE, "%s has no option --edges-output", gred_op_name(op));
+    TRY(choose_own_file(&places[TO_INDICES_OUTPUT], arguments->indices_output, "indices", values));
+    TRY(choose_own_file(&places[TO_EDGES_OUTPUT], arguments->edges_output, "edges", values));
     TRY(format_of_output(arguments, FORMAT_NPY, &format));
     if (values || format_is_binary(format)) {
         places[TO_OUTPUT].path = values ? values : "-";
@@ -50,15 +65,32 @@ static int choose_places(struct destination *places, const struct arguments *arg
         format = arguments->json ? FORMAT_JSON : FORMAT_TABLE;
     }
     places[TO_SCREEN].format = format;
-    places[TO_INDICES_OUTPUT].path = indices;
-    places[TO_INDICES_OUTPUT].format = FORMAT_NPY;
-    return indices ? format_of_path(indices, &places[TO_INDICES_OUTPUT].format) : 0;
+    return 0;
+}
+
+/* Edges go with the counts. If .npy has no room for them, those that are news are printed. */
+static int place_edges(struct computation *work, struct destination *of_counts)
+{
+    struct destination *places = work->places, *output = &places[TO_OUTPUT];
+    const gred_tensor *edges = &work->levels.tensor;
+
+    if (of_counts->format != FORMAT_NPY)
+        of_counts->result.edges = edges;
+    if (places[TO_EDGES_OUTPUT].path) {
+        places[TO_EDGES_OUTPUT].result.edges = edges;
+    } else if (of_counts->format == FORMAT_NPY && work->inputs.roles[GRED_ROLE_EDGES].is_sketch) {
+        if (strcmp(output->path, "-") == 0)
+            return fail(
+                EX_USAGE,
+                ".npy holds one tensor; add --edges-output, or choose --format safetensors");
+        places[TO_SCREEN].result.edges = edges;
+    }
+    return 0;
 }
 
 /* Indices go with the values, unless they have a file of their own or .npy has no room for them. */
-static int open_places(struct computation *work)
+static int share_out(struct computation *work)
 {
-    const struct input *x = &work->inputs.roles[GRED_ROLE_X];
     struct destination *places = work->places, *output = &places[TO_OUTPUT];
     gred_tensor *tensors = work->problem.tensors;
     int for_values = output->path ? TO_OUTPUT : TO_SCREEN;
@@ -72,14 +104,24 @@ static int open_places(struct computation *work)
     if (output->path && strcmp(output->path, "-") == 0 && places[TO_SCREEN].result.indices)
         return fail(EX_USAGE, ".npy holds one tensor; add --indices-output, or choose "
                               "--format safetensors");
+    return tensors[GRED_ROLE_EDGES].size ? place_edges(work, &places[for_values]) : 0;
+}
+
+static int open_places(struct computation *work)
+{
+    const struct input *x = &work->inputs.roles[GRED_ROLE_X];
+    struct destination *places = work->places;
+
     for (int place = 0; place < PLACES; place++) {
         struct result *result = &places[place].result;
 
         result->problem = &work->problem;
         result->report = &work->report;
         result->name = x->name;
-        if (x->file.is_table)
-            result_inherit_names(result, x->file.names);
+        result->q = work->problem.tensors[GRED_ROLE_Q].size ? &work->levels.tensor : NULL;
+        if (result->values || result->indices || !result->edges)
+            result_inherit_names(result, x->file.is_table ? x->file.names : NULL,
+                                 inputs_group_names(&work->inputs), &work->levels.names);
         if (places[place].path || place == TO_SCREEN)
             TRY(destination_open(&places[place]));
     }
@@ -91,14 +133,11 @@ static int run(struct computation *work, gred_client *client)
     struct input *inputs = work->inputs.roles;
     gred_tensor *tensors = work->problem.tensors;
     struct windowed windowed = {.bytes = (uint64_t)gred_tensor_bytes(&tensors[GRED_ROLE_X])};
-    const struct region **region = windowed.regions;
-    const gred_role_info *role;
 
-    for (int i = 0; (role = op_input(work->problem.job.op, i)); i++) {
-        TRY(input_load(&inputs[role->role]));
-        tensors[role->role].data = inputs[role->role].view.data;
-        *region++ = inputs[role->role].elements.region;
-    }
+    TRY(inputs_load(&work->inputs, &work->problem));
+
+    const struct region **region = inputs_list_regions(&work->inputs, windowed.regions);
+
     for (int place = 0; place < PLACES; place++) {
         const struct destination *destination = &work->places[place];
 
@@ -113,12 +152,10 @@ static int run(struct computation *work, gred_client *client)
     progress_begin(gred_op_name(job.op), windowed.bytes);
     TRY(windowed_run(client, &job, &windowed, &work->report));
     progress_hide();
-    for (int i = 0; (role = op_input(job.op, i)); i++)
-        TRY(input_confirm(&inputs[role->role]));
-    return 0;
+    return inputs_confirm(&work->inputs);
 }
 
-/* Neither file is replaced until both are safe. */
+/* No file is replaced until all are safe. */
 static int deliver(struct destination *places)
 {
     for (int place = 0; place < TO_SCREEN; place++)
@@ -129,6 +166,19 @@ static int deliver(struct destination *places)
     return destination_write(&places[TO_SCREEN]);
 }
 
+/* The quantiles' q or the bins' edges, which the output shows. */
+static int read_levels(struct computation *work, gred_client *client)
+{
+    struct problem *problem = &work->problem;
+    gred_role role = problem->tensors[GRED_ROLE_Q].size ? GRED_ROLE_Q : GRED_ROLE_EDGES;
+
+    if (!problem->tensors[role].size)
+        return 0;
+    TRY(inputs_load(&work->inputs, problem));
+    TRY(defaults_make_edges(&work->inputs, problem));
+    return levels_read(&work->levels, client, &problem->tensors[role], role == GRED_ROLE_Q);
+}
+
 static int compute(struct computation *work, const struct arguments *arguments,
                    struct session *session)
 {
@@ -136,11 +186,15 @@ static int compute(struct computation *work, const struct arguments *arguments,
     gred_explanation explanation;
 
     TRY(problem_from_arguments(problem, find_op(arguments->words[0]), arguments));
-    TRY(choose_places(work->places, arguments));
-    TRY(inputs_open(&work->inputs, problem, arguments->words + 1, arguments->word_count - 1));
+    TRY(choose_places(work->places, arguments, problem->job.op));
+    TRY(operands_open(&work->inputs, problem, arguments->words + 1, arguments->word_count - 1));
+    TRY(defaults_check_range(&work->inputs));
     TRY(add_old_output(work, arguments));
     TRY(session_open(session, arguments));
+    TRY(defaults_count_groups(&work->inputs, problem));
     TRY(problem_explain(problem, session->client, &explanation));
+    TRY(share_out(work));
+    TRY(read_levels(work, session->client));
     TRY(open_places(work));
     TRY(run(work, session->client));
     return deliver(work->places);
@@ -154,6 +208,7 @@ int compute_command(const struct arguments *arguments, struct session *session)
 
     for (int place = 0; place < PLACES; place++)
         destination_close(&work.places[place]);
+    levels_close(&work.levels);
     inputs_close(&work.inputs);
     return code;
 }

@@ -1,35 +1,36 @@
 /* gpureduce explain: what a job would give and cost, from file headers or from a bare shape. */
 #include "client/cli/commands/commands.h"
-#include "client/cli/jobs/inputs.h"
+#include "client/cli/jobs/defaults.h"
+#include "client/cli/jobs/operands.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/parse.h"
 #include "client/cli/util/suggest.h"
 
-static int take_shape(struct problem *problem, const struct arguments *arguments)
+static int take_shape(struct inputs *inputs, struct problem *problem)
 {
-    const struct file_options *options = &arguments->file;
+    const struct file_options *options = &inputs->arguments->file;
     gred_tensor *x = &problem->tensors[GRED_ROLE_X];
 
     if (!options->shape)
         return fail(EX_USAGE, "explain needs a file, or --shape as in --shape 64x2048x7x7");
     TRY(parse_shape("shape", options->shape, "x,", options->dtype ? options->dtype : GRED_F32, x));
-    x->layout = arguments->layout;
-    problem_add_sample_inputs(problem);
-    return 0;
+    x->layout = inputs->arguments->layout;
+    return operands_sketch(inputs, problem);
 }
 
-static int take_files(struct problem *problem, const struct arguments *arguments,
-                      struct session *session)
+static int take_inputs(struct inputs *inputs, struct problem *problem)
 {
-    struct inputs inputs = {.arguments = arguments, .session = session};
+    const struct arguments *arguments = inputs->arguments;
 
-    if (arguments->layout)
+    if (arguments->word_count == 2)
+        TRY(take_shape(inputs, problem));
+    else if (arguments->layout)
         return fail(EX_USAGE, "--layout goes with --shape and no file; a file has its own");
-
-    int code = inputs_open(&inputs, problem, arguments->words + 2, arguments->word_count - 2);
-
-    inputs_close(&inputs);
-    return code;
+    else
+        TRY(operands_open(inputs, problem, arguments->words + 2, arguments->word_count - 2));
+    TRY(defaults_check_range(inputs));
+    TRY(session_open(inputs->session, arguments));
+    return defaults_count_groups(inputs, problem);
 }
 
 /* Explains again, with the outputs in `layout`. A tag such as nChw16c needs all its axes kept. */
@@ -53,7 +54,7 @@ static void print_view(const char *label, const gred_tensor *tensor)
 {
     if (!tensor->size)
         return;
-    printf("%-11s%s %s%s%s (%s)\n", label, gred_dtype_name(tensor->dtype),
+    printf("%-10s %s %s%s%s (%s)\n", label, gred_dtype_name(tensor->dtype),
            shape_phrase(tensor).text, tensor->layout ? " " : "",
            tensor->layout ? tensor->layout : "",
            bytes_phrase((uint64_t)gred_tensor_bytes(tensor)).text);
@@ -109,9 +110,14 @@ int explain_command(const struct arguments *arguments, struct session *session)
                     suggestion_phrase(&suggestion, "", "; 'gpureduce --help' lists them").text);
     }
     TRY(problem_from_arguments(&problem, op, arguments));
-    TRY(arguments->word_count == 2 ? take_shape(&problem, arguments)
-                                   : take_files(&problem, arguments, session));
-    TRY(session_open(session, arguments));
+
+    struct inputs inputs = {.arguments = arguments, .session = session};
+    int code = take_inputs(&inputs, &problem);
+
+    inputs_close(&inputs);
+    TRY(code);
+    for (int role = 0; role < GRED_MAX_ROLES; role++)
+        problem.tensors[role].data = NULL;
     TRY(problem_explain(&problem, session->client, &explanation));
     if (arguments->out_layout)
         TRY(lay_out_outputs(&problem, arguments->out_layout, session->client, &explanation));

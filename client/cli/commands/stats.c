@@ -6,7 +6,8 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/formats/folder.h"
 #include "client/cli/formats/shards.h"
-#include "client/cli/jobs/inputs.h"
+#include "client/cli/jobs/defaults.h"
+#include "client/cli/jobs/operands.h"
 #include "client/cli/jobs/streamed.h"
 #include "client/cli/output/summaries.h"
 #include "client/cli/util/failure.h"
@@ -32,6 +33,7 @@ struct subject {
     const struct names *table_names; /* NULL unless it is a table */
     const struct region *region;
     gred_tensor view;
+    const struct names *group_names; /* NULL unless there are groups with names */
 };
 
 static bool matches(const char *pattern, const char *name)
@@ -65,58 +67,127 @@ static char *name_of_part(const struct subject *subject, unsigned reduced, int64
     return asprintf(&name, "%s[%s]", subject->name, index.text) < 0 ? NULL : name;
 }
 
+/* The output has the groups in place of the reduced axis. */
+static int add_part(struct stats *stats, const struct subject *subject,
+                    const struct problem *problem, gred_tensor folded, int64_t number)
+{
+    const gred_tensor *out = &problem->tensors[GRED_ROLE_OUT];
+    const gred_summary *summary = (const gred_summary *)out->data + number;
+    unsigned reduced = problem_reduced_axes(problem);
+    int64_t group = -1;
+
+    if (problem_has_groups(problem)) {
+        int axis = __builtin_ctz(reduced);
+        int64_t inner = out->strides[axis], groups = out->shape[axis];
+
+        group = number / inner % groups;
+        number = number / inner / groups * inner + number % inner;
+        folded.shape[0] = summary->count;
+    }
+
+    char *name = name_of_part(subject, reduced, number);
+
+    if (name && subject->table_names && !matches(stats->arguments->match, name)) {
+        free(name);
+        return 0;
+    }
+    TRY(summaries_add(&stats->summaries, subject->file, name, &folded, summary));
+    if (group < 0)
+        return 0;
+    return summaries_set_group(&stats->summaries,
+                               subject->group_names ? names_at(subject->group_names, group)
+                                                    : phrase_of("%" PRId64, group).text,
+                               !subject->group_names || subject->group_names->are_numbers);
+}
+
 static int add_parts(struct stats *stats, const struct subject *subject,
                      const struct problem *problem)
 {
-    const gred_tensor *out = &problem->tensors[GRED_ROLE_OUT];
     unsigned reduced = problem_reduced_axes(problem);
     gred_tensor folded = {.dtype = subject->view.dtype};
 
     for (int axis = 0; axis < subject->view.rank; axis++)
         if (reduced >> axis & 1)
             folded.shape[folded.rank++] = subject->view.shape[axis];
-    for (int64_t i = 0; i < element_count(out); i++) {
-        char *name = name_of_part(subject, reduced, i);
-
-        if (name && subject->table_names && !matches(stats->arguments->match, name))
-            free(name);
-        else
-            TRY(summaries_add(&stats->summaries, subject->file, name, &folded,
-                              (const gred_summary *)out->data + i));
-    }
+    for (int64_t i = 0; i < element_count(&problem->tensors[GRED_ROLE_OUT]); i++)
+        TRY(add_part(stats, subject, problem, folded, i));
     return 0;
+}
+
+static int run_problem(struct stats *stats, const struct subject *subject, struct problem *problem,
+                       struct windowed *windowed)
+{
+    gred_tensor *out = &problem->tensors[GRED_ROLE_OUT];
+    gred_client *client = stats->session->client;
+    gred_explanation explanation;
+
+    TRY(problem_explain(problem, client, &explanation));
+    if (element_count(out) > MOST_PARTS)
+        return fail(EX_DATAERR, "%s %" PRId64 " parts of it; the limit is %d",
+                    problem_has_groups(problem) ? "the groups make" : "--axis leaves",
+                    element_count(out), MOST_PARTS);
+    if (!(out->data = calloc((size_t)element_count(out) + 1, sizeof(gred_summary))))
+        return fail_no_memory();
+
+    gred_job job = problem_job(problem);
+    int code = out->rank == 0 && !job.where && streamed_suits(&job, subject->region)
+                   ? streamed_run(client, &job, windowed, &stats->ring)
+                   : windowed_run(client, &job, windowed, NULL);
+
+    if (!code)
+        code = add_parts(stats, subject, problem);
+    free(out->data);
+    return code;
+}
+
+/* A table has a line for each column. */
+static void choose_axis(gred_job *job, bool is_table)
+{
+    if (is_table && job->axis_count == GRED_AXES_DEFAULT) {
+        job->axis_count = 1;
+        job->axes[0] = ROWS;
+    }
 }
 
 static int summarise(struct stats *stats, const struct subject *subject)
 {
     struct problem problem = {.job = stats->arguments->job, .tensors[GRED_ROLE_X] = subject->view};
-    gred_tensor *out = &problem.tensors[GRED_ROLE_OUT];
-    gred_client *client = stats->session->client;
-    gred_explanation explanation;
-
-    problem.job.op = GRED_STATS;
-    if (subject->table_names && problem.job.axis_count == GRED_AXES_DEFAULT) {
-        problem.job.axis_count = 1;
-        problem.job.axes[0] = ROWS;
-    }
-    TRY(problem_explain(&problem, client, &explanation));
-    if (element_count(out) > MOST_PARTS)
-        return fail(EX_DATAERR, "--axis leaves %" PRId64 " parts of it; the limit is %d",
-                    element_count(out), MOST_PARTS);
-    if (!(out->data = calloc((size_t)element_count(out) + 1, sizeof(gred_summary))))
-        return fail_no_memory();
-
-    gred_job job = problem_job(&problem);
     struct windowed windowed = {
         {subject->region}, stats->done_bytes, (uint64_t)gred_tensor_bytes(&subject->view)};
-    int code = out->rank == 0 && streamed_suits(&job, subject->region)
-                   ? streamed_run(client, &job, &windowed, &stats->ring)
-                   : windowed_run(client, &job, &windowed, NULL);
 
-    if (!code)
-        code = add_parts(stats, subject, &problem);
-    free(out->data);
-    return code;
+    problem.job.op = GRED_STATS;
+    choose_axis(&problem.job, subject->table_names);
+    return run_problem(stats, subject, &problem, &windowed);
+}
+
+/* A mask or groups fit one tensor, so the word must name one, as it must for the operators. */
+static int summarise_with_operands(struct stats *stats, struct inputs *inputs, char *word)
+{
+    const struct input *x = &inputs->roles[GRED_ROLE_X];
+    struct problem problem = {.job = stats->arguments->job};
+    struct windowed windowed = {0};
+
+    problem.job.op = GRED_STATS;
+    TRY(operands_open(inputs, &problem, &word, 1));
+    choose_axis(&problem.job, x->file.is_table);
+
+    const char *path = summaries_keep_path(&stats->summaries, x->stored ? x->file.path : word);
+    struct subject subject = {path, x->name ? x->name : path,
+                              x->file.is_table ? x->file.names : NULL, .view = x->view,
+                              .group_names = inputs_group_names(inputs)};
+
+    if (!path)
+        return fail_no_memory();
+    if (!x->file.is_table && !matches(stats->arguments->match, subject.name))
+        return 0;
+    TRY(session_open(stats->session, stats->arguments));
+    TRY(defaults_count_groups(inputs, &problem));
+    TRY(inputs_load(inputs, &problem));
+    inputs_list_regions(inputs, windowed.regions);
+    windowed.bytes = (uint64_t)gred_tensor_bytes(&x->view);
+    progress_begin(path, windowed.bytes);
+    TRY(run_problem(stats, &subject, &problem, &windowed));
+    return inputs_confirm(inputs);
 }
 
 static int summarise_stored(struct stats *stats, const char *path, const struct tensor_file *file,
@@ -297,13 +368,15 @@ static int summarise_file(struct stats *stats, const char *word, struct tensor_f
     return summarise_chosen(stats, file, false);
 }
 
-static int summarise_word(struct stats *stats, const char *word)
+static int summarise_word(struct stats *stats, char *word)
 {
     struct inputs inputs = {.arguments = stats->arguments, .session = stats->session};
     struct input *input = &inputs.roles[GRED_ROLE_X];
     int code;
 
-    if (*word != PUBLISHED_MARK)
+    if (arguments_have_operands(stats->arguments))
+        code = summarise_with_operands(stats, &inputs, word);
+    else if (*word != PUBLISHED_MARK)
         code = summarise_file(stats, word, &input->file);
     else if (!(code = inputs_add(&inputs, &(struct problem){0}, GRED_ROLE_X, word,
                                  &(struct file_options){0})))

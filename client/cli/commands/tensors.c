@@ -87,6 +87,7 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
     TRY(check_name_is_free(client, name));
     TRY(find_self(client, &self));
     TRY(inputs_add(inputs, &copy, GRED_ROLE_X, file, &arguments->file));
+    TRY(inputs_check_table_options(inputs));
     if (!input->stored)
         *tensor = gred_dense(tensor->dtype, tensor->rank, tensor->shape, NULL);
 

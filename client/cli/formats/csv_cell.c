@@ -1,6 +1,7 @@
 #include "client/cli/formats/csv_cell.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "client/cli/util/failure.h"
 #include "client/cli/util/text.h"
@@ -87,6 +88,22 @@ bool cell_is_one_of(const char *cell, const char *list)
             strncasecmp(list, cell, length) == 0)
             return true;
     return false;
+}
+
+int cell_truth(const char *cell)
+{
+    struct spelling spelling;
+
+    if (cell_is_one_of(cell, "1,true,t,yes,y"))
+        return 1;
+    if (cell_is_one_of(cell, "0,false,f,no,n"))
+        return 0;
+    if (!cell_spell(cell, strchr(cell, ',') ? ',' : '.', &spelling))
+        return -1;
+
+    double value = strtod(spelling.text, NULL);
+
+    return value == 1 ? 1 : value == 0 ? 0 : -1;
 }
 
 static enum cell_kind kind_of_text(const char *cell)

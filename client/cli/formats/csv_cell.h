@@ -29,6 +29,9 @@ struct spelling {
 
 enum cell_kind cell_kind(const char *cell);
 
+/* 1 or 0 for a cell of a mask, such as TRUE, no or 1.0; otherwise -1. */
+int cell_truth(const char *cell);
+
 /* Whether a list with commas holds the cell, in any case of letters. The list may be NULL. */
 bool cell_is_one_of(const char *cell, const char *list);
 

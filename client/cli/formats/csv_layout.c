@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "client/cli/formats/csv_cell.h"
+#include "client/cli/formats/csv_operand.h"
 #include "client/cli/util/array.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/text.h"
@@ -20,6 +21,7 @@
 struct score {
     int64_t points;
     char separator;
+    bool may_be_words;
 };
 
 /* Spaces also stand inside cells, so those beside text decide only where nothing else does. */
@@ -34,6 +36,10 @@ static int score_row(void *context, const struct row *row)
 
         values += cell_kind(cell) & CELL_VALUE && !(by_spaces && strchr(cell, ','));
     }
+    if (by_spaces && score->may_be_words && values < row->count)
+        return 0;
+    if (!by_spaces && score->may_be_words)
+        score->points += row->count > 1 ? 1 : -1;
     if (row->count > 1)
         score->points += (int64_t)values * (by_spaces && values < row->count ? 1 : INT32_MAX);
     else if (by_spaces)
@@ -42,12 +48,12 @@ static int score_row(void *context, const struct row *row)
 }
 
 /* The one that yields most numbers. Ties go to the rarer character: 1,5;2,5 is two cells. */
-static void guess_separator(struct csv_text *text)
+static void guess_separator(struct csv_text *text, bool may_be_words)
 {
-    struct score best = {0, ','};
+    struct score best = {0, ',', may_be_words};
 
     for (const char *each = "\t;|, "; *each; each++) {
-        struct score score = {0, text->separator = *each};
+        struct score score = {0, text->separator = *each, may_be_words};
 
         /* A wrong separator may trip over quotes. What it has found by then stands. */
         csv_visit(text, SAMPLE_ROWS, score_row, &score);
@@ -102,20 +108,6 @@ struct survey {
     unsigned above_kinds;
 };
 
-/* Whether the cells from `column` on are whole numbers that rise within a range. */
-static bool rises(const struct row *row, size_t column, long least, long most)
-{
-    for (size_t i = column; i < row->extent; i++) {
-        char *end;
-        long number = strtol(row_cell(row, i), &end, 10);
-
-        if (*end || end == row_cell(row, i) || number < least || number >= most)
-            return false;
-        least = number + 1;
-    }
-    return true;
-}
-
 static int tally_row(void *context, const struct row *row)
 {
     struct tally *tally = context;
@@ -124,7 +116,7 @@ static int tally_row(void *context, const struct row *row)
         return 0;
     TRY(array_grow(&tally->columns, &tally->capacity, row->extent, sizeof *tally->columns));
     tally->extent = MAX(tally->extent, row->extent);
-    tally->is_real |= !rises(row, 0, tally->cells + 1, tally->cells + 1 + (long)row->extent);
+    tally->is_real |= !row_rises(row, 0, tally->cells + 1, tally->cells + 1 + (long)row->extent);
     tally->cells += (long)row->extent;
     for (size_t column = 0; column < row->extent; column++) {
         tally->kinds |= tally->columns[column] |= cell_kind(row_cell(row, column));
@@ -214,11 +206,13 @@ static int judge_first_row(void *context, const struct row *row)
 
     const char *name = find_name(body, row), *corner = row_cell(row, body->first_used);
     unsigned kinds = row_kinds(row), index = body->columns[body->first_used];
-    bool has_label = cell_kind(corner) & CELL_TEXT, from_zero = rises(row, 0, 0, (long)row->extent);
+    bool has_label = cell_kind(corner) & CELL_TEXT,
+         from_zero = row_rises(row, 0, 0, (long)row->extent);
     bool unlike = kinds & CELL_NUMBER && !(kinds & CELL_FRACTION) != !(body->kinds & CELL_FRACTION);
-    bool only_rises = row->extent > 1 && rises(row, 0, LONG_MIN, LONG_MAX) && survey->all.is_real;
-    bool counts_up = has_label ? rises(row, 1, FIRST_YEAR, LAST_YEAR + 1) ||
-                                     (rises(row, 1, 0, LONG_MAX) && !(body->kinds & CELL_PLAIN))
+    bool only_rises =
+        row->extent > 1 && row_rises(row, 0, LONG_MIN, LONG_MAX) && survey->all.is_real;
+    bool counts_up = has_label ? row_rises(row, 1, FIRST_YEAR, LAST_YEAR + 1) ||
+                                     (row_rises(row, 1, 0, LONG_MAX) && !(body->kinds & CELL_PLAIN))
                                : from_zero && unlike;
 
     /* pandas leaves the name of its index empty, and R leaves it out. */
@@ -280,9 +274,16 @@ int csv_layout_find(struct csv_layout *layout, const struct tensor_file *file)
     struct survey survey = {layout, file->path, .separator_guessed = !text->separator};
 
     if (!text->separator)
-        guess_separator(text);
+        guess_separator(text,
+                        options->table.grouping != NOT_GROUPS || options->table.dtype == GRED_BOOL);
+    layout->keeps_empty_rows = cell_is_one_of("", text->missing);
 
-    int code = options->header ? 0 : survey_rows(&survey);
+    bool is_settled = options->header;
+
+    if (options->table.flag)
+        TRY(csv_fit_operand(layout, file, &is_settled));
+
+    int code = is_settled ? 0 : survey_rows(&survey);
 
     free(survey.all.columns);
     free(survey.body.columns);

@@ -37,6 +37,19 @@ unsigned row_kinds(const struct row *row)
     return kinds;
 }
 
+bool row_rises(const struct row *row, size_t column, long least, long most)
+{
+    for (size_t i = column; i < row->extent; i++) {
+        char *end;
+        long number = strtol(row_cell(row, i), &end, 10);
+
+        if (*end || end == row_cell(row, i) || number < least || number >= most)
+            return false;
+        least = number + 1;
+    }
+    return true;
+}
+
 static int add_cell(struct reading *reading, const char *cell, size_t length)
 {
     struct row *row = &reading->row;

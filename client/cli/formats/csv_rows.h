@@ -36,6 +36,9 @@ static inline const char *row_cell(const struct row *row, size_t column)
 /* The kinds of all its cells together. */
 unsigned row_kinds(const struct row *row);
 
+/* Whether the cells from `column` on are whole numbers that rise within a range. */
+bool row_rises(const struct row *row, size_t column, long least, long most);
+
 /* Returns 0, an exit code, or STOP_READING. */
 typedef int row_visitor(void *context, const struct row *row);
 

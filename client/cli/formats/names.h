@@ -8,7 +8,8 @@
 struct names {
     struct region text, offsets;
     int64_t count;
-    char *heading; /* what they are names of, or NULL; freed with them */
+    char *heading;    /* what they are names of, or NULL; freed with them */
+    bool are_numbers; /* each is spelled as strtod() reads it */
 };
 
 int names_add(struct names *names, const char *name);

@@ -310,6 +310,10 @@ void tensor_file_close(struct tensor_file *file)
         tensor_file_close(&file->shards[i]);
     for (int axis = 0; axis < TABLE_RANK; axis++)
         names_close(&file->names[axis]);
+    for (size_t i = 0; file->sides && i < file->options.side_count; i++)
+        region_close(&file->sides[i].numbers);
+    free(file->sides);
+    names_close(&file->groups);
     npz_close(file);
     region_close(&file->numbers);
     region_close(&file->contents);
@@ -349,19 +353,20 @@ int tensor_file_lacks(const struct tensor_file *file, const char *name)
     return suggestion.best ? EX_USAGE : list_names(file, name);
 }
 
-int tensor_file_choose(const struct tensor_file *file, const struct stored_tensor **chosen)
+int tensor_file_choose(const struct tensor_file *file, const char *name,
+                       const struct stored_tensor **chosen)
 {
     const struct stored_tensor *tensor = file->tensors;
 
     if (file->count == 0)
         return fail(EX_DATAERR, "%s: it holds no tensors", file->path);
-    if (!file->wanted && file->count > 1) {
+    if (!name && file->count > 1) {
         failure_set("%s: name one of its %zu tensors, as in FILE:TENSOR", file->path, file->count);
         return list_names(file, "");
     }
-    while (file->wanted && !(tensor->name && strcmp(tensor->name, file->wanted) == 0))
+    while (name && !(tensor->name && strcmp(tensor->name, name) == 0))
         if (++tensor == file->tensors + file->count)
-            return tensor_file_lacks(file, file->wanted);
+            return tensor_file_lacks(file, name);
     *chosen = tensor;
     if (tensor->refusal)
         return fail(EX_DATAERR, "%s:%s: %s", file->path, tensor->name, tensor->refusal);

@@ -11,13 +11,35 @@
 
 #define MAX_HEADER_BYTES 100000000 /* as in the safetensors library */
 
+#define MAX_TABLE_SIDES GRED_MAX_ROLES
+
+enum grouping {
+    NOT_GROUPS,
+    GROUPS_BY_LABEL, /* numbers are labels already, and only text names groups */
+    GROUPS_BY_NAME
+};
+
+/* How to read a table, or some of its columns. */
+struct table_request {
+    const char *flag;    /* that asks for them; NULL for a job's input */
+    const char *columns; /* of a side, as for --columns */
+    gred_dtype dtype;    /* f64, i64 or bool; 0 for f64 */
+    enum grouping grouping;
+};
+
 /* What the command line says about files that do not describe themselves. NULL or 0 if nothing. */
 struct file_options {
     const char *shape; /* of raw bytes */
     const char *separator, *decimal, *header, *skip, *columns, *missing;
-    gred_dtype dtype;       /* of raw bytes, or of a table's numbers */
-    gred_dtype table_dtype; /* without that; f64 if this is 0 too */
-    bool whole_folder;      /* a shard that the index omits is a failure, not a notice */
+    gred_dtype dtype;  /* of raw bytes, or of a table's numbers */
+    bool whole_folder; /* a shard that the index omits is a failure, not a notice */
+
+    struct table_request table;
+    int64_t matrix_rows, list_rows; /* that the job expects of an operand's table, or 0 */
+
+    /* Columns of a table that go with its data, such as weights. At most one is for groups. */
+    const struct table_request *sides;
+    size_t side_count;
 };
 
 struct stored_tensor {
@@ -34,6 +56,11 @@ struct stored_tensor {
 
 enum { ROWS, COLUMNS, TABLE_RANK };
 
+struct table_side {
+    struct stored_tensor tensor;
+    struct region numbers;
+};
+
 /* All zeros when closed. Owns its strings, and must not move while it is open. */
 struct tensor_file {
     char *path;
@@ -48,7 +75,9 @@ struct tensor_file {
     size_t shard_count;             /* that have been opened */
     struct region numbers;          /* a table's */
     struct names names[TABLE_RANK]; /* a table's, where it has them */
-    bool is_table;
+    struct table_side *sides;       /* a table's, as the options list them */
+    struct names groups;            /* by label, if a table's column names them */
+    bool is_table, names_groups;
 };
 
 /* Both parts may contain colons, so the path is the longest beginning that exists. Free it. */
@@ -58,8 +87,9 @@ char *tensor_file_path(const char *specification);
 int tensor_file_open(struct tensor_file *file, const char *specification,
                      const struct file_options *options);
 
-/* Finds the tensor that was named, or the only one. */
-int tensor_file_choose(const struct tensor_file *file, const struct stored_tensor **chosen);
+/* Finds a tensor by name, or the only one if that is NULL. */
+int tensor_file_choose(const struct tensor_file *file, const char *name,
+                       const struct stored_tensor **chosen);
 
 /* Fails with a message that lists some tensors, and suggests one. */
 int tensor_file_lacks(const struct tensor_file *file, const char *name);

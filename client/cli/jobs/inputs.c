@@ -1,6 +1,5 @@
 #include "client/cli/jobs/inputs.h"
 
-#include "client/cli/jobs/windowed.h"
 #include "client/cli/util/failure.h"
 
 static int open_published(struct inputs *inputs, struct input *input, const char *specification)
@@ -16,100 +15,134 @@ static int open_published(struct inputs *inputs, struct input *input, const char
                  gred_published_open(session->client, specification + 1, &input->view));
 }
 
-static int open_stored(struct input *input, const char *specification,
-                       const struct file_options *options)
+void input_take(struct input *input, const struct tensor_file *file,
+                const struct stored_tensor *tensor)
 {
+    input->source = file;
+    input->stored = tensor;
+    input->name = tensor->name;
+    input->view = tensor->view;
+}
+
+int input_open(struct inputs *inputs, gred_role role, const char *specification,
+               const struct file_options *options)
+{
+    struct input *input = &inputs->roles[role];
+    const struct stored_tensor *tensor;
+
+    input->specification = specification;
+    if (*specification == PUBLISHED_MARK) {
+        TRY(open_published(inputs, input, specification));
+        return options->shape || options->dtype
+                   ? fail(EX_USAGE, "%s has a type and shape of its own", specification)
+                   : 0;
+    }
     TRY(tensor_file_open(&input->file, specification, options));
-    TRY(tensor_file_choose(&input->file, &input->stored));
-    input->name = input->stored->name;
-    input->view = input->stored->view;
+    TRY(tensor_file_choose(&input->file, input->file.wanted, &tensor));
+    input_take(input, &input->file, tensor);
     return 0;
+}
+
+int inputs_check_table_options(const struct inputs *inputs)
+{
+    const struct input *x = &inputs->roles[GRED_ROLE_X];
+    const struct file_options *options = &inputs->arguments->file;
+
+    if (x->file.is_table || !(options->separator || options->decimal || options->header ||
+                              options->skip || options->columns || options->missing))
+        return 0;
+    return fail(EX_USAGE,
+                "%s is not a table, so --separator, --decimal, --header, --skip, --columns "
+                "and --missing do not apply",
+                x->specification);
 }
 
 int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,
                const char *specification, const struct file_options *options)
 {
-    struct input *input = &inputs->roles[role];
-
-    TRY(*specification == PUBLISHED_MARK ? open_published(inputs, input, specification)
-                                         : open_stored(input, specification, options));
-    problem->tensors[role] = input->view;
-    if (!input->stored && (options->shape || options->dtype))
-        return fail(EX_USAGE, "%s has a type and shape of its own", specification);
-    if (role == GRED_ROLE_X && !input->file.is_table &&
-        (options->separator || options->decimal || options->header || options->skip ||
-         options->columns || options->missing))
-        return fail(EX_USAGE,
-                    "%s is not a table, so --separator, --decimal, --header, --skip, --columns "
-                    "and --missing do not apply",
-                    specification);
+    TRY(input_open(inputs, role, specification, options));
+    problem->tensors[role] = inputs->roles[role].view;
     return 0;
 }
 
-/* An input with a value for each row. Text has no other way to say what shape a list has. */
-static int add_by_row(struct inputs *inputs, struct problem *problem, const gred_role_info *role,
-                      const char *specification)
+const struct names *inputs_group_names(const struct inputs *inputs)
 {
-    struct input *input = &inputs->roles[role->role];
-    gred_tensor wanted = problem_sample_input(problem, role);
+    const struct tensor_file *file = inputs->roles[GRED_ROLE_LABELS].source;
 
-    TRY(inputs_add(inputs, problem, role->role, specification,
-                   &(struct file_options){.table_dtype = role->holds_indices ? GRED_I64 : 0}));
-    wanted.dtype = input->view.dtype;
-    if (input->file.is_table && element_count(&input->view) == element_count(&wanted) &&
-        (input->view.shape[ROWS] == 1 || input->view.shape[COLUMNS] == 1))
-        problem->tensors[role->role] = input->view = wanted;
-    return 0;
-}
-
-static int refuse_count(gred_op op, int count)
-{
-    const char *names = gred_op_describe(op)->inputs, *last = names ? strrchr(names, ' ') : NULL;
-
-    if (!last)
-        return fail(EX_USAGE, "%s takes one file, but got %d", gred_op_name(op), count);
-    return fail(EX_USAGE, "%s takes %s files, %.*s and%s, but got %d", gred_op_name(op),
-                op_input(op, 2) ? "several" : "two", (int)(last - names), names, last, count);
-}
-
-int inputs_open(struct inputs *inputs, struct problem *problem, char *const *words, int count)
-{
-    const struct file_options *options = &inputs->arguments->file;
-    const struct input *x = &inputs->roles[GRED_ROLE_X];
-    gred_job *job = &problem->job;
-
-    if (!op_input(job->op, count - 1) || op_input(job->op, count))
-        return refuse_count(job->op, count);
-    TRY(inputs_add(inputs, problem, GRED_ROLE_X, words[0], options));
-
-    /* One column is a list, and nobody means the softmax of each of its cells. */
-    if (x->file.is_table && x->view.shape[COLUMNS] == 1 && job->axis_count == GRED_AXES_DEFAULT &&
-        gred_op_describe(job->op)->last_axis) {
-        job->axis_count = 1;
-        job->axes[0] = ROWS;
-    }
-    for (int i = 1; i < count; i++) {
-        const gred_role_info *role = op_input(job->op, i);
-
-        TRY(role->reach == GRED_EACH_ROW
-                ? add_by_row(inputs, problem, role, words[i])
-                : inputs_add(inputs, problem, role->role, words[i], options));
-    }
-    return 0;
+    return file && file->names_groups ? &file->groups : NULL;
 }
 
 int input_load(struct input *input)
 {
     if (!input->stored)
         return 0;
-    TRY(tensor_file_load(&input->file, input->stored, &input->elements));
+    TRY(tensor_file_load(input->source, input->stored, &input->elements));
     input->view.data = input->elements.data;
     return 0;
 }
 
 int input_confirm(const struct input *input)
 {
-    return input->stored ? tensor_file_confirm(&input->file, &input->elements) : 0;
+    return input->elements.region ? tensor_file_confirm(input->source, &input->elements) : 0;
+}
+
+/* A reduction over no axes does it. */
+static int convert(struct input *input, gred_client *client, gred_dtype dtype)
+{
+    gred_tensor copy = gred_dense(dtype, input->view.rank, input->view.shape, NULL);
+    gred_job job = gred_job_of(dtype == GRED_BOOL ? GRED_ANY : GRED_MAX, &input->view, &copy);
+
+    TRY(region_allocate(&input->made, (uint64_t)gred_tensor_bytes(&copy)));
+    copy.data = input->made.data;
+    job.axis_count = 0;
+    return windowed_run(
+        client, &job, &(struct windowed){.regions = {input->elements.region, &input->made}}, NULL);
+}
+
+int inputs_load_one(struct inputs *inputs, struct problem *problem, gred_role role)
+{
+    struct input *input = &inputs->roles[role];
+    gred_tensor *tensor = &problem->tensors[role];
+    gred_dtype dtype = tensor->dtype;
+
+    if (input->is_loaded || input->is_sketch || !input->view.size)
+        return 0;
+    input->is_loaded = true;
+    TRY(input_load(input));
+
+    /* Any byte is a bool as it is. */
+    if (dtype == input->view.dtype ||
+        (dtype == GRED_BOOL && gred_dtype_size(input->view.dtype) == 1)) {
+        tensor->data = input->view.data;
+        return 0;
+    }
+    TRY(convert(input, inputs->session->client, dtype));
+    tensor->data = input->made.data;
+    return 0;
+}
+
+int inputs_load(struct inputs *inputs, struct problem *problem)
+{
+    for (gred_role role = 0; gred_role_describe(role); role++)
+        if (!gred_role_describe(role)->is_output)
+            TRY(inputs_load_one(inputs, problem, role));
+    return 0;
+}
+
+const struct region **inputs_list_regions(const struct inputs *inputs, const struct region **list)
+{
+    for (const struct input *input = inputs->roles; input < inputs->roles + GRED_MAX_ROLES; input++)
+        if (input->is_loaded)
+            *list++ = input->made.size ? &input->made : input->elements.region;
+    return list;
+}
+
+int inputs_confirm(const struct inputs *inputs)
+{
+    for (const struct input *input = inputs->roles; input < inputs->roles + GRED_MAX_ROLES; input++)
+        if (input->is_loaded)
+            TRY(input_confirm(input));
+    return 0;
 }
 
 /* The maximum over no axes follows any strides or layout, and on integers it keeps every bit. */
@@ -138,6 +171,7 @@ void inputs_close(struct inputs *inputs)
 {
     for (struct input *input = inputs->roles; input < inputs->roles + GRED_MAX_ROLES; input++) {
         region_close(&input->elements.copy);
+        region_close(&input->made);
         tensor_file_close(&input->file);
         *input = (struct input){0};
     }

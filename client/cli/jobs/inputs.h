@@ -4,17 +4,23 @@
 
 #include "client/cli/formats/tensor_file.h"
 #include "client/cli/jobs/problem.h"
+#include "client/cli/jobs/windowed.h"
 #include "client/cli/session/session.h"
 
 #define PUBLISHED_MARK '@'
 
 /* All zeros when closed. */
 struct input {
+    const char *specification;
     const char *name; /* of the tensor; NULL if it has none */
     gred_tensor view; /* if it is published, its buffer lasts as long as the session */
     struct tensor_file file;
-    const struct stored_tensor *stored; /* NULL unless it is in a file */
+    const struct tensor_file *source;   /* that file, or the one of x; NULL unless it is in one */
+    const struct stored_tensor *stored; /* likewise */
     struct elements elements;
+    struct region made; /* numbers from the command line, or the elements in another type */
+    bool is_sketch;     /* only its shape is known */
+    bool is_loaded;     /* into the problem */
 };
 
 /* Set the first two members, and the rest to zeros. */
@@ -24,12 +30,33 @@ struct inputs {
     struct input roles[GRED_MAX_ROLES];
 };
 
-/* Opens an input, and gives the problem its view, which has no memory yet if it is in a file. */
+/* Opens an input. Its view has no memory yet if it is in a file. */
+int input_open(struct inputs *inputs, gred_role role, const char *specification,
+               const struct file_options *options);
+
+/* Makes an input of a tensor in a file that is open, and stays so. */
+void input_take(struct input *input, const struct tensor_file *file,
+                const struct stored_tensor *tensor);
+
+/* Opens an input that has no operands beside it, and gives the problem its view. */
 int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,
                const char *specification, const struct file_options *options);
 
-/* Adds each input of the problem's operator. */
-int inputs_open(struct inputs *inputs, struct problem *problem, char *const *words, int count);
+/* Fails if there are options for tables, and x is none. */
+int inputs_check_table_options(const struct inputs *inputs);
+
+/* By label; NULL unless the labels were names. */
+const struct names *inputs_group_names(const struct inputs *inputs);
+
+/* Give the problem's input tensors their memory, in the types that it has for them. */
+int inputs_load_one(struct inputs *inputs, struct problem *problem, gred_role role);
+int inputs_load(struct inputs *inputs, struct problem *problem);
+
+/* Lists where those lie, and returns the end of the list. */
+const struct region **inputs_list_regions(const struct inputs *inputs, const struct region **list);
+
+/* Call after the job. */
+int inputs_confirm(const struct inputs *inputs);
 
 /* Gives `input->view` its memory, if it is in a file. */
 int input_load(struct input *input);

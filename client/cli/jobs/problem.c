@@ -1,6 +1,7 @@
 #include "client/cli/jobs/problem.h"
 
 #include "client/cli/arguments/job_options.h"
+#include "client/cli/arguments/operand_flags.h"
 #include "client/cli/util/failure.h"
 
 const gred_role_info *op_input(gred_op op, int number)
@@ -8,7 +9,7 @@ const gred_role_info *op_input(gred_op op, int number)
     const gred_role_info *role;
 
     for (int i = 0; (role = gred_op_operand(op, i)) && !role->is_output; i++)
-        if (!role->is_optional && number-- == 0)
+        if (!operand_flag_of(role->role).name && number-- == 0)
             return role;
     return NULL;
 }
@@ -61,6 +62,23 @@ unsigned problem_reduced_axes(const struct problem *problem)
     gred_job job = problem_job(problem);
 
     return gred_job_reduced_axes(&job);
+}
+
+int64_t problem_row_length(const struct problem *problem)
+{
+    const gred_tensor *x = &problem->tensors[GRED_ROLE_X];
+    unsigned reduced = problem_reduced_axes(problem);
+    int64_t length = 1;
+
+    for (int axis = 0; axis < x->rank; axis++)
+        if (reduced >> axis & 1 && __builtin_mul_overflow(length, x->shape[axis], &length))
+            return 0;
+    return length;
+}
+
+bool problem_has_groups(const struct problem *problem)
+{
+    return problem->tensors[GRED_ROLE_OFFSETS].size || problem->tensors[GRED_ROLE_LABELS].size;
 }
 
 gred_tensor problem_sample_input(const struct problem *problem, const gred_role_info *role)
@@ -140,6 +158,10 @@ struct phrase problem_phrase(const struct problem *problem)
     if (problem->tensors[GRED_ROLE_INDICES].size)
         phrase_append(&phrase, " indices=%s",
                       gred_dtype_name(problem->tensors[GRED_ROLE_INDICES].dtype));
+    for (gred_role role = 0; gred_role_describe(role); role++)
+        if (operand_flag_of(role).name && problem->tensors[role].size)
+            phrase_append(&phrase, " %s=%s", gred_role_describe(role)->name,
+                          shape_phrase(&problem->tensors[role]).text);
     job_options_describe(job, &phrase);
     return phrase;
 }

@@ -19,7 +19,7 @@ struct problem {
     bool keepdims;
 };
 
-/* Input `number` of an operator, where 0 is x; NULL past the last. */
+/* Of an operator's inputs that are given by position, where 0 is x; NULL past the last. */
 const gred_role_info *op_input(gred_op op, int number);
 
 int64_t element_count(const gred_tensor *tensor);
@@ -33,10 +33,15 @@ struct problem problem_on_matrix(gred_op op, gred_dtype dtype, const int64_t *sh
 /* A bit for each axis of the input that the job folds. */
 unsigned problem_reduced_axes(const struct problem *problem);
 
+/* The elements that go into each row. */
+int64_t problem_row_length(const struct problem *problem);
+
+bool problem_has_groups(const struct problem *problem);
+
 /* An input that would go with x, without memory: x itself, or a value for each row. */
 gred_tensor problem_sample_input(const struct problem *problem, const gred_role_info *role);
 
-/* Gives the problem such a sample for each of its operator's inputs but x. */
+/* Gives the problem such a sample for each input by position but x. */
 void problem_add_sample_inputs(struct problem *problem);
 
 /* Valid while the problem stays where it is. */
@@ -45,7 +50,7 @@ gred_job problem_job(const struct problem *problem);
 /* Has the daemon check and plan the job, and adds the outputs that are missing, row-major. */
 int problem_explain(struct problem *problem, gred_client *client, gred_explanation *explanation);
 
-/* "max f32 4x5 axis=1 tie=last". */
+/* "max f32 4x5 axis=1 where=4x1 tie=last". */
 struct phrase problem_phrase(const struct problem *problem);
 
 #endif

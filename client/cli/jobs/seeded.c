@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/cli/jobs/seeded_lists.h"
 #include "client/cli/util/failure.h"
 
 #define PIECE_BYTES (UINT64_C(8) << 20)
@@ -34,26 +35,38 @@ static uint64_t smaller(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-/* Marsaglia's xorshift. It rounds `bytes` up to whole words. */
-static void generate(uint64_t *words, uint64_t bytes, gred_dtype dtype, uint64_t *state)
+/* The sign bits of the elements in a word. */
+static uint64_t signs_of(gred_dtype dtype)
 {
-    uint64_t bits = *state;
+    uint64_t signs = 0, width = 8 * gred_dtype_size(dtype);
+
+    for (uint64_t bit = width - 1; bit < 64; bit += width)
+        signs |= UINT64_C(1) << bit;
+    return signs;
+}
+
+/* Marsaglia's xorshift. It rounds `bytes` up to whole words. */
+static void generate(uint64_t *words, uint64_t bytes, gred_dtype dtype, bool positive,
+                     uint64_t *state)
+{
+    uint64_t bits = *state, mask = patterns[dtype].mask & ~(positive ? signs_of(dtype) : 0);
 
     for (uint64_t i = 0; i * sizeof *words < bytes; i++) {
         bits ^= bits << 13;
         bits ^= bits >> 7;
         bits ^= bits << 17;
-        words[i] = (bits & patterns[dtype].mask) | patterns[dtype].base;
+        words[i] = (bits & mask) | patterns[dtype].base;
     }
     *state = bits;
 }
 
-static int fill(gred_client *client, const gred_tensor *tensor, uint64_t bytes, uint64_t *state)
+static int fill(gred_client *client, const gred_tensor *tensor, uint64_t bytes, bool positive,
+                uint64_t *state)
 {
     uint64_t *shared = gred_buffer_data(tensor->buffer);
 
     if (shared) {
-        generate(shared, bytes, tensor->dtype, state);
+        generate(shared, bytes, tensor->dtype, positive, state);
         return 0;
     }
 
@@ -63,7 +76,7 @@ static int fill(gred_client *client, const gred_tensor *tensor, uint64_t bytes, 
     for (uint64_t done = 0; done < bytes && !code; done += PIECE_BYTES) {
         uint64_t length = smaller(bytes - done, PIECE_BYTES);
 
-        generate(piece, length, tensor->dtype, state);
+        generate(piece, length, tensor->dtype, positive, state);
         code = check(client, gred_buffer_write(tensor->buffer, done, piece, length));
     }
     free(piece);
@@ -90,7 +103,8 @@ int seeded_allocate(gred_client *client, struct problem *problem, bool resident,
     *traffic = 0;
     for (gred_role role = 0; gred_role_describe(role); role++) {
         gred_tensor *tensor = &problem->tensors[role];
-        bool written = gred_role_describe(role)->is_output;
+        const gred_role_info *info = gred_role_describe(role);
+        bool written = info->is_output;
         bool read = !written || (role == GRED_ROLE_OUT && problem->job.beta != 0);
 
         if (!tensor->size)
@@ -102,9 +116,11 @@ int seeded_allocate(gred_client *client, struct problem *problem, bool resident,
         TRY(check(client, (resident ? gred_resident_alloc : gred_shared_alloc)(client, bytes,
                                                                                &tensor->buffer)));
         tensor->offset = first_element_offset(tensor);
-        /* Indices stay 0, which is in range. */
-        if (read && !gred_role_describe(role)->holds_indices)
-            TRY(fill(client, tensor, bytes, &state));
+        /* Indices stay 0, which is in range. Weights and temperatures are positive. */
+        if (info->reach == GRED_LIST)
+            TRY(seeded_fill_list(client, problem, role));
+        else if (read && !info->holds_indices)
+            TRY(fill(client, tensor, bytes, info->usual_dtype == GRED_F32, &state));
         /* Gaps and padding do not count, and what a zero stride repeats counts once. */
         *traffic += (read + written) *
                     smaller(span, (uint64_t)element_count(tensor) * gred_dtype_size(tensor->dtype));

@@ -6,7 +6,7 @@
 
 #include "client/cli/util/region.h"
 
-#define MOST_REGIONS (GRED_MAX_ROLES + 1) /* the inputs, and three destinations for two outputs */
+#define MOST_REGIONS (GRED_MAX_ROLES + 2) /* the inputs, and four destinations for two outputs */
 
 struct windowed {
     const struct region *regions[MOST_REGIONS]; /* NULL where there is none */

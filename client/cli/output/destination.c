@@ -7,15 +7,21 @@
 #include "client/cli/output/print.h"
 #include "client/cli/util/failure.h"
 
-#define MEMBERS 2
+#define MEMBERS 3
 
 struct member {
     const char *name;
-    gred_tensor *tensor;
+    const gred_tensor *tensor;
+    void **data; /* of a tensor that the job writes; NULL if it is known already */
     uint64_t offset;
 };
 
-/* The wider type goes first, so that both are aligned without a gap. Returns their bytes. */
+static struct member written(const char *name, gred_tensor *tensor)
+{
+    return (struct member){name, tensor, .data = tensor ? &tensor->data : NULL};
+}
+
+/* The wider type goes first, so that all are aligned without a gap. Returns their bytes. */
 static uint64_t arrange(const struct result *result, struct member members[MEMBERS])
 {
     bool indices_first =
@@ -23,8 +29,9 @@ static uint64_t arrange(const struct result *result, struct member members[MEMBE
         gred_dtype_size(result->indices->dtype) > gred_dtype_size(result->values->dtype);
     uint64_t bytes = 0;
 
-    members[indices_first] = (struct member){"values", result->values, 0};
-    members[!indices_first] = (struct member){"indices", result->indices, 0};
+    members[0] = (struct member){"edges", .tensor = result->edges};
+    members[1 + indices_first] = written("values", result->values);
+    members[1 + !indices_first] = written("indices", result->indices);
     for (int i = 0; i < MEMBERS; i++) {
         members[i].offset = bytes;
         bytes += members[i].tensor ? (uint64_t)gred_tensor_bytes(members[i].tensor) : 0;
@@ -51,10 +58,12 @@ static json_t *names_as_string(const struct names *names)
 static int write_safetensors_header(const struct result *result, const struct member *members,
                                     FILE *stream)
 {
-    json_t *header = json_pack(
-        "{s:{s:s, s:o*, s:o*, s:o*}}", "__metadata__", "op", gred_op_name(result->problem->job.op),
-        "tensor", name_json(result->name), "rows", names_as_string(result_names(result, ROWS)),
-        "columns", names_as_string(result_names(result, COLUMNS)));
+    json_t *header =
+        json_pack("{s:{s:s, s:o*, s:o*, s:o*, s:o*}}", "__metadata__", "op",
+                  gred_op_name(result->problem->job.op), "tensor", name_json(result->name), "rows",
+                  names_as_string(result_names(result, ROWS)), "columns",
+                  names_as_string(result_names(result, COLUMNS)), "groups",
+                  names_as_string(result->group_names));
     int code = 0;
 
     for (int i = 0; i < MEMBERS; i++)
@@ -77,8 +86,9 @@ static int make_header(const struct destination *destination, const struct membe
 
     if (!stream)
         return fail_no_memory();
-    if (destination->format == FORMAT_NPY)
-        npy_write_header(stream, members[!members->tensor].tensor);
+    for (int i = 0; i < MEMBERS; i++)
+        if (destination->format == FORMAT_NPY && members[i].tensor)
+            npy_write_header(stream, members[i].tensor);
     if (destination->format == FORMAT_SAFETENSORS)
         code = write_safetensors_header(&destination->result, members, stream);
     return fclose(stream) != 0 ? fail_no_memory() : code;
@@ -111,9 +121,14 @@ int destination_open(struct destination *destination)
         memcpy(destination->image.data, header, start);
     free(header);
     TRY(code);
-    for (int i = 0; i < MEMBERS; i++)
-        if (members[i].tensor)
-            members[i].tensor->data = destination->image.data + start + members[i].offset;
+    for (const struct member *member = members; member < members + MEMBERS; member++) {
+        char *place = destination->image.data + start + member->offset;
+
+        if (member->data)
+            *member->data = place;
+        else if (member->tensor)
+            memcpy(place, member->tensor->data, (size_t)gred_tensor_bytes(member->tensor));
+    }
     destination->result.region = &destination->image;
     return 0;
 }

@@ -1,28 +1,42 @@
 #include "client/cli/output/result.h"
 
-void result_inherit_names(struct result *result, const struct names names[TABLE_RANK])
+const char group_kind[] = "group";
+
+void result_inherit_names(struct result *result, const struct names *table,
+                          const struct names *groups, const struct names *q)
 {
     static const char *const kinds[] = {[ROWS] = "row", [COLUMNS] = "column"};
     const struct problem *problem = result->problem;
     gred_stage stage = gred_op_describe(problem->job.op)->last_stage;
     unsigned reduced = problem_reduced_axes(problem);
-    bool none_dropped = problem->tensors[GRED_ROLE_OUT].rank == TABLE_RANK;
-    int own = 0;
+    bool lists_q = problem->tensors[GRED_ROLE_Q].rank;
+    int rank = problem->tensors[GRED_ROLE_X].rank, own = 0;
+    bool none_dropped =
+        problem->tensors[GRED_ROLE_OUT].rank == rank + (lists_q || stage == GRED_TALLY);
 
-    result->input_names = names;
-    for (int axis = 0; axis < TABLE_RANK; axis++) {
-        const struct names *along = names[axis].count ? &names[axis] : NULL;
+    result->input_names = table;
+    for (int axis = 0; axis < rank; axis++) {
+        const struct names *along = table && table[axis].count ? &table[axis] : NULL;
 
         if (reduced == 1U << axis && result_indices(result))
             result->index_names = along;
         if (!(reduced >> axis & 1) || stage == GRED_APPLY) {
             result->axis_names[own] = along;
-            result->axis_kinds[own++] = kinds[axis];
+            result->axis_kinds[own++] = table ? kinds[axis] : NULL;
+        } else if (problem_has_groups(problem)) {
+            result->axis_names[own] = result->group_names = groups;
+            result->axis_kinds[own++] = group_kind;
         } else if (stage == GRED_SELECT && reduced >> axis == 1) {
-            result->axis_kinds[own++] = "rank";
+            result->axis_kinds[own++] = table ? "rank" : NULL;
         } else {
             own += none_dropped;
         }
+    }
+    result->has_names =
+        result_names(result, ROWS) || result_names(result, COLUMNS) || result->group_names;
+    if (lists_q && result->has_names) {
+        result->axis_names[own] = q;
+        result->axis_kinds[own] = "q";
     }
 }
 

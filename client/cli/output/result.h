@@ -11,16 +11,26 @@ struct result {
     const char *name;              /* of the input tensor, or NULL */
     gred_tensor *values, *indices; /* row-major; either may be NULL */
     const struct region *region;   /* where they lie */
+    const gred_tensor *q, *edges;  /* dense f64 that is known beforehand, or NULL */
 
-    /* Only if the input is a table. The names are NULL where it has none. */
-    const char *axis_kinds[TABLE_RANK];         /* by axis of the result: "row", "column", "rank" */
-    const struct names *axis_names[TABLE_RANK]; /* likewise */
-    const struct names *index_names;            /* of what indices count */
-    const struct names *input_names;            /* by axis of the input */
+    /* Only if the input is a table, or the groups have names. NULL where there are none. */
+    const char *axis_kinds[GRED_MAX_RANK];         /* by axis of the result: "row", "rank", "q" */
+    const struct names *axis_names[GRED_MAX_RANK]; /* likewise */
+    const struct names *index_names;               /* of what indices count */
+    const struct names *input_names;               /* by axis of the input */
+    const struct names *group_names;
+    bool has_names;
 };
 
-/* Gives the result the names of the table that it was computed from. */
-void result_inherit_names(struct result *result, const struct names names[TABLE_RANK]);
+/* The kind of the axis that has a result for each group. */
+extern const char group_kind[];
+
+/*
+ * Gives the result the names of the table that it was computed from, and of its groups. Either may
+ * be NULL. The names of q are used only beside others.
+ */
+void result_inherit_names(struct result *result, const struct names *table,
+                          const struct names *groups, const struct names *q);
 
 /* The input's names along ROWS or COLUMNS if the result bears them, else NULL. */
 const struct names *result_names(const struct result *result, int input_axis);

@@ -50,12 +50,20 @@ int summaries_add(struct summaries *summaries, const char *file, char *name,
 
     struct summary_line *line = &summaries->lines[summaries->count++];
 
-    *line =
-        (struct summary_line){file, name, *summary, .dtype = folded->dtype, .rank = folded->rank};
+    *line = (struct summary_line){file, name, .summary = *summary, .dtype = folded->dtype,
+                                  .rank = folded->rank};
     memcpy(line->shape, folded->shape, sizeof line->shape);
     summaries->several_files |= file != summaries->lines->file;
     summaries->non_finite += summary->nans || summary->infinities;
     return 0;
+}
+
+int summaries_set_group(struct summaries *summaries, const char *group, bool is_number)
+{
+    struct summary_line *line = &summaries->lines[summaries->count - 1];
+
+    line->group_is_number = is_number;
+    return (line->group = strdup(group)) ? 0 : fail_no_memory();
 }
 
 static gred_tensor view_of(const struct summary_line *line)
@@ -78,8 +86,9 @@ static int print_as_json(const struct summaries *summaries, FILE *stream)
         gred_tensor view = view_of(line);
 
         fputs(i ? ",\n  {" : "\n  {", stream);
-        TRY(put_json_members(json_pack("{s:o, s:o, s:s, s:o}", "file", name_json(line->file),
-                                       "name", name_json(line->name), "dtype",
+        TRY(put_json_members(json_pack("{s:o, s:o, s:o*, s:s, s:o}", "file", name_json(line->file),
+                                       "name", name_json(line->name), "group",
+                                       name_json(line->group), "dtype",
                                        gred_dtype_name(line->dtype), "shape", shape_json(&view)),
                              stream));
         for (const struct field *field = fields; field < fields + COUNT(fields); field++)
@@ -95,7 +104,10 @@ static int print_as_json(const struct summaries *summaries, FILE *stream)
 
 static void print_separated(const struct summaries *summaries, char separator, FILE *stream)
 {
-    fprintf(stream, "file%cname%cdtype%cshape", separator, separator, separator);
+    fprintf(stream, "file%cname", separator);
+    if (summaries->lines->group)
+        fprintf(stream, "%cgroup", separator);
+    fprintf(stream, "%cdtype%cshape", separator, separator);
     for (const struct field *field = fields; field < fields + COUNT(fields); field++)
         fprintf(stream, "%c%s", separator, field->name);
     fputc('\n', stream);
@@ -106,6 +118,13 @@ static void print_separated(const struct summaries *summaries, char separator, F
         format_put_cell(line->file, stream);
         fputc(separator, stream);
         format_put_cell(line->name, stream);
+        if (line->group) {
+            fputc(separator, stream);
+            if (line->group_is_number)
+                fputs(line->group, stream);
+            else
+                format_put_cell(line->group, stream);
+        }
         fprintf(stream, "%c%s%c%s", separator, gred_dtype_name(line->dtype), separator,
                 shape_phrase(&view).text);
         for (const struct field *field = fields; field < fields + COUNT(fields); field++)
@@ -142,19 +161,30 @@ static void add_figure(struct table *table, const struct summary_line *line,
 static int print_as_table(const struct summaries *summaries, FILE *stream)
 {
     static const struct column columns[] = {
-        {.heading = "NAME"},         {.heading = "TYPE"},           {.heading = "SHAPE"},
-        {"MIN", .alignment = RIGHT}, {"MAX", .alignment = RIGHT},   {"MEAN", .alignment = RIGHT},
-        {"STD", .alignment = RIGHT}, {"NORM", .alignment = RIGHT},  {"NAN", .alignment = RIGHT},
-        {"INF", .alignment = RIGHT}, {"ZEROS", .alignment = RIGHT}, {.heading = ""},
+        {.heading = "GROUP"},
+        {.heading = "NAME"},
+        {.heading = "TYPE"},
+        {.heading = "SHAPE"},
+        {"MIN", .alignment = RIGHT},
+        {"MAX", .alignment = RIGHT},
+        {"MEAN", .alignment = RIGHT},
+        {"STD", .alignment = RIGHT},
+        {"NORM", .alignment = RIGHT},
+        {"NAN", .alignment = RIGHT},
+        {"INF", .alignment = RIGHT},
+        {"ZEROS", .alignment = RIGHT},
+        {.heading = ""},
     };
     const struct summary_line *lines = summaries->lines, *end = lines + summaries->count;
-    struct table table = table_of(columns, COUNT(columns));
+    struct table table = table_of(columns + !lines->group, COUNT(columns) - !lines->group);
     int64_t elements = 0;
 
     for (const struct summary_line *line = lines; line < end; line++) {
         bool with_file = summaries_need_file(summaries, line);
         gred_tensor view = view_of(line);
 
+        if (line->group)
+            table_add(&table, "%s", line->group);
         table_add(&table, "%s%s%s", with_file ? line->file : "", with_file ? ":" : "", line->name);
         table_add(&table, "%s", gred_dtype_name(line->dtype));
         table_add(&table, "%s", shape_phrase(&view).text);
@@ -185,8 +215,10 @@ int summaries_print(const struct summaries *summaries, enum format format, FILE 
 
 void summaries_free(struct summaries *summaries)
 {
-    for (size_t i = 0; i < summaries->count; i++)
+    for (size_t i = 0; i < summaries->count; i++) {
         free(summaries->lines[i].name);
+        free(summaries->lines[i].group);
+    }
     free(summaries->lines);
     json_decref(summaries->errors);
     json_decref(summaries->paths);

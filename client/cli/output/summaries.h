@@ -6,12 +6,13 @@
 #include "client/cli/util/text.h"
 
 struct summary_line {
-    const char *file; /* outlives the line */
-    char *name;
+    const char *file;   /* outlives the line */
+    char *name, *group; /* the latter is NULL without groups */
     gred_summary summary;
     int64_t shape[GRED_MAX_RANK]; /* of what was folded */
     gred_dtype dtype;
     int32_t rank;
+    bool group_is_number;
 };
 
 /* All zeros when empty. */
@@ -33,6 +34,9 @@ bool summaries_need_file(const struct summaries *summaries, const struct summary
 /* Takes over `name`, which is NULL if memory ran out. */
 int summaries_add(struct summaries *summaries, const char *file, char *name,
                   const gred_tensor *folded, const gred_summary *summary);
+
+/* Gives the latest line a group. Either all lines have one, or none has. */
+int summaries_set_group(struct summaries *summaries, const char *group, bool is_number);
 
 /* In any format that is not binary. */
 int summaries_print(const struct summaries *summaries, enum format format, FILE *stream);

@@ -11,6 +11,14 @@
 
 #define MAX_SECONDS 1000000
 
+bool is_real(const char *text)
+{
+    char *end;
+
+    (void)strtod(text, &end);
+    return end != text && !*end;
+}
+
 int parse_real(const char *what, const char *text, double *value)
 {
     char *end;
@@ -182,10 +190,13 @@ void suggest_op(struct suggestion *suggestion)
         const char *elsewhere;
         gred_op op;
     } synonyms[] = {
-        {"avg", GRED_MEAN},       {"average", GRED_MEAN}, {"variance", GRED_VAR},
-        {"stdev", GRED_STD},      {"stddev", GRED_STD},   {"product", GRED_PROD},
-        {"minimum", GRED_MIN},    {"maximum", GRED_MAX},  {"maxabs", GRED_ABSMAX},
-        {"describe", GRED_STATS}, {"l2", GRED_NORM},      {"lse", GRED_LOGSUMEXP},
+        {"avg", GRED_MEAN},       {"average", GRED_MEAN},
+        {"variance", GRED_VAR},   {"stdev", GRED_STD},
+        {"stddev", GRED_STD},     {"product", GRED_PROD},
+        {"minimum", GRED_MIN},    {"maximum", GRED_MAX},
+        {"maxabs", GRED_ABSMAX},  {"percentile", GRED_QUANTILE},
+        {"hist", GRED_HISTOGRAM}, {"describe", GRED_STATS},
+        {"l2", GRED_NORM},        {"lse", GRED_LOGSUMEXP},
     };
 
     for (gred_op op = 1; gred_op_name(op); op++)

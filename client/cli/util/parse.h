@@ -14,6 +14,9 @@ struct ranges {
     } list[MAX_RANGES + 1]; /* one is left for the caller */
 };
 
+/* Whether all of it has the form of a number, in range or not. */
+bool is_real(const char *text);
+
 int parse_real(const char *what, const char *text, double *value);
 int parse_integer(const char *what, const char *text, int64_t least, int64_t most, int64_t *value);
 
