@@ -195,6 +195,17 @@ def test_operands_in_every_kind_of_memory(gpureduce):
         gpureduce.unpublish(entry.name)
 
 
+def test_the_labels_of_a_repeated_job_are_checked_each_time(gpureduce):
+    x, out, labels = gpureduce.empty(9), gpureduce.empty(2), gpureduce.empty(9, np.int8)
+    x[:] = 1
+    for count in range(3):
+        labels[:count] = 1
+        assert list(gpureduce.sum(x, labels=labels, groups=2, out=out)) == [9 - count, count]
+    labels[7] = 2
+    with pytest.raises(gpureduce.InvalidError, match=r"labels\[7\]"):
+        gpureduce.sum(x, labels=labels, groups=2, out=out)
+
+
 def test_groups_are_counted_after_the_job_that_writes_the_labels(gpureduce):
     scores = values(20000, 7)
     for labels in gpureduce.empty(20000, np.int64), gpureduce.resident_zeros(20000, np.int32):

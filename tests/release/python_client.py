@@ -62,7 +62,8 @@ def results_of(operator, x, variation):
     def call(function):
         if "beta" not in options:
             return function(x, *others, **options)
-        old = np.ones_like(operator(x, *others, **options | {"beta": 0}))
+        result = operator(x, *others, **options | {"beta": 0})
+        old = np.ones_like(result[0] if isinstance(result, tuple) else result)
         return function(x, *others, out=old, **options)
 
     return bits_of((call(operator), call(operator.submit).result()))

@@ -386,6 +386,18 @@ TEST(what_cannot_be_cut_is_refused_by_name)
     job.labels = &labels;
     job.groups = 1;
     assert_fails(run_watched(&job, MIB, &watch), GRED_ERR_LIMIT, "that the labels divide");
+
+    /* The library would have to read this mask, which an earlier job may still be writing. */
+    gred_tensor where = vector(GRED_BOOL, 1000, NULL);
+
+    assert_ok(gred_resident_alloc(session.client, 1000, &where.buffer));
+    x = gred_dense(GRED_U8, 2, (int64_t[]){8000, 1000}, inputs[0]);
+    out = scalar(GRED_F64, outputs[0]);
+    job = gred_job_of(GRED_MEAN, &x, &out);
+    job.where = &where;
+    assert_fails(run_watched(&job, MIB, &watch), GRED_ERR_LIMIT, "cannot cut a row");
+    job.op = GRED_ANY; /* which can be cut anywhere */
+    assert_ok(run_watched(&job, MIB / 2, &watch));
     assert_client_works(session.client);
 }
 
