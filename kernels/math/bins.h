@@ -24,41 +24,47 @@ GRED_INLINE struct bin_scale bin_scale_of(double low, double high, int32_t bins)
     return scale;
 }
 
-/* The numbers are doubles so that a CPU's vectors need no lanes of another width. */
-GRED_INLINE int32_t bin_of(const struct bin_scale *scale, double x, double passed)
-{
-    double bin = passed > 0 ? passed - 1 : scale->bins + BIN_BELOW;
+#if WORD_BITS == 64
 
-    bin = x > scale->high ? scale->bins + BIN_ABOVE : bin;
-    return (int32_t)(x != x ? scale->bins + BIN_NAN : bin);
+GRED_INLINE real bin_of(const struct bin_scale *scale, real x, real passed)
+{
+    real bin = pick(passed > 0, passed - 1, splat(scale->bins + BIN_BELOW));
+
+    bin = pick(x > scale->high, splat(scale->bins + BIN_ABOVE), bin);
+    return pick(x != x, splat(scale->bins + BIN_NAN), bin);
 }
 
-/* The number of the edge that is nearest to x if the bins are equal. It never descends with x. */
-GRED_INLINE double nearest_edge(const struct bin_scale *scale, double x)
+/*
+ * The number of the edge that is nearest to x if the bins are equal, short of the last edge.
+ * Whatever the scale, it is the number of a bin, and never descends as x ascends.
+ */
+GRED_INLINE real nearest_edge(const struct bin_scale *scale, real x)
 {
-    double guess = (x - scale->low) * scale->per_unit + 0.5, last = scale->bins - 1;
+    real guess = larger((x - scale->low) * scale->per_unit, splat(0));
 
-    guess = guess > 0 ? guess : 0;
-    return (int32_t)(guess < last ? guess : last);
+    guess = pick(guess < scale->bins - 1.0, guess, splat(scale->bins - 1));
+    return guess + 0x1p52 - 0x1p52;
 }
 
-GRED_INLINE double equal_edge(const struct bin_scale *scale, double number)
+GRED_INLINE real equal_edge(const struct bin_scale *scale, real number)
 {
     return number * scale->step + scale->low;
 }
 
 /* If this holds for all edges but the last, a value between two has one of them as its nearest. */
-GRED_INLINE int is_equal_edge(const struct bin_scale *scale, int32_t number, double edge)
+GRED_INLINE mask is_equal_edge(const struct bin_scale *scale, real number, real edge)
 {
     return (edge == equal_edge(scale, number)) & (nearest_edge(scale, edge) == number);
 }
 
 /* So then one comparison decides, with an edge that need not be looked up. */
-GRED_INLINE double equal_edges_passed(const struct bin_scale *scale, double x)
+GRED_INLINE real equal_edges_passed(const struct bin_scale *scale, real x)
 {
-    double nearest = nearest_edge(scale, x);
+    real nearest = nearest_edge(scale, x);
 
-    return x >= equal_edge(scale, nearest) ? nearest + 1 : nearest;
+    return pick(x >= equal_edge(scale, nearest), nearest + 1, nearest);
 }
+
+#endif
 
 #endif

@@ -15,6 +15,9 @@
 #define COPIES 4
 #define LEAST_VALUES_PER_COPIED_COUNT 16
 
+/* With fewer values, making a guide to the edges takes longer than it saves. */
+#define LEAST_VALUES_PER_GUIDED_EDGE 2
+
 struct tally {
     struct cpu_order order;
     const struct cpu_bin_kernels *kernels;
@@ -25,7 +28,7 @@ struct tally {
 };
 
 /* The client may have changed them since they were checked. Any edges lead to valid bins. */
-static void read_edges(struct tally *tally)
+static void read_edges(struct tally *tally, int64_t elements)
 {
     struct cpu_run *run = &tally->order.run;
     int64_t count = gred_list_in(run->work, GRED_LEVELS)->length;
@@ -34,7 +37,11 @@ static void read_edges(struct tally *tally)
     cpu_read_list(run, GRED_LEVELS, 0, count, GRED_F64, values);
     tally->edges.values = values;
     tally->edges.scale = bin_scale_of(values[0], values[count - 1], (int32_t)count - 1);
-    tally->edges.are_equal = tally->kernels->are_equal(&tally->edges);
+    tally->edges.guide =
+        elements < LEAST_VALUES_PER_GUIDED_EDGE * count
+            ? NULL
+            : cpu_take_bytes(run, CPU_GUIDE_CELLS * count * (int64_t)sizeof(int32_t));
+    tally->kernels->prepare(&tally->edges);
 }
 
 static void read_values(const struct cpu_run *run, int slot, char *values, char *elements,
@@ -149,7 +156,7 @@ void cpu_run_histogram(struct cpu_run *run, struct gred_slice slice)
     tally.pitch = counts * tally.copies | 1;
     tally.table = cpu_take_bytes(run, lanes * tally.pitch * (int64_t)sizeof *tally.table);
     if (length)
-        read_edges(&tally);
+        read_edges(&tally, slice.rows * length);
 
     char *mark = run->scratch;
 

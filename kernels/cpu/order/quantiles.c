@@ -15,7 +15,10 @@
 #define MOST_BAND_BYTES (8 * GRED_MIB)
 #define OUTER_LANES 64
 
-#define BLOCK_OFFSETS 256
+/* If there are few rows, short groups are read and written a block at a time. */
+#define SHORT_GROUP 256
+#define BLOCK_GROUPS 128
+#define FEW_ROWS 8
 
 /* ---- Short rows, side by side ---- */
 
@@ -25,7 +28,7 @@ static bool is_worth_sorting(const struct cpu_order *order, int64_t rows)
     int64_t lanes = order->run.kernels->lanes;
 
     return rows >= gred_max(lanes / 4, 2) &&
-           order->length <= 16 * gred_min(rows, lanes) * gred_min(order->k, 8);
+           order->length <= 12 * gred_min(rows, lanes) * gred_min(order->k, 8);
 }
 
 static void pick_from_columns(const struct cpu_order *order, const struct cpu_tile *sorted,
@@ -75,29 +78,73 @@ static void sort_band(struct cpu_order *order)
 
 /* ---- Rows that scratch can hold ---- */
 
+static void select_in_line(struct cpu_order *order, void *keys, void *spare, int64_t absent,
+                           struct cpu_neighbours to, int64_t lane)
+{
+    struct cpu_survey survey = order->keys->survey(keys, order->length);
+    const struct cpu_ranks *ranks =
+        cpu_ranks_for(order, cpu_count_ranked(order, absent, survey.tops));
+    int64_t found[CPU_MOST_RANKS];
+
+    order->keys->select(keys, spare, order->length, survey.range, ranks->ranks, found,
+                        ranks->wanted);
+    cpu_set_neighbours(order, to, lane, ranks, found);
+    cpu_count_work(order, order->length);
+}
+
 static void select_in_band(struct cpu_order *order)
 {
     struct cpu_tile tile = cpu_take_keys(order, order->length, true);
     struct cpu_neighbours neighbours = cpu_take_neighbours(order, order->k);
     void *spare = cpu_take_words(&order->run, order->length);
-    int64_t absent[MOST_LANES], found[CPU_MOST_RANKS];
+    int64_t absent[MOST_LANES];
 
     memset(absent, 0, (size_t)tile.lanes * sizeof *absent);
     cpu_read_keys(order, order->first, &tile, absent);
-    for (int64_t lane = 0; lane < tile.lanes; lane++) {
-        char *keys = (char *)tile.data + lane * tile.pitch * order->word;
-        struct cpu_survey survey = order->keys->survey(keys, tile.count);
-        const struct cpu_ranks *ranks =
-            cpu_ranks_for(order, cpu_count_ranked(order, absent[lane], survey.tops));
+    for (int64_t lane = 0; lane < tile.lanes && !order->run.is_abandoned; lane++)
+        select_in_line(order, (char *)tile.data + lane * tile.pitch * order->word, spare,
+                       absent[lane], neighbours, lane);
+    if (!order->run.is_abandoned)
+        cpu_write_quantiles(order, 0, order->k, neighbours);
+}
 
-        order->keys->select(keys, spare, tile.count, survey.range, ranks->ranks, found,
-                            ranks->wanted);
-        cpu_set_neighbours(order, neighbours, lane, ranks, found);
-        cpu_count_work(order, tile.count);
-        if (order->run.is_abandoned)
-            return;
+/* ---- Short groups of one row ---- */
+
+static int64_t count_zeros(const uint8_t *bytes, int64_t first, int64_t end)
+{
+    int64_t count = 0;
+
+    for (int64_t i = first; bytes && i < end; i++)
+        count += !bytes[i];
+    return count;
+}
+
+/* Group i is from starts[i] up to the next. For their results, the groups are taken as a band. */
+static void select_in_groups(struct cpu_order *order, const int64_t *starts, int64_t groups)
+{
+    struct cpu_run *run = &order->run;
+    char *mark = run->scratch;
+    struct cpu_tile tile = cpu_take_keys(order, starts[groups] - starts[0], true);
+    const uint8_t *mask = cpu_read_mask(run, starts[0], &tile);
+    void *spare = cpu_take_words(run, SHORT_GROUP);
+    int64_t unused = 0;
+
+    cpu_read_keys(order, starts[0], &tile, &unused);
+    run->lanes = groups;
+    run->lane_stride[GRED_OUT] = run->work->group_stride;
+
+    struct cpu_neighbours neighbours = cpu_take_neighbours(order, order->k);
+
+    for (int64_t i = 0; i < groups; i++) {
+        int64_t first = starts[i] - starts[0];
+
+        order->length = starts[i + 1] - starts[i];
+        select_in_line(order, (char *)tile.data + first * order->word, spare,
+                       count_zeros(mask, first, first + order->length), neighbours, i);
     }
     cpu_write_quantiles(order, 0, order->k, neighbours);
+    run->lane_stride[GRED_OUT] = run->work->dims[0].stride[GRED_OUT];
+    run->scratch = mark;
 }
 
 /* ---- Slices ---- */
@@ -140,6 +187,25 @@ static void run_range(struct cpu_order *order, struct gred_slice slice, int64_t 
     }
 }
 
+/* Runs the first of `count` groups, or several short ones. Returns how many. */
+static int64_t run_some_groups(struct cpu_order *order, struct gred_slice slice,
+                               const int64_t *starts, int64_t count)
+{
+    int64_t most = slice.rows < FEW_ROWS ? count : 0, groups = 0;
+
+    while (groups < most && starts[groups + 1] - starts[groups] <= SHORT_GROUP)
+        groups++;
+    if (groups < 2) {
+        run_range(order, slice, starts[0], starts[1] - starts[0]);
+        return 1;
+    }
+    for (int64_t row = slice.first_row; row < slice.first_row + slice.rows; row++) {
+        cpu_take_band(order, row, 1);
+        select_in_groups(order, starts, groups);
+    }
+    return groups;
+}
+
 /*
  * The slice's chunk is a cell, as groups.h defines it, and takes the whole of each group that
  * begins there. Each offset is read once, and only the last of the groups may be longer than the
@@ -152,22 +218,24 @@ static void run_groups(struct cpu_order *order, struct gred_slice slice)
     int64_t group = cpu_groups_before(run, slice.first_chunk * cell, length);
     int64_t end_group =
         gred_min(cpu_groups_before(run, (slice.first_chunk + 1) * cell, length), group + cell);
-    int64_t first = cpu_group_start(run, group, length), limit = gred_min(first + cell, length);
-    int64_t ends[BLOCK_OFFSETS];
+    int64_t starts[BLOCK_GROUPS + 1] = {cpu_group_start(run, group, length)};
+    int64_t limit = gred_min(starts[0] + cell, length);
 
     if (run->work->dtype[GRED_LABELS])
         run->members = (const void *)cpu_operand(run, GRED_LABELS);
     while (group < end_group && !run->is_abandoned) {
-        int64_t count = gred_min(BLOCK_OFFSETS, end_group - group);
+        int64_t count = gred_min(BLOCK_GROUPS, end_group - group);
 
-        cpu_read_list(run, GRED_OFFSETS, group + 1, count, GRED_I64, ends);
-        for (int64_t i = 0; i < count; i++, group++) {
-            int64_t end = gred_clamp(ends[i], first, group + 1 < end_group ? limit : length);
-
-            order->group_offset = group * run->work->group_stride;
-            run_range(order, slice, first, end - first);
-            first = end;
+        cpu_read_list(run, GRED_OFFSETS, group + 1, count, GRED_I64, starts + 1);
+        for (int64_t i = 1; i <= count; i++)
+            starts[i] =
+                gred_clamp(starts[i], starts[i - 1], group + i < end_group ? limit : length);
+        for (int64_t done = 0; done < count;) {
+            order->group_offset = (group + done) * run->work->group_stride;
+            done += run_some_groups(order, slice, starts + done, count - done);
         }
+        starts[0] = starts[count];
+        group += count;
     }
 }
 

@@ -128,8 +128,8 @@ GRED_INLINE void sort_lines(integer *keys, int64_t count, int64_t pitch)
         for (int64_t reach = 2 * half; reach > bit; reach /= 2) {
             int64_t side = reach > half ? 0 : bit, distance = side ? reach - bit : bit;
 
-            /* Each line that has `side` in that bit of its number. */
-            for (int64_t i = side; i + distance < count; i = (((i | bit) + 1) & ~bit) | side) {
+            /* The lines that have `side` in that bit of their number, one after another. */
+            for (int64_t n = 0, i = side; i + distance < count; n++, i = n + (n & -bit) + side) {
                 integer *first = keys + i * pitch, *second = first + distance * pitch;
                 word a = load_word(first), b = load_word(second);
 

@@ -47,15 +47,28 @@ struct cpu_key_kernels {
     void (*tally)(uint32_t *bins, const void *keys, int64_t count, int64_t low, int shift);
 };
 
+/* The cells of a guide, for each bin. */
+#define CPU_GUIDE_CELLS 2
+
 struct cpu_edges {
     struct bin_scale scale;
     const double *values;
     bool are_equal;
+
+    /*
+     * Otherwise a value is looked for among `span` edges, from the one that the guide gives for its
+     * cell. Cells are equal in width, or else in the logarithm. Without a guide, all are searched.
+     */
+    int32_t *guide;
+    struct bin_scale cells;
+    bool is_logarithmic;
+    int32_t span;
 };
 
 struct cpu_bin_kernels {
-    bool (*are_equal)(const struct cpu_edges *);
-    /* Writes the bin of each value. `mask` may be NULL. */
+    /* Gets the scale and the values, and room for a guide or NULL. It sets the rest. */
+    void (*prepare)(struct cpu_edges *);
+    /* Writes the bin of each value. `mask` may be NULL. It may write a vector too many. */
     void (*find)(int32_t *bins, const struct cpu_edges *, const double *values, const uint8_t *mask,
                  int64_t count);
 };
