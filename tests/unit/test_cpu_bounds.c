@@ -2,95 +2,107 @@
  * The CPU kernels load whole vectors, and a client's tensor may end where its mapping does. Here
  * each job runs against a forbidden page after its tensors, and then against one before them.
  */
-#include <sys/mman.h>
-
-#include "kernels/cpu/cpu.h"
-#include "lib/util.h"
+#include "fenced.h"
 #include "unit.h"
 
-#define ROOM (2 << 20)
-#define FENCE (64 << 10)
-
-static char *inputs, *outputs[2], *scratch;
-
-static char *map_fenced(size_t bytes)
+static void run_at_both_ends(struct fenced_wish wish)
 {
-    char *all = mmap(NULL, bytes + 2 * FENCE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    assert_true(all != MAP_FAILED);
-    assert_int_equal(mprotect(all + FENCE, bytes, PROT_READ | PROT_WRITE), 0);
-    return all + FENCE;
-}
-
-static void run_plan(const struct cpu_variant *variant, const struct gred_plan *plan, char *x,
-                     char *out)
-{
-    static char workspace[ROOM];
-    char *memory[GRED_MEMORIES] = {
-        [GRED_X] = x, [GRED_Y] = x, [GRED_OUT] = out, [GRED_WORKSPACE] = workspace};
-
-    assert_in_range(plan->workspace_bytes, 0, sizeof workspace);
-    for (const struct gred_pass *pass = plan->passes; pass < plan->passes + plan->count; pass++)
-        for (int64_t slice = 0; slice < gred_pass_slices(pass); slice++)
-            cpu_run_slice(variant, pass, gred_pass_slice(pass, slice), memory, scratch, NULL);
-}
-
-static void run_at_both_ends(gred_op op, gred_dtype dtype, int64_t lines, int64_t length, int axis)
-{
-    gred_tensor x = gred_dense(dtype, 2, (int64_t[]){lines, length}, NULL), out;
-    gred_job job = gred_job_of(op, &x, &out);
-    struct cpu_partitioner partitioner = cpu_partitioner(1, 1 << 20);
-    struct gred_problem problem;
+    static char first_output[FENCED_BYTES];
     struct gred_error error;
-    struct gred_plan plan;
+    struct fenced_job job;
 
-    job.axes[0] = axis;
-    job.axis_count = 1;
-    job.dy = op == GRED_SOFTMAX_BACKWARD ? &x : NULL;
-    assert_int_equal(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, &out, &error), GRED_OK);
-    assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
-    assert_int_equal(gred_plan_make(&plan, &problem, &partitioner.base, &error), GRED_OK);
+    wish.threads = 1;
+    wish.slice_elements = 1 << 20;
+    fenced_plan(&job, wish);
 
-    int64_t out_bytes = gred_tensor_bytes(&out);
-    char *last_x = inputs + ROOM - gred_tensor_bytes(&x), *last_out = outputs[1] + ROOM - out_bytes;
+    size_t bytes = (size_t)fenced_bytes(&job, GRED_OUT);
 
     for (int number = 0; cpu_variant_at(number); number++) {
-        run_plan(cpu_variant_at(number), &plan, inputs, outputs[0]);
-        run_plan(cpu_variant_at(number), &plan, last_x, last_out);
-        assert_memory_equal(outputs[0], last_out, (size_t)out_bytes);
+        fenced_place(&job, false);
+        assert_int_equal(fenced_run(&job, cpu_variant_at(number), &error), GRED_OK);
+        memcpy(first_output, job.memory[GRED_OUT], bytes);
+        fenced_place(&job, true);
+        assert_int_equal(fenced_run(&job, cpu_variant_at(number), &error), GRED_OK);
+        assert_true(memcmp(first_output, job.memory[GRED_OUT], bytes) == 0);
     }
-    gred_plan_free(&plan);
+    gred_plan_free(&job.plan);
 }
 
-static void nothing_outside_a_tensor_is_touched(__attribute__((unused)) void **state)
+/* Without a type in the wish, the float types take turns. */
+static void run_in_all_shapes(struct fenced_wish wish)
 {
-    static const gred_op ops[] = {GRED_SUM,     GRED_ARGMAX,      GRED_VAR,
-                                  GRED_SOFTMAX, GRED_LOG_SOFTMAX, GRED_SOFTMAX_BACKWARD};
     static const int64_t line_counts[] = {1, 3, 8, 33, 64};
     static const int64_t large[][2] = {{32768, 2}, {22016, 3}, {14336, 5}, {4096, 19},
                                        {520, 131}, {33, 2077}, {17, 4111}};
+    const size_t lengths = 35, small = lengths * COUNT(line_counts);
+    bool any_type = !wish.dtype;
 
-    inputs = map_fenced(ROOM);
-    outputs[0] = map_fenced(ROOM);
-    outputs[1] = map_fenced(ROOM);
-    scratch = map_fenced(CPU_SCRATCH_BYTES);
-    memset(inputs, 0x3c, ROOM); /* an ordinary number in each type, wherever a tensor begins */
-    for (size_t op = 0; op < GRED_COUNT(ops); op++) {
-        for (gred_dtype dtype = GRED_F16; dtype <= GRED_F64; dtype++) {
-            for (int axis = 0; axis < 2; axis++) {
-                for (size_t i = 0; i < GRED_COUNT(line_counts); i++)
-                    for (int64_t length = 1; length <= 35; length++)
-                        run_at_both_ends(ops[op], dtype, line_counts[i], length, axis);
-                for (size_t i = 0; i < GRED_COUNT(large); i++)
-                    run_at_both_ends(ops[op], dtype, large[i][0], large[i][1], axis);
-            }
+    for (wish.axis = 0; wish.axis < 2; wish.axis++) {
+        for (size_t i = 0; i < small + COUNT(large); i++) {
+            wish.lines = i < small ? line_counts[i / lengths] : large[i - small][0];
+            wish.length = i < small ? (int64_t)(i % lengths) + 1 : large[i - small][1];
+            wish.dtype = any_type ? (gred_dtype)random_in(GRED_F16, GRED_F64) : wish.dtype;
+
+            /* The output must fit too. */
+            wish.groups = random_in(1, wish.lines * wish.length < 4096 ? 9 : 1);
+            wish.groups += wish.lines * wish.length < 4096
+                               ? 0
+                               : random_in(0, (wish.axis ? wish.length : wish.lines) / 16);
+            wish.levels = random_in(1, 3);
+            run_at_both_ends(wish);
         }
     }
 }
 
+TEST(nothing_outside_a_tensor_is_touched)
+{
+    static const gred_op ops[] = {GRED_SUM,     GRED_ARGMAX,      GRED_VAR,
+                                  GRED_SOFTMAX, GRED_LOG_SOFTMAX, GRED_SOFTMAX_BACKWARD};
+
+    for (size_t i = 0; i < COUNT(ops); i++)
+        for (gred_dtype dtype = GRED_F16; dtype <= GRED_F64; dtype++)
+            run_in_all_shapes((struct fenced_wish){ops[i], .dtype = dtype});
+}
+
+TEST(nor_outside_a_mask_or_weights)
+{
+    static const gred_op ops[] = {GRED_MEAN,    GRED_MAX,  GRED_VAR,      GRED_STATS,
+                                  GRED_SOFTMAX, GRED_TOPK, GRED_QUANTILE, GRED_HISTOGRAM};
+
+    for (enum spread spread = ALONG_BOTH; spread < SPREADS; spread++) {
+        for (size_t i = 0; i < COUNT(ops); i++)
+            run_in_all_shapes(
+                (struct fenced_wish){ops[i], .where = spread, .tempered = spread == ALONG_ROW});
+        run_in_all_shapes((struct fenced_wish){GRED_MEAN, .weights = spread});
+        run_in_all_shapes((struct fenced_wish){GRED_VAR, .weights = spread, .where = ALONG_BOTH});
+    }
+}
+
+TEST(nor_outside_a_list)
+{
+    static const gred_op ops[] = {GRED_SUM, GRED_MAX, GRED_VAR, GRED_LOG_SOFTMAX, GRED_QUANTILE};
+
+    for (size_t i = 0; i < COUNT(ops); i++) {
+        for (enum spread spread = ABSENT; spread <= ALONG_BOTH; spread++) {
+            gred_dtype type = spread ? GRED_I32 : GRED_I64;
+
+            run_in_all_shapes(
+                (struct fenced_wish){ops[i], .offsets = type, .where = spread, .weights = spread});
+            run_in_all_shapes(
+                (struct fenced_wish){ops[i], .labels = type, .where = spread, .weights = spread});
+        }
+    }
+    run_in_all_shapes((struct fenced_wish){.op = GRED_QUANTILE});
+    run_in_all_shapes((struct fenced_wish){.op = GRED_HISTOGRAM});
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(nothing_outside_a_tensor_is_touched)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(nothing_outside_a_tensor_is_touched),
+        cmocka_unit_test(nor_outside_a_mask_or_weights),
+        cmocka_unit_test(nor_outside_a_list),
+    };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
