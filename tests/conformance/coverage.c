@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdarg.h>
 
+#include "grouping.h"
+
 static bool has(const struct coverage *coverage, const char *feature)
 {
     for (int i = 0; i < coverage->count; i++)
@@ -103,6 +105,45 @@ static void cover_axes(struct coverage *coverage, const struct trial *trial)
         cover(coverage, "axes %s", trial_output(trial)->shape.rank == rank ? "kept" : "dropped");
 }
 
+static void cover_groups(struct coverage *coverage, const struct trial *trial)
+{
+    struct grouping grouping = grouping_of(trial);
+    int64_t length = shape_count(&trial->tensors[X].shape, trial->reduced), least = length,
+            most = 0;
+    const char *side = role_names[trial_has(trial, LABELS) ? LABELS : OFFSETS];
+
+    for (int64_t group = 0; group < grouping.groups; group++) {
+        least = smaller(least, group_size(&grouping, group));
+        most = larger(most, group_size(&grouping, group));
+    }
+    if (!grouping.groups || !least)
+        cover(coverage, "%s %s", side, grouping.groups ? "empty-group" : "no-groups");
+    if (most > 4096)
+        cover(coverage, "%s %s", side, least < 4 ? "uneven" : "long-groups");
+    if (grouping.starts[grouping.groups] - grouping.starts[0] < length)
+        cover(coverage, "%s outcasts", side);
+    grouping_free(&grouping);
+}
+
+static void cover_extras(struct coverage *coverage, const struct trial *trial)
+{
+    for (enum role role = WHERE; role < ROLES; role++) {
+        const char *side = role_names[role];
+        struct tensor tensor =
+            role <= WEIGHTS ? trial_broadcast(trial, role) : trial->tensors[role];
+
+        if (!tensor.dtype)
+            continue;
+        cover_tensor(coverage, side, &tensor);
+        cover(coverage, "%s %s", side, operators[trial->job.op].name);
+        for (enum role other = INDICES; other < ROLES; other++)
+            if (trial_has(trial, other))
+                cover(coverage, "%s %s", side, role_names[other]);
+    }
+    if (trial_is_grouped(trial))
+        cover_groups(coverage, trial);
+}
+
 void cover_trial(struct coverage *coverage, const struct trial *trial)
 {
     if (trial->refused)
@@ -110,6 +151,7 @@ void cover_trial(struct coverage *coverage, const struct trial *trial)
     cover(coverage, "%s", operators[trial->job.op].name);
     trial_options(trial, cover_option, coverage);
     cover_axes(coverage, trial);
+    cover_extras(coverage, trial);
     cover_tensor(coverage, "input", &trial->tensors[X]);
     cover_tensor(coverage, "output", trial_output(trial));
     if (trial->tensors[INDICES].dtype)
@@ -150,11 +192,20 @@ int count_missing(const struct coverage *coverage, const char *prefix, const cha
     return missing;
 }
 
+bool meets_demands(const struct coverage *coverage, const struct demand *demands, int count)
+{
+    int missing = 0;
+
+    for (int i = 0; i < count; i++)
+        missing += count_missing(coverage, demands[i].prefix, demands[i].words);
+    return missing == 0;
+}
+
 bool covers_all_jobs(const struct coverage *coverage, gred_device device)
 {
     static const char layouts[] = "empty misaligned gaps negative permuted padding one-block "
                                   "two-blocks nested-blocks odd-block old-name";
-    static const char *const demands[][2] = {
+    static const struct demand demands[] = {
         {"", "alpha beta eps eps-mode-max no-root correction temperature index-offset round-trunc"},
         {"", "accumulate-f32 accumulate-f64 nan-omit nan-zero tie-last nan-index-last masked-zero"},
         {"p ", "1 inf other"},
@@ -167,11 +218,9 @@ bool covers_all_jobs(const struct coverage *coverage, gred_device device)
         {"in-place ", "x dy"},
         {"special ", "nan inf -inf 0 -0 greatest least tiniest"},
     };
-    int missing = 0;
+    int missing = !meets_demands(coverage, demands, COUNT(demands));
 
     (void)device;
-    for (int i = 0; i < COUNT(demands); i++)
-        missing += count_missing(coverage, demands[i][0], demands[i][1]);
     for (int op = 1; op <= BASIC_OPERATORS; op++)
         missing += count_missing(coverage, "", operators[op].name);
     for (int dtype = 1; dtype <= LAST_INPUT_TYPE; dtype++)

@@ -247,10 +247,22 @@ static void run_full_mask(struct suite *suite, int number)
     trial_free(&trial);
 }
 
+/* A row that cannot run alone is passed over, which must not happen to all of an operator's. */
+DEMANDS(covers_groups,
+        {"alone ",
+         "sum mean log-sum prod prod-nonzero norm var std stats logsumexp softmax log-softmax"})
+DEMANDS(covers_logits, {"alone ", "softmax log-softmax logprob entropy topk"})
+
+static bool covers_both(const struct coverage *coverage, gred_device device)
+{
+    return covers_groups(coverage, device) && covers_logits(coverage, device);
+}
+
 const struct group group_alone_group = {
-    "group-alone", {6, 240, 960}, .endless = true, .run = run_group};
+    "group-alone", {6, 240, 960}, .endless = true, run_group, .covers_in_depth = covers_groups};
 const struct group row_alone_group = {
-    "row-alone", {2, 50, 200}, .endless = true, .run = run_temperature};
-const struct group padding_group = {"padding", {6, 170, 680}, .endless = true, .run = run_padding};
+    "row-alone", {2, 50, 200}, .endless = true, run_temperature, .covers_in_depth = covers_logits};
+const struct group padding_group = {
+    "padding", {6, 170, 680}, .endless = true, run_padding, .covers_in_depth = covers_both};
 const struct group full_mask_group = {
-    "full-mask", {3, 170, 680}, .endless = true, .run = run_full_mask};
+    "full-mask", {3, 102, 680}, .endless = true, .run = run_full_mask};

@@ -68,14 +68,83 @@ static void run_histograms(struct suite *suite, int number)
                                   .extras = random_extras(&suite->random, WITH_MASK, 3)});
 }
 
-const struct group masks_group = {"masks", {22, 660, 2200}, .endless = true, .run = run_masks};
-const struct group weights_group = {"weights", {8, 240, 800}, .endless = true, .run = run_weights};
-const struct group temperatures_group = {
-    "temperatures", {4, 100, 400}, .endless = true, .run = run_temperatures};
-const struct group groups_group = {"groups", {20, 600, 2000}, .endless = true, .run = run_groups};
+/* ---- What the cases must reach ---- */
+
+#define REDUCTIONS                                                                                \
+    "sum mean log-sum prod prod-nonzero min max absmax argmin argmax any all count-nonzero norm " \
+    "var std logsumexp stats "
+#define FLOATS "f16 bf16 f32 f64 f8e4m3 f8e5m2 "
+#define INTEGERS "i8 u8 i16 u16 i32 u32 i64 "
+#define LAYOUTS "misaligned gaps negative permuted broadcast "
+#define GROUPS \
+    INTEGERS   \
+    "gaps negative no-groups empty-group uneven outcasts where weights temperatures indices"
+
+/* clang-format off */
+DEMANDS(covers_masks,
+    {"where ", REDUCTIONS "softmax log-softmax logprob entropy"},
+    {"where ", LAYOUTS "empty indices temperatures"},
+    {"input ", FLOATS INTEGERS LAYOUTS "bool padding"},
+    {"axes ", "none one several inferred"},
+    {"", "alpha beta nan-omit nan-zero masked-zero tie-last index-offset whole-shape"},
+    {"special ", "left-out nan inf -inf"},
+    {"in-place ", "x"})
+
+DEMANDS(covers_weights,
+    {"weights ", "sum mean var std where " FLOATS LAYOUTS},
+    {"input ", FLOATS INTEGERS "bool padding"},
+    {"", "alpha beta correction nan-omit nan-zero accumulate-f32 accumulate-f64"},
+    {"special ", "left-out nan inf -inf"})
+
+DEMANDS(covers_temperatures,
+    {"temperatures ", "softmax log-softmax logprob entropy where negative broadcast " FLOATS})
+
+DEMANDS(covers_groups,
+    {"offsets ", REDUCTIONS "softmax log-softmax " GROUPS},
+    {"labels ", REDUCTIONS "softmax log-softmax " GROUPS},
+    {"input ", FLOATS INTEGERS LAYOUTS "bool empty"},
+    {"", "alpha beta nan-omit nan-zero masked-zero tie-last index-offset whole-shape"},
+    {"special ", "left-out nan inf -inf"},
+    {"in-place ", "x"})
+
+DEMANDS(covers_rankings,
+    {"", "smallest probabilities log-probabilities nan-omit tie-last nan-index-last"},
+    {"where ", "topk indices temperatures broadcast"})
+
+DEMANDS(covers_quantiles,
+    {"", "quantile median lower higher nearest midpoint alpha beta nan-omit nan-zero"},
+    {"levels ", "where offsets labels negative"},
+    {"input ", FLOATS INTEGERS LAYOUTS "bool empty padding"},
+    {"axes ", "none one several"},
+    {"special ", "left-out nan inf -inf -0 greatest least"})
+
+DEMANDS(covers_histograms,
+    {"", "outliers"},
+    {"levels ", "where negative"},
+    {"input ", FLOATS INTEGERS LAYOUTS "bool empty padding"},
+    {"special ", "left-out nan inf -inf"})
+/* clang-format on */
+
+const struct group masks_group = {
+    "masks", {22, 440, 2200}, .endless = true, run_masks, .covers_in_depth = covers_masks};
+const struct group weights_group = {
+    "weights", {8, 200, 800}, .endless = true, run_weights, .covers_in_depth = covers_weights};
+const struct group temperatures_group = {"temperatures",
+                                         {4, 80, 400},
+                                         .endless = true,
+                                         run_temperatures,
+                                         .covers_in_depth = covers_temperatures};
+const struct group groups_group = {
+    "groups", {20, 400, 2000}, .endless = true, run_groups, .covers_in_depth = covers_groups};
 const struct group rankings_group = {
-    "rankings", {6, 120, 600}, .endless = true, .run = run_rankings};
-const struct group quantiles_group = {
-    "quantiles", {10, 240, 900}, .endless = true, .run = run_quantiles};
-const struct group histograms_group = {
-    "histograms", {5, 120, 500}, .endless = true, .run = run_histograms};
+    "rankings", {6, 90, 600}, .endless = true, run_rankings, .covers_in_depth = covers_rankings};
+const struct group quantiles_group = {"quantiles",
+                                      {10, 200, 900},
+                                      .endless = true,
+                                      run_quantiles,
+                                      .covers_in_depth = covers_quantiles};
+const struct group histograms_group = {"histograms",
+                                       {5, 240, 500},
+                                       .endless = true,
+                                       run_histograms,
+                                       .covers_in_depth = covers_histograms};

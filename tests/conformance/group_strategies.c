@@ -125,21 +125,49 @@ static void run_ordered(struct suite *suite, int number)
 {
     static const gred_op ops[] = {GRED_QUANTILE, GRED_HISTOGRAM, GRED_MEDIAN};
     gred_op op = ops[number % COUNT(ops)];
-    unsigned extras = random_extras(&suite->random, possible_extras(&(gred_job){.op = op}), 4);
+    unsigned extras = random_extras(&suite->random, WITH_MASK, 3);
+
+    /* Every problem must meet quantile and histogram without groups, which would shorten its rows.
+     */
+    if (op == GRED_MEDIAN)
+        extras |= random_extras(&suite->random, IN_GROUPS, 2);
 
     run_wish(suite, number, (struct wish){op, number / COUNT(ops), .extras = extras});
 }
 
+/* On a GPU, the tour demands every strategy. */
+static bool covers_group_strategies(const struct coverage *coverage, gred_device device)
+{
+    static const struct demand demands[] = {
+        {"group ", "bands segments merge-pieces apply-pieces buckets"},
+        {"sort ", "count scan scatter"},
+    };
+
+    return device != GRED_DEVICE_CPU || meets_demands(coverage, demands, COUNT(demands));
+}
+
+/* Not the search that threads share, which a host with one core never plans. */
+static bool covers_order_strategies(const struct coverage *coverage, gred_device device)
+{
+    static const struct demand demands[] = {{"order ", "rows columns"},
+                                            {"tally ", "rows columns clear"}};
+
+    return device != GRED_DEVICE_CPU || meets_demands(coverage, demands, COUNT(demands));
+}
+
 const struct group mask_strategies_group = {"mask-strategies",
-                                            {COUNT(problems), 6 * CHOSEN_ROUND, 24 * CHOSEN_ROUND},
+                                            {COUNT(problems), 4 * CHOSEN_ROUND, 24 * CHOSEN_ROUND},
                                             .endless = true,
-                                            .run = run_masked};
+                                            run_masked,
+                                            .covers_in_depth = covers_all_strategies};
 const struct group group_strategies_group = {"group-strategies",
-                                             {COUNT(problems), 8 * CHOSEN_ROUND, 24 * CHOSEN_ROUND},
+                                             {COUNT(problems), 4 * CHOSEN_ROUND, 24 * CHOSEN_ROUND},
                                              .endless = true,
-                                             .run = run_grouped};
+                                             run_grouped,
+                                             .covers_in_depth = covers_group_strategies};
 const struct group quantile_strategies_group = {
     "quantile-strategies",
     {COUNT(problems), 3 * CHOSEN_ROUND, 12 * CHOSEN_ROUND},
     .endless = true,
-    .run = run_ordered};
+    run_ordered,
+    .covers_in_depth = covers_order_strategies};

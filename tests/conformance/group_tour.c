@@ -18,6 +18,8 @@ static const struct stop {
     const char *tag;
     int k;
     gred_scores scores;
+    unsigned extras;
+    bool smallest;
 } stops[] = {
     /* Reductions, by the length of their rows. */
     {GRED_SUM, GRED_F32, ROWS(3, 50), .tag = "ab"},
@@ -64,6 +66,20 @@ static const struct stop {
     {GRED_MEAN, GRED_F16, ROWS(86000, 49), .tag = "ab"},
     {GRED_SOFTMAX, GRED_F16, ROWS(55000, 77), .tag = "ab"},
     {GRED_SOFTMAX, GRED_BF16, ROWS(128, 33001), .tag = "ab"},
+    /* Masks, weights and a temperature for each row. */
+    {GRED_MEAN, GRED_F16, {3, {4, 100, 64}}, AXIS(1), .tag = "abc", .extras = WITH_MASK},
+    {GRED_VAR, GRED_F32, ROWS(20, 400), .tag = "ab", .extras = WITH_WEIGHTS | WITH_MASK},
+    {GRED_SOFTMAX, GRED_BF16, ROWS(17, 1500), .tag = "ab", .extras = WITH_MASK | WITH_TEMPERATURES},
+    {GRED_TOPK, GRED_F32, ROWS(20, 400), .tag = "ab", .k = 20, .extras = WITH_MASK,
+     .smallest = true},
+    /* Groups. */
+    {GRED_SUM, GRED_F32, ROWS(1, 20000), .tag = "ab", .extras = WITH_LABELS | WITH_WEIGHTS},
+    {GRED_ARGMAX, GRED_F16, COLUMNS(700, 64), .tag = "ab", .extras = WITH_LABELS},
+    {GRED_SOFTMAX, GRED_F32, ROWS(2, 9000), .tag = "ab", .extras = WITH_OFFSETS | WITH_MASK},
+    /* Order statistics. */
+    {GRED_QUANTILE, GRED_F32, ROWS(20, 400), .tag = "ab", .extras = WITH_MASK},
+    {GRED_MEDIAN, GRED_F32, ROWS(1, 70000), .tag = "ab"},
+    {GRED_HISTOGRAM, GRED_F16, ROWS(2, 20000), .tag = "ab"},
 };
 
 static void run(struct suite *suite, int number)
@@ -74,8 +90,9 @@ static void run(struct suite *suite, int number)
 
     trial.job.k = stop->k;
     trial.job.scores = stop->scores;
+    trial.job.smallest = stop->smallest;
     trial.resident = true;
-    finish_in_layout(suite, &trial, stop->tag);
+    finish_with_extras(suite, &trial, stop->tag, stop->extras);
 }
 
 static bool covers_all_kernels(const struct coverage *coverage, gred_device device)

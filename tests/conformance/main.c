@@ -59,6 +59,8 @@ static const struct group *const groups[] = {
     &histograms_group,
     &quantile_strategies_group,
     &bad_lists_group,
+    &chosen_examples_group,
+    &weighted_accuracy_group,
     &tour_group,
 };
 
@@ -154,6 +156,8 @@ static void run_group(struct suite *suite, const struct options *options, const 
     count(tally, is_golden(suite, group));
     if (group->covers)
         count(tally, group->covers(&suite->coverage, suite->backend->device));
+    if (group->covers_in_depth && suite->size != SMALL)
+        count(tally, group->covers_in_depth(&suite->coverage, suite->backend->device));
 }
 
 static struct backend *open_backend(const struct options *options)

@@ -27,8 +27,8 @@ static int64_t sort_numbers(const struct row *row)
 
 static double interpolate(double a, double b, double t)
 {
-    if (t == 0 || a == b)
-        return a;
+    if (a == b)
+        return b; /* which is +0 between -0 and +0 */
     if (isinf(a) || isinf(b))
         return a + b;
 
@@ -51,9 +51,8 @@ static struct expected quantile(const struct row *row, double q)
 
     double a = (double)row->x[(int64_t)floor(rank)], b = (double)row->x[(int64_t)ceil(rank)];
 
-    /* Either sign is right for a result between -0 and +0. */
-    return (struct expected){.value = interpolate(a, b, method == GRED_MIDPOINT && t > 0 ? 0.5 : t),
-                             .signed_zero = a != b || !signbit(a) == !signbit(b)};
+    return (struct expected){.value = interpolate(a, b, method == GRED_MIDPOINT ? 0.5 : t),
+                             .signed_zero = true};
 }
 
 void quantiles(const struct row *row, struct expected *results)

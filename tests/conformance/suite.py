@@ -7,6 +7,14 @@ from harness import BIN
 
 UNAVAILABLE = 69  # EX_UNAVAILABLE
 
+# The groups for masks, weights, groups and order statistics: the random ones, and the others.
+RANDOM_CHOOSING = "masks,weights,temperatures,rankings,groups,quantiles,histograms,bad-lists"
+OTHER_CHOOSING = (
+    "mask-strategies,group-strategies,quantile-strategies,padding,full-mask,row-alone,group-alone,"
+    "chosen-states,chosen-examples,weighted-accuracy"
+)
+CHOOSING = f"{RANDOM_CHOOSING},{OTHER_CHOOSING}"
+
 
 def conformance(*arguments, program=(BIN / "conformance",), timeout=1200):
     return subprocess.run(

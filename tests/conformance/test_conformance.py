@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from conformance.suite import UNAVAILABLE, conformance, conforms
+from conformance.suite import CHOOSING, OTHER_CHOOSING, UNAVAILABLE, conformance, conforms
 from harness import Daemon
 from python.support import cmake_setting
 
@@ -19,11 +19,24 @@ def skip_unless_runnable(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "flag",
+    ["--without", pytest.param("--group", marks=pytest.mark.slow)],
+    ids=["plain", "choosing"],
+)
 @pytest.mark.plain_build
-def test_cpu_variant_through_the_daemon(variant):
+def test_cpu_variant_through_the_daemon(variant, flag):
     skip_unless_runnable(variant)
     with Daemon(cpu_variant=variant) as daemon:
-        assert f"on {variant}\n" in conforms("--socket", daemon.socket, "--device", "cpu")
+        said = conforms("--socket", daemon.socket, "--device", "cpu", flag, CHOOSING)
+    assert f"on {variant}\n" in said
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_cpu_variant_chooses_elements_in_slices_of_every_size(variant):
+    """The golden hashes are of results that met the reference, which takes four times as long."""
+    skip_unless_runnable(variant)
+    conforms("--direct", variant, "--group", CHOOSING, "--hash-only")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -50,12 +63,13 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
 @pytest.mark.parametrize(
     ("simulator", "flags"),
     [
-        ("hip64", []),
+        ("hip64", ["--without", OTHER_CHOOSING]),
+        pytest.param("hip64", ["--group", OTHER_CHOOSING], marks=pytest.mark.slow),
         # The kernels differ between the vendors in one line, and take long to compile again.
         ("cuda", ["--group", "examples,strategies"]),
         pytest.param("cuda", [], marks=pytest.mark.slow),
     ],
-    ids=["hip64", "cuda", "cuda-in-full"],
+    ids=["hip64", "hip64-choosing", "cuda", "cuda-in-full"],
 )
 @pytest.mark.plain_build
 def test_simulated_gpu(simulator, flags):
@@ -70,9 +84,17 @@ def test_simulated_gpu_that_takes_its_data_in_pieces():
         simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096, env=memory
     ) as daemon:
         small = ["--socket", daemon.socket, "--device", "gpu", "--size", "small"]
-        conforms(*small, "--without", "random-answers,answer-numeric")
+        conforms(*small, "--without", f"random-answers,answer-numeric,{CHOOSING}")
         long_columns = conformance(*small, "--group", "strategies", "--case", 14).stdout
     assert int(re.search(r"1 jobs ran in (\d+) slices", long_columns)[1]) >= 8200 * 33 // 4096
+
+
+@pytest.mark.slow
+def test_simulated_gpu_that_chooses_elements_in_pieces():
+    with Daemon(simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096) as daemon:
+        conforms(
+            "--socket", daemon.socket, "--device", "gpu", "--size", "small", "--group", CHOOSING
+        )
 
 
 def test_cpu_of_a_daemon_that_has_a_gpu():

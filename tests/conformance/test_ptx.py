@@ -16,7 +16,9 @@ ALL_BULK = "bulk-from=1,long-rows-from=1,row-block=256"
         pytest.param("", "--size small", marks=pytest.mark.slow),
         pytest.param("", "--size normal --group states", marks=pytest.mark.slow),
         pytest.param(
-            ALL_BULK, "--size small --group strategies,answer-strategies", marks=pytest.mark.slow
+            ALL_BULK,
+            "--size small --group strategies,answer-strategies,mask-strategies",
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["tour", "in-full", "states", "bulk"],
