@@ -3,6 +3,7 @@
 import errno
 import mmap
 import os
+import select
 import socket
 from collections import Counter, deque
 from contextlib import suppress
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from service.wire import (
+    DTYPE_NUMBERS,
     KIB,
     MIB,
     SHARE,
@@ -119,6 +121,103 @@ def remove_a_published_tensor_in_use(client, chance, connect):
         assert reader.ask(request).status == pb.LOST
 
 
+def send_bad_lists(client, chance, _):
+    length = chance.choice([1, 100, 20 * KIB])
+    position = chance.randrange(length)
+    labels, offsets = np.zeros(length, "i8"), np.arange(length)
+    labels[position:] = chance.choice([3, 1 << 32, (1 << 63) - 1])
+    offsets[position:] = chance.choice([-1, length + 1, 1 << 62])
+    op = chance.choice([pb.SUM, pb.SOFTMAX, pb.MEDIAN])
+    by_labels, by_offsets, sound = client.ask_together(
+        cpu_job(op, ones(length), labels=inline(labels), groups=3),
+        cpu_job(op, ones(length), offsets=inline(offsets)),
+        cpu_job(pb.SUM, ones(length), offsets=inline(np.array([0, length]))),
+    )
+    assert_refused(by_labels, pb.INVALID, f"labels[{position}]")
+    assert_refused(by_offsets, pb.INVALID, f"offsets[{position}]")
+    assert array_of(sound) == [length]
+
+
+class Operands:
+    """Every kind of input in one shared buffer, with an output and guards between them."""
+
+    GUARD = 0x5A
+
+    def __init__(self, client, generator, length):
+        self.generator, self.groups = generator, int(generator.choice([3, 200]))
+        self.valid = {
+            "x": generator.random(length, "f4"),
+            "where": np.ones(length, "u1"),
+            "labels": generator.integers(-1, self.groups, length),
+            "offsets": np.linspace(0, length, self.groups + 1).astype("i8"),
+            "q": np.linspace(0, 1, 3),
+            "edges": np.linspace(0, 1, 100),
+            "out": np.zeros(length, "f4"),
+        }
+        room = 8 * length + 4 * KIB
+        shared = client.share(room * len(self.valid))
+        self.memory = shared.floats.view("u1")
+        self.memory[:] = self.GUARD
+        self.guards = np.ones(len(self.memory), bool)
+        self.arrays, self.views = {}, {}
+        for number, (name, array) in enumerate(self.valid.items()):
+            place = slice(number * room + KIB, number * room + KIB + array.nbytes)
+            dtype = pb.BOOL if name == "where" else DTYPE_NUMBERS[array.dtype]
+            self.guards[place] = False
+            self.arrays[name] = self.memory[place].view(array.dtype)
+            self.views[name] = view(shared.handle, len(array), dtype=dtype, offset=place.start)
+        self.restore()
+
+    def restore(self):
+        for name, array in self.valid.items():
+            self.arrays[name][:] = array
+
+    def rewrite(self):
+        """Shuffles an input, makes it constant, or fills it with any bytes."""
+        name = self.generator.choice([*self.valid][:-1])
+        array, valid = self.arrays[name], self.valid[name]
+        match self.generator.integers(3):
+            case 0:
+                array[:] = self.generator.permutation(valid)
+            case 1:
+                array[:] = self.generator.choice(valid)
+            case 2:
+                array[:] = np.frombuffer(self.generator.bytes(array.nbytes), array.dtype)
+
+    def jobs(self, device):
+        def job_with(op, *names, **fields):
+            fields |= {name: self.views[name] for name in ("x", *names)}
+            return job(op, device=device, groups=self.groups * ("labels" in names), **fields)
+
+        return [
+            job_with(pb.SUM, "labels", "where"),
+            job_with(pb.ARGMAX, "offsets"),
+            job_with(pb.SOFTMAX, "labels", "out"),
+            job_with(pb.SOFTMAX, "offsets", "where", "out"),
+            job_with(pb.QUANTILE, "q", "where"),
+            job_with(pb.QUANTILE, "q", "labels"),
+            job_with(pb.MEDIAN, "offsets"),
+            job_with(pb.HISTOGRAM, "edges", "where"),
+        ]
+
+
+def rewrite_inputs_in_use(client, chance, _, device=pb.CPU, length=32 * KIB):
+    """That may spoil its results, or fail them. The same jobs are then right again in peace."""
+    operands = Operands(client, np.random.default_rng(chance.getrandbits(32)), length)
+    for request in chance.sample(operands.jobs(device), 3):
+        before = succeeded(client.ask(request)).outputs, operands.arrays["out"].tobytes()
+        route = client.send(request)
+
+        # Mostly the lists are valid, so that many jobs get past their check.
+        while not select.select([client.socket], [], [], chance.random() / 4000)[0]:
+            operands.rewrite() if chance.randint(0, 1) else operands.restore()
+        assert client.wait(route).status in (pb.OK, pb.INVALID)
+        assert (operands.memory[operands.guards] == operands.GUARD).all()
+        operands.restore()
+        assert (succeeded(client.ask(request)).outputs, operands.arrays["out"].tobytes()) == before
+        operands.restore()
+
+
 MISDEEDS = [
     flood_without_reading,
     send_half_a_frame,
@@ -126,6 +225,8 @@ MISDEEDS = [
     shrink_a_buffer_in_use,
     abandon_a_long_job,
     remove_a_published_tensor_in_use,
+    send_bad_lists,
+    rewrite_inputs_in_use,
 ]
 
 

@@ -72,6 +72,9 @@ void catalogue_make(struct catalogue *catalogue, uint64_t seed, int random_jobs,
                     int64_t large_elements)
 {
     static const gred_op ops[] = {GRED_SUM, GRED_SOFTMAX};
+    static const struct group *const choosers[] = {
+        &masks_group,     &groups_group,     &weights_group, &groups_group,
+        &quantiles_group, &histograms_group, &groups_group};
     struct collector collector = {.suite.random = {seed}, .catalogue = catalogue};
     struct random *random = &collector.suite.random;
 
@@ -87,6 +90,8 @@ void catalogue_make(struct catalogue *catalogue, uint64_t seed, int random_jobs,
     for (int number = 0; number < random_jobs; number++) {
         collector.suite.size = number % 4 ? SMALL : NORMAL;
         random_group.run(&collector.suite, number);
+        if (number % 3 == 0)
+            choosers[number / 3 % COUNT(choosers)]->run(&collector.suite, number / 3);
     }
     gather_tensors(catalogue);
 }
