@@ -92,7 +92,6 @@ static gred_status add_merge(struct gred_planner *planner, const struct gred_pas
     merge.work.params.replace_nan = false;
     for (int slot = GRED_X; slot < GRED_PER_ROW; slot++)
         gred_pass_drop_operand(&merge, slot);
-    gred_pass_drop_operand(&merge, GRED_OFFSETS);
     if (fold->work.phase == GPU_GROUPS_NORMALIZE)
         gred_pass_drop_operand(&merge, GRED_OUT);
     return gpu_append(planner, &merge);
@@ -137,7 +136,12 @@ static void shape(struct gpu_spec *spec, const struct gred_pass *pass)
     spec->columns = (int)work->own[GPU_GROUP_COLUMNS];
     spec->threads_per_row = (int)work->own[GPU_GROUP_WORKERS];
     spec->block = spec->columns * spec->threads_per_row;
-    if (work->phase != GPU_GROUPS_MERGE) {
+    if (work->phase == GPU_GROUPS_MERGE) {
+        /* It reads only the cells, and the members if it has indices to give. */
+        spec->dtype[GRED_OFFSETS] = 0;
+        if (!work->dtype[GRED_INDICES] && !gred_is_summary(pass->fold))
+            spec->dtype[GRED_LABELS] = 0;
+    } else {
         spec->run = RUN;
         spec->steps = (int)work->chunk / spec->threads_per_row / RUN;
     }

@@ -23,6 +23,7 @@ static const struct sample {
     bool smallest, tempered;
     unsigned mask, weights; /* the axes along which these vary, if the job has them */
     gred_dtype weights_type;
+    int64_t segments, labels; /* the number of groups, if the job has offsets or labels */
 } samples[] = {
     {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
     {GRED_SUM, GRED_F32, 0, {1, 4096, 4}, .axes = ROWS},
@@ -90,6 +91,14 @@ static const struct sample {
      .scores = GRED_PROBABILITIES,
      .smallest = true,
      .mask = ROWS},
+    /* Groups: monthly means, segments, and labels. Then the largest states, in both geometries. */
+    {GRED_MEAN, GRED_F32, 0, {1, 3650, 64800}, .axes = COLUMNS, .segments = 120},
+    {GRED_SUM, GRED_F32, 0, {1, 1, 1 << 26}, .axes = ROWS, .segments = 1000000},
+    {GRED_SOFTMAX, GRED_F32, 0, {1, 1, 1 << 23}, .axes = ROWS, .segments = 1000000},
+    {GRED_MEAN, GRED_F32, 0, {1, 1, 10000000}, .axes = ROWS, .labels = 1000},
+    {GRED_STATS, GRED_F64, 0, {1, 1000, 64}, .axes = COLUMNS, .labels = 5000, .mask = ROWS},
+    {GRED_LOG_SOFTMAX, GRED_F64, 0, {1, 1, 4096}, .axes = ROWS, .segments = 9, .mask = ROWS},
+    {GRED_VAR, GRED_F64, 0, {1, 1, 2000}, .axes = ROWS, .labels = 9, .weights = ROWS, .mask = ROWS},
 };
 
 static unsigned folds, rows, kinds, strategies, addressings;
@@ -112,6 +121,9 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     gred_tensor weights = broadcast_tensor(
         sample, sample->weights_type ? sample->weights_type : GRED_F32, sample->weights);
     gred_tensor temperatures = broadcast_tensor(sample, GRED_F32, ~sample->axes);
+    int64_t entries =
+        sample->labels ? sample->shape[__builtin_ctz(sample->axes)] : sample->segments + 1;
+    gred_tensor list = gred_dense(GRED_I64, 1, &entries, NULL);
     gred_job job = gred_job_of(sample->op, &x, NULL);
     struct gred_problem problem;
 
@@ -131,6 +143,9 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     job.where = sample->mask ? &mask : NULL;
     job.weights = sample->weights ? &weights : NULL;
     job.temperatures = sample->tempered ? &temperatures : NULL;
+    job.offsets = sample->segments ? &list : NULL;
+    job.labels = sample->labels ? &list : NULL;
+    job.groups = sample->labels;
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
     GRED_TRY(gred_default_output(&job, sample->out, true, &out, error));
     x.layout = out.layout = sample->layout;
@@ -179,7 +194,7 @@ int main(void)
         gred_plan_free(&plan);
     }
     return covers("fold", folds, GRED_FOLD_COUNT) && covers("row operator", rows, GRED_ROW_COUNT) &&
-                   covers("kind of pass", kinds, GRED_PASS_ZERO + 1) &&
+                   covers("kind of pass", kinds, GRED_PASS_GROUPS + 1) &&
                    covers("strategy", strategies, GPU_STRATEGY_COUNT) &&
                    covers("addressing", addressings, GPU_GENERAL + 1)
                ? EXIT_SUCCESS

@@ -5,7 +5,7 @@ add_executable(conformance
     group_accuracy.c group_agreement.c group_alone.c group_answer_numeric.c group_bad_lists.c
     group_chosen.c group_conversions.c group_examples.c group_huge.c group_invariance.c
     group_numeric.c group_order.c group_random.c group_states.c group_strategies.c group_tilings.c
-    group_tour.c group_weighted_accuracy.c group_widths.c)
+    group_grouped_tour.c group_tour.c group_weighted_accuracy.c group_widths.c)
 target_link_libraries(conformance PRIVATE gred_cpu gred_gpu m)
 
 if(GRED_KERNELS_ONLY)

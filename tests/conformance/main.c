@@ -55,6 +55,7 @@ static const struct group *const groups[] = {
     &groups_group,
     &group_strategies_group,
     &group_alone_group,
+    &grouped_tour_group,
     &quantiles_group,
     &histograms_group,
     &quantile_strategies_group,

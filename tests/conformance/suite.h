@@ -41,7 +41,7 @@ struct group {
 
 extern const struct group random_group, strategies_group, order_group, invariance_group,
     states_group, examples_group, numeric_group, widths_group, accuracy_group, huge_group,
-    tilings_group, conversions_group, tour_group;
+    tilings_group, conversions_group, tour_group, grouped_tour_group;
 extern const struct group random_answers_group, answer_strategies_group, answer_invariance_group,
     summary_states_group, agreement_group, answer_numeric_group, answer_accuracy_group;
 extern const struct group masks_group, weights_group, temperatures_group, rankings_group,

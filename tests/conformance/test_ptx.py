@@ -12,7 +12,7 @@ ALL_BULK = "bulk-from=1,long-rows-from=1,row-block=256"
     ("tuning", "flags"),
     [
         # The tour itself fails unless it reaches every operator and every strategy.
-        ("", "--size normal --group tour,conversions"),
+        ("", "--size normal --group tour,grouped-tour,conversions"),
         pytest.param("", "--size small", marks=pytest.mark.slow),
         pytest.param("", "--size normal --group states", marks=pytest.mark.slow),
         pytest.param(

@@ -110,10 +110,7 @@ def totals(text, names):
 def test_the_input_is_read_once_and_its_accesses_coalesce(counted, name):
     case, traffic = CASES[name], counted[name]
     size, x = 4 * np.prod(case.shape), traffic["loads", "x"]
-    rest = sum(one.sectors for (_, where), one in traffic.items() if where == "workspace")
-    print(
-        f"{name:22}{x.coalesced:5.0%} {x.bytes / size:.2f} reads; workspace {rest * SECTOR / size:.2f}"
-    )
+    print(f"{name:22}{x.coalesced:5.0%} {x.bytes / size:.2f} reads")
     assert x.bytes == case.reads * size
     assert x.coalesced >= case.coalesced
     if case.op == pb.SOFTMAX:

@@ -26,7 +26,7 @@ struct prefix {
 template <int USE = 0> GRED_INLINE prefix block_prefix(uint32_t count)
 {
     __shared__ uint32_t of_warp[BLOCK / 32];
-    uint32_t thread = threadIdx.x % BLOCK;
+    uint32_t thread = (uint32_t)opaque_int(threadIdx.x % BLOCK);
     prefix sums = {0, count};
 
     UNROLL

@@ -2,7 +2,7 @@
  * The state of a group, for each sort of operator:
  *
  *   fold_groups()    folds each group of a turn
- *   merge_parts()    calls merge(Fold, first field) for each fold that the state is made of
+ *   merge_parts()    calls Merger::merge<Fold>(first field) for each fold that the state is made of
  *   load_group(), store_group(), finish_group()
  *
  * A state's indices are ranks, which order ties as positions do.
@@ -47,12 +47,12 @@ GRED_INLINE group_state fold_groups(params p, const thread_context &self, const 
             fold_members<Counts>(p, self, now, count)};
 }
 
-template <class Merge> GRED_INLINE void merge_parts(const Merge &merge)
+template <class Merger> GRED_INLINE void merge_parts(const Merger &merger)
 {
-    merge(Moments(), SUMMARY_MOMENTS);
-    merge(Extremum(), SUMMARY_LEAST);
-    merge(Extremum(), SUMMARY_GREATEST);
-    merge(Counts(), SUMMARY_ZEROS);
+    merger.template merge<Moments>(SUMMARY_MOMENTS);
+    merger.template merge<Extremum>(SUMMARY_LEAST);
+    merger.template merge<Extremum>(SUMMARY_GREATEST);
+    merger.template merge<Counts>(SUMMARY_ZEROS);
 }
 
 GRED_INLINE group_state load_group(uint64_t address)
@@ -108,21 +108,28 @@ GRED_INLINE group_state fold_groups(params p, const thread_context &self, const 
 
 #else
 
+#if FOLD_TRAITS & GRED_CARRIES
+typedef without_carry<Fold> InCell;
+#else
+typedef Fold InCell;
+#endif
+
 GRED_INLINE group_state fold_groups(params p, const thread_context &self, const turn &now)
 {
-    return fold_members<Fold>(p, self, now, [&](auto x, auto weight, word rank) INLINED {
-        if constexpr (WEIGHS)
-            return Fold::weigh(p, x, weight);
-        else
-            return Fold::enter(p, x, rank);
+    return fold_members<InCell>(p, self, now, [&](real x, real weight, word rank) INLINED {
+#if FOLD_TRAITS & GRED_WEIGHS
+        return Fold::weigh(p, x, weight);
+#else
+        return Fold::enter(p, x, rank);
+#endif
     });
 }
 
 #endif
 
-template <class Merge> GRED_INLINE void merge_parts(const Merge &merge)
+template <class Merger> GRED_INLINE void merge_parts(const Merger &merger)
 {
-    merge(Fold(), 0);
+    merger.template merge<Fold>(0);
 }
 
 GRED_INLINE group_state load_group(uint64_t address)

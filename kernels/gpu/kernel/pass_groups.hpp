@@ -35,37 +35,40 @@ GRED_INLINE bool owns_piece(const thread_context &self, int64_t number)
     return !number || (later->length && later->first_cell == self.chunk);
 }
 
-/* Merges a few states into the first of them: those from `first` on that lie `apart`. */
-template <class Part, int COUNT>
-GRED_INLINE void merge_pieces(params p, const thread_context &self, int field, int64_t first,
-                              int64_t apart, int64_t pieces)
-{
-    auto address = [&](int n) INLINED {
-        return state_of_piece(self, first + n * apart) + field * sizeof(word);
-    };
-    state states[COUNT];
+enum { MERGED_AT_ONCE = WORD_BITS == 32 ? 8 : 4 };
 
-    UNROLL
-    for (int n = 0; n < COUNT; n++)
-        states[n] = first + n * apart < pieces ? load_state<Part>(address(n)) : Part::identity();
-    store_state<Part>(address(0), 0,
-                      fold_in_thread<Part, COUNT>(
-                          p, [&](int n) INLINED { return states[n]; }, 0));
-}
+/* Merges a few states into the first of them: those from `first` on that lie `apart`. */
+struct piece_merger {
+    params p;
+    const thread_context &self;
+    int64_t first, apart, pieces;
+
+    template <class Part> METHOD void merge(int field) const
+    {
+        int64_t offset = field * sizeof(word);
+        state states[MERGED_AT_ONCE];
+        auto leaf = [&](int n) INLINED { return states[n]; };
+
+        UNROLL
+        for (int n = 0; n < MERGED_AT_ONCE; n++)
+            states[n] = first + n * apart < pieces
+                            ? load_state<Part>(state_of_piece(self, first + n * apart) + offset)
+                            : Part::identity();
+        store_state<Part>(state_of_piece(self, first) + offset, 0,
+                          fold_in_thread<Part, MERGED_AT_ONCE>(p, leaf, 0));
+    }
+};
 
 GRED_INLINE void run(params p, const thread_context &self)
 {
-    enum { COUNT = WORD_BITS == 32 ? 8 : 4 };
     const gpu_piece *piece = &cell_at(self, self.chunk)->pieces[GPU_FIRST_PIECE];
     int64_t pieces = piece->pieces;
 
-    for (int64_t apart = 1; apart < pieces; apart *= COUNT) {
-        for (int64_t first = own_worker() * COUNT * apart;
+    for (int64_t apart = 1; apart < pieces; apart *= MERGED_AT_ONCE) {
+        for (int64_t first = own_worker() * MERGED_AT_ONCE * apart;
              self.has_rows && first + apart < pieces && owns_piece(self, first);
-             first += WORKERS * COUNT * apart)
-            merge_parts([&](auto part, int field) INLINED {
-                merge_pieces<decltype(part), COUNT>(p, self, field, first, apart, pieces);
-            });
+             first += WORKERS * MERGED_AT_ONCE * apart)
+            merge_parts(piece_merger{p, self, first, apart, pieces});
         __syncthreads();
     }
     if ((OUT_TYPE || INDEX_SIZE) && pieces && self.has_rows && !own_worker())
