@@ -86,6 +86,7 @@
 {1, "normal", "full-mask", 0x2b5910545b899802},
 {1, "normal", "row-alone", 0x30d0e2530b0cd5f7},
 {1, "normal", "chosen-states", 0xf6d106951bb0204e},
+{1, "normal", "grouped-tour", 0x669133babe3d1cd9},
 {1, "normal", "groups", 0x5c103a7fffec5caf},
 {1, "normal", "group-strategies", 0x8c882d2b7694d7fc},
 {1, "normal", "group-alone", 0x2a2973d8a38e586f},

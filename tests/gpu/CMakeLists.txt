@@ -6,7 +6,7 @@ if(TARGET gpusim_hip)
 endif()
 
 add_executable(gpu_probe probe.c probe_export.c probe_jobs.c probe_sides.c probe_transfer.c
-    side_rows.c
+    probe_groups.c side_rows.c
     ../../server/devices/gpu/library.c ../../server/devices/gpu/runtime.c
     ../../server/devices/gpu/vendor.c)
 target_link_libraries(gpu_probe PRIVATE gred_cli gred_core ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@ figures.py BYTES beside WORD PEER...   the rows with WORD in their operator, bes
 figures.py BYTES tuned FILE SETTING    adds the rows' times to FILE
 figures.py BYTES sweep FILE            compares the settings in FILE with the first
 figures.py BYTES sides                 rows with a mask or weights against the same rows without
+figures.py BYTES groups                jobs with groups against the same jobs without
 figures.py BYTES transfer              host data against a pinned copy
 figures.py BYTES crowd RUNTIME FREE [DEVICE]   FREE is the device's memory without the daemon
 """
@@ -25,6 +26,7 @@ FLOOR_SHARE = {"f32": 0.85, "f16": 0.75, "bf16": 0.75}
 SPEED_UP, MEAN_SPEED_UP = 0.95, 1.3
 PINNED_SHARE = 0.8
 PLAIN_SHARE = 0.75
+GROUPED_SHARES, UNEVEN_COST = {"monthly-means": 0.7, "even-segments": 0.7}, 2
 MEMBERS, CROWD_SPEED_UP, CROWD_MEMORY_SHARE = 16, 5, 0.1
 
 FULL_SIZE = 1 << 30
@@ -119,6 +121,17 @@ def sides(size):
         print(f"{name:22}of the plain operator's speed {share}")
 
 
+def groups(size):
+    times = {}
+    for name, plain, seconds in map(str.split, output_of("gpu_probe", "groups", size).splitlines()):
+        times[name], share = float(seconds), float(plain) / float(seconds)
+        target = GROUPED_SHARES.get(name)
+        figure = judged(share, target, ".0%") if target else f"{share:7.0%}"
+        print(f"{name:22}of the plain operator's speed {figure}")
+    cost = times["uneven-segments"] / times["even-segments"]
+    print(f"Uneven segments cost {judged(cost, UNEVEN_COST, '.2f', at_most=True)}")
+
+
 def transfer(size):
     ours, pinned = map(float, output_of("gpu_probe", "transfer", size).split())
     share = judged(ours / pinned, PINNED_SHARE, ".0%")
@@ -149,5 +162,5 @@ def small_jobs(size, runtime, free_without_daemon, pytorch_device=None):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    commands = {one.__name__: one for one in (rows, beside, tuned, sweep, sides, transfer)}
+    commands = {one.__name__: one for one in (rows, beside, tuned, sweep, sides, groups, transfer)}
     (commands | {"crowd": small_jobs})[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])

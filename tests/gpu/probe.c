@@ -1,6 +1,7 @@
 /*
- *   gpu_probe transfer BYTES | export BYTES | sides BYTES | jobs MILLISECONDS   through
- * $GPUREDUCE_SOCKET gpu_probe free-memory hip|cuda needs no daemon
+ *   gpu_probe transfer|export|sides|groups BYTES   through $GPUREDUCE_SOCKET
+ *   gpu_probe jobs MILLISECONDS                    likewise
+ *   gpu_probe free-memory hip|cuda                 needs no daemon
  */
 #include "probe.h"
 
@@ -47,6 +48,22 @@ int probe_sum(gred_client *client, gred_buffer *x, int64_t count, gred_buffer *t
     return report.device == GRED_DEVICE_GPU ? 0 : fail(EX_SOFTWARE, "a job left the GPU");
 }
 
+int probe_compare_outputs(const struct bench_trial *gpu, const struct bench_trial *cpu)
+{
+    size_t bytes = (size_t)gred_tensor_bytes(&gpu->out);
+    char *result = malloc(bytes);
+
+    if (!result)
+        return fail_no_memory();
+
+    int code = check(gpu->bench->client, gred_buffer_read(gpu->out.buffer, 0, result, bytes));
+
+    if (!code && memcmp(result, gred_buffer_data(cpu->out.buffer), bytes) != 0)
+        code = fail(EX_SOFTWARE, "%s does not have the CPU's bits", gpu->row->name);
+    free(result);
+    return code;
+}
+
 static int print_free_memory(const char *runtime_name)
 {
     struct runtime runtime;
@@ -67,6 +84,7 @@ static int run(const char *name, const char *argument, gred_client **client)
     } probes[] = {{"transfer", probe_transfer},
                   {"export", probe_export},
                   {"sides", probe_sides},
+                  {"groups", probe_groups},
                   {"jobs", probe_jobs}};
     int64_t amount = strtoll(argument, NULL, 10);
 

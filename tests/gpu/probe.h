@@ -20,6 +20,9 @@ int probe_vendor_code(const struct runtime *runtime, int code, const char *call)
 /* Sums the f32 values of one buffer, on the GPU or not at all, into a shared one. */
 int probe_sum(gred_client *client, gred_buffer *x, int64_t count, gred_buffer *total);
 
+/* Fails unless two trials that have run, on the GPU and on the CPU, have the same bits. */
+int probe_compare_outputs(const struct bench_trial *gpu, const struct bench_trial *cpu);
+
 /* Prints the bytes per second of a sum of host data, and those of a pinned copy. */
 int probe_transfer(gred_client *client, int64_t bytes);
 
@@ -31,6 +34,9 @@ int probe_export(gred_client *client, int64_t bytes);
  * the results have the CPU's bits.
  */
 int probe_sides(gred_client *client, int64_t bytes);
+
+/* The same for some jobs without and with groups. */
+int probe_groups(gred_client *client, int64_t bytes);
 
 /* One member of a crowd; see crowd.py. */
 int probe_jobs(gred_client *client, int64_t milliseconds);

@@ -34,22 +34,6 @@ static int add_side(const struct side_row *row, gred_tensor *side, struct bench_
     return write_side(trial->bench, side);
 }
 
-static int compare_outputs(const struct bench_trial *gpu, const struct bench_trial *cpu)
-{
-    size_t bytes = (size_t)gred_tensor_bytes(&gpu->out);
-    char *result = malloc(bytes);
-
-    if (!result)
-        return fail_no_memory();
-
-    int code = check(gpu->bench->client, gred_buffer_read(gpu->out.buffer, 0, result, bytes));
-
-    if (!code && memcmp(result, gred_buffer_data(cpu->out.buffer), bytes) != 0)
-        code = fail(EX_SOFTWARE, "%s does not have the CPU's bits", gpu->row->name);
-    free(result);
-    return code;
-}
-
 static int measure(struct bench *gpu, struct bench *cpu, const struct side_row *row)
 {
     struct bench_trial trial, expected;
@@ -63,7 +47,7 @@ static int measure(struct bench *gpu, struct bench *cpu, const struct side_row *
     TRY(bench_prepare(cpu, &row->row, &expected));
     TRY(add_side(row, &cpu_side, &expected));
     TRY(bench_run(&expected));
-    TRY(compare_outputs(&trial, &expected));
+    TRY(probe_compare_outputs(&trial, &expected));
     printf("%s %g %g\n", row->row.name, plain, seconds);
     return 0;
 }
