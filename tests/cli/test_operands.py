@@ -148,6 +148,7 @@ MASKS = {
     "R": '"","x"\n"1",TRUE\n"2",FALSE\n"3",TRUE\n"4",TRUE\n"5",FALSE\n',
     "PostgreSQL": "keep\nt\nf\nt\nt\nf\n",
     "words": "yes\nNo\nYes\nyes\nno\n",
+    "with remarks": "keep,note\nyes,\nno,sick\nyes,\nyes,n\nno,away\n",
     "with names": "name;keep\na;yes\nb;no\nc;yes\nd;yes\ne;no\n",
 }
 
@@ -245,6 +246,7 @@ def test_a_list_fits_a_table_of_one_column(cli):
         ("where", "1\n0\n2\n1\n0\n", 65, "line 3, column 1: '2' is not true, false"),
         ("where", "k\nWAHR\nFALSCH\nWAHR\nWAHR\nWAHR\n", 65, "line 2, column 1 (k): 'WAHR'"),
         ("where", "k\n1\nNA\n1\n1\n0\n", 65, "line 3, column 1 (k): 'NA'"),
+        ("where", 'k\n1\n""\n1\n1\n0\n', 65, "line 3, column 1 (k): '' is not true"),
         ("where", "1\n0\n1\n", 64, "the shape (3), which does not broadcast to the input's (5)"),
         ("weights", "w\n1\n2\nlow\n1\n1\n", 65, "line 4, column 1 (w): 'low' is not a number"),
         ("labels", "0\n1\n1.5\n1\n1\n", 65, "line 3, column 1: '1.5' is not a whole number"),
@@ -333,6 +335,8 @@ def test_explain_lists_the_operands_of_files(cli):
         ["i64", "5"],
         ["f64", "4x4"],
     ]
+    huge = ("--shape", "99999999999x99999999999x2", "--temperature", "99999999999x99999999999")
+    assert "overflows" in cli.refusal(65, "explain", "softmax", *huge)
     assert "need --groups" in cli.refusal(64, "explain", "sum", "--shape", 5, "--labels", 5)
 
 

@@ -46,6 +46,16 @@ bool csv_is_data(const struct csv *csv, const struct row *row)
     return row->extent ? row->line >= layout->data_line : layout->keeps_empty_rows;
 }
 
+/* In a mask, yes and no are values too. */
+static enum cell_kind kind_in(const struct csv *csv, const char *cell)
+{
+    enum cell_kind kind = cell_kind(cell);
+
+    return kind == CELL_WORDS && csv->parts->request.dtype == GRED_BOOL && cell_truth(cell) >= 0
+               ? CELL_BOOLEAN
+               : kind;
+}
+
 static int gather_row(void *context, const struct row *row)
 {
     struct csv *csv = context;
@@ -74,7 +84,7 @@ static int gather_row(void *context, const struct row *row)
         if (is_header)
             TRY(names_add(&csv->header, row_cell(row, column)));
         else
-            csv->columns[column].kinds |= cell_kind(row_cell(row, column));
+            csv->columns[column].kinds |= kind_in(csv, row_cell(row, column));
     }
     csv->header_count = is_header ? row->count : csv->header_count;
     csv->has_quoted_rows |= !is_header && row->opens_with_quote;

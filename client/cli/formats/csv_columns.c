@@ -105,7 +105,8 @@ static void choose_numeric(struct csv *csv, size_t first)
             continue;
         if (column >= index_end && has_data(csv, column))
             use->parts = DATA_PART;
-        else if (column != first || !is_words)
+        else if ((column != first || !is_words) &&
+                 (column >= index_end || !csv->parts->request.flag))
             phrase_append(&left_out, "%s%s", *left_out.text ? ", " : "",
                           csv_column_phrase(csv, column).text);
     }
@@ -114,16 +115,18 @@ static void choose_numeric(struct csv *csv, size_t first)
                csv->file->path, left_out.text);
 }
 
-/* A mask or labels may be words, so nothing is left out of them but an index and row names. */
+/* Labels may be words. And where no column has values, the first bad cell makes the best message.
+ */
 static void choose_operand(struct csv *csv, size_t first)
 {
-    const struct table_request *request = &csv->parts->request;
     size_t start = end_of_index(csv, first);
 
-    if (request->grouping == NOT_GROUPS && start == first && start + 1 < csv->width &&
-        csv->columns[start].kinds & CELL_TEXT && !has_data(csv, start) &&
-        !csv->layout.begins_with_truth)
-        start++;
+    for (size_t column = start; column < csv->width; column++) {
+        if (csv->parts->request.grouping == NOT_GROUPS && has_data(csv, column)) {
+            choose_numeric(csv, first);
+            return;
+        }
+    }
     for (size_t column = start; column < csv->width; column++)
         if (csv->columns[column].kinds > CELL_EMPTY)
             csv->columns[column].parts = DATA_PART;

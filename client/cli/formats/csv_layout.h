@@ -10,7 +10,6 @@ struct csv_layout {
     int64_t header_line; /* 0 without names */
     int64_t data_line;   /* no row above it is data */
     bool keeps_empty_rows;
-    bool begins_with_truth; /* the first column of a mask is part of it, although it is words */
 };
 
 /* What could be read in two ways is refused, with the option that settles it. */

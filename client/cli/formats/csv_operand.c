@@ -11,7 +11,6 @@ struct census {
     const struct tensor_file *file;
     int64_t filled, empty;       /* rows */
     unsigned kinds, lower_kinds; /* the latter are without the first row */
-    bool begins_with_truth;      /* the last row does */
 
     /* Of the first row that is filled. */
     int64_t line;
@@ -59,7 +58,6 @@ static int count_row(void *context, const struct row *row)
 
     census->kinds |= kinds;
     census->lower_kinds |= census->filled ? kinds : 0;
-    census->begins_with_truth = cell_truth(row_cell(row, 0)) >= 0;
     if (census->filled++ == 0)
         take_first_row(census, row);
     else if (row->extent > census->width)
@@ -108,7 +106,6 @@ int csv_fit_operand(struct csv_layout *layout, const struct tensor_file *file, b
     struct census census = {.file = file};
 
     TRY(csv_visit(&layout->text, INT64_MAX, count_row, &census));
-    layout->begins_with_truth = options->table.dtype == GRED_BOOL && census.begins_with_truth;
     if (*is_settled || !census.filled)
         return 0;
     if (options->table.grouping != NOT_GROUPS && census.is_text &&
@@ -119,9 +116,9 @@ int csv_fit_operand(struct csv_layout *layout, const struct tensor_file *file, b
         return 0;
     }
 
-    /* pandas writes a missing label as a row of one empty cell. */
-    if (options->table.grouping != NOT_GROUPS && census.empty &&
-        settle(layout, &census, census.filled + census.empty))
+    /* pandas writes a missing value in one column as "". Empty rows of several cells are padding.
+     */
+    if (census.empty && census.width == 1 && settle(layout, &census, census.filled + census.empty))
         *is_settled = layout->keeps_empty_rows = true;
     else
         *is_settled = settle(layout, &census, census.filled);

@@ -5,10 +5,12 @@
 
 #include "client/cli/util/failure.h"
 #include "client/cli/util/parse.h"
+#include "client/cli/util/progress.h"
 
 #define MANY_GROUPS 1000000
 
-/* Runs stats on the problem's x, with its mask, on the device and by the deadline of its job. */
+/* Runs stats on one of the problem's inputs, with the job's device and deadline. x keeps its mask.
+ */
 static int summarise(const struct inputs *inputs, const struct problem *problem, gred_role role,
                      gred_summary *summary)
 {
@@ -20,8 +22,12 @@ static int summarise(const struct inputs *inputs, const struct problem *problem,
     job.where = role == GRED_ROLE_X && where->size ? where : NULL;
     job.device = problem->job.device;
     job.deadline_us = problem->job.deadline_us;
+    progress_begin(role == GRED_ROLE_X ? "finding the range" : "counting the groups",
+                   windowed.bytes);
     inputs_list_regions(inputs, windowed.regions);
-    return windowed_run(inputs->session->client, &job, &windowed, NULL);
+    TRY(windowed_run(inputs->session->client, &job, &windowed, NULL));
+    progress_begin(NULL, 0);
+    return 0;
 }
 
 int defaults_count_groups(struct inputs *inputs, struct problem *problem)

@@ -16,11 +16,11 @@ const gred_role_info *op_input(gred_op op, int number)
 
 int64_t element_count(const gred_tensor *tensor)
 {
-    int64_t count = 1;
+    uint64_t count = 1; /* it may wrap for a shape that the library has yet to refuse */
 
     for (int axis = 0; axis < tensor->rank; axis++)
-        count *= tensor->shape[axis];
-    return count;
+        count *= (uint64_t)tensor->shape[axis];
+    return (int64_t)count;
 }
 
 int problem_from_arguments(struct problem *problem, gred_op op, const struct arguments *arguments)
