@@ -133,10 +133,14 @@ static int take_operand(struct arguments *arguments, const char **operand, const
     const gred_option_info *option =
         operand_flag_option((gred_role)(operand - arguments->operands));
 
-    *operand = option && is_real(value) ? NULL : value;
-    if (option && *operand)
-        *(double *)((char *)&arguments->job + option->member) = option->initial;
-    return *operand ? 0 : job_option_set(&arguments->job, option->name, value);
+    *operand = value;
+    if (!option)
+        return 0;
+    *(double *)((char *)&arguments->job + option->member) = option->initial;
+    if (!is_real(value))
+        return 0;
+    *operand = NULL;
+    return job_option_set(&arguments->job, option->name, value);
 }
 
 static int take_flag(struct arguments *arguments, size_t number, const char *value)

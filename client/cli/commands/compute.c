@@ -79,7 +79,7 @@ static int place_edges(struct computation *work, struct destination *of_counts)
     if (places[TO_EDGES_OUTPUT].path) {
         places[TO_EDGES_OUTPUT].result.edges = edges;
     } else if (of_counts->format == FORMAT_NPY && work->inputs.roles[GRED_ROLE_EDGES].is_sketch) {
-        if (strcmp(output->path, "-") == 0)
+        if (output->path && strcmp(output->path, "-") == 0)
             return fail(
                 EX_USAGE,
                 ".npy holds one tensor; add --edges-output, or choose --format safetensors");

@@ -15,7 +15,8 @@ int levels_read(struct levels *levels, gred_client *client, const gred_tensor *s
 
     if (!values)
         return fail_no_memory();
-    levels->tensor = gred_dense(GRED_F64, source->rank, source->shape, values);
+    levels->tensor = gred_dense(GRED_F64, source->rank, source->shape, NULL);
+    levels->tensor.data = values;
     copy.axis_count = 0;
     if (source->buffer)
         TRY(check(client, gred_run(client, &copy, NULL)));

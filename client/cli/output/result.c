@@ -16,13 +16,14 @@ void result_inherit_names(struct result *result, const struct names *table,
 
     result->input_names = table;
     for (int axis = 0; axis < rank; axis++) {
-        const struct names *along = table && table[axis].count ? &table[axis] : NULL;
+        bool in_table = table && axis < TABLE_RANK;
+        const struct names *along = in_table && table[axis].count ? &table[axis] : NULL;
 
         if (reduced == 1U << axis && result_indices(result))
             result->index_names = along;
         if (!(reduced >> axis & 1) || stage == GRED_APPLY) {
             result->axis_names[own] = along;
-            result->axis_kinds[own++] = table ? kinds[axis] : NULL;
+            result->axis_kinds[own++] = in_table ? kinds[axis] : NULL;
         } else if (problem_has_groups(problem)) {
             result->axis_names[own] = result->group_names = groups;
             result->axis_kinds[own++] = group_kind;
