@@ -8,9 +8,11 @@ function(expand path result)
     set(text "")
     if(path IN_LIST seen)
     elseif(path STREQUAL gpureduce/types.h)
-        # Kernels need only the numbers of the types.
+        # Kernels need only the numbers of the types and of the methods.
         file(READ ${ROOT}/lib/include/gpureduce/types.h text)
-        string(REGEX MATCH "typedef enum gred_dtype {[^}]*} gred_dtype;" text "${text}")
+        string(REGEX MATCH "typedef enum gred_dtype {[^}]*} gred_dtype;" types "${text}")
+        string(REGEX MATCH "typedef enum gred_method {[^}]*} gred_method;" methods "${text}")
+        set(text "${types}\n${methods}")
     elseif(path STREQUAL all_operators.h)
         file(READ ${path} text) # generated, beside OUTPUT
     else()

@@ -45,7 +45,7 @@ static void choose_cells(struct gred_pass *box)
     work->positions = length + work->groups;
 }
 
-static gred_status add_cells(struct gred_planner *planner, struct gred_pass *box)
+gred_status gpu_plan_cells(struct gred_planner *planner, struct gred_pass *box)
 {
     int64_t cells = gred_pass_chunks(box), size = sizeof(struct gpu_cell);
     struct gred_pass find =
@@ -119,7 +119,7 @@ gred_status gpu_plan_groups(struct gred_planner *planner, struct gred_pass *box)
     box->work.phase =
         gred_problem_applies(planner->problem) ? GPU_GROUPS_NORMALIZE : GPU_GROUPS_FOLD;
     choose_cells(box);
-    GRED_TRY(add_cells(planner, box));
+    GRED_TRY(gpu_plan_cells(planner, box));
     return gpu_plan_resident(planner, box, 0, plan_band);
 }
 

@@ -24,6 +24,7 @@ struct gpu_own_kind {
 
 extern const struct gpu_own_kind *const gpu_own_kinds[GRED_PASS_KINDS];
 extern const struct gpu_own_kind gpu_check_kind, gpu_copy_kind, gpu_sort_kind, gpu_groups_kind;
+extern const struct gpu_own_kind gpu_order_kind, gpu_tally_kind;
 
 static inline const struct gpu_partitioner *gpu_partitioner_of(const struct gred_planner *planner)
 {
@@ -58,6 +59,13 @@ gred_stage_planner gpu_plan_members;
 /* ---- group_plan.c ---- */
 
 gred_stage_planner gpu_plan_groups;
+
+/* Appends the pass that finds a box's cells, which are its chunks, and puts them in GRED_LEVELS. */
+gred_stage_planner gpu_plan_cells;
+
+/* ---- order_plan.c and tally_plan.c ---- */
+
+gred_stage_planner gpu_plan_quantiles, gpu_plan_histogram;
 
 /* ---- transfers.c ---- */
 

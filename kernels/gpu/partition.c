@@ -78,6 +78,8 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
                                             .strategy_name = strategy_name,
                                             .plan_check = gpu_plan_check,
                                             .plan_groups = gpu_plan_groups,
+                                            .plan_quantiles = gpu_plan_quantiles,
+                                            .plan_histogram = gpu_plan_histogram,
                                             .finish = gpu_finish_plan,
                                         },
                                     .slice_elements = slice_elements,

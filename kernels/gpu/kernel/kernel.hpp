@@ -28,9 +28,12 @@
 #include "kernels/gpu/kernel/pass_groups.hpp"
 #include "kernels/gpu/kernel/pass_merge.hpp"
 #include "kernels/gpu/kernel/pass_normalize.hpp"
+#include "kernels/gpu/kernel/pass_order_radix.hpp"
+#include "kernels/gpu/kernel/pass_order_sort.hpp"
 #include "kernels/gpu/kernel/pass_select.hpp"
 #include "kernels/gpu/kernel/pass_sort.hpp"
 #include "kernels/gpu/kernel/pass_summary.hpp"
+#include "kernels/gpu/kernel/pass_tally.hpp"
 #include "kernels/gpu/kernel/pass_zero.hpp"
 
 /*
