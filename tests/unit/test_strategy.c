@@ -77,6 +77,9 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
 {
     gred_tensor x = gred_dense(dtype, 3, shape, NULL), out;
     gred_tensor targets = gred_dense(GRED_I64, 2, (int64_t[]){shape[0], shape[2]}, NULL);
+    gred_tensor temperatures = gred_dense(GRED_F32, 2, targets.shape, NULL);
+    gred_tensor mask = gred_dense(GRED_BOOL, 3, shape, NULL);
+    gred_tensor weights = gred_dense((gred_dtype)random_in(GRED_F16, GRED_F64), 3, shape, NULL);
     struct gred_problem problem;
     struct gred_plan plan;
     struct gred_error error;
@@ -91,6 +94,12 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
         job.k = (int32_t)gred_min(random_in(1, 1 << random_in(0, 10)), shape[1]);
         job.scores = (gred_scores)random_in(GRED_VALUES, GRED_LOG_PROBABILITIES);
     }
+    if (!job.dy && random_in(0, 1))
+        job.where = &mask;
+    if (gred_operator(job.op)->info.option_groups & GRED_TAKES_WEIGHTS && random_in(0, 1))
+        job.weights = &weights;
+    if (gred_operator_of(&job)->info.option_groups & GRED_TAKES_TEMPERATURE && random_in(0, 1))
+        job.temperatures = &temperatures;
     assert_int_equal(gred_default_output(&job, 0, false, &out, &error), GRED_OK);
     job.out = &out;
     assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
