@@ -73,9 +73,11 @@ def test_the_first_bad_label_is_named(client, place, position):
 
 
 @pytest.mark.parametrize("op", [pb.SUM, pb.SOFTMAX])
-def test_the_passes_after_a_failed_check_stay_in_their_buffers(client, op):
+def test_the_passes_after_a_failed_check_stay_in_their_own_memory(client, op):
+    """The output comes back from the workspace, which holds 0xff unless it is zeroed."""
     random, length = np.random.default_rng(1), 1 << 14
     x = resident(client, np.ones(length, "f4"))
+    shared = client.share(4 * length)
     extremes = [-(1 << 63), -1, 0, 4097, length, length + 1, (1 << 63) - 1]
     for offsets in [
         random.choice(extremes, 300),
@@ -84,8 +86,10 @@ def test_the_passes_after_a_failed_check_stay_in_their_buffers(client, op):
         np.arange(3000) % 2 * length,
         np.arange(length, 0, -1),
     ]:
-        reply = client.ask(job(op, x, axes=[0], offsets=resident(client, offsets)))
+        out = view(shared.handle, length if op == pb.SOFTMAX else len(offsets) - 1)
+        reply = client.ask(job(op, x, out, axes=[0], offsets=resident(client, offsets)))
         assert_refused(reply, pb.INVALID, "descends or leaves the axis")
+        assert -1 not in shared.floats.view("i4")
 
 
 REWRITE = """
@@ -129,7 +133,7 @@ def test_a_list_that_changes_shows_no_stale_memory(daemon, client, role, count, 
         if reply.status == pb.OK:
             assert np.isfinite(array_of(reply)).all()
         else:
-            assert_refused(reply, pb.INVALID, "offsets[")
+            assert_refused(reply, pb.INVALID, f"{role}[")
 
 
 def test_a_host_input_larger_than_the_gpu_goes_in_bands_of_rows(client):
@@ -162,3 +166,34 @@ def test_auto_leaves_groups_of_host_data_to_the_cpu(tmp_path):
             assert client.run(pb.SUM, x, axes=[0], offsets=offsets) == [0]
         assert client.counters()["launches"] == 0
     assert "compile" not in log.read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("op", "shape", "groups", "fields"),
+    [
+        (pb.ARGMAX, (1_200_000,), 3, {}),  # more parts than a block scans at once
+        (pb.SUM, (3000,), 1_100_000, {}),  # labels of three digits
+        (pb.VAR, (70_000, 17), 1, {}),  # more pieces than the workers merge at once
+        (pb.SOFTMAX, (700, 3, 600), 5, {}),  # bands of columns
+        (pb.MEAN, (700, 3, 600), 5, {"beta": 0.5}),
+    ],
+)
+def test_large_jobs_with_labels_have_the_cpus_bits(op, shape, groups, fields):
+    random = np.random.default_rng(1)
+    out_shape = shape if op == pb.SOFTMAX else (groups, *shape[1:])
+    out_type = pb.I32 if op == pb.ARGMAX else pb.F32
+    with Daemon(simulator="hip32", gpu_piece_bytes=MIB) as daemon, Client(daemon) as client:
+        x, labels = client.share(4 * np.prod(shape)), client.share(4 * shape[0])
+        x.floats[:] = random.standard_normal(x.floats.size)
+        labels.floats.view("i4")[:] = random.integers(-(groups > 1), groups, shape[0])
+        fields = fields | {"labels": view(labels.handle, shape[0], dtype=pb.I32), "groups": groups}
+        results = []
+        for device in (pb.CPU, pb.GPU):
+            out = client.share(4 * np.prod(out_shape))
+            out.floats[:] = np.arange(out.floats.size)
+            tensors = view(x.handle, *shape), view(out.handle, *out_shape, dtype=out_type)
+            succeeded(client.ask(job(op, *tensors, axes=[0], device=device, **fields)))
+            results.append(out.floats.view("u4"))
+        assert client.counters()["launches"] > 0
+        assert_array_equal(*results)
