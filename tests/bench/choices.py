@@ -16,10 +16,10 @@ import time
 import timeit
 from pathlib import Path
 
+import choice_cases as cases
 import gpureduce
 import numpy as np
 
-import choice_cases as cases
 from harness import BIN, Daemon
 
 # OpenMP workers spin for a while after their last job, on cores that the next in turn needs.
