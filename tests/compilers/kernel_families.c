@@ -24,6 +24,7 @@ static const struct sample {
     unsigned mask, weights; /* the axes along which these vary, if the job has them */
     gred_dtype weights_type;
     int64_t segments, labels; /* the number of groups, if the job has offsets or labels */
+    int64_t levels;           /* the length of q, or of the edges */
 } samples[] = {
     {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
     {GRED_SUM, GRED_F32, 0, {1, 4096, 4}, .axes = ROWS},
@@ -99,6 +100,14 @@ static const struct sample {
     {GRED_STATS, GRED_F64, 0, {1, 1000, 64}, .axes = COLUMNS, .labels = 5000, .mask = ROWS},
     {GRED_LOG_SOFTMAX, GRED_F64, 0, {1, 1, 4096}, .axes = ROWS, .segments = 9, .mask = ROWS},
     {GRED_VAR, GRED_F64, 0, {1, 1, 2000}, .axes = ROWS, .labels = 9, .weights = ROWS, .mask = ROWS},
+    /* Quantiles by sorting, by digits in a block and by digits over launches; and histograms. */
+    {GRED_MEDIAN, GRED_F32, 0, {1, 1 << 20, 64}, .axes = ROWS},
+    {GRED_QUANTILE, GRED_F64, 0, {50, 64, 70}, .axes = 1 | ROWS, .levels = 64, .mask = 1},
+    {GRED_QUANTILE, GRED_F32, 0, {1, 3650, 64800}, .axes = COLUMNS, .levels = 3},
+    {GRED_MEDIAN, GRED_F32, 0, {1, 1, 100000000}, .axes = ROWS},
+    {GRED_MEDIAN, GRED_I64, 0, {1, 1, 10000000}, .axes = ROWS, .labels = 1000, .alpha = 2},
+    {GRED_HISTOGRAM, GRED_F32, 0, {1, 1, 1 << 25}, .axes = ROWS, .levels = 257},
+    {GRED_HISTOGRAM, GRED_U8, 0, {1, 500, 640}, .axes = COLUMNS, .levels = 11, .mask = COLUMNS},
 };
 
 static unsigned folds, rows, kinds, strategies, addressings;
@@ -124,6 +133,7 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     int64_t entries =
         sample->labels ? sample->shape[__builtin_ctz(sample->axes)] : sample->segments + 1;
     gred_tensor list = gred_dense(GRED_I64, 1, &entries, NULL);
+    gred_tensor levels = gred_dense(GRED_F64, 1, &sample->levels, NULL);
     gred_job job = gred_job_of(sample->op, &x, NULL);
     struct gred_problem problem;
 
@@ -146,6 +156,8 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
     job.offsets = sample->segments ? &list : NULL;
     job.labels = sample->labels ? &list : NULL;
     job.groups = sample->labels;
+    job.q = job.op == GRED_QUANTILE ? &levels : NULL;
+    job.edges = job.op == GRED_HISTOGRAM ? &levels : NULL;
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
     GRED_TRY(gred_default_output(&job, sample->out, true, &out, error));
     x.layout = out.layout = sample->layout;
@@ -194,7 +206,7 @@ int main(void)
         gred_plan_free(&plan);
     }
     return covers("fold", folds, GRED_FOLD_COUNT) && covers("row operator", rows, GRED_ROW_COUNT) &&
-                   covers("kind of pass", kinds, GRED_PASS_GROUPS + 1) &&
+                   covers("kind of pass", kinds, GRED_PASS_KINDS) &&
                    covers("strategy", strategies, GPU_STRATEGY_COUNT) &&
                    covers("addressing", addressings, GPU_GENERAL + 1)
                ? EXIT_SUCCESS

@@ -1,4 +1,5 @@
 /* Every GPU geometry that any shape selects must be one that the kernel and the hardware accept. */
+#include "kernels/gpu/order.h"
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 #include "unit.h"
@@ -53,6 +54,27 @@ static void check_tile(const struct gred_pass *pass, const struct gpu_spec *spec
         assert_int_equal(pass->work.chunk, GRED_ROW_CHUNK);
 }
 
+/* Each rank needs a thread, and all counts must fit the block's counters. */
+static void check_order(const struct gred_pass *pass, const struct gpu_spec *spec)
+{
+    const int64_t *own = pass->work.own;
+
+    if (pass->kind == GRED_PASS_TALLY) {
+        assert_in_range(own[GPU_TALLY_COPIES], pass->work.phase == GPU_TALLY_STORE, 32);
+        if (pass->work.phase != GPU_TALLY_CLEAR)
+            assert_in_range(own[GPU_TALLY_COPIES] * pass->work.k * gpu_block_rows(spec), 0,
+                            GPU_COUNTERS);
+    } else if (pass->work.phase == GPU_ORDER_SORT) {
+        assert_in_range(own[GPU_MOST_SORTED], pass->work.positions,
+                        spec->threads_per_row * spec->steps);
+        assert_in_range(spec->block * (spec->steps * spec->word + 4), 0, SHARED_BYTES);
+    } else {
+        assert_int_equal(spec->block, spec->columns * spec->threads_per_row);
+        assert_in_range(own[GPU_TARGETS], 2, spec->threads_per_row);
+        assert_in_range(spec->columns * own[GPU_TARGETS] << own[GPU_RADIX_BITS], 0, GPU_COUNTERS);
+    }
+}
+
 static void check_pass(const struct gred_pass *pass)
 {
     struct gpu_spec spec = gpu_spec_of(pass);
@@ -62,7 +84,10 @@ static void check_pass(const struct gred_pass *pass)
     for (size_t i = 0; i < COUNT(numbers); i++)
         assert_true(is_power_of_two(numbers[i]));
     assert_in_range(spec.block, spec.columns * spec.threads_per_row, 1024);
-    (pass->kind == GRED_PASS_SELECT ? check_shortlists : check_tile)(pass, &spec);
+    if (pass->kind == GRED_PASS_ORDER || pass->kind == GRED_PASS_TALLY)
+        check_order(pass, &spec);
+    else
+        (pass->kind == GRED_PASS_SELECT ? check_shortlists : check_tile)(pass, &spec);
     assert_true(spec.width > 1 ? spec.packet == spec.width : spec.run % spec.packet == 0);
     assert_int_equal(pass->work.dims[0].extent % spec.width, 0);
     assert_true(pass->is_outer ? pass->slice_rows % spec.width == 0 : spec.width == 1);
@@ -80,6 +105,8 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
     gred_tensor temperatures = gred_dense(GRED_F32, 2, targets.shape, NULL);
     gred_tensor mask = gred_dense(GRED_BOOL, 3, shape, NULL);
     gred_tensor weights = gred_dense((gred_dtype)random_in(GRED_F16, GRED_F64), 3, shape, NULL);
+    int64_t count = random_in(2, job.op == GRED_QUANTILE ? 64 : 2 << random_in(0, 15));
+    gred_tensor levels = gred_dense(GRED_F64, 1, &count, NULL);
     struct gred_problem problem;
     struct gred_plan plan;
     struct gred_error error;
@@ -88,7 +115,10 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
     if (gred_row_operators[gred_operator(job.op)->row].inputs == 2)
         gred_job_set_tensor(&job, GRED_Y, &x);
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
-    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2 || job.op == GRED_STATS)
+    job.q = job.op == GRED_QUANTILE ? &levels : NULL;
+    job.edges = job.op == GRED_HISTOGRAM ? &levels : NULL;
+    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2 || job.op == GRED_STATS ||
+        job.op == GRED_HISTOGRAM)
         job.nan = GRED_NAN_PROPAGATE;
     if (job.op == GRED_TOPK) {
         job.k = (int32_t)gred_min(random_in(1, 1 << random_in(0, 10)), shape[1]);
@@ -117,13 +147,17 @@ TEST(every_geometry_is_possible)
 {
     static const int64_t side_by_side[] = {1, 2, 3, 8, 17, 32, 33, 36, 4096};
 
-    for (gred_op op = GRED_SUM; op <= GRED_ENTROPY; op++) {
+    for (gred_op op = GRED_SUM; gred_operator(op); op++) {
         for (gred_dtype dtype = GRED_F16; dtype < GRED_STATE; dtype++) {
             for (int shape = 0; shape < 18 * (int)COUNT(side_by_side); shape++) {
                 int64_t length = (INT64_C(1) << shape % 18) + random_in(0, 1);
                 int64_t inner = side_by_side[shape / 18];
                 int64_t outer = random_in(0, 1) ? 17 : GRED_MAX_ELEMENTS / length / inner;
                 gred_job job = gred_job_along(op, NULL, 1, NULL);
+
+                /* The output has a limit too. */
+                if (op == GRED_QUANTILE || op == GRED_HISTOGRAM)
+                    outer = gred_min(outer, GRED_MAX_ELEMENTS / GRED_MAX_BINS / inner);
 
                 job.nan = (gred_nan)random_in(GRED_NAN_PROPAGATE, GRED_NAN_OMIT);
                 job.accumulate = random_in(0, 1) ? GRED_F64 : GRED_DTYPE_DEFAULT;

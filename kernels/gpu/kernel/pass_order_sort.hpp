@@ -81,8 +81,9 @@ GRED_INLINE void run(params p, const thread_context &self)
 
     int most = (int)self.work->own[GPU_MOST_SORTED];
     int workers = IS_GROUPED ? most / STEPS : THREADS_PER_ROW;
-    int64_t group =
-        IS_GROUPED ? (self.chunk * THREADS_PER_ROW + worker_in_row()) >> (__ffsll(workers) - 1) : 0;
+    int64_t group = IS_GROUPED ? (self.chunk * THREADS_PER_ROW + worker_in_row()) >>
+                                     (__ffsll((int64_t)workers) - 1)
+                               : 0;
     bool exists = self.has_rows && (!IS_GROUPED || group < self.work->groups);
     series own = {0, IS_GROUPED ? 0 : self.positions};
     some_elements<STEPS> x;

@@ -56,6 +56,10 @@ struct radix {
         uword prefix = (uword)target.prefix;
         int place = 0;
 
+        /* Or hipRTC keeps all that follows from these through the loop over digits, and spills. */
+        worker = opaque_int(worker);
+        targets = opaque_int(targets);
+        bits = opaque_int(bits);
         left = bits_left;
         shift = left > bits ? left - bits : 0;
         set = 0;

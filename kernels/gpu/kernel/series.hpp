@@ -43,6 +43,7 @@ template <int COUNT> struct some_elements {
     METHOD void load(const thread_context &self, series from, int64_t first, int step)
     {
         int left = (int)saturate(self.has_rows ? from.length - first : 0, 0, COUNT * step);
+        int64_t stride = opaque(self.inner.stride[GRED_X]);
 
         UNROLL
         for (int e = 0; e < COUNT; e++) {
@@ -51,7 +52,7 @@ template <int COUNT> struct some_elements {
                 continue;
 
             int64_t position = member_at(self, from.first + first + e * step);
-            int64_t offset = ADDRESSING == GPU_FLAT ? position * self.inner.stride[GRED_X]
+            int64_t offset = ADDRESSING == GPU_FLAT ? position * stride
                                                     : locate<GRED_X>(self.work, position).offset;
 
             bits[e] = load_bits<X_SIZE>(self.row[GRED_X] + offset);
