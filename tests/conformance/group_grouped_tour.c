@@ -13,6 +13,7 @@ static const struct stop {
     {GRED_ARGMAX, GRED_BF16, {2, {1000, 3}}, WITH_LABELS, 1500},
     {GRED_SOFTMAX, GRED_F16, {1, {50000}}, WITH_OFFSETS | WITH_MASK | WITH_TEMPERATURES, 2000},
     {GRED_STATS, GRED_F32, {2, {3000, 33}}, WITH_OFFSETS, 40},
+    {GRED_MEDIAN, GRED_F32, {2, {3000, 9}}, WITH_OFFSETS, 40},
 };
 
 /* The middle group has half of the axis. The others are short, and some positions are in none. */
@@ -53,7 +54,7 @@ static bool covers_all_steps(const struct coverage *coverage, gred_device device
     return device != GRED_DEVICE_GPU ||
            !count_missing(coverage, "strategy ",
                           "clear download entries count scan scatter bounds cells "
-                          "group-rows group-columns merge-pieces apply-pieces");
+                          "group-rows group-columns merge-pieces apply-pieces select-digits");
 }
 
 const struct group grouped_tour_group = {

@@ -105,6 +105,8 @@ static bool covers_all_kernels(const struct coverage *coverage, gred_device devi
         return missing == 0;
     for (int strategy = 0; strategy < GPU_STRATEGY_COUNT; strategy++)
         missing += count_missing(coverage, "strategy ", gpu_strategy_names[strategy]);
+    missing +=
+        count_missing(coverage, "strategy ", "sort-series count-digit find-digit shared-counts");
     return covers_all_strategies(coverage, device) && missing == 0;
 }
 

@@ -6,6 +6,7 @@ figures.py BYTES tuned FILE SETTING    adds the rows' times to FILE
 figures.py BYTES sweep FILE            compares the settings in FILE with the first
 figures.py BYTES sides                 rows with a mask or weights against the same rows without
 figures.py BYTES groups                jobs with groups against the same jobs without
+figures.py BYTES order                 quantiles and a histogram against the memory floor
 figures.py BYTES transfer              host data against a pinned copy
 figures.py BYTES crowd RUNTIME FREE [DEVICE]   FREE is the device's memory without the daemon
 """
@@ -132,6 +133,16 @@ def groups(size):
     print(f"Uneven segments cost {judged(cost, UNEVEN_COST, '.2f', at_most=True)}")
 
 
+def order(size):
+    """The benchmark checks the results too."""
+    names = ["median-all", "quantile-columns", "histogram-all"]
+    command = ["gpureduce", "bench", "--gpu", "--json", "--bytes", size]
+    command += ["--repeats", 5 if size >= FULL_SIZE else 1]
+    for row in json.loads(output_of(*command, *names))["rows"]:
+        rate, share = row["gb_per_second"], row["floor_share"]
+        print(f"{row['name']:22}{rate:6.0f} GB/s, of the floor {share:.0%}")
+
+
 def transfer(size):
     ours, pinned = map(float, output_of("gpu_probe", "transfer", size).split())
     share = judged(ours / pinned, PINNED_SHARE, ".0%")
@@ -162,5 +173,7 @@ def small_jobs(size, runtime, free_without_daemon, pytorch_device=None):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    commands = {one.__name__: one for one in (rows, beside, tuned, sweep, sides, groups, transfer)}
+    commands = {
+        one.__name__: one for one in (rows, beside, tuned, sweep, sides, groups, order, transfer)
+    }
     (commands | {"crowd": small_jobs})[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])
