@@ -221,15 +221,6 @@ static gred_status add_normalize(struct gred_planner *planner, struct gred_pass 
     return gred_planner_append(planner, pass);
 }
 
-static gred_status delegate(gred_stage_planner *stage, struct gred_planner *planner,
-                            struct gred_pass *box)
-{
-    if (!stage)
-        return gred_fail(planner->visitor.error, GRED_ERR_NO_DEVICE,
-                         "this device cannot run the job");
-    return stage(planner, box);
-}
-
 static gred_status visit_data(struct gred_box_visitor *visitor, struct gred_pass *box)
 {
     struct gred_planner *planner = GRED_OWNER(visitor, struct gred_planner, visitor);
@@ -238,11 +229,11 @@ static gred_status visit_data(struct gred_box_visitor *visitor, struct gred_pass
 
     planner->workspace_used = planner->workspace_kept;
     if (stage == GRED_ORDER)
-        return delegate(device->plan_quantiles, planner, box);
+        return device->plan_quantiles(planner, box);
     if (stage == GRED_TALLY)
-        return delegate(device->plan_histogram, planner, box);
+        return device->plan_histogram(planner, box);
     if (planner->problem->is_grouped)
-        return delegate(device->plan_groups, planner, box);
+        return device->plan_groups(planner, box);
     if (stage == GRED_SELECT)
         return add_topk(planner, box);
     return stage == GRED_APPLY ? add_normalize(planner, box) : gred_planner_add_fold(planner, box);
@@ -268,7 +259,7 @@ static gred_status add_check(struct gred_planner *planner, int slot)
     pass.work.phase = gred_rule_for(planner->problem, slot, &pass.work.own[GRED_CHECK_LIMIT]);
     gred_pass_use_workspace(&pass, GRED_OUT, planner->plan->verdicts * (int64_t)sizeof(int64_t),
                             GRED_I64, sizeof(int64_t));
-    GRED_TRY(delegate(planner->partitioner->plan_check, planner, &pass));
+    GRED_TRY(planner->partitioner->plan_check(planner, &pass));
     planner->plan->verdicts++;
     planner->workspace_kept = planner->workspace_used;
     return GRED_OK;
