@@ -151,7 +151,7 @@ def test_it_passes_on_the_simulator_and_says_that_it_is_one(folder, tmp_path):
     figures = logged(tmp_path, "figures")
     assert len(re.findall(r"of the floor.*over PyTorch", figures)) == 26
     assert len(re.findall(r"over torch.compile \d", figures)) == 7
-    assert re.search(r"^quantile-columns .* of the floor", figures, re.M)
+    assert re.search(r"^quantile-columns .* GB/s of input", figures, re.M)
     assert "gpu-wait=spin: mean" in figures and "thread-elements=64: mean" in figures
 
 

@@ -6,7 +6,7 @@ figures.py BYTES tuned FILE SETTING    adds the rows' times to FILE
 figures.py BYTES sweep FILE            compares the settings in FILE with the first
 figures.py BYTES sides                 rows with a mask or weights against the same rows without
 figures.py BYTES groups                jobs with groups against the same jobs without
-figures.py BYTES order                 quantiles and a histogram against the memory floor
+figures.py BYTES order                 the rates of quantiles and of a histogram
 figures.py BYTES transfer              host data against a pinned copy
 figures.py BYTES crowd RUNTIME FREE [DEVICE]   FREE is the device's memory without the daemon
 """
@@ -136,11 +136,10 @@ def groups(size):
 def order(size):
     """The benchmark checks the results too."""
     names = ["median-all", "quantile-columns", "histogram-all"]
-    command = ["gpureduce", "bench", "--gpu", "--json", "--bytes", size]
-    command += ["--repeats", 5 if size >= FULL_SIZE else 1]
+    command = ["gpureduce", "bench", "--device=gpu", "--json", "--bytes", size]
+    command += ["--repeat", 5 if size >= FULL_SIZE else 1]
     for row in json.loads(output_of(*command, *names))["rows"]:
-        rate, share = row["gb_per_second"], row["floor_share"]
-        print(f"{row['name']:22}{rate:6.0f} GB/s, of the floor {share:.0%}")
+        print(f"{row['name']:22}{row['gb_per_second']:6.0f} GB/s of input")
 
 
 def transfer(size):
