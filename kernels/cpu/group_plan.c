@@ -59,21 +59,22 @@ static int64_t reserve_list(struct gred_planner *planner, int64_t length)
     return gred_planner_reserve(planner, length * (int64_t)sizeof(int32_t));
 }
 
-gred_status cpu_plan_members(struct gred_planner *planner, struct gred_pass *box)
+gred_status cpu_plan_ranks(struct gred_planner *planner, struct gred_pass *box, int64_t room,
+                           struct gred_pass *scatter)
 {
     const struct cpu_partitioner *cpu = cpu_partitioner_of(planner->partitioner);
     int64_t length = length_of(box), groups = box->work.groups;
     int64_t least = gred_max(LEAST_LABELS_PER_COUNT * (groups + 1), cpu->slice_elements / 16);
     int64_t parts = gred_clamp(length / least, 1, 2 * cpu->threads);
     int64_t starts = reserve_list(planner, groups + 1);
-    int64_t members = reserve_list(planner, length + CPU_MEMBER_SLACK);
+    int64_t members = reserve_list(planner, room + CPU_MEMBER_SLACK);
     struct gred_pass sort = {.kind = GRED_PASS_SORT,
                              .word = 8,
                              .work = {.rows = 1,
                                       .kept_rank = 1,
                                       .reduced_rank = 1,
                                       .groups = groups,
-                                      .own[CPU_SORT_PARTS] = parts,
+                                      .own = {[CPU_SORT_PARTS] = parts, [CPU_SORT_ROOM] = room},
                                       .dims = {gred_plain_dim(1), gred_plain_dim(length)}},
                              .slice_rows = 1,
                              .slice_chunks = 1,
@@ -92,11 +93,21 @@ gred_status cpu_plan_members(struct gred_planner *planner, struct gred_pass *box
         sort.work.phase = phase;
         sort.work.positions = scans ? parts * (groups + 1) : length;
         sort.work.chunk = gred_max(gred_ceil_div(sort.work.positions, scans ? 1 : parts), 1);
-        GRED_TRY(gred_planner_append(planner, &sort));
+        if (phase != CPU_SORT_SCATTER)
+            GRED_TRY(gred_planner_append(planner, &sort));
     }
+    *scatter = sort;
     use_list_in_workspace(box, GRED_OFFSETS, starts, groups + 1);
-    use_list_in_workspace(box, GRED_LABELS, members, length);
+    use_list_in_workspace(box, GRED_LABELS, members, room);
     return GRED_OK;
+}
+
+gred_status cpu_plan_members(struct gred_planner *planner, struct gred_pass *box)
+{
+    struct gred_pass scatter;
+
+    GRED_TRY(cpu_plan_ranks(planner, box, length_of(box), &scatter));
+    return gred_planner_append(planner, &scatter);
 }
 
 /* Members take 4 bytes each, which must not come near a quarter of a large input. */

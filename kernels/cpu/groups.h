@@ -42,7 +42,15 @@ enum {
 enum { CPU_SORT_COUNT, CPU_SORT_SCAN, CPU_SORT_SCATTER };
 
 /* What it has in work.own. */
-enum { CPU_SORT_PARTS };
+enum {
+    CPU_SORT_PARTS,
+    CPU_SORT_ROOM, /* for members */
+
+    /* If the second is set, it scatters only the groups that begin at these keys, as far as they
+       fit. */
+    CPU_SORT_FIRST_KEY,
+    CPU_SORT_END_KEY
+};
 
 /* ---- group_plan.c ---- */
 
@@ -53,6 +61,10 @@ gred_stage_planner cpu_plan_groups;
  * in GRED_LABELS the i32 members. Positions that are in no group come after the last group's.
  */
 gred_stage_planner cpu_plan_members;
+
+/* The same with room for fewer members. The caller appends the last pass, once for each batch. */
+gred_status cpu_plan_ranks(struct gred_planner *planner, struct gred_pass *box, int64_t room,
+                           struct gred_pass *scatter);
 
 const char *cpu_group_strategy(const struct gred_pass *pass);
 

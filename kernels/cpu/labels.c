@@ -33,6 +33,38 @@ static void walk_part(struct cpu_run *run, int64_t part, int32_t *members)
     }
 }
 
+/* The same for a batch of groups, whose first member goes first. Most labels are of others. */
+static void scatter_batch(struct cpu_run *run, int64_t part, int32_t *members)
+{
+    const struct gred_work *work = run->work;
+    int64_t length = work->positions, first = part * work->chunk;
+    int64_t end = gred_min(first + work->chunk, length);
+    int64_t first_group = cpu_groups_before(run, work->own[CPU_SORT_FIRST_KEY], length);
+    uint64_t groups =
+        (uint64_t)(cpu_groups_before(run, work->own[CPU_SORT_END_KEY], length) - first_group);
+    uint32_t first_rank = (uint32_t)cpu_group_start(run, first_group, length);
+    uint32_t *counts = counts_of_part(run, part), room = (uint32_t)work->own[CPU_SORT_ROOM];
+    uint64_t labels[BLOCK_LABELS];
+    int32_t places[BLOCK_LABELS];
+
+    for (; groups && first < end && !run->is_abandoned; first += BLOCK_LABELS) {
+        int64_t count = gred_min(BLOCK_LABELS, end - first), found = 0;
+
+        cpu_read_list(run, GRED_LABELS, first, count, GRED_I64, labels);
+        for (int32_t i = 0; i < count; i++) {
+            places[found] = i;
+            found += labels[i] - (uint64_t)first_group < groups;
+        }
+        for (int64_t i = 0; i < found; i++) {
+            uint32_t rank = counts[labels[places[i]]]++ - first_rank;
+
+            if (rank < room)
+                __atomic_store_n(&members[rank], (int32_t)first + places[i], __ATOMIC_RELAXED);
+        }
+        cpu_offer_pause(run, count);
+    }
+}
+
 /* Replaces each count by the rank of the first position that it stands for. */
 static void scan_counts(struct cpu_run *run)
 {
@@ -58,6 +90,8 @@ void cpu_sort_labels(struct cpu_run *run, struct gred_slice slice)
         scan_counts(run);
     else if (run->work->phase == CPU_SORT_COUNT)
         walk_part(run, slice.first_chunk, NULL);
+    else if (run->work->own[CPU_SORT_END_KEY])
+        scatter_batch(run, slice.first_chunk, (int32_t *)(void *)cpu_operand(run, GRED_OUT));
     else
         walk_part(run, slice.first_chunk, (int32_t *)(void *)cpu_operand(run, GRED_OUT));
 }

@@ -12,7 +12,7 @@ static void choose_rows(struct gred_pass *pass)
     int64_t least = columns_for(pass, SECTOR_BYTES), columns = columns_for(pass, INT32_MAX);
     int64_t workers = gred_max(gred_pow2_ceil(work->positions / (2 * RUN)), pass->is_outer ? 1 : 8);
 
-    if (room >= least) {
+    if (room && room >= least) {
         columns = gred_min(columns, room);
         workers = gred_max(workers, BLOCK / room);
     }

@@ -29,9 +29,10 @@ GRED_INLINE struct bin_scale bin_scale_of(double low, double high, int32_t bins)
 GRED_INLINE real bin_of(const struct bin_scale *scale, real x, real passed)
 {
     real bin = pick(passed > 0, passed - 1, splat(scale->bins + BIN_BELOW));
+    real other =
+        pick(x > scale->high, splat(scale->bins + BIN_ABOVE), splat(scale->bins + BIN_NAN));
 
-    bin = pick(x > scale->high, splat(scale->bins + BIN_ABOVE), bin);
-    return pick(x != x, splat(scale->bins + BIN_NAN), bin);
+    return pick(x <= scale->high, bin, other);
 }
 
 /*

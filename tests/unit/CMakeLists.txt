@@ -8,6 +8,7 @@ endfunction()
 
 gred_add_unit_test(cores LIBRARIES gred_engine)
 gred_add_unit_test(cpu_bounds SOURCES fenced.c LIBRARIES gred_cpu)
+gred_add_unit_test(cpu_order LIBRARIES gred_cpu)
 gred_add_unit_test(cpu_rewriting SOURCES fenced.c LIBRARIES gred_cpu)
 gred_add_unit_test(engine LIBRARIES gred_engine)
 gred_add_unit_test(frame LIBRARIES gred_proto)

@@ -23,8 +23,15 @@ enum { CPU_ORDER_ROWS, CPU_ORDER_SAMPLE, CPU_ORDER_SWEEP, CPU_ORDER_NARROW, CPU_
 
 /* What it has in work.own. */
 enum {
-    CPU_ORDER_LENGTH,   /* of a row, or of the axis that has the groups */
-    CPU_ORDER_MOST_HELD /* the longest row whose keys are held in scratch */
+    CPU_ORDER_LENGTH,    /* of a row, or of the axis that has the groups */
+    CPU_ORDER_MOST_HELD, /* the longest row whose keys are held in scratch */
+
+    /*
+     * Where the members of all groups would take too much memory, each pass has those of a batch:
+     * the groups that begin in its cells. GRED_Y then has the labels. A group that has no room is
+     * read as a whole row, in which the other groups are left out.
+     */
+    CPU_ORDER_FIRST_CELL
 };
 
 /* The phases of a TALLY pass. Rows of several chunks are cleared, and each chunk adds to them. */
@@ -61,6 +68,7 @@ struct cpu_order {
 
     /* The positions of each row, or of its group, and where that lies in the output. */
     int64_t first, length, group_offset;
+    int64_t label; /* of the only positions that are chosen, or -1 */
 };
 
 static inline const struct cpu_order *cpu_order_of(const struct cpu_run *run)
@@ -93,7 +101,7 @@ bool cpu_reads_inner(struct cpu_order *order);
 void cpu_fetch_ahead(const struct cpu_order *order, const char *elements, int64_t bytes);
 
 /* Returns the mask of a tile at `first`, in scratch and with the tile's pitch; or NULL. */
-const uint8_t *cpu_read_mask(struct cpu_run *run, int64_t first, const struct cpu_tile *tile);
+uint8_t *cpu_read_mask(struct cpu_run *run, int64_t first, const struct cpu_tile *tile);
 
 /* A tile in scratch for `count` keys of each row of the band. */
 struct cpu_tile cpu_take_keys(struct cpu_order *order, int64_t count, bool is_inner);

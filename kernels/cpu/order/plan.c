@@ -17,6 +17,14 @@
 /* Later sweeps are rare, and the slice that finishes a search makes them alone. */
 #define SHARED_SWEEPS 3
 
+/*
+ * The members of labels should take less than this share of a large input. But each batch of them
+ * reads all the labels. A batch has room for half as many again, since its last group goes beyond
+ * it.
+ */
+#define MEMBER_PERCENT 22
+#define MOST_BATCHES 8
+
 /* A slice must count in 32 bits. */
 #define MOST_CHUNK (INT64_C(1) << 31)
 
@@ -104,6 +112,47 @@ static gred_status plan_shared_search(struct gred_planner *planner, struct gred_
     return gred_planner_append(planner, &step);
 }
 
+static int64_t batches_of_labels(const struct cpu_partitioner *cpu, const struct gred_pass *box)
+{
+    int64_t bytes = box->work.rows * box->work.size[GRED_X], member = sizeof(int32_t);
+
+    if (box->work.own[CPU_ORDER_LENGTH] <= cpu->slice_elements / 4 || bytes > 4 * member)
+        return 1;
+    return gred_min(gred_ceil_div(150 * member, MEMBER_PERCENT * bytes), MOST_BATCHES);
+}
+
+static gred_status plan_labels(struct gred_planner *planner, struct gred_pass *box)
+{
+    struct gred_work *work = &box->work;
+    int64_t batches = batches_of_labels(cpu_partitioner_of(planner->partitioner), box);
+
+    if (batches == 1) {
+        GRED_TRY(cpu_plan_members(planner, box));
+        return gred_planner_append(planner, box);
+    }
+
+    /* A batch is a whole number of cells, and has several for the threads to share. */
+    int64_t all_keys = work->positions, keys = gred_ceil_div(all_keys, batches);
+    struct gred_pass scatter;
+
+    work->chunk = gred_min(work->chunk, gred_max(gred_pow2_floor(keys / 16), 2));
+    keys = gred_round_up(keys, work->chunk);
+    gred_pass_take_operand(box, GRED_Y, box, GRED_LABELS);
+    work->dims[work->kept_rank].stride[GRED_Y] = gred_list_in(work, GRED_LABELS)->stride;
+    GRED_TRY(cpu_plan_ranks(planner, box,
+                            gred_min(keys + all_keys / batches / 2, work->own[CPU_ORDER_LENGTH]),
+                            &scatter));
+    for (int64_t key = 0; key < all_keys; key += keys) {
+        scatter.work.own[CPU_SORT_FIRST_KEY] = key;
+        scatter.work.own[CPU_SORT_END_KEY] = key + keys;
+        work->own[CPU_ORDER_FIRST_CELL] = key / work->chunk;
+        work->positions = gred_min(keys, all_keys - key);
+        GRED_TRY(gred_planner_append(planner, &scatter));
+        GRED_TRY(gred_planner_append(planner, box));
+    }
+    return GRED_OK;
+}
+
 gred_status cpu_plan_quantiles(struct gred_planner *planner, struct gred_pass *box)
 {
     const struct cpu_partitioner *cpu = cpu_partitioner_of(planner->partitioner);
@@ -116,8 +165,6 @@ gred_status cpu_plan_quantiles(struct gred_planner *planner, struct gred_pass *b
     box->word = work->size[GRED_X] == 8 ? 8 : 4;
     work->own[CPU_ORDER_LENGTH] = length;
     work->own[CPU_ORDER_MOST_HELD] = held;
-    if (work->dtype[GRED_LABELS])
-        GRED_TRY(cpu_plan_members(planner, box));
     work->positions += work->groups;
     box->weight = weight_of_quantiles(box);
     if (!is_grouped && length > 2 * held && cpu->threads > 1 &&
@@ -132,7 +179,7 @@ gred_status cpu_plan_quantiles(struct gred_planner *planner, struct gred_pass *b
     work->chunk = gred_max(is_grouped ? gred_pow2_floor(budget / band) : length, 2);
     cut_rows(cpu, box, band, budget);
     box->is_long |= is_grouped;
-    return gred_planner_append(planner, box);
+    return work->dtype[GRED_LABELS] ? plan_labels(planner, box) : gred_planner_append(planner, box);
 }
 
 /* ---- Histograms ---- */

@@ -206,6 +206,14 @@ static int64_t run_some_groups(struct cpu_order *order, struct gred_slice slice,
     return groups;
 }
 
+static void run_by_label(struct cpu_order *order, struct gred_slice slice, int64_t group)
+{
+    order->run.members = NULL;
+    order->label = group;
+    order->group_offset = group * order->run.work->group_stride;
+    run_range(order, slice, 0, order->run.work->own[CPU_ORDER_LENGTH]);
+}
+
 /*
  * The slice's chunk is a cell, as groups.h defines it, and takes the whole of each group that
  * begins there. Each offset is read once, and only the last of the groups may be longer than the
@@ -214,29 +222,40 @@ static int64_t run_some_groups(struct cpu_order *order, struct gred_slice slice,
 static void run_groups(struct cpu_order *order, struct gred_slice slice)
 {
     struct cpu_run *run = &order->run;
-    int64_t length = run->work->own[CPU_ORDER_LENGTH], cell = run->work->chunk;
-    int64_t group = cpu_groups_before(run, slice.first_chunk * cell, length);
-    int64_t end_group =
-        gred_min(cpu_groups_before(run, (slice.first_chunk + 1) * cell, length), group + cell);
+    const struct gred_work *work = run->work;
+    int64_t length = work->own[CPU_ORDER_LENGTH], cell = work->chunk;
+    int64_t first_key = work->own[CPU_ORDER_FIRST_CELL] * cell;
+    int64_t key = first_key + slice.first_chunk * cell, group = cpu_groups_before(run, key, length);
+    int64_t end_group = gred_min(cpu_groups_before(run, key + cell, length), group + cell);
     int64_t starts[BLOCK_GROUPS + 1] = {cpu_group_start(run, group, length)};
-    int64_t limit = gred_min(starts[0] + cell, length);
+    int64_t limit = gred_min(starts[0] + cell, length), first_rank = 0;
+    bool is_batch = work->dtype[GRED_Y] != 0, lacks_room = false;
 
-    if (run->work->dtype[GRED_LABELS])
+    if (work->dtype[GRED_LABELS])
         run->members = (const void *)cpu_operand(run, GRED_LABELS);
-    while (group < end_group && !run->is_abandoned) {
-        int64_t count = gred_min(BLOCK_GROUPS, end_group - group);
+    if (is_batch) { /* its offsets lie in the workspace, and cannot change */
+        first_rank = cpu_group_start(run, cpu_groups_before(run, first_key, length), length);
+        lacks_room = end_group > group && cpu_group_start(run, end_group, length) - first_rank >
+                                              gred_list_in(work, GRED_LABELS)->length;
+    }
+    starts[0] -= first_rank;
+    while (group < end_group - lacks_room && !run->is_abandoned) {
+        int64_t count = gred_min(BLOCK_GROUPS, end_group - lacks_room - group);
 
         cpu_read_list(run, GRED_OFFSETS, group + 1, count, GRED_I64, starts + 1);
         for (int64_t i = 1; i <= count; i++)
-            starts[i] =
-                gred_clamp(starts[i], starts[i - 1], group + i < end_group ? limit : length);
+            starts[i] = gred_clamp(starts[i], first_rank + starts[i - 1],
+                                   group + i < end_group ? limit : length) -
+                        first_rank;
         for (int64_t done = 0; done < count;) {
-            order->group_offset = (group + done) * run->work->group_stride;
+            order->group_offset = (group + done) * work->group_stride;
             done += run_some_groups(order, slice, starts + done, count - done);
         }
         starts[0] = starts[count];
         group += count;
     }
+    if (lacks_room)
+        run_by_label(order, slice, end_group - 1);
 }
 
 static void run_phase(struct cpu_order *order, struct gred_slice slice)
@@ -257,7 +276,7 @@ void cpu_run_quantiles(struct cpu_run *run, struct gred_slice slice)
     struct cpu_order order;
 
     order.run = *run;
-    order.row = -1;
+    order.row = order.label = -1;
     order.word = run->pass->word;
     order.keys = order.word == 4 ? tables->narrow : tables->wide;
     order.unpaused = order.first = order.group_offset = 0;

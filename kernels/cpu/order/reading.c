@@ -71,7 +71,7 @@ static void read_mask_line(const struct cpu_run *run, int slot, char *bytes, cha
     gred_copy_run(bytes, 1, elements, stride, count, 1);
 }
 
-const uint8_t *cpu_read_mask(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
+uint8_t *cpu_read_mask(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
 {
     struct cpu_tile mask = *tile;
 
@@ -107,11 +107,33 @@ static void read_key_line(const struct cpu_run *run, int slot, char *keys, char 
                       run->params->replace_nan);
 }
 
+/* Narrows a tile's mask, or makes one, to the positions that have the label. */
+static uint8_t *choose_label(struct cpu_order *order, int64_t first, const struct cpu_tile *tile,
+                             uint8_t *mask)
+{
+    struct cpu_run *run = &order->run;
+    int64_t stride = gred_reduced_dims(run->work)->stride[GRED_Y], count = tile->count;
+    int64_t bytes = (tile->is_inner ? tile->lanes : count) * tile->pitch, label = order->label;
+    int64_t step = tile->is_inner ? 1 : tile->pitch, lane_step = tile->is_inner ? tile->pitch : 1;
+    int64_t *labels = cpu_take_bytes(run, count * (int64_t)sizeof *labels);
+
+    if (!mask)
+        mask = memset(cpu_take_bytes(run, bytes), 1, (size_t)bytes);
+    run->io->load(GRED_I64, labels, run->work->dtype[GRED_Y],
+                  cpu_operand(run, GRED_Y) + first * stride, stride, count);
+    for (int64_t lane = 0; lane < tile->lanes; lane++)
+        for (int64_t i = 0; i < count; i++)
+            mask[lane * lane_step + i * step] &= (uint8_t) - (labels[i] == label);
+    return mask;
+}
+
 static void read_as_it_lies(struct cpu_order *order, int64_t first, const struct cpu_tile *tile,
                             int64_t *absent)
 {
-    const uint8_t *mask = cpu_read_mask(&order->run, first, tile);
+    uint8_t *mask = cpu_read_mask(&order->run, first, tile);
 
+    if (order->label >= 0)
+        mask = choose_label(order, first, tile, mask);
     cpu_move_tile(&order->run, GRED_X, first, tile, order->word, read_key_line);
     if (mask)
         order->keys->leave_out(tile, mask, absent);

@@ -142,10 +142,13 @@ static void share_out_bins(const struct band *band, struct view view)
 
     for (const struct window *window = view.windows; window < end; window++)
         tallied += !window->collects;
+
+    uint64_t share = (uint64_t)(band->sizes.bins / gred_max(tallied, 1));
+
     for (struct window *window = view.windows; window < end; window++) {
         if (window->collects)
             continue;
-        while (width_of(window->range) >> window->shift >= (uint64_t)(band->sizes.bins / tallied))
+        while (width_of(window->range) >> window->shift >= share)
             window->shift++;
         window->first = used;
         window->room = (int64_t)(width_of(window->range) >> window->shift) + 1;
@@ -184,7 +187,7 @@ static void start_search(const struct band *band, struct view view, void *sample
 {
     const struct cpu_order *order = band->order;
     struct cpu_survey survey = order->keys->survey(sample, sampled);
-    int64_t count = sampled - survey.tops, ends[CPU_MOST_RANKS], ranks[CPU_MOST_RANKS];
+    int64_t count = sampled - survey.tops, ends[CPU_MOST_RANKS] = {0}, ranks[CPU_MOST_RANKS];
     int64_t found[CPU_MOST_RANKS], reached = -1, collected = 0;
 
     /* The ends of the windows, as ranks in the sample. -1 and `count` are beyond all keys. */
