@@ -143,7 +143,7 @@ def test_small_jobs_of_different_connections_share_launches(daemon, client):
 )
 def test_data_larger_than_the_device_goes_in_overlapping_pieces(tmp_path, op, shape, axis):
     x = np.random.default_rng(2).standard_normal(shape)
-    memory, calls = 3500 * KIB, tmp_path / "calls"
+    memory, calls = 3 * MIB, tmp_path / "calls"
     with on_gpu(memory=memory, env={"GPUSIM_LOG": str(calls)}) as daemon, Client(daemon) as client:
         cpu, gpu = (client.ask(job(op, inline(x), axes=[axis], device=d)) for d in (pb.CPU, pb.GPU))
     assert x.nbytes > memory and succeeded(gpu).report.slices > x.nbytes // MIB

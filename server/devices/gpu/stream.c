@@ -5,8 +5,6 @@
 /* A larger slice keeps the device busy by itself, and would hold up the small ones beside it. */
 #define SMALL_SLICE_BYTES GRED_MIB
 
-#define TABLE_BYTES (STREAM_BATCH * (int64_t)sizeof(struct gpu_entry))
-
 /* ---- Gathering a batch ---- */
 
 static struct stream *stream_of(struct batch *batch)
@@ -152,7 +150,7 @@ static void free_pair(const struct runtime *runtime, struct staging_pair pair)
 
 int64_t stream_bytes(int64_t area_bytes)
 {
-    return gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT) + TABLE_BYTES;
+    return gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT) + STREAM_TABLE_BYTES;
 }
 
 gred_status stream_open(struct stream *stream, const struct runtime *runtime, struct queue *queue,
@@ -163,7 +161,7 @@ gred_status stream_open(struct stream *stream, const struct runtime *runtime, st
     stream->area_bytes = gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT);
     GRED_TRY(RUNTIME_CALL(runtime, error, create_stream, &stream->handle, STREAM_NON_BLOCKING));
     GRED_TRY(allocate_pair(runtime, &stream->area, (size_t)stream->area_bytes, error));
-    GRED_TRY(allocate_pair(runtime, &stream->table, TABLE_BYTES, error));
+    GRED_TRY(allocate_pair(runtime, &stream->table, STREAM_TABLE_BYTES, error));
     stream->running = uv_thread_create(&stream->thread, feed, stream) == 0;
     return stream->running ? GRED_OK
                            : gred_fail(error, GRED_ERR_NO_MEMORY, "cannot start a thread");

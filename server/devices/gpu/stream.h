@@ -15,7 +15,9 @@
 #include "server/devices/gpu/kernel_cache.h"
 #include "server/devices/gpu/staging.h"
 
-#define STREAM_BATCH 256
+/* The table counts against gpu-memory-bytes. If it grew, a setting that works could be refused. */
+#define STREAM_TABLE_BYTES (356 * GRED_KIB)
+enum { STREAM_BATCH = STREAM_TABLE_BYTES / sizeof(struct gpu_entry) };
 
 /* Memory of one size on both sides of the bus. */
 struct staging_pair {
