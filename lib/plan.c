@@ -308,10 +308,13 @@ void gred_plan_free(struct gred_plan *plan)
 gred_status gred_plan_judge(const struct gred_plan *plan, const int64_t *verdicts,
                             struct gred_error *error)
 {
-    for (const struct gred_pass *pass = plan->passes; pass < plan->passes + plan->count; pass++)
+    for (int i = 0; i < plan->count; i++) {
+        const struct gred_pass *pass = &plan->passes[i];
+
         if (pass->kind == GRED_PASS_CHECK && verdicts[pass->verdicts])
             return gred_refuse_entry((enum gred_list_rule)pass->work.phase,
                                      pass->work.positions - verdicts[pass->verdicts],
                                      pass->work.own[GRED_CHECK_LIMIT], error);
+    }
     return GRED_OK;
 }
