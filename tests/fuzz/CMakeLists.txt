@@ -38,6 +38,7 @@ gred_add_fuzzed_library(fuzzed_server gred_server gred_engine gred_proto gred_co
 gred_add_fuzzer(framing fuzzed_server SOURCES frames.c conversation.c)
 gred_add_fuzzer(request fuzzed_server SOURCES frames.c conversation.c mutator.c)
 gred_add_fuzzer(planner fuzzed_server SOURCES frames.c mutator.c)
+gred_add_fuzzer(lists fuzzed_server SOURCES ../unit/fenced.c)
 
 gred_add_fuzzed_library(fuzzed_cli gred_cli)
 target_link_libraries(fuzzed_cli PUBLIC gred_proto)

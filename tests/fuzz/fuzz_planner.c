@@ -2,7 +2,8 @@
  * Jobs, validated and then planned for each device. A plan is walked as a kernel would walk it:
  * every access is in bounds, every input element is read once and every output element written
  * once, padding is zeroed, and no state is read before it is written. Of a large plan only the
- * corners are walked.
+ * corners are walked. The same goes for a plan with passes that a device has planned itself, of
+ * which only the slices and the places in the workspace are checked.
  */
 #include "frames.h"
 #include "kernels/cpu/cpu.h"
@@ -56,6 +57,14 @@ static void touch_workspace(int64_t offset, int size, bool writes)
         INVARIANT(!memchr(walk.written + offset, false, (size_t)size));
 }
 
+/* Whether an element of an operand serves several elements of x, or several passes. */
+static bool is_shared(int slot)
+{
+    const gred_role_info *role = walk.problem->op->operands[slot];
+
+    return role && (role->broadcasts || role->reach == GRED_LIST || slot == GRED_TEMPERATURES);
+}
+
 static void touch(const struct gred_pass *pass, int slot, int64_t offset)
 {
     int memory = pass->operands[slot].memory, size = pass->work.size[slot];
@@ -75,7 +84,7 @@ static void touch(const struct gred_pass *pass, int slot, int64_t offset)
 
     INVARIANT(gred_slot_is_output(slot) == gred_slot_is_output(memory));
     INVARIANT(size == view->item && offset >= view->low && offset + size <= view->high);
-    if (walk.whole && !read_before)
+    if (walk.whole && !read_before && !is_shared(memory))
         add(pass->kind == GRED_PASS_ZERO ? &walk.padding[memory] : &walk.data[memory], offset);
 }
 
@@ -115,15 +124,21 @@ static void walk_chunk(const struct gred_pass *pass, int64_t row, int64_t chunk)
 static void walk_pass(const struct gred_pass *pass)
 {
     int64_t slices = gred_pass_slices(pass);
+    bool is_own = pass->kind >= GRED_PASS_CHECK;
 
-    INVARIANT(pass->work.chunk >= 2 && pass->work.chunk == gred_pow2_floor(pass->work.chunk));
+    INVARIANT(is_own ||
+              (pass->work.chunk >= 2 && pass->work.chunk == gred_pow2_floor(pass->work.chunk)));
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (pass->work.dtype[slot] && pass->operands[slot].memory == GRED_WORKSPACE)
+            INVARIANT(pass->operands[slot].offset >= 0 &&
+                      pass->operands[slot].offset <= walk.workspace_bytes);
     for (int64_t number = 0; number < slices; number = next(number, slices)) {
         struct gred_slice slice = gred_pass_slice(pass, number);
         int64_t cells = slice.rows * slice.chunks;
 
         INVARIANT(slice.rows > 0 && slice.first_row + slice.rows <= pass->work.rows);
         INVARIANT(slice.chunks > 0 && slice.first_chunk + slice.chunks <= gred_pass_chunks(pass));
-        for (int64_t cell = 0; cell < cells; cell = next(cell, cells))
+        for (int64_t cell = 0; cell < cells && !is_own; cell = next(cell, cells))
             walk_chunk(pass, slice.first_row + cell / slice.chunks,
                        slice.first_chunk + cell % slice.chunks);
     }
@@ -178,11 +193,15 @@ static void check_plan(const struct gred_problem *problem,
         walk.whole &= padded_count(&problem->views[role]) <= MOST_WALKED;
         walk.data[role].count = walk.padding[role].count = 0;
     }
+    for (int i = 0; i < plan.count; i++)
+        walk.whole &= plan.passes[i].kind <= GRED_PASS_CHECK;
     walk.written = calloc(walk.whole ? (size_t)plan.workspace_bytes + 1 : 1, 1);
     for (int i = 0; i < plan.count; i++)
         walk_pass(&plan.passes[i]);
     for (int role = 0; role < GRED_SLOTS && walk.whole; role++) {
-        expect_offsets(&walk.data[role], &problem->views[role], false);
+        /* With 0 groups or 0 quantiles there are no results, and nothing is read. */
+        if (!is_shared(role) && problem->views[GRED_OUT].count)
+            expect_offsets(&walk.data[role], &problem->views[role], false);
         if (gred_slot_is_output(role))
             expect_offsets(&walk.padding[role], &problem->views[role], true);
         /* Validation must have refused an output with two elements in one place. */
@@ -195,12 +214,13 @@ static void check_plan(const struct gred_problem *problem,
 
 static void check_job(const Gred__Job *message)
 {
-    static const struct gred_location apart[GRED_SLOTS] = {
-        {.space = 1}, {.space = 2}, {.space = 3}, {.space = 4}, {.space = 5}};
+    struct gred_location apart[GRED_SLOTS];
     struct gred_decoded_job decoded;
     struct gred_problem problem;
     struct gred_error error;
 
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        apart[slot] = (struct gred_location){.space = (uint64_t)slot + 1};
     if (gred_job_decode(&decoded, message, &error) ||
         gred_problem_make(&problem, &decoded.job, &error) ||
         gred_problem_check_memory(&problem, apart, &error))

@@ -24,7 +24,9 @@ def logprob(x, targets, **fields):
 
 
 def jobs():
-    for op in sorted({*pb.Operator.values()[1:]} - {pb.TOPK, pb.LOGPROB}):
+    for op in sorted(
+        {*pb.Operator.values()[1:]} - {pb.TOPK, pb.LOGPROB, pb.QUANTILE, pb.HISTOGRAM}
+    ):
         backward = "BACKWARD" in pb.Operator.Name(op)
         yield job(op, inline(MATRIX), dy=inline(MATRIX) if backward else None, axes=[1])
     for dtype in pb.DataType.values()[1:]:
@@ -51,6 +53,31 @@ def jobs():
     yield logprob(blocked, view(SHARED, 2, 3, dtype=pb.I32), axes=[1, 3])
     yield job(pb.STATS, view(SHARED, 2, 200), out_dtype=pb.SUMMARY_STATE, whole_shape=[4, 300])
     yield job(pb.STATS, summary_states, state_source=pb.F64)
+    yield from jobs_that_choose()
+
+
+def jobs_that_choose():
+    """Lists of single bytes stay near the edge of what is valid when they are mutated."""
+    x, mask = inline(MATRIX), inline(np.uint8([1, 0, 1, 1]), dtype=pb.BOOL)
+    offsets, labels = inline(np.uint8([0, 1, 1, 4])), inline(np.uint8([2, 0, 255, 2]), dtype=pb.I8)
+    q, edges = inline(np.array([0, 0.3, 1])), inline(np.array([0, 2.5, 2.5, 11]))
+    blocked, long = view(SHARED, 2, 5, 3, 3, layout="nChw8c"), ones(2, 9000)
+    yield job(pb.MEAN, x, where=mask, weights=inline(MATRIX[:, :1]))
+    yield job(pb.VAR, blocked, axes=[1, 3], weights=ones(5, 1, 3), out_dtype=pb.STATE)
+    yield job(pb.SUM, view(SHARED, 3, dtype=pb.STATE), state_source=pb.F32, state_weights=pb.F64)
+    yield job(pb.SOFTMAX, long, where=view(SHARED, 9000, dtype=pb.BOOL), temperatures=ones(2))
+    yield job(pb.TOPK, x, where=mask, k=4, smallest=True)
+    for op in pb.SUM, pb.ARGMAX, pb.STATS, pb.LOG_SOFTMAX, pb.MEDIAN:
+        yield job(op, x, axes=[1], offsets=offsets, where=mask)
+        yield job(op, x, axes=[1], labels=labels, groups=3)
+        yield job(op, long, axes=[1], offsets=inline(np.int32([5, 8300, 8301, 9000])))
+        yield job(op, long, axes=[1], labels=view(SHARED, 9000, dtype=pb.U8), groups=2)
+    yield job(pb.MEAN, ones(4, 40), axes=[0], labels=labels, groups=3, weights=ones(4, 1))
+    yield job(pb.QUANTILE, x, axes=[1], q=q, where=mask, method=pb.NEAREST, nan=pb.NAN_OMIT)
+    yield job(pb.QUANTILE, blocked, axes=[1, 2], q=q)
+    yield job(pb.QUANTILE, long, q=inline(np.float64(0.25)))
+    yield job(pb.HISTOGRAM, x, axes=[0], edges=edges, where=mask, outliers=True)
+    yield job(pb.HISTOGRAM, long, edges=edges)
 
 
 def conversations():
@@ -96,4 +123,12 @@ def planner():
         yield framed(seed)
 
 
-SEEDS = {"framing": framing, "request": request, "planner": planner} | FILE_SEEDS
+def lists():
+    """The fields that take_wish() in fuzz_lists.c reads, and then some edits of the lists."""
+    shapes = [(0, 6000, 3), (0, 3000, 700), (17, 200, 9)]
+    for op, flags, (rows, length, groups) in itertools.product(range(8), [2, 12, 50, 60], shapes):
+        wish = struct.pack("<4B2H2B", op, flags, 4 * op + 1, rows, length, groups, 3, op % 4)
+        yield wish + np.random.default_rng(op).bytes(200)
+
+
+SEEDS = {"framing": framing, "request": request, "planner": planner, "lists": lists} | FILE_SEEDS
