@@ -11,6 +11,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from python.support import cmake_setting
 from service.wire import (
     DTYPE_NUMBERS,
     KIB,
@@ -228,6 +229,10 @@ MISDEEDS = [
     send_bad_lists,
     rewrite_inputs_in_use,
 ]
+
+# Spoilt offsets can send two threads to one place of the rogue's own output, which is a race.
+if "thread" in cmake_setting("GRED_SANITIZE"):
+    MISDEEDS.remove(rewrite_inputs_in_use)
 
 
 def misbehave(daemon, chance, goes_on):
