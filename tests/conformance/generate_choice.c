@@ -233,7 +233,7 @@ void add_extras(struct suite *suite, struct trial *trial, unsigned extras)
     extras &= possible_extras(&trial->job);
     if (extras & IN_GROUPS)
         (extras & WITH_OFFSETS ? add_offsets : add_labels)(suite, trial, tidy);
-    if (has_trait(trial->job.op, ORDERS | TALLIES))
+    if (has_trait(trial->job.op, ORDERS | TALLIES) && !trial_has(trial, LEVELS))
         add_levels(suite, trial, tidy);
     if (extras & WITH_MASK)
         add_mask(random, trial, tidy);

@@ -135,6 +135,28 @@ static void run_ordered(struct suite *suite, int number)
     run_wish(suite, number, (struct wish){op, number / COUNT(ops), .extras = extras});
 }
 
+/* A few long groups among hundreds that are empty, so that a row has more groups than elements. */
+static void run_sparse(struct suite *suite, int number)
+{
+    static const gred_op ops[] = {GRED_SUM, GRED_VAR, GRED_SOFTMAX, GRED_ARGMAX, GRED_MEDIAN};
+    struct random *random = &suite->random;
+    int64_t groups = random_between(random, 100, 1100), length = 1 + random_extent(random, 600);
+    int64_t cuts = random_between(random, 1, 4), end = 0;
+    gred_op op = ops[number % COUNT(ops)];
+    struct trial trial = trial_of(op, tensor_dense(GRED_F32, SHAPE(2, length)), 2);
+    struct tensor *offsets = &trial.tensors[OFFSETS];
+
+    fill(random, &trial.tensors[X], BELL);
+    *offsets = tensor_dense(GRED_I32, SHAPE(groups + 1));
+    tensor_allocate(offsets, 0);
+    for (int64_t group = 1; group <= groups; group++) {
+        end = one_in(random, groups / cuts) ? random_between(random, end, length) : end;
+        tensor_set(offsets, group, (double)(group < groups ? end : length));
+    }
+    trial_dense_output(&trial, usual_output_type(op, GRED_F32));
+    suite_finish(suite, &trial);
+}
+
 /* On a GPU, the tour demands every strategy. */
 static bool covers_group_strategies(const struct coverage *coverage, gred_device device)
 {
@@ -171,3 +193,5 @@ const struct group quantile_strategies_group = {
     .endless = true,
     run_ordered,
     .covers_in_depth = covers_order_strategies};
+const struct group sparse_groups_group = {
+    "sparse-groups", {5, 100, 1000}, .endless = true, .run = run_sparse};

@@ -20,6 +20,7 @@ static const struct stop {
     gred_scores scores;
     unsigned extras;
     bool smallest;
+    int bins; /* of a histogram; 0 leaves its edges to chance */
 } stops[] = {
     /* Reductions, by the length of their rows. */
     {GRED_SUM, GRED_F32, ROWS(3, 50), .tag = "ab"},
@@ -80,7 +81,19 @@ static const struct stop {
     {GRED_QUANTILE, GRED_F32, ROWS(20, 400), .tag = "ab", .extras = WITH_MASK},
     {GRED_MEDIAN, GRED_F32, ROWS(1, 70000), .tag = "ab"},
     {GRED_HISTOGRAM, GRED_F16, ROWS(2, 20000), .tag = "ab"},
+    {GRED_MEDIAN, GRED_F16, COLUMNS(3650, 16), .tag = "ab"},
+    {GRED_HISTOGRAM, GRED_F32, ROWS(1, 70000), .tag = "ab", .bins = 9000},
 };
+
+static struct tensor equal_edges(int bins)
+{
+    struct tensor edges = tensor_dense(GRED_F64, SHAPE(bins + 1));
+
+    tensor_allocate(&edges, 0xff);
+    for (int i = 0; i <= bins; i++)
+        tensor_set(&edges, i, 256.0 * i / bins - 128);
+    return edges;
+}
 
 static void run(struct suite *suite, int number)
 {
@@ -91,6 +104,8 @@ static void run(struct suite *suite, int number)
     trial.job.k = stop->k;
     trial.job.scores = stop->scores;
     trial.job.smallest = stop->smallest;
+    if (stop->bins)
+        trial.tensors[LEVELS] = equal_edges(stop->bins);
     trial.resident = true;
     finish_with_extras(suite, &trial, stop->tag, stop->extras);
 }
@@ -105,8 +120,9 @@ static bool covers_all_kernels(const struct coverage *coverage, gred_device devi
         return missing == 0;
     for (int strategy = 0; strategy < GPU_STRATEGY_COUNT; strategy++)
         missing += count_missing(coverage, "strategy ", gpu_strategy_names[strategy]);
-    missing +=
-        count_missing(coverage, "strategy ", "sort-series count-digit find-digit shared-counts");
+    missing += count_missing(coverage, "strategy ",
+                             "sort-series select-digits count-digit find-digit "
+                             "shared-counts global-counts clear-counts");
     return covers_all_strategies(coverage, device) && missing == 0;
 }
 

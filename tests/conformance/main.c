@@ -59,6 +59,7 @@ static const struct group *const groups[] = {
     &quantiles_group,
     &histograms_group,
     &quantile_strategies_group,
+    &sparse_groups_group,
     &bad_lists_group,
     &chosen_examples_group,
     &weighted_accuracy_group,

@@ -670,6 +670,17 @@ static void entropy(const struct row *row, struct expected *result)
                                            1024 * row->count * precision_of(row)->least_normal);
 }
 
+/* Whether some x - m overflows, although the temperature would have brought it back into range. */
+static bool loses_a_term(const struct row *row)
+{
+    real m = maximum(row);
+
+    for (int64_t i = 0; i < row->count && isfinite(m); i++)
+        if (may_overflow(row, m - row->x[i]) && (m - row->x[i]) / row->job->temperature < 1000)
+            return true;
+    return false;
+}
+
 /* ---- Reading the input ---- */
 
 /* Applies the NaN mode, and rounds to the type that the operator works in. Returns the count. */
@@ -745,5 +756,11 @@ void plain_reference(const struct row *row, struct expected *results)
     counted.count = read_values(row, row->x);
     if (row->dy)
         read_values(row, row->dy);
+
+    bool is_lossy = row->temperature && loses_a_term(&counted);
+    int64_t count = has_trait(row->job->op, NORMALIZES) ? row->count : larger(row->job->k, 1);
+
     (row->weights ? with_weights : definitions)[row->job->op](&counted, results);
+    for (int64_t i = 0; is_lossy && i < count; i++)
+        results[i].bound = INFINITY;
 }

@@ -53,7 +53,7 @@ void row_free(struct row *row);
 
 /* ---- What reference() is made of ---- */
 
-/* For a row without groups, a mask or a temperature of its own. */
+/* For a row without groups or a mask, whose temperature is the job's. */
 void plain_reference(const struct row *row, struct expected *results);
 
 /* These get their values after the option `nan` has been applied. */

@@ -39,7 +39,6 @@ struct row row_of_group(const struct row *row, int64_t group)
 void row_free(struct row *row)
 {
     free(row->x);
-    free(row->dy);
     free(row->where);
     free(row->weights);
     free(row->numbers);

@@ -47,7 +47,8 @@ extern const struct group random_answers_group, answer_strategies_group, answer_
 extern const struct group masks_group, weights_group, temperatures_group, rankings_group,
     mask_strategies_group, padding_group, full_mask_group, row_alone_group, chosen_states_group,
     groups_group, group_strategies_group, group_alone_group, quantiles_group, histograms_group,
-    quantile_strategies_group, bad_lists_group, chosen_examples_group, weighted_accuracy_group;
+    quantile_strategies_group, bad_lists_group, sparse_groups_group, chosen_examples_group,
+    weighted_accuracy_group;
 
 /* Runs a trial and checks all that holds for every job. Its tensors then have their `after`. */
 void suite_run(struct suite *suite, struct trial *trial);

@@ -11,7 +11,7 @@ UNAVAILABLE = 69  # EX_UNAVAILABLE
 RANDOM_CHOOSING = "masks,weights,temperatures,rankings,groups,quantiles,histograms,bad-lists"
 OTHER_CHOOSING = (
     "mask-strategies,group-strategies,quantile-strategies,padding,full-mask,row-alone,group-alone,"
-    "chosen-states,chosen-examples,weighted-accuracy"
+    "sparse-groups,chosen-states,chosen-examples,weighted-accuracy"
 )
 CHOOSING = f"{RANDOM_CHOOSING},{OTHER_CHOOSING}"
 

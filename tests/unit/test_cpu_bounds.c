@@ -28,7 +28,7 @@ static void run_at_both_ends(struct fenced_wish wish)
     gred_plan_free(&job.plan);
 }
 
-/* Without a type in the wish, the float types take turns. */
+/* Without a type in the wish, each shape gets any of the float types. */
 static void run_in_all_shapes(struct fenced_wish wish)
 {
     static const int64_t line_counts[] = {1, 3, 8, 33, 64};
@@ -43,11 +43,9 @@ static void run_in_all_shapes(struct fenced_wish wish)
             wish.length = i < small ? (int64_t)(i % lengths) + 1 : large[i - small][1];
             wish.dtype = any_type ? (gred_dtype)random_in(GRED_F16, GRED_F64) : wish.dtype;
 
-            /* The output must fit too. */
-            wish.groups = random_in(1, wish.lines * wish.length < 4096 ? 9 : 1);
-            wish.groups += wish.lines * wish.length < 4096
-                               ? 0
-                               : random_in(0, (wish.axis ? wish.length : wish.lines) / 16);
+            /* A large matrix gets few groups, since its output must fit too. */
+            wish.groups =
+                random_in(1, i < small ? 9 : (wish.axis ? wish.length : wish.lines) / 16 + 1);
             wish.levels = random_in(1, 3);
             run_at_both_ends(wish);
         }
