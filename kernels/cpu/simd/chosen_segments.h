@@ -66,7 +66,7 @@ static void fold_segments(params p, struct cpu_tile *tile, const struct cpu_choi
     const int32_t whole_line[CPU_MOST_LANES + 1] = {0, (int32_t)tile->count};
     const char *bytes = choice->mask.data ? choice->mask.data + line * choice->mask.pitch : NULL;
     int64_t segments = choice->starts ? choice->segments : 1;
-    int64_t room = gred_round_up(tile->count / LANES + segments + 2 * LANES, 16);
+    int64_t room = gred_round_up((tile->count + segments) / LANES + segments + 2 * LANES, 16);
     struct vector_list list = {.places = (int64_t *)(void *)scratch};
 
     list.bits = (integer *)(list.places + room);
