@@ -222,8 +222,9 @@ static inline int64_t cpu_row_band(const struct gred_work *work)
 static inline int64_t cpu_short_line_bytes(const struct gred_pass *pass)
 {
     int64_t bytes = pass->work.dims[0].extent * pass->work.size[GRED_X];
+    bool is_plain = pass->kind == GRED_PASS_FOLD && !pass->row && !cpu_pass_chooses(pass);
 
-    return pass->kind == GRED_PASS_FOLD && !pass->row && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
+    return is_plain && bytes < CPU_LONG_LINE_BYTES ? bytes : 0;
 }
 
 /* Whether an input's elements are words already. */

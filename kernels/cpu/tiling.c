@@ -10,6 +10,9 @@
 /* The most elements in an outer tile that has a choice, whose mask or weights may need a copy. */
 #define MOST_CHOSEN_ELEMENTS (1 << 18)
 
+/* With lines of this length such a tile is large, and its kernel prefetches only those it needs. */
+#define LEAST_FETCHED_LINE_BYTES 512
+
 /*
  * Sets `is_inner` and `transposed`. A tile's lines follow the input's memory, unless they would be
  * too short.
@@ -100,7 +103,7 @@ static int64_t measure_short_line(const struct cpu_run *run)
     const struct gred_dim *line = run->work->dims, *inner = gred_reduced_dims(run->work);
     int64_t bytes = cpu_short_line_bytes(run->pass);
 
-    if (!bytes || run->is_inner || !run->in_place || !run->large_input || run->chooses ||
+    if (!bytes || run->is_inner || !run->in_place || !run->large_input ||
         !run->fold->fold_parts[run->source])
         return 0;
 
@@ -142,6 +145,8 @@ static int64_t choose_leaf(const struct cpu_run *run)
                     : line_bytes < CPU_LONG_LINE_BYTES ? CPU_FETCHED_BYTES / line_bytes
                                                        : GRED_ROW_CHUNK;
 
+    if (run->chooses && run->in_place && line_bytes >= LEAST_FETCHED_LINE_BYTES)
+        lines = GRED_ROW_CHUNK;
     if (run->chooses)
         lines = gred_min(lines, MOST_CHOSEN_ELEMENTS / rows);
     return gred_min(longest, gred_max(gred_pow2_floor(lines), 8));

@@ -7,12 +7,17 @@
 /* A line that is absent, or left out whole, has the addresses of another, and so costs no read. */
 struct eight_lines {
     const char *x[8], *mask[8], *weights[8];
-    uintptr_t next[8]; /* the lines of the next sweep, if lines have `places` */
+    uintptr_t next[8]; /* the lines of the next sweep */
     integer is_present[8];
     unsigned_integer index, offsets[8];
     int present;
     bool is_even;
 };
+
+GRED_INLINE bool has_line(const struct cpu_tile *tile, const struct cpu_side *side, int64_t line)
+{
+    return line < tile->count && (!side->repeats || side->data[line * side->pitch]);
+}
 
 GRED_INLINE void find_lines(const struct cpu_tile *tile, const struct cpu_choice *choice,
                             int64_t first, struct eight_lines *lines)
@@ -22,8 +27,7 @@ GRED_INLINE void find_lines(const struct cpu_tile *tile, const struct cpu_choice
 
     lines->present = 0;
     for (int i = 0; i < 8; i++) {
-        bool is_present =
-            first + i < tile->count && (!side->repeats || side->data[(first + i) * side->pitch]);
+        bool is_present = has_line(tile, side, first + i);
 
         lines->is_present[i] = -is_present;
         lines->present += is_present;
@@ -36,9 +40,14 @@ GRED_INLINE void find_lines(const struct cpu_tile *tile, const struct cpu_choice
         lines->mask[i] = side->data ? side->data + line * side->pitch : NULL;
         if (WEIGHS)
             lines->weights[i] = choice->weights.data + line * choice->weights.pitch;
-        lines->next[i] =
-            tile->places ? (uintptr_t)tile->data + (uintptr_t)(tile->places[first + 8 + i] * pitch)
-                         : 0;
+
+        int64_t next = first + 8 + i;
+
+        if (next < tile->count && !has_line(tile, side, next))
+            lines->next[i] = (uintptr_t)lines->x[i];
+        else
+            lines->next[i] = (uintptr_t)tile->data +
+                             (uintptr_t)((tile->places ? tile->places[next] : next) * pitch);
     }
 }
 
@@ -110,7 +119,7 @@ GRED_INLINE void sweep_chosen(params p, const struct cpu_tile *tile,
                               const struct sweep *sweep, struct cpu_prefetch *ahead, bool by_line)
 {
     int64_t last = gred_max(tile->lanes - LANES, 0), size = size_of(tile->source);
-    bool fetches_places = tile->places && tile->lanes * size < CPU_LONG_LINE_BYTES;
+    bool fetches_lines = tile->places || tile->uncached;
     struct chosen_eight eight;
 
     UNROLL
@@ -126,7 +135,7 @@ GRED_INLINE void sweep_chosen(params p, const struct cpu_tile *tile,
         state s = fold_identity();
 
         prefetch_next(ahead, sweep->count * gred_min(tile->lanes - next, LANES), 8 * LANES);
-        if (fetches_places) {
+        if (fetches_lines) {
             UNROLL
             for (int i = 0; i < 8; i++)
                 __builtin_prefetch((const void *)(lines->next[i] + (uintptr_t)(lane * size)), 0, 2);
