@@ -6,6 +6,9 @@
 #define FEW_QUANTILES 4
 #define MOST_SORTED_FOR_FEW 512
 
+/* Long groups may have many tiny ones among them, which a block would select in one at a time. */
+#define SORTED_AMONG_LONG_GROUPS 32
+
 /* Wider digits save a pass, but their counts pay only in a very long row. */
 #define USUAL_BITS 8
 #define MOST_BITS 11
@@ -35,7 +38,9 @@ static int64_t most_sorted(const struct gred_pass *box)
     length = gred_clamp(length, 4, gred_max(work->positions, 4));
     if (work->k <= FEW_QUANTILES)
         most = gred_min(most, MOST_SORTED_FOR_FEW);
-    return length <= most ? gred_pow2_ceil(length) : -1;
+    if (length <= most)
+        return gred_pow2_ceil(length);
+    return work->groups ? SORTED_AMONG_LONG_GROUPS : -1;
 }
 
 /* Along a row, at least eight threads read neighbouring elements if there are that many. */

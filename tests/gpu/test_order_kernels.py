@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from harness import Daemon
-from service.wire import DTYPE_NUMBERS, Client, job, pb, succeeded, view
+from service.wire import DTYPE_NUMBERS, Client, assert_refused, job, pb, succeeded, view
 
 pytestmark = pytest.mark.plain_build
 
@@ -51,6 +51,16 @@ CASES = {
         4 - 3 * 4100 / sum(UNEVEN),
         [0.5],
         lengths=UNEVEN,
+        coalesced=0.75,
+    ),
+    # The groups are long on average, but a block must not select in the tiny ones one by one.
+    "one-huge-group": Case(
+        (40100,),
+        0,
+        "sort select",
+        4 - 300 / 40100,
+        [0.5],
+        lengths=[1] * 100 + [40000],
         coalesced=0.75,
     ),
     "histogram-rows": Case((40, 64), 1, "store", 1, bins=10),
@@ -120,6 +130,11 @@ class Watched(NamedTuple):
     log: object
     x_allocation: int
 
+    def loads_of_x(self, text):
+        """The bytes and the sectors, in a part of the log."""
+        line = rf"^loads allocation={self.x_allocation} bytes=(\d+) .* sectors=(\d+)"
+        return np.array(re.findall(line, text, re.M), int).sum(axis=0)
+
 
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
@@ -140,10 +155,22 @@ def test_results_are_numpys_and_reads_coalesce(watched, name):
     launched = re.findall(r"^launch .*PASS_(ORDER|TALLY)=1 -DPHASE=(\d)", text, re.M)
     assert {PHASES[kind][int(phase)] for kind, phase in launched} == set(case.phases.split())
 
-    line = rf"^loads allocation={watched.x_allocation} bytes=(\d+) .* sectors=(\d+)"
-    loaded, sectors = np.array(re.findall(line, text, re.M), int).sum(axis=0)
+    loaded, sectors = watched.loads_of_x(text)
     assert loaded == round(case.reads * input_of(case).nbytes)
     assert loaded / (sectors * SECTOR) >= case.coalesced
+
+
+def test_offsets_that_overlap_do_not_multiply_the_work(watched):
+    """The passes run after a failed check too. Here each of 100 groups claims the whole row."""
+    runner, before = watched.runner, watched.log.stat().st_size
+    x, offsets = np.ones(16000, "f4"), np.arange(200) % 2 * 16000
+    tensors = runner.tensor(0, x), runner.tensor(3, np.zeros(199, "f4"))
+    request = job(pb.MEDIAN, *tensors, axes=[0], offsets=runner.tensor(2, offsets))
+    assert_refused(runner.client.ask(request), pb.INVALID, "offsets[2] descends")
+
+    digits, cell = 4, 32768
+    loaded, _ = watched.loads_of_x(watched.log.read_text()[before:])
+    assert 0 < loaded <= digits * 2 * cell * x.itemsize
 
 
 def test_long_rows_in_host_memory_are_streamed():

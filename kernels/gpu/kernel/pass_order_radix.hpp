@@ -27,31 +27,40 @@ GRED_INLINE void select_in_series(params p, const thread_context &self, int64_t 
     search.write(p, self, group);
 }
 
-/* Each thread looks at one of the cell's groups, and the block then takes those that are its own.
+/*
+ * Each thread looks at one of the cell's groups, and the block then takes those that are its own.
+ * Wrong offsets could give every one of them the greatest length, and the block seconds of work.
  */
 GRED_INLINE void select_in_groups(params p, const thread_context &self)
 {
-    __shared__ uint32_t listed[BLOCK], list_length;
+    enum { CELL_KEYS = GPU_CHUNK_ELEMENTS / COLUMNS };
+    __shared__ struct {
+        int64_t first;
+        int length, number;
+    } listed[BLOCK];
+    __shared__ uint32_t list_length;
     const gpu_cell *cell = cell_of_block(self);
     int64_t end = cell->end_group + (cell->pieces[GPU_FIRST_PIECE].length != 0);
     int64_t least = self.work->own[GPU_MOST_SORTED] + 1, most = self.work->own[GPU_MOST_SELECTED];
-    uint32_t thread = threadIdx.x % BLOCK;
+    int thread = threadIdx.x % BLOCK;
+    int room = 2 * CELL_KEYS; /* with true offsets, only the last group goes beyond the cell */
 
     for (int64_t first = cell->first_group; first < end; first += BLOCK) {
-        int64_t length = first + thread < end ? series_of_group(self, first + thread).length : -1;
+        series seen = first + thread < end ? series_of_group(self, first + thread) : series{0, -1};
 
         if (!thread)
             list_length = 0;
         __syncthreads();
-        if (length >= least && length <= most)
-            listed[atomic_add(&list_length, 1)] = thread;
+        if (seen.length >= least && seen.length <= most)
+            listed[atomic_add(&list_length, 1)] = {seen.first, (int)seen.length, thread};
         __syncthreads();
         NO_UNROLL
         for (uint32_t i = 0; i < list_length; i++) {
-            series own = series_of_group(self, first + listed[i]);
-
-            own.length = saturate(own.length, 0, most);
-            select_in_series(p, self, first + listed[i], own);
+            room -= LESSER(listed[i].length + 1, CELL_KEYS);
+            if (room < 0)
+                return;
+            select_in_series(p, self, first + listed[i].number,
+                             {listed[i].first, listed[i].length});
         }
         __syncthreads();
     }
