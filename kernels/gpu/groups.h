@@ -18,10 +18,8 @@
 #include "lib/work.h"
 
 /* The phases of a GROUPS pass. GRED_LEVELS has the cells, and GRED_PER_ROW the pieces' states. */
-#define GPU_GROUPS_CELLS 0 /* finds what each cell has */
-#define GPU_GROUPS_FOLD                                                      \
-    1 /* finishes the groups that fit a cell, and folds the pieces of others \
-       */
+#define GPU_GROUPS_CELLS 0     /* finds what each cell has */
+#define GPU_GROUPS_FOLD 1      /* finishes the groups that fit a cell, and folds the pieces */
 #define GPU_GROUPS_NORMALIZE 2 /* the same, where each element has an output */
 #define GPU_GROUPS_MERGE 3     /* merges a long group's pieces into the first, and finishes that */
 #define GPU_GROUPS_APPLY 4     /* writes a row operator's outputs for each piece */
@@ -55,9 +53,7 @@ struct gpu_cell {
 #define GPU_SORT_COUNT 0
 #define GPU_SORT_SCAN 1    /* turns the counts into sums over earlier parts; a chunk is a value */
 #define GPU_SORT_SCATTER 2 /* also writes GRED_OFFSETS, if the pass has that */
-#define GPU_SORT_BOUNDS                                                      \
-    3 /* searches the members for the offsets, where one digit is not enough \
-       */
+#define GPU_SORT_BOUNDS 3  /* finds the offsets among the members, after several digits */
 
 /* What it has in work.own. */
 enum { GPU_DIGIT_SHIFT, GPU_DIGIT_MASK, GPU_DIGIT_VALUES, GPU_SORT_PARTS };

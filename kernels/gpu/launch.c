@@ -2,6 +2,8 @@
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 
+_Static_assert(sizeof(struct gpu_launch) <= 4096, "a kernel's arguments may take only 4 KiB");
+
 uint32_t gpu_entry_make(struct gpu_entry *entry, const struct gred_pass *pass,
                         const struct gpu_spec *spec, struct gred_slice slice)
 {

@@ -4,9 +4,9 @@
  * Quantiles treat a row and a group alike, as a *series* of elements, in one of three ways:
  *
  *   short   a block sorts several in its registers
- *   longer  a block finds the key at each rank one digit after another, by counting the digits of
- * the keys that agree with it so far. It reads the series again for each digit. long    the same,
- * but many blocks count, and each digit takes two launches
+ *   longer  a block finds the key at each rank one digit after another, by counting the digits
+ *           of the keys that agree with it so far. It reads the series again for each digit.
+ *   long    the same, but many blocks count, and each digit takes two launches
  *
  * A plan cannot depend on the offsets. So a job with groups has the passes of all the ways that its
  * groups might need, and each pass skips the groups of the others.
