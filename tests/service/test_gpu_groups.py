@@ -147,6 +147,17 @@ def test_a_host_input_larger_than_the_gpu_goes_in_bands_of_rows(client):
     assert_array_equal(got, np.diff(x.cumsum(1)[:, offsets - 1]))
 
 
+def test_each_band_of_a_median_starts_with_cleared_counts(client):
+    """The last band is smaller, so its counts lie where the others had their copy of the input."""
+    rows, length = 9, 1 << 17
+    shared = client.share(4 * rows * length)
+    x = shared.floats.reshape(rows, length)
+    x[:] = np.random.default_rng(1).standard_normal(x.shape)
+    offsets = inline(np.array([0, 9, 66000]))
+    got = client.run(pb.MEDIAN, view(shared.handle, rows, length), axes=[1], offsets=offsets)
+    assert_array_equal(got.T, [np.median(x[:, :9], 1), np.median(x[:, 9:66000], 1)])
+
+
 def test_a_row_that_does_not_fit_is_refused_and_what_repeats_is_copied_once(client):
     length, offsets = 5 * MIB, inline(np.array([0, 3, 100]))
     shared = client.share(4 * length)
