@@ -249,7 +249,9 @@ MISTAKES = [
     ("sum", {"weights": np.ones((1, 2, 3))}, "does not broadcast"),
     ("max", {"weights": X}, "max takes no weights"),
     ("softmax_backward", {"dy": X, "where": X > 0}, "takes no mask"),
-    ("entropy", {"labels": [0, 0, 0]}, "entropy (takes no labels|has no option groups)"),
+    ("entropy", {"labels": [0, 0, 0]}, "entropy takes no labels"),
+    ("histogram", {"axis": 1, "labels": [0, 0, 0]}, "histogram takes no labels"),
+    ("sum", {"axis": 1, "groups": np.array([0, 1, 0])}, "pass each index's group as labels"),
     ("sum", {"temperature": [1, 2]}, "sum takes no temperatures"),
     ("softmax", {"temperature": np.ones(3)}, r"temperatures has the shape \(3\)"),
     ("sum", {"labels": [0, 0, 0]}, "exactly one axis"),
@@ -258,13 +260,37 @@ MISTAKES = [
     ("sum", {"axis": 1, "labels": np.array([0, 5, 9]), "groups": 5}, r"labels\[1\] is not below"),
     ("sum", {"axis": 1, "labels": np.array([-1, 0, 0]), "groups": 0}, r"labels\[1\] is not below"),
     ("sum", {"axis": 1, "labels": np.uint64([0, 0, 2**63])}, r"labels\[2\] is 2\^63 or more"),
-    ("sum", {"axis": 1, "labels": [0, 0, 2**63 - 1]}, "groups is .* must be from 0"),
+    ("sum", {"axis": 1, "labels": [0, 0, 2**63 - 1]}, r"labels\[2\] is past the limit"),
+    ("sum", {"axis": 1, "labels": [0, 2**31 - 1, 0]}, r"labels\[1\] is past the limit"),
     ("sum", {"axis": 1, "offsets": [0, 2, 1, 3]}, r"offsets\[2\] descends or leaves"),
     ("softmax", {"offsets": np.array([0, 4])}, r"offsets\[1\] descends or leaves"),
     ("sum", {"axis": 1, "offsets": [0, 3], "labels": [0, 0, 0]}, "not both"),
     ("sum", {"axis": 1, "groups": 2}, "has no labels"),
     ("sum", {"axis": 1, "offsets": [0, 3], "dtype": "state"}, "has no partial states"),
 ]
+
+
+def test_a_weighted_sum_of_integers_is_an_integer_unless_a_float_is_asked_for(gpureduce):
+    weights = [0.5, 0.25, 0.125]
+    assert gpureduce.sum([1, 2, 3], weights=weights) == 1
+    assert gpureduce.sum([1, 2, 3], weights=weights, dtype=float) == 1.375
+
+
+def test_a_comparison_makes_two_groups(gpureduce):
+    x = np.arange(5.0)
+    assert gpureduce.sum(x, labels=x > 2).tolist() == [3, 7]
+    assert gpureduce.sum(x, labels=x > 9, groups=2).tolist() == [10, 0]
+
+
+def test_labels_that_are_not_numbers_get_advice(gpureduce):
+    for labels in ["a", "b", "a"], np.array(["a", None, "a"]), np.zeros(3, "datetime64[M]"):
+        with pytest.raises(gpureduce.UnsupportedError, match=r"pandas\.factorize"):
+            gpureduce.sum(X, axis=1, labels=labels)
+
+
+def test_a_resident_label_past_the_limit_is_named(gpureduce):
+    with pytest.raises(gpureduce.InvalidError, match=r"labels\[1\] is past the limit"):
+        gpureduce.sum(X, axis=1, labels=gpureduce.resident(np.int64([0, 2**40, 0])))
 
 
 def test_mistakes_are_named(gpureduce):

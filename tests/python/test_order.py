@@ -221,3 +221,10 @@ def test_mistakes_are_named(gpureduce):
             getattr(gpureduce, kind) if isinstance(kind, str) else kind, match=message
         ):
             getattr(gpureduce, name)(X, **keywords)
+
+
+def test_the_edges_that_are_returned_can_be_changed(gpureduce):
+    for bins in 2, [0, 1, 2]:
+        edges = gpureduce.histogram([0, 2], bins)[1]
+        edges -= 0.5
+        assert edges.tolist() == [-0.5, 0.5, 1.5]

@@ -14,6 +14,7 @@ _Report: TypeAlias = tuple[str, int, int, int]
 
 VERSION: str
 MAX_BINS: int
+MAX_GROUPS: int
 OPERATORS: dict[str, tuple[int, str]]  # (number, summary)
 OPTIONS: dict[str, bool]  # whether its value is a type
 TYPES: dict[str, int]

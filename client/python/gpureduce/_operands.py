@@ -9,7 +9,7 @@ import numpy as np
 from . import _native
 from ._arrays import Array, Shape, as_input, values_of
 from ._dtypes import SUMMARY, DType, real_type
-from ._errors import InvalidError, LimitError
+from ._errors import InvalidError, LimitError, UnsupportedError
 from ._job import Job
 from ._tensors import Tensor
 
@@ -27,7 +27,8 @@ def _converted(array: Array, dtype: DType) -> Array:
     if array.dtype == dtype and array.flags.aligned:
         return array
     own = tuple(slice(None) if stride else slice(1) for stride in array.strides)
-    return np.broadcast_to(array[(*own, ...)].astype(dtype), array.shape)
+    copy = array[(*own, ...)].astype(dtype)
+    return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
 
 
 def _as_reals(given: Any) -> Operand:
@@ -58,6 +59,18 @@ def _as_integers(given: Any, role: str) -> Operand:
     return signed
 
 
+def _as_labels(given: Any) -> Operand:
+    values = _values(given)
+    if values.size and values.dtype.kind in "OSTUMm":
+        raise UnsupportedError(
+            f"labels are integers, not {values.dtype}; number the groups with pandas.factorize "
+            "or numpy.unique(..., return_inverse=True)"
+        )
+    if isinstance(values, Tensor) or values.dtype != bool:
+        return _as_integers(values, "labels")
+    return values.view(np.uint8)
+
+
 def _find(name: str, job: Job, dtype: DType, **inputs: Operand) -> Any:
     """Reduces all axes now, for the sake of `job`. Earlier jobs may have to write the inputs."""
     inherited = {key: job.options[key] for key in ("deadline", "follows") if key in job.options}
@@ -69,13 +82,20 @@ def _find(name: str, job: Job, dtype: DType, **inputs: Operand) -> Any:
 
 
 def _count_groups(job: Job, labels: Operand) -> int:
-    if not labels.size or labels.dtype.kind not in "iu":
+    """A job that is wrong in other ways gets none, so that its refusal names the real mistake."""
+    if not labels.size or not _native.default_output(job.request, False):
         return 0
-    if isinstance(labels, Tensor) or _native.region_of(labels):
-        largest = _find("max", job, _I64, x=labels)
-    else:
-        largest = labels.max()
-    return min(max(int(largest) + 1, 0), np.iinfo(_I64).max)
+
+    def find(name: str) -> int:
+        is_far = isinstance(labels, Tensor) or _native.region_of(labels)
+        return int(_find(name, job, _I64, x=labels) if is_far else getattr(labels, name)())
+
+    if (largest := find("max")) >= _native.MAX_GROUPS:
+        raise InvalidError(
+            f"labels[{find('argmax')}] is past the limit of {_native.MAX_GROUPS} groups; "
+            "number the groups from 0"
+        )
+    return max(largest + 1, 0)
 
 
 def _is_number(given: Any) -> bool:
@@ -109,15 +129,17 @@ def take_choices(job: Job) -> None:
         job.input("weights", _as_reals(weights))
     if (offsets := options.pop("offsets", None)) is not None:
         job.input("offsets", _as_integers(offsets, "offsets"))
-    if options.get("groups", 0) is None:
-        del options["groups"]
-    if (labels := options.pop("labels", None)) is not None:
-        labels = job.input("labels", _as_integers(labels, "labels"))
-        if "groups" not in options:
-            options["groups"] = _count_groups(job, labels)
-
     if not _is_number(options.get("temperature", 1)):
         job.input("temperatures", _for_each_row(job, _as_reals(options.pop("temperature"))))
+
+    if options.get("groups", 0) is None:
+        del options["groups"]
+    if not _is_number(options.get("groups", 0)):
+        raise InvalidError("groups is the number of groups; pass each index's group as labels")
+    if (labels := options.pop("labels", None)) is not None:
+        labels = job.input("labels", _as_labels(labels))
+        if "groups" not in options:
+            options["groups"] = _count_groups(job, labels)
 
 
 def _finite_range(job: Job) -> tuple[float, float]:

@@ -139,6 +139,7 @@ PyMODINIT_FUNC PyInit__native(void)
         add_table(module, "TYPES", give_table(type_name, type_row)) &&
         add_table(module, "OPTIONS", give_options()) &&
         PyModule_AddIntConstant(module, "MAX_BINS", GRED_MAX_BINS) == 0 &&
+        PyModule_AddIntConstant(module, "MAX_GROUPS", GRED_MAX_GROUPS) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", gred_version()) == 0)
         return module;
     Py_XDECREF(module);
