@@ -273,6 +273,7 @@ def test_a_bad_file_is_refused_with_the_place(cli, flag, text, code, cause):
         ("sum m.npy --axis 0 --labels 0,1.5", 64, "--labels: an entry is '1.5'"),
         ("sum m.npy --groups 3", 64, "no labels"),
         ("sum m.npy --where m.npy", 64, "a mask must be bool or integers"),
+        ("sum m.npy --mask m.npy", 64, "for a mask, use --where"),
         ("sum m.npy --where 1,0,2,1", 64, "'2' is not true, false"),
         ("sum m.npy --axis 0 --labels column.npy", 64, "must have an integer type"),
         ("sum m.npy --where absent.npy", 66, "--where: absent.npy: No such file"),

@@ -204,6 +204,8 @@ def test_other_formats_have_no_bars_on_a_terminal(cli):
         ("histogram --by a", 64, "histogram has no option --by"),
         ("histogram --format npy", 64, "add --edges-output"),
         ("histogram -o a --edges-output a", 64, "cannot both go to a"),
+        ("histogram --edges-output -", 64, "cannot both go to -"),
+        ("histogram --edges-output - --format npy", 64, "cannot both go to -"),
         ("sum --range 0,1", 64, "for histogram"),
         ("sum --edges-output e.npy", 64, "sum has no option --edges-output"),
     ],

@@ -143,6 +143,16 @@ static int take_operand(struct arguments *arguments, const char **operand, const
     return job_option_set(&arguments->job, option->name, value);
 }
 
+/* Whoever writes --mask FILE has written a prefix of --masked. */
+static int take_job_option(gred_job *job, const char *name, const char *value)
+{
+    int code = job_option_set(job, name, value);
+
+    return code && strcmp(name, "masked") == 0
+               ? fail(code, "%s; for a mask, use --where", failure_message())
+               : code;
+}
+
 static int take_flag(struct arguments *arguments, size_t number, const char *value)
 {
     const struct flag *flag = &flags[number];
@@ -174,7 +184,7 @@ static int take_flag(struct arguments *arguments, size_t number, const char *val
     case OPERAND:
         return take_operand(arguments, member, value);
     default:
-        return job_option_set(member, flag->name, flag->kind == JOB_SWITCH ? "yes" : value);
+        return take_job_option(member, flag->name, flag->kind == JOB_SWITCH ? "yes" : value);
     }
 }
 

@@ -71,15 +71,18 @@ static int choose_places(struct destination *places, const struct arguments *arg
 /* Edges go with the counts. If .npy has no room for them, those that are news are printed. */
 static int place_edges(struct computation *work, struct destination *of_counts)
 {
-    struct destination *places = work->places, *output = &places[TO_OUTPUT];
+    struct destination *places = work->places;
     const gred_tensor *edges = &work->levels.tensor;
+    bool prints_counts = !of_counts->path || strcmp(of_counts->path, "-") == 0;
 
     if (of_counts->format != FORMAT_NPY)
         of_counts->result.edges = edges;
     if (places[TO_EDGES_OUTPUT].path) {
+        if (prints_counts && strcmp(places[TO_EDGES_OUTPUT].path, "-") == 0)
+            return fail(EX_USAGE, "the values and the edges cannot both go to -");
         places[TO_EDGES_OUTPUT].result.edges = edges;
     } else if (of_counts->format == FORMAT_NPY && work->inputs.roles[GRED_ROLE_EDGES].is_sketch) {
-        if (output->path && strcmp(output->path, "-") == 0)
+        if (prints_counts)
             return fail(
                 EX_USAGE,
                 ".npy holds one tensor; add --edges-output, or choose --format safetensors");
