@@ -2,8 +2,8 @@
 #include "kernels/cpu/run.h"
 #include "lib/copy.h"
 
-static void read_mask_line(const struct cpu_run *run, int slot, char *bytes, char *elements,
-                           int64_t stride, int64_t count)
+void cpu_read_mask_line(const struct cpu_run *run, int slot, char *bytes, char *elements,
+                        int64_t stride, int64_t count)
 {
     (void)run;
     (void)slot;
@@ -73,7 +73,7 @@ struct cpu_side cpu_read_side(struct cpu_run *run, int slot, int64_t first,
     dense.data =
         (char *)cpu_take_bytes(run, CPU_SLACK + dense.lanes * dense.count * item) + CPU_SLACK;
     cpu_move_tile(run, slot, first, &dense, item,
-                  slot == GRED_WHERE ? read_mask_line : read_weights_line);
+                  slot == GRED_WHERE ? cpu_read_mask_line : read_weights_line);
     return (struct cpu_side){dense.data, one_line ? 0 : (repeats ? 1 : length) * item, repeats};
 }
 

@@ -233,6 +233,10 @@ static inline bool cpu_holds_words(const struct cpu_run *run, int slot)
     return run->work->dtype[slot] == run->reads && !run->params->replace_nan;
 }
 
+/* Moves `count` contiguous values in scratch from or to elements `stride` bytes apart. */
+typedef void cpu_line_mover(const struct cpu_run *run, int slot, char *values, char *elements,
+                            int64_t stride, int64_t count);
+
 /* ---- cpu.c ---- */
 
 /* Makes `pass` the one that a run is about. */
@@ -301,6 +305,8 @@ void cpu_select(struct cpu_run *run, int64_t chunk);
 struct cpu_side cpu_read_side(struct cpu_run *run, int slot, int64_t first,
                               const struct cpu_tile *tile);
 
+cpu_line_mover cpu_read_mask_line;
+
 /* Whether inner tiles whose rows lie `strides` apart need no copy of a side but a single line. */
 bool cpu_sides_are_small(const struct cpu_run *run, const int64_t strides[GRED_SLOTS]);
 
@@ -309,10 +315,6 @@ void cpu_fill(struct cpu_run *run, int64_t first, const struct cpu_tile *to,
               const struct cpu_tile *from, double value);
 
 /* ---- members.c ---- */
-
-/* Moves `count` contiguous values in scratch from or to elements `stride` bytes apart. */
-typedef void cpu_line_mover(const struct cpu_run *run, int slot, char *values, char *elements,
-                            int64_t stride, int64_t count);
 
 /* cpu_move_tile() for a run that has members. */
 void cpu_move_members(const struct cpu_run *run, int slot, int64_t first,

@@ -1,5 +1,4 @@
 #include "kernels/cpu/order/order.h"
-#include "lib/copy.h"
 
 /* Keys are read in pieces that stay in the first-level cache until they are masked or transposed.
  */
@@ -63,14 +62,6 @@ void cpu_count_work(struct cpu_order *order, int64_t elements)
     order->unpaused = 0;
 }
 
-static void read_mask_line(const struct cpu_run *run, int slot, char *bytes, char *elements,
-                           int64_t stride, int64_t count)
-{
-    (void)run;
-    (void)slot;
-    gred_copy_run(bytes, 1, elements, stride, count, 1);
-}
-
 uint8_t *cpu_read_mask(struct cpu_run *run, int64_t first, const struct cpu_tile *tile)
 {
     struct cpu_tile mask = *tile;
@@ -78,7 +69,7 @@ uint8_t *cpu_read_mask(struct cpu_run *run, int64_t first, const struct cpu_tile
     if (!run->work->dtype[GRED_WHERE])
         return NULL;
     mask.data = cpu_take_bytes(run, (tile->is_inner ? tile->lanes : tile->count) * tile->pitch);
-    cpu_move_tile(run, GRED_WHERE, first, &mask, 1, read_mask_line);
+    cpu_move_tile(run, GRED_WHERE, first, &mask, 1, cpu_read_mask_line);
     return mask.data;
 }
 
