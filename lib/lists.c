@@ -27,6 +27,19 @@ static int64_t grouped_length(const struct gred_problem *problem)
     return problem->views[GRED_X].shape[__builtin_ctz(problem->reduced)];
 }
 
+/* Each row walks all the groups, even where no output has a place for each. */
+static gred_status check_group_count(const struct gred_problem *problem, struct gred_error *error)
+{
+    int64_t elements = problem->views[GRED_X].count;
+    int64_t rows = elements ? elements / grouped_length(problem) : 0;
+
+    if (rows && problem->groups > GRED_MAX_ELEMENTS / rows)
+        return gred_fail(error, GRED_ERR_LIMIT,
+                         "%" PRId64 " rows of %" PRId64 " groups make more than 2^40 groups in all",
+                         rows, problem->groups);
+    return GRED_OK;
+}
+
 static gred_status take_groups(struct gred_problem *problem, const gred_job *job,
                                struct gred_error *error)
 {
@@ -71,8 +84,10 @@ gred_status gred_take_lists(struct gred_problem *problem, const gred_job *job,
         problem->k = (int)levels->count - 1 + (job->outliers ? GRED_OUTLIERS : 0);
         problem->adds_axis = true;
     }
-    if (job->offsets || job->labels)
-        return take_groups(problem, job, error);
+    if (job->offsets || job->labels) {
+        GRED_TRY(take_groups(problem, job, error));
+        return check_group_count(problem, error);
+    }
     return job->groups ? gred_invalid(error, "groups is the number of groups that labels name, "
                                              "but the job has no labels")
                        : GRED_OK;

@@ -156,6 +156,12 @@ LIMIT = {
     "the length 65538; the limit is 65537": rows(pb.HISTOGRAM, edges=zeros(pb.F64, 65538)),
     "labels has the length 2147483648": rows(pb.SUM, ones(1 << 31), labels=zeros(pb.I64, 1 << 31)),
     "offsets has the length 2147483649": rows(pb.SUM, offsets=zeros(pb.I64, (1 << 31) + 1)),
+    "1024 rows of 1073741825 groups make more than 2^40": rows(
+        pb.SOFTMAX, ones(1024, 1), offsets=zeros(pb.I64, (1 << 30) + 2)
+    ),
+    "513 rows of 2147483647 groups make more than 2^40": rows(
+        pb.LOG_SOFTMAX, ones(513, 3), labels=LABELS, groups=(1 << 31) - 1
+    ),
     "the output would have rank 9": job(pb.QUANTILE, ones(*[1] * 8), axes=[], q=Q),
 }
 
