@@ -37,6 +37,12 @@ int64_t gred_pass_slice_work(const struct gred_pass *pass)
            gred_clamp(work->positions, 1, pass->slice_chunks * work->chunk) * pass->weight;
 }
 
+int64_t gred_pass_most_slice_work(const struct gred_pass *pass)
+{
+    return gred_pass_slice_work(pass) +
+           gred_min(pass->slice_rows, pass->work.rows) * pass->overrun * pass->weight;
+}
+
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
 {
     if (gred_slot_is_list(slot))

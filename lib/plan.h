@@ -54,6 +54,9 @@ struct gred_pass {
     int64_t slice_rows, slice_chunks;
     int64_t weight; /* an element's work, where 1 is that of a job at the speed of memory */
     bool is_long;   /* a slice cannot be cut short, or its work depends on the data */
+
+    /* The positions beyond its own that a long slice may have to take, depending on the groups. */
+    int64_t overrun;
 };
 
 struct gred_slice {
@@ -122,6 +125,9 @@ struct gred_slice gred_pass_slice(const struct gred_pass *pass, int64_t number);
 
 /* The work of a whole slice, in elements of the weight 1. */
 int64_t gred_pass_slice_work(const struct gred_pass *pass);
+
+/* The same with the whole overrun. */
+int64_t gred_pass_most_slice_work(const struct gred_pass *pass);
 
 static inline bool gred_pass_is_grouped(const struct gred_pass *pass)
 {

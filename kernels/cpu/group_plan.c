@@ -170,6 +170,8 @@ static gred_status plan_pieces(struct gred_planner *planner, struct gred_pass *p
     merge.work.positions = gred_pass_chunks(pass);
     merge.work.chunk = MERGED_CELLS;
     merge.slice_rows = gred_max(pass->slice_rows, MERGED_CELLS);
+    merge.overrun = gred_max(merge.work.positions - MERGED_CELLS, 0); /* all may be one group's */
+    merge.is_long |= merge.overrun > 0;
     GRED_TRY(gred_planner_append(planner, &merge));
     if (!pass->work.own[CPU_MAPS_ELEMENTS])
         return GRED_OK;

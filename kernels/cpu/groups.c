@@ -274,7 +274,7 @@ static void merge_pieces(struct walk *walk, const struct piece *piece, int64_t f
         return;
     }
     merge_pieces(walk, piece, first, count / 2, out);
-    if (first + count / 2 < piece->pieces) {
+    if (first + count / 2 < piece->pieces && !run->is_abandoned) {
         struct cpu_panel later = cpu_take_states(run);
 
         merge_pieces(walk, piece, first + count / 2, count / 2, later);

@@ -13,6 +13,7 @@ from service.wire import (
     Client,
     array_of,
     assert_refused,
+    inline,
     job,
     ones,
     pb,
@@ -99,6 +100,16 @@ def test_small_jobs_run_in_the_midst_of_a_long_slice(lone_worker):
             : -K - 1 : -1
         ]
         assert np.array_equal(out.floats.reshape(K, columns), expected)
+
+
+def test_a_paused_slice_does_not_wait_for_a_long_group(lone_worker):
+    """The slice in which a group begins finds its median alone, here for many minutes."""
+    endless = job(pb.MEDIAN, ones(1 << 40), axes=[0], offsets=inline([0, 1 << 40]))
+    with Client(lone_worker) as first, Client(lone_worker) as second:
+        route = first.send(job(pb.MEDIAN, ones(1 << 26)))
+        first.assert_alive()
+        second.send(endless)
+        assert array_of(first.wait(route)) == 1
 
 
 def test_a_job_that_has_failed_leaves_its_long_slice(lone_worker):

@@ -179,6 +179,7 @@ gred_status cpu_plan_quantiles(struct gred_planner *planner, struct gred_pass *b
     work->chunk = gred_max(is_grouped ? gred_pow2_floor(budget / band) : length, 2);
     cut_rows(cpu, box, band, budget);
     box->is_long |= is_grouped;
+    box->overrun = is_grouped ? length : 0; /* a slice takes each of its groups whole */
     return work->dtype[GRED_LABELS] ? plan_labels(planner, box) : gred_planner_append(planner, box);
 }
 

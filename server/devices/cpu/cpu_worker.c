@@ -76,7 +76,7 @@ static bool fits_a_pause(struct batch *batch, const struct claim *claim)
     if (!is_long(claim))
         return true;
     return level->number + 1 < WORKER_LEVELS &&
-           gred_pass_slice_work(&task->plan.passes[claim->stage]) <=
+           gred_pass_most_slice_work(&task->plan.passes[claim->stage]) <=
                2 * level->worker->cpu->partitioner.slice_elements;
 }
 
