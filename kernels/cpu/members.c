@@ -57,6 +57,8 @@ void cpu_move_members(const struct cpu_run *run, int slot, int64_t first,
     const int32_t *members = run->members + first;
     int64_t lane_stride = run->lane_stride[slot], step = gred_reduced_dims(run->work)->stride[slot];
 
+    if (!tile->count) /* an empty input has no memory */
+        return;
     for (int64_t line = 0; line < (tile->is_inner ? tile->lanes : tile->count); line++) {
         char *values = (char *)tile->data + line * tile->pitch * item;
 

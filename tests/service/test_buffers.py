@@ -84,6 +84,13 @@ def test_a_new_resident_buffer_is_zeros_whatever_its_memory_held(client, count):
         client.release(handle)
 
 
+@pytest.mark.parametrize("groups", [1, 3])
+def test_labels_can_divide_an_input_that_has_no_memory(client, groups):
+    x, labels = inline(np.zeros((2, 0), "f4")), inline(np.zeros(0, "i8"))
+    medians = client.run(pb.MEDIAN, x, axes=[1], labels=labels, groups=groups)
+    assert medians.shape == (2, groups) and np.isnan(medians).all()
+
+
 def test_an_empty_buffer_holds_empty_tensors(client):
     handle = client.allocate(0)
     assert client.run(pb.SUM, view(handle, 0, 2), axes=[0]).tolist() == [0, 0]
