@@ -61,7 +61,7 @@
 #define GRED_WIDE_FOLDS(F)                                                                     \
     F(moments,      4,     4,    0.1,    2,     0)                                             \
     F(wide_moments, 5,     5,    1.3,    4,     0)                                             \
-    F(weighted_moments, 3, 3,    1,      2,     GRED_WEIGHS)                                   \
+    F(weighted_moments, 4, 4,    1,      2,     GRED_WEIGHS)                                   \
     F(abs_sum,      1,     1,    0,      0,     GRED_ADDS)                                     \
     F(square_sum,   1,     1,    0,      0,     GRED_ADDS)                                     \
     F(power_sum,    2,     2,    7,      12,    0)                                             \

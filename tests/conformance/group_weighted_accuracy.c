@@ -12,6 +12,7 @@ enum hardship {
     HEAVY_OUTLIER,  /* one value of 1e9 outweighs all the rest together */
     EVER_HEAVIER,   /* each weight is far above the one before */
     FAR_APART,      /* one weight is so much greater than the others that the ratio is no f64 */
+    FAR_MEAN,       /* the values are 1e15, give or take a few */
     HARDSHIPS
 };
 
@@ -20,7 +21,8 @@ static void set_row(struct random *random, struct trial *trial, int64_t row, enu
     int64_t length = trial->tensors[X].shape.extents[1], odd_one = random_below(random, length);
 
     for (int64_t i = 0; i < length; i++) {
-        double x = 10000 + random_bell(random), weight = 0.5 + random_uniform(random);
+        double x = (hardship == FAR_MEAN ? 1e15 : 10000) + random_bell(random);
+        double weight = 0.5 + random_uniform(random);
         bool is_odd = hardship == LIGHT_FIRST
                           ? i == 0
                           : i == odd_one || (hardship == LIGHT_ANYWHERE && one_in(random, 50));
@@ -44,7 +46,7 @@ static void run(struct suite *suite, int number)
     struct random *random = &suite->random;
     enum hardship hardship = number % HARDSHIPS;
     gred_op op = ops[number / HARDSHIPS % COUNT(ops)];
-    gred_dtype dtype = hardship == FAR_APART || one_in(random, 3) ? GRED_F64 : GRED_F32;
+    gred_dtype dtype = hardship >= FAR_APART || one_in(random, 3) ? GRED_F64 : GRED_F32;
     int64_t length = 1 + random_extent(random, longest[suite->size]);
     struct shape shape = SHAPE(smaller(1 + longest[suite->size] / length, 40), length);
     struct tensor x = tensor_tagged(dtype, shape, one_in(random, 2) ? "ab" : "ba");

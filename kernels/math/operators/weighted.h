@@ -47,10 +47,12 @@ GRED_INLINE result weighted_sum_finish(params p, state s)
  * ---- weighted_moments: the total weight, the mean, and the squared deviations from it ----
  *
  * A merge moves the mean of the heavier state towards that of the lighter. An outlier with a tiny
- * weight then shifts it only by its share. As a pivot, that outlier would round all the rest away.
+ * weight then shifts it only by its share. The mean is kept as a pivot plus an offset, or a spread
+ * that is tiny beside it would be rounded away. The pivot is the heavier state's, and not the first
+ * value, which could be such an outlier.
  */
 
-enum { SPREAD_WEIGHT, SPREAD_MEAN, SPREAD_SQUARES };
+enum { SPREAD_WEIGHT, SPREAD_PIVOT, SPREAD_SQUARES, SPREAD_OFFSET };
 
 GRED_INLINE state weighted_moments_identity(void)
 {
@@ -71,14 +73,17 @@ GRED_INLINE state weighted_moments_merge(params p, state a, state b)
     mask b_is_heavier = b.field[SPREAD_WEIGHT] > a.field[SPREAD_WEIGHT];
     state heavy = pick_state(b_is_heavier, b, a), light = pick_state(b_is_heavier, a, b);
     real weight = a.field[SPREAD_WEIGHT] + b.field[SPREAD_WEIGHT];
-    real gap = light.field[SPREAD_MEAN] - heavy.field[SPREAD_MEAN];
+    real gap = (light.field[SPREAD_PIVOT] - heavy.field[SPREAD_PIVOT]) +
+               (light.field[SPREAD_OFFSET] - heavy.field[SPREAD_OFFSET]);
     real shift = gap * (light.field[SPREAD_WEIGHT] / weight);
+    real offset = heavy.field[SPREAD_OFFSET];
     real squares = a.field[SPREAD_SQUARES] + b.field[SPREAD_SQUARES];
     mask is_alone = light.field[SPREAD_WEIGHT] == splat(0);
 
-    return state_of_3(
-        weight, pick(is_alone, heavy.field[SPREAD_MEAN], heavy.field[SPREAD_MEAN] + shift),
-        pick(is_alone, squares, fused(light.field[SPREAD_WEIGHT] * (gap - shift), gap, squares)));
+    squares =
+        pick(is_alone, squares, fused(light.field[SPREAD_WEIGHT] * (gap - shift), gap, squares));
+    return with_field(state_of_3(weight, heavy.field[SPREAD_PIVOT], squares), SPREAD_OFFSET,
+                      pick(is_alone, offset, offset + shift));
 }
 
 GRED_INLINE result weighted_moments_finish(params p, state s)
