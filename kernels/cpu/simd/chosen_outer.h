@@ -22,6 +22,7 @@ GRED_INLINE bool has_line(const struct cpu_tile *tile, const struct cpu_side *si
 GRED_INLINE void find_lines(const struct cpu_tile *tile, const struct cpu_choice *choice,
                             int64_t first, struct eight_lines *lines)
 {
+    static const char all_true[LANES] = {EACH_LANE(SAME_IN_LANE, 1)};
     int64_t pitch = tile->pitch * size_of(tile->source), stand_in = first;
     const struct cpu_side *side = &choice->mask;
 
@@ -37,7 +38,7 @@ GRED_INLINE void find_lines(const struct cpu_tile *tile, const struct cpu_choice
         int64_t line = lines->is_present[i] ? first + i : stand_in;
 
         lines->x[i] = (const char *)tile->data + (tile->places ? tile->places[line] : line) * pitch;
-        lines->mask[i] = side->data ? side->data + line * side->pitch : NULL;
+        lines->mask[i] = side->data && !side->repeats ? side->data + line * side->pitch : all_true;
         if (WEIGHS)
             lines->weights[i] = choice->weights.data + line * choice->weights.pitch;
 
@@ -103,11 +104,11 @@ GRED_INLINE state fold_lines_at(params p, const struct cpu_tile *tile,
         FAST_EIGHT(p, CPU_WORDS, eight.x, index, lines->offsets[1], &s))
         return has_bytes ? pick_state(load_mask(lines->mask[0] + lane), s, fold_identity()) : s;
 #endif
-    if (has_bytes) {
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            eight.chosen[i] &= load_mask(lines->mask[i] + lane);
-    }
+    /* A branch around this loop would crash GCC 12 where SSE2 compares 64-bit words. */
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        if (!by_line)
+            eight.chosen[i] &= load_mask(lines->mask[i] + (has_bytes ? lane : 0));
     if (WEIGHS && !by_line && !choice->weights.repeats)
         load_lines(CPU_WORDS, lines->weights, lane, LANES, eight.weights);
     return fold_chosen_eight(p, &eight, index, lines->offsets, lines->is_even);
