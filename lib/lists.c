@@ -108,7 +108,7 @@ gred_status gred_refuse_entry(enum gred_list_rule rule, int64_t position, int64_
     case GRED_RULE_OFFSETS:
         return gred_invalid(error,
                             "offsets[%" PRId64 "] descends or leaves the axis; offsets must "
-                            "ascend from 0 to %" PRId64,
+                            "ascend, and lie between 0 and %" PRId64,
                             position, limit);
     case GRED_RULE_LABELS:
         return gred_invalid(error, "labels[%" PRId64 "] is not below groups, which is %" PRId64,

@@ -53,6 +53,13 @@ static gred_status check_shape(const struct gred_problem *problem, int slot,
     if (has_shape(view, &kept) || has_shape(view, &dropped))
         return GRED_OK;
     GRED_TRY(gred_result_shape(problem, false, &(struct gred_shape){0}, error));
+    if (reach == GRED_EACH_RESULT && problem->views[GRED_LABELS].dtype && !problem->groups &&
+        !gred_problem_applies(problem) && view->count)
+        return gred_invalid(error,
+                            "%s has the shape %s, but groups is 0; with labels, it must be "
+                            "the number of groups",
+                            gred_operand_label(problem, slot),
+                            gred_shape_text(view->rank, view->shape).text);
     return gred_invalid(
         error, "%s has the shape %s, but must have %s%s%s", gred_operand_label(problem, slot),
         gred_shape_text(view->rank, view->shape).text,

@@ -139,12 +139,13 @@ INVALID = {
     # Bad entries. The conformance group bad-lists has long lists, on every device.
     "offsets[0] descends or leaves the axis": rows(pb.SUM, offsets=integers(-1, 3)),
     "offsets[2] descends or leaves the axis": rows(pb.SOFTMAX, offsets=integers(0, 2, 1, 9)),
-    "offsets[1] descends or leaves the axis; offsets must ascend from 0 to 3": rows(
+    "offsets[1] descends or leaves the axis; offsets must ascend, and lie between 0 and 3": rows(
         pb.MEDIAN, offsets=integers(0, 4)
     ),
     "labels[1] is not below groups, which is 2": rows(pb.SUM, labels=integers(-5, 2, 3), groups=2),
     "labels[2] is not below groups": rows(pb.SUM, labels=integers(0, 0, 1 << 32), groups=2),
     "labels[0] is not below groups, which is 0": rows(pb.SUM, labels=LABELS),
+    "but groups is 0": rows(pb.SUM, labels=LABELS, out=zeros(pb.F32, 2, 2)),
     "q[1] is not from 0 to 1": rows(pb.QUANTILE, q=reals(1, 50)),
     "q[0] is not from 0 to 1": rows(pb.QUANTILE, q=inline(np.float64("nan"))),
     "edges[2] descends or is NaN": rows(pb.HISTOGRAM, edges=reals(1, 1, 0)),
