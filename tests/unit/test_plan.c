@@ -146,7 +146,9 @@ TEST(slices_cover_each_row_chunk_and_element_once)
             gred_plan_make(&plan, &problem, &partitioner, &error))
             fail_msg("%s to %s: %s", x.layout, out.layout, error.message);
         for (int m = 0; m < GRED_MEMORIES; m++) {
-            tally.bytes[m] = m == GRED_WORKSPACE ? plan.workspace_bytes : problem.views[m].high;
+            tally.bytes[m] = m < GRED_SLOTS        ? problem.views[m].high
+                             : m == GRED_WORKSPACE ? plan.workspace_bytes
+                                                   : 0;
             tally.touches[m] = calloc(1, (size_t)tally.bytes[m] + 1);
         }
         for (int i = 0; i < plan.count; i++) {
