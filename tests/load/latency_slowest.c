@@ -8,6 +8,7 @@
 
 #define SMALL_ELEMENTS 40000
 #define MOST_ELEMENTS (1 << 22)
+#define GROUPS 1000
 
 static const gred_dtype types[] = {GRED_F32, GRED_F64, GRED_I32};
 
@@ -16,19 +17,22 @@ static const struct form {
     const char *name;
     int64_t length;
     int axis;
+    bool has_labels;
 } forms[] = {
-    {"one row", 0, 1},   {"long rows", 32768, 1}, {"short rows", 2, 1},
-    {"2 columns", 2, 0}, {"64 columns", 64, 0},   {"short columns", 32768, 0},
+    {"one row", 0, 1, false},   {"long rows", 32768, 1, false}, {"short rows", 2, 1, false},
+    {"2 columns", 2, 0, false}, {"64 columns", 64, 0, false},   {"short columns", 32768, 0, false},
+    {"labels", 0, 1, true},
 };
 
 struct neighbour {
     gred_client *client;
     int64_t elements;
     gred_buffer *inputs[GRED_COUNT(types)], *targets, *output;
+    gred_buffer *levels, *labels;
 
     char name[64]; /* of the job */
     gred_job job;
-    gred_tensor x, dy, target, out;
+    gred_tensor x, dy, target, out, level_list, label_list;
 
     pthread_t thread;
     atomic_bool stopping;
@@ -53,7 +57,11 @@ static void neighbour_open(struct neighbour *neighbour, const struct daemon *dae
         neighbour->inputs[i] = buffer_of(neighbour, gred_dtype_size(types[i]));
     neighbour->targets = buffer_of(neighbour, sizeof(int32_t));
     neighbour->output = buffer_of(neighbour, sizeof(gred_summary) / 2);
+    neighbour->levels = buffer_of(neighbour, sizeof(double));
+    neighbour->labels = buffer_of(neighbour, sizeof(int32_t));
     for (int32_t i = 0; i < neighbour->elements; i++) {
+        ((double *)gred_buffer_data(neighbour->levels))[i] = i / (GRED_MAX_QUANTILES - 1.0);
+        ((int32_t *)gred_buffer_data(neighbour->labels))[i] = i % GROUPS;
         ((float *)gred_buffer_data(neighbour->inputs[0]))[i] = (float)(i + 1) / MOST_ELEMENTS;
         ((double *)gred_buffer_data(neighbour->inputs[1]))[i] = (double)(i + 1) / MOST_ELEMENTS;
         ((int32_t *)gred_buffer_data(neighbour->inputs[2]))[i] = i + 1;
@@ -68,6 +76,38 @@ static gred_tensor matrix(gred_dtype dtype, const int64_t shape[2], gred_buffer 
     return tensor;
 }
 
+static const gred_tensor *list(gred_tensor *tensor, gred_dtype dtype, int64_t length,
+                               gred_buffer *buffer)
+{
+    *tensor = gred_dense(dtype, 1, &length, NULL);
+    tensor->buffer = buffer;
+    return tensor;
+}
+
+static bool takes_labels(gred_op op)
+{
+    const gred_role_info *role;
+
+    for (int i = 0; (role = gred_op_operand(op, i)); i++)
+        if (role == gred_role_describe(GRED_ROLE_LABELS))
+            return true;
+    return false;
+}
+
+/* Gives the job as many quantiles or bins as fit the output, on a last axis of its own. */
+static void add_levels(struct neighbour *neighbour, int64_t length)
+{
+    gred_tensor *out = &neighbour->out, *levels = &neighbour->level_list;
+    int64_t count = gred_min(length, GRED_MAX_QUANTILES);
+
+    *out = gred_dense(out->dtype, 3, (int64_t[]){out->shape[0], out->shape[1], count}, NULL);
+    out->buffer = neighbour->output;
+    if (neighbour->job.op == GRED_QUANTILE)
+        neighbour->job.q = list(levels, GRED_F64, count, neighbour->levels);
+    else
+        neighbour->job.edges = list(levels, GRED_F64, count + 1, neighbour->levels);
+}
+
 /* Sets up the job, with the options that make its operator slowest. */
 static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
                        const struct form *form)
@@ -75,14 +115,15 @@ static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
     int64_t length = form->length ? form->length : neighbour->elements;
     int64_t shape[2] = {neighbour->elements / length, length}, out_shape[2] = {shape[0], shape[1]};
     bool is_backward = op == GRED_SOFTMAX_BACKWARD || op == GRED_LOG_SOFTMAX_BACKWARD;
-    gred_dtype out_type = op == GRED_STATS                         ? GRED_SUMMARY
-                          : op == GRED_ARGMIN || op == GRED_ARGMAX ? GRED_I64
-                                                                   : GRED_F64;
+    gred_dtype out_type = op == GRED_STATS ? GRED_SUMMARY
+                          : op == GRED_ARGMIN || op == GRED_ARGMAX || op == GRED_HISTOGRAM
+                              ? GRED_I64
+                              : GRED_F64;
     gred_job *job = &neighbour->job;
 
     neighbour->x = neighbour->dy = matrix(types[type], shape, neighbour->inputs[type]);
     *job = gred_job_along(op, &neighbour->x, form->axis, &neighbour->out);
-    if (!is_backward && op != GRED_STATS)
+    if (!is_backward && op != GRED_STATS && op != GRED_HISTOGRAM)
         job->nan = GRED_NAN_OMIT;
     if (op == GRED_NORM)
         job->p = 2.5;
@@ -90,12 +131,18 @@ static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
         job->k = (int32_t)gred_min(shape[form->axis], GRED_MAX_K);
         job->scores = GRED_PROBABILITIES;
     }
+    if (form->has_labels) {
+        job->labels = list(&neighbour->label_list, GRED_I32, length, neighbour->labels);
+        job->groups = GROUPS;
+    }
     if (!is_backward && op != GRED_SOFTMAX && op != GRED_LOG_SOFTMAX)
-        out_shape[form->axis] = op == GRED_TOPK ? job->k : 1;
+        out_shape[form->axis] = gred_max(job->k + job->groups, 1);
     neighbour->out = matrix(out_type, out_shape, neighbour->output);
     neighbour->target = matrix(GRED_I32, out_shape, neighbour->targets);
     job->dy = is_backward ? &neighbour->dy : NULL;
     job->targets = op == GRED_LOGPROB ? &neighbour->target : NULL;
+    if (op == GRED_QUANTILE || op == GRED_HISTOGRAM)
+        add_levels(neighbour, shape[form->axis]);
     snprintf(neighbour->name, sizeof neighbour->name, "%s, %s, %s", gred_op_name(op),
              gred_dtype_name(types[type]), form->name);
 }
@@ -111,6 +158,8 @@ static void choose_slowest_job(struct neighbour *neighbour, gred_op op)
         for (const struct form *form = forms; form < forms + GRED_COUNT(forms); form++) {
             gred_report report = {.size = sizeof report};
 
+            if (form->has_labels && !takes_labels(op))
+                continue;
             choose_job(neighbour, op, type, form);
             check(neighbour->client, gred_run(neighbour->client, &neighbour->job, &report));
             if (report.run_ns > longest) {
