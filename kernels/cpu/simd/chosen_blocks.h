@@ -8,6 +8,13 @@
 #include "kernels/cpu/simd/chosen_leaves.h"
 #include "kernels/cpu/simd/vector_list.h"
 
+/* GCC would compile a large function again for each caller's constants. */
+#ifdef __clang__
+#define ONE_COPY __attribute__((noinline))
+#else
+#define ONE_COPY __attribute__((noinline, noclone))
+#endif
+
 /*
  * Blocks that follow each other in one of two ways. Either each has its own LANES places, or all
  * have the same ones, and each lies a vector further on.
@@ -132,9 +139,9 @@ GRED_INLINE void skip_block(struct blocks *blocks)
 }
 
 /* Folds `count` blocks, and skips them. Each prefetches `fetched` elements. */
-static __attribute__((noinline)) void fold_blocks(params options, struct blocks *given,
-                                                  int64_t count, struct cpu_panel out,
-                                                  struct cpu_prefetch *given_ahead, int64_t fetched)
+static ONE_COPY void fold_blocks(params options, struct blocks *given, int64_t count,
+                                 struct cpu_panel out, struct cpu_prefetch *given_ahead,
+                                 int64_t fetched)
 {
     const struct gred_params p = *options;
     struct blocks blocks = *given;

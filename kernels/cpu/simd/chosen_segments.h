@@ -60,8 +60,8 @@ static void fold_listed_states(params options, struct cpu_panel from,
 }
 
 /* Folds line `line` of a tile, as the choice's segments or else as one. */
-static void fold_segments(params p, struct cpu_tile *tile, const struct cpu_choice *choice,
-                          int64_t line, struct cpu_panel out, char *scratch)
+static ONE_COPY void fold_segments(params p, struct cpu_tile *tile, const struct cpu_choice *choice,
+                                   int64_t line, struct cpu_panel out, char *scratch)
 {
     const int32_t whole_line[CPU_MOST_LANES + 1] = {0, (int32_t)tile->count};
     const char *bytes = choice->mask.data ? choice->mask.data + line * choice->mask.pitch : NULL;
