@@ -131,6 +131,8 @@ def test_a_user_whose_bytes_cost_more_gets_fewer_of_them(lone_worker):
     with Client(lone_worker, ALICE) as alice, Client(lone_worker, BOB) as bob:
         x, y = view(ascending(alice, count), count), view(ascending(bob, count), count)
         sums = bob.share(4 * 64)
+        for client, own in (bob, y), (alice, x):  # The first read of a page is charged too.
+            succeeded(client.ask(job(pb.SUM, own)))
         bob.send_together([job(pb.SUM, y, view(sums.handle, offset=4 * i)) for i in range(64)])
         bob.assert_alive()
         before = np.count_nonzero(sums.floats)
