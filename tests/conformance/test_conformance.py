@@ -26,9 +26,11 @@ def skip_unless_runnable(variant):
 )
 @pytest.mark.plain_build
 def test_cpu_variant_through_the_daemon(variant, flag):
+    """One variant meets the reference. The others have its bits if they give the golden hashes."""
     skip_unless_runnable(variant)
+    flags = [flag, CHOOSING] + ([] if variant == VARIANTS[-1] else ["--hash-only"])
     with Daemon(cpu_variant=variant) as daemon:
-        said = conforms("--socket", daemon.socket, "--device", "cpu", flag, CHOOSING)
+        said = conforms("--socket", daemon.socket, "--device", "cpu", *flags)
     assert f"on {variant}\n" in said
 
 

@@ -23,6 +23,7 @@ ALL_BULK = "bulk-from=1,long-rows-from=1,row-block=256"
     ],
     ids=["tour", "in-full", "states", "bulk"],
 )
+@pytest.mark.plain_build
 def test_nvrtcs_ptx_conforms(tuning, flags):
     with Daemon(simulator="ptx", gpu_tuning=tuning, gpu_self_check="yes") as daemon:
         assert daemon.status()["gpu"]["compiler"].endswith(", for compute_90")
