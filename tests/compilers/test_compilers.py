@@ -108,9 +108,14 @@ def benchmark_passes():
     return list({one.defines: one for one in passes(AS_LISTED) + passes(GROWN)}.values())
 
 
-@pytest.mark.parametrize(("vendor", "architecture"), TARGETS)
+@pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
 def test_every_family_compiles_without_scratch_memory(vendor, architecture, families):
     assert scratch_users(vendor, architecture, families) == {}
+
+
+@pytest.mark.parametrize("step", [4, pytest.param(1, marks=pytest.mark.slow)], ids=["some", "all"])
+def test_the_families_compile_for_amds_waves_of_32(step, families):
+    assert scratch_users("hip", "gfx1030", families[::step]) == {}
 
 
 @pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
