@@ -126,15 +126,16 @@ def test_a_job_that_has_failed_leaves_its_long_slice(lone_worker):
 
 
 def test_a_user_whose_bytes_cost_more_gets_fewer_of_them(lone_worker):
-    """A power takes over ten times as long as an addition. Both users read as many bytes a job."""
-    count = 1 << 24
+    """A power takes over ten times as long as an addition, so Bob reads four times as much or more.
+
+    His jobs are a sixteenth of Alice's. Longer ones could take turns, and none would be finished.
+    """
+    count, jobs = 1 << 24, 1024
     with Client(lone_worker, ALICE) as alice, Client(lone_worker, BOB) as bob:
-        x, y = view(ascending(alice, count), count), view(ascending(bob, count), count)
-        sums = bob.share(4 * 64)
-        for client, own in (bob, y), (alice, x):  # The first read of a page is charged too.
-            succeeded(client.ask(job(pb.SUM, own)))
-        bob.send_together([job(pb.SUM, y, view(sums.handle, offset=4 * i)) for i in range(64)])
+        x, y = view(ascending(alice, count), count), view(ascending(bob, count // 16), count // 16)
+        sums = bob.share(4 * jobs)
+        bob.send_together([job(pb.SUM, y, view(sums.handle, offset=4 * i)) for i in range(jobs)])
         bob.assert_alive()
         before = np.count_nonzero(sums.floats)
         assert array_of(alice.ask(job(pb.NORM, x, p=2.5))) > count
-        assert np.count_nonzero(sums.floats) >= min(before + 4, 64)
+        assert np.count_nonzero(sums.floats) >= min(before + 4 * 16, jobs)
