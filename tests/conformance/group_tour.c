@@ -15,8 +15,8 @@ static const struct stop {
     gred_dtype dtype;
     struct shape shape;
     unsigned reduced;
-    const char *tag;
     int k;
+    const char *tag;
     gred_scores scores;
     unsigned extras;
     bool smallest;

@@ -70,7 +70,7 @@ GRED_INLINE uword first_indices(const struct blocks *blocks)
 
 GRED_INLINE word indices_in_vector(const struct blocks *blocks, uword firsts, int i)
 {
-    if (!blocks->members)
+    if (!TRACKS_INDEX || !blocks->members)
         return (word)((uword)lane_numbers() * (unsigned_integer)blocks->weight + firsts[i]);
 
     const int32_t *own = blocks->members + blocks->places[i] * blocks->member_step;
@@ -90,7 +90,7 @@ GRED_INLINE state enter_block(params p, const struct blocks *blocks, bool are_al
     for (int i = 0; i < LANES; i++) {
         int own = are_alike ? 0 : i;
         real weight = WEIGHS ? load(blocks->weights + blocks->weight_places[own]) : splat(0);
-        word index = TRACKS_INDEX ? indices_in_vector(blocks, firsts, i) : splat_word(0);
+        word index = indices_in_vector(blocks, firsts, i);
 
         push_lanes(p, stack, i,
                    enter_chosen(p, x[i], weight, lanes_of_bits(blocks->bits[own]), index));

@@ -62,7 +62,8 @@ GRED_INLINE state weighted_moments_identity(void)
 /* A negative weight, and a value or a weight that is not finite, make the squares NaN. */
 GRED_INLINE state weighted_moments_weigh(params p, real x, real weight)
 {
-    real squares = pick(weight < splat(0), not_a_number(), (x - x) * weight);
+    real deviation = x - x; /* NOLINT(misc-redundant-expression) */
+    real squares = pick(weight < splat(0), not_a_number(), deviation * weight);
 
     return pick_state(is_left_out(p, x, weight), weighted_moments_identity(),
                       state_of_3(magnitude(weight), x, squares));
