@@ -219,6 +219,19 @@ static void interleave(struct gpu_spec *spec, int64_t positions)
     spec->run = (int)positions / spec->steps;
 }
 
+static void shape_generic(struct gpu_spec *spec, const struct gred_pass *pass)
+{
+    spec->addressing = GPU_GENERAL;
+    spec->threads_per_row = gpu_tuning.block;
+    interleave(spec, GRED_ROW_CHUNK / gpu_tuning.block);
+
+    /* With a state for each step, the widest summary would not fit the registers. */
+    if (pass->fold == GRED_FOLD_wide_summary) {
+        spec->steps /= 2;
+        spec->run *= 2;
+    }
+}
+
 /*
  * Lanes that take neighbouring positions exchange a state for each, which is slow for large ones.
  */
@@ -452,9 +465,7 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     } else if (pass->strategy == GPU_TOP_K) {
         shape_top_k(&spec, pass);
     } else if (pass->strategy == GPU_GENERIC) {
-        spec.addressing = GPU_GENERAL;
-        spec.threads_per_row = gpu_tuning.block;
-        interleave(&spec, GRED_ROW_CHUNK / gpu_tuning.block);
+        shape_generic(&spec, pass);
     } else if (pass->strategy == GPU_WIDE_COLUMNS || pass->strategy == GPU_NARROW_COLUMNS) {
         shape_columns(&spec, pass);
     } else if (pass->strategy == GPU_PACKED_ROWS) {
