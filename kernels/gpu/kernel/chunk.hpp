@@ -111,9 +111,11 @@ struct chunk {
                     terms[e] = 0;
                 continue;
             }
+
+            /* If its bounds were not constants, hipRTC might keep this loop, in scratch memory. */
             UNROLL
-            for (int e = first; e < first + GROUP; e++)
-                terms[e] = term(p, e);
+            for (int i = 0; i < GROUP; i++)
+                terms[first + i] = term(p, first + i);
         }
     }
 
