@@ -318,3 +318,18 @@ gred_status gred_plan_judge(const struct gred_plan *plan, const int64_t *verdict
     }
     return GRED_OK;
 }
+
+int64_t gred_planner_add_piece_states(struct gred_planner *planner, struct gred_pass *pass)
+{
+    struct gred_work *work = &pass->work;
+    int32_t size = gred_folds[pass->fold].fields * pass->word;
+    int64_t stride = size, bytes = 2 * gred_pass_chunks(pass) * work->rows * size;
+
+    gred_pass_use_workspace(pass, GRED_PER_ROW, gred_planner_reserve(planner, bytes), GRED_STATE,
+                            size);
+    for (int d = 0; d < work->kept_rank; d++) {
+        work->dims[d].stride[GRED_PER_ROW] = stride;
+        stride *= work->dims[d].extent;
+    }
+    return work->rows * size;
+}

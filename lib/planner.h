@@ -32,4 +32,10 @@ void gred_pass_drop_operand(struct gred_pass *pass, int slot);
 void gred_pass_use_workspace(struct gred_pass *pass, int slot, int64_t offset, gred_dtype dtype,
                              int32_t size);
 
+/*
+ * Gives a pass over groups a GRED_PER_ROW with room for the states of two pieces in each chunk of
+ * each row. Returns the bytes between a row's states.
+ */
+int64_t gred_planner_add_piece_states(struct gred_planner *planner, struct gred_pass *pass);
+
 #endif

@@ -142,26 +142,9 @@ static gred_status plan_buckets(struct gred_planner *planner, struct gred_pass *
 
 /* ---- Offsets ---- */
 
-static void add_piece_states(struct gred_planner *planner, struct gred_pass *pass)
-{
-    struct gred_work *work = &pass->work;
-    int32_t size = gred_folds[pass->fold].fields * pass->word;
-    int64_t stride = size;
-
-    work->own[CPU_PIECE_STRIDE] = work->rows * size;
-    gred_pass_use_workspace(
-        pass, GRED_PER_ROW,
-        gred_planner_reserve(planner, 2 * gred_pass_chunks(pass) * work->rows * size), GRED_STATE,
-        size);
-    for (int d = 0; d < work->kept_rank; d++) {
-        work->dims[d].stride[GRED_PER_ROW] = stride;
-        stride *= work->dims[d].extent;
-    }
-}
-
 static gred_status plan_pieces(struct gred_planner *planner, struct gred_pass *pass)
 {
-    add_piece_states(planner, pass);
+    pass->work.own[CPU_PIECE_STRIDE] = gred_planner_add_piece_states(planner, pass);
     GRED_TRY(gred_planner_append(planner, pass));
 
     struct gred_pass merge = *pass;

@@ -66,22 +66,6 @@ gred_status gpu_plan_cells(struct gred_planner *planner, struct gred_pass *box)
     return gpu_append(planner, &find);
 }
 
-static void add_piece_states(struct gred_planner *planner, struct gred_pass *pass)
-{
-    struct gred_work *work = &pass->work;
-    int32_t size = gred_folds[pass->fold].fields * pass->word;
-    int64_t stride = size, places = GPU_CELL_PIECES * gred_pass_chunks(pass);
-
-    work->own[GPU_PIECE_STRIDE] = work->rows * size;
-    gred_pass_use_workspace(pass, GRED_PER_ROW,
-                            gred_planner_reserve(planner, places * work->rows * size), GRED_STATE,
-                            size);
-    for (int d = 0; d < work->kept_rank; d++) {
-        work->dims[d].stride[GRED_PER_ROW] = stride;
-        stride *= work->dims[d].extent;
-    }
-}
-
 static gred_status add_merge(struct gred_planner *planner, const struct gred_pass *fold)
 {
     struct gred_pass merge = *fold;
@@ -101,7 +85,7 @@ static gred_status plan_band(struct gred_planner *planner, struct gred_pass *ban
 {
     if (length_of(band) <= band->work.chunk)
         return gpu_append(planner, band);
-    add_piece_states(planner, band);
+    band->work.own[GPU_PIECE_STRIDE] = gred_planner_add_piece_states(planner, band);
     GRED_TRY(gpu_append(planner, band));
     GRED_TRY(add_merge(planner, band));
     if (band->work.phase != GPU_GROUPS_NORMALIZE)
