@@ -6,8 +6,7 @@
 
 enum {
     WEIGHS = (FOLD_TRAITS & GRED_WEIGHS) != 0,
-    TRACKS_INDEX = (FOLD_TRAITS & GRED_TRACKS_INDEX) != 0,
-    ANY_ORDER = (FOLD_TRAITS & GRED_ANY_ORDER) != 0
+    TRACKS_INDEX = (FOLD_TRAITS & GRED_TRACKS_INDEX) != 0
 };
 
 /* Whether a tile's `source` is the constant `candidate`, if the fold reads that at all. */

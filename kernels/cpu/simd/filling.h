@@ -1,5 +1,4 @@
-/* Gives the words of a tile the values of their rows: all of them, or those that a mask leaves out.
- */
+/* Gives the words of a tile that a mask leaves out the values of their rows. */
 #ifndef GRED_CPU_FILLING_H
 #define GRED_CPU_FILLING_H
 
