@@ -34,13 +34,21 @@ def has_mapped(process, path):
         return str(path.resolve()) in Path(f"/proc/{process.pid}/maps").read_text()
 
 
+def has_connected(process):
+    with suppress(OSError):
+        descriptors = [fd for fd in Path(f"/proc/{process.pid}/fd").iterdir() if int(fd.name) > 2]
+        return any(os.readlink(fd).startswith("socket:") for fd in descriptors)
+
+
 def meanwhile(cli: Cli, words, path, change):
     """Changes the file once the command has it, which cannot go on while the daemon is stopped."""
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
     cli.daemon.process.send_signal(signal.SIGSTOP)
     try:
         process = cli.start(*words, text=True, **pipes)
-        wait_until(lambda: has_mapped(process, path))
+
+        # Until it connects, it may still open a folder's files again, and read the new contents.
+        wait_until(lambda: has_mapped(process, path) and has_connected(process))
 
         # The times of files move in ticks of some milliseconds.
         clock = cli.folder / "clock"
