@@ -309,6 +309,8 @@ static int operand_in(const struct gred_problem *problem, int slot)
         problem->op->info.yields_indices && problem->views[GRED_OUT].dtype != GRED_STATE;
     int operand = index_only && slot >= GRED_OUT ? GRED_OUT + GRED_INDICES - slot : slot;
 
+    if (problem->swaps_inputs && slot <= GRED_Y)
+        operand = GRED_X + GRED_Y - slot;
     return problem->views[operand].dtype ? operand : -1;
 }
 
@@ -390,6 +392,7 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
     splitter.plain = NULL;
     splitter.pass = (struct gred_pass){.fold = recipe->fold,
                                        .row = recipe->row,
+                                       .pairs = problem->op->pairs,
                                        .word = recipe->word,
                                        .work.params = recipe->params};
     for (int slot = 0; slot < GRED_SLOTS; slot++)

@@ -41,3 +41,12 @@ size_t gred_dtype_size(gred_dtype dtype)
 
     return info ? (size_t)info->size : 0;
 }
+
+gred_dtype gred_joint_dtype(gred_dtype x, gred_dtype y)
+{
+    const struct gred_dtype_info *a = gred_dtype_info(x), *b = gred_dtype_info(y);
+
+    if (a->size > (a->integer ? 1 : 4) || b->size > (b->integer ? 1 : 4))
+        return GRED_F64;
+    return a->integer && b->integer ? GRED_I8 : GRED_F32;
+}

@@ -29,4 +29,10 @@ static inline bool gred_is_float(gred_dtype dtype)
     return !gred_dtype_info(dtype)->integer && !gred_dtype_info(dtype)->record;
 }
 
+/*
+ * The type whose arithmetic suits pairs of two known types of numbers: i8 for two 8-bit integers,
+ * which are summed exactly, and otherwise f32 or f64.
+ */
+gred_dtype gred_joint_dtype(gred_dtype x, gred_dtype y);
+
 #endif

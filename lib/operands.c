@@ -2,6 +2,7 @@
 
 #include "lib/dtype.h"
 #include "lib/lists.h"
+#include "lib/search.h"
 
 static struct gred_shape shape_for(const struct gred_problem *problem, gred_operand_reach reach,
                                    bool keepdims)
@@ -11,6 +12,8 @@ static struct gred_shape shape_for(const struct gred_problem *problem, gred_oper
     bool like_x = reach == GRED_EACH_ELEMENT || (is_result && gred_problem_applies(problem));
     struct gred_shape shape = {0};
 
+    if (gred_problem_searches(problem))
+        return gred_shape_by_query(problem, is_result ? problem->k : x->shape[0]);
     for (int axis = 0; axis < x->rank; axis++)
         if (like_x || !gred_problem_reduces(problem, axis))
             shape.extents[shape.rank++] = x->shape[axis];
@@ -70,17 +73,20 @@ static gred_status check_shape(const struct gred_problem *problem, int slot,
 static gred_status check_broadcast(const struct gred_problem *problem, int slot,
                                    struct gred_error *error)
 {
-    const struct gred_view *view = &problem->views[slot], *x = &problem->views[GRED_X];
-    bool fits = view->rank <= x->rank;
+    const struct gred_view *view = &problem->views[slot];
+    struct gred_shape whole = shape_for(problem, GRED_EACH_ELEMENT, false);
+    bool fits = view->rank <= whole.rank;
 
     for (int axis = 0; fits && axis < view->rank; axis++)
-        fits = view->shape[axis] == 1 || view->shape[axis] == x->shape[x->rank - view->rank + axis];
+        fits = view->shape[axis] == 1 ||
+               view->shape[axis] == whole.extents[whole.rank - view->rank + axis];
     if (fits)
         return GRED_OK;
-    return gred_invalid(error, "%s has the shape %s, which does not broadcast to the input's %s",
+    return gred_invalid(error, "%s has the shape %s, which does not broadcast to %s %s",
                         gred_operand_label(problem, slot),
                         gred_shape_text(view->rank, view->shape).text,
-                        gred_shape_text(x->rank, x->shape).text);
+                        gred_problem_searches(problem) ? "that of all the scores," : "the input's",
+                        gred_shape_text(whole.rank, whole.extents).text);
 }
 
 static gred_status check_type(const gred_role_info *role, gred_dtype dtype,
@@ -126,8 +132,8 @@ static gred_status take_operand(struct gred_problem *problem, const gred_job *jo
     return check_type(role, tensor->dtype, error);
 }
 
-gred_status gred_take_other_inputs(struct gred_problem *problem, const gred_job *job,
-                                   struct gred_error *error)
+gred_status gred_check_roles(const struct gred_problem *problem, const gred_job *job,
+                             struct gred_error *error)
 {
     const gred_role_info *role;
 
@@ -139,7 +145,13 @@ gred_status gred_take_other_inputs(struct gred_problem *problem, const gred_job 
                             "%s takes no temperatures unless its scores are probabilities or "
                             "log-probabilities",
                             problem->op->info.name);
-    for (int slot = GRED_X + 1; slot < GRED_OUT; slot++)
+    return GRED_OK;
+}
+
+gred_status gred_take_other_inputs(struct gred_problem *problem, const gred_job *job,
+                                   struct gred_error *error)
+{
+    for (int slot = (problem->op->pairs ? GRED_Y : GRED_X) + 1; slot < GRED_OUT; slot++)
         if (problem->op->operands[slot])
             GRED_TRY(take_operand(problem, job, slot, error));
     return gred_take_lists(problem, job, error);

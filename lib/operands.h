@@ -10,7 +10,11 @@ struct gred_shape {
     int64_t extents[GRED_MAX_RANK + 1];
 };
 
-/* For a problem that has its operator, x and axes. It also sets what follows from the lists. */
+/* Refuses the tensors that the problem's operator does not take. */
+gred_status gred_check_roles(const struct gred_problem *problem, const gred_job *job,
+                             struct gred_error *error);
+
+/* For a problem that has its operator, axes, and x or a pair. It also takes in the lists. */
 gred_status gred_take_other_inputs(struct gred_problem *problem, const gred_job *job,
                                    struct gred_error *error);
 

@@ -28,6 +28,8 @@ static const gred_role_info roles[] = {
         .is_optional = true, .usual_dtype = GRED_F32},
     [GRED_ROLE_Q] = {ROLE(Q, q, "q", LIST), .usual_dtype = GRED_F64},
     [GRED_ROLE_EDGES] = {ROLE(EDGES, edges, "the list of edges", LIST), .usual_dtype = GRED_F64},
+    [GRED_ROLE_Y] = {ROLE(Y, y, "y", EACH_ELEMENT), .broadcasts = true},
+    [GRED_ROLE_QUERIES] = {ROLE(QUERIES, queries, "the tensor of queries", EACH_QUERY)},
 };
 
 /* Every operator has x and out. A row adds its other operands, and the slots that they go in. */
@@ -54,9 +56,11 @@ static const gred_role_info roles[] = {
 /* For the operators that work on rows along the last axis, unless a job names others. */
 #define ALONG_ROWS(stage) .info.last_stage = GRED_##stage, .info.last_axis = true
 
-/* All but stats take alpha, beta and nan. */
+/* Most operators take alpha, beta and nan. */
 #define TAKES(groups) .info.option_groups = (GRED_TAKES_SCALING | GRED_TAKES_NAN | (groups))
-#define POSITIONS (GRED_TAKES_TIES | GRED_TAKES_NAN_INDEX)
+#define INDEXES (GRED_TAKES_TIES | GRED_TAKES_INDEX_OFFSET)
+#define POSITIONS (INDEXES | GRED_TAKES_NAN_INDEX)
+#define RANKS (POSITIONS | GRED_TAKES_K | GRED_TAKES_RANKING)
 
 #define VARIES(member, table) .variants = (table), .varies_by = offsetof(gred_job, member)
 
@@ -65,11 +69,11 @@ static const gred_role_info roles[] = {
     OPERAND(INDICES, INDICES), TEMPERED, ALONG_ROWS(SELECT)
 
 static const struct gred_operator topk_by_scores[] = {
-    [GRED_VALUES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K),
+    [GRED_VALUES] = {TOPK, TAKES(RANKS),
         FOLD(extremum, int_extremum, PLAIN, INPUT), .omitted = NAN},
-    [GRED_PROBABILITIES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE),
+    [GRED_PROBABILITIES] = {TOPK, TAKES(RANKS | GRED_TAKES_TEMPERATURE),
         .row = GRED_ROW_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
-    [GRED_LOG_PROBABILITIES] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE),
+    [GRED_LOG_PROBABILITIES] = {TOPK, TAKES(RANKS | GRED_TAKES_TEMPERATURE),
         .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
 };
 
@@ -87,6 +91,26 @@ static const struct gred_operator topk_by_scores[] = {
 
 static const struct gred_operator quantile_by_method[] = BY_METHOD(QUANTILE);
 static const struct gred_operator median_by_method[] = BY_METHOD(MEDIAN);
+
+/* The fold merges the sums of blocks of pairs. */
+#define PAIRS(its_metric, floats, integers, type) \
+    .pairs = true, .metric = GRED_METRIC_##its_metric, FOLD(floats, integers, PLAIN, type), .omitted = NAN
+#define BY_DOT PAIRS(DOT, sum, int_sum, TOTAL)
+#define BY_COSINE PAIRS(COSINE, cosine, cosine, REAL)
+#define BY_L2 PAIRS(L2, sum, int_sum, TOTAL)
+
+#define TWO_INPUTS(name, summary) \
+    OPERATOR(name, summary), OPERAND(Y, Y), .info.inputs = "X Y", ALONG_ROWS(FINISH), TAKES(0)
+#define SEARCH \
+    OPERATOR("search", "The best k rows of a table for each query, exactly."), \
+    OPERAND(Y, QUERIES), OPERAND(INDICES, INDICES), .info.inputs = "TABLE QUERIES", ALONG_ROWS(MATCH), \
+    .info.option_groups = GRED_TAKES_K | GRED_TAKES_METRIC | GRED_TAKES_INDEX_OFFSET
+
+static const struct gred_operator search_by_metric[] = {
+    [GRED_METRIC_DOT] = {SEARCH, BY_DOT},
+    [GRED_METRIC_COSINE] = {SEARCH, BY_COSINE},
+    [GRED_METRIC_L2] = {SEARCH, BY_L2},
+};
 
 const struct gred_operator gred_operators[] = {
     [GRED_SUM] = {REDUCTION("sum", "The sum, added pairwise in one fixed order."), WEIGHTED,
@@ -125,7 +149,7 @@ const struct gred_operator gred_operators[] = {
     [GRED_STD] = {REDUCTION("std", "The square root of `var`."), WEIGHTED,
         REDUCES(GRED_TAKES_WEIGHTS | GRED_TAKES_CORRECTION), FOLD(moments, moments, ROOT, REAL), .omitted = NAN},
     [GRED_STATS] = {REDUCTION("stats", "Counts, extrema, mean, std and norm, in one read."),
-        .info.option_groups = GRED_TAKES_GROUPS | GRED_TAKES_TIES | GRED_TAKES_CORRECTION,
+        .info.option_groups = GRED_TAKES_GROUPS | INDEXES | GRED_TAKES_CORRECTION,
         FOLD(summary, summary, ROOT, SUMMARY), .omitted = NAN},
 
     [GRED_LOGSUMEXP] = {REDUCTION("logsumexp", "ln sum exp(x), without overflow."),
@@ -143,7 +167,7 @@ const struct gred_operator gred_operators[] = {
         OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
         .row = GRED_ROW_log_softmax_backward, FOLD(sum, sum, PLAIN, REAL)},
 
-    [GRED_TOPK] = {TOPK, TAKES(POSITIONS | GRED_TAKES_K | GRED_TAKES_TEMPERATURE),
+    [GRED_TOPK] = {TOPK, TAKES(RANKS | GRED_TAKES_TEMPERATURE),
         VARIES(scores, topk_by_scores)},
     [GRED_LOGPROB] = {OPERATOR("logprob", "log_softmax at one index of each row."),
         OPERAND(PER_ROW, TARGETS), .info.inputs = "LOGITS INDICES", TEMPERED, ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
@@ -157,6 +181,11 @@ const struct gred_operator gred_operators[] = {
     [GRED_HISTOGRAM] = {OPERATOR("histogram", "How many values lie in each of up to 65,536 bins."),
         OPERAND(LEVELS, EDGES), .info.last_stage = GRED_TALLY, .info.option_groups = GRED_TAKES_OUTLIERS,
         FOLD(extremum, int_extremum, PLAIN, I64), .omitted = NAN},
+
+    [GRED_VECDOT] = {TWO_INPUTS("vecdot", "sum x y, along one axis."), BY_DOT},
+    [GRED_SQUARED_DISTANCE] = {TWO_INPUTS("squared-distance", "sum (x - y)^2, along one axis."), BY_L2},
+    [GRED_COSINE] = {TWO_INPUTS("cosine", "The cosine of the angle between x and y."), BY_COSINE},
+    [GRED_SEARCH] = {SEARCH, BY_DOT, VARIES(metric, search_by_metric)},
 };
 /* clang-format on */
 
@@ -209,10 +238,10 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
     return info->input_only ? GRED_F32 : input;
 }
 
-/* Any operator but a reduction of one input always takes a whole row. */
+/* Any operator but a reduction of one input, or of pairs, always takes a whole row. */
 gred_dtype gred_state_dtype(const struct gred_operator *op)
 {
-    if (op->info.last_stage != GRED_FINISH || op->info.last_axis || op->info.inputs)
+    if (op->info.last_stage != GRED_FINISH || (op->info.last_axis && !op->pairs))
         return GRED_DTYPE_DEFAULT;
     return op->yields == GRED_YIELDS_SUMMARY ? GRED_SUMMARY_STATE : GRED_STATE;
 }
@@ -248,8 +277,8 @@ gred_status gred_role_slot(gred_op op, const gred_role_info *role, int *slot,
 
 bool gred_jobs_alike(const gred_job *a, const gred_job *b)
 {
-    bool alike = a->op == b->op && a->reserved == b->reserved && a->axis_count == b->axis_count &&
-                 memcmp(a->axes, b->axes, sizeof a->axes) == 0;
+    bool alike = a->op == b->op && a->reserved == b->reserved && a->reserved_2 == b->reserved_2 &&
+                 a->axis_count == b->axis_count && memcmp(a->axes, b->axes, sizeof a->axes) == 0;
 
     for (size_t i = 0; i < GRED_COUNT(roles); i++)
         alike &= !*gred_role_member(&roles[i], a) == !*gred_role_member(&roles[i], b);

@@ -23,6 +23,8 @@ struct gred_operator {
 
     /* The stages before info.last_stage. */
     enum gred_row_operator row; /* combines the inputs into terms; without it, x is folded */
+    bool pairs;                 /* or instead, x and a second input are summed in pairs, */
+    gred_metric metric;         /* which this says how to combine; see kernels/math/pairs.h */
     enum gred_fold fold;
     enum gred_fold integer_fold; /* for integer input */
     enum gred_step step;
@@ -36,7 +38,7 @@ struct gred_operator {
 };
 
 /* Every operator's number is below this. */
-#define GRED_MAX_OPERATORS 32
+#define GRED_MAX_OPERATORS 40
 
 /* By number. */
 extern const struct gred_operator gred_operators[];

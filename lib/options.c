@@ -28,11 +28,11 @@ static const gred_option_info options[] = {
      HELP("C", "divide by N - C")},
     {OPTION("temperature", temperature, REAL, 6), GRED_TAKES_TEMPERATURE, .initial = 1,
      RANGE(DBL_TRUE_MIN, DBL_MAX, "finite and positive"), HELP("T", "divide the exponent by T")},
-    {OPTION("index-offset", index_offset, INT64, 7), GRED_TAKES_TIES,
+    {OPTION("index-offset", index_offset, INT64, 7), GRED_TAKES_INDEX_OFFSET,
      RANGE(0, 0x1p60, "from 0 to 2^60")},
     {OPTION("k", k, INT32, 17), GRED_TAKES_K, RANGE(1, GRED_MAX_K, "from 1 to 1024"),
      HELP("K", "how many results a row has, up to 1024")},
-    {OPTION("scores", scores, WORD, 18), GRED_TAKES_K,
+    {OPTION("scores", scores, WORD, 18), GRED_TAKES_RANKING,
      WORDS("values", "probabilities", "log-probabilities"), HELP(NULL, "what the results are")},
     {OPTION("accumulate", accumulate, DTYPE, 8),
      HELP("f32|f64", "the type of sums (default: f64 only for f64 input)")},
@@ -52,7 +52,7 @@ static const gred_option_info options[] = {
     {OPTION("masked", masked, WORD, 16), GRED_TAKES_TEMPERATURE, WORDS("nan", "zero"),
      HELP(NULL, "the probabilities in a row of only -inf")},
     {OPTION("whole-shape", whole_shape, SHAPE, 19), GRED_TAKES_TIES, .help = NULL},
-    {OPTION("smallest", smallest, FLAG, 20), GRED_TAKES_K, WORDS("no", "yes"),
+    {OPTION("smallest", smallest, FLAG, 20), GRED_TAKES_RANKING, WORDS("no", "yes"),
      HELP(NULL, "select the smallest values, and put NaN last")},
     {OPTION("method", method, WORD, 21), GRED_TAKES_METHOD,
      WORDS("linear", "lower", "higher", "nearest", "midpoint"),
@@ -63,6 +63,8 @@ static const gred_option_info options[] = {
      RANGE(0, GRED_MAX_GROUPS, "from 0 to 2^31 - 1"),
      HELP("G", "how many groups the labels name")},
     {OPTION("state-weights", state_weights, DTYPE, 24), GRED_TAKES_WEIGHTS, .help = NULL},
+    {OPTION("metric", metric, WORD, 25), GRED_TAKES_METRIC, WORDS("dot", "cosine", "l2"),
+     HELP(NULL, "what the scores are; l2 is squared, and smallest first")},
 
     {OPTION("device", device, WORD, 0), WORDS("auto", "cpu", "gpu"),
      HELP(NULL, "where to run; the bits of the result are the same")},
@@ -239,9 +241,9 @@ gred_status gred_options_check(const gred_job *job, struct gred_error *error)
 {
     uint64_t set = gred_options_set(job);
 
-    if (job->reserved)
+    if (job->reserved || job->reserved_2)
         return gred_fail(error, GRED_ERR_UNSUPPORTED, "option reserved has the unknown number %d",
-                         job->reserved);
+                         job->reserved ? job->reserved : job->reserved_2);
     for (uint64_t left = set; left;)
         GRED_TRY(check_known(gred_options_next(&left), job, error));
     for (uint64_t left = set; left;)

@@ -21,6 +21,9 @@ enum gred_option_group {
     GRED_TAKES_OUTLIERS = 1 << 9,
     GRED_TAKES_WEIGHTS = 1 << 10,
     GRED_TAKES_GROUPS = 1 << 11,
+    GRED_TAKES_RANKING = 1 << 12,
+    GRED_TAKES_METRIC = 1 << 13,
+    GRED_TAKES_INDEX_OFFSET = 1 << 14,
 };
 
 /* A bit for each option that is not at its default, by its number in the table. */

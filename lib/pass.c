@@ -2,6 +2,7 @@
  */
 #include <inttypes.h>
 
+#include "lib/dtype.h"
 #include "lib/plan.h"
 #include "lib/util.h"
 
@@ -43,10 +44,33 @@ int64_t gred_pass_most_slice_work(const struct gred_pass *pass)
            gred_min(pass->slice_rows, pass->work.rows) * pass->overrun * pass->weight;
 }
 
+bool gred_passes_read_alike(const struct gred_pass *a, const struct gred_pass *b)
+{
+    bool alike = a->is_shareable && b->is_shareable && a->work.chunk == b->work.chunk &&
+                 a->slice_chunks == b->slice_chunks &&
+                 a->work.dtype[GRED_X] == b->work.dtype[GRED_X] &&
+                 a->operands[GRED_X].memory == GRED_X && b->operands[GRED_X].memory == GRED_X &&
+                 a->operands[GRED_X].offset == b->operands[GRED_X].offset;
+
+    for (int d = GRED_TABLE_DIM; alike && d <= GRED_DEPTH_DIM; d += GRED_DEPTH_DIM - GRED_TABLE_DIM)
+        alike = a->work.dims[d].extent == b->work.dims[d].extent &&
+                a->work.dims[d].stride[GRED_X] == b->work.dims[d].stride[GRED_X];
+    return alike;
+}
+
+bool gred_pass_is_exact(const struct gred_pass *pass)
+{
+    const int32_t *dtype = pass->work.dtype;
+
+    return gred_joint_dtype((gred_dtype)dtype[GRED_X], (gred_dtype)dtype[GRED_Y]) == GRED_I8;
+}
+
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
 {
     if (gred_slot_is_list(slot))
         return GRED_BY_LIST;
+    if (pass->kind == GRED_PASS_SEARCH && slot == GRED_Y)
+        return GRED_BY_ROW;
     if (!gred_slot_is_output(slot))
         return slot < GRED_PER_ROW ? GRED_BY_POSITION : GRED_BY_ROW;
     if (gred_pass_maps_elements(pass))
@@ -81,8 +105,13 @@ static void print_dims(const struct gred_dim *dims, int rank, FILE *stream)
 static void print_arithmetic(const struct gred_pass *pass, FILE *stream)
 {
     const struct gred_row_info *row = &gred_row_operators[pass->row];
+    const char *metric = (const char *[]){"dot", "cosine", "l2"}[pass->work.params.metric];
 
-    if (pass->kind == GRED_PASS_ORDER)
+    if (pass->kind == GRED_PASS_SEARCH)
+        fprintf(stream, "; the best %d by %s", pass->work.k, metric);
+    else if (pass->kind == GRED_PASS_PAIRS)
+        fprintf(stream, "; %s", metric);
+    else if (pass->kind == GRED_PASS_ORDER)
         fprintf(stream, "; %d quantile%s", pass->work.k, pass->work.k == 1 ? "" : "s");
     else if (pass->kind == GRED_PASS_TALLY)
         fprintf(stream, "; %d count%s", pass->work.k, pass->work.k == 1 ? "" : "s");
@@ -101,8 +130,14 @@ static void print_rows(const struct gred_pass *pass, FILE *stream)
     const struct gred_work *work = &pass->work;
 
     print_dims(work->dims, work->kept_rank, stream);
-    fputs(" rows of ", stream);
-    if (pass->kind == GRED_PASS_SELECT && work->dtype[GRED_X] == GRED_STATE)
+    fputs(pass->kind != GRED_PASS_SEARCH ? " rows of "
+          : work->rows == 1              ? " query on "
+                                         : " queries on ",
+          stream);
+    if (pass->kind == GRED_PASS_SEARCH)
+        fprintf(stream, "%" PRId64 " rows of %" PRId64, work->positions,
+                work->dims[GRED_DEPTH_DIM].extent);
+    else if (pass->kind == GRED_PASS_SELECT && work->dtype[GRED_X] == GRED_STATE)
         fprintf(stream, "%" PRId64 " candidates", work->positions);
     else
         print_dims(gred_reduced_dims(work), work->reduced_rank, stream);
@@ -122,6 +157,7 @@ const char *gred_pass_verb(enum gred_pass_kind kind)
         [GRED_PASS_CHECK] = "check", [GRED_PASS_COPY] = "copy",
         [GRED_PASS_SORT] = "sort",   [GRED_PASS_GROUPS] = "group",
         [GRED_PASS_ORDER] = "order", [GRED_PASS_TALLY] = "tally",
+        [GRED_PASS_PAIRS] = "pair",  [GRED_PASS_SEARCH] = "search",
     };
 
     return verbs[kind];

@@ -3,6 +3,7 @@
 
 #include "lib/lists.h"
 #include "lib/planner.h"
+#include "lib/search.h"
 #include "lib/util.h"
 
 #define WORKSPACE_ALIGNMENT 256
@@ -115,7 +116,10 @@ gred_status gred_planner_add_fold(struct gred_planner *planner, struct gred_pass
 
     if (reads_states)
         pass->row = GRED_ROW_NONE;
-    partition(planner, pass, reads_states ? GRED_PASS_MERGE : GRED_PASS_FOLD);
+    partition(planner, pass,
+              reads_states  ? GRED_PASS_MERGE
+              : pass->pairs ? GRED_PASS_PAIRS
+                            : GRED_PASS_FOLD);
 
     int64_t chunks = gred_pass_chunks(pass);
 
@@ -232,6 +236,8 @@ static gred_status visit_data(struct gred_box_visitor *visitor, struct gred_pass
         return device->plan_quantiles(planner, box);
     if (stage == GRED_TALLY)
         return device->plan_histogram(planner, box);
+    if (stage == GRED_MATCH)
+        return device->plan_search(planner, box);
     if (planner->problem->is_grouped)
         return device->plan_groups(planner, box);
     if (stage == GRED_SELECT)
@@ -261,6 +267,7 @@ static gred_status add_check(struct gred_planner *planner, int slot)
                             GRED_I64, sizeof(int64_t));
     GRED_TRY(planner->partitioner->plan_check(planner, &pass));
     planner->plan->verdicts++;
+    planner->plan->needs_zeros = true;
     planner->workspace_kept = planner->workspace_used;
     return GRED_OK;
 }
@@ -288,7 +295,8 @@ gred_status gred_plan_make(struct gred_plan *plan, const struct gred_problem *pr
         if (problem->views[slot].count)
             status = add_check(&planner, slot);
     if (!status)
-        status = gred_visit_data(problem, &planner.visitor);
+        status = (gred_problem_searches(problem) ? gred_visit_search
+                                                 : gred_visit_data)(problem, &planner.visitor);
     planner.visitor.visit = visit_padding;
     for (int operand = GRED_OUT; operand < GRED_SLOTS && !status; operand++)
         status = gred_visit_padding(problem, operand, &planner.visitor);

@@ -13,6 +13,7 @@
 
 enum gred_pass_kind {
     GRED_PASS_FOLD,      /* each chunk of elements to a state, or each row to its result */
+    GRED_PASS_PAIRS,     /* the same from the pairs of two inputs */
     GRED_PASS_MERGE,     /* the same from states */
     GRED_PASS_NORMALIZE, /* a row operator's fold and outputs, on rows that are taken whole */
     GRED_PASS_APPLY,     /* a row operator's outputs alone, given each row's state */
@@ -26,6 +27,7 @@ enum gred_pass_kind {
     GRED_PASS_GROUPS, /* a fold or a row operator, in groups */
     GRED_PASS_ORDER,  /* quantiles */
     GRED_PASS_TALLY,  /* histograms */
+    GRED_PASS_SEARCH, /* the best rows of a table for each query */
     GRED_PASS_KINDS
 };
 
@@ -39,6 +41,7 @@ struct gred_pass {
     enum gred_pass_kind kind;
     enum gred_fold fold;
     enum gred_row_operator row;
+    bool pairs;
     int word;
     bool is_outer;     /* an outer reduction: rows lie closer together than a row's positions */
     bool keeps_chunks; /* a row operator's fold must leave a state for each GRED_ROW_CHUNK */
@@ -57,6 +60,12 @@ struct gred_pass {
 
     /* The positions beyond its own that a long slice may have to take, depending on the groups. */
     int64_t overrun;
+
+    /*
+     * Its chunks may run in any order, and each together with the same chunk of other jobs, so that
+     * their common input is read once. See gred_passes_read_alike().
+     */
+    bool is_shareable;
 };
 
 struct gred_slice {
@@ -71,9 +80,9 @@ typedef gred_status gred_stage_planner(struct gred_planner *planner, struct gred
 
 /*
  * Sets work.chunk and the device's other choices, given the rest of a pass. A chunk is a power of
- * two, at least 2, and for a row operator a multiple of GRED_ROW_CHUNK. A device declines a
- * NORMALIZE pass by choosing a chunk shorter than the row. A SELECT pass has chunks of 4k or more,
- * or whole rows.
+ * two, at least 2, for a row operator a multiple of GRED_ROW_CHUNK, and for pairs of
+ * GRED_PAIR_BLOCK. A device declines a NORMALIZE pass by choosing a chunk shorter than the row. A
+ * SELECT pass has chunks of 4k or more, or whole rows.
  */
 struct gred_partitioner {
     void (*partition)(const struct gred_partitioner *partitioner, struct gred_pass *pass);
@@ -83,7 +92,7 @@ struct gred_partitioner {
      * The best way to do these differs too much between devices for one set of passes. The first
      * gets a CHECK pass, and the second any box with groups, except those of quantiles.
      */
-    gred_stage_planner *plan_check, *plan_groups, *plan_quantiles, *plan_histogram;
+    gred_stage_planner *plan_check, *plan_groups, *plan_quantiles, *plan_histogram, *plan_search;
 
     /* Gets the plan last, and may add to it. It may be NULL. */
     gred_status (*finish)(struct gred_planner *planner);
@@ -94,12 +103,15 @@ struct gred_plan {
     int count;
     int64_t workspace_bytes;
 
-    /*
-     * The workspace begins with an int64_t verdict for each CHECK pass. A plan that has any needs a
-     * workspace of zeros: a list that changes during the job can make a pass read what no earlier
-     * one has written, and that must not be another job's data.
-     */
+    /* The workspace begins with an int64_t verdict for each CHECK pass. */
     int verdicts;
+
+    /*
+     * The workspace must start as zeros. That is so with any verdicts: a list that changes during
+     * the job can make a pass read what no earlier one has written, which must not be another job's
+     * data.
+     */
+    bool needs_zeros;
 
     /* The workspace must be the device's own memory, even for a job on host data. */
     bool needs_device_memory;
@@ -128,6 +140,12 @@ int64_t gred_pass_slice_work(const struct gred_pass *pass);
 
 /* The same with the whole overrun. */
 int64_t gred_pass_most_slice_work(const struct gred_pass *pass);
+
+/* Whether two passes can share their chunks, provided that their inputs have the same address. */
+bool gred_passes_read_alike(const struct gred_pass *a, const struct gred_pass *b);
+
+/* Whether a pass sums pairs of 8-bit integers. That is exact, so it may take any order. */
+bool gred_pass_is_exact(const struct gred_pass *pass);
 
 static inline bool gred_pass_is_grouped(const struct gred_pass *pass)
 {

@@ -5,6 +5,8 @@
 #include "lib/dtype.h"
 #include "lib/operands.h"
 #include "lib/overlap.h"
+#include "lib/pairs.h"
+#include "lib/search.h"
 #include "lib/util.h"
 
 static bool holds_states(const gred_tensor *tensor)
@@ -14,7 +16,7 @@ static bool holds_states(const gred_tensor *tensor)
 
 static gred_status infer_axes(const gred_job *job, unsigned *reduced, struct gred_error *error)
 {
-    if (gred_op_describe(job->op)->last_stage != GRED_FINISH || !job->out ||
+    if (gred_op_describe(job->op)->last_stage != GRED_FINISH || job->y || !job->out ||
         job->out->rank != job->x->rank)
         return gred_invalid(error, "axes can be inferred only for a reduction, from an output of "
                                    "the input's rank");
@@ -23,10 +25,10 @@ static gred_status infer_axes(const gred_job *job, unsigned *reduced, struct gre
     return GRED_OK;
 }
 
-/* Sets a bit for each reduced axis. The operator must be known, and the rank of x valid. */
+/* Sets a bit for each reduced axis. The operator must be known, and the inputs' ranks valid. */
 static gred_status take_axes(const gred_job *job, unsigned *reduced, struct gred_error *error)
 {
-    int rank = job->x->rank;
+    int rank = (int)gred_max(job->x->rank, job->y ? job->y->rank : 0);
     unsigned all = (1u << rank) - 1;
 
     /* An axis on which a box has the extent 1 may be kept or reduced, and the indices differ. */
@@ -63,7 +65,8 @@ uint32_t gred_job_reduced_axes(const gred_job *job)
     struct gred_error unused;
     unsigned reduced = 0;
 
-    if (!gred_operator(job->op) || !job->x || (unsigned)job->x->rank > GRED_MAX_RANK)
+    if (!gred_operator(job->op) || !job->x || (unsigned)job->x->rank > GRED_MAX_RANK ||
+        (job->y && (unsigned)job->y->rank > GRED_MAX_RANK))
         return 0;
     return take_axes(job, &reduced, &unused) ? 0 : reduced;
 }
@@ -85,10 +88,13 @@ int gred_axis_in(const struct gred_problem *problem, int slot, int axis)
     return lacking ? axis - __builtin_popcount(dropped & ((1u << axis) - 1)) : axis;
 }
 
-/* The type of the data: that of x, or what x's states were made from. */
-static gred_dtype source_type(const gred_job *job)
+/* The type of the data: that of x, or what x's states were made from. Pairs have a joint one. */
+static gred_dtype source_type(const struct gred_problem *problem, const gred_job *job)
 {
-    return holds_states(job->x) ? job->state_source : job->x->dtype;
+    gred_dtype x = holds_states(job->x) ? job->state_source : job->x->dtype;
+    gred_dtype y = problem->views[GRED_Y].dtype;
+
+    return problem->op->pairs ? gred_joint_dtype(x, y ? y : x) : x;
 }
 
 static gred_status take_input(struct gred_problem *problem, const gred_job *job,
@@ -119,7 +125,14 @@ static gred_status take_input(struct gred_problem *problem, const gred_job *job,
     if (job->state_weights && (!merges || !gred_is_float(job->state_weights)))
         return gred_invalid(error, "state-weights must name a float type, and is only for an "
                                    "input that holds states");
+    GRED_TRY(gred_check_roles(problem, job, error));
+    if (problem->op->pairs)
+        GRED_TRY(gred_take_pair(problem, job, error));
     GRED_TRY(take_axes(job, &problem->reduced, error));
+    if (gred_problem_searches(problem))
+        GRED_TRY(gred_check_search(problem, error));
+    else if (job->y && __builtin_popcount(problem->reduced) != 1)
+        return gred_invalid(error, "%s works along exactly one axis", problem->op->info.name);
     return gred_take_other_inputs(problem, job, error);
 }
 
@@ -131,8 +144,9 @@ gred_status gred_default_output(const gred_job *job, gred_dtype dtype, bool keep
 
     GRED_TRY(take_input(&problem, job, error));
     GRED_TRY(gred_result_shape(&problem, keepdims, &shape, error));
-    *out = gred_dense(dtype ? dtype : gred_default_out_dtype(problem.op, source_type(job)),
-                      shape.rank, shape.extents, NULL);
+    *out =
+        gred_dense(dtype ? dtype : gred_default_out_dtype(problem.op, source_type(&problem, job)),
+                   shape.rank, shape.extents, NULL);
     return GRED_OK;
 }
 
@@ -217,7 +231,7 @@ static gred_status check_indices(const struct gred_problem *problem, const gred_
         if (gred_job_tensor(job, slot) && gred_job_role(job, slot)->holds_indices)
             GRED_TRY(check_index_type(gred_job_tensor(job, slot), gred_job_role(job, slot)->name,
                                       error));
-    if (job->k > count)
+    if (job->k > count && !gred_problem_searches(problem))
         return gred_invalid(error, "k is %d, but a row has only %" PRId64 " element%s", job->k,
                             count, count == 1 ? "" : "s");
     if (!indices || holds_states(job->out))
@@ -227,7 +241,8 @@ static gred_status check_indices(const struct gred_problem *problem, const gred_
         return gred_invalid(error, "indices from states must be i64, as their range is not known");
     if (indices->dtype == GRED_I32 && last_index > INT32_MAX)
         return gred_invalid(error, "indices up to %" PRId64 " do not fit i32", last_index);
-    if (count == 0 && problem->views[GRED_OUT].count && !job->where && !problem->is_grouped)
+    if (count == 0 && problem->views[GRED_OUT].count && !job->where && !problem->is_grouped &&
+        !gred_problem_searches(problem))
         return gred_invalid(error, "%s has no index to give, as a reduced axis is empty",
                             problem->op->info.name);
     return GRED_OK;
@@ -258,17 +273,21 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
         count *= gred_problem_reduces(problem, axis) ? x->shape[axis] : 1;
     GRED_TRY(check_records(problem, job, error));
     GRED_TRY(weigh_axes(problem, job, &last_index, error));
+    if (gred_problem_searches(problem)) {
+        last_index = job->index_offset + x->shape[0] - 1;
+        GRED_TRY(gred_check_search_outputs(problem, error));
+    }
     GRED_TRY(check_indices(problem, job, count, last_index, error));
 
     bool partial = holds_states(job->x) || holds_states(job->out);
     struct gred_recipe *recipe = &problem->recipe;
 
-    *recipe = gred_recipe_for(job, source_type(job), count, last_index, partial);
+    *recipe = gred_recipe_for(job, source_type(problem, job), count, last_index, partial);
     problem->indexed = needs_indices(problem);
 
     gred_dtype second = job->state_weights ? job->state_weights : problem->views[GRED_Y].dtype;
 
-    if (second) {
+    if (second && !problem->op->pairs) {
         /* The arithmetic must do for both inputs. */
         struct gred_recipe other = gred_recipe_for(job, second, count, last_index, partial);
 

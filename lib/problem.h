@@ -22,7 +22,8 @@ struct gred_problem {
     int64_t groups;
     int64_t weights[GRED_MAX_RANK]; /* of a step along each reduced axis, in an index */
     bool indexed;                   /* kernels need the index of each element */
-    struct gred_view views[GRED_SLOTS];
+    bool swaps_inputs;              /* y is the larger of a pair, so kernels get it as their x */
+    struct gred_view views[GRED_SLOTS]; /* with a y, that of x has the shape of both together */
 };
 
 /* What messages call the operand in a slot. */
@@ -39,6 +40,11 @@ static inline bool gred_problem_reduces(const struct gred_problem *problem, int 
 static inline bool gred_problem_applies(const struct gred_problem *problem)
 {
     return problem->op->info.last_stage == GRED_APPLY;
+}
+
+static inline bool gred_problem_searches(const struct gred_problem *problem)
+{
+    return problem->op->info.last_stage == GRED_MATCH;
 }
 
 /* A reduced axis of x, or several that have been merged. */
@@ -68,7 +74,10 @@ static inline int gred_k_axis(const struct gred_problem *problem)
     return selects && problem->reduced ? 31 - __builtin_clz(problem->reduced) : -1;
 }
 
-/* The number of an axis of x in the operand in a slot; or -1 if that has no stride along it. */
+/*
+ * The number of an axis of x in the operand in a slot; or -1 if that has no stride along it. It is
+ * not for a search.
+ */
 int gred_axis_in(const struct gred_problem *problem, int slot, int axis);
 
 /* The output that a job would write if it named none: row-major, and without memory. */

@@ -13,8 +13,8 @@ static enum gred_fold choose_fold(const gred_job *job, gred_dtype input, bool mu
     bool omits = job->nan == GRED_NAN_OMIT;
     bool squares_fit_f64 = input != GRED_F64;
 
-    /* A row operator's kernels are built for the folds that lib/work.h gives it. */
-    if (op->row)
+    /* The kernels of row operators and of pairs are built for the table's folds. */
+    if (op->row || op->pairs)
         return fold;
     if (job->weights || job->state_weights)
         return op->fold == GRED_FOLD_sum ? GRED_FOLD_weighted_sum : GRED_FOLD_weighted_moments;
@@ -84,8 +84,9 @@ struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_
             .no_root = job->no_root != 0,
             .truncate = job->round == GRED_ROUND_TRUNC,
             .masked_zero = job->masked == GRED_MASKED_ZERO,
-            .smallest = job->smallest != 0,
+            .smallest = job->smallest || job->metric == GRED_METRIC_L2,
             .outliers = job->outliers != 0,
             .method = job->method,
+            .metric = op->metric,
         }};
 }

@@ -15,6 +15,10 @@
 /* The softmax family takes each chunk of this many elements against the chunk's own maximum. */
 #define GRED_ROW_CHUNK 4096
 
+/* Pairs are summed in blocks of this many, each in so many chains; see kernels/math/pairs.h. */
+#define GRED_PAIR_BLOCK 1024
+#define GRED_CHAINS 16
+
 #define GRED_MAX_DIMS 18
 #define GRED_MAX_FIELDS 5
 
@@ -34,7 +38,7 @@
 #define GRED_COMMUTES 0x008           /* merge(a, b) has the bits of merge(b, a) */
 #define GRED_IGNORES_MINUS_ZERO 0x010 /* an element of -0 enters as the identity */
 #define GRED_TRACKS_INDEX 0x020       /* it uses each element's index; only with GRED_ANY_ORDER */
-#define GRED_MERGES_ONLY 0x040        /* no element enters: a row operator makes its states */
+#define GRED_MERGES_ONLY 0x040        /* no element enters: a row operator or pairs make states */
 #define GRED_SUMS_SECOND_TERM 0x080   /* its last field is the sum of NAME_second_term() */
 #define GRED_GATHERS_TARGET 0x100     /* its last field is the element that GRED_PER_ROW names */
 #define GRED_IS_SUMMARY 0x200         /* it is several folds at once, with kernels of its own */
@@ -56,6 +60,7 @@
     F(split_sum,    2,     2,    0,      0,     GRED_COMMUTES)                                 \
     F(exp_sum,      3,     3,    0.2,    2,     GRED_MERGES_ONLY)                              \
     F(entropy_sum,  4,     4,    0.3,    2,     GRED_MERGES_ONLY | GRED_SUMS_SECOND_TERM)      \
+    F(cosine,       3,     3,    0,      4,     GRED_MERGES_ONLY)                              \
     F(target_sum,   4,     4,    0.2,    14,    GRED_MERGES_ONLY | GRED_GATHERS_TARGET)
 /* The folds above exist with words of both widths, and the rest with 64-bit words only. */
 #define GRED_WIDE_FOLDS(F)                                                                     \
@@ -153,7 +158,7 @@ struct gred_params {
     int32_t truncate, masked_zero;
     int32_t smallest, outliers;
     int32_t method; /* a gred_method */
-    int32_t unused;
+    int32_t metric; /* a gred_metric */
 };
 
 /* What topk keeps of an element. The greatest pairs win; see kernels/math/candidates.h. */
@@ -164,7 +169,7 @@ struct gred_candidate {
 /* The operands of a pass. Inputs come before outputs, and a pass may lack any of them. */
 enum gred_slot {
     GRED_X,            /* the input: elements, or the states or candidates of an earlier pass */
-    GRED_Y,            /* a second input with a value for each element: a gradient, or weights */
+    GRED_Y,            /* a second input: a gradient, weights, the y of pairs, or queries */
     GRED_WHERE,        /* a byte for each element, which is 0 if that is not data */
     GRED_PER_ROW,      /* a value for each row: a target, or the state of the whole row */
     GRED_TEMPERATURES, /* a temperature for each row */
@@ -220,6 +225,12 @@ struct gred_work {
 
     struct gred_dim dims[GRED_MAX_DIMS]; /* the kept ones, the reduced ones, then the k axis' */
 };
+
+/*
+ * In a search, the rows are the queries and the positions are the rows of the table. Each of them
+ * is one dimension, and so is k. A fourth one follows, along which pairs are summed.
+ */
+enum { GRED_QUERY_DIM, GRED_TABLE_DIM, GRED_RANK_DIM, GRED_DEPTH_DIM };
 
 #define gred_list_in(work, slot) (&(work)->lists[(slot)-GRED_OFFSETS])
 

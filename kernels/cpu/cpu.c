@@ -194,7 +194,8 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     static void (*const drivers[GRED_PASS_KINDS])(struct cpu_run *, struct gred_slice) = {
         [GRED_PASS_CHECK] = cpu_check_list,    [GRED_PASS_SORT] = cpu_sort_labels,
         [GRED_PASS_GROUPS] = cpu_run_groups,   [GRED_PASS_ORDER] = cpu_run_quantiles,
-        [GRED_PASS_TALLY] = cpu_run_histogram,
+        [GRED_PASS_TALLY] = cpu_run_histogram, [GRED_PASS_PAIRS] = cpu_run_pairs,
+        [GRED_PASS_SEARCH] = cpu_run_search,
     };
     struct cpu_run run = {.variant = variant,
                           .memory = memory,

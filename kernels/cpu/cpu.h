@@ -33,4 +33,21 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
                    struct gred_slice slice, char *const memory[GRED_MEMORIES], void *scratch,
                    struct cpu_pause *pause);
 
+/* One job's slice of a shareable pass. */
+struct cpu_share {
+    const struct gred_pass *pass;
+    struct gred_slice slice;
+    char *const *memory;
+};
+
+/* Whether the slices that share a chunk of this pass may have so many rows in all. */
+bool cpu_can_share(const struct gred_pass *pass, int64_t rows);
+
+/*
+ * Runs slices whose passes read alike, and which have the same chunk of the same input. That chunk
+ * is read once. If a pause says not to go on, all of them are abandoned.
+ */
+void cpu_run_shared(const struct cpu_variant *variant, const struct cpu_share *shares, int count,
+                    void *scratch, struct cpu_pause *pause);
+
 #endif

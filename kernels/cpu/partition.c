@@ -75,6 +75,8 @@ static int64_t least_chunk(const struct gred_pass *pass, int threads, int64_t bu
         return least_chunk_to_select(pass, threads, wanted_rows(pass, threads, budget, 1));
     if (pass->row)
         return GRED_ROW_CHUNK;
+    if (pass->kind == GRED_PASS_PAIRS)
+        return GRED_PAIR_BLOCK;
     return gred_clamp(gred_pow2_floor(budget), 2,
                       states * gred_pow2_ceil(gred_max(for_states, LEAST_CHUNK)));
 }
@@ -136,7 +138,8 @@ struct cpu_partitioner cpu_partitioner(int threads, int64_t slice_elements)
                                      .plan_check = cpu_plan_check,
                                      .plan_groups = cpu_plan_groups,
                                      .plan_quantiles = cpu_plan_quantiles,
-                                     .plan_histogram = cpu_plan_histogram},
+                                     .plan_histogram = cpu_plan_histogram,
+                                     .plan_search = cpu_plan_search},
                                     threads,
                                     slice_elements};
 }

@@ -13,7 +13,7 @@
  *
  * Before that, partition.c has cut the pass into slices, by the weight that cost.c gives it. Jobs
  * with groups have drivers of their own on top of these; see groups.h. So do quantiles and
- * histograms, in order/.
+ * histograms, in order/, and the operators with two inputs, in pairs/.
  */
 #ifndef GRED_CPU_RUN_H
 #define GRED_CPU_RUN_H
@@ -257,6 +257,12 @@ gred_stage_planner cpu_plan_quantiles, cpu_plan_histogram;
 const char *cpu_order_strategy(const struct gred_pass *pass);
 void cpu_run_quantiles(struct cpu_run *run, struct gred_slice slice);
 void cpu_run_histogram(struct cpu_run *run, struct gred_slice slice);
+
+/* ---- pairs/ ---- */
+
+gred_stage_planner cpu_plan_search;
+void cpu_run_pairs(struct cpu_run *run, struct gred_slice slice);
+void cpu_run_search(struct cpu_run *run, struct gred_slice slice);
 
 /* ---- tiling.c ---- */
 

@@ -61,6 +61,12 @@ static const char *strategy_name(const struct gred_pass *pass)
     return own ? own->strategy_name(pass) : gpu_strategy_names[pass->strategy];
 }
 
+static gred_status plan_search(struct gred_planner *planner, struct gred_pass *box)
+{
+    (void)box;
+    return gred_fail(planner->visitor.error, GRED_ERR_NO_DEVICE, "the GPU has no search kernels");
+}
+
 struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
                                        int64_t piece_bytes)
 {
@@ -80,6 +86,7 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
                                             .plan_groups = gpu_plan_groups,
                                             .plan_quantiles = gpu_plan_quantiles,
                                             .plan_histogram = gpu_plan_histogram,
+                                            .plan_search = plan_search,
                                             .finish = gpu_finish_plan,
                                         },
                                     .slice_elements = slice_elements,

@@ -64,6 +64,16 @@ GRED_INLINE candidate candidate_of(const struct gred_params *p, int number, uint
     return c;
 }
 
+/* A row of a table, by its score. In a search, NaN comes last whichever way the scores go. */
+GRED_INLINE candidate match_of(const struct gred_params *p, int number, uint64_t bits, int64_t row)
+{
+    candidate c = candidate_of(p, number, bits, row);
+
+    if (number != GRED_I64 && c.key == HIGHEST_KEY)
+        c.key = LAST_NAN_KEY;
+    return c;
+}
+
 GRED_INLINE bool is_omitted(int number, candidate c)
 {
     return number != GRED_I64 && c.key == OMITTED_KEY;

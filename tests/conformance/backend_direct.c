@@ -32,7 +32,7 @@ static void execute(const struct direct *direct, const struct gred_plan *plan, c
     char *memory[GRED_MEMORIES] = {[GRED_WORKSPACE] = allocate(plan->workspace_bytes)};
     struct gred_error error;
 
-    memset(memory[GRED_WORKSPACE], plan->verdicts ? 0 : 0xff, plan->workspace_bytes);
+    memset(memory[GRED_WORKSPACE], plan->needs_zeros ? 0 : 0xff, plan->workspace_bytes);
     for (int role = 0; role < GRED_SLOTS; role++)
         memory[role] = gred_job_tensor(job, role) ? gred_job_tensor(job, role)->data : NULL;
     for (int p = 0; p < plan->count; p++) {

@@ -195,7 +195,7 @@ gred_status fenced_run(struct fenced_job *job, const struct cpu_variant *variant
     watched.io = &io;
     running.job = job;
     running.variant = variant;
-    if (plan->verdicts)
+    if (plan->needs_zeros)
         memset(job->memory[GRED_WORKSPACE], 0, (size_t)plan->workspace_bytes);
     for (int number = 0; number < plan->count; number++) {
         const struct gred_pass *pass = running.pass = &plan->passes[number];

@@ -192,6 +192,7 @@ struct cpu_word_kernels {
                                int64_t length);
     /* Returns where the first of `count` words is that passes, or `count`. */
     int64_t (*find_passing)(const void *words, int64_t count, const struct cpu_sieve *);
+    const struct cpu_pair_kernels *pairs; /* see pairs/kernels.h */
 };
 
 /* `number` is GRED_F32, GRED_F64 or GRED_I64: the type of the contiguous words on our side. */

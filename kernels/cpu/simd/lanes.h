@@ -74,6 +74,9 @@ typedef word mask;
 #define EACH_LANE LANES_16
 #endif
 
+#define FOR_EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
+#define LANE_OF(x, lane) (x)[lane]
+
 #define SAME_IN_LANE(lane, x) x
 #define NUMBER_OF_LANE(lane, x) lane
 

@@ -1,5 +1,6 @@
 /* The table of all kernels for the instruction set VARIANT and words of WORD_BITS. */
 #include "kernels/cpu/simd/filling.h"
+#include "kernels/cpu/simd/pairs/kernels.h"
 #include "kernels/cpu/simd/panels.h"
 #include "kernels/cpu/simd/threshold.h"
 #include "kernels/cpu/simd/transpose.h"
@@ -16,6 +17,7 @@
 #define DECLARE_ROW(name, ...) extern const struct cpu_row_kernels CPU_ROW_TABLE(name);
 FOLDS(DECLARE_FOLD)
 GRED_ROW_OPERATORS(DECLARE_ROW)
+extern const struct cpu_pair_kernels CPU_WIDTH_TABLE(cpu_pairs);
 
 #define FOLD_ENTRY(name, ...) [GRED_FOLD_##name] = &CPU_FOLD_TABLE(name),
 #define ROW_ENTRY(name, ...) [GRED_ROW_##name] = &CPU_ROW_TABLE(name),
@@ -30,4 +32,5 @@ const struct cpu_word_kernels TABLE = {
     .transpose_to_long = transpose_to_long,
     .transpose_to_short = transpose_to_short,
     .find_passing = find_passing,
+    .pairs = &CPU_WIDTH_TABLE(cpu_pairs),
 };

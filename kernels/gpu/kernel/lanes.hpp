@@ -197,6 +197,8 @@ typedef bool mask;
 #define bits_of(x) ((word)OF_WIDTH(bits_of_)(x))
 #define fused(a, b, c) LIBM(fma)(a, b, c)
 #define root(x) LIBM(sqrt)(x)
+#define FOR_EACH_LANE(lane)
+#define LANE_OF(x, lane) (x)
 
 GRED_INLINE real pick(mask which, real a, real b)
 {

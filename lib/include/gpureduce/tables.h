@@ -29,7 +29,9 @@ typedef enum gred_role {
     GRED_ROLE_LABELS = 8,
     GRED_ROLE_TEMPERATURES = 9,
     GRED_ROLE_Q = 10,
-    GRED_ROLE_EDGES = 11
+    GRED_ROLE_EDGES = 11,
+    GRED_ROLE_Y = 12,
+    GRED_ROLE_QUERIES = 13
 } gred_role;
 
 /* No release has more roles than this. */
@@ -40,7 +42,8 @@ typedef enum gred_operand_reach {
     GRED_EACH_ELEMENT,
     GRED_EACH_ROW,
     GRED_EACH_RESULT, /* as the operator's last stage says */
-    GRED_LIST         /* it is a list, whose length and entries have rules of their own */
+    GRED_LIST,        /* it is a list, whose length and entries have rules of their own */
+    GRED_EACH_QUERY   /* it has a row, as long as those of x, for each query of a search */
 } gred_operand_reach;
 
 typedef struct gred_role_info {
@@ -110,7 +113,8 @@ typedef enum gred_stage {
     GRED_SELECT, /* picks k results, which take the place of the last reduced axis */
     GRED_APPLY,  /* maps each element with the row's state, so the output has the shape of x */
     GRED_ORDER,  /* finds quantiles, which lie along a new last axis if `q` is a list */
-    GRED_TALLY   /* counts the elements in bins, which lie along a new last axis */
+    GRED_TALLY,  /* counts the elements in bins, which lie along a new last axis */
+    GRED_MATCH   /* scores it against each query, and keeps the best k rows for each */
 } gred_stage;
 
 typedef struct gred_op_info {
@@ -132,7 +136,10 @@ const gred_op_info *gred_op_describe(gred_op op);
  */
 const gred_role_info *gred_op_operand(gred_op op, int number);
 
-/* A bit for each axis of x that a job reduces. It is 0 if x or the axes are not valid. */
+/*
+ * A bit for each axis of x that a job reduces. It is 0 if x or the axes are not valid. With a y,
+ * the axes are those of the shape that both broadcast to.
+ */
 uint32_t gred_job_reduced_axes(const gred_job *job);
 
 #ifdef __cplusplus

@@ -12,6 +12,7 @@ extern "C" {
 
 #define GRED_MAX_RANK 8
 #define GRED_MAX_K 1024
+#define GRED_MAX_DEPTH (1 << 20) /* elements in a row of a table that is searched */
 #define GRED_MAX_QUANTILES 64
 #define GRED_MAX_BINS 65536
 #define GRED_MAX_GROUPS INT32_MAX
@@ -104,7 +105,11 @@ typedef enum gred_op {
     GRED_ENTROPY = 25,
     GRED_QUANTILE = 26,
     GRED_MEDIAN = 27,
-    GRED_HISTOGRAM = 28
+    GRED_HISTOGRAM = 28,
+    GRED_VECDOT = 29,
+    GRED_SQUARED_DISTANCE = 30,
+    GRED_COSINE = 31,
+    GRED_SEARCH = 32
 } gred_op;
 
 /* In each of these, 0 is the default. */
@@ -122,6 +127,7 @@ typedef enum gred_method {
     GRED_NEAREST,
     GRED_MIDPOINT
 } gred_method;
+typedef enum gred_metric { GRED_METRIC_DOT, GRED_METRIC_COSINE, GRED_METRIC_L2 } gred_metric;
 
 /* Names as the command line spells them ("log-softmax", "bf16"); NULL for an unknown number.
  * Operators, and types, are numbered from 1 without gaps. */
@@ -167,7 +173,8 @@ typedef struct gred_tensor {
  * Partial results: give a reduction an `out` of type GRED_STATE and it stops before its last
  * step. Run the same operator, with the same options, on an `x` of such states, and it merges
  * them over the given axes, into a result or into further states. The states of stats have the
- * type GRED_SUMMARY_STATE. Only reductions and stats have partial results.
+ * type GRED_SUMMARY_STATE. Only reductions and stats have partial results. So do vecdot,
+ * squared-distance and cosine, whose states are merged without a y.
  */
 typedef struct gred_job {
     size_t size;
@@ -178,7 +185,7 @@ typedef struct gred_job {
     const gred_tensor *x;       /* the input; for a backward operator, the forward result y */
     const gred_tensor *dy;      /* the gradient, for a backward operator */
     const gred_tensor *out;     /* the result; for argmin and argmax, i64 or i32 indices */
-    const gred_tensor *indices; /* optional i64 or i32 output of min, max, absmax and topk */
+    const gred_tensor *indices; /* optional i64 or i32 output of min, max, absmax, topk, search */
 
     double alpha, beta;   /* out = alpha * result + beta * out; 1 and 0 */
     double p, eps;        /* norm; 2 and 0 */
@@ -201,7 +208,7 @@ typedef struct gred_job {
     uint64_t deadline_us; /* fail if unfinished after this long, or 0; see gred_wait() */
 
     const gred_tensor *targets; /* logprob: an i64 or i32 index for each result, shaped like it */
-    int32_t k;                  /* topk: from 1 to GRED_MAX_K */
+    int32_t k;                  /* topk and search: from 1 to GRED_MAX_K */
     gred_scores scores;         /* topk: what `out` gets */
 
     /*
@@ -231,6 +238,17 @@ typedef struct gred_job {
     gred_method method;       /* quantile and median: how to choose between two neighbours */
     int32_t outliers;         /* histogram: append the counts of values below, above and NaN */
     gred_dtype state_weights; /* when x holds states: the type of the weights that made them */
+
+    const gred_tensor *y; /* vecdot, squared-distance and cosine: it and x broadcast together */
+
+    /*
+     * search finds the best k rows of the table x, of the shape (N, d), for each of the queries,
+     * (Q, d). `out` gets their scores and `indices` their numbers, both (Q, k). A mask broadcasts
+     * to (Q, N). For a single query, all of these may leave out Q.
+     */
+    const gred_tensor *queries;
+    gred_metric metric;
+    int32_t reserved_2; /* 0 */
 } gred_job;
 
 /* A row-major tensor at `data`. */
