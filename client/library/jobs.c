@@ -66,8 +66,11 @@ static gred_status place_mirror(gred_client *client, struct draft *draft, int sl
     size_t bytes = (size_t)gred_mirror_bytes(mirror);
     char *storage = NULL;
 
+    /* The view of an x that is broadcast against a y may have more axes than the tensor. */
+    const int64_t *strides = mirror->packed.strides + mirror->packed.rank - tensor->n_strides;
+
     for (size_t axis = 0; axis < tensor->n_strides; axis++)
-        message->strides[slot][axis] = mirror->packed.strides[axis] / mirror->packed.item;
+        message->strides[slot][axis] = strides[axis] / mirror->packed.item;
     tensor->strides = message->strides[slot];
     tensor->offset = (uint64_t)-mirror->packed.low;
 

@@ -294,6 +294,8 @@ gred_status gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
     int64_t least_reduced = 0;
 
     *tiling = (struct gred_tiling){.problem = problem, .state = state_for(problem)};
+    if (problem->op->pairs && problem->views[GRED_Y].dtype)
+        return GRED_OK;
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (gred_job_tensor(job, slot) &&
             !has_strides(gred_job_tensor(job, slot), &problem->views[slot]))

@@ -1,4 +1,4 @@
-"""Tensor reductions and softmax, computed by the gpureduce daemon.
+"""Tensor reductions, softmax and exact search, computed by the gpureduce daemon.
 
     >>> import gpureduce
     >>> gpureduce.sum([[1, 2, 3], [4, 5, 6]], axis=1)
@@ -40,6 +40,7 @@ from ._operators import (
     any,
     argmax,
     argmin,
+    cosine,
     count_nonzero,
     entropy,
     histogram,
@@ -56,13 +57,16 @@ from ._operators import (
     prod,
     prod_nonzero,
     quantile,
+    search,
     softmax,
     softmax_backward,
+    squared_distance,
     stats,
     std,
     sum,
     topk,
     var,
+    vecdot,
 )
 from ._session import Status, connect, disconnect, status
 from ._tensors import (
@@ -116,6 +120,7 @@ __all__ = [
     "argmin",
     "blocked",
     "connect",
+    "cosine",
     "count_nonzero",
     "disconnect",
     "empty",
@@ -139,8 +144,10 @@ __all__ = [
     "quantile",
     "resident",
     "resident_zeros",
+    "search",
     "softmax",
     "softmax_backward",
+    "squared_distance",
     "stats",
     "status",
     "std",
@@ -148,6 +155,7 @@ __all__ = [
     "topk",
     "unpublish",
     "var",
+    "vecdot",
 ]
 
 # Tracebacks and pickles then name what users import.

@@ -5,7 +5,7 @@ The classes of options are for type checkers and help(). The builtins that the o
 """
 
 import operator
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +20,7 @@ from ._tensors import Input, Tensor
 Output: TypeAlias = Array | SupportsDLPack | Tensor
 Axis: TypeAlias = ShapeLike | None
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+Metric: TypeAlias = Literal["dot", "cosine", "l2"]
 
 
 class RunOptions(TypedDict, total=False):
@@ -45,7 +46,7 @@ class GroupOptions(MaskOptions, total=False):
 
 
 class Options(RunOptions, total=False):
-    """What every operator but `stats` and `histogram` takes."""
+    """What every operator but `stats`, `histogram` and `search` takes."""
 
     alpha: float
     beta: float
@@ -103,6 +104,15 @@ class StatsOptions(GroupOptions, IndexOptions, total=False):
 class TopkOptions(LogitOptions, IndexOptions, total=False):
     nan_index: Literal["first", "last"]
     scores: Literal["values", "probabilities", "log-probabilities"]
+
+
+class PairOptions(Options, MaskOptions, total=False):
+    state_source: DTypeLike | None
+
+
+class SearchOptions(MaskOptions, total=False):
+    index_offset: int
+    accumulate: DTypeLike | None
 
 
 def _describe(
@@ -374,6 +384,47 @@ def _histogram(
     return job
 
 
+def _pairs(
+    op: int,
+    x: Input,
+    y: "Input | None" = None,
+    axis: SupportsIndex = -1,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[PairOptions],
+) -> Job:
+    """`x` and `y` broadcast together, and `axis` counts in the shape of both.
+
+    Only a call that merges partial states has no `y`.
+    """
+    others = {} if y is None else {"y": y}
+    return _describe(op, x, axis, dtype, out, options, keepdims, None, **others)
+
+
+def _search(
+    op: int,
+    table: Input,
+    queries: Input,
+    k: int,
+    *,
+    metric: Metric = "dot",
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    indices: Output | bool | None = True,
+    **options: Unpack[SearchOptions],
+) -> Job:
+    """The result is (scores, indices), best first, for a table of the shape (N, d).
+
+    Both have the shape (Q, k) for queries of the shape (Q, d), and (k,) for one query of (d,).
+    "l2" is the squared distance, so its smallest comes first. `where` has the shape (N,) or
+    (Q, N). If fewer than k rows take part, the places that are left over have the index -1.
+    """
+    chosen: Any = {**options, "k": operator.index(k), "metric": metric}
+    return _describe(op, table, -1, dtype, out, chosen, False, indices, queries=queries)
+
+
 sum = Operator("sum", _weighted)
 mean = Operator("mean", _weighted)
 prod = Operator("prod", _plain)
@@ -402,3 +453,7 @@ entropy = Operator("entropy", _entropy)
 quantile = Operator("quantile", _quantile)
 median = Operator("median", _median)
 histogram = Operator("histogram", _histogram)
+vecdot = Operator("vecdot", _pairs)
+squared_distance = Operator("squared-distance", _pairs)
+cosine = Operator("cosine", _pairs)
+search = Operator("search", _search)

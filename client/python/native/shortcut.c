@@ -268,7 +268,7 @@ static PyObject *shortcut_enable(PyObject *self, PyObject *arguments)
 
     /* With k, q or edges, arguments and results are not the library's. Operators are never freed.
      */
-    if (op && op->info.last_stage != GRED_SELECT && !op->operands[GRED_LEVELS]) {
+    if (op && !(op->info.option_groups & GRED_TAKES_K) && !op->operands[GRED_LEVELS]) {
         shortcut->numbers = Py_NewRef(numbers);
         shortcut->dtypes = Py_NewRef(dtypes);
     }
