@@ -336,7 +336,7 @@ const char bench_help[] =
     "  --json                 print JSON\n" SOCKET_HELP;
 
 const char tensors_help[] =
-    "Usage: gpureduce tensors put NAME FILE[:TENSOR] [--everyone] [OPTION]...\n"
+    "Usage: gpureduce tensors put NAME FILE[:TENSOR] [--everyone] [--replace] [OPTION]...\n"
     "       gpureduce tensors list [OPTION]...\n"
     "       gpureduce tensors remove NAME... [OPTION]...\n"
     "Publishes one read-only copy of a tensor in the running daemon, on its GPU if it\n"
@@ -346,9 +346,12 @@ const char tensors_help[] =
     "Examples:\n"
     "  gpureduce tensors put embeddings model.safetensors:wte.weight --everyone\n"
     "  gpureduce norm @embeddings --axis 1\n"
+    "  gpureduce tensors put embeddings newer.npy --everyone --replace\n"
     "  gpureduce tensors remove embeddings\n"
     "\n"
     "  --everyone             let every user of the daemon read it\n"
+    "  --replace              if the name is in use, replace its tensor in one step\n"
+    "  --as-version N         choose its version, which must be above the last\n"
     "  --json                 print JSON\n" SOCKET_HELP FILES_HELP;
 
 const char status_help[] =

@@ -264,7 +264,9 @@ void gred_buffer_drop(gred_buffer *buffer, enum gred_order order)
         munmap(buffer->data, buffer->bytes);
         close(buffer->fd);
     }
-    free(buffer->layout);
+    if (buffer->opened)
+        gred__reply__free_unpacked(buffer->opened->reply, NULL);
+    free(buffer->opened);
     free(buffer);
 }
 

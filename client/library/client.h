@@ -17,6 +17,7 @@
  *   staging.c   shared memory for the library's own copies
  *   copies.c    into and out of buffers
  *   published.c tensors with a name
+ *   versions.c  keeps work of several requests on one version of them
  *   status.c    asks about the daemon
  *
  * Only gred_client_pause() and gred_client_yield() wait. During them other calls may use the client
@@ -44,15 +45,23 @@
 
 #define GRED_NEVER INT64_MAX
 
+/* What a buffer was opened on by name. */
+struct gred_opened {
+    Gred__Reply *reply; /* which the next two point into */
+    gred_published entry;
+    gred_tensor tensor;
+    bool follows; /* it is no snapshot, and its daemon can replace tensors */
+};
+
 struct gred_buffer {
     struct gred_list link;
     gred_client *client;
     uint64_t handle, bytes;
-    uint64_t connection; /* the one on which `handle` is valid */
-    char *data;          /* NULL if resident */
-    int fd;              /* of `data`, to share it again on a later connection */
-    bool borrowed;       /* those two are the caller's */
-    char *layout;        /* of a published tensor; malloc'ed */
+    uint64_t connection;        /* the one on which `handle` is valid */
+    char *data;                 /* NULL if resident */
+    int fd;                     /* of `data`, to share it again on a later connection */
+    bool borrowed;              /* those two are the caller's */
+    struct gred_opened *opened; /* malloc'ed; or NULL */
 
     struct gred_call *share; /* the request that is to bring a handle, or NULL */
 
@@ -303,6 +312,36 @@ gred_buffer *gred_buffer_holding(gred_client *client, uintptr_t from, uintptr_t 
 
 /* The buffer that a tensor begins in, however it is named, and where; NULL if there is none. */
 gred_buffer *gred_buffer_of(gred_client *client, const gred_tensor *tensor, uint64_t *offset);
+
+/* ---- published.c ---- */
+
+/* A new buffer on the latest version, within a call that has begun. */
+gred_status gred_buffer_reopen(gred_buffer *opened, bool snapshot, gred_buffer **result);
+
+/* ---- versions.c ---- */
+
+static inline bool gred_buffer_follows(const gred_buffer *buffer)
+{
+    return buffer && buffer->opened && buffer->opened->follows;
+}
+
+/* Whether a valid tensor stands for all of a published one, in whichever version is the latest. */
+bool gred_tensor_is_whole(const gred_tensor *tensor);
+
+/* A snapshot of the very version that a following buffer was opened on. */
+gred_status gred_buffer_snapshot(gred_buffer *opened, gred_buffer **result);
+
+/* Stand-ins for the published inputs of a job. It starts with `count` 0. */
+struct gred_snapshots {
+    int count;
+    gred_buffer *buffers[GRED_SLOTS]; /* one for each name */
+    gred_tensor tensors[GRED_SLOTS];  /* by slot */
+};
+
+/* Puts them into a valid job, and makes its problem again. Free them even if this fails. */
+gred_status gred_snapshots_take(gred_client *client, struct gred_snapshots *snapshots,
+                                gred_job *job, struct gred_problem *problem);
+void gred_snapshots_free(struct gred_snapshots *snapshots);
 
 /* ---- staging.c ---- */
 

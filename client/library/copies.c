@@ -45,7 +45,6 @@ static gred_status copy(gred_buffer *buffer, uint64_t offset, char *memory, uint
 {
     gred_client *client = buffer->client;
 
-    GRED_TRY(gred_client_begin(client));
     if (offset > buffer->bytes || bytes > buffer->bytes - offset)
         return gred_invalid(&client->error,
                             "%" PRIu64 " bytes at offset %" PRIu64
@@ -77,10 +76,21 @@ static gred_status copy(gred_buffer *buffer, uint64_t offset, char *memory, uint
 gred_status gred_buffer_write(gred_buffer *buffer, uint64_t offset, const void *from,
                               uint64_t bytes)
 {
+    GRED_TRY(gred_client_begin(buffer->client));
     return copy(buffer, offset, (char *)from, bytes, true);
 }
 
 gred_status gred_buffer_read(gred_buffer *buffer, uint64_t offset, void *to, uint64_t bytes)
 {
-    return copy(buffer, offset, to, bytes, false);
+    gred_buffer *snapshot;
+
+    GRED_TRY(gred_client_begin(buffer->client));
+    if (bytes <= COPY_PIECE_BYTES || !gred_buffer_follows(buffer))
+        return copy(buffer, offset, to, bytes, false);
+    GRED_TRY(gred_buffer_snapshot(buffer, &snapshot));
+
+    gred_status status = copy(snapshot, offset, to, bytes, false);
+
+    gred_buffer_free(snapshot);
+    return status;
 }

@@ -37,10 +37,12 @@ gred_status gred_explain(gred_client *client, const gred_job *job, gred_dtype ou
     /* Resident data decides where a job runs. */
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         const gred_tensor *tensor = gred_job_tensor(&sketch.job, slot);
+        Gred__Tensor *described = &sketch.message.encoded.tensors[slot];
 
-        if (tensor && tensor->buffer)
-            GRED_TRY(gred_tensor_place(client, &sketch.message.encoded.tensors[slot],
-                                       tensor->buffer, tensor->offset));
+        if (!tensor || !tensor->buffer)
+            continue;
+        GRED_TRY(gred_tensor_place(client, described, tensor->buffer, tensor->offset));
+        described->whole = gred_tensor_is_whole(tensor);
     }
     sketch.message.request.kind_case = GRED__REQUEST__KIND_EXPLAIN;
     GRED_TRY(gred_client_ask(client, &sketch.message.request, &reply));

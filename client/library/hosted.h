@@ -36,6 +36,15 @@ void gred_stop(gred_client *client, gred_ticket ticket);
 /* gred_shared_register() without the wait. The daemon gets the memory with its first use. */
 gred_status gred_shared_adopt(gred_client *client, int fd, void *data, gred_buffer **buffer);
 
+/*
+ * Keeps a view of a published tensor from following the name, even if it covers all of it. A tensor
+ * in a buffer has no other use for `data`.
+ */
+static inline void gred_tensor_mark_as_part(gred_tensor *tensor)
+{
+    tensor->data = tensor->buffer;
+}
+
 /* What the latest call has lent. Once it is taken, it outlasts further calls. */
 struct gred_loan {
     void *reply, *memory;

@@ -97,6 +97,7 @@ static gred_status place_tensor(gred_client *client, struct draft *draft, const 
     uint64_t offset;
     gred_buffer *buffer = gred_buffer_of(client, given, &offset);
 
+    draft->message.encoded.tensors[slot].whole = gred_tensor_is_whole(given);
     if (buffer)
         return place(draft, slot, buffer, offset);
     if (!draft->mirrors && !(draft->mirrors = calloc(GRED_SLOTS, sizeof *draft->mirrors)))
@@ -131,6 +132,14 @@ static gred_status hold_draft(gred_client *client, const struct draft *draft, co
     return GRED_OK;
 }
 
+/* An empty tensor has no memory, but a published one may have been replaced by one that has. */
+static bool needs_place(const gred_client *client, const gred_tensor *tensor,
+                        const struct gred_view *view)
+{
+    return view->count ||
+           (view->dtype && gred_published_of(tensor->buffer) && tensor->buffer->client == client);
+}
+
 static gred_status hold_described(gred_client *client, const gred_job *job, uint32_t keep_as,
                                   struct gred_call **call)
 {
@@ -144,7 +153,7 @@ static gred_status hold_described(gred_client *client, const gred_job *job, uint
     draft.mirrors = NULL;
     memset(draft.buffers, 0, sizeof draft.buffers);
     for (int slot = 0; slot < GRED_SLOTS && !status; slot++)
-        if (problem.views[slot].count)
+        if (needs_place(client, gred_job_tensor(job, slot), &problem.views[slot]))
             status = place_tensor(client, &draft, job, slot, &problem.views[slot]);
     if (!status)
         status = hold_draft(client, &draft, job, call);
@@ -240,8 +249,13 @@ gred_status gred_job_collect(gred_client *client, struct gred_call *call, gred_r
     if (!status && report && call->reply->report) {
         const Gred__Report *got = call->reply->report;
 
-        gred_give_sized(report, &(gred_report){sizeof *report, (gred_device)got->device,
-                                               got->slices, got->queued_ns, got->run_ns});
+        gred_give_sized(report, &(gred_report){.size = sizeof *report,
+                                               .device = (gred_device)got->device,
+                                               .slices = got->slices,
+                                               .queued_ns = got->queued_ns,
+                                               .run_ns = got->run_ns,
+                                               .version = got->version,
+                                               .series = got->series});
     }
     bool behind = gred_client_is_behind(client);
 

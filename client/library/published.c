@@ -15,32 +15,6 @@ struct name {
     char owner[MOST_USER_BYTES];
 };
 
-gred_status gred_publish(gred_client *client, const char *name, const gred_tensor *tensor,
-                         gred_audience audience)
-{
-    Gred__Request request = GRED__REQUEST__INIT;
-    Gred__Publish publish = GRED__PUBLISH__INIT;
-    Gred__Tensor described;
-    struct gred_view view;
-    const Gred__Reply *reply;
-
-    GRED_TRY(gred_client_begin(client));
-    GRED_TRY(gred_view_make(&view, tensor, "the tensor", &client->error));
-    if (!tensor->buffer)
-        return gred_invalid(&client->error, "only a tensor in a resident buffer can be published");
-    if (audience != GRED_SAME_USER && audience != GRED_EVERYONE)
-        return gred_fail(&client->error, GRED_ERR_UNSUPPORTED,
-                         "the audience has the unknown number %d", (int)audience);
-    gred_tensor_encode(&described, tensor);
-    GRED_TRY(gred_tensor_place(client, &described, tensor->buffer, tensor->offset));
-    publish.name = (char *)name;
-    publish.tensor = &described;
-    publish.to_everyone = audience == GRED_EVERYONE;
-    request.kind_case = GRED__REQUEST__KIND_PUBLISH;
-    request.publish = &publish;
-    return gred_client_ask(client, &request, &reply);
-}
-
 static gred_status find_user(gred_client *client, const char *user, uint32_t *uid)
 {
     char strings[16384], *end;
@@ -84,28 +58,71 @@ static gred_status begin(gred_client *client, Gred__Request *request, Gred__Requ
     return find_user(client, owner, &name->owner);
 }
 
-static gred_status take_tensor(gred_client *client, gred_tensor *to, const Gred__Tensor *from)
+/* The results point into the message. */
+static gred_status take_entry(gred_client *client, const Gred__Published *got,
+                              gred_published *entry, gred_tensor *tensor)
 {
-    if (!from || gred_tensor_decode(to, from, "", &client->error))
+    if (!got || !got->tensor || gred_tensor_decode(tensor, got->tensor, "", &client->error))
         return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon sent a malformed tensor");
-    if (!*to->layout)
-        to->layout = NULL;
+    if (!*tensor->layout)
+        tensor->layout = NULL;
+    *entry = (gred_published){.name = got->name,
+                              .owner = got->owner,
+                              .audience = got->to_everyone ? GRED_EVERYONE : GRED_SAME_USER,
+                              .bytes = got->bytes,
+                              .tensor = tensor,
+                              .tenant = got->tenant,
+                              .version = got->version,
+                              .series = got->series};
     return GRED_OK;
 }
 
-static gred_status describe_opened(gred_buffer *buffer, gred_tensor *tensor)
+/* ---- Opening ---- */
+
+/* The buffer takes over the reply that has brought it. */
+static gred_status describe_opened(gred_buffer *buffer, bool snapshot)
 {
     gred_client *client = buffer->client;
-    const Gred__Reply *reply = client->lent_reply;
-    gred_tensor result;
+    Gred__Reply *reply = client->lent_reply;
+    struct gred_opened *opened = buffer->opened = calloc(1, sizeof *opened);
 
-    GRED_TRY(take_tensor(client, &result, reply->n_published ? reply->published[0]->tensor : NULL));
-    if (result.layout && !(result.layout = buffer->layout = strdup(result.layout)))
+    if (!opened)
         return gred_no_memory(&client->error);
+    opened->reply = reply;
+    client->lent_reply = NULL;
+    if (!reply->n_published)
+        return gred_fail(&client->error, GRED_ERR_PROTOCOL, "the daemon's reply lacks the tensor");
+    GRED_TRY(take_entry(client, reply->published[0], &opened->entry, &opened->tensor));
+    opened->follows = opened->entry.version && !snapshot;
     buffer->bytes = reply->published[0]->buffer_bytes;
-    result.buffer = buffer;
-    gred_give_sized(tensor, &result);
     return GRED_OK;
+}
+
+static gred_status open_by(gred_client *client, const Gred__Request *request, bool snapshot,
+                           gred_buffer **buffer)
+{
+    GRED_TRY(gred_buffer_make(client, request, (gred_buffer){.fd = -1}, buffer));
+
+    gred_status status = describe_opened(*buffer, snapshot);
+
+    if (status)
+        gred_buffer_free(*buffer);
+    return status;
+}
+
+static gred_status check_size(gred_client *client, const gred_tensor *tensor)
+{
+    if (tensor->size < offsetof(gred_tensor, offset) + sizeof tensor->offset)
+        return gred_invalid(&client->error, "the size of the gred_tensor has not been set");
+    return GRED_OK;
+}
+
+static void give_whole(gred_buffer *buffer, gred_tensor *tensor)
+{
+    gred_tensor whole = buffer->opened->tensor;
+
+    whole.buffer = buffer;
+    gred_give_sized(tensor, &whole);
 }
 
 gred_status gred_published_open(gred_client *client, const char *name, gred_tensor *tensor)
@@ -115,16 +132,120 @@ gred_status gred_published_open(gred_client *client, const char *name, gred_tens
     gred_buffer *buffer;
 
     GRED_TRY(begin(client, &request, GRED__REQUEST__KIND_OPEN, &parsed, name));
-    if (tensor->size < offsetof(gred_tensor, offset) + sizeof tensor->offset)
-        return gred_invalid(&client->error, "the size of the gred_tensor has not been set");
-    GRED_TRY(gred_buffer_make(client, &request, (gred_buffer){.fd = -1}, &buffer));
-
-    gred_status status = describe_opened(buffer, tensor);
-
-    if (status)
-        gred_buffer_free(buffer);
-    return status;
+    GRED_TRY(check_size(client, tensor));
+    GRED_TRY(open_by(client, &request, false, &buffer));
+    give_whole(buffer, tensor);
+    return GRED_OK;
 }
+
+gred_status gred_buffer_reopen(gred_buffer *opened, bool snapshot, gred_buffer **result)
+{
+    Gred__Request request = GRED__REQUEST__INIT;
+    Gred__Reopen reopen = GRED__REOPEN__INIT;
+
+    GRED_TRY(gred_buffer_renew(opened));
+    reopen.buffer = opened->handle;
+    reopen.snapshot = snapshot;
+    request.kind_case = GRED__REQUEST__KIND_REOPEN;
+    request.reopen = &reopen;
+    return open_by(opened->client, &request, snapshot, result);
+}
+
+static gred_status reopen(gred_buffer *opened, bool snapshot, gred_tensor *tensor)
+{
+    gred_buffer *buffer;
+
+    GRED_TRY(gred_client_begin(opened->client));
+    GRED_TRY(check_size(opened->client, tensor));
+    GRED_TRY(gred_buffer_reopen(opened, snapshot, &buffer));
+    give_whole(buffer, tensor);
+    return GRED_OK;
+}
+
+gred_status gred_published_refresh(gred_buffer *opened, gred_tensor *tensor)
+{
+    return reopen(opened, false, tensor);
+}
+
+gred_status gred_published_snapshot(gred_buffer *opened, gred_tensor *tensor)
+{
+    return reopen(opened, true, tensor);
+}
+
+const gred_published *gred_published_of(const gred_buffer *buffer)
+{
+    return buffer && buffer->opened ? &buffer->opened->entry : NULL;
+}
+
+/* ---- Publishing ---- */
+
+static gred_status send_publish(gred_client *client, Gred__Publish *publish, gred_tensor *opened,
+                                uint64_t *version)
+{
+    Gred__Request request = GRED__REQUEST__INIT;
+    const Gred__Reply *reply;
+    gred_buffer *buffer;
+
+    publish->open = opened != NULL;
+    request.kind_case = GRED__REQUEST__KIND_PUBLISH;
+    request.publish = publish;
+    if (opened) {
+        GRED_TRY(check_size(client, opened));
+        GRED_TRY(open_by(client, &request, false, &buffer));
+        give_whole(buffer, opened);
+        reply = buffer->opened->reply;
+    } else {
+        GRED_TRY(gred_client_ask(client, &request, &reply));
+    }
+    if (version)
+        *version = reply->n_published ? reply->published[0]->version : 0;
+    return GRED_OK;
+}
+
+gred_status gred_publish_with(gred_client *client, const char *name, const gred_tensor *tensor,
+                              const gred_publishing *given, uint64_t *version)
+{
+    gred_publishing options = {.size = sizeof options};
+    Gred__Publish publish = GRED__PUBLISH__INIT;
+    Gred__Tensor described;
+    struct gred_view view;
+
+    GRED_TRY(gred_client_begin(client));
+    if (given->size < offsetof(gred_publishing, opened) + sizeof(void *))
+        return gred_invalid(&client->error, "the size of the gred_publishing has not been set");
+    gred_give_sized(&options, given);
+    GRED_TRY(gred_view_make(&view, tensor, "the tensor", &client->error));
+    if (!tensor->buffer)
+        return gred_invalid(&client->error, "only a tensor in a resident buffer can be published");
+    if (options.audience != GRED_SAME_USER && options.audience != GRED_EVERYONE)
+        return gred_fail(&client->error, GRED_ERR_UNSUPPORTED,
+                         "the audience has the unknown number %d", (int)options.audience);
+    gred_tensor_encode(&described, tensor);
+    GRED_TRY(gred_tensor_place(client, &described, tensor->buffer, tensor->offset));
+    publish.name = (char *)name;
+    publish.tensor = &described;
+    publish.to_everyone = options.audience == GRED_EVERYONE;
+    publish.replace = options.replace != 0;
+    publish.version = options.version;
+
+    gred_status status = send_publish(client, &publish, options.opened, version);
+
+    /* An older daemon cannot open in the same request, but nor can anyone replace in between. */
+    if (status != GRED_ERR_UNSUPPORTED || !options.opened || options.replace || options.version)
+        return status;
+    GRED_TRY(send_publish(client, &publish, NULL, version));
+    return gred_published_open(client, name, options.opened);
+}
+
+gred_status gred_publish(gred_client *client, const char *name, const gred_tensor *tensor,
+                         gred_audience audience)
+{
+    gred_publishing options = {.size = sizeof options, .audience = audience};
+
+    return gred_publish_with(client, name, tensor, &options, NULL);
+}
+
+/* ---- Removing and listing ---- */
 
 gred_status gred_published_remove(gred_client *client, const char *name)
 {
@@ -149,18 +270,8 @@ gred_status gred_published_list(gred_client *client, const gred_published *const
     GRED_TRY(gred_client_query(client, GRED__REQUEST__KIND_LIST_PUBLISHED, &reply));
     if (!(items = gred_client_lend_list(client, reply->n_published, sizeof *items, list)))
         return GRED_ERR_NO_MEMORY;
-    for (size_t i = 0; i < reply->n_published; i++) {
-        const Gred__Published *got = reply->published[i];
-
-        GRED_TRY(take_tensor(client, &items[i].tensor, got->tensor));
-        items[i].entry =
-            (gred_published){.name = got->name,
-                             .owner = got->owner,
-                             .audience = got->to_everyone ? GRED_EVERYONE : GRED_SAME_USER,
-                             .bytes = got->bytes,
-                             .tensor = &items[i].tensor,
-                             .tenant = got->tenant};
-    }
+    for (size_t i = 0; i < reply->n_published; i++)
+        GRED_TRY(take_entry(client, reply->published[i], &items[i].entry, &items[i].tensor));
     *count = reply->n_published;
     return GRED_OK;
 }

@@ -76,6 +76,8 @@ gred_status gred_repeats_hold(gred_client *client, const gred_job *job,
             continue;
         GRED_TRY(gred_tensor_place(client, &placed, repetition->buffers[slot],
                                    repetition->offsets[slot]));
+        if (gred_tensor_is_whole(gred_job_tensor(job, slot)))
+            repeat.whole |= 1u << repeat.n_places / 2;
         places[repeat.n_places++] = placed.buffer;
         places[repeat.n_places++] = placed.offset;
     }

@@ -15,6 +15,7 @@ struct run {
     const gred_windows *options;
     struct gred_problem problem;
     struct gred_tiling tiling;
+    struct gred_snapshots snapshots;
     struct gred_piece states;
     int64_t began_ms;
     uint64_t done, total; /* elements of x */
@@ -39,6 +40,10 @@ static gred_status land(struct run *run)
     run->report.slices += report.slices;
     run->report.queued_ns += report.queued_ns;
     run->report.run_ns += report.run_ns;
+    if (report.version) {
+        run->report.version = report.version;
+        run->report.series = report.series;
+    }
     if (!flight.elements)
         return GRED_OK;
     run->report.device = report.device;
@@ -287,6 +292,16 @@ static gred_status choose_windows(struct run *run, const gred_job *job, uint64_t
     return gred_tiling_make(&run->tiling, job, &run->problem, copied, bytes, &run->client->error);
 }
 
+/* All windows read one version of a published tensor, whose shape may call for other windows. */
+static gred_status plan(struct run *run, gred_job *job, uint64_t wanted_bytes)
+{
+    run->snapshots.count = 0;
+    GRED_TRY(choose_windows(run, job, wanted_bytes));
+    if (run->tiling.is_cut)
+        GRED_TRY(gred_snapshots_take(run->client, &run->snapshots, job, &run->problem));
+    return run->snapshots.count ? choose_windows(run, job, wanted_bytes) : GRED_OK;
+}
+
 static gred_status run_cut(struct run *run, gred_report *report)
 {
     run->states.buffer = NULL;
@@ -319,13 +334,14 @@ gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
     run.client = client;
     run.options = &options;
 
-    gred_status status = choose_windows(&run, &adopted, options.bytes);
+    gred_status status = plan(&run, &adopted, options.bytes);
 
     if (status)
         gred_client_note_unsent(client);
     else
         status =
             run.tiling.is_cut ? run_cut(&run, report) : gred_run_whole(client, &adopted, report);
+    gred_snapshots_free(&run.snapshots);
     if (status == GRED_ERR_LIMIT && run.tiling.uncut) {
         struct gred_error cause = client->error;
 

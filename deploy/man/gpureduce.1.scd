@@ -237,7 +237,9 @@ settles it:
 *tensors* *put* _NAME_ _FILE_[:_TENSOR_]
 	Publish one read-only copy of a tensor in the daemon, so that many processes
 	can use it. It counts against your quota until it is removed or the daemon
-	stops. *--everyone* lets every user read it.
+	stops. *--everyone* lets every user read it. *--replace* takes the place of
+	the tensor that has the name, in one step. Each tensor of a name has a greater
+	version than the last, which *--as-version* _N_ lets you choose.
 
 *tensors* [*list*], *tensors* *remove* _NAME_...
 	List the published tensors that you can read, or remove some.

@@ -34,6 +34,8 @@ struct command {
 
     int64_t plan_charge, workspace_charge; /* on the user's account */
     struct workload workload;              /* of a job */
+    unsigned followed;                     /* a bit for each slot that job_follow() has changed */
+    uint64_t version, series;              /* of a job's first input that was opened by name */
     uint64_t new_buffer;                   /* the handle that an allocation has made */
     struct task task;                      /* it comes last, for the sake of its `error` */
 };

@@ -13,6 +13,13 @@
 gred_status job_check_bounds(const char *name, const struct gred_view *view, uint64_t offset,
                              int64_t bytes, struct gred_error *error);
 
+/*
+ * For a tensor that stands for all of a published one, before it is bound. If that has been
+ * replaced, this describes the latest version and sets the slot's bit in `command->followed`. The
+ * caller then needs gred_problem_follow().
+ */
+gred_status job_follow(struct command *command, int slot, uint64_t number, gred_tensor *tensor);
+
 /* Element 0 of the tensor lies `start` bytes into the session's buffer `number`. */
 gred_status job_bind_buffer(struct command *command, const struct gred_problem *problem, int slot,
                             uint64_t number, uint64_t start);

@@ -2,6 +2,7 @@
  * bounds. */
 #include <inttypes.h>
 
+#include "lib/replaced.h"
 #include "server/jobs/job.h"
 
 gred_status job_check_bounds(const char *name, const struct gred_view *view, uint64_t offset,
@@ -21,15 +22,37 @@ gred_status job_check_bounds(const char *name, const struct gred_view *view, uin
     return GRED_OK;
 }
 
+gred_status job_follow(struct command *command, int slot, uint64_t number, gred_tensor *tensor)
+{
+    struct gred_error *error = &command->task.error;
+    struct handle *handle;
+
+    GRED_TRY(handle_find_latest(&command->session->handles, number, &handle, error));
+    if (!handle_is_outdated(handle) || gred_slot_is_output(slot))
+        return GRED_OK;
+    command->followed |= 1u << slot;
+    return gred_tensor_follow(tensor, &handle->latest->tensor, error);
+}
+
 gred_status job_bind_buffer(struct command *command, const struct gred_problem *problem, int slot,
                             uint64_t number, uint64_t start)
 {
     const struct gred_view *view = &problem->views[slot];
     struct gred_error *error = &command->task.error;
+    bool followed = command->followed >> slot & 1;
     struct handle *handle;
+
+    GRED_TRY((followed ? handle_find_latest : handle_find)(&command->session->handles, number,
+                                                           &handle, error));
+    if (followed)
+        start = handle->latest->tensor.offset;
+    if (handle->opened && !command->version) {
+        command->version = followed ? handle->latest->version : handle->version;
+        command->series = handle->latest->series;
+    }
+
     int64_t offset = (int64_t)start;
 
-    GRED_TRY(handle_find(&command->session->handles, number, &handle, error));
     if (!view->count)
         return GRED_OK;
     GRED_TRY(

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/replaced.h"
 #include "server/jobs/job.h"
 
 static bool has_layout(const gred_job *job)
@@ -56,22 +57,55 @@ gred_status prepared_job_find(struct command *command, uint32_t number,
     return GRED_OK;
 }
 
-gred_status prepared_job_repeat(struct command *command, struct prepared_job *prepared,
-                                const uint64_t *places, size_t count)
+static gred_status follow(struct command *command, struct prepared_job **prepared,
+                          struct prepared_job *spare, struct places places)
 {
-    const struct gred_problem *problem = &prepared->problem;
+    const struct prepared_job *stored = *prepared;
+
+    for (size_t slot = 0, place = 0; slot < GRED_SLOTS; slot++) {
+        if (!stored->problem.views[slot].dtype)
+            continue;
+        if (places.whole >> place & 1) {
+            spare->tensors[slot] = stored->tensors[slot];
+            GRED_TRY(
+                job_follow(command, (int)slot, places.numbers[2 * place], &spare->tensors[slot]));
+        }
+        place++;
+    }
+    if (!command->followed)
+        return GRED_OK;
+    spare->job = stored->job;
+    spare->problem = stored->problem;
+    spare->planned = false;
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (command->followed >> slot & 1)
+            gred_job_set_tensor(&spare->job, slot, &spare->tensors[slot]);
+    *prepared = spare;
+    return gred_problem_follow(&spare->problem, &spare->job, &command->task.error);
+}
+
+gred_status prepared_job_repeat(struct command *command, struct prepared_job **prepared,
+                                struct prepared_job *spare, struct places places)
+{
+    const uint64_t *place = places.numbers;
     size_t wanted = 0;
 
     for (int slot = 0; slot < GRED_SLOTS; slot++)
-        wanted += problem->views[slot].dtype ? 2 : 0;
-    if (count != wanted)
+        wanted += (*prepared)->problem.views[slot].dtype ? 2 : 0;
+    if (places.count != wanted)
         return gred_invalid(&command->task.error,
-                            "the job needs %zu numbers for its places, not %zu", wanted, count);
+                            "the job needs %zu numbers for its places, not %zu", wanted,
+                            places.count);
+    if (places.whole)
+        GRED_TRY(follow(command, prepared, spare, places));
+
+    const struct gred_problem *problem = &(*prepared)->problem;
+
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
         if (!problem->views[slot].dtype)
             continue;
-        GRED_TRY(job_bind_buffer(command, problem, slot, places[0], places[1]));
-        places += 2;
+        GRED_TRY(job_bind_buffer(command, problem, slot, place[0], place[1]));
+        place += 2;
     }
-    return job_plan(command, &prepared->job, problem, prepared);
+    return job_plan(command, &(*prepared)->job, problem, *prepared);
 }

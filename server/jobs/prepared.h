@@ -19,8 +19,18 @@ gred_status prepared_job_store(struct command *command, uint32_t number, const g
 gred_status prepared_job_find(struct command *command, uint32_t number,
                               struct prepared_job **prepared);
 
-/* Binds and plans, as job.h says. `places` has a buffer and an offset for each tensor. */
-gred_status prepared_job_repeat(struct command *command, struct prepared_job *prepared,
-                                const uint64_t *places, size_t count);
+/* A buffer and an offset for each tensor of a job, and a bit for each that needs job_follow(). */
+struct places {
+    const uint64_t *numbers;
+    size_t count;
+    unsigned whole;
+};
+
+/*
+ * Binds and plans, as job.h says. The stored job stays as its client knows it. So if a tensor
+ * follows its name, `*prepared` becomes `spare`, which then has the job as it runs.
+ */
+gred_status prepared_job_repeat(struct command *command, struct prepared_job **prepared,
+                                struct prepared_job *spare, struct places places);
 
 #endif

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "lib/replaced.h"
+
 /* Resident buffers are told from memfds, whose space is their inode number, by the top bit. */
 #define RESIDENT_SPACE (UINT64_C(1) << 63)
 
@@ -148,18 +150,34 @@ void buffer_unreference(struct buffer *buffer)
 
 /* ---- Handles ---- */
 
-gred_status handle_open(struct handles *handles, struct buffer *buffer, int64_t from, int64_t bytes,
+gred_status handle_open(struct handles *handles, const struct edition *edition, bool is_snapshot,
                         struct gred_list *readers, uint64_t *number, struct gred_error *error)
 {
     struct handle *handle;
 
-    GRED_TRY(add_handle(handles, buffer, &handle, error));
-    handle->from = from;
-    handle->bytes = bytes;
+    GRED_TRY(add_handle(handles, edition->buffer, &handle, error));
+    handle->from = edition->from;
+    handle->bytes = edition->bytes;
     handle->opened = true;
+    handle->reader = handles->account;
+    handle->latest = edition;
+    handle->version = edition->version;
+    handle->is_snapshot = is_snapshot;
     gred_list_insert_before(readers, &handle->link);
     *number = handle->number;
     return GRED_OK;
+}
+
+void handle_move(struct handle *handle, const struct edition *edition)
+{
+    handle->latest = edition;
+    if (handle->is_snapshot)
+        return;
+    edition->buffer->references++;
+    buffer_unreference(handle->buffer);
+    handle->buffer = edition->buffer;
+    handle->from = edition->from;
+    handle->bytes = edition->bytes;
 }
 
 void handle_revoke(struct handle *handle)
@@ -167,6 +185,7 @@ void handle_revoke(struct handle *handle)
     gred_list_remove(&handle->link);
     buffer_unreference(handle->buffer);
     handle->buffer = NULL;
+    handle->latest = NULL;
 }
 
 static gred_status look_up(struct handles *handles, uint64_t number, struct handle **handle,
@@ -178,14 +197,21 @@ static gred_status look_up(struct handles *handles, uint64_t number, struct hand
     return GRED_OK;
 }
 
-gred_status handle_find(struct handles *handles, uint64_t number, struct handle **handle,
-                        struct gred_error *error)
+gred_status handle_find_latest(struct handles *handles, uint64_t number, struct handle **handle,
+                               struct gred_error *error)
 {
     GRED_TRY(look_up(handles, number, handle, error));
     if (!(*handle)->buffer)
         return gred_fail(error, GRED_ERR_LOST,
-                         "a published tensor was lost when its name was removed");
+                         "a published tensor was lost when its name was removed, or closed to you");
     return GRED_OK;
+}
+
+gred_status handle_find(struct handles *handles, uint64_t number, struct handle **handle,
+                        struct gred_error *error)
+{
+    GRED_TRY(handle_find_latest(handles, number, handle, error));
+    return handle_is_outdated(*handle) ? gred_part_replaced(error) : GRED_OK;
 }
 
 static void release(struct handles *handles, struct handle *handle)

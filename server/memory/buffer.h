@@ -29,6 +29,14 @@ struct buffer {
     _Atomic int64_t pinned_bytes; /* from its start; only grows, and streams' threads read it */
 };
 
+/* One version of a published tensor. */
+struct edition {
+    struct buffer *buffer;
+    int64_t from, bytes; /* the readers' window */
+    gred_tensor tensor;  /* its offset counts from there */
+    uint64_t version, series;
+};
+
 /* A window on a buffer. Its number means something only to its connection. */
 struct handle {
     uint64_t number;
@@ -36,8 +44,23 @@ struct handle {
     struct buffer *buffer; /* NULL once the name that it was opened by has been removed */
     int64_t from, bytes;
     bool opened;
-    struct gred_list link; /* of one that was opened, among its publication's */
+
+    /*
+     * The rest is for one that was opened. Unless it is a snapshot, its window moves to each new
+     * edition, so that an idle reader keeps no old memory. What its client knows of the window is
+     * then outdated, and only a job that follows the name may use it.
+     */
+    struct gred_list link; /* among its publication's */
+    const struct account *reader;
+    const struct edition *latest;
+    uint64_t version; /* at which it was opened */
+    bool is_snapshot;
 };
+
+static inline bool handle_is_outdated(const struct handle *handle)
+{
+    return handle->opened && !handle->is_snapshot && handle->version != handle->latest->version;
+}
 
 /* The handles of one connection. Those that it makes are charged to `account`. */
 struct handles {
@@ -57,14 +80,19 @@ gred_status buffer_adopt(struct handles *handles, struct allocator *allocator, s
 
 void buffer_unreference(struct buffer *buffer);
 
-/* A handle on part of a published buffer, which is added to `readers`. */
-gred_status handle_open(struct handles *handles, struct buffer *buffer, int64_t from, int64_t bytes,
+/* A handle on an edition, which is added to `readers`. */
+gred_status handle_open(struct handles *handles, const struct edition *edition, bool is_snapshot,
                         struct gred_list *readers, uint64_t *number, struct gred_error *error);
+
+/* The name of an opened handle has a new edition. */
+void handle_move(struct handle *handle, const struct edition *edition);
 
 /* Leaves an opened handle without its buffer. */
 void handle_revoke(struct handle *handle);
 
-/* Finds a handle that has a buffer. */
+/* Finds a handle that has a buffer. The second also refuses one that is outdated. */
+gred_status handle_find_latest(struct handles *handles, uint64_t number, struct handle **handle,
+                               struct gred_error *error);
 gred_status handle_find(struct handles *handles, uint64_t number, struct handle **handle,
                         struct gred_error *error);
 

@@ -1,4 +1,5 @@
 /* The requests that run, repeat, warm and explain a job. */
+#include "lib/replaced.h"
 #include "server/jobs/job.h"
 #include "server/telemetry/job_log.h"
 #include "server/transport/request.h"
@@ -96,6 +97,31 @@ static gred_status decode_and_validate(struct request *request, const Gred__Job 
     return gred_problem_make(problem, &decoded->job, request->error);
 }
 
+/* An output that was left to the daemon takes the shape that the latest versions give it. */
+static gred_status follow_names(struct request *request, const Gred__Job *message,
+                                struct gred_decoded_job *decoded, struct gred_problem *problem)
+{
+    struct command *command = &request->command;
+    struct gred_error unused;
+    gred_tensor out;
+
+    for (int slot = 0; slot < GRED_SLOTS; slot++)
+        if (has_buffer(decoded, slot) && decoded->sources[slot]->whole)
+            GRED_TRY(
+                job_follow(command, slot, decoded->sources[slot]->buffer, &decoded->tensors[slot]));
+    if (!command->followed)
+        return GRED_OK;
+
+    gred_job open_ended = decoded->job;
+
+    open_ended.out = NULL;
+    if (!decoded->sources[GRED_OUT] &&
+        !gred_default_output(&open_ended, (gred_dtype)message->out_dtype, message->keepdims, &out,
+                             &unused))
+        decoded->tensors[GRED_OUT] = out;
+    return gred_problem_follow(problem, &decoded->job, request->error);
+}
+
 gred_status serve_job(struct request *request, const Gred__Job *message)
 {
     struct command *command = &request->command;
@@ -108,6 +134,7 @@ gred_status serve_job(struct request *request, const Gred__Job *message)
     if (message->keep_as)
         GRED_TRY(prepared_job_store(command, message->keep_as, &decoded.job, &problem,
                                     is_in_buffers(&decoded, &problem)));
+    GRED_TRY(follow_names(request, message, &decoded, &problem));
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (problem.views[slot].dtype)
             GRED_TRY(has_buffer(&decoded, slot) ? bind_buffer(request, &decoded, &problem, slot)
@@ -121,12 +148,13 @@ gred_status serve_job(struct request *request, const Gred__Job *message)
 gred_status serve_repeat(struct request *request, const Gred__Repeat *message)
 {
     struct command *command = &request->command;
-    struct prepared_job *prepared;
+    struct places places = {message->places, message->n_places, message->whole};
+    struct prepared_job *prepared, spare;
 
     command->follows = message->follows;
     command->deadline_us = message->deadline_us;
     GRED_TRY(prepared_job_find(command, message->kept, &prepared));
-    GRED_TRY(prepared_job_repeat(command, prepared, message->places, message->n_places));
+    GRED_TRY(prepared_job_repeat(command, &prepared, &spare, places));
     if (request->connection->transport->settings->log_jobs)
         job_log(&prepared->job, &prepared->problem);
     return GRED_OK;
@@ -167,6 +195,7 @@ gred_status serve_explain(struct request *request, const Gred__Job *message)
     char *text = NULL;
 
     GRED_TRY(decode_and_validate(request, message, &decoded, &problem));
+    GRED_TRY(follow_names(request, message, &decoded, &problem));
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (has_buffer(&decoded, slot))
             GRED_TRY(bind_buffer(request, &decoded, &problem, slot));

@@ -1,19 +1,27 @@
 #include "server/transport/published.h"
 
+#include <inttypes.h>
+
 #include "lib/dtype.h"
 #include "server/jobs/job.h"
 
+/* A name. It is taken, and on its owner's quota, while it has a tensor or is offered one. */
 struct publication {
     struct gred_list link;
     struct gred_list readers;
-    struct buffer *buffer;
-    int64_t from; /* where the readers' window begins */
-    bool pending; /* its name is taken, but earlier jobs are still writing it */
-
-    Gred__Published entry; /* points into the members below */
-    Gred__Tensor tensor;
-    int64_t shape[GRED_MAX_RANK], strides[GRED_MAX_RANK];
+    struct account *owner;
+    struct published_tensor *current; /* or NULL */
+    int offers;                       /* that wait for the earlier jobs that write them */
     char name[GRED_MAX_NAME + 1];
+};
+
+struct published_tensor {
+    struct publication *publication;
+    struct edition edition;
+    bool replaces, opens; /* what its request has asked for */
+
+    Gred__Published entry; /* points into the edition, and the members below */
+    Gred__Tensor described;
     char layout[];
 };
 
@@ -24,7 +32,13 @@ static struct publication *publication_of(struct gred_list *link)
 
 static bool is_owner(struct identity who, const struct publication *publication)
 {
-    return identity_equal(who, publication->buffer->account->identity);
+    return identity_equal(who, publication->owner->identity);
+}
+
+static bool may_read(const struct account *account, const struct publication *publication)
+{
+    return publication->current &&
+           (publication->current->entry.to_everyone || is_owner(account->identity, publication));
 }
 
 static struct publication *find(struct transport *transport, struct identity owner,
@@ -36,20 +50,42 @@ static struct publication *find(struct transport *transport, struct identity own
     return NULL;
 }
 
-static void discard(struct publication *publication)
+/* The name goes first, since the owner's account may go with the buffer. */
+static void discard(struct published_tensor *tensor)
 {
-    GRED_LIST_EACH(link, &publication->readers)
-        handle_revoke(GRED_OWNER(link, struct handle, link));
-    gred_list_remove(&publication->link);
-    account_adjust(publication->buffer->account, RESOURCE_PUBLISHED, -1);
-    buffer_unreference(publication->buffer);
-    free(publication);
+    struct publication *publication = tensor->publication;
+
+    if (!publication->current && !publication->offers) {
+        gred_list_remove(&publication->link);
+        account_adjust(publication->owner, RESOURCE_PUBLISHED, -1);
+        free(publication);
+    }
+    buffer_unreference(tensor->edition.buffer);
+    free(tensor);
+}
+
+/* Gives a name another tensor, or none. */
+static void set_current(struct publication *publication, struct published_tensor *tensor)
+{
+    struct published_tensor *old = publication->current;
+
+    publication->current = tensor;
+    GRED_LIST_EACH(link, &publication->readers) {
+        struct handle *handle = GRED_OWNER(link, struct handle, link);
+
+        if (tensor && may_read(handle->reader, publication))
+            handle_move(handle, &tensor->edition);
+        else
+            handle_revoke(handle);
+    }
+    if (old)
+        discard(old);
 }
 
 void published_remove_all(struct transport *transport)
 {
     GRED_LIST_EACH(link, &transport->publications)
-        discard(publication_of(link));
+        set_current(publication_of(link), NULL);
 }
 
 static gred_status check_name(const char *name, struct gred_error *error)
@@ -73,7 +109,8 @@ static gred_status find_source(struct request *request, const Gred__Tensor *tens
 
     if (!tensor || tensor->storage_case != GRED__TENSOR__STORAGE_BUFFER)
         return gred_invalid(error, "only a tensor in a resident buffer can be published");
-    GRED_TRY(handle_find(&request->connection->session.handles, tensor->buffer, result, error));
+    GRED_TRY(
+        handle_find_latest(&request->connection->session.handles, tensor->buffer, result, error));
     if ((*result)->opened)
         return gred_invalid(error, "a tensor that was opened by name cannot be published again");
     /* Neither could be frozen. */
@@ -83,38 +120,106 @@ static gred_status find_source(struct request *request, const Gred__Tensor *tens
     return GRED_OK;
 }
 
-static void describe(struct publication *publication, const Gred__Publish *message,
-                     const gred_tensor *tensor, const struct gred_view *view)
+static void describe(struct published_tensor *offered, const Gred__Publish *message,
+                     struct buffer *buffer, const gred_tensor *tensor, const struct gred_view *view)
 {
-    Gred__Published *entry = &publication->entry;
-    Gred__Tensor *described = &publication->tensor;
+    struct edition *edition = &offered->edition;
+    Gred__Published *entry = &offered->entry;
+    Gred__Tensor *described = &offered->described;
+
+    *edition = (struct edition){.buffer = buffer,
+                                .from = (int64_t)tensor->offset + view->low,
+                                .bytes = view->high - view->low,
+                                .tensor = *tensor,
+                                .version = message->version};
+    edition->tensor.layout = memcpy(offered->layout, tensor->layout, strlen(tensor->layout) + 1);
+    edition->tensor.offset = (uint64_t)-view->low;
 
     gred__published__init(entry);
-    entry->name = memcpy(publication->name, message->name, strlen(message->name) + 1);
-    entry->owner = publication->buffer->account->identity.uid;
-    entry->tenant = (char *)publication->buffer->account->identity.tenant;
+    entry->name = offered->publication->name;
+    entry->owner = buffer->account->identity.uid;
+    entry->tenant = (char *)buffer->account->identity.tenant;
     entry->to_everyone = message->to_everyone;
-    entry->bytes = (uint64_t)publication->buffer->bytes;
-    entry->buffer_bytes = (uint64_t)(view->high - view->low);
+    entry->bytes = (uint64_t)buffer->bytes;
+    entry->buffer_bytes = (uint64_t)edition->bytes;
     entry->tensor = described;
 
-    gred__tensor__init(described);
-    described->dtype = message->tensor->dtype;
-    described->n_shape = message->tensor->n_shape;
-    described->shape = memcpy(publication->shape, tensor->shape, sizeof tensor->shape);
+    gred_tensor_encode(described, &edition->tensor);
     described->n_strides = message->tensor->n_strides;
-    described->strides = memcpy(publication->strides, tensor->strides, sizeof tensor->strides);
-    described->layout = memcpy(publication->layout, tensor->layout, strlen(tensor->layout) + 1);
-    described->offset = (uint64_t)-view->low;
+    described->offset = edition->tensor.offset;
 }
 
-static void end_pending(struct request *request)
+static gred_status refuse_as_taken(const char *name, struct gred_error *error)
 {
-    request->publication->pending = false;
-    if (request->error->status) {
-        request->publication->buffer->freezes--;
-        discard(request->publication);
+    return gred_fail(error, GRED_ERR_EXISTS,
+                     "you have already published '%s'; replace it, or remove it first", name);
+}
+
+/* A series is random, so that none comes again after a restart or tells of others' names. */
+static gred_status number(struct published_tensor *offered, struct gred_error *error)
+{
+    const struct published_tensor *old = offered->publication->current;
+    struct edition *edition = &offered->edition;
+    uint64_t last = old ? old->edition.version : 0;
+
+    if (!edition->version)
+        edition->version = last + 1;
+    if (edition->version > INT64_MAX)
+        return gred_fail(error, GRED_ERR_LIMIT, "a version is past the limit of 2^63 - 1");
+    if (edition->version <= last)
+        return gred_fail(error, GRED_ERR_EXISTS,
+                         "'%s' has the version %" PRIu64 ", so %" PRIu64 " cannot replace it",
+                         offered->entry.name, last, edition->version);
+    edition->series = old ? old->edition.series : 0;
+    while (!edition->series)
+        if (uv_random(NULL, NULL, &edition->series, sizeof edition->series, 0, NULL))
+            return gred_fail(error, GRED_ERR_NO_MEMORY, "the system gives no random numbers");
+    offered->entry.version = edition->version;
+    offered->entry.series = edition->series;
+    return GRED_OK;
+}
+
+/* All that can still fail. Other requests may have changed the name while this one waited. */
+static gred_status accept_offer(struct request *request, struct published_tensor *offered)
+{
+    struct publication *publication = offered->publication;
+
+    if (publication->current && !offered->replaces)
+        return refuse_as_taken(publication->name, request->error);
+    GRED_TRY(number(offered, request->error));
+    request->reply.published[request->reply.n_published++] = &offered->entry;
+    if (!offered->opens)
+        return GRED_OK;
+    return handle_open(&request->connection->session.handles, &offered->edition, false,
+                       &publication->readers, &request->reply.buffer, request->error);
+}
+
+static void end_offer(struct request *request)
+{
+    struct published_tensor *offered = request->offered;
+
+    offered->publication->offers--;
+    if (!request->error->status && accept_offer(request, offered) == GRED_OK) {
+        set_current(offered->publication, offered);
+        return;
     }
+    offered->edition.buffer->freezes--;
+    discard(offered);
+}
+
+static struct publication *take_name(struct transport *transport, struct account *owner,
+                                     const char *name)
+{
+    struct publication *publication = malloc(sizeof *publication);
+
+    if (!publication)
+        return NULL;
+    *publication = (struct publication){.owner = owner};
+    memcpy(publication->name, name, strlen(name) + 1);
+    gred_list_init(&publication->readers);
+    gred_list_insert_before(&transport->publications, &publication->link);
+    account_adjust(owner, RESOURCE_PUBLISHED, 1);
+    return publication;
 }
 
 gred_status published_add(struct request *request, const Gred__Publish *message)
@@ -139,43 +244,43 @@ gred_status published_add(struct request *request, const Gred__Publish *message)
     if (tensor.offset % (uint64_t)gred_dtype_info(view.dtype)->alignment)
         return gred_invalid(error, "the tensor is not aligned as %s must be",
                             gred_dtype_name(view.dtype));
-    if (find(transport, account->identity, message->name))
-        return gred_fail(error, GRED_ERR_EXISTS, "you have already published '%s'; remove it first",
-                         message->name);
-    GRED_TRY(account_check(account, RESOURCE_PUBLISHED, 1, error));
-    GRED_TRY(command_use(&request->command, GRED_X, source, 0, source->bytes, 0));
 
-    struct publication *publication = malloc(sizeof *publication + strlen(tensor.layout) + 1);
+    struct publication *publication = find(transport, account->identity, message->name);
 
+    if (publication && !message->replace)
+        return refuse_as_taken(message->name, error);
     if (!publication)
+        GRED_TRY(account_check(account, RESOURCE_PUBLISHED, 1, error));
+    GRED_TRY(command_use(&request->command, GRED_X, source, 0, source->bytes, 0));
+    GRED_TRY(request_take(request, sizeof(void *), &request->reply.published));
+
+    struct published_tensor *offered = malloc(sizeof *offered + strlen(tensor.layout) + 1);
+
+    if (!offered ||
+        (!publication && !(publication = take_name(transport, account, message->name)))) {
+        free(offered);
         return gred_no_memory(error);
-    *publication = (struct publication){
-        .buffer = source->buffer, .from = (int64_t)tensor.offset + view.low, .pending = true};
-    describe(publication, message, &tensor, &view);
-    gred_list_init(&publication->readers);
-    gred_list_insert_before(&transport->publications, &publication->link);
-    account_adjust(account, RESOURCE_PUBLISHED, 1);
+    }
+    *offered = (struct published_tensor){
+        .publication = publication, .replaces = message->replace, .opens = message->open};
+    describe(offered, message, source->buffer, &tensor, &view);
+    publication->offers++;
     source->buffer->references++;
     source->buffer->freezes++;
 
     request->command.task.kind = TASK_BARRIER;
-    request->publication = publication;
-    request->complete = end_pending;
+    request->offered = offered;
+    request->complete = end_offer;
     request->command.device = transport->engine->devices[DEVICE_CPU];
     return GRED_OK;
 }
 
 /* ---- Using what is published ---- */
 
-static bool may_read(const struct account *account, const struct publication *publication)
-{
-    return publication->entry.to_everyone || is_owner(account->identity, publication);
-}
-
 /* An administrator sees every name, in order to free the memory behind it. */
 static bool may_see(const struct account *account, const struct publication *publication)
 {
-    return !publication->pending &&
+    return publication->current &&
            (may_read(account, publication) || account_is_administrator(account));
 }
 
@@ -204,6 +309,15 @@ static gred_status find_visible(struct request *request, const Gred__Name *name,
                      name->name);
 }
 
+static gred_status open_current(struct request *request, struct publication *publication,
+                                bool is_snapshot)
+{
+    GRED_TRY(request_take(request, sizeof(void *), &request->reply.published));
+    request->reply.published[request->reply.n_published++] = &publication->current->entry;
+    return handle_open(&request->connection->session.handles, &publication->current->edition,
+                       is_snapshot, &publication->readers, &request->reply.buffer, request->error);
+}
+
 gred_status published_open(struct request *request, const Gred__Name *name)
 {
     struct publication *publication;
@@ -212,11 +326,21 @@ gred_status published_open(struct request *request, const Gred__Name *name)
     if (!may_read(request->connection->session.account, publication))
         return gred_fail(request->error, GRED_ERR_DENIED, "'%s' is published to its owner only",
                          name->name);
-    GRED_TRY(request_take(request, sizeof(void *), &request->reply.published));
-    request->reply.published[request->reply.n_published++] = &publication->entry;
-    return handle_open(&request->connection->session.handles, publication->buffer,
-                       publication->from, (int64_t)publication->entry.buffer_bytes,
-                       &publication->readers, &request->reply.buffer, request->error);
+    return open_current(request, publication, false);
+}
+
+/* A reader that may no longer read the name has lost its handle. */
+gred_status published_reopen(struct request *request, const Gred__Reopen *message)
+{
+    struct handle *handle;
+
+    GRED_TRY(handle_find_latest(&request->connection->session.handles, message->buffer, &handle,
+                                request->error));
+    if (!handle->opened)
+        return gred_invalid(request->error, "the buffer was not opened by name");
+    return open_current(request,
+                        GRED_OWNER(handle->latest, struct published_tensor, edition)->publication,
+                        message->snapshot);
 }
 
 gred_status published_remove(struct request *request, const Gred__Name *name)
@@ -228,7 +352,7 @@ gred_status published_remove(struct request *request, const Gred__Name *name)
     if (!is_owner(account->identity, publication) && !account_is_administrator(account))
         return gred_fail(request->error, GRED_ERR_DENIED,
                          "only its owner, the daemon's user and root may remove '%s'", name->name);
-    discard(publication);
+    set_current(publication, NULL);
     return GRED_OK;
 }
 
@@ -243,6 +367,6 @@ gred_status published_list(struct request *request)
     GRED_TRY(request_take(request, count * (int64_t)sizeof(void *), &reply->published));
     GRED_LIST_EACH(link, &request->connection->transport->publications)
         if (may_see(account, publication_of(link)))
-            reply->published[reply->n_published++] = &publication_of(link)->entry;
+            reply->published[reply->n_published++] = &publication_of(link)->current->entry;
     return GRED_OK;
 }

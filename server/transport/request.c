@@ -88,6 +88,8 @@ static void report_job(struct request *request, Gred__Report *report)
         report->slices = progress->slices_run;
         report->queued_ns = started - job->arrived_ns;
         report->run_ns = progress->ended_ns - started;
+        report->version = job->version;
+        report->series = job->series;
         request->reply.report = report;
     }
     statistics_count_job(connection->transport->statistics, &connection->record, job,
@@ -175,6 +177,8 @@ static gred_status dispatch(struct request *request, const Gred__Request *messag
         return published_add(request, message->publish);
     case GRED__REQUEST__KIND_OPEN:
         return published_open(request, message->open);
+    case GRED__REQUEST__KIND_REOPEN:
+        return published_reopen(request, message->reopen);
     case GRED__REQUEST__KIND_REMOVE:
         return published_remove(request, message->remove);
     case GRED__REQUEST__KIND_LIST_PUBLISHED:

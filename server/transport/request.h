@@ -24,7 +24,7 @@ struct request {
 
     /* If set, it is called before the reply is sent, whether or not the request has failed. */
     void (*complete)(struct request *request);
-    struct publication *publication;
+    struct published_tensor *offered;
 
     Gred__Reply reply; /* what is sent if all goes well; it points into the arena */
     int64_t reply_bytes;

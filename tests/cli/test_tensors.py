@@ -25,6 +25,7 @@ def test_put_list_use_and_remove(cli):
     entry = cli.json("tensors", "put", "x", X)
     assert cli.json("tensors")["tensors"] == [entry]
     user = entry.pop("user")
+    assert len(bytes.fromhex(entry.pop("series"))) == 8
     assert entry == {
         "name": "x",
         "uid": os.geteuid(),
@@ -32,9 +33,10 @@ def test_put_list_use_and_remove(cli):
         "dtype": "f32",
         "shape": [5, 7],
         "bytes": 140,
+        "version": 1,
     }
     row = cli("tensors", "list").stdout.splitlines()[1]
-    assert row.split() == ["@x", user, "owner", "f32", "5x7", "140", "bytes"]
+    assert row.split() == ["@x", user, "owner", "f32", "5x7", "140", "bytes", "1"]
     for name in ("@x", f"@{user}/x", f"@{os.geteuid()}/x"):
         assert cli.values("var", name, "--axis", 1) == cli.values("var", X, "--axis", 1)
     assert cli.json("sum", "@x")["tensor"] == "@x"

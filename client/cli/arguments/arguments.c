@@ -74,6 +74,8 @@ static const struct flag {
     {"bytes", FOR_BENCH, NUMBER, AT(bytes)},
 
     {"everyone", FOR_TENSORS, SWITCH, AT(everyone)},
+    {"replace", FOR_TENSORS, SWITCH, AT(replace)},
+    {"as-version", FOR_TENSORS, NUMBER, AT(as_version)},
     {"interval", FOR_TOP, SECONDS, AT(interval_us)},
     {"count", FOR_TOP | FOR_WATCH, NUMBER, AT(count)},
     {"root", FOR_DOCTOR, TEXT, AT(root)},
@@ -81,7 +83,8 @@ static const struct flag {
 
 /* A flag may be shortened to any prefix that fits no other. These did so before newer flags came.
  */
-static const char *const prefixes[][2] = {{"l", "layout"}, {"la", "layout"}};
+static const char *const prefixes[][2] = {
+    {"l", "layout"}, {"la", "layout"}, {"re", "repeat"}, {"rep", "repeat"}};
 
 _Static_assert(COUNT(own_flags) + GRED_MAX_OPTIONS + GRED_MAX_ROLES <= MAX_FLAGS,
                "raise MAX_FLAGS");

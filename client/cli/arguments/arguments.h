@@ -32,12 +32,12 @@ struct arguments {
 
     gred_job job;             /* its axes and options */
     struct file_options file; /* explain, replay and cache have their own use for shape and type */
-    bool help, version, json, keepdims, indices, everyone, check;
+    bool help, version, json, keepdims, indices, everyone, replace, check;
     const char *socket, *output, *indices_output, *old_output, *format, *match;
     const char *layout, *out_layout, *root, *by, *range, *edges_output;
     const char *operands[GRED_MAX_ROLES]; /* by role; see operand_flags.h */
     gred_dtype out_dtype, index_dtype;
-    int64_t repeat, count, bytes;
+    int64_t repeat, count, bytes, as_version;
     uint64_t interval_us;
 };
 

@@ -1,4 +1,5 @@
 /* gpureduce tensors. What is published in a private daemon would end with it, so it starts none. */
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "client/cli/commands/commands.h"
@@ -13,8 +14,8 @@ static const char *bare(const char *name)
     return name + (*name == PUBLISHED_MARK);
 }
 
-/* Finds out before the upload what gred_publish() would say of the name after it. */
-static int check_name_is_free(gred_client *client, const char *name)
+/* Finds out before the upload what the daemon would say of the name after it. */
+static int check_name(gred_client *client, const char *name, const struct arguments *arguments)
 {
     gred_tensor existing = {.size = sizeof existing};
 
@@ -23,20 +24,32 @@ static int check_name_is_free(gred_client *client, const char *name)
 
     gred_status status = gred_published_open(client, name, &existing);
 
-    if (status == GRED_OK)
-        return fail(EX_CANTCREAT, "you have published '%s' already; remove it first", name);
-    return status == GRED_ERR_NOT_FOUND ? 0 : check(client, status);
+    if (status)
+        return status == GRED_ERR_NOT_FOUND ? 0 : check(client, status);
+
+    int64_t version = (int64_t)gred_published_of(existing.buffer)->version;
+
+    gred_buffer_free(existing.buffer);
+    if (!arguments->replace)
+        return fail(EX_CANTCREAT,
+                    "you have published '%s' already; add --replace, or remove it first", name);
+    if (arguments->as_version && arguments->as_version <= version)
+        return fail(EX_CANTCREAT, "'%s' has the version %" PRId64 "; choose a greater one", name,
+                    version);
+    return 0;
 }
 
 static json_t *published_json(const gred_published *entry)
 {
     const gred_tensor *tensor = entry->tensor;
+    json_t *object =
+        json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I, s:o*}", "name", plain_json(entry->name),
+                  "user", plain_json(owner_phrase(entry->owner, entry->tenant).text), "uid",
+                  (json_int_t)entry->owner, "everyone", entry->audience == GRED_EVERYONE, "dtype",
+                  gred_dtype_name(tensor->dtype), "shape", shape_json(tensor), "bytes",
+                  (json_int_t)entry->bytes, "tenant", tenant_json(entry->tenant));
 
-    return json_pack("{s:o, s:o, s:I, s:b, s:s, s:o, s:I, s:o*}", "name", plain_json(entry->name),
-                     "user", plain_json(owner_phrase(entry->owner, entry->tenant).text), "uid",
-                     (json_int_t)entry->owner, "everyone", entry->audience == GRED_EVERYONE,
-                     "dtype", gred_dtype_name(tensor->dtype), "shape", shape_json(tensor), "bytes",
-                     (json_int_t)entry->bytes, "tenant", tenant_json(entry->tenant));
+    return with_version(object, entry->version, entry->series);
 }
 
 /* Who the daemon takes this process for. In a container, that is not what geteuid() says. */
@@ -76,7 +89,7 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
 {
     const struct arguments *arguments = inputs->arguments;
     struct problem copy = {0};
-    struct self self;
+    gred_tensor opened = {.size = sizeof opened};
     gred_tensor *tensor = &copy.tensors[GRED_ROLE_X];
     struct input *input = &inputs->roles[GRED_ROLE_X];
 
@@ -84,25 +97,24 @@ static int publish(struct inputs *inputs, const char *name, const char *file)
 
     gred_client *client = inputs->session->client;
 
-    TRY(check_name_is_free(client, name));
-    TRY(find_self(client, &self));
+    TRY(check_name(client, name, arguments));
     TRY(inputs_add(inputs, &copy, GRED_ROLE_X, file, &arguments->file));
     TRY(inputs_check_table_options(inputs));
     if (!input->stored)
         *tensor = gred_dense(tensor->dtype, tensor->rank, tensor->shape, NULL);
 
-    gred_published entry = {name,
-                            self.uid,
-                            arguments->everyone ? GRED_EVERYONE : GRED_SAME_USER,
-                            (uint64_t)gred_tensor_bytes(tensor),
-                            tensor,
-                            self.tenant.text};
+    gred_publishing options = {.size = sizeof options,
+                               .audience = arguments->everyone ? GRED_EVERYONE : GRED_SAME_USER,
+                               .replace = arguments->replace,
+                               .version = (uint64_t)arguments->as_version,
+                               .opened = &opened};
 
-    TRY(check(client, gred_resident_alloc(client, entry.bytes, &tensor->buffer)));
+    TRY(check(client,
+              gred_resident_alloc(client, (uint64_t)gred_tensor_bytes(tensor), &tensor->buffer)));
     TRY(input->stored ? upload(client, input, tensor->buffer)
                       : input_copy(input, client, tensor, NULL));
-    TRY(check(client, gred_publish(client, name, tensor, entry.audience)));
-    return arguments->json ? print_json(published_json(&entry)) : 0;
+    TRY(check(client, gred_publish_with(client, name, tensor, &options, NULL)));
+    return arguments->json ? print_json(published_json(gred_published_of(opened.buffer))) : 0;
 }
 
 static int put(const struct arguments *arguments, struct session *session)
@@ -130,8 +142,13 @@ static int list_as_json(const gred_published *const *entries, size_t count)
 static int list_as_text(const gred_published *const *entries, size_t count, const struct self *self)
 {
     static const struct column columns[] = {
-        {.heading = "NAME"}, {.heading = "OWNER"}, {.heading = "READERS"},
-        {.heading = "TYPE"}, {.heading = "SHAPE"}, {"SIZE", .alignment = RIGHT},
+        {.heading = "NAME"},
+        {.heading = "OWNER"},
+        {.heading = "READERS"},
+        {.heading = "TYPE"},
+        {.heading = "SHAPE"},
+        {"SIZE", .alignment = RIGHT},
+        {"VERSION", .alignment = RIGHT},
     };
     struct table table = table_of(columns, COUNT(columns));
 
@@ -149,6 +166,7 @@ static int list_as_text(const gred_published *const *entries, size_t count, cons
         table_add(&table, "%s", gred_dtype_name(entry->tensor->dtype));
         table_add(&table, "%s", shape_phrase(entry->tensor).text);
         table_add(&table, "%s", bytes_phrase(entry->bytes).text);
+        table_add(&table, "%" PRIu64, entry->version);
     }
     return table_finish(&table, stdout, TABLE_ANY_WIDTH);
 }
@@ -190,10 +208,12 @@ int tensors_command(const struct arguments *arguments, struct session *session)
     enum { LIST, PUT, REMOVE };
     static const char *const verbs[] = {"list", "put", "remove", NULL};
     static command *const actions[] = {[LIST] = list, [PUT] = put, [REMOVE] = remove_each};
+    static const char *const of_put[] = {"everyone", "replace", "as-version"};
     int verb;
 
     TRY(arguments_verb(arguments, verbs, &verb));
-    if (arguments->everyone && verb != PUT)
-        return fail(EX_USAGE, "--everyone goes with 'tensors put'");
+    for (size_t i = 0; i < COUNT(of_put) && verb != PUT; i++)
+        if (arguments_have(arguments, of_put[i]))
+            return fail(EX_USAGE, "--%s goes with 'tensors put'", of_put[i]);
     return actions[verb](arguments, session);
 }

@@ -2,17 +2,43 @@
 
 #include "client/cli/util/failure.h"
 
+/* A command asks several things of a tensor, and may name it twice. All see one version. */
+static int take_snapshot(struct inputs *inputs, struct input *input, const gred_tensor *opened)
+{
+    const gred_published *entry = gred_published_of(opened->buffer);
+
+    for (const struct input *other = inputs->roles; other < inputs->roles + GRED_MAX_ROLES;
+         other++) {
+        const gred_published *earlier = gred_published_of(other->view.buffer);
+
+        if (earlier && earlier->series == entry->series) {
+            input->view = other->view;
+            return 0;
+        }
+    }
+    input->view.size = sizeof input->view;
+    return check(inputs->session->client, gred_published_snapshot(opened->buffer, &input->view));
+}
+
 static int open_published(struct inputs *inputs, struct input *input, const char *specification)
 {
     struct session *session = inputs->session;
+    gred_tensor opened = {.size = sizeof opened};
 
     input->name = specification;
-    input->view.size = sizeof input->view;
     if (session_join(session, inputs->arguments))
         return fail(EX_UNAVAILABLE, "%s needs a running daemon: %s", specification,
                     failure_message());
-    return check(session->client,
-                 gred_published_open(session->client, specification + 1, &input->view));
+    TRY(check(session->client, gred_published_open(session->client, specification + 1, &opened)));
+    if (!gred_published_of(opened.buffer)->version) { /* the daemon cannot replace it */
+        input->view = opened;
+        return 0;
+    }
+
+    int code = take_snapshot(inputs, input, &opened);
+
+    gred_buffer_free(opened.buffer);
+    return code;
 }
 
 void input_take(struct input *input, const struct tensor_file *file,

@@ -75,13 +75,15 @@ static int print_as_json(const struct result *result, FILE *stream)
     const gred_report *report = result->report;
 
     fputc('{', stream);
-    TRY(put_json_members(json_pack("{s:s, s:o*, s:s, s:o, s:s, s:I, s:I}", "op",
-                                   gred_op_name(result->problem->job.op), "tensor",
-                                   name_json(result->name), "dtype", gred_dtype_name(out->dtype),
-                                   "shape", shape_json(out), "device", device_name(report->device),
-                                   "queued_ns", (json_int_t)report->queued_ns, "run_ns",
-                                   (json_int_t)report->run_ns),
-                         stream));
+    TRY(put_json_members(
+        with_version(json_pack("{s:s, s:o*, s:s, s:o, s:s, s:I, s:I}", "op",
+                               gred_op_name(result->problem->job.op), "tensor",
+                               name_json(result->name), "dtype", gred_dtype_name(out->dtype),
+                               "shape", shape_json(out), "device", device_name(report->device),
+                               "queued_ns", (json_int_t)report->queued_ns, "run_ns",
+                               (json_int_t)report->run_ns),
+                     report->version, report->series),
+        stream));
     TRY(print_names("rows", result_names(result, ROWS), stream));
     TRY(print_names("columns", result_names(result, COLUMNS), stream));
     TRY(print_names("groups", result->group_names, stream));

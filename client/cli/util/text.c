@@ -204,6 +204,14 @@ json_t *shape_json(const gred_tensor *tensor)
     return shape;
 }
 
+json_t *with_version(json_t *object, uint64_t version, uint64_t series)
+{
+    if (version)
+        json_object_update_new(object, json_pack("{s:I, s:s}", "version", (json_int_t)version,
+                                                 "series", phrase_of("%016" PRIx64, series).text));
+    return object;
+}
+
 static int print_document(json_t *document, size_t indent)
 {
     if (!document)

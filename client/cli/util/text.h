@@ -62,6 +62,9 @@ json_t *name_json(const char *name);
 
 json_t *shape_json(const gred_tensor *tensor);
 
+/* Adds those of a published tensor to an object, unless the version is 0, and returns it. */
+json_t *with_version(json_t *object, uint64_t version, uint64_t series);
+
 /* Prints a document on stdout and releases it. NULL stands for a failed allocation. */
 int print_json(json_t *document);
 int print_json_line(json_t *document);

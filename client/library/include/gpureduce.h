@@ -79,6 +79,9 @@ typedef struct gred_report {
     uint32_t slices;    /* in how many pieces */
     uint64_t queued_ns; /* from its arrival to its start */
     uint64_t run_ns;
+
+    /* As in gred_published, of the job's first input that was opened by name; or 0. */
+    uint64_t version, series;
 } gred_report;
 
 /*
@@ -223,12 +226,39 @@ void gred_buffer_free(gred_buffer *buffer);
 gred_status gred_publish(gred_client *client, const char *name, const gred_tensor *tensor,
                          gred_audience audience);
 
+typedef struct gred_publishing {
+    size_t size;
+    gred_audience audience;
+    int32_t replace;     /* if the name is in use, take the place of its tensor in one step */
+    uint64_t version;    /* above the name's present one, and below 2^63; 0 for the next */
+    gred_tensor *opened; /* if set, it is filled in as by gred_published_open(), on this version */
+} gred_publishing;
+
+/*
+ * gred_publish(), which can also replace a tensor. Jobs that the daemon has received finish on the
+ * old one, and a failure leaves it in place. `version` may be NULL, or gets the version made.
+ */
+gred_status gred_publish_with(gred_client *client, const char *name, const gred_tensor *tensor,
+                              const gred_publishing *options, uint64_t *version);
+
 /*
  * Fills in a view of "NAME", which is this user's, or of "USER/NAME", with a user's name or
  * number or "tenant:TENANT". Set `tensor->size` first. Free `tensor->buffer` afterwards; it also
  * holds the layout.
+ *
+ * While the view is left as it is, it follows the name: a job runs on the latest version, also if
+ * that has other extents. A job that no longer fits fails with GRED_ERR_LOST, and has not run. So
+ * does any other view of the buffer, and gred_buffer_read(), once the tensor has been replaced.
  */
 gred_status gred_published_open(gred_client *client, const char *name, gred_tensor *tensor);
+
+/*
+ * These two open the latest version of the name that `opened` came from, in a new buffer. The first
+ * follows the name. A snapshot stays on its version, and keeps that memory on the owner's quota
+ * until it is freed, or lost when the name is removed.
+ */
+gred_status gred_published_refresh(gred_buffer *opened, gred_tensor *tensor);
+gred_status gred_published_snapshot(gred_buffer *opened, gred_tensor *tensor);
 
 /* Jobs already submitted finish. Buffers that were opened by the name are lost. */
 gred_status gred_published_remove(gred_client *client, const char *name);
@@ -240,7 +270,16 @@ typedef struct gred_published {
     uint64_t bytes;            /* that it keeps on its owner's quota */
     const gred_tensor *tensor; /* without memory */
     const char *tenant;        /* the owner's name if it is a tenant, or "" */
+
+    /*
+     * The version grows with each replacement. The series is random, and stays until the name is
+     * removed or the daemon stops. A daemon that cannot replace tensors gives 0 for both.
+     */
+    uint64_t version, series;
 } gred_published;
+
+/* What a buffer was opened on, for as long as the buffer lasts; NULL unless that was by name. */
+const gred_published *gred_published_of(const gred_buffer *buffer);
 
 /* This user's and those for everyone, oldest first. Valid until the next call on the client. */
 gred_status gred_published_list(gred_client *client, const gred_published *const **list,

@@ -95,7 +95,7 @@ class DeadlineError(Error):
 
 
 class LostError(Error):
-    """The tensor went with a restart of the daemon, or was published and has been removed."""
+    """The tensor went with a restart of the daemon, or with its name's removal or replacement."""
 
     status = "lost"
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
-from ._errors import Cancellation, Error, ForkedError
+from ._errors import Cancellation, Error, ForkedError, LostError
 from ._native import Buffer, Connection, region_of
 from ._threads import start_thread
 
@@ -30,13 +30,33 @@ def in_event_loop() -> bool:
     return bool(running_loop and running_loop())
 
 
-class Report(NamedTuple):
-    """Where a job ran, in how many pieces, and for how long it queued and ran."""
-
+class _ReportFields(NamedTuple):
     device: str
     slices: int
     queued_ns: int
     run_ns: int
+
+
+class Report(_ReportFields):
+    """Where a job ran, in how many pieces, and for how long it queued and ran.
+
+    `version` and `series` are those of the job's first input that was opened by name, or 0. They are
+    attributes but no items of the tuple, because programs unpack four items.
+    """
+
+    version = 0
+    series = 0
+
+
+def report_of(given: "_Report") -> Report:
+    report = Report(*given[:4])
+    report.version, report.series = given[4:6]
+    return report
+
+
+Finish: TypeAlias = Callable[["_Report"], T]
+Retry: TypeAlias = Callable[[], "tuple[_Request, Finish[T]] | None"]
+"""Describes a job again for the latest versions of its tensors, if it may still run."""
 
 
 class _Monitor(_thread.RLock):  # type: ignore[misc]
@@ -89,13 +109,16 @@ class Future(concurrent.futures.Future[T]):
     report: Report | None = None
     """Set when the job has succeeded."""
 
-    def __init__(self, collector: "Collector", finish: Callable[[], T]) -> None:
+    def __init__(
+        self, collector: "Collector", finish: Finish[T], retry: Retry[T] | None = None
+    ) -> None:
         super().__init__()
         self._monitor = _Monitor()
         self._condition = self._monitor  # type: ignore[assignment]
         self._waiters = _Waiters()
         self._collector = collector
-        self._finish: Callable[[], T] | None = finish
+        self._finish: Finish[T] | None = finish
+        self._retry = retry
 
     def cancel(self) -> bool:
         """Stops the job at its next slice. False if it had ended otherwise.
@@ -173,17 +196,17 @@ class Future(concurrent.futures.Future[T]):
             with contextlib.suppress(ValueError):
                 self._monitor.sleepers.remove(sleeper)
 
-    def _end(self, error: Error | None, report: "_Report") -> None:
-        finish, self._finish = self._finish, None
+    def _end(self, error: BaseException | None, report: "_Report") -> None:
+        finish, self._finish, self._retry = self._finish, None, None
         if isinstance(error, Cancellation):
             super().cancel()
             self.set_running_or_notify_cancel()
         elif error:
             self.set_exception(error)
         elif finish:
-            self.report = Report(*report)
+            self.report = report_of(report)
             try:
-                result = finish()
+                result = finish(report)
             except BaseException as failure:  # or the collector would die with it
                 self.set_exception(failure)
             else:
@@ -211,15 +234,15 @@ class Collector:
         self._on_duty = threading.Lock()
         self._thread: int | None = None
 
-    def submit(self, request: "_Request", finish: Callable[[], T]) -> Future[T]:
-        future = Future(self, finish)
+    def submit(self, request: "_Request", finish: Finish[T], retry: Retry[T] | None) -> Future[T]:
+        future = Future(self, finish, retry)
         try:
             self._pending[future] = memories_of(request)
             self.connection.submit(request, future, not in_event_loop())
             if not self._on_duty.locked():
                 start_thread(self._work)
         except BaseException:
-            future._finish = None
+            future._finish = future._retry = None
             self.connection.abandon(future)
             self._pending.pop(future, None)
             raise
@@ -228,7 +251,7 @@ class Collector:
     def abandon(self, future: Future[Any]) -> bool:
         if abandoned := self.connection.abandon(future):
             self._pending.pop(future, None)
-            future._end(Cancellation(), ("", 0, 0, 0))
+            future._end(Cancellation(), ("", 0, 0, 0, 0, 0))
         return abandoned
 
     def is_current(self) -> bool:
@@ -241,12 +264,28 @@ class Collector:
         """False if there has been no job for a while, or with `briefly` if none ends soon."""
         if not (ended := self.connection.finished(briefly)):
             return False
+        error: BaseException | None
         future, error, report = ended
+        if isinstance(error, LostError) and future._retry:
+            try:
+                if self._submit_again(future):
+                    return True
+            except BaseException as failure:  # or the collector would die with it
+                error = failure
         self._pending.pop(future, None)
         if future._is_unlocked(_MOMENT_SECONDS):
             future._end(error, report)
         else:  # concurrent.futures.wait() does not keep our rules, and must hold up no other
             start_thread(lambda: future._end(error, report))
+        return True
+
+    def _submit_again(self, future: Future[Any]) -> bool:
+        """The daemon has refused the job without running it."""
+        retry, future._retry = future._retry, None
+        if not retry or not (described := retry()):
+            return False
+        request, future._finish = described
+        self.connection.submit(request, future, False)
         return True
 
     def _work(self) -> None:

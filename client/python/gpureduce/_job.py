@@ -11,6 +11,7 @@ from typing import (
     NamedTuple,
     ParamSpec,
     TypeAlias,
+    TypeVar,
     get_args,
 )
 
@@ -19,15 +20,17 @@ import numpy as np
 from . import _native
 from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
 from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, real_type, supported
-from ._errors import InvalidError
-from ._futures import Future
+from ._errors import InvalidError, LostError
+from ._futures import Finish, Future, Report, memories_of, report_of
 from ._session import Session, call
 from ._tensors import Tensor
+from ._versions import MAY_BE_OUTDATED, follows, is_published, may_retry, with_snapshots
 
 if TYPE_CHECKING:
-    from ._native import _Operand, _Request
+    from ._native import _Operand, _Report, _Request
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 Result: TypeAlias = Array | Any
 """An array; a NumPy scalar in place of rank 0; `out` if one was given; a tuple of several."""
@@ -112,7 +115,7 @@ class Job:
 
     def _add(self, role: str, operand: Array | Tensor) -> None:
         if isinstance(operand, Tensor):
-            self._operands[role] = operand._placed()
+            self._operands[role] = operand._operand()
         else:
             self._operands[role] = (operand, NUMBERS[operand.dtype])
 
@@ -125,10 +128,29 @@ class Job:
         return stand_in
 
     def run(self) -> Result:
-        call(Session.run, self.request)
-        return self.finish()
+        return self.finish(call(Session.run, self.request))
 
-    def finish(self) -> Result:
+    def run_with_report(self) -> tuple[Result, Report]:
+        report = call(Session.run, self.request)
+        return self.finish(report), report_of(report)
+
+    def explain(self) -> "Explanation":
+        return Explanation(*call(lambda session: session.common.explain(self.request)))
+
+    def can_run_later(self) -> bool:
+        """Whether no other job can write its operands, or wait to read them."""
+        operator, axes, operands, options = self.request
+        others = {
+            role: placed
+            for role, placed in operands.items()
+            if not is_published(self.inputs.get(role))
+        }
+        return not memories_of((operator, axes, others, options))
+
+    def finish(self, report: "_Report") -> Result:
+        if report[4]:
+            for operand in filter(follows, self.inputs.values()):
+                operand._notice(*report[4:6])
         for array, stand_in in self._stand_ins:
             array[...] = stand_in
         if len(self._results) == 1:
@@ -173,18 +195,49 @@ class Operator(_native.Shortcut, Generic[P]):
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
 
+    def _attempt(
+        self, action: Callable[[Job], T], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> T:
+        """See _versions.py. A job with `follows` gets one attempt, as a failure would skip the next."""
+        describe: Callable[..., Job] = self._describe
+        if not kwargs.get("follows"):
+            try:
+                return action(describe(self._number, *args, **kwargs))
+            except MAY_BE_OUTDATED as failure:
+                if not may_retry(type(failure), (*args, *kwargs.values())):
+                    raise
+        return action(self._on_snapshots(args, kwargs))
+
+    def _on_snapshots(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
+        describe: Callable[..., Job] = self._describe
+        args, kwargs = with_snapshots(args, kwargs)
+        return describe(self._number, *args, **kwargs)
+
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
-        return self._describe(self._number, *args, **kwargs).run()
+        return self._attempt(Job.run, args, kwargs)
+
+    def with_report(self, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
+        """Runs the job, and also tells where, and on which version of a published tensor."""
+        return self._attempt(Job.run_with_report, args, kwargs)
 
     def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""
-        job = self._describe(self._number, *args, **kwargs)
-        return call(lambda session: session.collector.submit(job.request, job.finish))
+
+        def send(job: Job) -> Future[Result]:
+            def retry() -> "tuple[_Request, Finish[Result]] | None":
+                if not may_retry(LostError, job.inputs.values()):
+                    return None
+                again = self._on_snapshots(args, kwargs)
+                return (again.request, again.finish) if job.can_run_later() else None
+
+            second = retry if any(map(is_published, job.inputs.values())) else None
+            return call(lambda session: session.collector.submit(job.request, job.finish, second))
+
+        return self._attempt(send, args, kwargs)
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Checks and plans the job without running it."""
-        job = self._describe(self._number, *args, **kwargs)
-        return Explanation(*call(lambda session: session.common.explain(job.request)))
+        return self._attempt(Job.explain, args, kwargs)
 
     @property
     def __signature__(self) -> inspect.Signature:

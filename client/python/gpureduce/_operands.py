@@ -12,6 +12,7 @@ from ._dtypes import SUMMARY, DType, real_type
 from ._errors import InvalidError, LimitError, UnsupportedError
 from ._job import Job
 from ._tensors import Tensor
+from ._versions import need_one_version
 
 Operand = Array | Tensor
 
@@ -73,6 +74,7 @@ def _as_labels(given: Any) -> Operand:
 
 def _find(name: str, job: Job, dtype: DType, **inputs: Operand) -> Any:
     """Reduces all axes now, for the sake of `job`. Earlier jobs may have to write the inputs."""
+    need_one_version(job.inputs.values())
     inherited = {key: job.options[key] for key in ("deadline", "follows") if key in job.options}
     inquiry = Job(_native.OPERATORS[name][0], None, inherited)
     for role, operand in inputs.items():
@@ -111,7 +113,8 @@ def _for_each_row(job: Job, values: Operand) -> Operand:
     if values.shape == shape or not _broadcasts(values.shape, shape):
         return values
     if isinstance(values, Tensor):
-        return values._view(values._geometry.broadcast(shape))
+        need_one_version([values])
+        return values._view(lambda geometry: geometry.broadcast(shape))
     return np.broadcast_to(as_input(values), shape)
 
 

@@ -16,7 +16,7 @@ from ._private import PrivateDaemon
 from ._threads import start_thread
 
 if TYPE_CHECKING:
-    from ._native import _Request
+    from ._native import _Report, _Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,11 +104,10 @@ class Session:
         finally:
             self._idle.insert(place, connection)
 
-    def run(self, request: "_Request") -> None:
+    def run(self, request: "_Request") -> "_Report":
         if self._needs_common(request):
-            self.common.run(request)
-        else:
-            self._on_idle(_native.Connection.run, request)
+            return self.common.run(request)
+        return self._on_idle(_native.Connection.run, request)
 
     def status(self) -> Status:
         return Status(*self._on_idle(_native.Connection.status))

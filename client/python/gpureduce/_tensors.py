@@ -1,7 +1,9 @@
 """Tensors that NumPy cannot describe: in the daemon's memory, or in a blocked layout."""
 
+import contextlib
 import math
-import os
+import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -21,37 +23,17 @@ from ._arrays import (
     values_of,
 )
 from ._dtypes import DType, dtype_of, supported
-from ._errors import InvalidError, LostError
+from ._errors import Error, InvalidError
 from ._geometry import Geometry, Index
+from ._opening import Opening
 from ._session import Session, call
 
 if TYPE_CHECKING:
-    from ._native import _Operand, _Placed
+    from ._native import _Operand, _Placed, _Whole
 
 Input: TypeAlias = "ArrayLike | SupportsDLPack | Tensor"
 
 _WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "i64"}
-
-
-class _Published:
-    """A buffer that was opened by name, which a forked child opens again for itself."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._owner = os.getpid()
-        self._buffer, self.geometry = self._open()
-
-    def _open(self) -> tuple[_native.Buffer, Geometry]:
-        buffer, geometry = call(lambda session: session.common.open(self._name))
-        return buffer, Geometry(*geometry)
-
-    def buffer(self) -> _native.Buffer:
-        if self._owner != os.getpid():
-            buffer, geometry = self._open()
-            if geometry != self.geometry:
-                raise LostError(f"another tensor has been published as {self._name}")
-            self._buffer, self._owner = buffer, os.getpid()
-        return self._buffer
 
 
 class Tensor:
@@ -59,22 +41,57 @@ class Tensor:
 
     It can be any operand of any operator. Indexing, `transpose` and `reshape` give views, as in
     NumPy. The memory is freed with the last view.
+
+    A tensor that was opened by name follows that name when it is replaced. Its views do not, and
+    raise `LostError` from then on.
     """
 
     def __init__(
         self,
-        storage: _native.Buffer | _Published | Array,
+        storage: _native.Buffer | Opening | Array,
         geometry: Geometry,
         ipc_handle: bytes | None = None,
     ) -> None:
         """Use `resident`, `resident_zeros`, `open_published` or `blocked`."""
-        self._storage = storage
-        self._geometry = geometry
-        self.dtype: DType = geometry.dtype
-        self.shape: Shape = geometry.shape
-        self.layout: str | None = geometry.layout
+        self._state = storage, geometry  # one value, as other threads may read it during `refresh`
+        self._follows = False
         self.ipc_handle = ipc_handle
         """Of an exportable tensor: what `hipIpcOpenMemHandle` or `cuIpcOpenMemHandle` takes."""
+
+    @classmethod
+    def _following(cls, opening: Opening) -> Self:
+        tensor = cls(opening, opening.geometry)
+        tensor._follows = opening.version != 0
+        return tensor
+
+    def _known(self) -> tuple[_native.Buffer | Opening | Array, Geometry]:
+        """The state, as new as the latest job has shown it to be. Jobs tell of any failure."""
+        storage = self._state[0]
+        if self._follows and isinstance(storage, Opening) and storage.is_outdated:
+            storage.is_outdated = False
+            with contextlib.suppress(Error):
+                self.refresh()
+        return self._state
+
+    @property
+    def _storage(self) -> _native.Buffer | Opening | Array:
+        return self._state[0]
+
+    @property
+    def _geometry(self) -> Geometry:
+        return self._known()[1]
+
+    @property
+    def dtype(self) -> DType:
+        return self._geometry.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._geometry.shape
+
+    @property
+    def layout(self) -> str | None:
+        return self._geometry.layout
 
     @property
     def ndim(self) -> int:
@@ -93,17 +110,69 @@ class Tensor:
         layout = f" {self.layout}" if self.layout else ""
         return f"<gpureduce.Tensor {self.dtype} {self.shape}{layout}>"
 
+    # ---- Versions of a published tensor ----
+
+    @property
+    def version(self) -> int:
+        """The version that `shape` belongs to, or 0 if the tensor was not opened by name.
+
+        The next job may run on a later one, which its report names.
+        """
+        storage = self._known()[0]
+        return storage.version if isinstance(storage, Opening) else 0
+
+    @property
+    def series(self) -> int:
+        """The same for all versions, until the name is removed or the daemon stops."""
+        storage = self._storage
+        return storage.series if isinstance(storage, Opening) else 0
+
+    def refresh(self) -> Self:
+        """Asks for the latest version now, rather than learning of it from a job."""
+        storage = self._storage
+        if self._follows and isinstance(storage, Opening):
+            latest = storage.latest()
+            self._state = latest, latest.geometry
+        return self
+
+    def snapshot(self) -> "Tensor":
+        """The latest version, which stays as it is when the name is replaced.
+
+        It and its views keep that memory on the publisher's quota, so drop them soon.
+        """
+        storage, geometry = self._state
+        if not isinstance(storage, Opening):
+            raise InvalidError("only a tensor that was opened by name has snapshots")
+        if storage.is_snapshot:
+            return self
+        latest = storage.latest(snapshot=True)
+        if not self._follows:
+            storage.check_parts_fit(latest)
+            return Tensor(latest, geometry)
+        self._notice(latest.version, latest.series)
+        return Tensor(latest, latest.geometry)
+
+    def _notice(self, version: int, series: int) -> None:
+        storage = self._storage
+        if isinstance(storage, Opening) and series == storage.series and version > storage.version:
+            storage.is_outdated = True
+
+    def _steady(self) -> "Tensor":
+        """For work that takes several requests."""
+        return self.snapshot() if isinstance(self._storage, Opening) else self
+
     # ---- Views ----
 
-    def _view(self, geometry: Geometry) -> Self:
-        return type(self)(self._storage, geometry)
+    def _view(self, change: Callable[[Geometry], Geometry]) -> Self:
+        storage, geometry = self._known()
+        return type(self)(storage, change(geometry))
 
     def __getitem__(self, index: Index) -> Self:
-        return self._view(self._geometry.select(index))
+        return self._view(lambda geometry: geometry.select(index))
 
     def transpose(self, axes: ShapeLike | None = None) -> Self:
         order = tuple(reversed(range(self.ndim))) if axes is None else integers(axes)
-        return self._view(self._geometry.permute(order))
+        return self._view(lambda geometry: geometry.permute(order))
 
     @property
     def T(self) -> Self:
@@ -111,14 +180,15 @@ class Tensor:
 
     def reshape(self, shape: ShapeLike) -> Self:
         """Never a copy, so the tensor must be row-major."""
-        return self._view(self._geometry.reshape(integers(shape)))
+        return self._view(lambda geometry: geometry.reshape(integers(shape)))
 
     # ---- Copies. Each comes after the jobs submitted so far. ----
 
     def numpy(self) -> Array:
         """A row-major copy in this process."""
-        array = np.empty(self.shape, self.dtype)
-        call(self._copy, array, writes=False)
+        source = self._steady()
+        array = np.empty(source.shape, source.dtype)
+        call(source._copy, array, writes=False)
         return array
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -134,9 +204,17 @@ class Tensor:
         call(target._copy, array, writes=True)
 
     def _placed(self, geometry: Geometry | None = None) -> "_Placed":
+        storage, own = self._state
+        memory = storage.buffer() if isinstance(storage, Opening) else storage
+        return (memory, *(geometry or own))
+
+    def _operand(self) -> "_Placed | _Whole":
         storage = self._storage
-        memory = storage.buffer() if isinstance(storage, _Published) else storage
-        return (memory, *(geometry or self._geometry))
+        if not self._follows or not isinstance(storage, Opening):
+            return self._placed()
+        if storage.is_inherited:
+            return self.refresh()._operand()
+        return (storage.buffer(), *storage.geometry, True)
 
     def _copy(self, session: Session, array: Array, *, writes: bool) -> None:
         storage = self._placed()[0]
@@ -214,30 +292,43 @@ class _PublishedFields(NamedTuple):
 class Published(_PublishedFields):
     """An entry of `list_published`.
 
-    `tenant` is the owner's name if that is a tenant. It is an attribute but no item of the tuple,
-    because programs unpack seven items.
+    `tenant` is the owner's name if that is a tenant. It, `version` and `series` are attributes but
+    no items of the tuple, because programs unpack seven items.
     """
 
     tenant = ""
+    version = 0
+    series = 0
 
 
-def publish(name: str, x: Input, *, everyone: bool = False) -> Tensor:
+def publish(
+    name: str,
+    x: Input,
+    *,
+    everyone: bool = False,
+    replace: bool = False,
+    version: int | None = None,
+) -> Tensor:
     """Keeps `x` in the daemon under a name until `unpublish`, and opens it.
 
     A resident `x` is not copied, and all of its memory becomes read-only. With `everyone`, other
     users can open it as "USER/NAME".
+
+    With `replace`, it takes the place of the name's tensor in one step, if there is one. The result's
+    `version` is the one that was made: by default the next, or else any greater one that you choose.
     """
+    if version is not None and not 0 < operator.index(version) < 1 << 63:
+        raise InvalidError(f"version is {version}, but must be from 1 to 2^63 - 1")
     if not isinstance(x, Tensor) or isinstance(x._storage, np.ndarray):
         x = resident(x, layout=x.layout if isinstance(x, Tensor) else None)
-    placed = x._placed()
-    call(lambda session: session.common.publish(name, placed, everyone))
-    return open_published(name)
+    placed, number = x._placed(), version or 0
+    opened = call(lambda session: session.common.publish(name, placed, everyone, replace, number))
+    return Tensor._following(Opening(name, opened))
 
 
 def open_published(name: str) -> Tensor:
     """This user's tensor "NAME", or another's "USER/NAME". It also works in a forked child."""
-    published = _Published(name)
-    return Tensor(published, published.geometry)
+    return Tensor._following(Opening.of(name))
 
 
 def unpublish(name: str) -> None:
@@ -249,7 +340,7 @@ def list_published() -> list[Published]:
     """This user's tensors and those for everyone, oldest first."""
     rows = call(lambda session: session.common.published())
     entries = []
-    for name, owner, tenant, everyone, size, (number, shape, _, _, layout) in rows:
+    for name, owner, tenant, everyone, size, (number, shape, _, _, layout), version, series in rows:
         entries.append(Published(name, owner, everyone, size, dtype_of(number), shape, layout))
-        entries[-1].tenant = tenant
+        entries[-1].tenant, entries[-1].version, entries[-1].series = tenant, version, series
     return entries

@@ -25,7 +25,7 @@ void free_buffer(struct connection *connection, gred_buffer *buffer)
 
 /* ---- Jobs ---- */
 
-gred_status run_job(struct connection *connection, struct job *job)
+gred_status run_job(struct connection *connection, struct job *job, gred_report *report)
 {
     gred_windows windows = {.size = sizeof windows, .bytes = UINT64_MAX};
     struct visit visit;
@@ -37,17 +37,25 @@ gred_status run_job(struct connection *connection, struct job *job)
     gred_client *client = enter(&visit, connection);
 
     if (client)
-        note(&visit, gred_run_in_windows(client, &job->job, &windows, NULL));
+        note(&visit, gred_run_in_windows(client, &job->job, &windows, report));
     leave(&visit);
     job_free(job);
     return visit.interrupted ? GRED_ERR_CANCELLED : visit.outcome.status;
 }
 
+static PyObject *give_report(const gred_report *report)
+{
+    return Py_BuildValue("sIKKKK", device_name(report->device), report->slices,
+                         (unsigned long long)report->queued_ns, (unsigned long long)report->run_ns,
+                         (unsigned long long)report->version, (unsigned long long)report->series);
+}
+
 static PyObject *connection_run(PyObject *self, PyObject *request)
 {
     struct job *job = job_make((struct connection *)self, request);
+    gred_report report = {.size = sizeof report};
 
-    return job && !run_job((struct connection *)self, job) ? Py_NewRef(Py_None) : NULL;
+    return job && !run_job((struct connection *)self, job, &report) ? give_report(&report) : NULL;
 }
 
 /* With (request, tag, whether it may wait). Waiting lets a refusal be raised here. */
@@ -180,9 +188,8 @@ static PyObject *connection_finished(PyObject *self, PyObject *briefly)
         return Py_NewRef(Py_None);
 
     PyObject *result =
-        Py_BuildValue("ON(sIKK)", job->tag, error_from(visit.outcome.status, visit.outcome.message),
-                      device_name(report.device), report.slices,
-                      (unsigned long long)report.queued_ns, (unsigned long long)report.run_ns);
+        Py_BuildValue("ONN", job->tag, error_from(visit.outcome.status, visit.outcome.message),
+                      give_report(&report));
 
     job_free(job);
     return result;
@@ -297,6 +304,7 @@ static PyMethodDef methods[] = {
     {"status", connection_status, METH_NOARGS, NULL},
     {"publish", connection_publish, METH_VARARGS, NULL},
     {"open", connection_open, METH_VARARGS, NULL},
+    {"reopen", connection_reopen, METH_VARARGS, NULL},
     {"remove", connection_remove, METH_VARARGS, NULL},
     {"published", connection_published, METH_NOARGS, NULL},
     {0},

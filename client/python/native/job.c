@@ -201,13 +201,13 @@ bool take_axes(gred_job *job, PyObject *axes)
 
 bool take_geometry(PyObject *description, gred_tensor *tensor)
 {
-    PyObject *storage, *shape, *strides;
+    PyObject *storage, *shape, *strides, *whole;
     unsigned long long offset;
     int type;
 
     *tensor = (gred_tensor){.size = sizeof *tensor};
-    if (!PyArg_ParseTuple(description, "OiOOKz", &storage, &type, &shape, &strides, &offset,
-                          &tensor->layout))
+    if (!PyArg_ParseTuple(description, "OiOOKz|O", &storage, &type, &shape, &strides, &offset,
+                          &tensor->layout, &whole))
         return false;
     tensor->dtype = (gred_dtype)type;
     tensor->offset = offset;
@@ -267,6 +267,17 @@ bool job_add_array(struct connection *connection, struct job *job, int slot, PyO
     return true;
 }
 
+static bool place_in_buffer(struct connection *connection, gred_tensor *tensor,
+                            PyObject *description)
+{
+    bool is_whole = PyTuple_Size(description) == 7;
+
+    tensor->buffer = buffer_unwrap(connection, PyTuple_GetItem(description, 0));
+    if (!is_whole && gred_published_of(tensor->buffer))
+        gred_tensor_mark_as_part(tensor);
+    return tensor->buffer != NULL;
+}
+
 /* A view of a resident buffer, or a contiguous array that holds a blocked layout. */
 static bool add_placed(struct connection *connection, struct job *job, int slot,
                        PyObject *description)
@@ -280,7 +291,7 @@ static bool add_placed(struct connection *connection, struct job *job, int slot,
     PyObject *storage = PyTuple_GetItem(description, 0);
 
     if (Py_IS_TYPE(storage, buffer_type))
-        return !connection || (tensor->buffer = buffer_unwrap(connection, storage)) != NULL;
+        return !connection || place_in_buffer(connection, tensor, description);
     if (!borrow(connection, job, slot, storage, PyBUF_SIMPLE))
         return false;
     if (!tensor->layout || gred_tensor_bytes(tensor) > job->views[slot].len)

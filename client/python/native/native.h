@@ -127,7 +127,7 @@ PyObject *leave_with(struct visit *visit, PyObject *(*convert)(const void *), co
 extern PyType_Spec connection_spec;
 
 /* Takes over the job, and waits for it. Sets an exception unless it returns GRED_OK. */
-gred_status run_job(struct connection *connection, struct job *job);
+gred_status run_job(struct connection *connection, struct job *job, gred_report *report);
 
 /* For destructors, which cannot fail. */
 void free_buffer(struct connection *connection, gred_buffer *buffer);
@@ -158,7 +158,10 @@ bool job_add_array(struct connection *connection, struct job *job, int slot, PyO
                    PyObject *type);
 bool is_word(PyObject *value, const char *word);
 
-/* From (storage, type, shape, strides, offset, layout), without looking at the storage. */
+/*
+ * From (storage, type, shape, strides, offset, layout), without looking at the storage. A seventh
+ * item marks the whole of a published tensor, which follows its name.
+ */
 bool take_geometry(PyObject *description, gred_tensor *tensor);
 
 /* (type, shape, strides, offset, layout) */
@@ -191,6 +194,7 @@ PyObject *connection_explain(PyObject *self, PyObject *request);
 PyObject *connection_status(PyObject *self, PyObject *unused);
 PyObject *connection_publish(PyObject *self, PyObject *arguments);
 PyObject *connection_open(PyObject *self, PyObject *arguments);
+PyObject *connection_reopen(PyObject *self, PyObject *arguments);
 PyObject *connection_remove(PyObject *self, PyObject *arguments);
 PyObject *connection_published(PyObject *self, PyObject *unused);
 

@@ -67,26 +67,45 @@ PyObject *connection_status(PyObject *self, PyObject *Py_UNUSED(unused))
     return leave_with(&visit, give_status, &info);
 }
 
+/* Ends a visit that has opened a tensor, and gives (buffer, geometry, version, series). */
+static PyObject *leave_with_opened(struct visit *visit, const gred_tensor *tensor)
+{
+    if (!leave(visit))
+        return NULL;
+
+    gred_published entry = *gred_published_of(tensor->buffer);
+    PyObject *geometry = give_geometry(tensor);
+
+    return Py_BuildValue("NNKK", buffer_wrap(visit->connection, tensor->buffer), geometry,
+                         (unsigned long long)entry.version, (unsigned long long)entry.series);
+}
+
+/* With (name, tensor, everyone, replace, version). */
 PyObject *connection_publish(PyObject *self, PyObject *arguments)
 {
     struct connection *connection = (struct connection *)self;
     const char *name;
     PyObject *description;
-    int everyone;
-    gred_tensor tensor;
+    int everyone, replace;
+    long long version;
+    gred_tensor tensor, opened = {.size = sizeof opened};
     struct visit visit;
 
-    if (!PyArg_ParseTuple(arguments, "sOp", &name, &description, &everyone) ||
+    if (!PyArg_ParseTuple(arguments, "sOppL", &name, &description, &everyone, &replace, &version) ||
         !take_geometry(description, &tensor) ||
         !(tensor.buffer = buffer_unwrap(connection, PyTuple_GetItem(description, 0))))
         return NULL;
 
+    gred_publishing options = {.size = sizeof options,
+                               .audience = everyone ? GRED_EVERYONE : GRED_SAME_USER,
+                               .replace = replace,
+                               .version = (uint64_t)version,
+                               .opened = &opened};
     gred_client *client = enter(&visit, connection);
 
     if (client)
-        note(&visit,
-             gred_publish(client, name, &tensor, everyone ? GRED_EVERYONE : GRED_SAME_USER));
-    return leave(&visit) ? Py_NewRef(Py_None) : NULL;
+        note(&visit, gred_publish_with(client, name, &tensor, &options, NULL));
+    return leave_with_opened(&visit, &opened);
 }
 
 PyObject *connection_open(PyObject *self, PyObject *arguments)
@@ -102,12 +121,25 @@ PyObject *connection_open(PyObject *self, PyObject *arguments)
 
     if (client)
         note(&visit, gred_published_open(client, name, &tensor));
-    if (!leave(&visit))
+    return leave_with_opened(&visit, &tensor);
+}
+
+/* With (buffer, whether to take a snapshot). */
+PyObject *connection_reopen(PyObject *self, PyObject *arguments)
+{
+    PyObject *wrapper;
+    int snapshot;
+    gred_buffer *opened;
+    gred_tensor tensor = {.size = sizeof tensor};
+    struct visit visit;
+
+    if (!PyArg_ParseTuple(arguments, "Op", &wrapper, &snapshot) ||
+        !(opened = buffer_unwrap((struct connection *)self, wrapper)))
         return NULL;
-
-    PyObject *geometry = give_geometry(&tensor);
-
-    return Py_BuildValue("NN", buffer_wrap(visit.connection, tensor.buffer), geometry);
+    if (enter(&visit, (struct connection *)self))
+        note(&visit, snapshot ? gred_published_snapshot(opened, &tensor)
+                              : gred_published_refresh(opened, &tensor));
+    return leave_with_opened(&visit, &tensor);
 }
 
 PyObject *connection_remove(PyObject *self, PyObject *arguments)
@@ -138,9 +170,10 @@ static PyObject *give_listing(const void *lent)
     for (size_t i = 0; list && i < listing->count; i++) {
         const gred_published *entry = listing->entries[i];
         PyObject *row =
-            Py_BuildValue("sIsNKN", entry->name, entry->owner, entry->tenant,
+            Py_BuildValue("sIsNKNKK", entry->name, entry->owner, entry->tenant,
                           PyBool_FromLong(entry->audience == GRED_EVERYONE),
-                          (unsigned long long)entry->bytes, give_geometry(entry->tensor));
+                          (unsigned long long)entry->bytes, give_geometry(entry->tensor),
+                          (unsigned long long)entry->version, (unsigned long long)entry->series);
 
         if (!row || PyList_SetItem(list, (Py_ssize_t)i, row) < 0)
             Py_CLEAR(list);

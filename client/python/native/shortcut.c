@@ -210,7 +210,7 @@ static PyObject *try_on(const struct shortcut *shortcut, struct connection *conn
     }
 
     bool scalar = !sorted.out && job->job.out->rank == 0;
-    gred_status status = run_job(connection, job);
+    gred_status status = run_job(connection, job, NULL);
     PyObject *result = status ? NULL : scalar ? PyObject_GetItem(out, no_index) : Py_NewRef(out);
 
     if (status == GRED_ERR_CONNECT)
