@@ -95,6 +95,23 @@ def test_refusals_leave_nothing_behind(cli):
     assert names(cli) == ["x"]
 
 
+def test_replacing(cli):
+    first = cli.json("tensors", "put", "x", X, "--replace")
+    more = np.vstack([X, X])
+    second = cli.json("tensors", "put", "x", more, "--replace", "--everyone")
+    assert second == first | {"shape": [10, 7], "bytes": 280, "version": 2, "everyone": True}
+    assert cli.json("tensors", "put", "x", "@x", "--replace", "--as-version", 7)["version"] == 7
+
+    assert "version 7" in cli.refusal(73, "tensors", "put", "x", X, "--replace", "--as-version", 7)
+    assert "absent.npy" in cli.refusal(66, "tensors", "put", "x", "absent.npy", "--replace")
+    assert "--replace goes with" in cli.refusal(64, "tensors", "list", "--replace")
+    result = cli.json("sum", "@x", "--axis", 1)
+    assert (result["version"], result["series"]) == (7, first["series"])
+    assert result["values"] == cli.values("sum", more, "--axis", 1)
+    assert "version" not in cli.json("sum", X)
+    assert cli.daemon.status()["counters"]["your_resident_bytes"] == more.nbytes
+
+
 def test_remove_goes_on_after_a_failure(cli):
     cli("tensors", "put", "x", X)
     first, second = cli.refusal(66, "tensors", "remove", "a", "x", "b").splitlines()

@@ -22,8 +22,8 @@ gred_add_unit_test(tables LIBRARIES gred_core gred_proto)
 gred_add_unit_test(vocabulary LIBRARIES gred_core gred_proto)
 
 # These use only the public header, against a daemon that they start.
-foreach(name client_jobs client_memory client_process client_restart client_sharing
-        client_waiting client_windows)
+foreach(name client_jobs client_memory client_process client_replacing client_restart
+        client_sharing client_waiting client_windows)
     gred_add_unit_test(${name} SOURCES session.c LIBRARIES gpureduce m)
     target_compile_definitions(test_${name} PRIVATE DAEMON_PATH="$<TARGET_FILE:gpureduced>")
     add_dependencies(test_${name} gpureduced)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
-from ._errors import Cancellation, Error, ForkedError, LostError
+from ._errors import Cancellation, ForkedError, LostError
 from ._native import Buffer, Connection, region_of
 from ._threads import start_thread
 
@@ -40,8 +40,8 @@ class _ReportFields(NamedTuple):
 class Report(_ReportFields):
     """Where a job ran, in how many pieces, and for how long it queued and ran.
 
-    `version` and `series` are those of the job's first input that was opened by name, or 0. They are
-    attributes but no items of the tuple, because programs unpack four items.
+    `version` and `series` are those of the job's first input that was opened by name, or 0. They
+    are attributes but no items of the tuple, because programs unpack four items.
     """
 
     version = 0
@@ -55,7 +55,7 @@ def report_of(given: "_Report") -> Report:
 
 
 Finish: TypeAlias = Callable[["_Report"], T]
-Retry: TypeAlias = Callable[[], "tuple[_Request, Finish[T]] | None"]
+Retry: TypeAlias = Callable[[], tuple["_Request", Finish[T]] | None]
 """Describes a job again for the latest versions of its tensors, if it may still run."""
 
 

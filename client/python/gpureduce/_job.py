@@ -198,7 +198,7 @@ class Operator(_native.Shortcut, Generic[P]):
     def _attempt(
         self, action: Callable[[Job], T], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> T:
-        """See _versions.py. A job with `follows` gets one attempt, as a failure would skip the next."""
+        """See _versions.py. With `follows`, a failed first attempt would skip the second."""
         describe: Callable[..., Job] = self._describe
         if not kwargs.get("follows"):
             try:

@@ -314,8 +314,8 @@ def publish(
     A resident `x` is not copied, and all of its memory becomes read-only. With `everyone`, other
     users can open it as "USER/NAME".
 
-    With `replace`, it takes the place of the name's tensor in one step, if there is one. The result's
-    `version` is the one that was made: by default the next, or else any greater one that you choose.
+    With `replace`, it takes the place of the name's tensor in one step, if there is one. The
+    result's `version` is the one that was made: the next, unless you choose a greater one.
     """
     if version is not None and not 0 < operator.index(version) < 1 << 63:
         raise InvalidError(f"version is {version}, but must be from 1 to 2^63 - 1")
