@@ -6,6 +6,9 @@
 #define TILE_BYTES_FOR_MANY (192 * GRED_KIB)
 #define MANY_QUERIES 24
 
+/* Up to this many queries take one sweep over a tile, and the hardware prefetches that best. */
+#define FEW_QUERIES 2
+
 /* The queries whose sums are held at one time. */
 #define BUNDLE 48
 
@@ -29,7 +32,7 @@ struct search {
     struct cpu_run *run;
     struct cpu_strided table; /* from the chunk's first row on */
     int64_t first_row, rows, depth;
-    int team_count;
+    int queries, team_count;
     struct team teams[MOST_TEAMS];
 };
 
@@ -113,8 +116,10 @@ static void enlist(struct search *search, struct team *team, const struct cpu_sh
 
 static void form_teams(struct search *search, const struct cpu_share *shares, int count)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         team_for(search, shares[i].pass)->count += (int)shares[i].slice.rows;
+        search->queries += (int)shares[i].slice.rows;
+    }
     for (struct team *team = search->teams; team < search->teams + search->team_count; team++) {
         team->seekers = cpu_take_bytes(search->run, team->count * (int64_t)sizeof *team->seekers);
         team->words = cpu_take_bytes(search->run, team->count * team->pitch);
@@ -215,12 +220,8 @@ static void score_tile(const struct search *search, const struct team *team, str
 
 static int64_t quads_per_tile(const struct search *search)
 {
-    int64_t queries = 0, row_bytes = gred_max(search->depth, 1) * gred_max(search->table.size, 2);
-
-    for (int i = 0; i < search->team_count; i++)
-        queries += search->teams[i].count;
-
-    int64_t lines = (queries < MANY_QUERIES ? TILE_BYTES : TILE_BYTES_FOR_MANY) / row_bytes;
+    int64_t row_bytes = gred_max(search->depth, 1) * gred_max(search->table.size, 2);
+    int64_t lines = (search->queries < MANY_QUERIES ? TILE_BYTES : TILE_BYTES_FOR_MANY) / row_bytes;
 
     return gred_clamp(lines & -CPU_LINES_AT_ONCE, CPU_LINES_AT_ONCE, CPU_SEARCH_LINES) / CPU_PARTS;
 }
@@ -253,7 +254,7 @@ static void score_chunk(const struct search *search)
                                 .lanes = gred_round_up(CPU_PARTS * quads.count, CPU_LINES_AT_ONCE),
                                 .copied_at = -1};
 
-            if (i == 0)
+            if (i == 0 && search->queries > FEW_QUERIES)
                 tile.ahead = what_follows(search, quads);
             if (!cpu_lie_ready(arithmetic, &search->table, search->depth) ||
                 (search->table.dtype != arithmetic->number && team->count >= WIDENS_FROM))

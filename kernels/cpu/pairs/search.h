@@ -28,7 +28,6 @@ struct cpu_seeker {
      */
     double bound, later_bound;
     int64_t bar_row;
-    candidate bar;
     double squares; /* for a cosine: the query's sum of y y */
 
     const struct cpu_share *share;

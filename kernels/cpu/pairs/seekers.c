@@ -28,7 +28,6 @@ static void set_bar(struct cpu_seeker *seeker, candidate bar)
     const struct gred_params *params = &pass->work.params;
     double score = params->smallest ? -score_of(params, bar) : score_of(params, bar);
 
-    seeker->bar = bar;
     seeker->bar_row = index_in_row(bar);
     if (params->metric == GRED_METRIC_COSINE) {
         bool is_ratio = score > -1 + MARGIN && seeker->squares > 0 && isfinite(seeker->squares);
@@ -44,20 +43,17 @@ static void set_bar(struct cpu_seeker *seeker, candidate bar)
     }
 }
 
-static candidate hand_in(struct cpu_seeker *seeker)
+static void hand_in(struct cpu_seeker *seeker)
 {
-    int found = seeker->found;
-
+    set_bar(seeker, cpu_shortlist_add(shortlist_of(seeker), seeker->share->pass->work.k,
+                                      seeker->finds, seeker->found));
     seeker->found = 0;
-    return cpu_shortlist_add(shortlist_of(seeker), seeker->share->pass->work.k, seeker->finds,
-                             found);
 }
 
 void cpu_seeker_begin(struct cpu_seeker *seeker)
 {
     seeker->mask = cpu_share_operand(seeker->share, GRED_WHERE, seeker->row);
-    seeker->found = 0;
-    set_bar(seeker, hand_in(seeker));
+    hand_in(seeker);
 }
 
 static bool is_chosen(const struct cpu_seeker *seeker, int64_t row)
@@ -75,10 +71,41 @@ bool cpu_seeker_wants(const struct cpu_seeker *seeker, struct cpu_quads quads)
     return false;
 }
 
-static double word_at(const char *words, int place, int word)
+static double word_at(const char *words, unsigned place, int word)
 {
     return word == 4 ? ((const float *)(const void *)words)[place]
                      : ((const double *)(const void *)words)[place];
+}
+
+/* The copies tell the compiler what cannot change in the loop. */
+GRED_INLINE void take_finds(struct cpu_seeker *seeker, const struct cpu_scores *given,
+                            const uint16_t *places, int count, bool is_cosine, int word)
+{
+    const struct gred_work *work = &seeker->share->pass->work;
+    const struct gred_params order = {.smallest = work->params.smallest};
+    const struct cpu_scores scores = *given;
+    bool rounds = word == 4 || work->size[GRED_OUT] == 4;
+    candidate *finds = seeker->finds;
+    int found = seeker->found;
+
+    for (int i = 0; i < count; i++) {
+        unsigned place = places[i], part = place % CPU_PARTS;
+        int64_t row = scores.quads.first + place / CPU_PARTS + part * scores.quads.spacing;
+        double score = word_at(scores.sums, place, word);
+
+        if ((!scores.quads.spacing && part) || !is_chosen(seeker, row))
+            continue;
+        if (is_cosine)
+            score = cosine_of(score, word_at(scores.squares, place, word), seeker->squares);
+        finds[found++] =
+            match_of(&order, GRED_F64, bits_of_f64(rounds ? (float)score : score), row);
+        if (found == CPU_HELD_FINDS) {
+            seeker->found = found;
+            hand_in(seeker);
+            found = 0;
+        }
+    }
+    seeker->found = found;
 }
 
 void cpu_seeker_look(struct cpu_seeker *seeker, const struct cpu_pair_kernels *kernels,
@@ -86,35 +113,17 @@ void cpu_seeker_look(struct cpu_seeker *seeker, const struct cpu_pair_kernels *k
 {
     const struct gred_pass *pass = seeker->share->pass;
     const struct gred_params *params = &pass->work.params;
-    struct cpu_quads quads = scores->quads;
     bool is_cosine = params->metric == GRED_METRIC_COSINE;
     struct cpu_hurdle hurdle = {is_cosine ? scores->inverse_norms : NULL, params->smallest ? -1 : 1,
-                                quads.first > seeker->bar_row ? seeker->later_bound
-                                                              : seeker->bound};
+                                scores->quads.first > seeker->bar_row ? seeker->later_bound
+                                                                      : seeker->bound};
     uint16_t places[CPU_SEARCH_LINES];
-    int count = kernels->sift(places, scores->sums, CPU_PARTS * quads.count, &hurdle);
+    int count = kernels->sift(places, scores->sums, CPU_PARTS * scores->quads.count, &hurdle);
 
-    for (int i = 0; i < count; i++) {
-        int place = places[i], part = place % CPU_PARTS;
-        int64_t row = quads.first + place / CPU_PARTS + part * quads.spacing;
-
-        if ((!quads.spacing && part) || !is_chosen(seeker, row))
-            continue;
-
-        double score = word_at(scores->sums, place, pass->word);
-
-        if (is_cosine)
-            score = cosine_of(score, word_at(scores->squares, place, pass->word), seeker->squares);
-        if (pass->word == 4 || pass->work.size[GRED_OUT] == 4)
-            score = (float)score;
-
-        candidate c = seeker->finds[seeker->found] =
-            match_of(params, GRED_F64, bits_of_f64(score), row);
-
-        seeker->found += beats(c, seeker->bar);
-        if (seeker->found == CPU_HELD_FINDS)
-            set_bar(seeker, hand_in(seeker));
-    }
+    if (count && !is_cosine && pass->word == 4)
+        take_finds(seeker, scores, places, count, false, 4);
+    else if (count)
+        take_finds(seeker, scores, places, count, is_cosine, pass->word);
 }
 
 static void write_results(const struct cpu_seeker *seeker, struct cpu_run *run,
@@ -144,7 +153,7 @@ void cpu_seeker_end(struct cpu_seeker *seeker, struct cpu_run *run)
 {
     const struct gred_pass *pass = seeker->share->pass;
     char *mark = run->scratch;
-    candidate *winners = cpu_take_bytes(run, pass->work.k * (int64_t)sizeof *winners);
+    candidate *winners = cpu_take_bytes(run, cpu_shortlist_bytes(pass->work.k));
 
     if (seeker->found)
         hand_in(seeker);

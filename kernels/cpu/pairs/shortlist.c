@@ -7,6 +7,10 @@
 /* A list has room for k more than it keeps, or for this many. */
 #define LEAST_SPARE 32
 
+/* From this k on, counting the keys in bins is quicker than comparing them. */
+#define BINNED_FROM_K 64
+#define BIN_BITS 10
+
 #define FEW 8
 #define SPINS 200
 
@@ -108,11 +112,92 @@ static void sort_best(candidate *entries, int count, int k, uint64_t *dice)
             swap(entries + at, entries + at - 1);
 }
 
+/* ---- Bins of equal ranges of keys, from the best down ---- */
+
+struct bins {
+    int64_t best;
+    int shift;
+    uint16_t counts[1 << BIN_BITS];
+};
+
+static unsigned bin_of(const struct bins *bins, candidate c)
+{
+    return (unsigned)(((uint64_t)bins->best - (uint64_t)c.key) >> bins->shift);
+}
+
+static void count_in_bins(struct bins *bins, const candidate *entries, int count)
+{
+    int64_t best = LOWEST_KEY, worst = HIGHEST_KEY;
+
+    for (int i = 0; i < count; i++) {
+        best = gred_max(best, entries[i].key);
+        worst = gred_min(worst, entries[i].key);
+    }
+
+    int bits = 64 - __builtin_clzll(((uint64_t)best - (uint64_t)worst) | 1);
+
+    *bins = (struct bins){best, (int)gred_max(bits - BIN_BITS, 0), {0}};
+    for (int i = 0; i < count; i++)
+        bins->counts[bin_of(bins, entries[i])]++;
+}
+
+/* Drops the bins that have none of the best k, and returns how many entries are left. */
+static int keep_best_bins(candidate *entries, int count, int k, candidate *worst)
+{
+    struct bins bins;
+    unsigned last = 0;
+    int kept = 0;
+
+    count_in_bins(&bins, entries, count);
+    for (int so_far = bins.counts[0]; so_far < k; so_far += bins.counts[last])
+        last++;
+    *worst = (candidate){HIGHEST_KEY, HIGHEST_KEY};
+    for (int i = 0; i < count; i++) {
+        candidate c = entries[kept] = entries[i];
+
+        kept += bin_of(&bins, c) <= last;
+        if (bin_of(&bins, c) == last && beats(*worst, c))
+            *worst = c;
+    }
+    return kept;
+}
+
+static void sort_by_bins(candidate *to, const candidate *entries, int count, int k, uint64_t *dice)
+{
+    struct bins bins;
+
+    count_in_bins(&bins, entries, count);
+    for (int bin = 0, start = 0; bin < 1 << BIN_BITS; bin++) {
+        start += bins.counts[bin];
+        bins.counts[bin] = (uint16_t)(start - bins.counts[bin]);
+    }
+    for (int i = 0; i < count; i++)
+        to[bins.counts[bin_of(&bins, entries[i])]++] = entries[i];
+    for (int bin = 0, start = 0; start < gred_min(count, k); start = bins.counts[bin++])
+        if (bins.counts[bin] - start > 1)
+            sort_best(to + start, bins.counts[bin] - start, k - start, dice);
+}
+
 /* ---- Lists ---- */
 
 static uint64_t dice_for(const struct cpu_shortlist *list)
 {
     return (uintptr_t)list + (uint64_t)list->bar.rank;
+}
+
+/* Keeps the best k of a full list, or a few more, and returns their number. */
+static int thin_out(struct cpu_shortlist *list, int k)
+{
+    uint64_t dice = dice_for(list);
+    int count = capacity_for(k);
+
+    list->has_bar = true;
+    if (k >= BINNED_FROM_K &&
+        (count = keep_best_bins(list->entries, count, k, &list->bar)) <= k + k / 4)
+        return count;
+    select_best(list->entries, count, k, &dice);
+    list->bar = list->entries[k - 1];
+    return k;
 }
 
 candidate cpu_shortlist_add(struct cpu_shortlist *list, int k, const candidate *found, int count)
@@ -126,10 +211,8 @@ candidate cpu_shortlist_add(struct cpu_shortlist *list, int k, const candidate *
         list->entries[held] = found[i];
         held += beats(found[i], bar);
         if (held == capacity) {
-            select_best(list->entries, held, k, &(uint64_t){dice_for(list)});
-            held = k;
-            bar = list->bar = list->entries[k - 1];
-            list->has_bar = true;
+            held = thin_out(list, k);
+            bar = list->bar;
         }
     }
     list->count = held;
@@ -146,9 +229,14 @@ bool cpu_shortlist_close(struct cpu_shortlist *list, int k, int64_t chunks, cand
     unlock(list);
     if (!is_last)
         return false;
-    sort_best(list->entries, list->count, k, &(uint64_t){dice_for(list)});
-    for (int i = 0; i < k; i++)
-        winners[i] = i < list->count ? list->entries[i] : no_candidate();
+    if (k >= BINNED_FROM_K) {
+        sort_by_bins(winners, list->entries, list->count, k, &(uint64_t){dice_for(list)});
+    } else {
+        memcpy(winners, list->entries, (size_t)list->count * sizeof *winners);
+        sort_best(winners, list->count, k, &(uint64_t){dice_for(list)});
+    }
+    for (int i = list->count; i < k; i++)
+        winners[i] = no_candidate();
     list->has_bar = false;
     list->count = 0;
     list->chunks_done = 0;

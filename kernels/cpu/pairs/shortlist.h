@@ -3,9 +3,9 @@
  * in the workspace, so that its size depends on neither the table nor the threads. It starts as
  * zeros.
  *
- * A list takes candidates unsorted until it is full, and then keeps the best k. The worst of those
- * is the bar for later ones. No two candidates are equal, so the order of their coming does not
- * matter.
+ * A list takes candidates unsorted until it is full, and then keeps the best k, or a few more. The
+ * worst of those is the bar for later ones. No two candidates are equal, so the order of their
+ * coming does not matter.
  */
 #ifndef GRED_CPU_SHORTLIST_H
 #define GRED_CPU_SHORTLIST_H
@@ -30,7 +30,7 @@ candidate cpu_shortlist_add(struct cpu_shortlist *list, int k, const candidate *
 
 /*
  * Notes that one of the table's chunks is done. After the last, it writes the k winners, best
- * first, leaves the list as new and returns true.
+ * first, leaves the list as new and returns true. `winners` must have as many bytes as a list.
  */
 bool cpu_shortlist_close(struct cpu_shortlist *list, int k, int64_t chunks, candidate *winners);
 
