@@ -2,12 +2,13 @@
 #include "kernels/cpu/pairs/search.h"
 
 /* A tile stays in the cache for all the queries. Many need a larger one to repay reading them. */
-#define TILE_BYTES (32 * GRED_KIB)
+#define TILE_BYTES (16 * GRED_KIB)
 #define TILE_BYTES_FOR_MANY (192 * GRED_KIB)
 #define MANY_QUERIES 24
 
-/* Up to this many queries take one sweep over a tile, and the hardware prefetches that best. */
+/* Up to this many queries take one sweep over a tile, which is best prefetched just ahead. */
 #define FEW_QUERIES 2
+#define NEAR_BYTES 1536
 
 /* The queries whose sums are held at one time. */
 #define BUNDLE 48
@@ -226,17 +227,19 @@ static int64_t quads_per_tile(const struct search *search)
     return gred_clamp(lines & -CPU_LINES_AT_ONCE, CPU_LINES_AT_ONCE, CPU_SEARCH_LINES) / CPU_PARTS;
 }
 
-/* The next tile, if the rows lie close enough together for that to be one stretch of each part. */
+/* Rows that lie close together make each part one stretch of memory, which can be prefetched. */
 static struct cpu_ahead what_follows(const struct search *search, struct cpu_quads quads)
 {
     const struct cpu_strided *table = &search->table;
-    int64_t next = quads.first + quads.count;
+    bool is_one_sweep =
+        search->queries <= FEW_QUERIES && search->depth <= search->teams->arithmetic.block;
+    int64_t bytes = quads.count * table->pitch;
 
-    if (next >= quads.spacing || table->pitch <= 0 ||
-        table->pitch > 2 * search->depth * table->size)
+    if (!quads.spacing || table->pitch <= 0 || table->pitch > 2 * search->depth * table->size)
         return (struct cpu_ahead){0};
-    return (struct cpu_ahead){(uintptr_t)(table->data + next * table->pitch),
-                              quads.spacing * table->pitch, quads.count * table->pitch};
+    return (struct cpu_ahead){(uintptr_t)(table->data + quads.first * table->pitch) +
+                                  (uintptr_t)(is_one_sweep ? NEAR_BYTES : bytes),
+                              quads.spacing * table->pitch, bytes};
 }
 
 static void score_chunk(const struct search *search)
@@ -254,7 +257,7 @@ static void score_chunk(const struct search *search)
                                 .lanes = gred_round_up(CPU_PARTS * quads.count, CPU_LINES_AT_ONCE),
                                 .copied_at = -1};
 
-            if (i == 0 && search->queries > FEW_QUERIES)
+            if (i == 0)
                 tile.ahead = what_follows(search, quads);
             if (!cpu_lie_ready(arithmetic, &search->table, search->depth) ||
                 (search->table.dtype != arithmetic->number && team->count >= WIDENS_FROM))

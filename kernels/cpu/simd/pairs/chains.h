@@ -215,7 +215,7 @@ GRED_INLINE void sweep_quad(struct shape shape, const struct quad *quad, int fir
             UNROLL
             for (int part = 0; part < CPU_PARTS; part++)
                 __builtin_prefetch(
-                    (const void *)(fetcher->next + (uintptr_t)(part * fetcher->part)), 0, 2);
+                    (const void *)(fetcher->next + (uintptr_t)(part * fetcher->part)));
             fetcher->next += (uintptr_t)fetcher->step;
         }
         UNROLL
