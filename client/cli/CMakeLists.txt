@@ -11,7 +11,8 @@ add_library(gred_cli STATIC
     commands/activity.c commands/bench.c commands/cache.c commands/compute.c commands/doctor.c
     commands/explain.c commands/metrics.c commands/replay.c commands/stats.c commands/status.c
     commands/tensors.c commands/top.c commands/watch.c
-    bench/check.c bench/floor.c bench/operands.c bench/rows.c bench/table.c bench/trial.c
+    bench/check.c bench/floor.c bench/operands.c bench/pairs.c bench/rows.c bench/table.c
+    bench/trial.c
     doctor/bit_check.c doctor/causes.c doctor/credentials.c doctor/findings.c doctor/host.c
     output/bins.c output/destination.c output/format.c output/grid.c output/levels.c output/print.c
     output/result.c output/screen.c output/summaries.c output/walk.c

@@ -2,9 +2,10 @@
  * The benchmark. `gpureduce bench` prints its table; tests/bench adds peers and sweeps to it.
  *
  *   rows.c       the shapes
- *   operands.c   masks, weights and lists, for the rows that have them
+ *   operands.c   masks, weights, lists and second inputs, for the rows that have them
  *   trial.c      buffers, seeded data, and the time of one row
  *   check.c      a row's result against plain arithmetic in f64
+ *   pairs.c      the same for the rows with two inputs
  *   floor.c      how fast the memory is
  *   table.c      runs the rows and reports
  */
@@ -15,6 +16,9 @@
 #include <stdbool.h>
 
 #define BENCH_MAX_PEERS 8
+
+/* The inputs repeat after this many elements: a prime, so that rows differ from each other. */
+#define BENCH_PERIOD 262139
 
 /* ---- Rows ---- */
 
@@ -35,9 +39,12 @@ struct bench_extra_row {
     struct bench_row row;
     const char *where, *weights; /* a digit for each axis along which they vary, or NULL */
     bool has_temperatures;
-    int groups;  /* that labels name */
-    int segment; /* the length of the groups that offsets make */
-    int levels;  /* quantiles or bins */
+    int groups;     /* that labels name */
+    int segment;    /* the length of the groups that offsets make */
+    int levels;     /* quantiles or bins */
+    const char *y;  /* as for `where`; it has the type of x */
+    int queries, k; /* of a search; the queries are f32 */
+    gred_metric metric;
 };
 
 extern const struct bench_extra_row bench_extra_rows[];
@@ -84,9 +91,9 @@ struct bench {
 
     /* Set by bench_open(). */
     int threads;
-    gred_dtype filled_with;
+    gred_dtype filled_with, dy_filled_with;
     char machine[128];
-    int64_t capacity;
+    int64_t capacity, out_capacity;
     gred_buffer *x, *dy, *out, *operands;
 };
 
@@ -106,21 +113,26 @@ void bench_close(struct bench *bench);
 struct bench_trial {
     const struct bench *bench;
     const struct bench_row *row;
-    gred_tensor x, dy, out;
+    gred_tensor x, dy, out; /* dy is also y */
     gred_job job;
     uint64_t workspace_bytes;
-    gred_tensor where, weights, temperatures, list;
+    gred_tensor where, weights, temperatures, list, queries, indices;
     uint64_t operand_bytes;
 };
 
-/* Gives the trial's job the operands of its row, if that is an extra one. */
-int bench_add_operands(struct bench *bench, struct bench_trial *trial);
+/* Gives the trial's job the operands that `extra` describes. */
+int bench_add_operands(struct bench *bench, const struct bench_extra_row *extra,
+                       struct bench_trial *trial);
 
-/* Entry `number` of the mask, weights, temperatures or list of a trial. */
+/* Entry `number` of the mask, weights, temperatures, list or queries of a trial. */
 double bench_operand_value(const struct bench_trial *trial, const gred_tensor *operand,
                            int64_t number);
 
 int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench_trial *trial);
+
+/* The same with the operands of `extra`, which may be NULL, whatever the row's name is. */
+int bench_prepare_extra(struct bench *bench, const struct bench_row *row,
+                        const struct bench_extra_row *extra, struct bench_trial *trial);
 
 int bench_run(const struct bench_trial *trial);
 
@@ -135,6 +147,37 @@ uint32_t bench_input_bits(gred_dtype dtype, bool gradient, int64_t index);
 
 /* Fails unless a sample of the results of a trial that has run is right. */
 int bench_check(const struct bench_trial *trial);
+
+/* ---- For the checks ---- */
+
+struct bench_expectation {
+    double value, magnitude; /* the latter is of what went into it */
+};
+
+/* Of an element in f16, bf16, f32 or i64. */
+double bench_decode(gred_dtype dtype, uint64_t bits);
+
+/* Element `index` of the output or the indices. */
+int bench_read(const struct bench_trial *trial, const gred_tensor *output, int64_t index,
+               double *found);
+
+/* The error that f32 arithmetic may make. */
+double bench_tolerance(struct bench_expectation expected);
+
+/* Fails unless element `index` of the output is near enough. */
+int bench_compare(const struct bench_trial *trial, int64_t index,
+                  struct bench_expectation expected);
+
+/* The element of x that `number` names among the reduced axes, or among the others. */
+int64_t bench_offset_of(const struct bench_trial *trial, bool reduced, int64_t number);
+
+/* The element of an operand that broadcasts which goes with element `index` of x. */
+int64_t bench_offset_beside(const struct bench_trial *trial, const gred_tensor *operand,
+                            int64_t index);
+
+/* These check one result of a job with a y, and all those of one query. */
+int bench_check_pair(const struct bench_trial *trial, int64_t row);
+int bench_check_query(const struct bench_trial *trial, int64_t query);
 
 /* ---- The memory floor ---- */
 

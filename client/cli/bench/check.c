@@ -29,11 +29,7 @@ struct question {
     double low, high;
 };
 
-struct expectation {
-    double value, magnitude;
-};
-
-static double decode(gred_dtype dtype, uint64_t bits)
+double bench_decode(gred_dtype dtype, uint64_t bits)
 {
     uint32_t word = (uint32_t)(dtype == GRED_BF16 ? bits << 16 : bits);
     int exponent = (int)(bits >> 10 & 31);
@@ -50,12 +46,12 @@ static double decode(gred_dtype dtype, uint64_t bits)
 
 static double input_at(const struct bench_trial *trial, const gred_tensor *input, int64_t index)
 {
-    return input ? decode(input->dtype, bench_input_bits(input->dtype, input == &trial->dy, index))
+    return input ? bench_decode(input->dtype,
+                                bench_input_bits(input->dtype, input == &trial->dy, index))
                  : 0;
 }
 
-/* The element that `number` names among the reduced axes, or among the others. */
-static int64_t offset_of(const struct bench_trial *trial, bool reduced, int64_t number)
+int64_t bench_offset_of(const struct bench_trial *trial, bool reduced, int64_t number)
 {
     int64_t offset = 0;
 
@@ -68,16 +64,21 @@ static int64_t offset_of(const struct bench_trial *trial, bool reduced, int64_t 
     return offset;
 }
 
-/* What an operand that broadcasts has for an element of x; 1 if there is no such operand. */
-static double beside(const struct bench_trial *trial, const gred_tensor *operand, int64_t index)
+int64_t bench_offset_beside(const struct bench_trial *trial, const gred_tensor *operand,
+                            int64_t index)
 {
     int64_t own = 0;
 
-    if (!operand)
-        return 1;
     for (int axis = 0; axis < operand->rank; axis++)
         own += index / trial->x.strides[axis] % operand->shape[axis] * operand->strides[axis];
-    return bench_operand_value(trial, operand, own);
+    return own;
+}
+
+/* What an operand that broadcasts has for an element of x; 1 if there is no such operand. */
+static double beside(const struct bench_trial *trial, const gred_tensor *operand, int64_t index)
+{
+    return operand ? bench_operand_value(trial, operand, bench_offset_beside(trial, operand, index))
+                   : 1;
 }
 
 static bool is_member(const struct bench_trial *trial, int64_t position, int64_t group)
@@ -98,7 +99,7 @@ static struct totals add_up(const struct bench_trial *trial, struct question ask
     struct totals t = {.least = INFINITY, .greatest = -INFINITY};
 
     for (int64_t position = start; position < end;) {
-        int64_t index = asked.first + offset_of(trial, true, position);
+        int64_t index = asked.first + bench_offset_of(trial, true, position);
 
         for (int64_t i = 0; i < run; i++, position++, index += trial->x.strides[innermost]) {
             double x = input_at(trial, trial->job.x, index);
@@ -126,37 +127,38 @@ static struct totals add_up(const struct bench_trial *trial, struct question ask
     return t;
 }
 
-static struct expectation expect(gred_op op, const struct totals *t, double x, double dy)
+static struct bench_expectation expect(gred_op op, const struct totals *t, double x, double dy)
 {
     double mean = t->sum / t->count;
 
     switch (op) {
     case GRED_SUM:
-        return (struct expectation){t->sum, t->magnitudes};
+        return (struct bench_expectation){t->sum, t->magnitudes};
     case GRED_MEAN:
-        return (struct expectation){mean, t->magnitudes / t->count};
+        return (struct bench_expectation){mean, t->magnitudes / t->count};
     case GRED_MAX:
-        return (struct expectation){t->greatest, 0};
+        return (struct bench_expectation){t->greatest, 0};
     case GRED_ARGMAX:
-        return (struct expectation){t->greatest_at, 0};
+        return (struct bench_expectation){t->greatest_at, 0};
     case GRED_ARGMIN:
-        return (struct expectation){t->least_at, 0};
+        return (struct bench_expectation){t->least_at, 0};
     case GRED_NORM:
-        return (struct expectation){sqrt(t->squares), sqrt(t->squares)};
+        return (struct bench_expectation){sqrt(t->squares), sqrt(t->squares)};
     case GRED_VAR:
-        return (struct expectation){t->squares / t->count - mean * mean, t->squares / t->count};
+        return (struct bench_expectation){t->squares / t->count - mean * mean,
+                                          t->squares / t->count};
     case GRED_LOGSUMEXP:
-        return (struct expectation){log(t->exps), log(t->count) + 2};
+        return (struct bench_expectation){log(t->exps), log(t->count) + 2};
     case GRED_SOFTMAX:
-        return (struct expectation){exp(x) / t->exps, exp(x) / t->exps};
+        return (struct bench_expectation){exp(x) / t->exps, exp(x) / t->exps};
     case GRED_LOG_SOFTMAX:
-        return (struct expectation){x - log(t->exps), log(t->count) + 2};
+        return (struct bench_expectation){x - log(t->exps), log(t->count) + 2};
     case GRED_SOFTMAX_BACKWARD:
-        return (struct expectation){x * (dy - t->products), 4 * t->magnitudes};
+        return (struct bench_expectation){x * (dy - t->products), 4 * t->magnitudes};
     case GRED_LOG_SOFTMAX_BACKWARD:
-        return (struct expectation){dy - exp(x) * t->gradients, 2 * exp(x) * t->count};
+        return (struct bench_expectation){dy - exp(x) * t->gradients, 2 * exp(x) * t->count};
     default:
-        return (struct expectation){NAN, 0};
+        return (struct bench_expectation){NAN, 0};
     }
 }
 
@@ -168,26 +170,33 @@ static double rounding_of(gred_dtype dtype, double value)
                                : 0;
 }
 
-static int read_result(const struct bench_trial *trial, int64_t index, double *found)
+int bench_read(const struct bench_trial *trial, const gred_tensor *output, int64_t index,
+               double *found)
 {
-    uint64_t size = gred_dtype_size(trial->out.dtype), bits = 0;
+    uint64_t size = gred_dtype_size(output->dtype), bits = 0;
 
-    TRY(check(trial->bench->client,
-              gred_buffer_read(trial->out.buffer, (uint64_t)index * size, &bits, size)));
-    *found = decode(trial->out.dtype, bits);
+    TRY(check(
+        trial->bench->client,
+        gred_buffer_read(output->buffer, output->offset + (uint64_t)index * size, &bits, size)));
+    *found = bench_decode(output->dtype, bits);
     return 0;
 }
 
-static int compare(const struct bench_trial *trial, int64_t index, struct expectation expected)
+double bench_tolerance(struct bench_expectation expected)
+{
+    return TOLERANCE * expected.magnitude;
+}
+
+int bench_compare(const struct bench_trial *trial, int64_t index, struct bench_expectation expected)
 {
     double found;
 
-    TRY(read_result(trial, index, &found));
+    TRY(bench_read(trial, &trial->out, index, &found));
 
     /* Where nothing is chosen, a mean or a softmax is 0 / 0, and so is its magnitude. */
     if ((isnan(found) && isnan(expected.magnitude)) ||
         fabs(found - expected.value) <=
-            TOLERANCE * expected.magnitude + rounding_of(trial->out.dtype, expected.value))
+            bench_tolerance(expected) + rounding_of(trial->out.dtype, expected.value))
         return 0;
     return fail(EX_SOFTWARE, "%s: result %" PRId64 " is %.9g, but should be %.9g", trial->row->name,
                 index, found, expected.value);
@@ -203,7 +212,7 @@ static int64_t spread(int64_t i, int64_t samples, int64_t count)
 static int check_quantile(const struct bench_trial *trial, struct question asked, double q,
                           int64_t index)
 {
-    TRY(read_result(trial, index, &asked.low));
+    TRY(bench_read(trial, &trial->out, index, &asked.low));
     asked.high = nextafter(asked.low, INFINITY);
 
     struct totals t = add_up(trial, asked);
@@ -222,14 +231,14 @@ static int check_bin(const struct bench_trial *trial, struct question asked, int
 {
     asked.low = bench_operand_value(trial, trial->job.edges, bin);
     asked.high = bench_operand_value(trial, trial->job.edges, bin + 1);
-    return compare(trial, index, (struct expectation){add_up(trial, asked).within, 0});
+    return bench_compare(trial, index, (struct bench_expectation){add_up(trial, asked).within, 0});
 }
 
 /* Checks one of the `count` results that a row has: a group, a quantile or a bin. */
 static int check_result(const struct bench_trial *trial, int64_t row, int64_t number, int64_t count)
 {
     const gred_job *job = &trial->job;
-    struct question asked = {offset_of(trial, false, row), number,
+    struct question asked = {bench_offset_of(trial, false, row), number,
                              .temperature = job->op == GRED_LOGSUMEXP};
     int64_t inner = job->labels || job->offsets ? trial->out.strides[job->axes[0]] : 1;
     int64_t index = (row / inner * count + number) * inner + row % inner;
@@ -242,23 +251,24 @@ static int check_result(const struct bench_trial *trial, int64_t row, int64_t nu
 
     struct totals totals = add_up(trial, asked);
 
-    return compare(trial, index, expect(job->op, &totals, 0, 0));
+    return bench_compare(trial, index, expect(job->op, &totals, 0, 0));
 }
 
 static int check_elements(const struct bench_trial *trial, int64_t row)
 {
     const gred_job *job = &trial->job;
-    int64_t first = offset_of(trial, false, row), length = bench_row_length(trial->row);
+    int64_t first = bench_offset_of(trial, false, row), length = bench_row_length(trial->row);
     double temperature = beside(trial, job->temperatures, first);
     struct totals totals = add_up(trial, (struct question){first, .temperature = temperature});
 
     for (int64_t i = 0; i < SAMPLED_POSITIONS; i++) {
-        int64_t index = first + offset_of(trial, true, spread(i, SAMPLED_POSITIONS, length));
+        int64_t index = first + bench_offset_of(trial, true, spread(i, SAMPLED_POSITIONS, length));
         double x =
             beside(trial, job->where, index) != 0 ? input_at(trial, job->x, index) : -INFINITY;
 
-        TRY(compare(trial, index,
-                    expect(job->op, &totals, x / temperature, input_at(trial, job->dy, index))));
+        TRY(bench_compare(
+            trial, index,
+            expect(job->op, &totals, x / temperature, input_at(trial, job->dy, index))));
     }
     return 0;
 }
@@ -267,6 +277,8 @@ static int check_row(const struct bench_trial *trial, int64_t row, int64_t rows)
 {
     int64_t count = element_count(&trial->out) / rows;
 
+    if (trial->job.y)
+        return bench_check_pair(trial, row);
     if (gred_op_describe(trial->job.op)->last_stage == GRED_APPLY)
         return check_elements(trial, row);
     for (int64_t i = 0; i < SAMPLED_RESULTS && i < count; i++)
@@ -280,6 +292,11 @@ int bench_check(const struct bench_trial *trial)
     int64_t length = bench_row_length(trial->row), rows = element_count(&trial->x) / length;
     int64_t samples = length * SAMPLED_ROWS > SAMPLED_ELEMENTS ? 2 : SAMPLED_ROWS;
 
+    if (trial->job.queries) {
+        TRY(bench_check_query(trial, 0));
+        return trial->queries.shape[0] > 1 ? bench_check_query(trial, trial->queries.shape[0] - 1)
+                                           : 0;
+    }
     for (int64_t i = 0; i < samples && i < rows; i++)
         TRY(check_row(trial, rows <= samples ? i : spread(i, samples, rows), rows));
     return 0;

@@ -120,7 +120,8 @@ int bench_host_rates(const struct bench *bench, struct bench_rates *rates)
 
 struct bench_traffic bench_traffic(const struct bench_trial *trial)
 {
-    double read = (double)gred_tensor_bytes(&trial->x) * (trial->job.dy ? 2 : 1);
+    double read = (double)gred_tensor_bytes(&trial->x) * (trial->job.dy ? 2 : 1) +
+                  (trial->job.y ? (double)gred_tensor_bytes(trial->job.y) : 0);
     int64_t row_bytes = bench_row_length(trial->row) * (int64_t)gred_dtype_size(trial->x.dtype);
     bool twice =
         element_count(&trial->out) == element_count(&trial->x) && row_bytes > CACHED_ROW_BYTES;

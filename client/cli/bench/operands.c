@@ -23,6 +23,8 @@ double bench_operand_value(const struct bench_trial *trial, const gred_tensor *o
         return (double)seeded_offset(number, count - 1, bench_row_length(trial->row));
     if (operand == job->q)
         return seeded_q(number, count);
+    if (operand == job->queries)
+        return bench_decode(GRED_F32, bench_input_bits(GRED_F32, true, number));
     if (operand == job->edges)
         return 4 * (double)number / (double)(count - 1) - 2;
     return 1 + (double)seeded_label(number, 16) / 16;
@@ -49,6 +51,18 @@ static const gred_tensor *keep_list(struct bench_trial *trial, gred_dtype dtype,
     return keep(&trial->list, gred_dense(dtype, 1, &length, NULL));
 }
 
+static void describe_search(struct bench_trial *trial, const struct bench_extra_row *extra)
+{
+    const int64_t *table = trial->x.shape;
+    gred_job *job = &trial->job;
+
+    job->k = (int32_t)MIN(extra->k, table[0]);
+    job->metric = extra->metric;
+    job->queries =
+        keep(&trial->queries, gred_dense(GRED_F32, 2, (int64_t[]){extra->queries, table[1]}, NULL));
+    trial->indices = gred_dense(GRED_I64, 2, (int64_t[]){extra->queries, job->k}, NULL);
+}
+
 static void describe(struct bench_trial *trial, const struct bench_extra_row *extra)
 {
     int64_t length = bench_row_length(trial->row);
@@ -69,6 +83,10 @@ static void describe(struct bench_trial *trial, const struct bench_extra_row *ex
         job->q = keep_list(trial, GRED_F64, extra->levels);
     if (job->op == GRED_HISTOGRAM)
         job->edges = keep_list(trial, GRED_F64, extra->levels + 1);
+    if (extra->y)
+        job->y = keep(&trial->dy, along(&trial->x, extra->y, trial->x.dtype));
+    if (extra->queries)
+        describe_search(trial, extra);
 }
 
 static void fill(const struct bench_trial *trial, const gred_tensor *operand, void *to)
@@ -87,15 +105,14 @@ static void fill(const struct bench_trial *trial, const gred_tensor *operand, vo
     }
 }
 
-int bench_add_operands(struct bench *bench, struct bench_trial *trial)
+int bench_add_operands(struct bench *bench, const struct bench_extra_row *extra,
+                       struct bench_trial *trial)
 {
     gred_tensor *const operands[] = {&trial->where, &trial->weights, &trial->temperatures,
-                                     &trial->list};
+                                     &trial->list,  &trial->queries, &trial->indices};
     uint64_t bytes = 0;
 
-    for (int i = 0; i < bench_extra_row_count && bench->with_extra_rows; i++)
-        if (strcmp(bench_extra_rows[i].row.name, trial->row->name) == 0)
-            describe(trial, &bench_extra_rows[i]);
+    describe(trial, extra);
     for (size_t i = 0; i < COUNT(operands); i++) {
         operands[i]->offset = bytes;
         bytes +=
@@ -116,7 +133,7 @@ int bench_add_operands(struct bench *bench, struct bench_trial *trial)
         return fail_no_memory();
     for (size_t i = 0; i < COUNT(operands); i++) {
         operands[i]->buffer = bench->operands;
-        if (operands[i]->size)
+        if (operands[i]->size && operands[i] != &trial->indices)
             fill(trial, operands[i], image + operands[i]->offset);
     }
 

@@ -75,6 +75,13 @@ const struct bench_extra_row bench_extra_rows[] = {
     /* the quartiles at each point of those maps */
     {{"quantile-columns", GRED_QUANTILE, GRED_F32, {3650, 90, 180}, "0"}, .levels = 3},
     {{"histogram-all", GRED_HISTOGRAM, GRED_F32, {33554432}, "0"}, .levels = 256},
+    /* pairs of embeddings */
+    {{"vecdot-rows", GRED_VECDOT, GRED_F32, {65536, 768}, "1"}, .y = "01"},
+    /* embeddings against one of them */
+    {{"cosine-rows", GRED_COSINE, GRED_F16, {262144, 384}, "1"}, .y = "1"},
+    /* all-MiniLM-L6-v2's embeddings */
+    {{"search-one", GRED_SEARCH, GRED_F32, {262144, 384}, "1"}, .queries = 1, .k = 10},
+    {{"search-batch", GRED_SEARCH, GRED_F32, {262144, 384}, "1"}, .queries = 64, .k = 10},
 };
 
 const int bench_extra_row_count = sizeof bench_extra_rows / sizeof *bench_extra_rows;

@@ -8,16 +8,14 @@
 #include "client/cli/util/clock.h"
 #include "client/cli/util/failure.h"
 
-/* The inputs repeat after this many elements: a prime, so that rows differ from each other. */
-#define PERIOD 262139
-
 /* Room for an output that is wider than its input, as a histogram of one element is. */
 #define WIDENING 4096
 
 /* Either sign and sizes from 1/8 to 2, made straight from the bits of a hash. */
 uint32_t bench_input_bits(gred_dtype dtype, bool gradient, int64_t index)
 {
-    uint64_t hash = (uint64_t)(index % PERIOD + (gradient ? PERIOD : 0)) * 0x9e3779b97f4a7c15;
+    uint64_t hash =
+        (uint64_t)(index % BENCH_PERIOD + (gradient ? BENCH_PERIOD : 0)) * 0x9e3779b97f4a7c15;
     uint32_t bits = (uint32_t)((hash ^ hash >> 29) * 0xbf58476d1ce4e5b9 >> 32);
 
     return dtype == GRED_F32    ? (bits & 0x81ffffff) | 0x3e000000
@@ -27,13 +25,13 @@ uint32_t bench_input_bits(gred_dtype dtype, bool gradient, int64_t index)
 
 static int fill(const struct bench *bench, gred_buffer *buffer, gred_dtype dtype)
 {
-    int64_t size = (int64_t)gred_dtype_size(dtype), period = PERIOD * size;
+    int64_t size = (int64_t)gred_dtype_size(dtype), period = BENCH_PERIOD * size;
     char *shared = gred_buffer_data(buffer), *pattern = malloc((size_t)period);
     int code = 0;
 
     if (!pattern)
         return fail_no_memory();
-    for (int64_t i = 0; i < PERIOD && i * size < bench->capacity; i++) {
+    for (int64_t i = 0; i < BENCH_PERIOD && i * size < bench->capacity; i++) {
         uint32_t bits = bench_input_bits(dtype, buffer == bench->dy, i);
 
         memcpy(pattern + i * size, &bits, (size_t)size);
@@ -50,11 +48,31 @@ static int fill(const struct bench *bench, gred_buffer *buffer, gred_dtype dtype
     return code;
 }
 
-static int allocate(const struct bench *bench, gred_buffer **buffer)
+static int allocate(const struct bench *bench, int64_t bytes, gred_buffer **buffer)
 {
-    return check(bench->client,
-                 (bench->device == GRED_DEVICE_GPU ? gred_resident_alloc : gred_shared_alloc)(
-                     bench->client, (uint64_t)bench->capacity + WIDENING, buffer));
+    return check(bench->client, (bench->device == GRED_DEVICE_GPU
+                                     ? gred_resident_alloc
+                                     : gred_shared_alloc)(bench->client, (uint64_t)bytes, buffer));
+}
+
+static int refill(const struct bench *bench, gred_buffer *buffer, gred_dtype *held,
+                  gred_dtype dtype)
+{
+    if (*held != dtype)
+        TRY(fill(bench, buffer, dtype));
+    *held = dtype;
+    return 0;
+}
+
+/* A search of a small table may give more than it reads. */
+static int make_room_for_output(struct bench *bench, int64_t bytes)
+{
+    if (bytes <= bench->out_capacity)
+        return 0;
+    gred_buffer_free(bench->out);
+    bench->out = NULL;
+    bench->out_capacity = bytes;
+    return allocate(bench, bytes, &bench->out);
 }
 
 int bench_open(struct bench *bench, int64_t capacity)
@@ -73,11 +91,12 @@ int bench_open(struct bench *bench, int64_t capacity)
         snprintf(bench->machine, sizeof bench->machine, "CPU (%s), %d threads, shared buffers",
                  info.cpu_variant, bench->threads);
     bench->capacity = capacity;
-    bench->filled_with = GRED_DTYPE_DEFAULT;
-    TRY(allocate(bench, &bench->x));
-    TRY(allocate(bench, &bench->dy));
-    TRY(allocate(bench, &bench->out));
-    return fill(bench, bench->dy, GRED_F32);
+    bench->out_capacity = capacity + WIDENING;
+    bench->filled_with = bench->dy_filled_with = GRED_DTYPE_DEFAULT;
+    TRY(allocate(bench, capacity + WIDENING, &bench->x));
+    TRY(allocate(bench, capacity + WIDENING, &bench->dy));
+    TRY(allocate(bench, capacity + WIDENING, &bench->out));
+    return refill(bench, bench->dy, &bench->dy_filled_with, GRED_F32);
 }
 
 void bench_close(struct bench *bench)
@@ -91,6 +110,15 @@ void bench_close(struct bench *bench)
 
 int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench_trial *trial)
 {
+    for (int i = 0; i < bench_extra_row_count && bench->with_extra_rows; i++)
+        if (strcmp(bench_extra_rows[i].row.name, row->name) == 0)
+            return bench_prepare_extra(bench, row, &bench_extra_rows[i], trial);
+    return bench_prepare_extra(bench, row, NULL, trial);
+}
+
+int bench_prepare_extra(struct bench *bench, const struct bench_row *row,
+                        const struct bench_extra_row *extra, struct bench_trial *trial)
+{
     gred_explanation about = {.size = sizeof about};
     gred_job *job = &trial->job;
 
@@ -103,19 +131,22 @@ int bench_prepare(struct bench *bench, const struct bench_row *row, struct bench
     if (gred_op_operand(row->op, 1)->role == GRED_ROLE_DY) {
         trial->dy = trial->x;
         trial->dy.dtype = GRED_F32;
-        trial->dy.buffer = bench->dy;
         job->dy = &trial->dy;
     }
-    TRY(bench_add_operands(bench, trial));
+    if (extra)
+        TRY(bench_add_operands(bench, extra, trial));
+    if (trial->dy.size) {
+        trial->dy.buffer = bench->dy;
+        TRY(refill(bench, bench->dy, &bench->dy_filled_with, trial->dy.dtype));
+    }
     TRY(check(bench->client, gred_explain(bench->client, job, GRED_DTYPE_DEFAULT, 1, &about)));
     trial->workspace_bytes = about.workspace_bytes;
     trial->out = gred_dense(about.out_dtype, about.out_rank, about.out_shape, NULL);
+    TRY(make_room_for_output(bench, gred_tensor_bytes(&trial->out)));
     trial->out.buffer = bench->out;
     job->out = &trial->out;
-    if (bench->filled_with != row->dtype)
-        TRY(fill(bench, bench->x, row->dtype));
-    bench->filled_with = row->dtype;
-    return 0;
+    job->indices = trial->indices.size ? &trial->indices : NULL;
+    return refill(bench, bench->x, &bench->filled_with, row->dtype);
 }
 
 int bench_best_time(int (*run)(void *), void *context, int repeats, double *seconds)
