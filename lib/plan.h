@@ -66,6 +66,7 @@ struct gred_pass {
      * their common input is read once. See gred_passes_read_alike().
      */
     bool is_shareable;
+    int64_t rider_weight; /* what is left of the weight if another job does the reading */
 };
 
 struct gred_slice {

@@ -9,7 +9,7 @@ add_library(gred_engine STATIC
     devices/gpu/library.c devices/gpu/pinning.c devices/gpu/pool.c devices/gpu/runtime.c
     devices/gpu/search.c devices/gpu/staging.c devices/gpu/stream.c devices/gpu/vendor.c
     devices/cpu/cpu_device.c devices/cpu/cpu_worker.c
-    schedule/queue.c
+    schedule/queue.c schedule/scan.c schedule/turns.c
     memory/account.c memory/buffer.c memory/quotas.c memory/region.c memory/released.c
     base/cgroup.c base/cores.c base/identity.c base/log.c base/reserves.c base/settings.c
     base/settings_file.c base/socket_file.c)

@@ -2,26 +2,13 @@
 
 #include <stdlib.h>
 
-/* What a slice costs beyond its bytes, so that a flood of tiny jobs is not free. */
-#define SLICE_OVERHEAD_BYTES 16384
+#include "server/schedule/scan.h"
 
 #define LONG_TASK_NS 20000000
-
-static struct client_queue *client_of(struct gred_list *link)
-{
-    return GRED_OWNER(link, struct client_queue, link);
-}
 
 static struct task *task_of(struct gred_list *link)
 {
     return GRED_OWNER(link, struct task, progress.link);
-}
-
-void client_queue_init(struct client_queue *client, struct client_queue *parent)
-{
-    *client = (struct client_queue){.parent = parent};
-    gred_list_init(&client->link);
-    gred_list_init(&client->members);
 }
 
 void queue_init(struct queue *queue, uv_async_t *wake_loop)
@@ -31,6 +18,7 @@ void queue_init(struct queue *queue, uv_async_t *wake_loop)
         abort();
     client_queue_init(&queue->users, NULL);
     gred_list_init(&queue->batches);
+    gred_list_init(&queue->scans);
     gred_list_init(&queue->finished);
 }
 
@@ -40,57 +28,21 @@ void queue_destroy(struct queue *queue)
     uv_mutex_destroy(&queue->mutex);
 }
 
-static struct client_queue *parent_of(struct queue *queue, const struct client_queue *client)
-{
-    return client->parent ? client->parent : &queue->users;
-}
-
-/* Puts a client queue where it now belongs among its parent's members, or out of the queue. */
-static void reposition(struct client_queue *client, struct client_queue *parent)
-{
-    struct gred_list *place = &parent->members;
-
-    gred_list_remove(&client->link);
-    if (gred_list_empty(&client->members))
-        return;
-    while (place->previous != &parent->members &&
-           client_of(place->previous)->served > client->served)
-        place = place->previous;
-    gred_list_insert_before(place, &client->link);
-}
-
-/* Charges a connection and its user for a slice that they take, and repositions each. */
-static void charge(struct queue *queue, struct client_queue *connection, uint64_t cost)
-{
-    for (struct client_queue *client = connection; client; client = client->parent) {
-        struct client_queue *parent = parent_of(queue, client);
-
-        /* Being away earns no credit. */
-        if (client->served < parent->virtual_time)
-            client->served = parent->virtual_time;
-        if (cost)
-            parent->virtual_time = client->served;
-        else if (gred_list_empty(&client->link) == gred_list_empty(&client->members))
-            return;
-        client->served += cost;
-        reposition(client, parent);
-    }
-}
-
-/* Charges what a batch has taken beyond its estimate. The virtual time stays, so others keep their
- * credit.
- */
+/* Charges what a batch has taken beyond its estimate. */
 static void surcharge(struct queue *queue, struct batch *batch)
 {
+    double stakes = 0;
+
     if (batch->measured_cost <= batch->charged_cost)
         return;
-    for (int i = 0; i < batch->count; i++) {
-        for (struct client_queue *client = batch->claims[i].task->client_queue; client;
-             client = client->parent) {
-            client->served += (batch->measured_cost - batch->charged_cost) / (uint64_t)batch->count;
-            reposition(client, parent_of(queue, client));
-        }
-    }
+    for (int i = 0; i < batch->count; i++)
+        stakes += (double)batch->claims[i].stake;
+
+    double per_stake = (double)(batch->measured_cost - batch->charged_cost) / stakes;
+
+    for (const struct claim *claim = batch->claims; claim < batch->claims + batch->count; claim++)
+        turns_surcharge(&queue->users, claim->task->client_queue,
+                        (uint64_t)(per_stake * (double)claim->stake));
     batch->charged_cost = batch->measured_cost;
 }
 
@@ -111,7 +63,15 @@ static void begin_stage(struct queue *queue, struct task *task)
     }
     gred_list_insert_before(progress->stage ? client->members.next : &client->members,
                             &progress->link);
-    charge(queue, client, 0);
+    turns_charge(&queue->users, client, 0);
+    scan_join(queue, task);
+}
+
+/* For a task that has no more slices to offer in its stage. */
+static void withdraw(struct task *task)
+{
+    gred_list_remove(&task->progress.link);
+    scan_leave(task);
 }
 
 /* Each worker wakes the next, so that no more of them wake than there is work for. */
@@ -163,8 +123,8 @@ static bool fail(struct queue *queue, struct task *task, const struct gred_error
     if (progress->claimed == progress->slices)
         return false;
     progress->slices = progress->claimed;
-    gred_list_remove(&progress->link);
-    charge(queue, task->client_queue, 0);
+    withdraw(task);
+    turns_charge(&queue->users, task->client_queue, 0);
     return true;
 }
 
@@ -199,15 +159,27 @@ static struct claim next_of(const struct client_queue *connection)
     struct task *task = task_of(connection->members.next);
 
     return (struct claim){
-        .task = task, .stage = task->progress.stage, .slice = task->progress.claimed};
+        .task = task, .stage = task->progress.stage, .slice = scan_next_slice(task), .stake = 1};
 }
 
 static bool peek(struct queue *queue, struct claim *claim)
 {
     if (gred_list_empty(&queue->users.members))
         return false;
-    *claim = next_of(client_of(client_of(queue->users.members.next)->members.next));
+    *claim = next_of(client_queue_of(client_queue_of(queue->users.members.next)->members.next));
     return true;
+}
+
+/* Whether a slice of another connection is waiting. */
+static bool has_others(const struct queue *queue, const struct client_queue *own)
+{
+    GRED_LIST_EACH(user, &queue->users.members) {
+        const struct gred_list *connections = &client_queue_of(user)->members;
+
+        if (connections->next != &own->link || own->link.next != connections)
+            return true;
+    }
+    return false;
 }
 
 int64_t claim_bytes(const struct claim *claim)
@@ -233,32 +205,42 @@ int64_t claim_work(const struct claim *claim)
            (task->kind == TASK_JOB ? task->plan.passes[claim->stage].weight : 1);
 }
 
-/* Returns what the slice costs its owner. */
-static uint64_t add_to_batch(struct batch *batch, const struct claim *claim)
+static void begin_slice(const struct batch *batch, const struct claim *claim)
 {
     struct progress *progress = &claim->task->progress;
 
-    batch->claims[batch->count++] = *claim;
     if (progress->slices_run++ == 0)
         progress->started_ns = batch->since_ns;
     progress->running++;
-    return (uint64_t)claim_work(claim) + SLICE_OVERHEAD_BYTES;
 }
 
-/* Moves a task on to its next stage, if that can go in the batch behind `claim`. */
-static bool follow(struct batch *batch, struct claim *claim)
+/* A stage that others might share is left for a batch of its own. */
+static bool can_follow(const struct queue *queue, struct batch *batch, const struct claim *next)
 {
-    struct task *task = claim->task;
+    const struct task *task = next->task;
 
-    if (!batch->can_follow || batch->count == batch->most || task->progress.slices != 1 ||
-        task_slices(task, claim->stage + 1) != 1)
-        return false;
-    claim->stage++;
-    claim->depth++;
-    if (!batch->can_follow(batch, claim))
-        return false;
-    task->progress.stage++;
-    return true;
+    return batch->can_follow && batch->count < batch->most && task->progress.slices == 1 &&
+           task_slices(task, next->stage) == 1 &&
+           !(batch->can_share && task->plan.passes[next->stage].is_shareable &&
+             (batch->sharers || has_others(queue, task->client_queue) ||
+              !gred_list_empty(&task->client_queue->members))) &&
+           batch->can_follow(batch, next);
+}
+
+/* Adds the task's next stages, as far as they can go in the batch. Returns what they cost. */
+static uint64_t follow(const struct queue *queue, struct batch *batch, struct claim claim)
+{
+    uint64_t cost = 0;
+
+    for (claim.stage++, claim.depth++; can_follow(queue, batch, &claim);
+         claim.stage++, claim.depth++) {
+        claim.task->progress.stage++;
+        batch->claims[batch->count++] = claim;
+        begin_slice(batch, &claim);
+        cost += claim_cost(&claim);
+    }
+    batch->charged_cost += cost;
+    return cost;
 }
 
 /* For a task that has run for long, and is the first of its connection. */
@@ -276,42 +258,77 @@ static void let_pass(struct task *task)
     progress->has_passed = false;
 }
 
+/* For a claim that is in the batch. Returns whether its task has more slices to offer. */
+static bool begin_chain(struct batch *batch, const struct claim *claim, bool is_in_turn)
+{
+    struct progress *progress = &claim->task->progress;
+    bool has_more = ++progress->claimed < progress->slices;
+
+    batch->chains++;
+    scan_visit(claim);
+    if (!has_more)
+        withdraw(claim->task);
+    else if (is_in_turn && progress->slices_run &&
+             batch->since_ns - progress->started_ns > LONG_TASK_NS)
+        let_pass(claim->task);
+    begin_slice(batch, claim);
+    return has_more;
+}
+
 /* A chain is charged at once. Step by step it would raise the virtual time, at the cost of those
  * who wait.
  */
 static void take(struct queue *queue, struct batch *batch, struct claim claim)
 {
-    struct progress *progress = &claim.task->progress;
-    uint64_t cost = 0;
+    uint64_t cost = claim_cost(&claim);
 
-    batch->chains++;
-    if (++progress->claimed == progress->slices)
-        gred_list_remove(&progress->link);
-    else if (progress->slices_run && batch->since_ns - progress->started_ns > LONG_TASK_NS)
-        let_pass(claim.task);
-    do
-        cost += add_to_batch(batch, &claim);
-    while (follow(batch, &claim));
+    batch->claims[batch->count++] = claim;
     batch->charged_cost += cost;
-    charge(queue, claim.task->client_queue, cost);
+    begin_chain(batch, &claim, true);
+    turns_charge(&queue->users, claim.task->client_queue, cost + follow(queue, batch, claim));
 }
 
-static void begin_batch(struct queue *queue, struct batch *batch)
+static void take_with_riders(struct queue *queue, struct batch *batch, struct claim leader)
 {
+    batch->claims[batch->count++] = leader;
+    batch->charged_cost = claim_cost(&leader);
+    turns_charge(&queue->users, leader.task->client_queue, batch->charged_cost);
+    scan_board(queue, batch);
+
+    int aboard = batch->count;
+
+    batch->sharers = aboard > 1 ? aboard : 0;
+    for (int i = 0; i < aboard; i++) {
+        const struct claim *claim = &batch->claims[i];
+
+        if (begin_chain(batch, claim, i == 0))
+            continue;
+        turns_charge(&queue->users, claim->task->client_queue, 0);
+        turns_surcharge(&queue->users, claim->task->client_queue, follow(queue, batch, *claim));
+    }
+}
+
+/* Returns whether the batch may take further slices in their turn. */
+static bool begin_batch(struct queue *queue, struct batch *batch, struct claim claim)
+{
+    bool has_company = scan_has_company(claim.task);
+
     batch->since_ns = uv_hrtime();
     batch->measured_cost = batch->charged_cost = 0;
     gred_list_insert_before(&queue->batches, &batch->link);
+    (has_company ? take_with_riders : take)(queue, batch, claim);
+    return !has_company;
 }
 
-static void gather(struct queue *queue, struct batch *batch, struct claim *claim)
+/* A slice that could have riders is left to begin a batch. */
+static void gather(struct queue *queue, struct batch *batch, struct claim claim)
 {
-    bool has_room = batch->fits(batch, claim);
+    bool has_room = batch->fits(batch, &claim);
 
-    begin_batch(queue, batch);
-    do
-        take(queue, batch, *claim);
-    while (has_room && batch->count < batch->most && peek(queue, claim) &&
-           batch->fits(batch, claim));
+    has_room &= begin_batch(queue, batch, claim);
+    while (has_room && batch->count < batch->most && peek(queue, &claim) &&
+           !scan_has_company(claim.task) && batch->fits(batch, &claim))
+        take(queue, batch, claim);
 }
 
 bool queue_claim(struct queue *queue, struct batch *batch)
@@ -319,14 +336,14 @@ bool queue_claim(struct queue *queue, struct batch *batch)
     struct claim claim;
     bool found;
 
-    batch->count = batch->chains = 0;
+    batch->count = batch->chains = batch->sharers = 0;
     uv_mutex_lock(&queue->mutex);
     queue->idle_workers++;
     while (!(found = peek(queue, &claim)) && !queue->closed)
         uv_cond_wait(&queue->work, &queue->mutex);
     queue->idle_workers--;
     if (found)
-        gather(queue, batch, &claim);
+        gather(queue, batch, claim);
     unlock_and_wake(queue);
     return found;
 }
@@ -336,10 +353,10 @@ static bool find_due(struct queue *queue, const struct client_queue *paused, str
                      struct claim *claim)
 {
     GRED_LIST_EACH(user, &queue->users.members) {
-        if (client_of(user)->served > paused->parent->served)
+        if (client_queue_of(user)->served > paused->parent->served)
             break;
-        GRED_LIST_EACH(link, &client_of(user)->members) {
-            const struct client_queue *connection = client_of(link);
+        GRED_LIST_EACH(link, &client_queue_of(user)->members) {
+            const struct client_queue *connection = client_queue_of(link);
 
             if (connection->parent == paused->parent && connection->served > paused->served)
                 break;
@@ -353,17 +370,10 @@ static bool find_due(struct queue *queue, const struct client_queue *paused, str
 
 bool queue_has_others(struct queue *queue, const struct batch *batch)
 {
-    const struct client_queue *own = batch->claims->task->client_queue;
-    bool found = false;
-
     uv_mutex_lock(&queue->mutex);
-    GRED_LIST_EACH(user, &queue->users.members) {
-        const struct gred_list *connections = &client_of(user)->members;
 
-        found = connections->next != &own->link || own->link.next != connections;
-        if (found)
-            break;
-    }
+    bool found = has_others(queue, batch->claims->task->client_queue);
+
     uv_mutex_unlock(&queue->mutex);
     return found;
 }
@@ -372,26 +382,25 @@ bool queue_claim_in_pause(struct queue *queue, struct batch *paused, struct batc
 {
     struct claim claim;
 
-    batch->count = batch->chains = 0;
+    batch->count = batch->chains = batch->sharers = 0;
     uv_mutex_lock(&queue->mutex);
     surcharge(queue, paused);
 
     bool found = find_due(queue, paused->claims->task->client_queue, batch, &claim);
 
-    if (found) {
-        begin_batch(queue, batch);
-        take(queue, batch, claim);
-    }
+    if (found)
+        begin_batch(queue, batch, claim);
     unlock_and_wake(queue);
     return found;
 }
 
-bool queue_has_failed(struct queue *queue, const struct task *task)
+bool queue_all_failed(struct queue *queue, const struct batch *batch)
 {
+    bool failed = true;
+
     uv_mutex_lock(&queue->mutex);
-
-    bool failed = task->error.status != GRED_OK;
-
+    for (int i = 0; i < batch->count && failed; i++)
+        failed = batch->claims[i].task->error.status != GRED_OK;
     uv_mutex_unlock(&queue->mutex);
     return failed;
 }
@@ -410,6 +419,7 @@ void queue_complete(struct queue *queue, struct batch *batch, const struct gred_
 
         progress->busy_ns += share_ns;
         progress->batch = (uint32_t)gred_max(progress->batch, batch->chains);
+        progress->sharers = (uint32_t)gred_max(progress->sharers, batch->sharers);
         if (error || batch->claims[i].error)
             fail(queue, task, error ? error : batch->claims[i].error);
         if (--progress->running == 0 && progress->claimed == progress->slices) {

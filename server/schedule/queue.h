@@ -6,11 +6,11 @@
  * `error`; from push to collection the loop thread touches nothing else of a task that a worker
  * reads.
  *
- * Users take turns, and within a user the connections do: the one that has been served the least
- * goes next. Service is counted in bytes, times the weight of their pass. If a slice then takes
- * longer than that pays for, its owner pays the rest. Within a connection the oldest task goes
- * next, but one that has run for long lets a later one pass after each slice. That one goes on
- * until it has run for long too, and then goes to the back, so the later ones take turns.
+ * Users and connections take turns, as turns.h says. Service is counted in bytes, times the weight
+ * of their pass. If a slice then takes longer than that pays for, its owner pays the rest. Within a
+ * connection the oldest task goes next, but one that has run for long lets a later one pass after
+ * each slice. That one goes on until it has run for long too, and then goes to the back, so the
+ * later ones take turns. Slices that read the same input can also run out of turn; see scan.h.
  */
 #ifndef GRED_QUEUE_H
 #define GRED_QUEUE_H
@@ -18,15 +18,10 @@
 #include <uv.h>
 
 #include "server/schedule/task.h"
+#include "server/schedule/turns.h"
 
-/* What one connection, or one user with all their connections, has queued for one device. */
-struct client_queue {
-    struct gred_list link;    /* in the parent's members, while this has members itself */
-    struct gred_list members; /* a user's connections, least served first; a connection's tasks */
-    struct client_queue *parent; /* NULL for a user */
-    uint64_t served;
-    uint64_t virtual_time; /* what the member that went last had been served by then */
-};
+/* What a slice costs beyond its bytes, so that a flood of tiny jobs is not free. */
+#define SLICE_OVERHEAD_BYTES 16384
 
 struct claim {
     struct task *task;
@@ -34,6 +29,7 @@ struct claim {
     int64_t slice;
     int depth; /* how many earlier stages of the task are in the same batch, and must run first */
     const struct gred_error *error; /* the worker may set this, to fail one task of a batch */
+    uint64_t stake; /* the claims of a batch split its surcharge in proportion to these */
 };
 
 /* The slices that a worker runs in one go. */
@@ -42,6 +38,10 @@ struct batch {
     int count, most;
     int chains; /* its slices, where those that follow each other count as one */
 
+    /* So many claims, from the first on, have the same chunks of one input, which is to be read
+     * once; or 0. Any further claims of such a batch follow these. */
+    int sharers;
+
     /* Whether a slice can be claims[count], or for the first: whether others can join it. It is
      * called under the mutex. */
     bool (*fits)(struct batch *batch, const struct claim *claim);
@@ -49,6 +49,10 @@ struct batch {
     /* The same for the only slice of a stage, right after the only slice of the stage before. It is
      * NULL unless the worker keeps such slices in order. */
     bool (*can_follow)(struct batch *batch, const struct claim *claim);
+
+    /* The same for a slice that would share its read with the first, which has been through `fits`.
+     * It is NULL unless the worker can run such slices together. */
+    bool (*can_share)(struct batch *batch, const struct claim *claim);
 
     /* What the worker's time on it has cost so far, in bytes; or 0 if it does not say. */
     uint64_t measured_cost;
@@ -64,6 +68,7 @@ struct queue {
     uv_async_t *wake_loop;
     struct client_queue users;
     struct gred_list batches; /* that are running, oldest first */
+    struct gred_list scans;
     struct gred_list finished;
     int idle_workers;
     bool closed;
@@ -74,7 +79,11 @@ struct queue {
 int64_t claim_bytes(const struct claim *claim);
 int64_t claim_work(const struct claim *claim);
 
-void client_queue_init(struct client_queue *client, struct client_queue *parent);
+/* What a slice costs its owner in the owner's turn. */
+static inline uint64_t claim_cost(const struct claim *claim)
+{
+    return (uint64_t)claim_work(claim) + SLICE_OVERHEAD_BYTES;
+}
 
 void queue_init(struct queue *queue, uv_async_t *wake_loop);
 void queue_destroy(struct queue *queue);
@@ -99,21 +108,21 @@ void queue_close(struct queue *queue);
 
 /* ---- Workers ---- */
 
-/* Waits for a slice, and takes with it those next in turn that fit. */
+/* Waits for a slice, and takes with it those that share its read, or else the next that fit. */
 bool queue_claim(struct queue *queue, struct batch *batch);
 
 /*
- * For a worker in the midst of a long slice, which is all that `paused` has. Takes one slice that
- * fits `batch`, of an owner who has been served no more than that one's, if there is any. It never
- * waits.
+ * For a worker in the midst of a long slice, which with its riders is all that `paused` has. Takes
+ * one slice that fits `batch`, of an owner who has been served no more than that one's, if there is
+ * any, and the riders of that. It never waits.
  */
 bool queue_claim_in_pause(struct queue *queue, struct batch *paused, struct batch *batch);
 
 /* Whether a slice of another connection than the batch's own is waiting. */
 bool queue_has_others(struct queue *queue, const struct batch *batch);
 
-/* Whether a task that the worker is running has failed or been cancelled. */
-bool queue_has_failed(struct queue *queue, const struct task *task);
+/* Whether every task of a running batch has failed or been cancelled. */
+bool queue_all_failed(struct queue *queue, const struct batch *batch);
 
 /* Ends the slices, and fails all their tasks unless `error` is NULL. */
 void queue_complete(struct queue *queue, struct batch *batch, const struct gred_error *error);

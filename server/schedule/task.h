@@ -20,16 +20,29 @@ enum task_kind {
     TASK_CLEAR_KERNELS,
 };
 
+#define ROUTE_WINDOW 1024
+
+/* Where a task has been in a scan; see scan.h. Its steps count the stops from `origin` on. */
+struct route {
+    struct scan *scan;     /* NULL unless it has slices to offer that can be shared */
+    struct gred_list link; /* in the scan's members */
+    int64_t origin;
+    int64_t reached;                     /* it has visited all steps before this one */
+    uint64_t visited[ROUTE_WINDOW / 64]; /* a ring of bits for the steps from there on */
+};
+
 /* A task runs stage by stage: a job has one for each pass. */
 struct progress {
     struct gred_list link;
     int stage;
     int64_t slices, claimed, running; /* of this stage */
     uint32_t slices_run;
-    uint32_t batch; /* the largest that a slice of it was in */
+    uint32_t batch;   /* the largest that a slice of it was in */
+    uint32_t sharers; /* the most tasks that one read has served, if that was several */
     uint64_t started_ns, ended_ns;
     uint64_t busy_ns; /* of all workers together */
     bool has_passed;  /* an older task of its connection, which gets the next slice */
+    struct route route;
 };
 
 struct task {

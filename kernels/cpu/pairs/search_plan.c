@@ -55,12 +55,12 @@ static int64_t queries_per_slice(const struct cpu_partitioner *cpu, const struct
 }
 
 /* The work for one query and one row of the table. In random order, few rows enter a shortlist. */
-static int64_t weight_of(const struct gred_pass *pass)
+static int64_t weight_of(const struct gred_pass *pass, bool reads)
 {
     const struct gred_work *work = &pass->work;
     const struct gred_dim *depth = &work->dims[GRED_DEPTH_DIM];
     double rows = (double)gred_max(work->positions, 1), k = fmin(work->k, rows);
-    double reading = depth->stride[GRED_X] == work->size[GRED_X] ? 1 : 8;
+    double reading = !reads ? 0 : depth->stride[GRED_X] == work->size[GRED_X] ? 1 : 8;
     double per_element = reading / (double)pass->slice_rows + pass->word / 4.0 / QUERIES_PER_READ;
 
     return (int64_t)ceil((double)gred_max(depth->extent, GRED_CHAINS) * per_element +
@@ -86,7 +86,8 @@ gred_status cpu_plan_search(struct gred_planner *planner, struct gred_pass *box)
     for (int64_t first = 0; first < all; first += step) {
         work->rows = queries->span = queries->valid = queries->extent = gred_min(step, all - first);
         box->slice_rows = queries_per_slice(cpu, box);
-        box->weight = weight_of(box);
+        box->weight = weight_of(box, true);
+        box->rider_weight = weight_of(box, false);
         box->is_long = gred_pass_slice_work(box) > 2 * cpu->slice_elements;
         GRED_TRY(gred_planner_append(planner, box));
         for (int slot = 0; slot < GRED_SLOTS; slot++)

@@ -5,9 +5,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "server/schedule/scan.h"
+
 /* A busy worker takes small slices together, up to some 50 us of work. */
 #define BATCH_SLICES 16
 #define BATCH_BYTES GRED_MIB
+
+#define MOST_SHARERS 64
 
 #define PAUSE_EVERY_NS 200000
 
@@ -21,13 +25,24 @@ struct level {
     struct cpu_worker *worker;
     int number;
     struct batch batch;
-    struct claim claims[BATCH_SLICES];
-    int64_t batch_work;
+    struct claim claims[MOST_SHARERS];
+    int64_t batch_work, shared_rows;
 
     struct cpu_pause pause;
     uint64_t paused_ns;  /* on the clock, when the latest pause ended */
     uint64_t counted_ns; /* of the thread's own time, up to which the batch's cost is counted */
 };
+
+static const struct gred_pass *pass_of(const struct claim *claim)
+{
+    return &claim->task->plan.passes[claim->stage];
+}
+
+static void point_at_memory(const struct task *task, char *memory[GRED_MEMORIES])
+{
+    for (int i = 0; i < GRED_MEMORIES; i++)
+        memory[i] = region_pointer(task->memory[i]);
+}
 
 void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void *scratch,
                    struct cpu_pause *pause)
@@ -35,10 +50,9 @@ void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void
     const struct task *task = claim->task;
     char *memory[GRED_MEMORIES];
 
-    for (int i = 0; i < GRED_MEMORIES; i++)
-        memory[i] = region_pointer(task->memory[i]);
+    point_at_memory(task, memory);
     if (task->kind == TASK_JOB) {
-        const struct gred_pass *pass = &task->plan.passes[claim->stage];
+        const struct gred_pass *pass = pass_of(claim);
 
         cpu_run_slice(cpu->variant, pass, gred_pass_slice(pass, claim->slice), memory, scratch,
                       pause);
@@ -49,11 +63,32 @@ void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void
     }
 }
 
+static void run_sharers(const struct cpu_device *cpu, const struct batch *batch, void *scratch,
+                        struct cpu_pause *pause)
+{
+    struct cpu_share shares[MOST_SHARERS];
+    char *memory[MOST_SHARERS][GRED_MEMORIES];
+
+    for (int i = 0; i < batch->sharers; i++) {
+        const struct claim *claim = &batch->claims[i];
+
+        point_at_memory(claim->task, memory[i]);
+        shares[i] = (struct cpu_share){pass_of(claim),
+                                       gred_pass_slice(pass_of(claim), claim->slice), memory[i]};
+    }
+    cpu_run_shared(cpu->variant, shares, batch->sharers, scratch, pause);
+}
+
 /* ---- Which slices a level takes ---- */
 
 static bool is_long(const struct claim *claim)
 {
-    return claim->task->kind == TASK_JOB && claim->task->plan.passes[claim->stage].is_long;
+    return claim->task->kind == TASK_JOB && pass_of(claim)->is_long;
+}
+
+static bool can_pause(const struct level *level)
+{
+    return level->number + 1 < WORKER_LEVELS;
 }
 
 /* Whatever an idle worker could take, or another slice of the same job, is left for the others. */
@@ -62,22 +97,37 @@ static bool fits(struct batch *batch, const struct claim *claim)
     struct level *level = GRED_OWNER(batch, struct level, batch);
 
     level->batch_work = (batch->count ? level->batch_work : 0) + claim_work(claim);
-    return level->batch_work <= BATCH_BYTES && !level->worker->cpu->base.queue.idle_workers &&
-           !is_long(claim) &&
+    return level->batch_work <= BATCH_BYTES && batch->count < BATCH_SLICES &&
+           !level->worker->cpu->base.queue.idle_workers && !is_long(claim) &&
            (!batch->count || batch->claims[batch->count - 1].task != claim->task);
 }
 
-/* The paused slice waits for this one, so it must be short: at the last level, for any data. */
+/*
+ * The paused slice waits for this one, so it must be short: at the last level, for any data. One
+ * that could have riders is not short, and is worth starting only in the midst of a long slice.
+ */
 static bool fits_a_pause(struct batch *batch, const struct claim *claim)
 {
-    const struct level *level = GRED_OWNER(batch, struct level, batch);
-    const struct task *task = claim->task;
+    const struct level *level = GRED_OWNER(batch, struct level, batch), *paused = level - 1;
 
+    if (scan_has_company(claim->task) && !is_long(paused->claims))
+        return false;
     if (!is_long(claim))
         return true;
-    return level->number + 1 < WORKER_LEVELS &&
-           gred_pass_most_slice_work(&task->plan.passes[claim->stage]) <=
-               2 * level->worker->cpu->partitioner.slice_elements;
+    return can_pause(level) && gred_pass_most_slice_work(pass_of(claim)) <=
+                                   2 * level->worker->cpu->partitioner.slice_elements;
+}
+
+static bool can_share(struct batch *batch, const struct claim *claim)
+{
+    struct level *level = GRED_OWNER(batch, struct level, batch);
+    int64_t rows = (batch->count ? level->shared_rows : 0) +
+                   gred_pass_slice(pass_of(claim), claim->slice).rows;
+
+    if (!can_pause(level) || !cpu_can_share(pass_of(claim), rows))
+        return false;
+    level->shared_rows = rows;
+    return true;
 }
 
 /* ---- Running them ---- */
@@ -116,14 +166,18 @@ static void run_batch(struct level *level)
 {
     struct cpu_device *cpu = level->worker->cpu;
     char *scratch = level->worker->scratch + (int64_t)level->number * CPU_SCRATCH_BYTES;
-    bool may_pause = level->batch.count == 1 && level->number + 1 < WORKER_LEVELS;
+    struct batch *batch = &level->batch;
+    struct cpu_pause *pause =
+        can_pause(level) && (batch->count == 1 || batch->sharers) ? &level->pause : NULL;
 
-    level->paused_ns = level->batch.since_ns;
+    level->paused_ns = batch->since_ns;
     level->counted_ns = thread_time_ns();
-    for (int i = 0; i < level->batch.count; i++)
-        cpu_run_claim(cpu, &level->claims[i], scratch, may_pause ? &level->pause : NULL);
+    if (batch->sharers)
+        run_sharers(cpu, batch, scratch, pause);
+    for (int i = batch->sharers; i < batch->count; i++)
+        cpu_run_claim(cpu, &batch->claims[i], scratch, pause);
     measure_cost(level);
-    queue_complete(&cpu->base.queue, &level->batch, NULL);
+    queue_complete(&cpu->base.queue, batch, NULL);
 }
 
 static bool goes_on(struct cpu_pause *pause)
@@ -144,7 +198,7 @@ static bool goes_on(struct cpu_pause *pause)
     }
     yield_core(cpu, now);
     level->paused_ns = uv_hrtime();
-    return !queue_has_failed(&cpu->base.queue, level->claims->task);
+    return !queue_all_failed(&cpu->base.queue, &level->batch);
 }
 
 static void ask_for_short_slices(void)
@@ -173,8 +227,9 @@ void cpu_work(void *argument)
         levels[i] = (struct level){.worker = worker,
                                    .number = i,
                                    .batch = {.claims = levels[i].claims,
-                                             .most = BATCH_SLICES,
-                                             .fits = i ? fits_a_pause : fits},
+                                             .most = MOST_SHARERS,
+                                             .fits = i ? fits_a_pause : fits,
+                                             .can_share = can_share},
                                    .pause.goes_on = goes_on};
     while (queue_claim(&worker->cpu->base.queue, &levels->batch)) {
         run_batch(levels);

@@ -4,6 +4,7 @@
  * Most slices are cut to take a fraction of a millisecond. One that takes longer pauses several
  * times a millisecond, and the worker then runs the short slices of anyone whose turn it is. Those
  * may pause in their turn, so a worker has a few levels, each with its own scratch memory.
+ * Slices that share a read run, and pause, as one.
  */
 #ifndef GRED_CPU_WORKER_H
 #define GRED_CPU_WORKER_H
