@@ -15,6 +15,7 @@ if(NOT EXISTS "$ENV{DESTDIR}${etc_directory}/gpureduce/gpureduce.conf")
 endif()
 
 string(REPLACE "%" "%%" daemon "${bin_directory}/gpureduced")
+string(REPLACE "%" "%%" command "${bin_directory}/gpureduce")
 string(REPLACE "%" "%%" configuration "${etc_directory}/gpureduce/gpureduce.conf")
 
 macro(install_unit source target)
@@ -27,10 +28,25 @@ endmacro()
 # systemd looks for a user's units under share/ in /usr, /usr/local and ~/.local alike.
 install_unit(user/gpureduce.service.in "${prefix}/share/systemd/user/gpureduce.service")
 install_unit(user/gpureduce.socket "${prefix}/share/systemd/user/gpureduce.socket")
+set(publications "%E/gpureduce/publish")
+install_unit(gpureduce-publish@.service.in "${prefix}/share/systemd/user/gpureduce-publish@.service")
 
 set(units "${prefix}/lib/systemd/system")
 install_unit(gpureduce-nvidia.service "${units}/gpureduce-nvidia.service")
 install_unit(gpureduce-tenant@.socket "${units}/gpureduce-tenant@.socket")
+string(REPLACE "%" "%%" publications "${etc_directory}/gpureduce/publish")
+set(publisher [[
+
+# The tensor belongs to this user, who must be able to read the file. A drop-in can name another.
+User=gpureduce
+SupplementaryGroups=gpureduce
+NoNewPrivileges=yes
+ProtectSystem=strict
+PrivateTmp=yes
+PrivateDevices=yes
+RestrictAddressFamilies=AF_UNIX
+]])
+install_unit(gpureduce-publish@.service.in "${units}/gpureduce-publish@.service")
 
 set(socket_name socket)
 install_unit(gpureduce.service.in "${units}/gpureduce.service")

@@ -74,6 +74,11 @@ setting and its default.
 	started only while *gpureduce.service* is stopped. A socket unit of your own
 	also defines a tenant if it has *FileDescriptorName=tenant=*_NAME_.
 
+*gpureduce-publish@*_NAME_*.service*
+	Publishes a file as _NAME_ whenever *gpureduce.service* starts, and replaces
+	it on a reload. The file publish/_NAME_.conf, in the folder of the
+	configuration file, sets *FILE* and *OPTIONS* for *gpureduce tensors put*.
+
 *gpureduce-nvidia.service*
 	Creates NVIDIA's device nodes, because the daemon cannot do that in its
 	sandbox.

@@ -1,12 +1,16 @@
 """The installed units, as systemd's own tools see them."""
 
+import json
 import os
 import re
+import shlex
+import shutil
 
+import numpy as np
 import pytest
 
 from deploy.support import install, run
-from harness import ROOT, require
+from harness import ROOT, Daemon, require
 
 SYSTEM_UNITS = [
     "gpureduce.service",
@@ -15,6 +19,7 @@ SYSTEM_UNITS = [
     "gpureduce@1.socket",
     "gpureduce-nvidia.service",
     "gpureduce-tenant@web.socket",
+    "gpureduce-publish@table.service",
 ]
 
 
@@ -35,8 +40,38 @@ def test_a_tenants_unit_names_its_socket_for_the_daemon(prefix):
     assert "ListenStream: /run/gpureduce-tenants/my-app/mount/socket\n" in dump
 
 
+def test_a_start_of_the_daemon_pulls_in_the_publishing_unit(prefix, tmp_path):
+    units, unit = tmp_path / "etc/systemd/system", "gpureduce-publish@table.service"
+    shutil.copytree(prefix / "lib/systemd/system", units)
+    run("systemctl", "--root", tmp_path, "enable", unit)
+    env = {"SYSTEMD_UNIT_PATH": f"{units}:", "SYSTEMD_LOG_LEVEL": "debug"}
+    dump = run("systemd-analyze", "verify", "--man=no", "gpureduce.service", env=env)
+    assert f"Installed new job {unit}/start" in dump
+    assert f"BoundBy: {unit}" in dump and f"Before: {unit}" in dump
+
+
+def test_the_commands_of_the_publishing_unit(prefix, tmp_path):
+    unit = (prefix / "lib/systemd/system/gpureduce-publish@.service").read_text()
+    file = tmp_path / "two words.npy"
+
+    def execute(daemon, setting, rows):
+        np.save(file, np.ones((rows, 2)))
+        line = re.search(rf"^{setting}=(.*)", unit, re.M)[1].replace(
+            "$OPTIONS", "--everyone --json"
+        )
+        words = [word.replace("%t/gpureduce", str(daemon.folder)) for word in shlex.split(line)]
+        entry = json.loads(run(*({"%i": "table", "${FILE}": file}.get(w, w) for w in words)))
+        return entry["name"], entry["shape"][0], entry["version"], entry["everyone"]
+
+    for _ in range(2):
+        with Daemon() as daemon:
+            assert execute(daemon, "ExecStart", 3) == ("table", 3, 1, True)
+            assert execute(daemon, "ExecReload", 5) == ("table", 5, 2, True)
+            assert execute(daemon, "ExecStart", 4) == ("table", 4, 3, True)
+
+
 def test_the_users_units_verify(prefix, tmp_path):
-    units = ["gpureduce.service", "gpureduce.socket"]
+    units = ["gpureduce.service", "gpureduce.socket", "gpureduce-publish@table.service"]
     verify(prefix / "share/systemd/user", "--user", *units, XDG_RUNTIME_DIR=str(tmp_path))
 
 

@@ -104,6 +104,14 @@ def conversations():
         pb.Request(list_published=EMPTY),
         pb.Request(remove=name),
     ]
+    yield [
+        allocate,
+        pb.Request(publish=pb.Publish(name="t", tensor=table, open=True)),
+        pb.Request(reopen=pb.Reopen(buffer=OPENED, snapshot=True)),
+        pb.Request(publish=pb.Publish(name="t", tensor=view(table.buffer, 2, 4), replace=True)),
+        job(pb.SUM, view(OPENED, 3, 4, whole=True), axes=[1]),
+        job(pb.SUM, view(OPENED + 1, 3, 4)),
+    ]
 
 
 def request():

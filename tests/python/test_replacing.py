@@ -1,11 +1,13 @@
 """Published tensors that are replaced while a program uses them."""
 
 import asyncio
+import re
 
 import numpy as np
 import pytest
 
-from python.support import PATIENCE_SECONDS, assert_same, eventually, output_of, values
+from harness import ROOT, Daemon
+from python.support import PATIENCE_SECONDS, assert_same, eventually, output_of, stopped, values
 
 
 @pytest.fixture
@@ -98,6 +100,18 @@ def test_a_future_in_an_event_loop(gpureduce, put):
     table = gpureduce.open_published("t")
     x = put(4, 3)
     assert_same(asyncio.run(row_sums()), gpureduce.sum(x, 1))
+
+
+def test_submit_in_an_event_loop_does_not_wait_for_a_snapshot(gpureduce, daemon, put):
+    async def total():
+        with stopped(daemon):
+            future = gpureduce.sum.submit(table, follows=True)
+        return await future
+
+    put(2, 3)
+    table = gpureduce.open_published("t")
+    x = put(4, 3)
+    assert_same(asyncio.run(total()), gpureduce.sum(x))
 
 
 def test_a_future_that_other_jobs_may_depend_on_is_not_run_later(gpureduce, put):
@@ -196,3 +210,21 @@ def test_a_forked_child_follows_too(served):
         "([11], 1, False) (11, 1, False) ([11], 1, False)",
         "lost lost lost",
     ]
+
+
+def test_the_samples_of_the_manual(gpureduce, served):
+    manual = (ROOT / "docs/replacing.md").read_text()
+    source = "".join(re.findall(r"```python\n(.*?)```", manual, re.S))
+    promised = re.findall(r"print\(.*\)  # (.*)", source)
+    assert promised and output_of(source, served).splitlines() == promised
+    gpureduce.unpublish("table")
+
+
+@pytest.mark.parametrize(("simulator", "clients", "replacements", "rows"), [(None, 16, 100, 4000)])
+def test_clients_search_without_a_pause_through_replacements(
+    gpureduce, simulator, clients, replacements, rows
+):
+    source = f"from python.searchers import main; main({clients}, {replacements}, {rows})"
+    with Daemon(simulator=simulator) as daemon:
+        printed = output_of(source, {"GPUREDUCE_SOCKET": daemon.socket}, cwd=ROOT / "tests")
+    assert printed == f"{replacements + 1} versions answered on {'gpu' if simulator else 'cpu'}\n"

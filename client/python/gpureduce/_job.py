@@ -21,7 +21,7 @@ from . import _native
 from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
 from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, real_type, supported
 from ._errors import InvalidError, LostError
-from ._futures import Finish, Future, Report, memories_of, report_of
+from ._futures import Finish, Future, Report, in_event_loop, memories_of, report_of
 from ._session import Session, call
 from ._tensors import Tensor
 from ._versions import MAY_BE_OUTDATED, follows, is_published, may_retry, with_snapshots
@@ -138,14 +138,14 @@ class Job:
         return Explanation(*call(lambda session: session.common.explain(self.request)))
 
     def can_run_later(self) -> bool:
-        """Whether no other job can write its operands, or wait to read them."""
+        """Whether it follows no other job, and none can write its operands or read its outputs."""
         operator, axes, operands, options = self.request
         others = {
             role: placed
             for role, placed in operands.items()
             if not is_published(self.inputs.get(role))
         }
-        return not memories_of((operator, axes, others, options))
+        return not options.get("follows") and not memories_of((operator, axes, others, options))
 
     def finish(self, report: "_Report") -> Result:
         if report[4]:
@@ -196,11 +196,15 @@ class Operator(_native.Shortcut, Generic[P]):
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
 
     def _attempt(
-        self, action: Callable[[Job], T], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        action: Callable[[Job], T],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        may_wait: bool = True,
     ) -> T:
         """See _versions.py. With `follows`, a failed first attempt would skip the second."""
         describe: Callable[..., Job] = self._describe
-        if not kwargs.get("follows"):
+        if not (may_wait and kwargs.get("follows")):
             try:
                 return action(describe(self._number, *args, **kwargs))
             except MAY_BE_OUTDATED as failure:
@@ -233,7 +237,7 @@ class Operator(_native.Shortcut, Generic[P]):
             second = retry if any(map(is_published, job.inputs.values())) else None
             return call(lambda session: session.collector.submit(job.request, job.finish, second))
 
-        return self._attempt(send, args, kwargs)
+        return self._attempt(send, args, kwargs, may_wait=not in_event_loop())
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Checks and plans the job without running it."""
