@@ -10,7 +10,8 @@
  *   jobs.c      submits jobs and collects their results
  *   tiling.c    cuts a large job into windows
  *   parts.c     gives the job of one window
- *   windows.c   runs them
+ *   windows.c   runs them, or has search_windows.c do all three for a search
+ *   flights.c   keeps track of the windows that have been sent
  *   explain.c   asks about a job without running it
  *   mirror.c    copies tensors that the daemon cannot see
  *   buffers.c   shared and resident memory
@@ -368,6 +369,24 @@ void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, 
 static inline int64_t gred_mirror_bytes(const struct gred_mirror *mirror)
 {
     return mirror->packed.high - mirror->packed.low;
+}
+
+/* The bytes of the stand-in that a valid tensor would get. */
+int64_t gred_mirror_size(const gred_tensor *tensor, bool output);
+
+/* Without the margin, a few bytes of output would halve a window that fits exactly. */
+static inline bool gred_window_fits(int64_t bytes, int64_t window_bytes)
+{
+    return bytes <= window_bytes + window_bytes / 8;
+}
+
+/* Makes a tensor begin so many bytes further on. */
+static inline void gred_tensor_move(gred_tensor *tensor, int64_t bytes)
+{
+    if (tensor->buffer)
+        tensor->offset += (uint64_t)bytes;
+    else if (bytes)
+        tensor->data = (char *)tensor->data + bytes;
 }
 
 /* Between views of one shape. `to` and `from` are the addresses of element 0. */

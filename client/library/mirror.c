@@ -86,6 +86,18 @@ void gred_mirror_plan(struct gred_mirror *mirror, const struct gred_view *view, 
     }
 }
 
+int64_t gred_mirror_size(const gred_tensor *tensor, bool output)
+{
+    struct gred_error unused;
+    struct gred_view view;
+    struct gred_mirror mirror;
+
+    if (gred_view_make(&view, tensor, "", &unused) || !view.count)
+        return 0;
+    gred_mirror_plan(&mirror, &view, tensor->data, output);
+    return gred_mirror_bytes(&mirror);
+}
+
 static void copy_axes(const struct gred_view *to_view, char *to, const struct gred_view *from_view,
                       const char *from, const int *order, int count)
 {

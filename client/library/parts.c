@@ -80,10 +80,7 @@ static gred_tensor view_of(const struct gred_tiling *tiling, int slot,
             offset += box->first_group * strides[axis];
         }
     }
-    if (view.buffer)
-        view.offset += (uint64_t)(offset * item_of(&view));
-    else
-        view.data = (char *)view.data + offset * item_of(&view);
+    gred_tensor_move(&view, offset * item_of(&view));
     return view;
 }
 
@@ -255,12 +252,6 @@ int64_t gred_part_bytes(const struct gred_tiling *tiling, int slot,
     gred_tensor part = is_written_out(tiling, slot, joined)
                            ? written_form(tiling, slot, &box, joined)
                            : view_of(tiling, slot, &box);
-    struct gred_error unused;
-    struct gred_view view;
-    struct gred_mirror mirror;
 
-    if (gred_view_make(&view, &part, "", &unused))
-        return 0;
-    gred_mirror_plan(&mirror, &view, part.data, gred_slot_is_output(slot));
-    return gred_mirror_bytes(&mirror);
+    return gred_mirror_size(&part, gred_slot_is_output(slot));
 }

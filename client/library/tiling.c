@@ -1,5 +1,6 @@
 #include "client/library/tiling.h"
 
+#include "client/library/client.h"
 #include "lib/dtype.h"
 #include "lib/lists.h"
 #include "lib/util.h"
@@ -29,8 +30,27 @@ static void align_with_x(gred_tensor *tensor, int rank)
     tensor->rank = rank;
 }
 
+/* Gives x the shape of both inputs. Returns a view of the larger one in that shape. */
+static struct gred_view join_pair(struct gred_tiling *tiling)
+{
+    struct gred_view both = tiling->problem->views[GRED_X];
+    const struct gred_view *y = &tiling->problem->views[GRED_Y];
+    gred_tensor *x = &tiling->tensors[GRED_X];
+    bool y_is_larger = y->high - y->low > both.high - both.low;
+
+    x->rank = both.rank;
+    for (int axis = 0; axis < both.rank; axis++) {
+        x->shape[axis] = both.shape[axis];
+        x->strides[axis] = both.strides[axis] / both.item;
+        if (y_is_larger)
+            both.strides[axis] = tiling->tensors[GRED_Y].strides[axis];
+    }
+    return both;
+}
+
 static void copy_job(struct gred_tiling *tiling, const gred_job *given)
 {
+    struct gred_view leading = tiling->problem->views[GRED_X];
     gred_job *job = &tiling->job;
 
     *job = *given;
@@ -40,9 +60,11 @@ static void copy_job(struct gred_tiling *tiling, const gred_job *given)
         tiling->tensors[slot] = *gred_job_tensor(given, slot);
         gred_job_set_tensor(job, slot, &tiling->tensors[slot]);
         if (gred_job_role(job, slot)->broadcasts)
-            align_with_x(&tiling->tensors[slot], given->x->rank);
+            align_with_x(&tiling->tensors[slot], leading.rank);
     }
-    tiling->count = gred_view_order(&tiling->problem->views[GRED_X], tiling->order);
+    if (job->y)
+        leading = join_pair(tiling);
+    tiling->count = gred_view_order(&leading, tiling->order);
     job->axis_count = 0;
     for (int axis = 0; axis < job->x->rank; axis++) {
         tiling->steps[axis] = tiling->shape[axis] = job->x->shape[axis];
@@ -106,6 +128,8 @@ static int64_t least_with_states(struct gred_tiling *tiling)
 {
     const struct gred_recipe *recipe = &tiling->problem->recipe;
 
+    if (tiling->job.y)
+        return GRED_PAIR_BLOCK;
     if (gred_folds[recipe->fold].traits & GRED_ANY_ORDER)
         return 1;
 
@@ -197,10 +221,9 @@ static int64_t copied_bytes(const struct gred_tiling *tiling)
     return bytes;
 }
 
-/* Without the margin, a few bytes of output would halve a window that fits exactly. */
 static bool fits(const struct gred_tiling *tiling, int64_t window_bytes)
 {
-    return copied_bytes(tiling) <= window_bytes + window_bytes / 8;
+    return gred_window_fits(copied_bytes(tiling), window_bytes);
 }
 
 static int64_t least_step(const struct gred_tiling *tiling, int axis, int64_t least_reduced)
@@ -224,6 +247,54 @@ static int64_t uncut_bytes(const struct gred_tiling *tiling, int64_t least_reduc
     return bytes;
 }
 
+static void halve(struct gred_tiling *tiling, int axis, int64_t least_reduced)
+{
+    tiling->steps[axis] =
+        gred_max(gred_pow2_floor(tiling->steps[axis] - 1), least_step(tiling, axis, least_reduced));
+}
+
+/* The outermost axis of an operand that can still be halved, or -1. */
+static int axis_to_halve(const struct gred_tiling *tiling, int slot, int64_t least_reduced)
+{
+    const struct gred_view *view = &tiling->problem->views[slot];
+    int64_t widest = 0;
+    int chosen = -1;
+
+    for (int i = 0; i < tiling->count; i++) {
+        int axis = tiling->order[i], own = gred_axis_in(tiling->problem, slot, axis);
+
+        if (own >= 0 && gred_abs(view->strides[own]) > widest &&
+            tiling->steps[axis] > least_step(tiling, axis, least_reduced)) {
+            widest = gred_abs(view->strides[own]);
+            chosen = axis;
+        }
+    }
+    return chosen;
+}
+
+/*
+ * Two inputs may each be large along axes on which the other repeats. Always halving the largest
+ * operand keeps their parts alike in size, so that the least is copied again.
+ */
+static bool halve_largest(struct gred_tiling *tiling, int64_t least_reduced)
+{
+    int64_t largest = 0;
+    int chosen = -1;
+
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        int64_t bytes = bytes_in(tiling, slot);
+        int axis = bytes > largest ? axis_to_halve(tiling, slot, least_reduced) : -1;
+
+        if (axis >= 0) {
+            largest = bytes;
+            chosen = axis;
+        }
+    }
+    if (chosen >= 0)
+        halve(tiling, chosen, least_reduced);
+    return chosen >= 0;
+}
+
 /*
  * Halves the axes, outermost first, until a window is small enough. No reduced axis gets shorter
  * than `least_reduced`, or is cut at all if that is 0.
@@ -232,13 +303,15 @@ static void shrink(struct gred_tiling *tiling, int64_t least_reduced, int64_t wi
 {
     int64_t results = gred_max(tiling->problem->k, 1);
 
+    while (tiling->job.y && !fits(tiling, window_bytes) && halve_largest(tiling, least_reduced))
+        ;
     tiling->depth = 0;
     for (int i = tiling->count - 1; i >= 0; i--) {
         int axis = tiling->order[i];
-        int64_t *step = &tiling->steps[axis], least = least_step(tiling, axis, least_reduced);
+        const int64_t *step = &tiling->steps[axis];
 
-        while (*step > least && !fits(tiling, window_bytes))
-            *step = gred_max(gred_pow2_floor(*step - 1), least);
+        while (*step > least_step(tiling, axis, least_reduced) && !fits(tiling, window_bytes))
+            halve(tiling, axis, least_reduced);
         if (!gred_tiling_reduces(tiling, axis))
             results *= *step;
         else if (tiling->state)
@@ -294,8 +367,6 @@ gred_status gred_tiling_make(struct gred_tiling *tiling, const gred_job *job,
     int64_t least_reduced = 0;
 
     *tiling = (struct gred_tiling){.problem = problem, .state = state_for(problem)};
-    if (problem->op->pairs && problem->views[GRED_Y].dtype)
-        return GRED_OK;
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (gred_job_tensor(job, slot) &&
             !has_strides(gred_job_tensor(job, slot), &problem->views[slot]))

@@ -5,6 +5,8 @@
  * reduced axes that fold after it are cut into single indices. Each window is then a subtree of the
  * one order of additions, and merging their states in that order gives the bits of one piece.
  *
+ * The one reduced axis of pairs is never cut inside a block.
+ *
  * A job with groups has no states. Its axis is cut between groups if it has offsets, and not at all
  * if it has labels.
  */
@@ -16,7 +18,10 @@
 struct gred_tiling {
     const struct gred_problem *problem;
 
-    /* The same job, with its axes named. A mask and weights have the rank of x. */
+    /*
+     * The same job, with its axes named. A mask, weights and a y have the rank of x, and x has the
+     * shape that it and y broadcast to.
+     */
     gred_job job;
     gred_tensor tensors[GRED_SLOTS];
     bool copied[GRED_SLOTS];

@@ -1,80 +1,27 @@
 /* Runs a job window by window. One is copied while the daemon works on the one before. */
 #include "client/library/message.h"
+#include "client/library/search_windows.h"
 #include "client/library/tiling.h"
+#include "lib/dtype.h"
 
 #define DEFAULT_WINDOW_BYTES (16 * GRED_MIB)
-
-/* Two windows, and between them a merge for each level and one conversion. */
-#define MOST_IN_FLIGHT 64
 
 /* Where a result goes, if not to a set of states by its number. */
 #define TO_THE_OUTPUT (-1)
 
 struct run {
     gred_client *client;
-    const gred_windows *options;
     struct gred_problem problem;
-    struct gred_tiling tiling;
     struct gred_snapshots snapshots;
+    bool is_cut;
+
+    /* Only one of these two is used. */
+    struct gred_tiling tiling;
+    struct gred_search_tiling search;
+
     struct gred_piece states;
-    int64_t began_ms;
-    uint64_t done, total; /* elements of x */
-    gred_report report;
-
-    struct flight {
-        struct gred_call *call;
-        uint64_t elements; /* 0 for a merge, and for a window of empty groups */
-    } flights[MOST_IN_FLIGHT];
-    uint64_t sent, landed;
+    struct gred_flights flights;
 };
-
-static gred_status land(struct run *run)
-{
-    struct flight flight = run->flights[run->landed % MOST_IN_FLIGHT];
-    const gred_windows *options = run->options;
-    gred_report report = {.size = sizeof report};
-
-    GRED_TRY(gred_call_await(run->client, flight.call));
-    run->landed++;
-    GRED_TRY(gred_job_collect(run->client, flight.call, &report));
-    run->report.slices += report.slices;
-    run->report.queued_ns += report.queued_ns;
-    run->report.run_ns += report.run_ns;
-    if (report.version) {
-        run->report.version = report.version;
-        run->report.series = report.series;
-    }
-    if (!flight.elements)
-        return GRED_OK;
-    run->report.device = report.device;
-    run->done += flight.elements;
-    if (options->progress && options->progress(options->context, run->done, run->total))
-        return gred_fail(&run->client->error, GRED_ERR_CANCELLED, "the job was cancelled");
-    return gred_client_yield(run->client, 0);
-}
-
-static gred_status land_all_but(struct run *run, uint64_t count)
-{
-    while (run->sent - run->landed > count)
-        GRED_TRY(land(run));
-    return GRED_OK;
-}
-
-/* Only the first job follows the caller's previous one, and nothing may be written if it fails. */
-static gred_status send(struct run *run, gred_job *job, uint64_t elements)
-{
-    struct flight *flight = &run->flights[run->sent % MOST_IN_FLIGHT];
-    uint64_t spent_us = (uint64_t)(gred_now_ms() - run->began_ms) * 1000;
-
-    job->follows = job->follows && !run->sent;
-    if (job->deadline_us)
-        job->deadline_us = job->deadline_us > spent_us ? job->deadline_us - spent_us : 1;
-    flight->elements = elements;
-    GRED_TRY(gred_job_hold(run->client, job, &flight->call));
-    run->sent++;
-    gred_client_send(run->client);
-    return GRED_OK;
-}
 
 /* Set `number` of the states, for the results of a window. The reduced axes have extent 1. */
 static gred_tensor states_of(const struct run *run, const struct gred_window *window, int number)
@@ -123,9 +70,9 @@ static gred_status send_window(struct run *run, const struct gred_window *window
     for (int axis = 0; axis < part.job.x->rank; axis++)
         elements *= (uint64_t)window->extents[axis];
     if (!status)
-        status = send(run, &part.job, elements);
+        status = gred_flights_send_window(&run->flights, &part.job, elements);
     gred_part_free(&part);
-    return status ? status : land_all_but(run, !part.job.follows);
+    return status;
 }
 
 /* Indices from states are i64. Narrower ones go by way of a set of states that is free by now. */
@@ -139,8 +86,8 @@ static gred_status send_narrowing(struct run *run, gred_job *merge, gred_tensor 
     indices->offset = run->states.offset + (uint64_t)(2 * run->tiling.state_bytes);
     convert.axis_count = 0;
     convert.device = merge->device;
-    GRED_TRY(send(run, merge, 0));
-    return send(run, &convert, 0);
+    GRED_TRY(gred_flights_send(&run->flights, merge));
+    return gred_flights_send(&run->flights, &convert);
 }
 
 /* Merges the two sets of states of `level`. */
@@ -163,6 +110,8 @@ static gred_status send_merge(struct run *run, const struct gred_window *window,
     if (run->problem.op->info.last_stage == GRED_TALLY) {
         job->op = GRED_SUM;
         job->outliers = 0;
+    } else if (tiling->job.y) {
+        job->state_source = gred_joint_dtype(tiling->job.x->dtype, tiling->job.y->dtype);
     } else if (!job->state_source) {
         job->state_source = tiling->job.x->dtype;
         job->state_weights = run->problem.views[GRED_Y].dtype;
@@ -174,7 +123,7 @@ static gred_status send_merge(struct run *run, const struct gred_window *window,
                                           : NULL;
 
     return indices && indices->dtype == GRED_I32 ? send_narrowing(run, job, indices)
-                                                 : send(run, job, 0);
+                                                 : gred_flights_send(&run->flights, job);
 }
 
 /* The pairwise tree, from its root: the outermost reduced axis is split first. */
@@ -227,17 +176,6 @@ static gred_status sweep(struct run *run, struct gred_window window, int count)
     return GRED_OK;
 }
 
-static void abandon(struct run *run)
-{
-    struct gred_call *calls[MOST_IN_FLIGHT];
-    size_t count = 0;
-
-    while (run->landed < run->sent)
-        calls[count++] = run->flights[run->landed++ % MOST_IN_FLIGHT].call;
-    gred_calls_abandon(run->client, calls, count);
-    gred_client_note_unsent(run->client);
-}
-
 static gred_status run_all(struct run *run)
 {
     const struct gred_tiling *tiling = &run->tiling;
@@ -248,7 +186,7 @@ static gred_status run_all(struct run *run)
             run->client, (uint64_t)((2 * tiling->depth + 1) * tiling->state_bytes), &run->states));
     memcpy(whole.extents, tiling->shape, sizeof whole.extents);
     GRED_TRY(sweep(run, whole, tiling->count));
-    return land_all_but(run, 0);
+    return gred_flights_land(&run->flights);
 }
 
 /* A guess that costs a small job nothing. It may be too high, as when an axis is broadcast. */
@@ -279,7 +217,7 @@ static gred_status choose_windows(struct run *run, const gred_job *job, uint64_t
                                                    : GRED_MAX_SPAN;
     bool copied[GRED_SLOTS];
 
-    run->tiling.is_cut = false;
+    run->is_cut = false;
     run->tiling.uncut = NULL;
     if (!may_be_large(job, bytes) || gred_job_check(run->client, job, &run->problem))
         return GRED_OK;
@@ -289,7 +227,15 @@ static gred_status choose_windows(struct run *run, const gred_job *job, uint64_t
 
         copied[slot] = tensor && !gred_buffer_of(run->client, tensor, &offset);
     }
-    return gred_tiling_make(&run->tiling, job, &run->problem, copied, bytes, &run->client->error);
+    if (gred_problem_searches(&run->problem)) {
+        gred_search_tiling_make(&run->search, job, &run->problem, copied, bytes);
+        run->is_cut = gred_search_is_cut(&run->search);
+        return GRED_OK;
+    }
+    GRED_TRY(
+        gred_tiling_make(&run->tiling, job, &run->problem, copied, bytes, &run->client->error));
+    run->is_cut = run->tiling.is_cut;
+    return GRED_OK;
 }
 
 /* All windows read one version of a published tensor, whose shape may call for other windows. */
@@ -297,28 +243,30 @@ static gred_status plan(struct run *run, gred_job *job, uint64_t wanted_bytes)
 {
     run->snapshots.count = 0;
     GRED_TRY(choose_windows(run, job, wanted_bytes));
-    if (run->tiling.is_cut)
+    if (run->is_cut)
         GRED_TRY(gred_snapshots_take(run->client, &run->snapshots, job, &run->problem));
     return run->snapshots.count ? choose_windows(run, job, wanted_bytes) : GRED_OK;
 }
 
-static gred_status run_cut(struct run *run, gred_report *report)
+static gred_status run_cut(struct run *run, const gred_windows *options, gred_report *report)
 {
-    run->states.buffer = NULL;
-    run->began_ms = gred_now_ms();
-    run->done = run->sent = run->landed = 0;
-    run->total = (uint64_t)run->problem.views[GRED_X].count;
-    run->report = (gred_report){.size = sizeof run->report};
+    bool searches = gred_problem_searches(&run->problem);
 
-    gred_status status = run_all(run);
+    run->states.buffer = NULL;
+    gred_flights_begin(&run->flights, run->client, options,
+                       searches ? gred_search_scores(&run->search)
+                                : (uint64_t)run->problem.views[GRED_X].count);
+
+    gred_status status =
+        searches ? gred_search_in_windows(&run->flights, &run->search) : run_all(run);
 
     if (status)
-        abandon(run);
+        gred_flights_abandon(&run->flights);
     gred_staging_return(run->states, status && run->states.buffer && !run->states.buffer->share);
     gred_client_send(run->client);
     GRED_TRY(status);
     if (report)
-        gred_give_sized(report, &run->report);
+        gred_give_sized(report, &run->flights.report);
     return GRED_OK;
 }
 
@@ -332,7 +280,6 @@ gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
     GRED_TRY(gred_job_begin(client, &adopted, job));
     gred_give_sized(&options, windows);
     run.client = client;
-    run.options = &options;
 
     gred_status status = plan(&run, &adopted, options.bytes);
 
@@ -340,7 +287,7 @@ gred_status gred_run_in_windows(gred_client *client, const gred_job *job,
         gred_client_note_unsent(client);
     else
         status =
-            run.tiling.is_cut ? run_cut(&run, report) : gred_run_whole(client, &adopted, report);
+            run.is_cut ? run_cut(&run, &options, report) : gred_run_whole(client, &adopted, report);
     gred_snapshots_free(&run.snapshots);
     if (status == GRED_ERR_LIMIT && run.tiling.uncut) {
         struct gred_error cause = client->error;

@@ -45,11 +45,12 @@ static void scatter(gred_tensor *tensor, char *memory, bool may_broadcast)
 struct trial {
     gred_job job;
     gred_tensor x, second, where, list, temperatures, levels, out, indices;
+    int64_t work;
 };
 
 static _Alignas(8) char inputs[2][MOST_BYTES], outputs[2][MOST_BYTES], expected[2][MOST_BYTES];
 static int64_t targets[MOST_BYTES / sizeof(int64_t)];
-static float positives[MOST_BYTES / sizeof(float)];
+static float positives[MOST_BYTES / sizeof(float)], spotted[MOST_BYTES / sizeof(float)];
 static char coins[MOST_BYTES];
 static int32_t list[2 * LONGEST];
 
@@ -66,6 +67,8 @@ static void fill_inputs(void)
         targets[i] = random_in(0, 1);
     for (size_t i = 0; i < COUNT(positives); i++)
         positives[i] = i % 11 ? fabsf(choices[random_in(0, COUNT(choices) - 1)]) : 0;
+    for (size_t i = 0; i < COUNT(spotted); i++)
+        spotted[i] = i % 13 == 5 ? NAN : i % 7 == 3 ? (i % 2 ? 0.0F : -0.0F) : values[i];
 
     /* Whole windows are left out too. */
     for (size_t i = 0; i < COUNT(coins); i++)
@@ -177,6 +180,96 @@ static void choose_extras(struct trial *trial, gred_op op)
     }
 }
 
+/* Floats meet floats of another type, and 8-bit integers mostly meet their like. */
+static void choose_types(gred_dtype *x, gred_dtype *y)
+{
+    static const gred_dtype types[][2] = {
+        {GRED_F32, GRED_F32}, {GRED_F32, GRED_F32}, {GRED_F32, GRED_F64}, {GRED_I16, GRED_F32},
+        {GRED_I8, GRED_U8},   {GRED_I8, GRED_F32},  {GRED_BF16, GRED_F32}};
+    const gred_dtype *chosen = types[random_in(0, COUNT(types) - 1)];
+
+    *x = chosen[0];
+    *y = chosen[1];
+}
+
+/* Either input may be broadcast, and the axis mostly has several blocks. Returns the pairs. */
+static int64_t choose_pair(struct trial *trial, gred_op op)
+{
+    int rank = (int)random_in(1, 3), axis = (int)random_in(0, rank - 1);
+    int64_t shape[GRED_MAX_RANK], length = random_in(0, 3) ? random_in(1000, 9000) : 70;
+    gred_dtype x, y;
+
+    for (int other = 0; other < rank; other++)
+        shape[other] = other == axis ? length : random_in(1, length > 70 ? 4 : 20);
+
+    gred_tensor both = gred_dense(GRED_BOOL, rank, shape, NULL);
+
+    choose_types(&x, &y);
+    trial->job = gred_job_of(op, choose_broadcast(&trial->x, &both, x, inputs[0]), NULL);
+    trial->job.y = choose_broadcast(&trial->second, &both, y, inputs[1]);
+
+    /* An axis that both lack, or both have as 1, is not in the job. */
+    const gred_tensor *longer = trial->x.rank > trial->second.rank ? &trial->x : &trial->second;
+
+    both = *longer;
+    for (int back = 1; back <= trial->x.rank && back <= trial->second.rank; back++)
+        both.shape[both.rank - back] = trial->x.shape[trial->x.rank - back] > 1
+                                           ? trial->x.shape[trial->x.rank - back]
+                                           : trial->second.shape[trial->second.rank - back];
+    if (both.rank < rank - axis)
+        return choose_pair(trial, op);
+    trial->job.axis_count = 1;
+    trial->job.axes[0] = axis - rank;
+    trial->job.nan = (gred_nan)random_in(0, 2);
+    trial->job.accumulate = random_in(0, 4) ? GRED_DTYPE_DEFAULT : GRED_F64;
+    if (random_in(0, 1))
+        trial->job.where = choose_broadcast(&trial->where, &both, GRED_BOOL, coins);
+    return element_count(&both);
+}
+
+/* Short rows of few values give ties, and a few rows of floats score NaN. Returns the scores. */
+static int64_t choose_search(struct trial *trial)
+{
+    int64_t rows = random_in(1, random_in(0, 2) ? 1500 : 30), queries = random_in(1, 12);
+    int64_t depth = random_in(1, random_in(0, 1) ? 2 : 20), single = random_in(0, 3) == 0;
+    gred_tensor scores =
+        gred_dense(GRED_BOOL, 2 - (int)single, (int64_t[]){queries, rows} + single, NULL);
+    gred_job *job = &trial->job;
+
+    trial->x = gred_dense(GRED_F32, 2, (int64_t[]){rows, depth}, NULL);
+    trial->second = gred_dense(GRED_F32, scores.rank, (int64_t[]){queries, depth} + single, NULL);
+    choose_types(&trial->x.dtype, &trial->second.dtype);
+    scatter(&trial->x, (char *)spotted, true);
+    scatter(&trial->second, inputs[1], true);
+    *job = gred_job_of(GRED_SEARCH, &trial->x, NULL);
+    job->queries = &trial->second;
+    job->metric = (gred_metric)random_in(0, 2);
+    job->index_offset = random_in(0, 1) * 1000;
+    job->k = (int32_t)random_in(1, random_in(0, 2) ? 10 : 60);
+    if (random_in(0, 1))
+        job->where = choose_broadcast(&trial->where, &scores, GRED_BOOL, coins + 2000);
+    return element_count(&scores);
+}
+
+/* Returns the work that `progress` counts. */
+static int64_t choose_inputs(struct trial *trial, gred_op op)
+{
+    if (op == GRED_SEARCH)
+        return choose_search(trial);
+    if (takes(op, GRED_ROLE_Y))
+        return choose_pair(trial, op);
+
+    gred_job *job = &trial->job;
+    int64_t folded = 1;
+
+    choose_input(trial, op);
+    choose_extras(trial, op);
+    for (int i = 0; i < job->axis_count; i++)
+        folded *= trial->x.shape[job->axes[i]];
+    job->k = op == GRED_TOPK ? (int32_t)(folded < 3 ? folded : 3) : 0;
+    return element_count(&trial->x);
+}
+
 static void choose_job(struct trial *trial, gred_op op)
 {
     gred_job *job = &trial->job;
@@ -184,12 +277,8 @@ static void choose_job(struct trial *trial, gred_op op)
     bool gives_indices = op == GRED_ARGMIN || op == GRED_ARGMAX;
     bool has_indices = op == GRED_MIN || op == GRED_MAX || op == GRED_ABSMAX || op == GRED_TOPK;
     gred_dtype index_type = random_in(0, 1) ? GRED_I64 : GRED_I32;
-    int64_t folded = 1;
 
-    choose_input(trial, op);
-    choose_extras(trial, op);
-    for (int i = 0; i < job->axis_count; i++)
-        folded *= trial->x.shape[job->axes[i]];
+    trial->work = choose_inputs(trial, op);
     if (gred_op_operand(op, 1)->role == GRED_ROLE_DY) {
         trial->second = trial->x;
         scatter(&trial->second, inputs[1], true);
@@ -199,7 +288,6 @@ static void choose_job(struct trial *trial, gred_op op)
         job->tie = (gred_pick)random_in(0, 1);
         job->index_offset = random_in(0, 1) * 1000;
     }
-    job->k = op == GRED_TOPK ? (int32_t)(folded < 3 ? folded : 3) : 0;
 
     /* The targets of logprob are shaped like a sum. */
     job->op = op == GRED_LOGPROB ? GRED_ENTROPY : op;
@@ -214,12 +302,13 @@ static void choose_job(struct trial *trial, gred_op op)
         scatter(&trial->second, (char *)targets, true);
         job->targets = &trial->second;
     }
-    if (has_indices && random_in(0, 1)) {
+    if (op == GRED_SEARCH ? random_in(0, 5) : has_indices && random_in(0, 1)) {
         trial->indices = gred_dense(index_type, about.out_rank, about.out_shape, NULL);
         scatter(&trial->indices, outputs[1], false);
         job->indices = &trial->indices;
     }
-    if (!gives_indices && op != GRED_STATS && op != GRED_HISTOGRAM && random_in(0, 3) == 0) {
+    if (!gives_indices && op != GRED_STATS && op != GRED_HISTOGRAM && op != GRED_SEARCH &&
+        random_in(0, 3) == 0) {
         job->alpha = 2;
         job->beta = 0.5;
     }
@@ -266,7 +355,7 @@ static bool compare_with_one_piece(const struct trial *trial, int number)
         if (memcmp(outputs[i], expected[i], used[i]) != 0)
             fail_msg("trial %d, of %s, differs in output %d", number, gred_op_name(trial->job.op),
                      i);
-    assert_int_equal(cut.done, cut.calls ? element_count(&trial->x) : 0);
+    assert_int_equal(cut.done, cut.calls ? trial->work : 0);
     return cut.calls > 1;
 }
 
@@ -367,6 +456,85 @@ TEST(masks_weights_groups_and_bins_stay_within_a_few_windows)
     job = gred_job_of(GRED_ARGMAX, &x, &out);
     job.offsets = &groups;
     check_within_the_quota(job, 30);
+}
+
+TEST(pairs_stay_within_a_few_windows)
+{
+    enum { LENGTH = MOST_BYTES / sizeof(float), SIDE = 300, DEPTH = 2000 };
+    gred_tensor x = vector(GRED_F32, LENGTH, inputs[0]), y = vector(GRED_I8, LENGTH, inputs[1]);
+    gred_tensor out = scalar(GRED_F32, outputs[0]);
+    gred_job job = gred_job_of(GRED_COSINE, &x, &out);
+    struct watch watch = {0};
+
+    fill_inputs();
+    job.y = &y;
+    check_within_the_quota(job, 32);
+
+    /* Each row of x meets each of y. Windows of one row against many would be thousands. */
+    x = gred_dense(GRED_F32, 3, (int64_t[]){SIDE, 1, DEPTH}, inputs[0]);
+    y = gred_dense(GRED_F32, 2, (int64_t[]){SIDE, DEPTH}, inputs[1]);
+    out = gred_dense(GRED_F32, 2, (int64_t[]){SIDE, SIDE}, outputs[0]);
+    job.op = GRED_SQUARED_DISTANCE;
+    assert_ok(run_watched(&job, MIB / 2, &watch));
+    assert_in_range(watch.calls, 64, 128);
+}
+
+TEST(searches_stay_within_a_few_windows)
+{
+    enum { ROWS = 60000, DEPTH = 32, QUERIES = 100, K = 20 };
+    gred_tensor table = gred_dense(GRED_F32, 2, (int64_t[]){ROWS, DEPTH}, inputs[0]);
+    gred_tensor queries = gred_dense(GRED_F32, 2, (int64_t[]){QUERIES, DEPTH}, inputs[1]);
+    gred_tensor where = gred_dense(GRED_BOOL, 2, (int64_t[]){QUERIES, ROWS}, coins);
+    gred_tensor out = gred_dense(GRED_F32, 2, (int64_t[]){QUERIES, K}, outputs[0]);
+    gred_job job = gred_job_of(GRED_SEARCH, &table, &out);
+    struct watch masked = {0}, many = {0};
+
+    fill_inputs();
+    job.queries = &queries;
+    job.k = K;
+    check_within_the_quota(job, 32);
+
+    /* The table is in a buffer now. First the mask is too large, and then queries and results. */
+    assert_ok(gred_resident_alloc(session.client, MOST_BYTES, &table.buffer));
+    job.where = &where;
+    assert_ok(run_watched(&job, MIB / 4, &masked));
+    assert_in_range(masked.calls, 20, 64);
+    job.where = NULL;
+    table.shape[0] = 10;
+    queries.shape[0] = out.shape[0] = ROWS;
+    assert_ok(run_watched(&job, MIB / 4, &many));
+    assert_in_range(many.calls, 40, 128);
+}
+
+TEST(merged_results_of_a_search_reach_outputs_in_buffers)
+{
+    enum { ROWS = 5000, QUERIES = 3, K = 7, INDICES_AT = 256 };
+    gred_tensor table = gred_dense(GRED_F32, 2, (int64_t[]){ROWS, 4}, inputs[0]);
+    gred_tensor queries = gred_dense(GRED_F32, 2, (int64_t[]){QUERIES, 4}, inputs[1]);
+    gred_tensor out = gred_dense(GRED_F32, 2, (int64_t[]){QUERIES, K}, expected[0]);
+    gred_tensor indices = gred_dense(GRED_I64, 2, out.shape, expected[0] + INDICES_AT);
+    gred_job job = gred_job_of(GRED_SEARCH, &table, &out);
+    struct watch stopped = {.stop_at = 2}, skipped = {0}, finished = {0};
+
+    fill_inputs();
+    job.queries = &queries;
+    job.indices = &indices;
+    job.k = K;
+    job.index_offset = INT64_C(1) << 60; /* the greatest, so no window can have more */
+    memset(expected[0], 0, 1024);
+    assert_ok(gred_run(session.client, &job, NULL));
+
+    assert_ok(gred_resident_alloc(session.client, 1024, &out.buffer));
+    indices.buffer = out.buffer;
+    indices.offset = INDICES_AT;
+    assert_fails(run_watched(&job, 4096, &stopped), GRED_ERR_CANCELLED, "cancelled");
+    job.follows = 1;
+    assert_fails(run_watched(&job, 4096, &skipped), GRED_ERR_SKIPPED, "before");
+    job.follows = 0;
+    assert_ok(run_watched(&job, 4096, &finished));
+    assert_in_range(finished.calls, 16, 64);
+    assert_ok(gred_buffer_read(out.buffer, 0, outputs[0], 1024));
+    assert_memory_equal(outputs[0], expected[0], 1024);
 }
 
 TEST(what_cannot_be_cut_is_refused_by_name)
@@ -486,6 +654,9 @@ int main(void)
         SESSION_TEST_WITH(shared_memory_stays_within_a_few_windows, "shared-bytes-per-user=3M"),
         SESSION_TEST_WITH(masks_weights_groups_and_bins_stay_within_a_few_windows,
                           "shared-bytes-per-user=4M"),
+        SESSION_TEST_WITH(pairs_stay_within_a_few_windows, "shared-bytes-per-user=4M"),
+        SESSION_TEST_WITH(searches_stay_within_a_few_windows, "shared-bytes-per-user=4M"),
+        SESSION_TEST(merged_results_of_a_search_reach_outputs_in_buffers),
         SESSION_TEST_WITH(what_cannot_be_cut_is_refused_by_name, "shared-bytes-per-user=4M"),
         SESSION_TEST(bad_entries_keep_their_positions_in_windows),
         SESSION_TEST(a_job_that_is_stopped_leaves_nothing_in_flight),

@@ -99,8 +99,9 @@ typedef struct gred_windows {
 
     /*
      * May be NULL. Called after each window of a job that takes several, with the elements of `x`
-     * that are done. The library holds no pointer into mapped pages then, so the caller may drop
-     * them. It must not use the client. Anything but 0 ends the job with GRED_ERR_CANCELLED.
+     * that are done; or the pairs, or the scores of a search. The library holds no pointer into
+     * mapped pages then, so the caller may drop them. It must not use the client. Anything but 0
+     * ends the job with GRED_ERR_CANCELLED.
      */
     int (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
