@@ -203,38 +203,38 @@ static gred_status send_publish(gred_client *client, Gred__Publish *publish, gre
 }
 
 gred_status gred_publish_with(gred_client *client, const char *name, const gred_tensor *tensor,
-                              const gred_publishing *given, uint64_t *version)
+                              const gred_publishing *options, uint64_t *version)
 {
-    gred_publishing options = {.size = sizeof options};
+    gred_publishing known = {.size = sizeof known};
     Gred__Publish publish = GRED__PUBLISH__INIT;
     Gred__Tensor described;
     struct gred_view view;
 
     GRED_TRY(gred_client_begin(client));
-    if (given->size < offsetof(gred_publishing, opened) + sizeof(void *))
+    if (options->size < offsetof(gred_publishing, opened) + sizeof(void *))
         return gred_invalid(&client->error, "the size of the gred_publishing has not been set");
-    gred_give_sized(&options, given);
+    gred_give_sized(&known, options);
     GRED_TRY(gred_view_make(&view, tensor, "the tensor", &client->error));
     if (!tensor->buffer)
         return gred_invalid(&client->error, "only a tensor in a resident buffer can be published");
-    if (options.audience != GRED_SAME_USER && options.audience != GRED_EVERYONE)
+    if (known.audience != GRED_SAME_USER && known.audience != GRED_EVERYONE)
         return gred_fail(&client->error, GRED_ERR_UNSUPPORTED,
-                         "the audience has the unknown number %d", (int)options.audience);
+                         "the audience has the unknown number %d", (int)known.audience);
     gred_tensor_encode(&described, tensor);
     GRED_TRY(gred_tensor_place(client, &described, tensor->buffer, tensor->offset));
     publish.name = (char *)name;
     publish.tensor = &described;
-    publish.to_everyone = options.audience == GRED_EVERYONE;
-    publish.replace = options.replace != 0;
-    publish.version = options.version;
+    publish.to_everyone = known.audience == GRED_EVERYONE;
+    publish.replace = known.replace != 0;
+    publish.version = known.version;
 
-    gred_status status = send_publish(client, &publish, options.opened, version);
+    gred_status status = send_publish(client, &publish, known.opened, version);
 
     /* An older daemon cannot open in the same request, but nor can anyone replace in between. */
-    if (status != GRED_ERR_UNSUPPORTED || !options.opened || options.replace || options.version)
+    if (status != GRED_ERR_UNSUPPORTED || !known.opened || known.replace || known.version)
         return status;
     GRED_TRY(send_publish(client, &publish, NULL, version));
-    return gred_published_open(client, name, options.opened);
+    return gred_published_open(client, name, known.opened);
 }
 
 gred_status gred_publish(gred_client *client, const char *name, const gred_tensor *tensor,

@@ -3,7 +3,7 @@
  * several requests would so mix versions, and uses a snapshot instead.
  */
 #include "client/library/client.h"
-#include "lib/replaced.h"
+#include "proto/replaced.h"
 
 static const char *layout_of(const gred_tensor *tensor)
 {

@@ -2,7 +2,7 @@
  * bounds. */
 #include <inttypes.h>
 
-#include "lib/replaced.h"
+#include "proto/replaced.h"
 #include "server/jobs/job.h"
 
 gred_status job_check_bounds(const char *name, const struct gred_view *view, uint64_t offset,

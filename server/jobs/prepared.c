@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "lib/replaced.h"
+#include "proto/replaced.h"
 #include "server/jobs/job.h"
 
 static bool has_layout(const gred_job *job)

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "lib/replaced.h"
+#include "proto/replaced.h"
 
 /* Resident buffers are told from memfds, whose space is their inode number, by the top bit. */
 #define RESIDENT_SPACE (UINT64_C(1) << 63)

@@ -1,5 +1,5 @@
 /* The requests that run, repeat, warm and explain a job. */
-#include "lib/replaced.h"
+#include "proto/replaced.h"
 #include "server/jobs/job.h"
 #include "server/telemetry/job_log.h"
 #include "server/transport/request.h"
