@@ -26,8 +26,9 @@ static struct cpu_partitioner choose_partitioner(const struct trial *trial, stru
                            larger(slice, shape_count(&trial->tensors[X].shape, ALL_AXES) >> 12));
 }
 
+/* Slices run `leap` apart, which is 1 or a prime; or backwards. */
 static void execute(const struct direct *direct, const struct gred_plan *plan, const gred_job *job,
-                    bool backwards, struct outcome *outcome)
+                    int64_t leap, struct outcome *outcome)
 {
     char *memory[GRED_MEMORIES] = {[GRED_WORKSPACE] = allocate(plan->workspace_bytes)};
     struct gred_error error;
@@ -41,8 +42,8 @@ static void execute(const struct direct *direct, const struct gred_plan *plan, c
 
         for (int64_t i = 0; i < slices; i++)
             cpu_run_slice(direct->variant, pass,
-                          gred_pass_slice(pass, backwards ? slices - 1 - i : i), memory,
-                          direct->scratch, NULL);
+                          gred_pass_slice(pass, (leap > 0 ? i * leap : slices - 1 - i) % slices),
+                          memory, direct->scratch, NULL);
         outcome->slices += slices;
     }
     if ((outcome->status = gred_plan_judge(plan, (void *)memory[GRED_WORKSPACE], &error)))
@@ -53,6 +54,7 @@ static void execute(const struct direct *direct, const struct gred_plan *plan, c
 static struct outcome run(struct backend *backend, const struct trial *trial,
                           unsigned char *const memory[ROLES], struct random *random)
 {
+    static const int64_t leaps[] = {1, -1, 1000000007};
     const struct direct *direct = (const struct direct *)backend;
     struct cpu_partitioner partitioner = choose_partitioner(trial, random);
     gred_tensor views[ROLES];
@@ -76,7 +78,7 @@ static struct outcome run(struct backend *backend, const struct trial *trial,
 
     gred_plan_print(&plan, &partitioner.base, stream);
     fclose(stream);
-    execute(direct, &plan, &job, random && one_in(random, 2), &outcome);
+    execute(direct, &plan, &job, random ? PICK(random, leaps) : 1, &outcome);
     gred_plan_free(&plan);
     return outcome;
 }

@@ -84,6 +84,11 @@ unsigned random_extras(struct random *random, unsigned extras, int odds);
  */
 void add_extras(struct suite *suite, struct trial *trial, unsigned extras);
 
+void add_mask(struct random *random, struct trial *trial, bool tidy);
+
+/* If so, an element may be left out in one place and chosen in another. */
+bool repeats_elements(const struct tensor *x);
+
 /* Puts special values where the trial's mask, weights or groups leave an element out. */
 void spoil_what_is_left_out(struct suite *suite, struct trial *trial);
 
@@ -111,6 +116,46 @@ struct trial random_trial(struct suite *suite, struct wish wish);
 
 /* Goes round the operators that take all of `extras`, apart from topk and the order statistics. */
 struct wish nth_wish(int number, unsigned extras);
+
+/* ---- In generate_pairs.c ---- */
+
+struct type_pair {
+    gred_dtype x, y;
+};
+
+/* Even numbers go round the usual pairs of types, and odd ones round all of them. */
+struct type_pair nth_type_pair(const struct suite *suite, int number);
+
+static inline gred_op nth_pair_operator(int number)
+{
+    return GRED_VECDOT + number % 3;
+}
+
+/* The operator whose results are the scores of a search. */
+static inline gred_op operator_of(gred_metric metric)
+{
+    return metric == GRED_METRIC_DOT  ? GRED_VECDOT
+           : metric == GRED_METRIC_L2 ? GRED_SQUARED_DISTANCE
+                                      : GRED_COSINE;
+}
+
+/* From 0 to about `most`, and often next to a length at which the sums of pairs change course. */
+int64_t random_depth(struct random *random, int64_t most);
+
+/* These take over their inputs, and have no outputs yet. */
+struct trial pair_trial(gred_op op, struct tensor x, struct tensor y, int axis);
+struct trial search_trial(gred_metric metric, struct tensor table, struct tensor queries, int k);
+
+/* Gives both inputs their memory and values, which are at times special or extreme. */
+void fill_pairs(struct suite *suite, struct trial *trial);
+
+/* The same with ordinary values, which hide no difference in the order of additions. */
+void fill_plain_pairs(struct random *random, struct trial *trial);
+
+void add_pair_mask(struct suite *suite, struct trial *trial, bool tidy);
+
+/* A row-major output, of the usual type if `dtype` is 0. A search gets indices too. */
+void add_pair_outputs(struct trial *trial, gred_dtype dtype);
 
 /* ---- In generate_job.c ---- */
 

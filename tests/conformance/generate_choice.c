@@ -8,7 +8,7 @@ unsigned possible_extras(const gred_job *job)
 {
     gred_op op = job->op;
     bool weighs = op == GRED_SUM || op == GRED_MEAN || op == GRED_VAR || op == GRED_STD;
-    bool groups = !has_trait(op, RANKS | TALLIES | TARGETED) && op != GRED_ENTROPY;
+    bool groups = !has_trait(op, RANKS | TALLIES | TARGETED | PAIRS) && op != GRED_ENTROPY;
 
     if (has_trait(op, BACKWARD))
         return 0;
@@ -102,7 +102,7 @@ static void fill_mask_row(struct random *random, enum pattern pattern, unsigned 
     }
 }
 
-static void add_mask(struct random *random, struct trial *trial, bool tidy)
+void add_mask(struct random *random, struct trial *trial, bool tidy)
 {
     struct tensor mask = random_operand(random, GRED_BOOL, random_broadcast(random, trial), tidy);
     unsigned reduced = reduced_in(trial, &mask);
@@ -219,8 +219,7 @@ void spoil_what_is_left_out(struct suite *suite, struct trial *trial)
     grouping_free(&grouping);
 }
 
-/* An element of a broadcast input may be left out in one place and chosen in another. */
-static bool repeats_elements(const struct tensor *x)
+bool repeats_elements(const struct tensor *x)
 {
     return tensor_span(x) < shape_count(&x->shape, ALL_AXES);
 }

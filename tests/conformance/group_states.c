@@ -16,13 +16,21 @@ struct cutting {
     int64_t inner; /* reduced elements for each index along `axis` */
 };
 
+/* For pairs, it is the one type that would give the same arithmetic in both inputs. */
+static gred_dtype source_of(const struct trial *whole)
+{
+    if (!trial_has(whole, Y))
+        return whole->tensors[X].dtype;
+    return trial_arithmetic(whole) == GRED_I64 ? GRED_I8 : trial_pair_output(whole);
+}
+
 static struct trial follower_of(const struct trial *whole, struct tensor x)
 {
     struct trial trial = trial_of(whole->job.op, x, whole->reduced);
 
     trial.job = whole->job;
     if (is_state(x.dtype)) {
-        trial.job.state_source = whole->tensors[X].dtype;
+        trial.job.state_source = source_of(whole);
         trial.job.state_weights = whole->tensors[WEIGHTS].dtype;
         trial.source = whole;
     }
@@ -49,6 +57,8 @@ static struct trial piece_of(const struct cutting *cutting, int64_t first, int64
     for (enum role role = WHERE; role <= WEIGHTS; role++)
         if (trial_has(whole, role))
             trial.tensors[role] = cut_out(cutting, trial_broadcast(whole, role), first, length);
+    if (trial_has(whole, Y))
+        trial.tensors[Y] = cut_out(cutting, whole->tensors[Y], first, length);
     if (has_trait(trial.job.op, SELECTS | SUMMARIZES))
         trial.job.index_offset = first * cutting->inner;
     return trial;
@@ -128,6 +138,28 @@ static struct trial whole_trial(struct suite *suite, struct wish wish, struct te
     return whole;
 }
 
+/* Runs a trial whole, and in pieces along its axis 1. */
+static void finish_in_pieces(struct suite *suite, struct trial *whole, int64_t piece, int levels,
+                             bool even)
+{
+    const struct shape *shape = &whole->tensors[X].shape;
+    struct cutting cutting = {suite, whole, 1,
+                              whole->job.op == GRED_STATS ? GRED_SUMMARY_STATE : GRED_STATE,
+                              shape_count(shape, whole->reduced & ~2u)};
+
+    suite_run(suite, whole);
+
+    struct trial merger = merger_of(&cutting, 0, shape->extents[1], piece, levels);
+
+    copy_outputs(&merger, whole);
+    suite_run(suite, &merger);
+    if (even && !tensors_agree(&merger.tensors[OUT], &whole->tensors[OUT]))
+        suite_fail(suite, &merger, "pieces of %d in %d levels do not give the bits of one piece",
+                   (int)(piece * cutting.inner), levels);
+    trial_free(&merger);
+    trial_free(whole);
+}
+
 static void run_operator(struct suite *suite, struct wish wish)
 {
     gred_op op = wish.op;
@@ -144,20 +176,8 @@ static void run_operator(struct suite *suite, struct wish wish)
     gred_dtype dtype = random_input_type(random);
     struct tensor x = tensor_tagged(dtype, SHAPE(rows, length, inner), by_columns ? "bca" : "abc");
     struct trial whole = whole_trial(suite, wish, x, 6);
-    struct cutting cutting = {suite, &whole, 1, op == GRED_STATS ? GRED_SUMMARY_STATE : GRED_STATE,
-                              inner};
 
-    suite_run(suite, &whole);
-
-    struct trial merger = merger_of(&cutting, 0, length, piece, levels);
-
-    copy_outputs(&merger, &whole);
-    suite_run(suite, &merger);
-    if (even && !tensors_agree(&merger.tensors[OUT], &whole.tensors[OUT]))
-        suite_fail(suite, &merger, "pieces of %d in %d levels do not give the bits of one piece",
-                   (int)(piece * inner), levels);
-    trial_free(&merger);
-    trial_free(&whole);
+    finish_in_pieces(suite, &whole, piece, levels, even);
 }
 
 static void run(struct suite *suite, int number)
@@ -182,6 +202,34 @@ static void run_chosen(struct suite *suite, int number)
                              masked / REDUCTIONS, .extras = WITH_MASK};
     run_operator(suite, wish);
 }
+
+/* Pieces that are not whole blocks give other bits, but keep to the bound. */
+static void run_pairs(struct suite *suite, int number)
+{
+    struct random *random = &suite->random;
+    struct type_pair pair = nth_type_pair(suite, number);
+    bool even = !one_in(random, 4), shares_y = one_in(random, 3);
+    int levels = one_in(random, 6) ? 2 : 1;
+    int64_t least = even ? 1024 << random_below(random, 2) : random_between(random, 1, 2000);
+    int64_t piece = least * (levels > 1 ? 4 : 1), length = random_between(random, piece, 4 * piece);
+    struct shape shape = SHAPE(random_extent(random, 40000 / length), length);
+    const char *tag = one_in(random, 3) ? "ba" : "ab";
+    struct tensor y = shares_y ? tensor_repeated(tensor_dense(pair.y, SHAPE(1, length)), shape)
+                               : tensor_tagged(pair.y, shape, tag);
+    struct trial whole =
+        pair_trial(nth_pair_operator(number), tensor_tagged(pair.x, shape, tag), y, 1);
+
+    random_options(random, &whole.job, number);
+    fill_pairs(suite, &whole);
+    if (one_in(random, 3))
+        add_pair_mask(suite, &whole, true);
+    add_pair_outputs(&whole, one_in(random, 4) ? GRED_F64 : 0);
+    random_scaling(random, &whole);
+    finish_in_pieces(suite, &whole, piece, levels, even);
+}
+
+const struct group pair_states_group = {
+    "pair-states", {3, 78, 780}, .endless = true, .run = run_pairs};
 
 const struct group chosen_states_group = {
     "chosen-states", {4, 162, 1620}, .endless = true, .run = run_chosen};

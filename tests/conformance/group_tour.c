@@ -85,6 +85,41 @@ static const struct stop {
     {GRED_HISTOGRAM, GRED_F32, ROWS(1, 70000), .tag = "ab", .bins = 9000},
 };
 
+/* With a k it is a search, and otherwise the metric's own operator along the last axis of x. */
+static const struct pair_stop {
+    gred_metric metric;
+    struct type_pair types;
+    int64_t rows, length;
+    const char *tag;
+    int64_t rows_of_y; /* the queries; or as many as x has, or 1 */
+    int k;
+    bool masked;
+} pair_stops[] = {
+    {GRED_METRIC_DOT, {GRED_F32, GRED_F32}, 90, 384, "ab", .rows_of_y = 1},
+    {GRED_METRIC_L2, {GRED_I8, GRED_U8}, 64, 1100, "ba", 64, .masked = true},
+    {GRED_METRIC_COSINE, {GRED_F16, GRED_F32}, 2, 50257, "ab", .rows_of_y = 2},
+    {GRED_METRIC_DOT, {GRED_F16, GRED_F32}, 3000, 128, "ab", 1, .k = 10},
+    {GRED_METRIC_COSINE, {GRED_F32, GRED_F32}, 700, 100, "ab", 20, 100, true},
+};
+
+static void run_pairs(struct suite *suite, const struct pair_stop *stop)
+{
+    struct tensor x = tensor_tagged(stop->types.x, SHAPE(stop->rows, stop->length), stop->tag);
+    struct shape of_y = SHAPE(stop->rows_of_y, stop->length);
+    struct tensor y = stop->rows_of_y == 1 ? tensor_dense(stop->types.y, of_y)
+                                           : tensor_tagged(stop->types.y, of_y, stop->tag);
+    struct trial trial =
+        stop->k ? search_trial(stop->metric, x, y, stop->k)
+                : pair_trial(operator_of(stop->metric), x, tensor_repeated(y, x.shape), 1);
+
+    fill_plain_pairs(&suite->random, &trial);
+    if (stop->masked)
+        add_pair_mask(suite, &trial, true);
+    add_pair_outputs(&trial, 0);
+    trial.resident = true;
+    suite_finish(suite, &trial);
+}
+
 static struct tensor equal_edges(int bins)
 {
     struct tensor edges = tensor_dense(GRED_F64, SHAPE(bins + 1));
@@ -95,9 +130,8 @@ static struct tensor equal_edges(int bins)
     return edges;
 }
 
-static void run(struct suite *suite, int number)
+static void run_stop(struct suite *suite, const struct stop *stop)
 {
-    const struct stop *stop = &stops[number];
     struct tensor x = tensor_tagged(stop->dtype, stop->shape, stop->tag);
     struct trial trial = trial_of(stop->op, x, stop->reduced);
 
@@ -108,6 +142,14 @@ static void run(struct suite *suite, int number)
         trial.tensors[LEVELS] = equal_edges(stop->bins);
     trial.resident = true;
     finish_with_extras(suite, &trial, stop->tag, stop->extras);
+}
+
+static void run(struct suite *suite, int number)
+{
+    if (number < COUNT(stops))
+        run_stop(suite, &stops[number]);
+    else
+        run_pairs(suite, &pair_stops[number - COUNT(stops)]);
 }
 
 static bool covers_all_kernels(const struct coverage *coverage, gred_device device)
@@ -127,4 +169,4 @@ static bool covers_all_kernels(const struct coverage *coverage, gred_device devi
 }
 
 const struct group tour_group = {
-    "tour", {0, COUNT(stops), 0}, .run = run, .covers = covers_all_kernels};
+    "tour", {0, COUNT(stops) + COUNT(pair_stops), 0}, .run = run, .covers = covers_all_kernels};

@@ -63,6 +63,16 @@ static const struct group *const groups[] = {
     &bad_lists_group,
     &chosen_examples_group,
     &weighted_accuracy_group,
+    &pairs_group,
+    &pair_shapes_group,
+    &pair_examples_group,
+    &pair_states_group,
+    &pair_accuracy_group,
+    &searches_group,
+    &search_shapes_group,
+    &search_examples_group,
+    &search_tables_group,
+    &search_alone_group,
     &tour_group,
 };
 

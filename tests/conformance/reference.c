@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "precision.h"
+
 typedef long double real;
 
 bool accumulates_in_f64(const struct trial *trial)
@@ -20,48 +22,15 @@ bool accumulates_in_f64(const struct trial *trial)
 
 /* ---- The accumulator's arithmetic ---- */
 
-struct precision {
-    real unit, tiniest, least_normal, greatest;
-};
-
 static const struct precision *precision_of(const struct row *row)
 {
-    static const struct precision f32 = {0x1p-24L, FLT_TRUE_MIN, FLT_MIN, FLT_MAX};
-    static const struct precision f64 = {0x1p-53L, DBL_TRUE_MIN, DBL_MIN, DBL_MAX};
-
-    return row->wide ? &f64 : &f32;
+    return precision_for(row->wide);
 }
 
 /* (log2 N + extra) * u */
 static real roundings(const struct row *row, int extra)
 {
     return (log2((double)larger(row->count, 1)) + extra) * precision_of(row)->unit;
-}
-
-/* A compensated sum, so that the reference's own error does not grow with N. */
-struct total {
-    real sum, lost, magnitude; /* of the finite terms */
-    real special;              /* of the others */
-};
-
-static inline void add(struct total *total, real term)
-{
-    if (!(fabsl(term) <= LDBL_MAX)) {
-        /* In double, because the x87 unit takes hundreds of cycles over these. */
-        total->special = (double)total->special + (double)term;
-        return;
-    }
-
-    real sum = total->sum + term, taken = sum - total->sum;
-
-    total->lost += (total->sum - (sum - taken)) + (term - taken);
-    total->sum = sum;
-    total->magnitude += fabsl(term);
-}
-
-static real value_of(const struct total *total)
-{
-    return total->special != 0 ? total->special : total->sum + total->lost;
 }
 
 static bool may_overflow(const struct row *row, real magnitude)
@@ -93,10 +62,10 @@ static struct expected add_up(const struct row *row)
     struct total total = {0};
 
     for (int64_t i = 0; i < row->count; i++)
-        add(&total, row->x[i]);
+        total_add(&total, row->x[i]);
     if (may_overflow(row, total.magnitude) && !isnan(total.special))
         return unpromised;
-    return within(value_of(&total), roundings(row, 10) * total.magnitude);
+    return within(total_value(&total), roundings(row, 10) * total.magnitude);
 }
 
 static void sum(const struct row *row, struct expected *result)
@@ -271,10 +240,10 @@ static void norm(const struct row *row, struct expected *result)
         return;
     }
     for (int64_t i = 0; i < row->count && scale > 0; i++)
-        add(&powers, power(row->x[i] / scale, job->p));
+        total_add(&powers, power(row->x[i] / scale, job->p));
 
     /* S^(1/p) and eps^(1/p) are in range even for a p whose S is not. */
-    real data = scale * powl(value_of(&powers), 1.0L / job->p);
+    real data = scale * powl(total_value(&powers), 1.0L / job->p);
     real floor = powl(job->eps, 1.0L / job->p);
     real value = fmaxl(data, floor);
 
@@ -295,14 +264,14 @@ static void variance(const struct row *row, struct expected *result)
     }
     /* Two passes. The shift by the first value makes constant data exact. */
     for (int64_t i = 0; i < row->count; i++)
-        add(&shifted, row->x[i] - row->x[0]);
+        total_add(&shifted, row->x[i] - row->x[0]);
 
-    real centre = value_of(&shifted) / row->count;
+    real centre = total_value(&shifted) / row->count;
 
     for (int64_t i = 0; i < row->count && isfinite(centre); i++)
-        add(&squares, power(row->x[i] - row->x[0] - centre, 2));
+        total_add(&squares, power(row->x[i] - row->x[0] - centre, 2));
 
-    real value = value_of(&squares) / fmax((double)row->count - row->job->correction, 0);
+    real value = total_value(&squares) / fmax((double)row->count - row->job->correction, 0);
 
     value = row->job->op == GRED_VAR ? value : sqrtl(value);
     *result = isfinite(centre) ? within(value, value * 1e-5L) : exactly(NAN);
@@ -358,17 +327,17 @@ static void weighted_variance(const struct row *row, struct expected *result)
     if (!row->count)
         return;
     for (int64_t i = 0; i < row->count; i++) {
-        add(&weights, row->weights[i]);
-        add(&shifted, row->weights[i] * (row->x[i] - row->x[heaviest]));
+        total_add(&weights, row->weights[i]);
+        total_add(&shifted, row->weights[i] * (row->x[i] - row->x[heaviest]));
         reach = fmaxl(reach, fabsl(row->x[i] - row->x[heaviest]));
     }
 
-    real weight = value_of(&weights), centre = value_of(&shifted) / weight;
+    real weight = total_value(&weights), centre = total_value(&shifted) / weight;
 
     for (int64_t i = 0; i < row->count; i++)
-        add(&squares, row->weights[i] * power(row->x[i] - row->x[heaviest] - centre, 2));
+        total_add(&squares, row->weights[i] * power(row->x[i] - row->x[heaviest] - centre, 2));
 
-    real spread = value_of(&squares), divisor = fmaxl(weight - row->job->correction, 0);
+    real spread = total_value(&squares), divisor = fmaxl(weight - row->job->correction, 0);
     real variance = spread / divisor, value = row->job->op == GRED_VAR ? variance : sqrtl(variance);
 
     /* The bound needs all of these within the range of f64, and a divisor that has not cancelled.
@@ -405,13 +374,13 @@ static real exponentiate(const struct row *row, real m, struct expected *terms)
         real exponent = masked ? -INFINITY : (row->x[i] - m) / temperature;
         real term = masked ? 0 : exponential(row, exponent);
 
-        add(&others, winner ? 0 : term);
+        total_add(&others, winner ? 0 : term);
         passed_winner |= winner;
         row->x[i] = exponent;
         if (terms)
             terms[i].value = term;
     }
-    return value_of(&others);
+    return total_value(&others);
 }
 
 static void logsumexp(const struct row *row, struct expected *result)
@@ -490,13 +459,13 @@ static void softmax_backward(const struct row *row, struct expected *results)
     struct total dot = {0};
 
     for (int64_t i = 0; i < row->count; i++)
-        add(&dot, row->x[i] * row->dy[i]);
+        total_add(&dot, row->x[i] * row->dy[i]);
     for (int64_t i = 0; i < row->count; i++) {
         real y = row->x[i], size = dot.magnitude + finite_size(row->dy[i]);
         real error = relative * size + row->count * precision->tiniest;
 
-        results[i] =
-            within(y * (row->dy[i] - value_of(&dot)), finite_size(y) * error + precision->tiniest);
+        results[i] = within(y * (row->dy[i] - total_value(&dot)),
+                            finite_size(y) * error + precision->tiniest);
         if (may_overflow(row, size * fmaxl(finite_size(y), 1)) && !isnan(dot.special))
             results[i] = unpromised;
     }
@@ -509,7 +478,7 @@ static void log_softmax_backward(const struct row *row, struct expected *results
     struct total total = {0};
 
     for (int64_t i = 0; i < row->count; i++)
-        add(&total, row->dy[i]);
+        total_add(&total, row->dy[i]);
     for (int64_t i = 0; i < row->count; i++) {
         real p = exponential(row, row->x[i]);
         real size = finite_size(p) * total.magnitude + finite_size(row->dy[i]);
@@ -517,7 +486,7 @@ static void log_softmax_backward(const struct row *row, struct expected *results
         bool overflows = may_overflow(row, p) || may_overflow(row, fmaxl(size, total.magnitude));
         bool zero_times_infinity = p < 2 * precision->least_normal && isinf(total.special);
 
-        results[i] = within(row->dy[i] - p * value_of(&total), relative * size + flushed);
+        results[i] = within(row->dy[i] - p * total_value(&total), relative * size + flushed);
         if ((overflows || zero_times_infinity) && !isnan(total.special))
             results[i] = unpromised;
     }
@@ -561,14 +530,15 @@ static void stats(const struct row *row, struct expected *results)
     finite.wide = true;
     for (int64_t i = 0; i < row->count; i++) {
         if (!isnan(row->x[i])) {
-            add(&total, row->x[i]);
-            add(&squares, row->x[i] * row->x[i]);
+            total_add(&total, row->x[i]);
+            total_add(&squares, row->x[i] * row->x[i]);
             finite.x[finite.count++] = row->x[i];
         }
     }
     variance(&finite, &spread);
 
-    real size = fmaxl(fabsl(least.value), fabsl(greatest.value)), norm = sqrtl(value_of(&squares));
+    real size = fmaxl(fabsl(least.value), fabsl(greatest.value)),
+         norm = sqrtl(total_value(&squares));
     real relative = fminl(4 * finite.count * roundings(&finite, 10), 1e-5L);
     const struct expected members[SUMMARY_MEMBERS] = {
         whole_number(row->count),
@@ -579,7 +549,7 @@ static void stats(const struct row *row, struct expected *results)
         whole_number(greatest.index),
         least,
         greatest,
-        within(value_of(&total) / finite.count,
+        within(total_value(&total) / finite.count,
                least.value == greatest.value ? 0 : 2 * roundings(&finite, 10) * size),
         within(spread.value, spread.value * relative),
         within(norm, norm * relative),
@@ -665,9 +635,9 @@ static void entropy(const struct row *row, struct expected *result)
     /* -sum p ln p, as the definition has it. */
     for (int64_t i = 0; i < row->count; i++)
         if (isfinite(row->x[i]))
-            add(&total, exponential(row, row->x[i] - logarithm) * (logarithm - row->x[i]));
-    *result = within(value_of(&total), value_of(&total) * (row->wide ? 1e-12L : 1e-5L) +
-                                           1024 * row->count * precision_of(row)->least_normal);
+            total_add(&total, exponential(row, row->x[i] - logarithm) * (logarithm - row->x[i]));
+    *result = within(total_value(&total), total_value(&total) * (row->wide ? 1e-12L : 1e-5L) +
+                                              1024 * row->count * precision_of(row)->least_normal);
 }
 
 /* Whether some x - m overflows, although the temperature would have brought it back into range. */

@@ -49,6 +49,9 @@ extern const struct group masks_group, weights_group, temperatures_group, rankin
     groups_group, group_strategies_group, group_alone_group, quantiles_group, histograms_group,
     quantile_strategies_group, bad_lists_group, sparse_groups_group, chosen_examples_group,
     weighted_accuracy_group;
+extern const struct group pairs_group, pair_shapes_group, pair_examples_group, pair_states_group,
+    pair_accuracy_group, searches_group, search_shapes_group, search_examples_group,
+    search_tables_group, search_alone_group;
 
 /* Runs a trial and checks all that holds for every job. Its tensors then have their `after`. */
 void suite_run(struct suite *suite, struct trial *trial);

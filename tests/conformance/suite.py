@@ -15,6 +15,12 @@ OTHER_CHOOSING = (
 )
 CHOOSING = f"{RANDOM_CHOOSING},{OTHER_CHOOSING}"
 
+# The groups for vecdot, squared-distance, cosine and search.
+PAIRING = (
+    "pairs,pair-shapes,pair-examples,pair-states,pair-accuracy,"
+    "searches,search-shapes,search-examples,search-tables,search-alone"
+)
+
 
 def conformance(*arguments, program=(BIN / "conformance",), timeout=1200):
     return subprocess.run(

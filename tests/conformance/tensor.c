@@ -84,6 +84,18 @@ struct tensor tensor_tagged(gred_dtype dtype, struct shape shape, const char *ta
     return tensor;
 }
 
+struct tensor tensor_repeated(struct tensor tensor, struct shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (tensor.shape.extents[axis] != shape.extents[axis]) {
+            tensor.strides[axis] = 0;
+            tensor.repeats |= 1u << axis;
+        }
+    }
+    tensor.shape = shape;
+    return tensor;
+}
+
 int64_t shape_count(const struct shape *shape, unsigned axes)
 {
     int64_t count = 1;
@@ -189,6 +201,12 @@ long double tensor_get(const struct tensor *tensor, int64_t number)
     return decode(tensor->dtype, load_bits(tensor->dtype, tensor->before + offset));
 }
 
+uint64_t tensor_result_bits(const struct tensor *tensor, int64_t number)
+{
+    return load_bits(tensor->dtype,
+                     tensor->after + tensor->origin + tensor_offset(tensor, ALL_AXES, number));
+}
+
 void tensor_set_all(struct tensor *tensor, double value)
 {
     struct tensor one = tensor_dense(tensor->dtype, SHAPE(1));
@@ -227,13 +245,16 @@ bool tensors_agree(const struct tensor *a, const struct tensor *b)
 
 gred_tensor tensor_view(const struct tensor *tensor, unsigned char *memory)
 {
-    gred_tensor view = gred_dense(tensor->dtype, tensor->shape.rank, tensor->shape.extents,
-                                  memory + tensor->origin);
+    int dropped = tensor->dropped, rank = tensor->shape.rank - dropped;
+    gred_tensor view =
+        gred_dense(tensor->dtype, rank, tensor->shape.extents + dropped, memory + tensor->origin);
 
     if (tensor->layout[0])
         view.layout = tensor->layout;
     else
-        memcpy(view.strides, tensor->strides, sizeof view.strides);
+        memcpy(view.strides, tensor->strides + dropped, rank * sizeof *view.strides);
+    for (int axis = 0; axis < rank; axis++)
+        view.shape[axis] = tensor->repeats >> (dropped + axis) & 1 ? 1 : view.shape[axis];
     return view;
 }
 
@@ -254,4 +275,6 @@ void tensor_print(const struct tensor *tensor, FILE *stream)
         print_list(" strides ", tensor->strides, tensor->shape.rank, stream);
     if (tensor->skew)
         fprintf(stream, " skew %d", tensor->skew);
+    if (tensor->repeats || tensor->dropped)
+        fprintf(stream, " repeats %#x dropped %d", tensor->repeats, tensor->dropped);
 }

@@ -27,6 +27,8 @@ struct tensor {
         int64_t size, stride;
     } blocks[MAX_BLOCKS]; /* innermost first */
     int skew;             /* elements by which it misses a cache line */
+    unsigned repeats;     /* axes with the stride 0, on which the job is given the extent 1 */
+    int dropped;          /* leading axes that the job is not given at all */
 
     int64_t bytes, origin;         /* of the memory, and of element 0 within it */
     unsigned char *before, *after; /* the memory as the job finds it, and as it leaves it */
@@ -36,6 +38,9 @@ struct tensor {
 struct tensor tensor_dense(gred_dtype dtype, struct shape shape);
 struct tensor tensor_strided(gred_dtype dtype, struct shape shape, const int64_t *strides);
 struct tensor tensor_tagged(gred_dtype dtype, struct shape shape, const char *tag);
+
+/* A tensor broadcast to a shape of its own rank. The job is left to do the same. */
+struct tensor tensor_repeated(struct tensor tensor, struct shape shape);
 
 /* Every byte, in guards, gaps and padding too, starts as `filler`. */
 void tensor_allocate(struct tensor *tensor, int filler);
@@ -58,6 +63,9 @@ void tensor_set(struct tensor *tensor, int64_t number, double value);
 
 /* Its value as the job finds it. */
 long double tensor_get(const struct tensor *tensor, int64_t number);
+
+/* Its bits as the job leaves them. */
+uint64_t tensor_result_bits(const struct tensor *tensor, int64_t number);
 
 /* Gives every element one value. */
 void tensor_set_all(struct tensor *tensor, double value);

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from conformance.suite import CHOOSING, OTHER_CHOOSING, UNAVAILABLE, conformance, conforms
+from conformance.suite import CHOOSING, OTHER_CHOOSING, PAIRING, UNAVAILABLE, conformance, conforms
 from harness import Daemon
 from python.support import cmake_setting
 
@@ -47,6 +47,12 @@ def test_cpu_variant_in_slices_of_every_size(variant):
     conforms(
         "--direct", variant, "--group", "random,strategies,order,states,random-answers,tilings"
     )
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_cpu_variant_pairs_and_searches_in_slices_of_every_size_and_order(variant):
+    skip_unless_runnable(variant)
+    conforms("--direct", variant, "--group", PAIRING, "--hash-only")
 
 
 @pytest.mark.parametrize(("threads", "slice_elements"), [(1, 16), (3, 1000), (16, 4096)])

@@ -29,10 +29,15 @@ const struct operator_info operators[LAST_OPERATOR + 1] = {
     [GRED_QUANTILE] = {"quantile", ORDERS},
     [GRED_MEDIAN] = {"median", ORDERS},
     [GRED_HISTOGRAM] = {"histogram", TALLIES},
+    [GRED_VECDOT] = {"vecdot", PAIRS},
+    [GRED_SQUARED_DISTANCE] = {"squared-distance", PAIRS},
+    [GRED_COSINE] = {"cosine", PAIRS},
+    [GRED_SEARCH] = {"search", SEARCHES},
 };
 
 const char *const role_names[ROLES] = {"x",       "dy",      "out",    "indices",      "where",
-                                       "weights", "offsets", "labels", "temperatures", "levels"};
+                                       "weights", "offsets", "labels", "temperatures", "levels",
+                                       "y"};
 
 struct trial trial_of(gred_op op, struct tensor x, unsigned reduced)
 {
@@ -77,6 +82,21 @@ struct shape trial_row_shape(const struct trial *trial, bool keepdims)
     return reduced_shape(trial, keepdims, -1);
 }
 
+static struct shape shape_by_query(const struct trial *trial, int64_t length)
+{
+    struct shape shape = trial->tensors[Y].shape;
+
+    shape.extents[shape.rank - 1] = length;
+    return shape;
+}
+
+struct shape trial_element_shape(const struct trial *trial)
+{
+    const struct shape *x = &trial->tensors[X].shape;
+
+    return has_trait(trial->job.op, SEARCHES) ? shape_by_query(trial, x->extents[0]) : *x;
+}
+
 struct shape trial_result_shape(const struct trial *trial, bool keepdims)
 {
     const struct shape *levels = &trial->tensors[LEVELS].shape;
@@ -85,6 +105,8 @@ struct shape trial_result_shape(const struct trial *trial, bool keepdims)
 
     if (has_trait(trial->job.op, NORMALIZES))
         return trial->tensors[X].shape;
+    if (has_trait(trial->job.op, SEARCHES))
+        return shape_by_query(trial, trial->job.k);
     if (has_trait(trial->job.op, TALLIES))
         result.extents[result.rank++] = levels->extents[0] - 1 + (trial->job.outliers ? 3 : 0);
     else if (levels->rank)
@@ -117,13 +139,51 @@ struct tensor trial_broadcast(const struct trial *trial, enum role role)
 
     if (!own->dtype)
         return view;
-    view.shape = trial->tensors[X].shape;
+    view.shape = trial_element_shape(trial);
     for (int axis = 0; axis < view.shape.rank; axis++) {
         int its = axis - (view.shape.rank - own->shape.rank);
 
         view.strides[axis] = its < 0 || own->shape.extents[its] == 1 ? 0 : own->strides[its];
     }
     return view;
+}
+
+gred_metric trial_metric(const struct trial *trial)
+{
+    gred_op op = trial->job.op;
+
+    return op == GRED_COSINE             ? GRED_METRIC_COSINE
+           : op == GRED_SQUARED_DISTANCE ? GRED_METRIC_L2
+                                         : trial->job.metric;
+}
+
+/* The arithmetic of a pair if the job asks for none. */
+static gred_dtype usual_arithmetic(const struct trial *trial)
+{
+    int bytes = 0;
+
+    for (enum role role = X; role <= Y; role += Y - X) {
+        gred_dtype dtype = trial->tensors[role].dtype;
+
+        if (dtype == GRED_F64 || (is_integer(dtype) && types[dtype].bytes > 1))
+            return GRED_F64;
+        bytes += is_integer(dtype);
+    }
+    return bytes == 2 ? GRED_I64 : GRED_F32;
+}
+
+gred_dtype trial_arithmetic(const struct trial *trial)
+{
+    gred_dtype usual = usual_arithmetic(trial);
+
+    return usual == GRED_I64 || !trial->job.accumulate ? usual : trial->job.accumulate;
+}
+
+gred_dtype trial_pair_output(const struct trial *trial)
+{
+    gred_dtype usual = usual_arithmetic(trial);
+
+    return usual == GRED_I64 && trial_metric(trial) == GRED_METRIC_COSINE ? GRED_F64 : usual;
 }
 
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor)
@@ -152,6 +212,7 @@ gred_job trial_job(const struct trial *trial, unsigned char *const memory[ROLES]
         [LABELS] = &job.labels,
         [TEMPERATURES] = &job.temperatures,
         [LEVELS] = has_trait(job.op, TALLIES) ? &job.edges : &job.q,
+        [Y] = has_trait(job.op, SEARCHES) ? &job.queries : &job.y,
     };
 
     for (int role = 0; role < ROLES; role++) {
@@ -199,6 +260,8 @@ void trial_options(const struct trial *trial,
         {"higher", job->method == GRED_HIGHER, 0},
         {"nearest", job->method == GRED_NEAREST, 0},
         {"midpoint", job->method == GRED_MIDPOINT, 0},
+        {"metric-cosine", job->metric == GRED_METRIC_COSINE, 0},
+        {"metric-l2", job->metric == GRED_METRIC_L2, 0},
     };
 
     for (int i = 0; i < COUNT(options); i++)

@@ -5,10 +5,10 @@
 #include "tensor.h"
 
 /* After the basic operators come the answers (stats, topk, logprob and entropy), and then the order
- * statistics. Both have groups of their own. */
+ * statistics, the operators of pairs and search. All of them have groups of their own. */
 #define BASIC_OPERATORS GRED_LOG_SUM
 #define LAST_ANSWER GRED_ENTROPY
-#define LAST_OPERATOR GRED_HISTOGRAM
+#define LAST_OPERATOR GRED_SEARCH
 #define ANSWER_OPERATORS (LAST_ANSWER - BASIC_OPERATORS)
 
 enum trait {
@@ -26,6 +26,8 @@ enum trait {
     TARGETED = 1 << 11, /* takes targets, in the role DY */
     ORDERS = 1 << 12,   /* gives quantiles */
     TALLIES = 1 << 13,
+    PAIRS = 1 << 14,                          /* takes y, which a trial has in the shape of x */
+    SEARCHES = 1 << 15,                       /* takes queries, in the role Y */
     LAST_AXIS = NORMALIZES | RANKS | TEMPERED /* by default */
 };
 
@@ -42,7 +44,7 @@ static inline bool has_trait(gred_op op, unsigned traits)
 }
 
 /* LEVELS are the q of quantiles, or the edges of a histogram. */
-enum role { X, DY, OUT, INDICES, WHERE, WEIGHTS, OFFSETS, LABELS, TEMPERATURES, LEVELS, ROLES };
+enum role { X, DY, OUT, INDICES, WHERE, WEIGHTS, OFFSETS, LABELS, TEMPERATURES, LEVELS, Y, ROLES };
 
 extern const char *const role_names[ROLES];
 
@@ -93,8 +95,16 @@ struct shape trial_result_shape(const struct trial *trial, bool keepdims);
 /* The axes of an output along which one row's results lie, with a bit for each. */
 unsigned trial_podium(const struct trial *trial, const struct tensor *output);
 
-/* A view of the mask or the weights in the shape of x. It shares their memory. */
+/* The shape that a mask broadcasts to: that of x, or of all the scores of a search. */
+struct shape trial_element_shape(const struct trial *trial);
+
+/* A view of the mask or the weights in that shape. It shares their memory. */
 struct tensor trial_broadcast(const struct trial *trial, enum role role);
+
+/* For pairs and searches. The arithmetic is f32 or f64, or i64 if it is exact. */
+gred_metric trial_metric(const struct trial *trial);
+gred_dtype trial_arithmetic(const struct trial *trial);
+gred_dtype trial_pair_output(const struct trial *trial); /* the usual one */
 
 /* Gives an output its memory, which holds NaN if the type has one. */
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor);

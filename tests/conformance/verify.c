@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "order.h"
+#include "reference_pairs.h"
 
 /* ---- One result ---- */
 
@@ -260,6 +261,37 @@ static void compare_with_reference(struct inspection *inspection)
     grouping_free(&grouping);
 }
 
+static void compare_with_pairs(struct inspection *inspection)
+{
+    const struct trial *trial = inspection->trial;
+    struct pairing pairing = pairing_of(trial->source ? trial->source : trial);
+    struct walk out = output_walk(trial, trial_output(trial));
+    struct expected *results = allocate(out.length * (int64_t)sizeof *results);
+
+    for (int64_t number = 0, rows = walk_rows(&out); number < rows; number++) {
+        int64_t start = walk_start(&out, number);
+
+        inspection->row = number;
+        if (has_trait(trial->job.op, SEARCHES)) {
+            best_rows(&pairing, number, results);
+        } else {
+            struct expected ordered = ordered_pairs(&pairing, number);
+
+            if (!trial->source)
+                judge(inspection, out.tensor, start, &trial->job, &ordered,
+                      "the order of additions");
+            results[0] = bounded_pairs(&pairing, number);
+        }
+        for (int64_t i = 0; i < out.length; i++) {
+            inspection->position = i;
+            judge_result(inspection, out.tensor, start + out.offsets[i], &results[i]);
+        }
+    }
+    free(results);
+    free(out.offsets);
+    pairing_free(&pairing);
+}
+
 static void compare_with_answers(struct inspection *inspection)
 {
     const struct trial *trial = inspection->trial;
@@ -334,6 +366,7 @@ struct verdict verify(const struct trial *trial)
     if (has_results && trial->answers)
         compare_with_answers(&inspection);
     if (has_results && !trial->answers_suffice)
-        compare_with_reference(&inspection);
+        (has_trait(trial->job.op, PAIRS | SEARCHES) ? compare_with_pairs
+                                                    : compare_with_reference)(&inspection);
     return inspection.verdict;
 }

@@ -1,0 +1,139 @@
+/* Types, shapes and data for vecdot, squared-distance, cosine and search. */
+#include <math.h>
+
+#include "generate.h"
+
+struct type_pair nth_type_pair(const struct suite *suite, int number)
+{
+    /* A GPU compiles a kernel for each pair of types, so the size SMALL has only the first four. */
+    static const struct type_pair common[] = {
+        {GRED_F32, GRED_F32}, {GRED_F16, GRED_F32},   {GRED_I8, GRED_U8},    {GRED_F64, GRED_F32},
+        {GRED_F32, GRED_F32}, {GRED_BF16, GRED_BF16}, {GRED_I8, GRED_I8},    {GRED_F64, GRED_F64},
+        {GRED_F16, GRED_F16}, {GRED_U8, GRED_U8},     {GRED_BF16, GRED_F32}, {GRED_I8, GRED_F32},
+        {GRED_U8, GRED_F16},
+    };
+    int turn = number / 2;
+
+    if (suite->size == SMALL)
+        return common[number % 4];
+    if (number % 2 == 0)
+        return common[turn % COUNT(common)];
+    return (struct type_pair){1 + turn % LAST_INPUT_TYPE,
+                              1 + (turn + turn / LAST_INPUT_TYPE) % LAST_INPUT_TYPE};
+}
+
+int64_t random_depth(struct random *random, int64_t most)
+{
+    static const int64_t edges[] = {16, 32, 64, 128, 256, 384, 1024, 2048, 3072, 4096, 5120};
+    int64_t edge = PICK(random, edges);
+
+    if (edge < most && one_in(random, 2))
+        return edge + random_between(random, -1, 1);
+    return one_in(random, 30) ? 0 : random_extent(random, most);
+}
+
+/* ---- Trials ---- */
+
+struct trial pair_trial(gred_op op, struct tensor x, struct tensor y, int axis)
+{
+    struct trial trial = trial_of(op, x, 1u << axis);
+
+    trial.tensors[Y] = y;
+    return trial;
+}
+
+struct trial search_trial(gred_metric metric, struct tensor table, struct tensor queries, int k)
+{
+    struct trial trial = pair_trial(GRED_SEARCH, table, queries, 1);
+
+    trial.job.axis_count = GRED_AXES_DEFAULT;
+    trial.job.metric = metric;
+    trial.job.k = k;
+    return trial;
+}
+
+void add_pair_outputs(struct trial *trial, gred_dtype dtype)
+{
+    trial_dense_output(trial, dtype ? dtype : trial_pair_output(trial));
+    if (has_trait(trial->job.op, SEARCHES))
+        trial_set_output(trial, INDICES, tensor_dense(GRED_I64, trial->tensors[OUT].shape));
+}
+
+void add_pair_mask(struct suite *suite, struct trial *trial, bool tidy)
+{
+    struct tensor *tensors = trial->tensors;
+
+    if (has_trait(trial->job.op, SEARCHES)) {
+        struct shape shape = trial_element_shape(trial);
+        struct trial scores =
+            trial_of(GRED_TOPK, tensor_dense(GRED_F32, shape), 1u << (shape.rank - 1));
+
+        add_mask(&suite->random, &scores, tidy);
+        tensors[WHERE] = scores.tensors[WHERE];
+        return;
+    }
+    add_extras(suite, trial, WITH_MASK | (tidy ? TIDY : 0));
+    if (!repeats_elements(&tensors[Y]) && one_in(&suite->random, 2)) {
+        struct trial swapped = *trial;
+
+        swapped.tensors[X] = tensors[Y];
+        spoil_what_is_left_out(suite, &swapped);
+    }
+}
+
+/* ---- Data ---- */
+
+/* Integers at one end of their range, or at both, make the greatest terms. */
+static void fill_with_extremes(struct random *random, struct tensor *tensor)
+{
+    const struct type *type = &types[tensor->dtype];
+    int64_t ends = random_below(random, 3);
+
+    for (int64_t i = shape_count(&tensor->shape, ALL_AXES) - 1; i >= 0; i--) {
+        bool is_low = ends == 2 ? one_in(random, 2) : ends;
+
+        /* A few odd terms show a sum that has been rounded. */
+        tensor_set(tensor, i, (double)(is_low ? type->lowest + one_in(random, 9) : type->highest));
+    }
+}
+
+/* Floats whose products are about to leave the range of their type, at one end or the other. */
+static void fill_near_limits(struct random *random, struct tensor *tensor, bool tiny)
+{
+    const struct type *type = &types[tensor->dtype];
+    int half = 1 << (type->exponent_bits - 2);
+    int64_t exponent =
+        tiny ? -half - random_below(random, type->fraction_bits) : half - random_below(random, 8);
+
+    for (int64_t i = shape_count(&tensor->shape, ALL_AXES) - 1; i >= 0; i--)
+        tensor_set(tensor, i, ldexp(random_bell(random), (int)exponent));
+}
+
+void fill_plain_pairs(struct random *random, struct trial *trial)
+{
+    for (enum role role = X; role <= Y; role += Y - X)
+        fill(random, &trial->tensors[role],
+             is_integer(trial->tensors[role].dtype) ? ANY_BITS : BELL);
+}
+
+void fill_pairs(struct suite *suite, struct trial *trial)
+{
+    struct random *random = &suite->random;
+    bool at_limits = one_in(random, 5), tiny = one_in(random, 2);
+    bool searches = has_trait(trial->job.op, SEARCHES);
+
+    for (enum role role = X; role <= Y; role += Y - X) {
+        struct tensor *tensor = &trial->tensors[role];
+
+        fill(random, tensor, one_in(random, 2) ? BELL : random_below(random, FLAVOURS));
+        if (is_integer(tensor->dtype) && (at_limits || one_in(random, 4))) {
+            fill_with_extremes(random, tensor);
+            cover(&suite->coverage, "special extremes");
+        } else if (at_limits) {
+            fill_near_limits(random, tensor, tiny);
+            cover(&suite->coverage, "special %s", tiny ? "underflow" : "overflow");
+        }
+        if (one_in(random, trial->job.nan ? 2 : 6))
+            sprinkle(suite, tensor, searches ? 1u << (tensor->shape.rank - 1) : trial->reduced);
+    }
+}
