@@ -179,6 +179,7 @@ int main(void)
         SESSION_TEST(a_repeated_search_follows_the_name),
         SESSION_TEST(a_part_or_a_misfit_is_lost_until_it_is_refreshed),
         SESSION_TEST(all_windows_of_a_job_read_one_version),
+        SESSION_TEST(windows_of_queries_search_the_version_that_was_latest_at_the_start),
         SESSION_TEST(a_read_of_several_pieces_takes_its_own_version_or_none),
         SESSION_TEST(a_restart_begins_another_series),
     };
