@@ -136,6 +136,35 @@ TEST(all_windows_of_a_job_read_one_version)
     assert_int_equal(session_counter("your_resident_bytes"), COLUMNS * 4);
 }
 
+TEST(windows_of_queries_search_the_version_that_was_latest_at_the_start)
+{
+    enum { QUERIES = 2048 };
+    static float values[QUERIES][COLUMNS], scores[QUERIES][2];
+    struct meddler meddler = {.rows = 1};
+    gred_windows windows = {sizeof windows, 8192, meddle, &meddler};
+    gred_report report = {.size = sizeof report};
+
+    assert_int_equal(gred_connect(session.socket, &meddler.client), GRED_OK);
+    replace(session.client, 1, 1);
+
+    gred_tensor table = open_table();
+    gred_tensor queries = gred_dense(GRED_F32, 2, (int64_t[]){QUERIES, COLUMNS}, values);
+    gred_tensor out = gred_dense(GRED_F32, 2, (int64_t[]){QUERIES, 2}, scores);
+    gred_job job = gred_job_of(GRED_SEARCH, &table, &out);
+
+    job.queries = &queries;
+    job.k = 2;
+    for (int query = 0; query < QUERIES; query++)
+        values[query][0] = (float)query;
+    replace(session.client, 9, 2);
+    assert_ok(gred_run_in_windows(session.client, &job, &windows, &report));
+    assert_true(meddler.replacements > 2 && report.version == 2);
+    for (int query = 0; query < QUERIES; query++)
+        assert_true(scores[query][1] == 2.0f * (float)query);
+    assert_int_equal(session_counter("your_resident_bytes"), COLUMNS * 4);
+    gred_disconnect(meddler.client);
+}
+
 TEST(a_read_of_several_pieces_takes_its_own_version_or_none)
 {
     const int64_t bytes = 32 * MIB + 16;
