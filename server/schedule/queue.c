@@ -222,7 +222,7 @@ static bool can_follow(const struct queue *queue, struct batch *batch, const str
     return batch->can_follow && batch->count < batch->most && task->progress.slices == 1 &&
            task_slices(task, next->stage) == 1 &&
            !(batch->can_share && task->plan.passes[next->stage].is_shareable &&
-             (batch->sharers || has_others(queue, task->client_queue) ||
+             (batch->sharers || batch->chains > 1 || has_others(queue, task->client_queue) ||
               !gred_list_empty(&task->client_queue->members))) &&
            batch->can_follow(batch, next);
 }
@@ -420,6 +420,7 @@ void queue_complete(struct queue *queue, struct batch *batch, const struct gred_
         progress->busy_ns += share_ns;
         progress->batch = (uint32_t)gred_max(progress->batch, batch->chains);
         progress->sharers = (uint32_t)gred_max(progress->sharers, batch->sharers);
+        progress->rides += i > 0 && i < batch->sharers;
         if (error || batch->claims[i].error)
             fail(queue, task, error ? error : batch->claims[i].error);
         if (--progress->running == 0 && progress->claimed == progress->slices) {

@@ -39,6 +39,7 @@ struct progress {
     uint32_t slices_run;
     uint32_t batch;   /* the largest that a slice of it was in */
     uint32_t sharers; /* the most tasks that one read has served, if that was several */
+    uint32_t rides;   /* its slices that another task's slice has read for */
     uint64_t started_ns, ended_ns;
     uint64_t busy_ns; /* of all workers together */
     bool has_passed;  /* an older task of its connection, which gets the next slice */

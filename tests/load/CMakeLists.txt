@@ -12,7 +12,7 @@ set(generator coverage.c generate_choice.c generate_data.c generate_job.c genera
     generate_lists.c generate_trial.c group_chosen.c group_random.c grouping.c tensor.c trial.c
     types.c)
 list(TRANSFORM generator PREPEND ../conformance/)
-add_executable(soak soak.c soak_catalogue.c soak_client.c ${generator})
+add_executable(soak soak.c soak_catalogue.c soak_client.c soak_search.c ${generator})
 target_link_libraries(soak PRIVATE load_support m)
 
 add_library(heap_probe MODULE heap_probe.c)

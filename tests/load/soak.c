@@ -15,7 +15,7 @@
 #define LONGEST_LIFE_SECONDS 0.2 /* of a victim, once it has connected */
 #define REPORT_SECONDS 10
 
-enum number { CLIENTS, JOBS, USERS, RANDOM, LARGE, SEED, NUMBERS };
+enum number { CLIENTS, JOBS, USERS, RANDOM, LARGE, SEARCHES, SEED, NUMBERS };
 
 static struct {
     const char *name, *meaning;
@@ -26,6 +26,7 @@ static struct {
     [USERS] = {"users", "among whom they are divided, if run by root", 4, 1},
     [RANDOM] = {"random", "kinds of job taken from the conformance suite", 1000, 0},
     [LARGE] = {"large", "elements in a large job", 1 << 21, 64},
+    [SEARCHES] = {"searches", "1 if they also search a published table, or 0", 1, 0},
     [SEED] = {"seed", "for the jobs, and for each client's choices", 1, 0},
 };
 
@@ -42,7 +43,7 @@ static const char *parse_options(int argc, char **argv)
         return argv[optind];
     fputs("Usage: soak [OPTION]... SOCKET\n", stderr);
     for (int i = 0; i < NUMBERS; i++)
-        fprintf(stderr, "  --%-7s N  %s (%" PRId64 ")\n", numbers[i].name, numbers[i].meaning,
+        fprintf(stderr, "  --%-8s N  %s (%" PRId64 ")\n", numbers[i].name, numbers[i].meaning,
                 numbers[i].value);
     exit(EX_USAGE);
 }
@@ -114,6 +115,7 @@ int main(int argc, char **argv)
     const char *socket = parse_options(argc, argv);
     struct region shared = region_make(2 * sizeof(struct tallies));
     struct tallies *tallies = shared.data;
+    bool searches = numbers[SEARCHES].value;
     static struct catalogue catalogue;
 
     die_with_parent();
@@ -123,14 +125,20 @@ int main(int argc, char **argv)
     gred_client *owner = connect_as(socket, 0);
 
     catalogue_learn(&catalogue, owner);
+    if (searches)
+        searches_learn(owner, &(struct random){(uint64_t)numbers[SEED].value});
     gred_disconnect(owner);
     puts("started 1");
     fflush(stdout);
 
-    run_crowd((struct errand){.socket = socket, .catalogue = &catalogue, .tallies = tallies},
-              tallies + 1);
+    run_crowd(
+        (struct errand){
+            .socket = socket, .catalogue = &catalogue, .tallies = tallies, .searches = searches},
+        tallies + 1);
     owner = connect_as(socket, 0);
     check(owner, gred_published_remove(owner, CATALOGUE_NAME));
+    if (searches)
+        check(owner, gred_published_remove(owner, TABLE_NAME));
     gred_disconnect(owner);
     TALLIES(PRINT_TALLY)
     catalogue_free(&catalogue);

@@ -7,6 +7,8 @@
 #include "support.h"
 #include "tests/conformance/generate.h"
 
+#define PATIENCE_MS 300000
+
 /* ---- soak_catalogue.c ---- */
 
 /* A job, and in its tensors' `after` the bits that it gave when it had the daemon to itself. */
@@ -43,6 +45,18 @@ static inline bool entry_writes(const struct entry *entry, enum role role)
     return role == entry->trial.written || role == INDICES;
 }
 
+/* ---- soak_search.c ---- */
+
+#define TABLE_NAME "soak-table"
+
+/* Publishes a table, and answers some questions about it, each alone on the CPU. */
+void searches_learn(gred_client *client, struct random *random);
+
+struct tallies;
+
+/* Asks some of those questions at once. Returns only if every answer was right. */
+void searches_run(gred_client *client, struct random *random, struct tallies *tallies);
+
 /* ---- soak_client.c ---- */
 
 /* clang-format off */
@@ -50,7 +64,7 @@ static inline bool entry_writes(const struct entry *entry, enum role role)
     T(compared) T(large) T(sliced) T(on_gpu) T(cancelled) T(past_deadline)                         \
     T(run) T(submitted) T(enqueued)                                                                \
     T(plain) T(shared) T(registered) T(resident) T(published) T(freed_in_use)                      \
-    T(connections) T(killed)
+    T(searched) T(connections) T(killed)
 /* clang-format on */
 
 #define TALLY_MEMBER(name) _Atomic int64_t name;
@@ -67,6 +81,7 @@ struct errand {
     uint64_t seed;
     int64_t jobs; /* to compare */
     int user;
+    bool searches;
 };
 
 /* Returns only if every answer was right. */

@@ -8,8 +8,8 @@
 
 #define MAX_BURST 32
 #define ARENA_BYTES (256 * GRED_KIB)
-#define PATIENCE_MS 300000
 #define BURSTS_PER_CONNECTION 40 /* on average */
+#define BURSTS_PER_SEARCH 3
 
 /* Where an operand lies. The last two are read-only. */
 enum home { PLAIN, SHARED, RESIDENT, REGISTERED, PUBLISHED, HOMES };
@@ -280,6 +280,8 @@ void run_client(const struct errand *errand)
     for (int64_t left = errand->jobs; left > 0;) {
         if (!client.connection || one_in(&client.random, BURSTS_PER_CONNECTION))
             connect_anew(&client);
+        if (errand->searches && one_in(&client.random, BURSTS_PER_SEARCH))
+            searches_run(client.connection, &client.random, errand->tallies);
         left -=
             run_burst(&client, (int)smaller(left, random_between(&client.random, 1, MAX_BURST)));
     }

@@ -24,7 +24,7 @@ SHORT = {
     ),
     "gpu": (
         {"simulator": "hip64", "threads": 2, "gpu_slice_elements": "8K", "gpu_streams": 3},
-        {"clients": 16, "jobs": 1000, "random": 0, "large": 1 << 18},
+        {"clients": 16, "jobs": 1000, "random": 0, "large": 1 << 18, "searches": 0},
     ),
 }
 
@@ -91,13 +91,13 @@ def test_short_soak(device):
     settings, options = SHORT[device]
     with Daemon(**settings) as daemon:
         done = soak(daemon, 600, **options)
-    assert never_done(done) == ({"on_gpu"} if device == "cpu" else set())
+    assert never_done(done) == ({"on_gpu"} if device == "cpu" else {"searched"})
 
 
 def test_the_soak_notices_a_flipped_bit():
     with Daemon(simulator="hip64", env={"GPUSIM_CORRUPT": "1"}) as daemon:
         Client(daemon, USERS[0]).close()  # This opens the socket to the made-up users.
-        flags = ["--clients=1", "--jobs=20", "--random=0", "--large=64"]
+        flags = ["--clients=1", "--jobs=20", "--random=0", "--large=64", "--searches=0"]
         done = subprocess.run(
             [BIN / "soak", *flags, daemon.socket], capture_output=True, text=True, timeout=600
         )
@@ -132,5 +132,7 @@ def test_a_million_jobs():
 def test_longer_soak_on_the_simulator(simulator):
     settings, options = SHORT["gpu"]
     with Daemon(**settings | {"simulator": simulator}) as daemon:
-        done = soak(daemon, 3600, **options | {"clients": 64, "jobs": 10000, "random": 21})
+        done = soak(
+            daemon, 3600, **options | {"clients": 64, "jobs": 10000, "random": 21, "searches": 1}
+        )
     assert not never_done(done)
