@@ -255,7 +255,8 @@ gred_status gred_job_collect(gred_client *client, struct gred_call *call, gred_r
                                                .queued_ns = got->queued_ns,
                                                .run_ns = got->run_ns,
                                                .version = got->version,
-                                               .series = got->series});
+                                               .series = got->series,
+                                               .sharers = got->sharers});
     }
     bool behind = gred_client_is_behind(client);
 

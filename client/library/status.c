@@ -103,7 +103,8 @@ gred_status gred_daemon_clients(gred_client *client, const gred_client_info *con
                                            .queued_ns = got->queued_ns,
                                            .run_ns = got->run_ns,
                                            .batched = got->batched,
-                                           .tenant = got->tenant};
+                                           .tenant = got->tenant,
+                                           .sharers = got->sharers};
     }
     return GRED_OK;
 }

@@ -265,7 +265,8 @@ Root and the daemon's user can run the following commands. They also see all use
 in *status* and *metrics*.
 
 *top*
-	Show each client's jobs per second, GB/s, time in the queue and batch size.
+	Show each client's jobs per second, GB/s, time in the queue, batch size, and
+	how many searches shared a read with its own.
 	The display is updated every second, or every *--interval* _SECONDS_. It runs
 	until you press *q*, or for *--count* _N_ updates.
 

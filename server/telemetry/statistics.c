@@ -37,6 +37,9 @@ void statistics_count_job(struct statistics *statistics, struct client_record *r
     client->queued_ns += report->queued_ns;
     client->run_ns += report->run_ns;
     client->batched += job->task.progress.batch;
+    client->sharers += report->sharers;
+    statistics->sharing_jobs += report->sharers > 1;
+    statistics->saved_reads += job->task.progress.rides;
     device->jobs++;
     device->bytes += (uint64_t)job->workload.bytes;
     device->queued_ns += report->queued_ns;

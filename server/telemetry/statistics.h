@@ -9,6 +9,7 @@
 struct statistics {
     uint64_t instance_id, started_ns;
     uint64_t requests_failed, connections_refused;
+    uint64_t sharing_jobs, saved_reads; /* of the jobs that succeeded */
 
     /* Of the jobs that succeeded on each device. */
     struct device_totals {

@@ -64,6 +64,8 @@ static void add_totals(struct figures *counters, const struct statistics *statis
         add(counters, names[device][2], statistics->totals[device].queued_ns);
         add(counters, names[device][3], statistics->totals[device].run_ns);
     }
+    add(counters, "sharing_jobs", statistics->sharing_jobs);
+    add(counters, "saved_reads", statistics->saved_reads);
     add(counters, "failed_requests", statistics->requests_failed);
     add(counters, "refused_connections", statistics->connections_refused);
 }

@@ -90,10 +90,15 @@ static void report_job(struct request *request, Gred__Report *report)
         report->run_ns = progress->ended_ns - started;
         report->version = job->version;
         report->series = job->series;
+        report->sharers = (uint32_t)gred_max(progress->sharers, 1);
         request->reply.report = report;
     }
     statistics_count_job(connection->transport->statistics, &connection->record, job,
                          request->reply.report);
+
+    /* It says how many jobs of others read the same table. */
+    if (!account_is_administrator(job->task.account))
+        report->sharers = 0;
 }
 
 static void reply_and_free(struct command *command)

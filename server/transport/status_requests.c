@@ -42,8 +42,9 @@ gred_status serve_list_clients(struct request *request)
         statistics_of_client(&connection->record, client);
         client->is_caller = connection == request->connection;
         client->unanswered -= (uint64_t)client->is_caller;
-        /* It says how many jobs of others ran beside this user's. */
-        client->batched = sees_all ? client->batched : 0;
+        /* These say how many jobs of others ran beside this user's. */
+        if (!sees_all)
+            client->batched = client->sharers = 0;
     }
     return GRED_OK;
 }

@@ -35,7 +35,10 @@ def test_watch_prints_the_life_of_a_client(cli):
     who = {"client": connected["client"], "pid": work.pid, "uid": os.geteuid()}
     what = {"kind": "job", "status": "ok", "op": "sum", "dtype": "f32", "device": "cpu"}
     assert who.items() <= disconnected.items() and len(jobs) == 3
-    assert all((who | what | {"bytes": 4096, "batch": 1}).items() <= job.items() for job in jobs)
+    assert all(
+        (who | what | {"bytes": 4096, "batch": 1, "sharers": 1}).items() <= job.items()
+        for job in jobs
+    )
 
 
 def test_watch_gives_the_reason_of_a_failure_and_ends_at_its_count(cli):
@@ -108,7 +111,7 @@ def test_top_counts_each_job_of_its_time_once(cli):
             top.json_until(has_seen_all)
     assert sum(row["jobs"] for row in rows if row["pid"] == work.pid) == 30
     assert sum(row["bytes"] for row in rows) == 33 * 4096
-    assert all(row["batch"] == (1 if row["jobs"] else None) for row in rows)
+    assert all(row["batch"] == row["sharers"] == (1 if row["jobs"] else None) for row in rows)
 
 
 @pytest.mark.slow
@@ -133,7 +136,7 @@ def test_top_prints_plain_tables_into_a_pipe(cli):
     assert len(tables) == 2 and all(line.isprintable() for line in text.split("\n"))
     _, summary, heading, row = tables[0]
     assert summary == "1 client, 0 jobs/s, 0 GB/s, 0 failed"
-    assert heading.split()[3:8] == ["JOBS/S", "GB/S", "QUEUE", "RUN", "BATCH"]
+    assert heading.split()[3:9] == ["JOBS/S", "GB/S", "QUEUE", "RUN", "BATCH", "SHARERS"]
     assert row.split()[0] == str(work.pid) and HOSTILE_NAME_SHOWN[:16] in row
 
 

@@ -89,7 +89,8 @@ int activity_hear(struct activity *activity, const Gred__Events *events)
                                    .queued_ns = client->queued_ns,
                                    .run_ns = client->run_ns,
                                    .batched = client->batched,
-                                   .tenant = client->tenant};
+                                   .tenant = client->tenant,
+                                   .sharers = client->sharers};
 
         TRY(update(activity, &totals, 0));
     }
@@ -107,6 +108,7 @@ static void add_work(gred_client_info *sum, const struct tracked *tracked)
     sum->queued_ns += now->queued_ns - before->queued_ns;
     sum->run_ns += now->run_ns - before->run_ns;
     sum->batched += now->batched - before->batched;
+    sum->sharers += now->sharers - before->sharers;
 }
 
 static struct usage *usage_of_connected(struct activity *activity, const struct tracked *tracked)

@@ -21,6 +21,8 @@ static const struct known_counter {
     {"gpu_queued_ns", .help = "Time that the GPU's jobs waited to start."},
     {"cpu_run_ns", .help = "Time that the CPU's jobs took from start to end."},
     {"gpu_run_ns", .help = "Time that the GPU's jobs took from start to end."},
+    {"sharing_jobs", .help = "Jobs that shared a read of their input with another job."},
+    {"saved_reads", .help = "Slices whose input was read for them by another job's slice."},
     {"refused_connections", .help = "Connections that were closed at a limit."},
     {"failed_requests", .help = "Requests that were refused or failed."},
     {"launches", .help = "GPU kernel launches."},

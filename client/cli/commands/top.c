@@ -43,6 +43,11 @@ static struct phrase amount_phrase(uint64_t bytes)
     return bytes ? bytes_phrase(bytes) : (struct phrase){"-"};
 }
 
+static struct phrase mean_phrase(uint64_t sum, uint64_t count)
+{
+    return count ? phrase_of("%.1f", (double)sum / (double)count) : (struct phrase){"-"};
+}
+
 static void add_row(struct table *table, const struct usage *usage, double seconds)
 {
     const gred_client_info *client = &usage->client;
@@ -57,8 +62,8 @@ static void add_row(struct table *table, const struct usage *usage, double secon
               client->jobs ? duration_phrase((double)client->queued_ns / jobs).text : "-");
     table_add(table, "%s",
               client->jobs ? duration_phrase((double)client->run_ns / jobs).text : "-");
-    table_add(table, "%s",
-              client->jobs ? phrase_of("%.1f", (double)client->batched / jobs).text : "-");
+    table_add(table, "%s", mean_phrase(client->batched, client->jobs).text);
+    table_add(table, "%s", mean_phrase(client->sharers, client->jobs).text);
     table_add(table, "%" PRIu64, client->unanswered);
     table_add(table, "%" PRIu64, client->failed_jobs);
     table_add(table, "%s", amount_phrase(client->shared_bytes).text);
@@ -93,10 +98,11 @@ static int print_view(const struct top *top, FILE *stream, struct screen_size si
 {
     static const struct column columns[] = {
         /* heading, alignment, dispensable, least, most */
-        {"PID", RIGHT, 0, 7, 0},    {"USER", LEFT, 4, 8, 24},   {"PROCESS", LEFT, 3, 12, 16},
-        {"JOBS/S", RIGHT, 0, 7, 0}, {"GB/S", RIGHT, 0, 5, 0},   {"QUEUE", RIGHT, 1, 7, 0},
-        {"RUN", RIGHT, 5, 7, 0},    {"BATCH", RIGHT, 2, 5, 0},  {"WAITING", RIGHT, 7, 0, 0},
-        {"FAILED", RIGHT, 6, 0, 0}, {"SHARED", RIGHT, 9, 9, 0}, {"RESIDENT", RIGHT, 8, 9, 0},
+        {"PID", RIGHT, 0, 7, 0},      {"USER", LEFT, 4, 8, 24},   {"PROCESS", LEFT, 3, 12, 16},
+        {"JOBS/S", RIGHT, 0, 7, 0},   {"GB/S", RIGHT, 0, 5, 0},   {"QUEUE", RIGHT, 1, 7, 0},
+        {"RUN", RIGHT, 5, 7, 0},      {"BATCH", RIGHT, 2, 5, 0},  {"SHARERS", RIGHT, 10, 0, 0},
+        {"WAITING", RIGHT, 7, 0, 0},  {"FAILED", RIGHT, 6, 0, 0}, {"SHARED", RIGHT, 9, 9, 0},
+        {"RESIDENT", RIGHT, 8, 9, 0},
     };
     const struct activity *activity = &top->activity;
     struct table table = table_of(columns, COUNT(columns));
@@ -138,10 +144,11 @@ static json_t *usage_json(const struct usage *usage, double seconds)
     json_t *object = client_json(client, usage->process.text);
 
     json_object_update_new(object,
-                           json_pack("{s:I, s:f, s:f, s:o}", "ended", (json_int_t)usage->ended,
+                           json_pack("{s:I, s:f, s:f, s:o, s:o}", "ended", (json_int_t)usage->ended,
                                      "jobs_per_second", (double)client->jobs / seconds,
                                      "gb_per_second", (double)client->bytes / seconds / 1e9,
-                                     "batch", mean_json(client->batched, client->jobs)));
+                                     "batch", mean_json(client->batched, client->jobs), "sharers",
+                                     mean_json(client->sharers, client->jobs)));
     return object;
 }
 

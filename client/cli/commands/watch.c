@@ -54,11 +54,12 @@ static json_t *job_json(const Gred__Event *event)
         json_object_set_new(job, "message", plain_json(event->text));
     else if (report)
         json_object_update_new(
-            job, json_pack("{s:s, s:I, s:I, s:I, s:I, s:I}", "device",
-                           device_name((gred_device)report->device), "bytes",
-                           (json_int_t)event->bytes, "queued_ns", (json_int_t)report->queued_ns,
-                           "run_ns", (json_int_t)report->run_ns, "slices",
-                           (json_int_t)report->slices, "batch", (json_int_t)event->batch));
+            job,
+            json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:I}", "device",
+                      device_name((gred_device)report->device), "bytes", (json_int_t)event->bytes,
+                      "queued_ns", (json_int_t)report->queued_ns, "run_ns",
+                      (json_int_t)report->run_ns, "slices", (json_int_t)report->slices, "batch",
+                      (json_int_t)event->batch, "sharers", (json_int_t)report->sharers));
     return job;
 }
 

@@ -82,6 +82,10 @@ typedef struct gred_report {
 
     /* As in gred_published, of the job's first input that was opened by name; or 0. */
     uint64_t version, series;
+
+    /* The most jobs, with this one, that one read of its input served; 0 unless the caller is an
+     * administrator. Searches of one table share their reads. */
+    uint64_t sharers;
 } gred_report;
 
 /*
@@ -335,6 +339,7 @@ typedef struct gred_client_info {
     uint64_t bytes, queued_ns, run_ns; /* of the jobs that succeeded; bytes read and written */
     uint64_t batched;   /* the sum of their batch sizes; 0 unless the caller is an administrator */
     const char *tenant; /* the name of the tenant's socket that it came through, or "" */
+    uint64_t sharers; /* the sum of gred_report.sharers; 0 unless the caller is an administrator */
 } gred_client_info;
 
 /* This user's connections, or all for an administrator. Valid until the next call on the client. */

@@ -40,17 +40,19 @@ class _ReportFields(NamedTuple):
 class Report(_ReportFields):
     """Where a job ran, in how many pieces, and for how long it queued and ran.
 
-    `version` and `series` are those of the job's first input that was opened by name, or 0. They
-    are attributes but no items of the tuple, because programs unpack four items.
+    `version` and `series` are those of the job's first input that was opened by name, or 0.
+    `sharers` is the most jobs that one read of its input served, or 0 unless the caller is an
+    administrator. These three are no items of the tuple, because programs unpack four items.
     """
 
     version = 0
     series = 0
+    sharers = 0
 
 
 def report_of(given: "_Report") -> Report:
     report = Report(*given[:4])
-    report.version, report.series = given[4:6]
+    report.version, report.series, report.sharers = given[4:]
     return report
 
 

@@ -13,7 +13,7 @@ _Operand: TypeAlias = tuple[NDArray[Any], int] | _Placed | _Whole
 _Opened: TypeAlias = tuple[Buffer, _Geometry, int, int]
 # (operator, axes, operands by role, options by name)
 _Request: TypeAlias = tuple[int, tuple[int, ...] | None, dict[str, _Operand], dict[str, Any]]
-_Report: TypeAlias = tuple[str, int, int, int, int, int]
+_Report: TypeAlias = tuple[str, int, int, int, int, int, int]
 
 VERSION: str
 MAX_BINS: int

@@ -45,9 +45,10 @@ gred_status run_job(struct connection *connection, struct job *job, gred_report 
 
 static PyObject *give_report(const gred_report *report)
 {
-    return Py_BuildValue("sIKKKK", device_name(report->device), report->slices,
+    return Py_BuildValue("sIKKKKK", device_name(report->device), report->slices,
                          (unsigned long long)report->queued_ns, (unsigned long long)report->run_ns,
-                         (unsigned long long)report->version, (unsigned long long)report->series);
+                         (unsigned long long)report->version, (unsigned long long)report->series,
+                         (unsigned long long)report->sharers);
 }
 
 static PyObject *connection_run(PyObject *self, PyObject *request)
