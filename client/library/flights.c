@@ -23,6 +23,8 @@ static gred_status land_one(struct gred_flights *flights)
     sum->slices += report.slices;
     sum->queued_ns += report.queued_ns;
     sum->run_ns += report.run_ns;
+    if (report.sharers > sum->sharers)
+        sum->sharers = report.sharers;
     if (report.version) {
         sum->version = report.version;
         sum->series = report.series;
