@@ -29,7 +29,7 @@ static const gred_option_info options[] = {
     {OPTION("temperature", temperature, REAL, 6), GRED_TAKES_TEMPERATURE, .initial = 1,
      RANGE(DBL_TRUE_MIN, DBL_MAX, "finite and positive"), HELP("T", "divide the exponent by T")},
     {OPTION("index-offset", index_offset, INT64, 7), GRED_TAKES_INDEX_OFFSET,
-     RANGE(0, 0x1p60, "from 0 to 2^60")},
+     RANGE(0, 0x1p60, "from 0 to 2^60"), HELP("N", "add N to each index, as for a shard that begins there")},
     {OPTION("k", k, INT32, 17), GRED_TAKES_K, RANGE(1, GRED_MAX_K, "from 1 to 1024"),
      HELP("K", "how many results a row has, up to 1024")},
     {OPTION("scores", scores, WORD, 18), GRED_TAKES_RANKING,

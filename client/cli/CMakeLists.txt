@@ -17,8 +17,8 @@ add_library(gred_cli STATIC
     output/bins.c output/destination.c output/format.c output/grid.c output/levels.c output/print.c
     output/result.c output/screen.c output/summaries.c output/walk.c
     logs/daemon_line.c logs/miopen_line.c logs/problem_log.c
-    jobs/defaults.c jobs/fitting.c jobs/inputs.c jobs/measure.c jobs/operands.c jobs/problem.c
-    jobs/seeded.c jobs/seeded_lists.c jobs/streamed.c jobs/windowed.c
+    jobs/defaults.c jobs/fitting.c jobs/inputs.c jobs/measure.c jobs/operands.c jobs/pairs.c
+    jobs/problem.c jobs/seeded.c jobs/seeded_lists.c jobs/streamed.c jobs/windowed.c
     session/private_daemon.c session/session.c session/subscription.c
     arguments/arguments.c arguments/job_options.c arguments/operand_flags.c
     formats/csv.c formats/csv_cell.c formats/csv_columns.c formats/csv_layout.c

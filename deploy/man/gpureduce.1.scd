@@ -2,13 +2,15 @@ gpureduce(1) "gpureduce"
 
 # NAME
 
-gpureduce - reduce a tensor or take its softmax, and look into the daemon
+gpureduce - reduce or search a tensor, take its softmax, and look into the daemon
 
 # SYNOPSIS
 
 *gpureduce* _OP_ _FILE_[:_TENSOR_] [_OPTION_]...++
 *gpureduce* *softmax-backward*|*log-softmax-backward* _Y_ _DY_ [_OPTION_]...++
 *gpureduce* *logprob* _LOGITS_ _INDICES_ [_OPTION_]...++
+*gpureduce* *vecdot*|*squared-distance*|*cosine* _X_ _Y_ [_OPTION_]...++
+*gpureduce* *search* _TABLE_ _QUERIES_ *-k* _K_ [_OPTION_]...++
 *gpureduce* _COMMAND_ [_ARGUMENT_]... [_OPTION_]...
 
 # DESCRIPTION
@@ -34,7 +36,15 @@ These operators reduce all axes, unless *--axis* names some:
 These work along the last axis, unless *--axis* names others:
 
 	*softmax*, *log-softmax*, *softmax-backward*, *log-softmax-backward*, *topk*,
-	*logprob*, *entropy*
+	*logprob*, *entropy*, *vecdot*, *squared-distance*, *cosine*
+
+The last three take two inputs, which broadcast against each other as in NumPy.
+The second may also be a list of numbers, or :_NAME_ for a column or tensor of the
+first one's file.
+
+*search* finds the best rows of a _TABLE_, N x D, for each of the _QUERIES_, Q x D
+or D. It prints a line for each match, with the query, the rank, the row's index
+and the score. Where there are too few rows, the index is -1.
 
 ## Options of all operators
 
@@ -76,7 +86,7 @@ These work along the last axis, unless *--axis* names others:
 *--round* *nearest*|*trunc*
 	How a float result is rounded for an integer output.
 
-*histogram* takes no *--alpha*, *--beta* or *--nan*.
+*histogram* and *search* take no *--alpha*, *--beta* or *--nan*.
 
 ## Masks, weights and groups
 
@@ -113,6 +123,9 @@ groups along one axis, which for a table is 0 by default:
 *--index-dtype* *i64*|*i32*
 	The type of the indices.
 
+*--index-offset* _N_
+	Add _N_ to each index, as for a shard that begins there.
+
 *--tie* *first*|*last*, *--nan-index* *first*|*last*
 	Which of several equal values is selected, and which of several NaNs.
 
@@ -143,6 +156,17 @@ groups along one axis, which for a table is 0 by default:
 
 *--smallest*, *--largest* *true*|*false*
 	Select the smallest values, with NaN last, or the largest.
+
+## Options of search
+
+It also takes *--indices-output*, *--index-dtype* and *--index-offset*. Its mask
+has a value for each row of the table, or a row of those for each query.
+
+*-k*, *--k* _K_
+	How many rows to find for each query, from 1 to 1024.
+
+*--metric* *dot*|*cosine*|*l2*
+	How a row is scored. *l2* is the squared distance, and puts the smallest first.
 
 ## Options of quantile and median
 
@@ -187,7 +211,9 @@ being read.
 
 *--dtype* _T_, *--shape* _AxBx..._
 	The type and shape of a file of raw bytes. A table is read as f64, unless you
-	give the type f32 or i64.
+	give the type f32 or i64. Of the two inputs of *vecdot*, *squared-distance*,
+	*cosine* and *search*, these options describe the one that needs them. If both
+	are raw, the second has as many rows as it holds.
 
 If a table can be read in two ways, the command's message names the option that
 settles it:
@@ -352,6 +378,7 @@ gpureduce histogram times.npy --bins 20
 gpureduce std model.safetensors:wte.weight --out-dtype f64
 gpureduce max x.npy --axis -1 --indices --nan omit --json
 gpureduce softmax logits.npy --temperature 0.7 -o probabilities.npy
+gpureduce search @embeddings queries.npy -k 10 --metric cosine
 ```
 
 # SEE ALSO

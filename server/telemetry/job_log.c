@@ -55,7 +55,7 @@ void job_log(const gred_job *job, const struct gred_problem *problem)
 
     if (!line)
         return;
-    for (int axis = 0; axis < job->x->rank; axis++)
+    for (int axis = 0; axis < problem->views[GRED_X].rank; axis++)
         if (problem->reduced >> axis & 1)
             axes[count++] = axis;
     fprintf(line, "job op=%s axes=", problem->op->info.name);

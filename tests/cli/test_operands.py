@@ -345,6 +345,8 @@ def test_prefixes_of_older_flags_keep_their_meaning(cli):
     assert "nhwc" in cli("explain", "sum", "--shape", "2x3x4x5", "--la", "nhwc").stdout
     row = cli.json("bench", "sum-rows", "--by", 4096, "--repeat", 1)["rows"][0]
     assert 4 * np.prod(row["shape"]) <= 8192
+    assert cli.values("median", np.float32([1, 2]), "--met", "lower") == 1
+    assert cli.json("argmax", np.float32([1, 2]), "--index", "i32")["dtype"] == "i32"
 
 
 def test_large_files_go_in_windows_with_the_bits_of_one_piece(cli, tmp_path):

@@ -255,6 +255,27 @@ gpureduced: job op=mean axes=0 x=state/4/1 out=f32// state-source=f32 state-weig
     assert problems[0]["bytes"] == 240 + 5 + 240 + 2
 
 
+def test_logged_jobs_with_two_inputs_run_again(cli):
+    x = np.ones((4, 5, 6), "f2")
+    before = len(cli.daemon.log)
+    cli("vecdot", x[0, 0], x.astype("f4"), "--nan", "omit")
+    cli("squared-distance", x, x[0], "--axis", 0, "--where", np.ones(6, bool))
+    cli("cosine", x.astype("i1"), x.astype("u1"))
+    cli("search", x[0], x[0, :2], "-k", 3, "--metric", "l2", "--index-offset", 9)
+    cli("search", x[0], x[0, 0], "-k", 9, "--where", np.ones(5, bool))
+    log = cli.daemon.log[before:]
+    assert len(jobs_in(log)) == 5 and jobs_in(log)[0].startswith("op=vecdot axes=2 x=f16/6/1 y=")
+    log += "gpureduced: job op=cosine axes=0 x=state/4/1 out=f32// state-source=f32\n"
+
+    before = len(cli.daemon.log)
+    problems = cli.json("replay", "-", "--repeat", 1, input=log)["problems"]
+    assert jobs_in(cli.daemon.log[before:]) == [job for job in jobs_in(log) for _ in range(2)]
+    assert problems[0]["bytes"] == 12 + 480 + 80
+    assert problems[3]["problem"] == (
+        "search f16 5x6 with f16 2x6 axis=1 out=f32 indices=i64 index-offset=9 k=3 metric=l2"
+    )
+
+
 def test_the_device_flag_overrides_a_line(cli):
     line = "job op=sum axes=0 x=f32/4/1 out=f32// device=gpu"
     assert "no GPU" in cli.refusal(69, "replay", "-", input=line)

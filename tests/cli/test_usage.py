@@ -25,6 +25,9 @@ def cli(cli):
         ("sofmtax x.npy", "did you mean 'softmax'?"),
         ("log_softmax x.npy", "did you mean 'log-softmax'?"),
         ("avg x.npy", "did you mean 'mean'?"),
+        ("dot x.npy x.npy", "did you mean 'vecdot'?"),
+        ("knn x.npy x.npy", "did you mean 'search'?"),
+        ("squared_distance x.npy x.npy", "did you mean 'squared-distance'?"),
         ("docter", "did you mean 'doctor'?"),
         ("fft x.npy", "--help lists them"),
         ("sum x.npy --dim=0", "did you mean '--axis'?"),
@@ -146,7 +149,7 @@ def test_bench_runs_the_named_rows(cli):
 
 def test_bench_checks_the_rows_with_operands(cli):
     names = cli("bench", "--help").stdout.partition("only by name:")[2].split("\n\n")[0].split()
-    assert {"mean-masked", "histogram-all"} < set(names)
+    assert {"mean-masked", "histogram-all", "search-batch"} < set(names)
     for size in (1, 50000):
         table = cli.json("bench", *names, "--bytes", size, "--repeat", 1, "--device", "cpu")
         assert [row["name"] for row in table["rows"]] == names

@@ -77,6 +77,7 @@ def test_the_daemons_options_and_settings(offered):
         ("gpureduce sum --where f", {"folder"}),
         ("gpureduce histogram --bins f", {"folder"}),
         ("gpureduce topk --largest ", {"true", "false"}),
+        ("gpureduce search --metric ", {"dot", "cosine", "l2"}),
         ("gpureduce sum --by ", set()),
         ("gpureduce sum --beta ", set()),
         ("gpureduce status ", set()),
@@ -93,6 +94,8 @@ def test_what_is_offered(offered, line, words):
     [
         ("gpureduce logs", "logsumexp"),
         ("gpureduce sum m", "my x.npy"),
+        ("gpureduce squ", "squared-distance"),
+        ("gpureduce search @table -k 5 m", "my x.npy"),
         ("gpureduce sum --keepdims m", "my x.npy"),
         ("gpureduce sum x.npy -o f", "folder/"),
         ("gpureduce tensors put name m", "my x.npy"),

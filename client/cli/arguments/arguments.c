@@ -47,6 +47,7 @@ static const struct flag {
     {"out-dtype", FOR_JOBS, DTYPE, AT(out_dtype)},
     {"indices", FOR_JOBS, SWITCH, AT(indices)},
     {"index-dtype", FOR_JOBS, DTYPE, AT(index_dtype)},
+    {"index-offset", FOR_JOBS, JOB_OPTION, AT(job)},
     {"by", FOR_JOBS | FOR_STATS | FOR_BENCH, TEXT, AT(by)},
     {"largest", FOR_JOBS, LARGEST, AT(job.smallest)},
     {"range", FOR_JOBS, TEXT, AT(range)},
@@ -84,7 +85,9 @@ static const struct flag {
 /* A flag may be shortened to any prefix that fits no other. These did so before newer flags came.
  */
 static const char *const prefixes[][2] = {
-    {"l", "layout"}, {"la", "layout"}, {"re", "repeat"}, {"rep", "repeat"}};
+    {"l", "layout"},         {"la", "layout"},         {"re", "repeat"},
+    {"rep", "repeat"},       {"me", "method"},         {"met", "method"},
+    {"inde", "index-dtype"}, {"index", "index-dtype"}, {"index-", "index-dtype"}};
 
 _Static_assert(COUNT(own_flags) + GRED_MAX_OPTIONS + GRED_MAX_ROLES <= MAX_FLAGS,
                "raise MAX_FLAGS");

@@ -1,8 +1,11 @@
 /* gpureduce OP FILE: all that can be refused is checked before the job runs. */
+#include <sys/param.h>
+
 #include "client/cli/arguments/operand_flags.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/jobs/defaults.h"
 #include "client/cli/jobs/operands.h"
+#include "client/cli/jobs/pairs.h"
 #include "client/cli/output/destination.h"
 #include "client/cli/output/levels.h"
 #include "client/cli/util/failure.h"
@@ -122,8 +125,10 @@ static int open_places(struct computation *work)
         result->report = &work->report;
         result->name = x->name;
         result->q = work->problem.tensors[GRED_ROLE_Q].size ? &work->levels.tensor : NULL;
-        if (result->values || result->indices || !result->edges)
-            result_inherit_names(result, x->file.is_table ? x->file.names : NULL,
+        if (op_searches(work->problem.job.op))
+            result_name_matches(result, &x->file, &work->inputs.roles[GRED_ROLE_QUERIES].file);
+        else if (result->values || result->indices || !result->edges)
+            result_inherit_names(result, pairs_names(&work->inputs, &work->problem),
                                  inputs_group_names(&work->inputs), &work->levels.names);
         if (places[place].path || place == TO_SCREEN)
             TRY(destination_open(&places[place]));
@@ -137,6 +142,8 @@ static int run(struct computation *work, gred_client *client)
     gred_tensor *tensors = work->problem.tensors;
     struct windowed windowed = {.bytes = (uint64_t)gred_tensor_bytes(&tensors[GRED_ROLE_X])};
 
+    if (tensors[GRED_ROLE_Y].size)
+        windowed.bytes = MAX(windowed.bytes, (uint64_t)gred_tensor_bytes(&tensors[GRED_ROLE_Y]));
     TRY(inputs_load(&work->inputs, &work->problem));
 
     const struct region **region = inputs_list_regions(&work->inputs, windowed.regions);

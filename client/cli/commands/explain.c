@@ -8,21 +8,22 @@
 
 static int take_shape(struct inputs *inputs, struct problem *problem)
 {
-    const struct file_options *options = &inputs->arguments->file;
+    const struct arguments *arguments = inputs->arguments;
+    const struct file_options *options = &arguments->file;
     gred_tensor *x = &problem->tensors[GRED_ROLE_X];
 
     if (!options->shape)
         return fail(EX_USAGE, "explain needs a file, or --shape as in --shape 64x2048x7x7");
     TRY(parse_shape("shape", options->shape, "x,", options->dtype ? options->dtype : GRED_F32, x));
-    x->layout = inputs->arguments->layout;
-    return operands_sketch(inputs, problem);
+    x->layout = arguments->layout;
+    return operands_sketch(inputs, problem, arguments->word_count > 2 ? arguments->words[2] : NULL);
 }
 
 static int take_inputs(struct inputs *inputs, struct problem *problem)
 {
     const struct arguments *arguments = inputs->arguments;
 
-    if (arguments->word_count == 2)
+    if (operands_are_shapes(problem->job.op, arguments->words + 2, arguments->word_count - 2))
         TRY(take_shape(inputs, problem));
     else if (arguments->layout)
         return fail(EX_USAGE, "--layout goes with --shape and no file; a file has its own");

@@ -68,7 +68,7 @@ static int choose_sides(struct csv *csv)
         int code = choose_listed(csv, 1U << i, side->columns);
 
         if (code)
-            return fail(code, "--%s: %s", side->flag, failure_message());
+            return side->flag ? fail(code, "--%s: %s", side->flag, failure_message()) : code;
     }
     return 0;
 }

@@ -5,8 +5,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "client/cli/formats/csv.h"
 #include "client/cli/formats/npy.h"
@@ -132,6 +134,19 @@ int tensor_file_refuse_others(const struct tensor_file *file)
     return 0;
 }
 
+/* A file that does not hold whole rows keeps its shape, for the message. */
+static int count_rows(struct stored_tensor *tensor, uint64_t size)
+{
+    gred_tensor view = tensor->view;
+    uint64_t row_bytes =
+        view.rank > 1 && view.shape[0] ? tensor->bytes / (uint64_t)view.shape[0] : 0;
+
+    if (!row_bytes || size % row_bytes)
+        return 0;
+    view.shape[0] = (int64_t)(size / row_bytes);
+    return stored_tensor_shape(tensor, view.dtype, (size_t)view.rank, view.shape);
+}
+
 static int read_raw(struct tensor_file *file)
 {
     struct stored_tensor *tensor = file->tensors;
@@ -145,8 +160,11 @@ static int read_raw(struct tensor_file *file)
         if (shape[axis] < 0)
             return fail(EX_USAGE, "an extent of --shape is negative");
     TRY(stored_tensor_shape(tensor, file->options.dtype, (size_t)rank, shape));
+    if (file->options.has_any_rows)
+        TRY(count_rows(tensor, file->contents.size));
     tensor->region = &file->contents;
     file->count = 1;
+    file->is_raw = true;
     if (tensor->bytes == file->contents.size)
         return 0;
 
@@ -189,12 +207,24 @@ int tensor_file_read_binary(struct tensor_file *file)
                 "it is not .npy, .npz or .safetensors, or is cut off in its first bytes");
 }
 
+/* A few numbers in binary often pass for text, but hardly ever for UTF-8. */
+static bool describes_itself(const struct region *contents)
+{
+    const char *text = contents->data;
+
+    return safetensors_recognise(contents) ||
+           (contents->size && csv_recognise(contents) &&
+            mbsnrtowcs(NULL, &text, MIN(contents->size, PIECE_BYTES), 0, &(mbstate_t){0}) !=
+                (size_t)-1);
+}
+
 int tensor_file_read(struct tensor_file *file)
 {
+    struct file_options *options = &file->options;
     format_reader *read = numpy_reader(file);
 
-    /* Raw bytes may begin like anything but those two. */
-    if (!read && file->options.shape) {
+    /* Raw bytes may begin like anything but those two, unless another file may be the raw one. */
+    if (!read && options->shape && !(options->is_paired && describes_itself(&file->contents))) {
         TRY(tensor_file_reserve(file, 1));
         return read_raw(file);
     }
@@ -206,7 +236,11 @@ int tensor_file_read(struct tensor_file *file)
                : csv_recognise(&file->contents)  ? csv_read
                                                  : read_unknown;
     }
-    if (read != csv_read && read != read_unknown && (file->options.shape || file->options.dtype))
+    if (options->is_paired && (options->shape || read != csv_read)) {
+        options->shape = NULL;
+        options->dtype = GRED_DTYPE_DEFAULT;
+    }
+    if (read != csv_read && read != read_unknown && (options->shape || options->dtype))
         return fail(EX_USAGE, "it has a type and shape of its own; --dtype and --shape are for "
                               "raw bytes, and --out-dtype is for the result");
     return read(file);

@@ -21,7 +21,7 @@ enum grouping {
 
 /* How to read a table, or some of its columns. */
 struct table_request {
-    const char *flag;    /* that asks for them; NULL for a job's input */
+    const char *flag;    /* that asks for them; NULL for an input by position */
     const char *columns; /* of a side, as for --columns */
     gred_dtype dtype;    /* f64, i64 or bool; 0 for f64 */
     enum grouping grouping;
@@ -33,6 +33,8 @@ struct file_options {
     const char *separator, *decimal, *header, *skip, *columns, *missing;
     gred_dtype dtype;  /* of raw bytes, or of a table's numbers */
     bool whole_folder; /* a shard that the index omits is a failure, not a notice */
+    bool is_paired;    /* the shape and type may be meant for another file */
+    bool has_any_rows; /* of raw bytes, whose length then gives the first extent */
 
     struct table_request table;
     int64_t matrix_rows, list_rows; /* that the job expects of an operand's table, or 0 */
@@ -77,7 +79,7 @@ struct tensor_file {
     struct names names[TABLE_RANK]; /* a table's, where it has them */
     struct table_side *sides;       /* a table's, as the options list them */
     struct names groups;            /* by label, if a table's column names them */
-    bool is_table, names_groups;
+    bool is_table, is_raw, names_groups;
 };
 
 /* Both parts may contain colons, so the path is the longest beginning that exists. Free it. */

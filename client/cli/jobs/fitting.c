@@ -69,7 +69,8 @@ static void fit_elements(const struct inputs *inputs, const struct input *input,
                input->file.path);
 
     /* A table with one column is a list too. */
-    if (x_is_table && x->shape[COLUMNS] == 1 && tensor->rank == 1 && !tensor->layout) {
+    if (x_is_table && x->rank == TABLE_RANK && x->shape[COLUMNS] == 1 && tensor->rank == 1 &&
+        !tensor->layout) {
         tensor->rank = TABLE_RANK;
         tensor->shape[COLUMNS] = tensor->strides[COLUMNS] = 1;
     }
@@ -106,7 +107,11 @@ int fitting_place(const struct inputs *inputs, struct problem *problem, const gr
 
     *tensor = input->view;
     TRY(fit_type(role, tensor));
-    if (role->broadcasts) {
+    if (op_searches(problem->job.op)) {
+        /* A list in a mask is about the table's rows, even if there are as many queries. */
+        if (is_list && count == problem->tensors[GRED_ROLE_X].shape[ROWS])
+            *tensor = gred_dense(tensor->dtype, 1, &count, NULL);
+    } else if (role->broadcasts) {
         fit_elements(inputs, input, is_list, &like, tensor);
     } else if (role->reach == GRED_EACH_ROW && is_list && count == element_count(&like)) {
         *tensor = gred_dense(tensor->dtype, like.rank, like.shape, NULL);

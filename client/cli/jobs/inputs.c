@@ -59,7 +59,7 @@ int input_open(struct inputs *inputs, gred_role role, const char *specification,
     input->specification = specification;
     if (*specification == PUBLISHED_MARK) {
         TRY(open_published(inputs, input, specification));
-        return options->shape || options->dtype
+        return (options->shape || options->dtype) && !options->is_paired
                    ? fail(EX_USAGE, "%s has a type and shape of its own", specification)
                    : 0;
     }
@@ -69,13 +69,20 @@ int input_open(struct inputs *inputs, gred_role role, const char *specification,
     return 0;
 }
 
+bool inputs_begin_with_table(const struct inputs *inputs)
+{
+    return inputs->roles[GRED_ROLE_X].file.is_table || inputs->roles[GRED_ROLE_Y].file.is_table ||
+           inputs->roles[GRED_ROLE_QUERIES].file.is_table;
+}
+
 int inputs_check_table_options(const struct inputs *inputs)
 {
     const struct input *x = &inputs->roles[GRED_ROLE_X];
     const struct file_options *options = &inputs->arguments->file;
 
-    if (x->file.is_table || !(options->separator || options->decimal || options->header ||
-                              options->skip || options->columns || options->missing))
+    if (inputs_begin_with_table(inputs) ||
+        !(options->separator || options->decimal || options->header || options->skip ||
+          options->columns || options->missing))
         return 0;
     return fail(EX_USAGE,
                 "%s is not a table, so --separator, --decimal, --header, --skip, --columns "

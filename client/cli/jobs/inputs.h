@@ -42,7 +42,10 @@ void input_take(struct input *input, const struct tensor_file *file,
 int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,
                const char *specification, const struct file_options *options);
 
-/* Fails if there are options for tables, and x is none. */
+/* Whether x is a table, or the input that is paired with it. */
+bool inputs_begin_with_table(const struct inputs *inputs);
+
+/* Fails if there are options for tables, and neither of those is one. */
 int inputs_check_table_options(const struct inputs *inputs);
 
 /* By label; NULL unless the labels were names. */

@@ -7,23 +7,24 @@
 #include "client/cli/arguments/operand_flags.h"
 #include "client/cli/formats/csv_cell.h"
 #include "client/cli/jobs/fitting.h"
+#include "client/cli/jobs/pairs.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/parse.h"
 
 #define USUAL_BINS "10"
 #define TENSOR_EXTENSIONS "npy,npz,safetensors,json,csv,tsv,txt"
 
-/* What a flag says of one role. */
+/* What a flag says of one role, or a word of the input that is paired with x. */
 struct operand {
     const gred_role_info *role;
-    const char *flag, *value;
-    const char *member; /* of the input's file, if the value may name one */
+    const char *flag, *value; /* the former is NULL for such a word */
+    const char *member;       /* of the input's file, if the value may name one */
     bool is_numbers, by_name;
     size_t side; /* the number of its request, if it has a member */
 };
 
 struct operands {
-    struct operand list[GRED_MAX_ROLES];
+    struct operand list[GRED_MAX_ROLES], paired;
     struct table_request sides[MAX_TABLE_SIDES];
     size_t count, side_count;
 };
@@ -138,6 +139,35 @@ static int list_operands(struct operands *operands, const struct arguments *argu
     return 0;
 }
 
+static bool is_standard_input(const char *word)
+{
+    return strcmp(word, "-") == 0 || starts_with(word, "-:");
+}
+
+/* Unlike a flag's value, it opens the input's file again, so that it gets the names in it. */
+static int list_paired(struct operands *operands, const gred_role_info *role, char *const *words,
+                       const struct file_options *options)
+{
+    const char *word = words[1];
+    struct operand *operand = &operands->paired;
+
+    *operand = (struct operand){role, .value = word, .side = operands->side_count};
+    if (is_standard_input(words[0]) && is_standard_input(word)) {
+        if (!word[1])
+            return fail(EX_USAGE, "the standard input can be read only once; name two parts of it, "
+                                  "as in -:A -:B");
+        operand->member = word + 2;
+    } else if (!exists(word)) {
+        operand->member = *word == ':' ? word + 1 : NULL;
+        operand->is_numbers = is_numbers(role, word);
+    }
+    if (operand->member)
+        operands->sides[operands->side_count++] = (struct table_request){
+            .columns = operand->member,
+            .dtype = options->dtype && !options->shape ? options->dtype : GRED_F64};
+    return 0;
+}
+
 /* ---- Opening one ---- */
 
 static int append_number(struct region *numbers, gred_dtype dtype, const char *text)
@@ -183,12 +213,9 @@ static int take_bins(struct input *input, const char *value)
     return 0;
 }
 
-static bool is_shape(const struct operand *operand)
+static bool is_shape(const char *value)
 {
-    const char *value = operand->value;
-
-    return operand->role->is_optional && isdigit((unsigned char)*value) &&
-           !value[strspn(value, "0123456789x")];
+    return isdigit((unsigned char)*value) && !value[strspn(value, "0123456789x")];
 }
 
 /* The options that describe one table's lines and columns go to the input, if that is a table. */
@@ -198,7 +225,7 @@ static int open_file(struct inputs *inputs, const struct problem *problem,
     const struct file_options *given = &inputs->arguments->file;
     struct file_options options = {.separator = given->separator, .decimal = given->decimal};
 
-    if (!inputs->roles[GRED_ROLE_X].file.is_table) {
+    if (!inputs_begin_with_table(inputs)) {
         options = *given;
         options.shape = NULL;
         options.dtype = GRED_DTYPE_DEFAULT;
@@ -223,7 +250,8 @@ static int open_operand(struct inputs *inputs, const struct problem *problem,
     struct input *input = &inputs->roles[operand->role->role];
     const struct stored_tensor *member;
 
-    if (x->is_sketch && is_shape(operand) && !operand->member) {
+    if (x->is_sketch && operand->role->is_optional && is_shape(operand->value) &&
+        !operand->member) {
         input->is_sketch = true;
         return parse_shape("the shape", operand->value, "x", operand->role->usual_dtype,
                            &input->view);
@@ -247,7 +275,8 @@ static int open_operand(struct inputs *inputs, const struct problem *problem,
     if (operand->member && operand->member != operand->value)
         return fail(EX_USAGE, "the input has no columns or named tensors, so no '%s'",
                     operand->member);
-    return open_file(inputs, problem, operand);
+    return operand->flag ? open_file(inputs, problem, operand)
+                         : pairs_open_file(inputs, operand->role, operand->value);
 }
 
 static int open_operands(struct inputs *inputs, struct problem *problem,
@@ -311,11 +340,15 @@ int operands_open(struct inputs *inputs, struct problem *problem, char *const *w
     struct file_options options = arguments->file;
     struct input *x = &inputs->roles[GRED_ROLE_X];
     gred_op op = problem->job.op;
+    const gred_role_info *paired = op_paired_input(op);
     struct operands operands;
 
     if (!op_input(op, count - 1) || op_input(op, count))
         return refuse_count(op, count);
     TRY(list_operands(&operands, arguments, op, words[0]));
+    if (paired)
+        TRY(list_paired(&operands, paired, words, &options));
+    options.is_paired = paired;
     options.sides = operands.sides;
     options.side_count = operands.side_count;
 
@@ -324,6 +357,11 @@ int operands_open(struct inputs *inputs, struct problem *problem, char *const *w
     x->file.options.sides = NULL;
     TRY(code);
     problem->tensors[GRED_ROLE_X] = x->view;
+    if (paired) {
+        TRY(open_operand(inputs, problem, &operands.paired));
+        TRY(pairs_place(inputs, problem, paired));
+        return open_operands(inputs, problem, &operands);
+    }
     if (x->file.is_table)
         choose_axis_of_table(arguments, &x->view, &problem->job);
     if (x->file.is_table && arguments->by && problem_reduced_axes(problem) != 1U << ROWS)
@@ -333,12 +371,21 @@ int operands_open(struct inputs *inputs, struct problem *problem, char *const *w
     return open_operands(inputs, problem, &operands);
 }
 
-int operands_sketch(struct inputs *inputs, struct problem *problem)
+bool operands_are_shapes(gred_op op, char *const *words, int count)
 {
+    return count == 0 || (count == 1 && op_paired_input(op) && is_shape(words[0]));
+}
+
+int operands_sketch(struct inputs *inputs, struct problem *problem, const char *paired_shape)
+{
+    gred_tensor *tensors = problem->tensors;
     struct operands operands;
 
     inputs->roles[GRED_ROLE_X].is_sketch = true;
     problem_add_sample_inputs(problem);
+    if (paired_shape)
+        TRY(parse_shape("the second shape", paired_shape, "x", tensors[GRED_ROLE_X].dtype,
+                        &tensors[op_paired_input(problem->job.op)->role]));
     TRY(list_operands(&operands, inputs->arguments, problem->job.op, NULL));
     return open_operands(inputs, problem, &operands);
 }

@@ -14,6 +14,13 @@ const gred_role_info *op_input(gred_op op, int number)
     return NULL;
 }
 
+const gred_role_info *op_paired_input(gred_op op)
+{
+    const gred_role_info *role = op_input(op, 1);
+
+    return role && (role->broadcasts || role->reach == GRED_EACH_QUERY) ? role : NULL;
+}
+
 int64_t element_count(const gred_tensor *tensor)
 {
     uint64_t count = 1; /* it may wrap for a shape that the library has yet to refuse */
@@ -26,7 +33,7 @@ int64_t element_count(const gred_tensor *tensor)
 int problem_from_arguments(struct problem *problem, gred_op op, const struct arguments *arguments)
 {
     const gred_op_info *info = gred_op_describe(op);
-    bool selects = info->last_stage == GRED_SELECT;
+    bool selects = info->last_stage == GRED_SELECT || op_searches(op);
 
     *problem = (struct problem){
         .job = arguments->job, .out_dtype = arguments->out_dtype, .keepdims = arguments->keepdims};
@@ -81,6 +88,27 @@ bool problem_has_groups(const struct problem *problem)
     return problem->tensors[GRED_ROLE_OFFSETS].size || problem->tensors[GRED_ROLE_LABELS].size;
 }
 
+gred_tensor problem_elements(const struct problem *problem)
+{
+    const gred_tensor *x = &problem->tensors[GRED_ROLE_X], *y = &problem->tensors[GRED_ROLE_Y];
+    const gred_tensor *queries = &problem->tensors[GRED_ROLE_QUERIES];
+    int rank = x->rank > y->rank ? x->rank : y->rank;
+    int64_t shape[GRED_MAX_RANK] = {0};
+
+    if (queries->rank > 1)
+        return gred_dense(x->dtype, 2, (int64_t[]){queries->shape[0], x->shape[0]}, NULL);
+    if (queries->size)
+        return gred_dense(x->dtype, 1, x->shape, NULL);
+    if (!y->size)
+        return *x;
+    for (int back = 1; back <= rank; back++) {
+        int64_t of_x = back <= x->rank ? x->shape[x->rank - back] : 1;
+
+        shape[rank - back] = of_x == 1 && back <= y->rank ? y->shape[y->rank - back] : of_x;
+    }
+    return gred_dense(x->dtype, rank, shape, NULL);
+}
+
 gred_tensor problem_sample_input(const struct problem *problem, const gred_role_info *role)
 {
     const gred_tensor *x = &problem->tensors[GRED_ROLE_X];
@@ -89,7 +117,9 @@ gred_tensor problem_sample_input(const struct problem *problem, const gred_role_
     int rank = 0;
 
     if (role->reach == GRED_EACH_ELEMENT)
-        return *x;
+        return problem_elements(problem);
+    if (role->reach == GRED_EACH_QUERY)
+        return gred_dense(x->dtype, 1, &x->shape[1], NULL);
     for (int axis = 0; axis < x->rank; axis++)
         if (!(reduced >> axis & 1))
             shape[rank++] = x->shape[axis];
@@ -143,12 +173,16 @@ struct phrase problem_phrase(const struct problem *problem)
 {
     const gred_job *job = &problem->job;
     const gred_tensor *x = &problem->tensors[GRED_ROLE_X], *out = &problem->tensors[GRED_ROLE_OUT];
+    const gred_role_info *paired = op_paired_input(job->op);
     struct phrase phrase = {""};
 
     phrase_append(&phrase, "%s %s %s", gred_op_name(job->op), gred_dtype_name(x->dtype),
                   shape_phrase(x).text);
     if (x->layout)
         phrase_append(&phrase, " %s", x->layout);
+    if (paired && problem->tensors[paired->role].size)
+        phrase_append(&phrase, " with %s %s", gred_dtype_name(problem->tensors[paired->role].dtype),
+                      shape_phrase(&problem->tensors[paired->role]).text);
     if (job->axis_count == 0 || job->axis_count == GRED_AXES_ALL)
         phrase_append(&phrase, " axis=%s", job->axis_count ? "all" : "none");
     for (int i = 0; i < job->axis_count; i++)

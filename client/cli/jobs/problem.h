@@ -22,6 +22,14 @@ struct problem {
 /* Of an operator's inputs that are given by position, where 0 is x; NULL past the last. */
 const gred_role_info *op_input(gred_op op, int number);
 
+/* The y or the queries of an operator that scores pairs; else NULL. */
+const gred_role_info *op_paired_input(gred_op op);
+
+static inline bool op_searches(gred_op op)
+{
+    return gred_op_describe(op)->last_stage == GRED_MATCH;
+}
+
 int64_t element_count(const gred_tensor *tensor);
 
 /* Takes the operator and all options from the command line, but no tensors. */
@@ -38,7 +46,10 @@ int64_t problem_row_length(const struct problem *problem);
 
 bool problem_has_groups(const struct problem *problem);
 
-/* An input that would go with x, without memory: x itself, or a value for each row. */
+/* It has the shape that a mask broadcasts to: that of x, of x and y, or of a search's scores. */
+gred_tensor problem_elements(const struct problem *problem);
+
+/* An input that would go with x, without memory: a value for each element or row, or one query. */
 gred_tensor problem_sample_input(const struct problem *problem, const gred_role_info *role);
 
 /* Gives the problem such a sample for each input by position but x. */

@@ -58,12 +58,12 @@ static json_t *names_as_string(const struct names *names)
 static int write_safetensors_header(const struct result *result, const struct member *members,
                                     FILE *stream)
 {
-    json_t *header =
-        json_pack("{s:{s:s, s:o*, s:o*, s:o*, s:o*}}", "__metadata__", "op",
-                  gred_op_name(result->problem->job.op), "tensor", name_json(result->name), "rows",
-                  names_as_string(result_names(result, ROWS)), "columns",
-                  names_as_string(result_names(result, COLUMNS)), "groups",
-                  names_as_string(result->group_names));
+    json_t *header = json_pack(
+        "{s:{s:s, s:o*, s:o*, s:o*, s:o*, s:o*}}", "__metadata__", "op",
+        gred_op_name(result->problem->job.op), "tensor", name_json(result->name), "rows",
+        names_as_string(result_names(result, ROWS)), "columns",
+        names_as_string(result_names(result, COLUMNS)), "groups",
+        names_as_string(result->group_names), "queries", names_as_string(result->query_names));
     int code = 0;
 
     for (int i = 0; i < MEMBERS; i++)

@@ -151,22 +151,27 @@ static void add_positions(struct grid *grid, const struct walk *walk, int rank)
             add_position(grid, walk, axis);
 }
 
-static void add_record(struct grid *grid, const struct walk *walk)
+static void add_name_at_index(struct grid *grid, const struct walk *walk)
 {
     const struct result *result = walk->result;
     const gred_tensor *indices = result_indices(result);
+    int64_t index = indices->dtype == GRED_I32 ? ((const int32_t *)indices->data)[walk->number]
+                                               : ((const int64_t *)indices->data)[walk->number];
+
+    add_cell(grid, names_at(result->index_names, index - result->problem->job.index_offset), LABEL);
+}
+
+static void add_record(struct grid *grid, const struct walk *walk)
+{
+    const struct result *result = walk->result;
 
     add_positions(grid, walk, walk->tensor->rank);
     if (result->values)
         add_cell(grid, walk_text(result->values, walk, NOTATION_PLAIN).text, NUMBER);
     if (result->indices)
         add_cell(grid, walk_text(result->indices, walk, NOTATION_PLAIN).text, NUMBER);
-    if (result->index_names) {
-        int64_t index = indices->dtype == GRED_I32 ? ((const int32_t *)indices->data)[walk->number]
-                                                   : ((const int64_t *)indices->data)[walk->number];
-
-        add_cell(grid, names_at(result->index_names, index), LABEL);
-    }
+    if (result->index_names)
+        add_name_at_index(grid, walk);
     end_row(grid);
 }
 
@@ -185,6 +190,35 @@ static void lay_out_records(struct grid *grid, const struct result *result)
     end_row(grid);
     for (; walk_goes_on(&walk, grid->stream); walk_advance(&walk))
         add_record(grid, &walk);
+}
+
+/* A line for each match of a search. A single query without an axis of its own is number 0. */
+static void lay_out_matches(struct grid *grid, const struct result *result)
+{
+    struct walk walk = walk_of(result);
+    int last = walk.tensor->rank - 1;
+
+    add_cell(grid, "query", LABEL);
+    add_cell(grid, "rank", HEADING);
+    add_cell(grid, "index", HEADING);
+    if (result->values)
+        add_cell(grid, "score", HEADING);
+    if (result->index_names)
+        add_cell(grid, "at", LABEL);
+    end_row(grid);
+    for (; walk_goes_on(&walk, grid->stream); walk_advance(&walk)) {
+        if (last)
+            add_position(grid, &walk, 0);
+        else
+            add_cell(grid, "0", LABEL);
+        add_cell(grid, phrase_of("%" PRId64, walk.index[last]).text, NUMBER);
+        add_cell(grid, walk_text(result->indices, &walk, NOTATION_PLAIN).text, NUMBER);
+        if (result->values)
+            add_cell(grid, walk_text(result->values, &walk, NOTATION_PLAIN).text, NUMBER);
+        if (result->index_names)
+            add_name_at_index(grid, &walk);
+        end_row(grid);
+    }
 }
 
 static void add_bar(struct grid *grid, int64_t count)
@@ -226,15 +260,24 @@ static void lay_out_bins(struct grid *grid, const struct result *result)
     }
 }
 
+typedef void layout(struct grid *grid, const struct result *result);
+
+static layout *choose_layout(const struct result *result)
+{
+    if (result_lists_matches(result))
+        return lay_out_matches;
+    if (result->values && result->edges)
+        return lay_out_bins;
+    if ((result->values && result->indices) || result->index_names ||
+        (walk_of(result).tensor->rank == 1 && result->axis_names[0]))
+        return lay_out_records;
+    return lay_out_matrix;
+}
+
 int print_grid(const struct result *result, enum format format, FILE *stream)
 {
     const gred_tensor *tensor = walk_of(result).tensor;
-    bool as_records = (result->values && result->indices) || result->index_names ||
-                      (tensor->rank == 1 && result->axis_names[0]);
-    void (*lay_out)(struct grid *, const struct result *) = result->values && result->edges
-                                                                ? lay_out_bins
-                                                            : as_records ? lay_out_records
-                                                                         : lay_out_matrix;
+    layout *lay_out = choose_layout(result);
     struct grid grid = {stream, format, .measuring = format == FORMAT_TABLE};
 
     if (grid.measuring) {

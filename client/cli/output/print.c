@@ -87,6 +87,7 @@ static int print_as_json(const struct result *result, FILE *stream)
     TRY(print_names("rows", result_names(result, ROWS), stream));
     TRY(print_names("columns", result_names(result, COLUMNS), stream));
     TRY(print_names("groups", result->group_names, stream));
+    TRY(print_names("queries", result->query_names, stream));
     print_array(result, "q", result->q, stream);
     print_array(result, "edges", result->edges, stream);
     print_array(result, "values", result->values, stream);
@@ -101,7 +102,8 @@ int print_result(const struct result *result, enum format format, FILE *stream)
         return print_as_json(result, stream);
     if (!result->values && !result->indices && !result->edges)
         return 0;
-    if (format != FORMAT_TABLE || result->has_names || (result->values && result->edges))
+    if (format != FORMAT_TABLE || result->has_names || (result->values && result->edges) ||
+        result_lists_matches(result))
         return print_grid(result, format, stream);
     print_bare(result, stream);
     return 0;

@@ -10,7 +10,7 @@ void result_inherit_names(struct result *result, const struct names *table,
     gred_stage stage = gred_op_describe(problem->job.op)->last_stage;
     unsigned reduced = problem_reduced_axes(problem);
     bool lists_q = problem->tensors[GRED_ROLE_Q].rank;
-    int rank = problem->tensors[GRED_ROLE_X].rank, own = 0;
+    int rank = problem_elements(problem).rank, own = 0;
     bool none_dropped =
         problem->tensors[GRED_ROLE_OUT].rank == rank + (lists_q || stage == GRED_TALLY);
 
@@ -41,6 +41,18 @@ void result_inherit_names(struct result *result, const struct names *table,
     }
 }
 
+void result_name_matches(struct result *result, const struct tensor_file *table,
+                         const struct tensor_file *queries)
+{
+    result->input_names = table->is_table ? table->names : NULL;
+    if (result->indices && table->names[ROWS].count)
+        result->index_names = &table->names[ROWS];
+    if (result->problem->tensors[GRED_ROLE_QUERIES].rank == TABLE_RANK &&
+        queries->names[ROWS].count)
+        result->axis_names[0] = result->query_names = &queries->names[ROWS];
+    result->has_names = result->index_names || result->query_names;
+}
+
 const struct names *result_names(const struct result *result, int input_axis)
 {
     if (!result->input_names)
@@ -52,6 +64,12 @@ const struct names *result_names(const struct result *result, int input_axis)
                    names == result->index_names
                ? names
                : NULL;
+}
+
+bool result_lists_matches(const struct result *result)
+{
+    return op_searches(result->problem->job.op) && result->indices &&
+           (result->values || result->has_names);
 }
 
 const gred_tensor *result_indices(const struct result *result)

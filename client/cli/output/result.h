@@ -18,7 +18,7 @@ struct result {
     const struct names *axis_names[GRED_MAX_RANK]; /* likewise */
     const struct names *index_names;               /* of what indices count */
     const struct names *input_names;               /* by axis of the input */
-    const struct names *group_names;
+    const struct names *group_names, *query_names;
     bool has_names;
 };
 
@@ -32,8 +32,15 @@ extern const char group_kind[];
 void result_inherit_names(struct result *result, const struct names *table,
                           const struct names *groups, const struct names *q);
 
+/* The same for a search, whose two files need not be tables, or open. */
+void result_name_matches(struct result *result, const struct tensor_file *table,
+                         const struct tensor_file *queries);
+
 /* The input's names along ROWS or COLUMNS if the result bears them, else NULL. */
 const struct names *result_names(const struct result *result, int input_axis);
+
+/* Whether it is printed with a line for each match of a search, rather than as one matrix. */
+bool result_lists_matches(const struct result *result);
 
 /* The tensor that holds indices: the values of argmin and argmax too. NULL if there is none. */
 const gred_tensor *result_indices(const struct result *result);
