@@ -189,7 +189,7 @@ class Operator(_native.Shortcut, Generic[P]):
         options = ", ".join(name for name in _KEYWORDS if name in typed.__optional_keys__)
         paragraphs = summary, inspect.getdoc(describe), textwrap.fill(f"Options: {options}.", 96)
         self.__doc__ = "\n\n".join(filter(None, paragraphs))
-        self._enable_shortcut(self._number, NUMBERS, DTYPES)
+        self._enable_shortcut(self._number, NUMBERS, DTYPES, Tensor)
 
     if TYPE_CHECKING:
 
@@ -222,6 +222,8 @@ class Operator(_native.Shortcut, Generic[P]):
 
     def with_report(self, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
         """Runs the job, and also tells where, and on which version of a published tensor."""
+        if done := self._shortcut_with_report(args, kwargs):
+            return done[0], report_of(done[1])
         return self._attempt(Job.run_with_report, args, kwargs)
 
     def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:

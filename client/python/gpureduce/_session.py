@@ -57,7 +57,8 @@ class Session:
         self._idle = self._all.copy()
         self._pending: Pending = {}
         self._collector: Collector | None = None
-        _native.shortcut_use(self._idle, self._pending)
+        self._common: list[_native.Connection] = []  # the collector's, for the shortcut
+        _native.shortcut_use(self._idle, self._common, self._pending)
 
     def _borrow(self) -> _native.Connection:
         try:
@@ -73,6 +74,7 @@ class Session:
         if not self._collector:
             with _lock:
                 self._collector = self._collector or Collector(self._borrow(), self._pending)
+                self._common[:] = [self._collector.connection]
         return self._collector
 
     @property
@@ -156,7 +158,7 @@ def _current() -> Session:
 def _close() -> None:
     global _session
     session, _session = _session, None
-    _native.shortcut_use([], {})
+    _native.shortcut_use([], [], {})
     if session:
         session.close()
 

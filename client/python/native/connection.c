@@ -43,7 +43,7 @@ gred_status run_job(struct connection *connection, struct job *job, gred_report 
     return visit.interrupted ? GRED_ERR_CANCELLED : visit.outcome.status;
 }
 
-static PyObject *give_report(const gred_report *report)
+PyObject *give_report(const gred_report *report)
 {
     return Py_BuildValue("sIKKKKK", device_name(report->device), report->slices,
                          (unsigned long long)report->queued_ns, (unsigned long long)report->run_ns,

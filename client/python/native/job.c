@@ -278,9 +278,7 @@ static bool place_in_buffer(struct connection *connection, gred_tensor *tensor,
     return tensor->buffer != NULL;
 }
 
-/* A view of a resident buffer, or a contiguous array that holds a blocked layout. */
-static bool add_placed(struct connection *connection, struct job *job, int slot,
-                       PyObject *description)
+bool job_add_placed(struct connection *connection, struct job *job, int slot, PyObject *description)
 {
     gred_tensor *tensor = add_tensor(job, slot);
 
@@ -321,7 +319,7 @@ static bool add_operand(struct connection *connection, struct job *job, PyObject
         return true;
     }
     if (length != 2)
-        return length >= 0 && add_placed(connection, job, slot, description);
+        return length >= 0 && job_add_placed(connection, job, slot, description);
     return job_add_array(connection, job, slot, PyTuple_GetItem(description, 0),
                          PyTuple_GetItem(description, 1));
 }

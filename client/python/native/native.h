@@ -128,6 +128,7 @@ extern PyType_Spec connection_spec;
 
 /* Takes over the job, and waits for it. Sets an exception unless it returns GRED_OK. */
 gred_status run_job(struct connection *connection, struct job *job, gred_report *report);
+PyObject *give_report(const gred_report *report);
 
 /* For destructors, which cannot fail. */
 void free_buffer(struct connection *connection, gred_buffer *buffer);
@@ -156,6 +157,10 @@ const gred_option_info *find_option(PyObject *name); /* NULL without an exceptio
 bool take_option(gred_job *job, const gred_option_info *option, PyObject *value);
 bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
                    PyObject *type);
+
+/* A view of a resident buffer, or a contiguous array that holds a blocked layout. */
+bool job_add_placed(struct connection *connection, struct job *job, int slot,
+                    PyObject *description);
 bool is_word(PyObject *value, const char *word);
 
 /*

@@ -3,30 +3,35 @@
  * the package's general way to a job takes about as long as a small job does. So the commonest
  * calls,
  *
- *     operator(x[, other inputs][, axis], axis=, keepdims=, out=, optional inputs, and any option
- *              that is not a type)
+ *     operator(x[, other inputs][, k][, axis], axis=, keepdims=, out=, optional inputs, and any
+ *              option that is not a type)
  *
- * on plain arrays are described here. Whatever else comes, every mistake included, goes to
- * the method _call(), so this file decides nothing but speed.
+ * are described here, if the operands are plain arrays. The inputs that an operator needs may also
+ * be resident or published. Whatever else comes, every mistake included, goes to the method
+ * _call(), so this file decides nothing but speed.
  */
 #include "client/python/native/native.h"
 
 struct shortcut {
     PyObject base;
     PyObject *numbers, *dtypes; /* each maps to the other; NULL for no shortcut */
+    PyObject *tensor_type;
     gred_op op;
 };
 
 struct arguments {
     PyObject *inputs[GRED_OUT];      /* by slot */
     PyObject *axis, *keepdims, *out; /* NULL unless given */
-    bool has_optional_inputs;
+    bool has_optional_inputs, has_tensors;
 };
 
-static PyObject *ndarray, *generic, *empty, *dtype_name, *no_index;
+static PyObject *ndarray, *generic, *empty, *dtype_name, *operand_name, *no_index;
 
-/* The session's idle connections, and its pending futures, which a job may have to follow. */
-static PyObject *idle, *futures;
+/*
+ * The session's idle connections; a list with its common one, once it has that; and its pending
+ * futures, which a job may have to follow.
+ */
+static PyObject *idle, *common, *futures;
 
 bool shortcut_prepare(void)
 {
@@ -34,7 +39,9 @@ bool shortcut_prepare(void)
     bool good = numpy && (ndarray = PyObject_GetAttrString(numpy, "ndarray")) &&
                 (generic = PyObject_GetAttrString(numpy, "generic")) &&
                 (empty = PyObject_GetAttrString(numpy, "empty")) &&
-                (dtype_name = PyUnicode_InternFromString("dtype")) && (no_index = PyTuple_New(0));
+                (dtype_name = PyUnicode_InternFromString("dtype")) &&
+                (operand_name = PyUnicode_InternFromString("_operand")) &&
+                (no_index = PyTuple_New(0));
 
     Py_XDECREF(numpy);
     return good;
@@ -42,15 +49,31 @@ bool shortcut_prepare(void)
 
 PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *list, *dictionary, *old_list = idle, *old_dictionary = futures;
+    PyObject *given[3], *old[] = {idle, common, futures};
 
-    if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &list, &PyDict_Type, &dictionary))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyList_Type, &given[0], &PyList_Type, &given[1],
+                          &PyDict_Type, &given[2]))
         return NULL;
-    idle = Py_NewRef(list);
-    futures = Py_NewRef(dictionary);
-    Py_XDECREF(old_list);
-    Py_XDECREF(old_dictionary);
+    idle = Py_NewRef(given[0]);
+    common = Py_NewRef(given[1]);
+    futures = Py_NewRef(given[2]);
+    for (size_t i = 0; i < COUNT(old); i++)
+        Py_XDECREF(old[i]);
     return Py_NewRef(Py_None);
+}
+
+/* These operators take k after their inputs, and give indices too. */
+static bool takes_k(gred_op op)
+{
+    return gred_op_describe(op)->option_groups & GRED_TAKES_K;
+}
+
+/* The general way will make the mistake known. Ctrl-C is none. */
+static void give_way(struct job *job)
+{
+    job_free(job);
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
 }
 
 static bool take_input(int slot, PyObject *value, struct arguments *sorted, const gred_job *job)
@@ -83,11 +106,12 @@ static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sort
     gred_stage stage = gred_op_describe(job->op)->last_stage;
     const gred_option_info *option;
 
-    if (!sorted->axis && is_word(name, "axis"))
+    if (!sorted->axis && is_word(name, "axis") && stage != GRED_MATCH)
         sorted->axis = value;
     else if (is_word(name, "out"))
         sorted->out = value == Py_None ? NULL : value;
-    else if (is_word(name, "keepdims") && PyBool_Check(value) && stage != GRED_APPLY)
+    else if (is_word(name, "keepdims") && PyBool_Check(value) && stage != GRED_APPLY &&
+             stage != GRED_MATCH)
         sorted->keepdims = value;
     else if (!(option = find_option(name)))
         return take_named_input(name, value, sorted, job);
@@ -98,22 +122,38 @@ static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sort
     return true;
 }
 
-static bool sort_arguments(PyObject *positional, PyObject *keywords, struct arguments *sorted,
-                           gred_job *job)
+static bool take_k(PyObject *value, PyObject *keywords, gred_job *job)
+{
+    long k = PyLong_AsLong(value);
+
+    job->k = (int32_t)k;
+    return k > 0 && k <= GRED_MAX_K && !(keywords && PyDict_GetItemString(keywords, "k"));
+}
+
+static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional,
+                           PyObject *keywords, struct arguments *sorted, gred_job *job)
 {
     Py_ssize_t count = PyTuple_Size(positional), used = 0;
     PyObject *name, *value;
 
-    for (int slot = 0; slot < GRED_OUT; slot++)
-        if (gred_job_role(job, slot) && !gred_job_role(job, slot)->is_optional &&
-            !(sorted->inputs[slot] = PyTuple_GetItem(positional, used++)))
+    for (int slot = 0; slot < GRED_OUT; slot++) {
+        if (!gred_job_role(job, slot) || gred_job_role(job, slot)->is_optional)
+            continue;
+        if (used == count)
             return false;
-    if (used < count)
+        sorted->inputs[slot] = PyTuple_GetItem(positional, used++);
+        sorted->has_tensors |= (PyObject *)Py_TYPE(sorted->inputs[slot]) == shortcut->tensor_type;
+    }
+    if (used < count && takes_k(job->op) &&
+        !take_k(PyTuple_GetItem(positional, used++), keywords, job))
+        return false;
+    if (used < count && gred_op_describe(job->op)->last_stage != GRED_MATCH)
         sorted->axis = PyTuple_GetItem(positional, used++);
     for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);)
         if (!take_keyword(name, value, sorted, job))
             return false;
-    return used == count && !job->follows && (sorted->out || job->beta == 0);
+    return used == count && !job->follows && (sorted->out || job->beta == 0) &&
+           (job->k || !takes_k(job->op));
 }
 
 static bool take_axis(gred_job *job, PyObject *axis)
@@ -140,21 +180,65 @@ static bool add_array(const struct shortcut *shortcut, struct connection *connec
            (uintptr_t)job->views[slot].buf % (uintptr_t)job->views[slot].itemsize == 0;
 }
 
-static PyObject *make_output(const struct shortcut *shortcut, const gred_job *job, bool keepdims)
+static bool add_input(const struct shortcut *shortcut, struct connection *connection,
+                      struct job *job, int slot, PyObject *input)
 {
-    struct gred_error error;
-    gred_tensor out;
+    if ((PyObject *)Py_TYPE(input) != shortcut->tensor_type ||
+        gred_job_role(&job->job, slot)->is_optional)
+        return add_array(shortcut, connection, job, slot, input);
 
-    if (gred_default_output(job, GRED_DTYPE_DEFAULT, keepdims, &out, &error))
+    PyObject *description = PyObject_CallMethodObjArgs(input, operand_name, NULL);
+    bool added = description && Py_IS_TYPE(PyTuple_GetItem(description, 0), buffer_type) &&
+                 job_add_placed(connection, job, slot, description);
+
+    Py_XDECREF(description);
+    return added;
+}
+
+/* Adds `given`, or else a new array like `form`. Returns that output. */
+static PyObject *add_output(const struct shortcut *shortcut, struct connection *connection,
+                            struct job *job, int slot, PyObject *given, const gred_tensor *form)
+{
+    PyObject *array = Py_XNewRef(given);
+
+    if (!given) {
+        PyObject *number = PyLong_FromLong(form->dtype);
+        PyObject *shape = give_numbers(form->shape, form->rank);
+        PyObject *dtype = number && shape ? PyDict_GetItem(shortcut->dtypes, number) : NULL;
+
+        array = dtype ? PyObject_CallFunctionObjArgs(empty, shape, dtype, NULL) : NULL;
+        Py_XDECREF(number);
+        Py_XDECREF(shape);
+    }
+    if (array && !add_array(shortcut, connection, job, slot, array))
+        Py_CLEAR(array);
+    return array;
+}
+
+/* Returns the output, or it and the indices. */
+static PyObject *add_outputs(const struct shortcut *shortcut, struct connection *connection,
+                             struct job *job, const struct arguments *sorted)
+{
+    struct gred_error unused;
+    gred_tensor form;
+
+    if ((!sorted->out || job->job.k) &&
+        gred_default_output(&job->job, GRED_DTYPE_DEFAULT, sorted->keepdims == Py_True, &form,
+                            &unused))
         return NULL;
 
-    PyObject *number = PyLong_FromLong(out.dtype), *shape = give_numbers(out.shape, out.rank);
-    PyObject *dtype = number && shape ? PyDict_GetItem(shortcut->dtypes, number) : NULL;
-    PyObject *array = dtype ? PyObject_CallFunctionObjArgs(empty, shape, dtype, NULL) : NULL;
+    PyObject *out = add_output(shortcut, connection, job, GRED_OUT, sorted->out, &form);
 
-    Py_XDECREF(number);
-    Py_XDECREF(shape);
-    return array;
+    if (!out || !job->job.k)
+        return out;
+    form.dtype = GRED_I64;
+
+    PyObject *indices = add_output(shortcut, connection, job, GRED_INDICES, NULL, &form);
+    PyObject *both = indices ? PyTuple_Pack(2, out, indices) : NULL;
+
+    Py_DECREF(out);
+    Py_XDECREF(indices);
+    return both;
 }
 
 /* The general way counts groups, converts types and broadcasts temperatures. */
@@ -167,7 +251,7 @@ static bool needs_no_help(const gred_job *job)
            !gred_default_output(job, GRED_DTYPE_DEFAULT, false, &out, &error);
 }
 
-/* Returns the output, or NULL if the call is not for the shortcut. */
+/* Returns the outputs, or NULL if the call is not for the shortcut. */
 static PyObject *describe(const struct shortcut *shortcut, struct connection *connection,
                           struct job *job, const struct arguments *sorted)
 {
@@ -175,7 +259,7 @@ static PyObject *describe(const struct shortcut *shortcut, struct connection *co
         return NULL;
     for (int slot = 0; slot < GRED_OUT; slot++)
         if (sorted->inputs[slot] &&
-            !add_array(shortcut, connection, job, slot, sorted->inputs[slot]))
+            !add_input(shortcut, connection, job, slot, sorted->inputs[slot]))
             return NULL;
 
     /* Python's default for these is the axis -1, which does not exist at rank 0. */
@@ -183,67 +267,92 @@ static PyObject *describe(const struct shortcut *shortcut, struct connection *co
         return NULL;
     if (sorted->has_optional_inputs && !needs_no_help(&job->job))
         return NULL;
-
-    PyObject *out = sorted->out ? Py_NewRef(sorted->out)
-                                : make_output(shortcut, &job->job, sorted->keepdims == Py_True);
-
-    if (out && !add_array(shortcut, connection, job, GRED_OUT, out))
-        Py_CLEAR(out);
-    return out;
+    return add_outputs(shortcut, connection, job, sorted);
 }
 
-/* Returns NULL without an exception if nothing was sent, and _call() should take over. */
-static PyObject *try_on(const struct shortcut *shortcut, struct connection *connection,
-                        PyObject *positional, PyObject *keywords)
+/* Tells the tensors among the inputs which version of a published one the job has read. */
+static bool notice_version(const struct shortcut *shortcut, const struct arguments *sorted,
+                           const gred_report *report)
 {
-    struct job *job = job_new(shortcut->op);
-    struct arguments sorted = {0};
-    PyObject *out = job && sort_arguments(positional, keywords, &sorted, &job->job)
-                        ? describe(shortcut, connection, job, &sorted)
-                        : NULL;
+    for (int slot = 0; slot < GRED_OUT; slot++) {
+        PyObject *input = sorted->inputs[slot];
+
+        if (!input || (PyObject *)Py_TYPE(input) != shortcut->tensor_type)
+            continue;
+
+        PyObject *none =
+            PyObject_CallMethod(input, "_notice", "KK", (unsigned long long)report->version,
+                                (unsigned long long)report->series);
+
+        if (!none)
+            return false;
+        Py_DECREF(none);
+    }
+    return true;
+}
+
+/* Takes over the job. Returns NULL without an exception if _call() should take over. */
+static PyObject *try_on(const struct shortcut *shortcut, struct connection *connection,
+                        struct job *job, const struct arguments *sorted, gred_report *report)
+{
+    PyObject *out = describe(shortcut, connection, job, sorted);
 
     if (!out) {
-        job_free(job);
-        if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
-            PyErr_Clear();
+        give_way(job);
         return NULL;
     }
 
-    bool scalar = !sorted.out && job->job.out->rank == 0;
-    gred_status status = run_job(connection, job, NULL);
+    bool scalar = !sorted->out && job->job.out->rank == 0;
+    gred_status status = run_job(connection, job, report);
     PyObject *result = status ? NULL : scalar ? PyObject_GetItem(out, no_index) : Py_NewRef(out);
 
-    if (status == GRED_ERR_CONNECT)
+    /* After a replacement, the general way describes the job again for the tensor's new shape. */
+    if (status == GRED_ERR_CONNECT ||
+        (sorted->has_tensors && (status == GRED_ERR_LOST || status == GRED_ERR_INVALID)))
         PyErr_Clear();
+    if (result && report->version && !notice_version(shortcut, sorted, report))
+        Py_CLEAR(result);
     Py_DECREF(out);
     return result;
 }
 
-/* Borrows a connection as Session.run() does. */
-static PyObject *try_shortcut(const struct shortcut *shortcut, PyObject *positional,
-                              PyObject *keywords)
+/* The last of a list of connections, or NULL. */
+static PyObject *last_of(PyObject *list)
 {
-    Py_ssize_t count = shortcut->numbers && idle && !PyDict_Size(futures) ? PyList_Size(idle) : 0;
+    Py_ssize_t count = PyList_Size(list);
+    PyObject *last = count ? PyList_GetItem(list, count - 1) : NULL;
 
-    if (!count || !Py_IS_TYPE(PyList_GetItem(idle, count - 1), connection_type))
-        return NULL;
+    return last && Py_IS_TYPE(last, connection_type) ? Py_NewRef(last) : NULL;
+}
 
-    PyObject *pool = Py_NewRef(idle), *connection = Py_NewRef(PyList_GetItem(pool, count - 1));
-    PyObject *result = NULL;
+/* Chooses a connection as Session.run() does. */
+static PyObject *try_shortcut(const struct shortcut *shortcut, PyObject *positional,
+                              PyObject *keywords, gred_report *report)
+{
+    struct job *job = shortcut->numbers && idle ? job_new(shortcut->op) : NULL;
+    struct arguments sorted = {0};
+    bool suits = job && sort_arguments(shortcut, positional, keywords, &sorted, &job->job) &&
+                 (sorted.has_tensors || !PyDict_Size(futures));
+    PyObject *connection = suits ? last_of(sorted.has_tensors ? common : idle) : NULL;
+    PyObject *pool = connection && !sorted.has_tensors ? Py_NewRef(idle) : NULL, *result = NULL;
 
-    if (PyList_SetSlice(pool, count - 1, count, NULL) == 0) {
-        result = try_on(shortcut, (struct connection *)connection, positional, keywords);
-        if (PyList_Append(pool, connection) < 0)
+    if (connection &&
+        (!pool || PyList_SetSlice(pool, PyList_Size(pool) - 1, PY_SSIZE_T_MAX, NULL) == 0)) {
+        result = try_on(shortcut, (struct connection *)connection, job, &sorted, report);
+        if (pool && PyList_Append(pool, connection) < 0)
             Py_CLEAR(result);
+    } else {
+        give_way(job);
     }
-    Py_DECREF(connection);
-    Py_DECREF(pool);
+    Py_XDECREF(connection);
+    Py_XDECREF(pool);
     return result;
 }
 
 static PyObject *shortcut_call(PyObject *self, PyObject *positional, PyObject *keywords)
 {
-    PyObject *result = try_shortcut((struct shortcut *)self, positional, keywords);
+    gred_report report = {.size = sizeof report};
+    PyObject *result = try_shortcut((struct shortcut *)self, positional, keywords, &report);
 
     if (result || PyErr_Occurred())
         return result;
@@ -255,27 +364,46 @@ static PyObject *shortcut_call(PyObject *self, PyObject *positional, PyObject *k
     return result;
 }
 
+/* From (arguments, keywords) to (result, report), or to None if the call is not for the shortcut.
+ */
+static PyObject *shortcut_with_report(PyObject *self, PyObject *arguments)
+{
+    gred_report report = {.size = sizeof report};
+    PyObject *positional, *keywords;
+
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &positional, &PyDict_Type, &keywords))
+        return NULL;
+
+    PyObject *result = try_shortcut((struct shortcut *)self, positional, keywords, &report);
+
+    if (result)
+        return Py_BuildValue("NN", result, give_report(&report));
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *shortcut_enable(PyObject *self, PyObject *arguments)
 {
     struct shortcut *shortcut = (struct shortcut *)self;
-    PyObject *numbers, *dtypes;
+    PyObject *numbers, *dtypes, *tensor_type;
 
-    if (!PyArg_ParseTuple(arguments, "iO!O!", &shortcut->op, &PyDict_Type, &numbers, &PyDict_Type,
-                          &dtypes))
+    if (!PyArg_ParseTuple(arguments, "iO!O!O", &shortcut->op, &PyDict_Type, &numbers, &PyDict_Type,
+                          &dtypes, &tensor_type))
         return NULL;
 
     const struct gred_operator *op = gred_operator(shortcut->op);
 
-    /* With k, q or edges, arguments and results are not the library's. Operators are never freed.
-     */
-    if (op && !(op->info.option_groups & GRED_TAKES_K) && !op->operands[GRED_LEVELS]) {
+    /* With q or edges, arguments and results are not the library's. Operators are never freed. */
+    if (op && !op->operands[GRED_LEVELS]) {
+        shortcut->tensor_type = Py_NewRef(tensor_type);
         shortcut->numbers = Py_NewRef(numbers);
         shortcut->dtypes = Py_NewRef(dtypes);
     }
     return Py_NewRef(Py_None);
 }
 
-static PyMethodDef methods[] = {{"_enable_shortcut", shortcut_enable, METH_VARARGS, NULL}, {0}};
+static PyMethodDef methods[] = {{"_enable_shortcut", shortcut_enable, METH_VARARGS, NULL},
+                                {"_shortcut_with_report", shortcut_with_report, METH_VARARGS, NULL},
+                                {0}};
 
 PyType_Spec shortcut_spec = {
     .name = "gpureduce._native.Shortcut",
