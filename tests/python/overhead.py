@@ -27,22 +27,22 @@ def address(array):
     return ctypes.c_void_p(array.ctypes.data)
 
 
-def round_in_python(operator, x):
+def round_in_python(operator, arguments, keywords):
     times, clock = [], time.perf_counter_ns
     for _ in range(CALLS_IN_A_ROUND):
         start = clock()
-        result = operator(x, axis=0)
+        result = operator(*arguments, **keywords)
         times.append(clock() - start)
-    return times, result
+    return times, result[0] if type(result) is tuple else result
 
 
-def compare(library, client, operator, x, c_x, c_result, rounds):
+def compare(time_calls, client, c_x, c_result, rounds, operator, *inputs, **keywords):
     number = gpureduce._native.OPERATORS[operator.__name__][0]
     in_c, in_python = np.empty((2, rounds, CALLS_IN_A_ROUND), np.int64)
     for turn in range(rounds):
         arguments = address(c_x), address(c_result), CALLS_IN_A_ROUND, address(in_c[turn])
-        assert library.time_calls(client, number, *arguments) == 0
-        in_python[turn], result = round_in_python(operator, x)
+        assert time_calls(client, number, *arguments) == 0
+        in_python[turn], result = round_in_python(operator, inputs, keywords)
     assert result.tobytes() == c_result[: result.size].tobytes()
     differences = np.median(in_python, 1) - np.median(in_c, 1)
     return [np.median(times) / 1000 for times in (in_c, in_python, differences)]
@@ -63,8 +63,13 @@ def measure(daemon, rounds):
     c_result = np.empty(1024, np.float32)
     for operator in gpureduce.sum, gpureduce.softmax:
         for memory, x, c_x in ("plain", plain, plain), ("shared", shared, c_shared):
-            times = compare(library, client, operator, x, c_x, c_result, rounds)
+            times = compare(library.time_calls, client, c_x, c_result, rounds, operator, x, axis=0)
             yield f"{operator.__name__}, {memory} input", *times
+    table, query = gpureduce.publish("table", plain.reshape(8, 128)), plain[:128]
+    search = gpureduce.search, table, query, 10
+    times = compare(library.time_searches, client, query, c_result, rounds, *search)
+    yield "search, published table", *times
+    gpureduce.unpublish("table")
     gpureduce.disconnect()
     library.gred_disconnect(client)
 

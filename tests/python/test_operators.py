@@ -34,6 +34,7 @@ ROWS = {
 }
 ANSWERS = "stats", "topk", "logprob", "entropy"  # tested in test_answers.py
 ORDER = "quantile", "median", "histogram"  # tested in test_order.py
+PAIRS = "vecdot", "squared_distance", "cosine", "search"  # in test_pairs.py and test_search.py
 AXES = [None, 0, -1, (0, 2), (-1, 1), (), [1], np.int64(1), np.array([0, 1])]
 
 
@@ -49,7 +50,7 @@ def test_every_operator_of_the_library_has_a_function(gpureduce):
     names = {name.replace("-", "_") for name in gpureduce._native.OPERATORS}
     exported = {name: getattr(gpureduce, name) for name in gpureduce.__all__}
     assert names == {name for name, it in exported.items() if isinstance(it, gpureduce.Operator)}
-    assert names == {*REDUCTIONS, *ROWS, "argmin", "argmax", *ANSWERS, *ORDER}
+    assert names == {*REDUCTIONS, *ROWS, "argmin", "argmax", *ANSWERS, *ORDER, *PAIRS}
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -157,9 +158,10 @@ def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
         for kind in vars(gpureduce._operators).values()
         for name in getattr(kind, "__optional_keys__", ())
     }
-    named_arguments = {"targets", "k", "q", "method"}
+    named_arguments = {"targets", "k", "q", "method", "y", "queries", "metric"}
     named_otherwise = {"temperatures", "smallest", "edges"}  # temperature, largest and bins
-    assert members - named_arguments - named_otherwise - {"reserved", "gred_job"} == typed
+    unused = {"reserved", "reserved_2", "gred_job"}
+    assert members - named_arguments - named_otherwise - unused == typed
     assert typed - {name for _, _, options, _ in OPTIONS for name in options} == {
         "beta",
         "outliers",

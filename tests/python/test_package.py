@@ -39,7 +39,7 @@ def test_the_benchmark_runs(gpureduce, daemon):
     """It checks that both of its sides get the same bits."""
     from python import overhead
 
-    assert len(list(overhead.measure(daemon, rounds=1))) == 4
+    assert len(list(overhead.measure(daemon, rounds=1))) == 5
 
 
 def run(*command, **options):

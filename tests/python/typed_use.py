@@ -20,6 +20,10 @@ async def accepted(x: np.typing.NDArray[np.float32]) -> None:
     _smallest, _places = gpureduce.topk(x, 2, largest=False, temperature=0.5)
     gpureduce.quantile(x, [0.1, 0.9], 0, method="lower", nan="omit").sum()
     _counts, _edges = gpureduce.histogram(x, 20, (0, 1), where=x > 0, outliers=True)
+    gpureduce.cosine(x, tensor, 0, where=x > 0, keepdims=True).sum()
+    gpureduce.vecdot(gpureduce.vecdot(x, x, dtype=gpureduce.STATE), state_source=x.dtype)
+    _scores, _rows = gpureduce.search(tensor, x, 10, metric="l2", where=None, index_offset=5)
+    _scores, _rows = await gpureduce.search.submit(tensor, [1.0, 2.0], k=1, deadline=1)
 
 
 def refused(x: np.typing.NDArray[np.float32]) -> None:
@@ -32,4 +36,9 @@ def refused(x: np.typing.NDArray[np.float32]) -> None:
     gpureduce.topk(x, 1, labels=[0])  # type: ignore[call-arg]
     gpureduce.median(x, method="hazen")  # type: ignore[arg-type]
     gpureduce.histogram(x, nan="omit")  # type: ignore[call-arg]
+    gpureduce.vecdot(x, x, axis=(0, 1))  # type: ignore[arg-type]
+    gpureduce.cosine(x, x, labels=[0])  # type: ignore[call-arg]
+    gpureduce.search(x, x)  # type: ignore[call-arg]
+    gpureduce.search(x, x, 1, metric="ip")  # type: ignore[arg-type]
+    gpureduce.search(x, x, 1, nan="omit")  # type: ignore[call-arg]
     gpureduce.var(x).no_such_method()  # type: ignore[union-attr]
