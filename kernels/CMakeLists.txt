@@ -109,7 +109,7 @@ file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
 target_include_directories(gred_cpu PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/groups.h gpu/launch.h gpu/order.h
-    math/*.h math/operators/*.h)
+    gpu/search.h math/*.h math/operators/*.h)
 add_custom_command(
     OUTPUT gpu_source.c
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c
@@ -119,5 +119,5 @@ add_custom_command(
             ../lib/include/gpureduce/types.h)
 add_library(gred_gpu STATIC gpu/launch.c gpu/partition.c gpu/sides.c gpu/strategy.c gpu/tuning.c
     gpu/check.c gpu/group_plan.c gpu/own_passes.c gpu/sort_plan.c gpu/transfers.c
-    gpu/order_plan.c gpu/tally_plan.c gpu_source.c)
+    gpu/order_plan.c gpu/tally_plan.c gpu/pairs.c gpu/search_plan.c gpu_source.c)
 target_link_libraries(gred_gpu PUBLIC gred_core)

@@ -178,7 +178,7 @@ static gred_status add_row_and_chunk_states(struct gred_planner *planner, struct
  * Candidates are packed, and so need no strides. The reduced dimensions therefore stay those of the
  * elements, and the last pass can still find the position of an index.
  */
-static gred_status add_select(struct gred_planner *planner, struct gred_pass *pass)
+gred_status gred_planner_add_select(struct gred_planner *planner, struct gred_pass *pass)
 {
     partition(planner, pass, GRED_PASS_SELECT);
 
@@ -200,7 +200,7 @@ static gred_status add_select(struct gred_planner *planner, struct gred_pass *pa
     next.work.size[GRED_X] = sizeof(struct gred_candidate);
     next.work.positions = chunks * next.work.k;
     next.is_outer = false;
-    return add_select(planner, &next);
+    return gred_planner_add_select(planner, &next);
 }
 
 static gred_status add_topk(struct gred_planner *planner, struct gred_pass *pass)
@@ -212,7 +212,7 @@ static gred_status add_topk(struct gred_planner *planner, struct gred_pass *pass
         GRED_TRY((needs_maxima ? add_row_and_chunk_states : add_row_states)(planner, pass));
     /* An omitted NaN comes last, even after the -inf that softmax takes it for. */
     pass->work.params.replace_nan &= !pass->work.params.omit_nan;
-    return add_select(planner, pass);
+    return gred_planner_add_select(planner, pass);
 }
 
 static gred_status add_normalize(struct gred_planner *planner, struct gred_pass *pass)

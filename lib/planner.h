@@ -23,6 +23,9 @@ int64_t gred_planner_reserve(struct gred_planner *planner, int64_t bytes);
 /* Folds the rows of `pass` into its outputs, through as many levels of states as it takes. */
 gred_status gred_planner_add_fold(struct gred_planner *planner, struct gred_pass *pass);
 
+/* Likewise selects the k best of each row, through as many levels of candidates as it takes. */
+gred_status gred_planner_add_select(struct gred_planner *planner, struct gred_pass *pass);
+
 /* Gives `slot` of `to` the memory, and the strides from row to row, of `from_slot` of `from`. */
 void gred_pass_take_operand(struct gred_pass *to, int slot, const struct gred_pass *from,
                             int from_slot);

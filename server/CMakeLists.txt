@@ -5,7 +5,7 @@ add_library(gred_engine STATIC
     devices/gpu/admission.c devices/gpu/background.c devices/gpu/cache_requests.c
     devices/gpu/compilation.c devices/gpu/compiler.c devices/gpu/compiler_choice.c
     devices/gpu/broadcasts.c devices/gpu/disk_cache.c devices/gpu/failures.c devices/gpu/gpu.c
-    devices/gpu/kernel_cache.c devices/gpu/launches.c
+    devices/gpu/kernel_cache.c devices/gpu/launches.c devices/gpu/shared_reads.c
     devices/gpu/library.c devices/gpu/pinning.c devices/gpu/pool.c devices/gpu/runtime.c
     devices/gpu/search.c devices/gpu/staging.c devices/gpu/stream.c devices/gpu/vendor.c
     devices/cpu/cpu_device.c devices/cpu/cpu_worker.c

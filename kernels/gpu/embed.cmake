@@ -8,11 +8,12 @@ function(expand path result)
     set(text "")
     if(path IN_LIST seen)
     elseif(path STREQUAL gpureduce/types.h)
-        # Kernels need only the numbers of the types and of the methods.
+        # Kernels need only the numbers of the types, the methods and the metrics.
         file(READ ${ROOT}/lib/include/gpureduce/types.h text)
         string(REGEX MATCH "typedef enum gred_dtype {[^}]*} gred_dtype;" types "${text}")
         string(REGEX MATCH "typedef enum gred_method {[^}]*} gred_method;" methods "${text}")
-        set(text "${types}\n${methods}")
+        string(REGEX MATCH "typedef enum gred_metric {[^}]*} gred_metric;" metrics "${text}")
+        set(text "${types}\n${methods}\n${metrics}")
     elseif(path STREQUAL all_operators.h)
         file(READ ${path} text) # generated, beside OUTPUT
     else()

@@ -32,6 +32,7 @@ struct gpu_defines gpu_defines_of(const struct gpu_spec *spec)
         [GRED_PASS_CHECK] = "CHECK",         [GRED_PASS_COPY] = "COPY",
         [GRED_PASS_SORT] = "SORT",           [GRED_PASS_GROUPS] = "GROUPS",
         [GRED_PASS_ORDER] = "ORDER",         [GRED_PASS_TALLY] = "TALLY",
+        [GRED_PASS_PAIRS] = "PAIRS",         [GRED_PASS_SEARCH] = "SEARCH",
     };
     static const char *const operands[GRED_SLOTS] = {
         [GRED_X] = "X",

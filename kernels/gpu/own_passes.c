@@ -1,9 +1,10 @@
 #include "kernels/gpu/own_passes.h"
 
 const struct gpu_own_kind *const gpu_own_kinds[GRED_PASS_KINDS] = {
-    [GRED_PASS_CHECK] = &gpu_check_kind, [GRED_PASS_COPY] = &gpu_copy_kind,
-    [GRED_PASS_SORT] = &gpu_sort_kind,   [GRED_PASS_GROUPS] = &gpu_groups_kind,
-    [GRED_PASS_ORDER] = &gpu_order_kind, [GRED_PASS_TALLY] = &gpu_tally_kind,
+    [GRED_PASS_CHECK] = &gpu_check_kind,   [GRED_PASS_COPY] = &gpu_copy_kind,
+    [GRED_PASS_SORT] = &gpu_sort_kind,     [GRED_PASS_GROUPS] = &gpu_groups_kind,
+    [GRED_PASS_ORDER] = &gpu_order_kind,   [GRED_PASS_TALLY] = &gpu_tally_kind,
+    [GRED_PASS_SEARCH] = &gpu_search_kind,
 };
 
 struct gred_pass gpu_line_pass(enum gred_pass_kind kind, int phase, int64_t length, int64_t chunk)

@@ -24,7 +24,7 @@ struct gpu_own_kind {
 
 extern const struct gpu_own_kind *const gpu_own_kinds[GRED_PASS_KINDS];
 extern const struct gpu_own_kind gpu_check_kind, gpu_copy_kind, gpu_sort_kind, gpu_groups_kind;
-extern const struct gpu_own_kind gpu_order_kind, gpu_tally_kind;
+extern const struct gpu_own_kind gpu_order_kind, gpu_tally_kind, gpu_search_kind;
 
 static inline const struct gpu_partitioner *gpu_partitioner_of(const struct gred_planner *planner)
 {
@@ -63,14 +63,17 @@ gred_stage_planner gpu_plan_groups;
 /* Appends the pass that finds a box's cells, which are its chunks, and puts them in GRED_LEVELS. */
 gred_stage_planner gpu_plan_cells;
 
-/* ---- order_plan.c and tally_plan.c ---- */
+/* ---- order_plan.c, tally_plan.c and search_plan.c ---- */
 
-gred_stage_planner gpu_plan_quantiles, gpu_plan_histogram;
+gred_stage_planner gpu_plan_quantiles, gpu_plan_histogram, gpu_plan_search;
 
 /* ---- transfers.c ---- */
 
 /* Appends a pass that zeroes a part of the workspace that gred_planner_reserve() has given. */
 gred_status gpu_plan_clear(struct gred_planner *planner, int64_t offset, int64_t bytes);
+
+/* A tensor without elements has no memory, and must not be taken for the host's. */
+void gpu_disown_empty_tensors(const struct gred_planner *planner, struct gred_pass *box);
 
 /* If an input of the pass lies in host memory, copies it to the workspace and uses that. */
 gred_status gpu_plan_upload(struct gred_planner *planner, struct gred_pass *pass, int slot);

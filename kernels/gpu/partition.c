@@ -38,8 +38,8 @@ static void partition(const struct gred_partitioner *base, struct gred_pass *pas
 {
     const struct gpu_partitioner *partitioner =
         GRED_OWNER(base, const struct gpu_partitioner, base);
-    bool small =
-        partitioner->generic && pass->kind != GRED_PASS_MERGE && pass->kind != GRED_PASS_SELECT;
+    bool small = partitioner->generic && pass->kind != GRED_PASS_MERGE &&
+                 pass->kind != GRED_PASS_SELECT && pass->kind != GRED_PASS_PAIRS;
 
     pass->strategy = (int)(small || pass->kind == GRED_PASS_ZERO
                                ? GPU_GENERIC
@@ -50,7 +50,8 @@ static void partition(const struct gred_partitioner *base, struct gred_pass *pas
     /* Sorting k winners is the only work here that far outlasts reading. The figure is a guess. */
     if (pass->kind == GRED_PASS_SELECT)
         pass->weight += pass->work.k / 32;
-    pass->work.chunk = gred_max(gpu_tile_positions(&spec) * spec.tiles, 2);
+    pass->work.chunk = gred_max(gpu_tile_positions(&spec) * spec.tiles,
+                                pass->kind == GRED_PASS_PAIRS ? GRED_PAIR_BLOCK : 2);
     gpu_cut_into_slices(partitioner, pass, &spec);
 }
 
@@ -59,12 +60,6 @@ static const char *strategy_name(const struct gred_pass *pass)
     const struct gpu_own_kind *own = gpu_own_kinds[pass->kind];
 
     return own ? own->strategy_name(pass) : gpu_strategy_names[pass->strategy];
-}
-
-static gred_status plan_search(struct gred_planner *planner, struct gred_pass *box)
-{
-    (void)box;
-    return gred_fail(planner->visitor.error, GRED_ERR_NO_DEVICE, "the GPU has no search kernels");
 }
 
 struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64_t slice_elements,
@@ -86,7 +81,7 @@ struct gpu_partitioner gpu_partitioner(const struct gred_problem *problem, int64
                                             .plan_groups = gpu_plan_groups,
                                             .plan_quantiles = gpu_plan_quantiles,
                                             .plan_histogram = gpu_plan_histogram,
-                                            .plan_search = plan_search,
+                                            .plan_search = gpu_plan_search,
                                             .finish = gpu_finish_plan,
                                         },
                                     .slice_elements = slice_elements,

@@ -22,6 +22,7 @@ const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
     [GPU_WIDE_COLUMNS] = "wide-columns", [GPU_NARROW_COLUMNS] = "narrow-columns",
     [GPU_PACKED_ROWS] = "packed-rows",   [GPU_LONG_ROWS] = "long-rows",
     [GPU_TOP_K] = "shortlists",          [GPU_GENERIC] = "generic",
+    [GPU_PAIR_ROWS] = "pair-rows",       [GPU_PAIR_COLUMNS] = "pair-columns",
 };
 
 /* ---- What a thread and a block can hold ---- */
@@ -192,6 +193,8 @@ enum gpu_strategy gpu_choose_strategy(const struct gred_pass *pass, bool staged)
 
     if (pass->kind == GRED_PASS_SELECT)
         return GPU_TOP_K;
+    if (pass->kind == GRED_PASS_PAIRS)
+        return pass->is_outer && is_bulk(pass) ? GPU_PAIR_COLUMNS : GPU_PAIR_ROWS;
     if (!staged && is_bulk(pass) && suits_packed_rows(pass))
         return GPU_PACKED_ROWS;
     if (!staged && is_bulk(pass) && suits_long_rows(pass))
@@ -462,6 +465,8 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
         gpu_own_kinds[pass->kind]->shape(&spec, pass);
     } else if (pass->kind == GRED_PASS_ZERO) {
         spec.addressing = GPU_FLAT;
+    } else if (pass->kind == GRED_PASS_PAIRS) {
+        gpu_shape_pairs(&spec, pass);
     } else if (pass->strategy == GPU_TOP_K) {
         shape_top_k(&spec, pass);
     } else if (pass->strategy == GPU_GENERIC) {
@@ -476,6 +481,7 @@ struct gpu_spec gpu_spec_of(const struct gred_pass *pass)
     spec.block = (int)gred_max(spec.block, spec.columns * spec.threads_per_row);
     if (pass->kind == GRED_PASS_FOLD || pass->kind == GRED_PASS_MERGE)
         take_few_tiles_whole(&spec, pass);
-    gpu_shape_sides(&spec, pass);
+    if (pass->kind != GRED_PASS_PAIRS && pass->kind != GRED_PASS_SEARCH)
+        gpu_shape_sides(&spec, pass);
     return spec;
 }

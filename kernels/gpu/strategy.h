@@ -19,6 +19,8 @@ enum gpu_strategy {
     GPU_WIDE_COLUMNS,   /* lanes across neighbouring rows, with vector loads */
     GPU_NARROW_COLUMNS, /* a warp reads contiguous memory, and shuffles sort it into rows */
     GPU_TOP_K,          /* topk: 4, 32 or 256 threads sort the best of a row in shared memory */
+    GPU_PAIR_ROWS,      /* pairs: a few lanes share the chains of each block of a row */
+    GPU_PAIR_COLUMNS,   /* pairs: lanes across neighbouring rows, and a thread for each chain */
     GPU_GENERIC,        /* one kernel for all small jobs, so that they can share a launch */
     GPU_STRATEGY_COUNT
 };
@@ -58,6 +60,14 @@ static inline int64_t gpu_tile_positions(const struct gpu_spec *spec)
     return (int64_t)spec->threads_per_row * spec->steps * spec->run;
 }
 
+/* All the dimensions of a pass. */
+static inline int gpu_rank_of(const struct gred_pass *pass)
+{
+    return pass->kind == GRED_PASS_SEARCH
+               ? GRED_DEPTH_DIM + 1
+               : pass->work.kept_rank + pass->work.reduced_rank + pass->work.k_axis_rank;
+}
+
 /* ---- sides.c ---- */
 
 /* Whether the pass has a mask or weights in this slot. */
@@ -68,6 +78,11 @@ bool gpu_has_one_stride(const struct gred_pass *pass);
 
 /* For a spec that has its geometry. */
 void gpu_shape_sides(struct gpu_spec *spec, const struct gred_pass *pass);
+
+/* ---- pairs.c ---- */
+
+/* Gets a spec with the pass's types and options, and a geometry of ones. */
+void gpu_shape_pairs(struct gpu_spec *spec, const struct gred_pass *pass);
 
 /* ---- partition.c ---- */
 

@@ -62,9 +62,10 @@ static void add_dims(struct axes *axes, struct gred_dim *dims, int count, int sl
         add_axis(axes, (struct axis){1, dims[d].extent, {whole.digits[d]}});
 }
 
-static void find_axes(struct axes *axes, struct gred_work *work, int slot)
+static void find_axes(struct axes *axes, struct gred_pass *pass, int slot)
 {
-    int rank = work->kept_rank + work->reduced_rank + work->k_axis_rank;
+    struct gred_work *work = &pass->work;
+    int rank = gpu_rank_of(pass);
     int64_t *group_stride = slot == GRED_OUT ? &work->group_stride : &work->index_group_stride;
 
     axes->count = 0;
@@ -110,7 +111,7 @@ static gred_status relocate(struct gred_planner *planner, struct gred_pass *pass
 
     *upload = copy_of(GPU_COPY_BYTES, 1, size);
     copy->reduced_rank = 0;
-    find_axes(&axes, &pass->work, slot);
+    find_axes(&axes, pass, slot);
     for (const struct axis *axis = axes.at; axis < axes.at + axes.count; axis++) {
         int64_t packed = copy->positions * size;
 
@@ -227,15 +228,25 @@ static gred_status plan_bands(const struct banding *banding, struct gred_pass *b
     return GRED_OK;
 }
 
-static int64_t bytes_of(struct gred_work *work, int slot)
+static int64_t bytes_of(struct gred_pass *pass, int slot)
 {
-    int64_t bytes = work->size[slot];
+    int64_t bytes = pass->work.size[slot];
     struct axes axes;
 
-    find_axes(&axes, work, slot);
+    find_axes(&axes, pass, slot);
     for (int i = 0; i < axes.count; i++)
         bytes *= axes.at[i].valid;
     return bytes;
+}
+
+void gpu_disown_empty_tensors(const struct gred_planner *planner, struct gred_pass *box)
+{
+    for (int slot = 0; slot < GRED_SLOTS; slot++) {
+        int memory = box->operands[slot].memory;
+
+        if (box->work.dtype[slot] && memory < GRED_SLOTS && !planner->problem->views[memory].count)
+            box->operands[slot].memory = GRED_WORKSPACE;
+    }
 }
 
 gred_status gpu_plan_resident(struct gred_planner *planner, struct gred_pass *box,
@@ -244,17 +255,13 @@ gred_status gpu_plan_resident(struct gred_planner *planner, struct gred_pass *bo
     struct banding banding = {planner, 0, stage, planner->workspace_used};
     int64_t piece = gred_max(gpu_partitioner_of(planner)->piece_bytes, 1), bytes = 0;
 
+    for (int slot = GRED_OFFSETS; slot < GRED_OUT; slot++)
+        gpu_use_checked_list(planner, box, slot);
+    gpu_disown_empty_tensors(planner, box);
     for (int slot = 0; slot < GRED_SLOTS; slot++) {
-        int memory = box->operands[slot].memory;
-
-        if (gred_slot_is_list(slot))
-            gpu_use_checked_list(planner, box, slot);
-        /* A tensor without elements has no memory, and must not be taken for the host's. */
-        if (box->work.dtype[slot] && memory < GRED_SLOTS && !planner->problem->views[memory].count)
-            box->operands[slot].memory = GRED_WORKSPACE;
         if (must_move(planner, box, slot) && !(streamed >> slot & 1)) {
             banding.moved |= 1u << slot;
-            bytes += bytes_of(&box->work, slot);
+            bytes += bytes_of(box, slot);
         }
     }
     if (!planner->plan->workspace_bytes)

@@ -23,7 +23,8 @@
     T(generic_rows_up_to, 16,        0,    1024,    false)                                         \
     T(bulk_from,          1 << 22,   1,    1 << 30, false) /* elements that earn a special kernel */ \
     T(long_rows_from,     128,       1,    1 << 30, false) /* rows, so that each can have a block */ \
-    T(long_row_bytes,     512 << 10, 0,    2 << 20, false) /* of input that the cache may keep */
+    T(long_row_bytes,     512 << 10, 0,    2 << 20, false) /* of input that the cache may keep */ \
+    T(search_blocks,      528,       2,    4096,    false) /* among which a table is divided */
 /* clang-format on */
 
 #define GPU_TUNING_MEMBER(name, ...) int name;

@@ -3,7 +3,7 @@
  * the daemon as one text. That is compiled at run time, with these defines from launch.c:
  *
  *   PASS_FOLD, PASS_MERGE, ...   one of these, for the kind of the pass
- *   PHASE                        which step it is, of a kind in own_passes.h
+ *   PHASE                        which step it is, of a kind in own_passes.h; or a metric
  *   FOLD, FOLD_TRAITS            the fold, from its row in lib/work.h
  *   ROW, ROW_TRAITS, TERM_FOLD   likewise the row operator, if there is one
  *   WORD_BITS, and the type and size of each operand
@@ -18,7 +18,7 @@
  */
 #include "kernels/gpu/kernel/lanes.hpp"
 
-/* Each of these says which kernels it is for, and defines run() for them. */
+/* Each of these says which kernels it is for, and defines run() or search() for them. */
 #include "kernels/gpu/kernel/pass_apply.hpp"
 #include "kernels/gpu/kernel/pass_cells.hpp"
 #include "kernels/gpu/kernel/pass_check.hpp"
@@ -30,6 +30,8 @@
 #include "kernels/gpu/kernel/pass_normalize.hpp"
 #include "kernels/gpu/kernel/pass_order_radix.hpp"
 #include "kernels/gpu/kernel/pass_order_sort.hpp"
+#include "kernels/gpu/kernel/pass_pairs.hpp"
+#include "kernels/gpu/kernel/pass_search.hpp"
 #include "kernels/gpu/kernel/pass_select.hpp"
 #include "kernels/gpu/kernel/pass_sort.hpp"
 #include "kernels/gpu/kernel/pass_summary.hpp"
@@ -42,6 +44,8 @@
  */
 #if !defined(__CUDA_ARCH__)
 #define BOUNDS BLOCK
+#elif defined(PASS_SEARCH) && BLOCK / THREADS_PER_ROW == GPU_FEW_QUERIES
+#define BOUNDS BLOCK, 2
 #elif !ALONE
 #define BOUNDS BLOCK, 1
 #elif defined(ROW) && WORD_BITS == 32 && BLOCK <= 256 && TILES == 1 && \
@@ -53,6 +57,9 @@
 
 extern "C" __global__ void __launch_bounds__(BOUNDS) gred_kernel(const IN_PLACE gpu_launch launch)
 {
+#ifdef PASS_SEARCH
+    search(ADDRESS_OF_ARGUMENT(gpu_launch, launch));
+#else
     thread_context self = find_context(ADDRESS_OF_ARGUMENT(gpu_launch, launch));
     gred_params p = self.work->params;
 
@@ -69,5 +76,6 @@ extern "C" __global__ void __launch_bounds__(BOUNDS) gred_kernel(const IN_PLACE 
     }
 #else
     run(&p, self);
+#endif
 #endif
 }

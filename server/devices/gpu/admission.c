@@ -12,6 +12,7 @@ struct admission {
     int fetches; /* kernels that this task set on their way, charged to its user until it has them
                   */
     int64_t verdicts[GRED_LISTS];
+    int stages_launched;
     int kernel_count;
     struct kernel *kernels[]; /* by pass */
 };
@@ -21,6 +22,15 @@ const struct kernel *kernel_for_claim(const struct claim *claim)
     const struct admission *admission = claim->task->device_data;
 
     return admission->kernels[claim->stage];
+}
+
+bool claim_is_first_launched(const struct claim *claim)
+{
+    struct admission *admission = claim->task->device_data;
+    bool is_first = admission->stages_launched <= claim->stage;
+
+    admission->stages_launched = claim->stage + 1;
+    return is_first;
 }
 
 static void fail(struct task *task, const struct gred_error *why)

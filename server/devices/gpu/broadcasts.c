@@ -6,9 +6,10 @@
 bool is_broadcast(const struct gred_pass *pass, int slot)
 {
     const struct gred_work *work = &pass->work;
+    bool may_repeat = gpu_is_side(pass, slot) || (pass->kind == GRED_PASS_PAIRS && slot <= GRED_Y);
     bool repeats = false;
 
-    for (int d = 0; gpu_is_side(pass, slot) && d < work->kept_rank + work->reduced_rank; d++)
+    for (int d = 0; may_repeat && d < work->kept_rank + work->reduced_rank; d++)
         repeats |= !work->dims[d].stride[slot] && work->dims[d].extent > 1;
     return repeats;
 }
@@ -91,6 +92,10 @@ void distinct_find(struct distinct *box, const struct gred_pass *pass, int slot,
 
     box->rank = 0;
     box->bytes = work->size[slot];
+    memset(box->pitches, 0, sizeof box->pitches);
+    if (pass->kind == GRED_PASS_SEARCH)
+        add_dim(&finder, GRED_DEPTH_DIM, GRED_DEPTH_DIM + 1, 0,
+                work->dims[GRED_DEPTH_DIM].extent - 1);
     if (pass->is_outer)
         add_axes(&finder, 0, work->kept_rank, first_row, first_row + rows - 1);
     add_axes(&finder, work->kept_rank, work->kept_rank + work->reduced_rank, first_position,
@@ -123,7 +128,7 @@ void distinct_redirect(const struct distinct *box, struct gpu_entry *entry, int 
 {
     struct gred_work *work = &entry->work;
 
-    for (int d = 0; d < work->kept_rank + work->reduced_rank; d++)
+    for (int d = 0; d < GRED_MAX_DIMS; d++)
         work->dims[d].stride[slot] = box->pitches[d];
     for (int d = 0; d < box->rank; d++)
         address -= (uint64_t)(box->dims[d].first * box->dims[d].pitch);

@@ -1,6 +1,6 @@
 /*
- * A broadcast mask or broadcast weights in host memory, on their way to the GPU. What is packed is
- * the smallest box of the operand's own elements that holds all that a slice reads.
+ * A broadcast operand in host memory, or any input of a search, on its way to the GPU. What is
+ * packed is the smallest box of the operand's own elements that holds all that a slice reads.
  */
 #ifndef GRED_GPU_BROADCASTS_H
 #define GRED_GPU_BROADCASTS_H
@@ -16,7 +16,7 @@ struct distinct {
     int64_t bytes;
 };
 
-/* Whether the operand is a side of x that repeats along some dimension. */
+/* Whether the operand is a side of x, or one of a pair, that repeats along some dimension. */
 bool is_broadcast(const struct gred_pass *pass, int slot);
 
 /* For `rows` rows and `positions` positions from the first of each, which must not be none. */

@@ -18,6 +18,7 @@ struct gpu {
     struct gpu_partitioner partitioner; /* for the job that is being planned */
     int stream_count;
     struct stream *streams;
+    uv_mutex_t shortlists; /* see struct stream */
 
     int64_t pinned_bytes, pinning_bytes; /* of shared buffers: done, and on their way */
 

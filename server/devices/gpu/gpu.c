@@ -34,7 +34,7 @@ static void open_device(struct background_work *work)
     gpu->found = gpu_search_next(&gpu->search, settings, &gpu->runtime, &gpu->kernels.compiler);
     while (gpu->found && !gpu->error.status && gpu->stream_count < settings->gpu_streams)
         (void)stream_open(&gpu->streams[gpu->stream_count++], &gpu->runtime, &gpu->base.queue,
-                          settings->gpu_piece_bytes, &gpu->error);
+                          &gpu->shortlists, settings->gpu_piece_bytes, &gpu->error);
     if (gpu->error.status)
         close_streams(gpu);
     else if (gpu->found)
@@ -163,6 +163,8 @@ struct gpu *gpu_start(const struct settings *settings, uv_async_t *tasks_finishe
     gpu->rejected = rejected;
     gpu->search = (struct gpu_search){rejected ? rejected->search.tried : 0, failures};
     queue_init(&gpu->base.queue, tasks_finished);
+    if (uv_mutex_init(&gpu->shortlists))
+        abort();
     uv_timer_init(loop, &gpu->hang_watch);
     pool_init(&gpu->pool, &gpu->runtime, &gpu->background, pool_bytes);
     kernel_cache_init(&gpu->kernels, loop, settings, callbacks, &gpu->runtime, &gpu->background);
@@ -204,6 +206,7 @@ void gpu_free(struct gpu *gpu)
         return;
     gpu_free(gpu->rejected);
     queue_destroy(&gpu->base.queue);
+    uv_mutex_destroy(&gpu->shortlists);
     free(gpu->streams);
     free(gpu);
 }

@@ -29,15 +29,10 @@ struct level {
     } pinned_pieces[GRED_SLOTS];
 };
 
-static const struct gred_pass *pass_of(const struct claim *claim)
-{
-    return &claim->task->plan.passes[claim->stage];
-}
-
 /* Where row 0, position 0 of an operand lies. */
 static struct region origin_of(const struct claim *claim, int slot)
 {
-    const struct gred_pass *pass = pass_of(claim);
+    const struct gred_pass *pass = claim_pass(claim);
     struct region origin = claim->task->memory[pass->operands[slot].memory];
 
     origin.address += (uint64_t)pass->operands[slot].offset;
@@ -46,17 +41,17 @@ static struct region origin_of(const struct claim *claim, int slot)
 
 static bool is_staged(const struct claim *claim, int slot)
 {
-    return pass_of(claim)->work.dtype[slot] && !origin_of(claim, slot).on_gpu;
+    return claim_pass(claim)->work.dtype[slot] && !origin_of(claim, slot).on_gpu;
 }
 
 int64_t staged_bytes(const struct claim *claim)
 {
-    struct gred_slice slice = gred_pass_slice(pass_of(claim), claim->slice);
+    struct gred_slice slice = gred_pass_slice(claim_pass(claim), claim->slice);
     int64_t bytes = 0;
 
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (is_staged(claim, slot))
-            bytes += piece_of(pass_of(claim), slice, slot).bytes;
+            bytes += piece_of(claim_pass(claim), slice, slot).bytes;
     return bytes;
 }
 
@@ -78,7 +73,7 @@ static struct gpu_entry *table_of(const struct stream *stream)
 /* Sets a piece aside to be moved in place, if it can be. */
 static bool transfers_in_place(struct level *level, const struct claim *claim, struct piece piece)
 {
-    int memory = pass_of(claim)->operands[piece.slot].memory;
+    int memory = claim_pass(claim)->operands[piece.slot].memory;
     const struct buffer *buffer = memory < GRED_SLOTS ? claim->task->uses[memory].buffer : NULL;
     struct runs runs;
 
@@ -142,7 +137,7 @@ static void stage(struct level *level, const struct claim *claim, const struct p
 /* Returns the number of blocks. */
 static uint32_t describe(struct level *level, const struct claim *claim, struct gpu_entry *entry)
 {
-    const struct gred_pass *pass = pass_of(claim);
+    const struct gred_pass *pass = claim_pass(claim);
     struct gred_slice slice = gred_pass_slice(pass, claim->slice);
     uint32_t blocks = gpu_entry_make(entry, pass, &kernel_for_claim(claim)->spec, slice);
 
@@ -162,8 +157,10 @@ static uint32_t describe(struct level *level, const struct claim *claim, struct 
 static struct launch *launch_for(struct level *level, struct claim *claim)
 {
     const struct kernel *kernel = kernel_for_claim(claim);
+    bool searches = kernel->spec.kind == GRED_PASS_SEARCH;
 
-    if (level->launch_count && !kernel->spec.alone) {
+    if (level->launch_count &&
+        (searches ? level->stream->batch.sharers && !claim->depth : !kernel->spec.alone)) {
         struct launch *latest = &level->launches[level->launch_count - 1];
 
         if (latest->kernel == kernel && latest->claims + latest->entries == claim)
@@ -268,6 +265,11 @@ static gred_status enqueue_level(struct stream *stream, struct claim *first, str
         GRED_TRY(upload(stream, stream->area, stream->output_begin, outputs_to, error));
     place_pinned_pieces(&level);
     GRED_TRY(transfer_pinned_pieces(&level, true, error));
+    for (struct launch *launch = level.launches; launch < level.launches + level.launch_count;
+         launch++)
+        if (launch->kernel->spec.kind == GRED_PASS_SEARCH)
+            launch->blocks = shared_read_prepare(
+                stream, launch->claims, table_of(stream) + launch->first_entry, launch->entries);
     GRED_TRY(upload_table(&level, error));
     for (int i = 0; i < level.launch_count; i++)
         GRED_TRY(enqueue_launch(stream, &level.launches[i], error));

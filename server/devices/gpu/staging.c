@@ -20,13 +20,15 @@ static struct distinct distinct_of(const struct piece *piece)
     return box;
 }
 
-/* A slice that ends one long line and begins the next may have a box that is larger than itself. */
+/* A slice that ends one long line and begins the next may have a box that is larger than itself.
+ * The inputs of a search have a third dimension, and always go as boxes. */
 static void shrink_broadcast(struct piece *piece)
 {
     int64_t bytes = gred_round_up(distinct_of(piece).bytes, GPU_PIECE_ALIGNMENT);
 
-    piece->is_distinct = bytes <= piece->bytes;
-    piece->bytes = gred_min(bytes, piece->bytes);
+    piece->is_distinct = bytes <= piece->bytes || piece->pass->kind == GRED_PASS_SEARCH;
+    if (piece->is_distinct)
+        piece->bytes = bytes;
 }
 
 struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int slot)
@@ -57,7 +59,7 @@ struct piece piece_of(const struct gred_pass *pass, struct gred_slice slice, int
     piece.row_pitch = pass->is_outer ? size : line * size;
     piece.column_pitch = pass->is_outer ? piece.rows * size : size;
     piece.bytes = gred_round_up(piece.rows * line * size, GPU_PIECE_ALIGNMENT);
-    if (piece.bytes && is_broadcast(pass, slot))
+    if (piece.bytes && (pass->kind == GRED_PASS_SEARCH || is_broadcast(pass, slot)))
         shrink_broadcast(&piece);
     return piece;
 }

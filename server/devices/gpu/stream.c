@@ -14,10 +14,16 @@ static struct stream *stream_of(struct batch *batch)
 
 static bool is_large(const struct claim *claim)
 {
-    return claim->task->kind != TASK_JOB || claim_bytes(claim) > SMALL_SLICE_BYTES;
+    if (claim->task->kind != TASK_JOB)
+        return true;
+
+    /* To a pass, a whole row of a searched table is one element. */
+    bool searches = claim_pass(claim)->kind == GRED_PASS_SEARCH;
+
+    return (searches ? claim_work(claim) : claim_bytes(claim)) > SMALL_SLICE_BYTES;
 }
 
-static bool reserve(struct stream *stream, const struct claim *claim)
+bool stream_reserve(struct stream *stream, const struct claim *claim)
 {
     int64_t bytes = claim->task->kind == TASK_JOB ? staged_bytes(claim) : 0;
 
@@ -34,10 +40,10 @@ static bool fits(struct batch *batch, const struct claim *claim)
     struct stream *stream = stream_of(batch);
 
     if (batch->count)
-        return !stream->has_large_slice && !is_large(claim) && reserve(stream, claim);
+        return !stream->has_large_slice && !is_large(claim) && stream_reserve(stream, claim);
     stream->reserved_bytes = 0;
     stream->has_large_slice = false;
-    return reserve(stream, claim) && !stream->has_large_slice;
+    return stream_reserve(stream, claim) && !stream->has_large_slice;
 }
 
 /* A workspace on the host must come back from one pass before it can be packed for the next. */
@@ -46,7 +52,7 @@ static bool can_follow(struct batch *batch, const struct claim *claim)
     const struct task *task = claim->task;
 
     return (!task->workspace_bytes || task->memory[GRED_WORKSPACE].on_gpu) &&
-           (batch->chains == 1 || !is_large(claim)) && reserve(stream_of(batch), claim);
+           (batch->chains == 1 || !is_large(claim)) && stream_reserve(stream_of(batch), claim);
 }
 
 /* ---- Running it ---- */
@@ -93,7 +99,10 @@ static gred_status run_batch(struct stream *stream, struct gred_error *error)
         task->kind == TASK_JOB ? enqueue_jobs(stream, error) : enqueue_bytes(stream, first, error);
 
     /* Even after a failure: what was enqueued before it still uses the tasks' memory. */
-    if (RUNTIME_CALL(stream->runtime, &later, synchronize, stream->handle)) {
+    bool is_faulty = RUNTIME_CALL(stream->runtime, &later, synchronize, stream->handle) != GRED_OK;
+
+    shared_read_end(stream);
+    if (is_faulty) {
         *error = later;
         return error->status = GRED_ERR_DEVICE;
     }
@@ -116,8 +125,11 @@ static void feed(void *argument)
     struct gred_error error = {GRED_OK, ""};
     bool attached = false;
 
-    stream->batch = (struct batch){
-        .claims = stream->claims, .most = STREAM_BATCH, .fits = fits, .can_follow = can_follow};
+    stream->batch = (struct batch){.claims = stream->claims,
+                                   .most = STREAM_BATCH,
+                                   .fits = fits,
+                                   .can_follow = can_follow,
+                                   .can_share = shared_read_can_take};
     while (queue_claim(stream->queue, &stream->batch)) {
         /* Within a batch, where a hang is noticed. */
         if (!attached && !error.status)
@@ -154,10 +166,11 @@ int64_t stream_bytes(int64_t area_bytes)
 }
 
 gred_status stream_open(struct stream *stream, const struct runtime *runtime, struct queue *queue,
-                        int64_t area_bytes, struct gred_error *error)
+                        uv_mutex_t *shortlists, int64_t area_bytes, struct gred_error *error)
 {
     stream->runtime = runtime;
     stream->queue = queue;
+    stream->shortlists = shortlists;
     stream->area_bytes = gred_round_up(area_bytes, GPU_PIECE_ALIGNMENT);
     GRED_TRY(RUNTIME_CALL(runtime, error, create_stream, &stream->handle, STREAM_NON_BLOCKING));
     GRED_TRY(allocate_pair(runtime, &stream->area, (size_t)stream->area_bytes, error));

@@ -1,0 +1,196 @@
+/*
+ * The sums of a tile of the table's rows with all of a block's queries. Both go through shared
+ * memory, a piece of their length at a time, while the loads of the next piece are in flight.
+ *
+ * A warp takes some of the rows, and one bench of queries. A thread holds 16 bytes of neighbouring
+ * chains for each of four rows and each query of the bench, as in a matrix product.
+ */
+#include "kernels/gpu/kernel/search_seats.hpp"
+
+#if defined(PASS_SEARCH)
+
+enum {
+    CHAINS = 16 / sizeof(term),
+    CHAIN_LANES = GRED_CHAINS / CHAINS,
+    THREAD_ROWS = 4,
+    ROWS_APART = 32 / CHAIN_LANES, /* those of a thread */
+    BENCH_THREADS = BLOCK / (SEATS / BENCH),
+    TILE_ROWS = BENCH_THREADS / CHAIN_LANES * THREAD_ROWS,
+
+    /* With few queries, 16 KiB of the table should be in flight. With many, registers are short. */
+    PIECE = SEATS == GPU_MANY_QUERIES    ? 16 * CHAINS
+            : X_SIZE <= 2 && CHAINS == 4 ? 128
+                                         : 64
+};
+
+static_assert(TILE_ROWS <= GPU_SEARCH_TILE, "a shortlist would have no room for a tile's finds");
+
+struct alignas(16) chain_packet {
+    term at[CHAINS];
+};
+
+/* The padding puts neighbouring rows in different banks. */
+struct pieces {
+    chain_packet rows[TILE_ROWS][PIECE / CHAINS + CHAIN_LANES], queries[SEATS][PIECE / CHAINS];
+};
+
+/* A row or a query, from some place on. */
+struct line {
+    uint64_t address;
+    int64_t step;
+    int left;
+};
+
+/* A thread's share of a piece of LINES lines, on its way to shared memory. */
+template <int TYPE, int SIZE, int LINES> struct transit {
+    enum {
+        LENGTH = 16 / SIZE < CHAINS ? (int)CHAINS : 16 / SIZE,
+        PER_LINE = PIECE / LENGTH,
+        COUNT = (LINES * PER_LINE + BLOCK - 1) / BLOCK
+    };
+
+    packet<SIZE, LENGTH> packets[COUNT];
+    bool goes_across; /* neighbouring lines lie closer together than a line's elements */
+
+    /* Calls visit(n, line, column) for each of the thread's packets. */
+    template <class Visit> METHOD void each(const Visit &visit) const
+    {
+        UNROLL
+        for (int n = 0; n < COUNT; n++) {
+            uint32_t number = n * BLOCK + opaque_int(threadIdx.x) % (uint32_t)BLOCK;
+
+            if (number < LINES * PER_LINE)
+                visit(n, goes_across ? number % LINES : number / PER_LINE,
+                      (goes_across ? number / LINES : number % PER_LINE) * LENGTH);
+        }
+    }
+
+    template <class LineAt> METHOD void load(const LineAt &line_at)
+    {
+        each([&](int n, int number, int column) INLINED {
+            line from = line_at(number, column);
+
+            packets[n] = packet<SIZE, LENGTH>();
+            if (from.left >= LENGTH && from.step == SIZE && from.address % 16 == 0)
+                packets[n].load(from.address);
+            else if (from.left > 0)
+                packets[n] = gather<SIZE, LENGTH>(from.address, opaque(from.step), from.left);
+        });
+    }
+
+    template <int PITCH> METHOD void store(chain_packet (&lines)[LINES][PITCH]) const
+    {
+        each([&](int n, int number, int column) INLINED {
+            UNROLL
+            for (int part = 0; part < LENGTH / CHAINS; part++) {
+                chain_packet terms;
+
+                UNROLL
+                for (int c = 0; c < CHAINS; c++)
+                    terms.at[c] = decode_term(TYPE, packets[n].get(part * CHAINS + c));
+                lines[number][column / CHAINS + part] = terms;
+            }
+        });
+    }
+};
+
+GRED_INLINE term term_of_neighbour(term x, int distance)
+{
+    if constexpr (EXACT)
+        return (term)shuffle_xor((int)x, distance);
+    else
+        return (term)from_neighbour((real)x, distance);
+}
+
+/* Two neighbouring lanes add up two sums, and each gets one of them. */
+GRED_INLINE term split_between_lanes(term first, term second, int distance)
+{
+    bool later = threadIdx.x & distance;
+
+    return (later ? second : first) + term_of_neighbour(later ? first : second, distance);
+}
+
+/* Ends a block of pairs. A lane gets the sum of the row whose number is the lane's, modulo 4. */
+GRED_INLINE real total_of(const term (&chains)[THREAD_ROWS][CHAINS])
+{
+    term low =
+        split_between_lanes(sum_of_chains<CHAINS>(chains[0]), sum_of_chains<CHAINS>(chains[1]), 1);
+    term high =
+        split_between_lanes(sum_of_chains<CHAINS>(chains[2]), sum_of_chains<CHAINS>(chains[3]), 1);
+    term sum = split_between_lanes(low, high, 2);
+
+    if constexpr (CHAIN_LANES > THREAD_ROWS)
+        sum += term_of_neighbour(sum, 4);
+    return (real)sum + 0;
+}
+
+/*
+ * Merges the sum of a block with those before it, which wait for their partners as the carries of a
+ * binary counter do. After the last block this returns the sum of the whole row.
+ */
+GRED_INLINE real with_earlier_blocks(real sum, const seat &s, int place, int block, bool is_last)
+{
+    uint64_t waiting = s.finds + s.room * sizeof(candidate) + place * sizeof(double);
+
+    NO_UNROLL
+    for (; block & 1 || (is_last && block); block /= 2, waiting += GPU_WAITING_BYTES)
+        if (block & 1)
+            sum = *GRED_GLOBAL(const real, waiting) + sum;
+    if (!is_last)
+        *GRED_GLOBAL(real, waiting) = sum;
+    return sum;
+}
+
+/* A thread's place in the tile. */
+struct tile_place {
+    int lane, first_row, first_seat;
+
+    METHOD tile_place()
+    {
+        uint32_t thread = threadIdx.x % BLOCK, on_bench = thread % BENCH_THREADS;
+
+        lane = thread % CHAIN_LANES;
+        first_row = on_bench / 32 * (THREAD_ROWS * ROWS_APART) + thread % 32 / CHAIN_LANES;
+        first_seat = thread / BENCH_THREADS * BENCH;
+    }
+
+    /* The row whose totals it gets. */
+    METHOD int own_row() const
+    {
+        return first_row + lane % THREAD_ROWS * ROWS_APART;
+    }
+};
+
+struct tile_chains {
+    term xy[BENCH][THREAD_ROWS][CHAINS], xx[THREAD_ROWS][CHAINS];
+
+    template <int METRIC> METHOD void take(const pieces &piece, tile_place me, int steps)
+    {
+        NO_UNROLL
+        for (int at = me.lane; at < steps * CHAIN_LANES; at += CHAIN_LANES) {
+            chain_packet x[THREAD_ROWS];
+
+            UNROLL
+            for (int r = 0; r < THREAD_ROWS; r++)
+                x[r] = piece.rows[me.first_row + r * ROWS_APART][at];
+            UNROLL
+            for (int q = 0; q < BENCH; q++) {
+                chain_packet y = piece.queries[me.first_seat + q][at];
+
+                UNROLL
+                for (int i = 0; i < THREAD_ROWS * CHAINS; i++) {
+                    int r = i / CHAINS, c = i % CHAINS;
+                    term a = x[r].at[c], b = y.at[c];
+
+                    if (METRIC == GRED_METRIC_COSINE && q == 0)
+                        xx[r][c] = add_product(xx[r][c], a, a);
+                    if (METRIC == GRED_METRIC_L2)
+                        a = b = a - b;
+                    xy[q][r][c] = add_product(xy[q][r][c], a, b);
+                }
+            }
+        }
+    }
+};
+
+#endif

@@ -1,0 +1,69 @@
+"""Jobs with two inputs whose tensors lie where a test wants them, and their results as bytes."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from service.wire import DTYPE_NUMBERS, job, pb, succeeded, view
+
+NUMBERS = DTYPE_NUMBERS | {np.dtype("i1"): pb.I8, np.dtype("?"): pb.BOOL}
+
+
+def random(shape, dtype="f4", seed=0):
+    generator = np.random.default_rng([seed, *np.atleast_1d(shape)])
+    if np.dtype(dtype).kind == "f":
+        return generator.standard_normal(shape).astype(dtype)
+    return generator.integers(0, 2 if dtype == "?" else 256, shape).astype(dtype)
+
+
+class Tensors(ExitStack):
+    """Puts arrays in buffers of a client, with their strides, and frees those in the end."""
+
+    def __init__(self, client, on_host=()):
+        super().__init__()
+        self.client, self.on_host = client, on_host
+
+    def place(self, name, array):
+        whole = array if array.base is None else array.base
+        size = max(whole.nbytes + 3, 4) // 4 * 4
+        shared = name in self.on_host
+        handle = self.client.share(size).handle if shared else self.client.allocate(size)
+        self.callback(self.client.release, handle)
+        if whole.size:
+            self.client.write(handle, whole)
+        return view(
+            handle,
+            *array.shape,
+            dtype=NUMBERS[array.dtype],
+            strides=[stride // array.itemsize for stride in array.strides] if array.size else None,
+            offset=array.ctypes.data - whole.ctypes.data if array.size else 0,
+        )
+
+    def request(self, op, **fields):
+        """Arrays among the fields become tensors."""
+        for name, value in fields.items():
+            fields[name] = self.place(name, value) if isinstance(value, np.ndarray) else value
+        return job(op, **fields)
+
+    def results(self, request):
+        """The bytes of the outputs of a job that has run."""
+        return [
+            self.client.read(tensor.buffer, np.prod(tensor.shape, dtype=int) * words).tobytes()
+            for operand in request.job.operands
+            if operand.role in (pb.OUT, pb.INDICES)
+            for tensor in [operand.tensor]
+            for words in [1 if tensor.dtype in (pb.F32, pb.I32) else 2]
+        ]
+
+
+def run(client, op, on_host=(), **fields):
+    with Tensors(client, on_host) as tensors:
+        request = tensors.request(op, **fields)
+        succeeded(client.ask(request))
+        return tensors.results(request)
+
+
+def search_fields(table, queries, k, out="f4", **options):
+    shape = (*queries.shape[:-1], k)
+    outputs = {"out": np.zeros(shape, out), "indices": np.zeros(shape, "i8")}
+    return {"x": table, "queries": queries, "k": k, **outputs, **options}
