@@ -6,7 +6,8 @@ add_executable(conformance
     group_chosen.c group_conversions.c group_examples.c group_huge.c group_invariance.c
     group_numeric.c group_order.c group_random.c group_states.c group_strategies.c group_tilings.c
     group_grouped_tour.c group_tour.c group_weighted_accuracy.c group_widths.c
-    group_pair_accuracy.c group_pair_examples.c group_pairs.c group_search.c group_search_tables.c)
+    group_pair_accuracy.c group_pair_examples.c group_pairs.c group_search.c
+    group_search_alone.c group_search_tables.c)
 target_link_libraries(conformance PRIVATE gred_cpu gred_gpu m)
 
 if(GRED_KERNELS_ONLY)

@@ -152,6 +152,10 @@ void fill_pairs(struct suite *suite, struct trial *trial);
 /* The same with ordinary values, which hide no difference in the order of additions. */
 void fill_plain_pairs(struct random *random, struct trial *trial);
 
+/* A search with such values, in row-major inputs. */
+struct trial plain_search(struct suite *suite, gred_metric metric, struct type_pair pair,
+                          struct shape table, int64_t queries, int k);
+
 void add_pair_mask(struct suite *suite, struct trial *trial, bool tidy);
 
 /* A row-major output, of the usual type if `dtype` is 0. A search gets indices too. */

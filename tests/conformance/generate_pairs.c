@@ -52,6 +52,16 @@ struct trial search_trial(gred_metric metric, struct tensor table, struct tensor
     return trial;
 }
 
+struct trial plain_search(struct suite *suite, gred_metric metric, struct type_pair pair,
+                          struct shape table, int64_t queries, int k)
+{
+    struct trial trial = search_trial(metric, tensor_dense(pair.x, table),
+                                      tensor_dense(pair.y, SHAPE(queries, table.extents[1])), k);
+
+    fill_plain_pairs(&suite->random, &trial);
+    return trial;
+}
+
 void add_pair_outputs(struct trial *trial, gred_dtype dtype)
 {
     trial_dense_output(trial, dtype ? dtype : trial_pair_output(trial));

@@ -30,6 +30,8 @@ def rows(op, x=X, **fields):
 MASK, OFFSETS, LABELS = zeros(pb.BOOL, 3), integers(0, 1, 3), integers(0, 1, 0)
 Q, EDGES, TEMPERATURES = reals(0.5), reals(0, 1), ones(2)
 
+PAIRED = {"VECDOT", "SQUARED_DISTANCE", "COSINE"}
+
 # What each operator needs besides x, and for each new operand the operators that take it.
 NEEDS = {
     "SOFTMAX_BACKWARD": {"dy": X},
@@ -38,18 +40,22 @@ NEEDS = {
     "LOGPROB": {"targets": integers(0, 0)},
     "QUANTILE": {"q": Q},
     "HISTOGRAM": {"edges": EDGES},
+    "SEARCH": {"queries": ones(3), "k": 1},
+    **{name: {"y": X} for name in PAIRED},
 }
 ALL = {*pb.Operator.keys()[1:]}
 FORWARD = {name for name in ALL if "BACKWARD" not in name}
-GROUPED = FORWARD - {"TOPK", "LOGPROB", "ENTROPY", "HISTOGRAM"}
+GROUPED = FORWARD - {"TOPK", "LOGPROB", "ENTROPY", "HISTOGRAM", "SEARCH"} - PAIRED
 TAKERS = {
-    "where": (MASK, FORWARD),
+    "where": (zeros(pb.BOOL, 1), FORWARD),
     "weights": (ones(3), {"SUM", "MEAN", "VAR", "STD"}),
     "offsets": (OFFSETS, GROUPED),
     "labels": (integers(-1, -1, -1), GROUPED),
     "temperatures": (TEMPERATURES, {"SOFTMAX", "LOG_SOFTMAX", "TOPK", "LOGPROB", "ENTROPY"}),
     "q": (Q, {"QUANTILE"}),
     "edges": (EDGES, {"HISTOGRAM"}),
+    "y": (X, PAIRED),
+    "queries": (X, {"SEARCH"}),
 }
 
 
