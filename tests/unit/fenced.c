@@ -36,6 +36,13 @@ static void map_rooms(void)
     scratch = map_fenced(CPU_SCRATCH_BYTES);
 }
 
+char *fenced_scratch(void)
+{
+    if (!scratch)
+        map_rooms();
+    return scratch;
+}
+
 int64_t fenced_length(const struct fenced_job *job)
 {
     return job->wish.axis ? job->wish.length : job->wish.lines;
@@ -81,6 +88,25 @@ static void offer(struct fenced_job *job, gred_job *request, gred_role number, g
     *gred_role_member(role, request) = &job->tensors[slot];
 }
 
+/* Turns x into a table, and its mask into one for the scores. */
+static void describe_search(struct fenced_job *job, gred_job *request)
+{
+    const struct fenced_wish *wish = &job->wish;
+    gred_tensor x = job->tensors[GRED_X];
+    struct fenced_wish scores = {.lines = wish->queries, .length = x.shape[!wish->axis], .axis = 1};
+
+    job->tensors[GRED_X].shape[0] = x.shape[!wish->axis];
+    job->tensors[GRED_X].shape[1] = x.shape[wish->axis];
+    job->tensors[GRED_X].strides[0] = x.strides[!wish->axis];
+    job->tensors[GRED_X].strides[1] = x.strides[wish->axis];
+    offer(job, request, GRED_ROLE_WHERE, spread_over(&scores, GRED_BOOL, wish->where));
+    offer(job, request, GRED_ROLE_QUERIES,
+          gred_dense(wish->y_dtype, 2, (int64_t[]){wish->queries, fenced_length(job)}, NULL));
+    request->axis_count = GRED_AXES_DEFAULT;
+    request->k = wish->k;
+    request->metric = wish->metric;
+}
+
 void fenced_plan(struct fenced_job *job, struct fenced_wish wish)
 {
     gred_job request = gred_job_along(wish.op, NULL, wish.axis, NULL);
@@ -89,11 +115,12 @@ void fenced_plan(struct fenced_job *job, struct fenced_wish wish)
     struct gred_error error;
     gred_tensor out;
 
-    if (!scratch)
-        map_rooms();
-    *job = (struct fenced_job){.wish = wish, .scratch = scratch};
+    wish.y_dtype = wish.y_dtype ? wish.y_dtype : wish.dtype;
+    *job = (struct fenced_job){.wish = wish, .scratch = fenced_scratch()};
     offer(job, &request, GRED_ROLE_X, spread_over(&wish, wish.dtype, ALONG_BOTH));
     offer(job, &request, GRED_ROLE_DY, spread_over(&wish, wish.dtype, ALONG_BOTH));
+    offer(job, &request, GRED_ROLE_Y,
+          spread_over(&wish, wish.y_dtype, wish.y ? wish.y : ALONG_BOTH));
     offer(job, &request, GRED_ROLE_WHERE, spread_over(&wish, GRED_BOOL, wish.where));
     offer(job, &request, GRED_ROLE_WEIGHTS,
           spread_over(&wish, wish.dtype <= GRED_F64 ? wish.dtype : GRED_F32, wish.weights));
@@ -108,6 +135,8 @@ void fenced_plan(struct fenced_job *job, struct fenced_wish wish)
         request.k = (int32_t)gred_min(fenced_length(job), 3);
         request.scores = wish.tempered ? GRED_PROBABILITIES : GRED_VALUES;
     }
+    if (wish.op == GRED_SEARCH)
+        describe_search(job, &request);
     demand(!gred_default_output(&request, GRED_DTYPE_DEFAULT, true, &out, &error), error.message);
     offer(job, &request, GRED_ROLE_OUT, out);
     out.dtype = GRED_I64;

@@ -10,7 +10,7 @@
 /* The most that one tensor may take. */
 #define FENCED_BYTES (4 << 20)
 
-/* The axes of x along which a mask or weights vary. They are broadcast along the other. */
+/* The axes of x along which a mask, weights or y vary. They are broadcast along the other. */
 enum spread { ABSENT, ALONG_BOTH, ALONG_ROW, ACROSS_ROWS, SPREADS };
 
 /* A job on a row-major matrix. Its lists are valid to begin with. */
@@ -26,6 +26,15 @@ struct fenced_wish {
     bool tempered;
     int threads;
     int64_t slice_elements;
+
+    /* The y of pairs, which is like x unless these are set; or the queries of a search. */
+    gred_dtype y_dtype;
+    enum spread y;
+
+    /* A search's table has its rows along `axis`, and its mask spreads over the scores. */
+    int64_t queries;
+    int32_t k;
+    gred_metric metric;
 };
 
 struct fenced_job {
@@ -50,6 +59,9 @@ void fenced_place(struct fenced_job *job, bool at_end);
 
 gred_status fenced_run(struct fenced_job *job, const struct cpu_variant *variant,
                        struct gred_error *error);
+
+/* The scratch memory of every job here, which lies between forbidden pages too. */
+char *fenced_scratch(void);
 
 /* The length of the reduced axis, and the elements and bytes of a tensor. */
 int64_t fenced_length(const struct fenced_job *job);

@@ -47,6 +47,8 @@ static void run_in_all_shapes(struct fenced_wish wish)
             wish.groups =
                 random_in(1, i < small ? 9 : (wish.axis ? wish.length : wish.lines) / 16 + 1);
             wish.levels = random_in(1, 3);
+            wish.queries = random_in(1, i < small ? 14 : 3);
+            wish.k = (int32_t)random_in(1, 70);
             run_at_both_ends(wish);
         }
     }
@@ -94,12 +96,40 @@ TEST(nor_outside_a_list)
     run_in_all_shapes((struct fenced_wish){.op = GRED_HISTOGRAM});
 }
 
+/* The kernels read these types where they lie, each in its own way. */
+static const gred_dtype paired_types[] = {GRED_F32,  GRED_F64, GRED_F16,
+                                          GRED_BF16, GRED_I8,  GRED_U8};
+
+TEST(nor_outside_a_second_input)
+{
+    for (size_t i = 0; i < COUNT(paired_types); i++) {
+        for (int turn = 0; turn < 3; turn++) {
+            enum spread spread = (enum spread)(ALONG_BOTH + (i + turn) % 3);
+
+            run_in_all_shapes((struct fenced_wish){GRED_VECDOT + turn, paired_types[i], .y = spread,
+                                                   .y_dtype = turn == 1 ? GRED_F32 : 0});
+        }
+    }
+    for (enum spread spread = ALONG_BOTH; spread < SPREADS; spread++)
+        run_in_all_shapes((struct fenced_wish){GRED_COSINE, .where = spread});
+}
+
+TEST(nor_outside_a_table_or_its_queries)
+{
+    for (size_t i = 0; i < COUNT(paired_types); i++)
+        for (gred_metric metric = GRED_METRIC_DOT; metric <= GRED_METRIC_L2; metric++)
+            run_in_all_shapes((struct fenced_wish){GRED_SEARCH, paired_types[i], .metric = metric,
+                                                   .where = (i + metric) % SPREADS});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_outside_a_tensor_is_touched),
         cmocka_unit_test(nor_outside_a_mask_or_weights),
         cmocka_unit_test(nor_outside_a_list),
+        cmocka_unit_test(nor_outside_a_second_input),
+        cmocka_unit_test(nor_outside_a_table_or_its_queries),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -124,6 +124,12 @@ static struct fenced_wish random_wish(gred_op op, int number)
     wish.levels = random_in(1, op == GRED_HISTOGRAM ? 3000 : 8);
     wish.threads = (int)random_in(1, 4);
     wish.slice_elements = slices[random_in(0, COUNT(slices) - 1)];
+    if (op == GRED_SEARCH) {
+        wish.axis = number / 2 % 2 ? wish.axis : !wish.axis; /* half of the tables are tall */
+        wish.queries = random_in(1, 5);
+        wish.k = (int32_t)random_in(1, random_in(0, 1) ? 10 : GRED_MAX_K);
+        wish.metric = (gred_metric)(number % 3);
+    }
     return wish;
 }
 
@@ -181,13 +187,18 @@ TEST(histograms)
     try_operator(GRED_HISTOGRAM);
 }
 
+TEST(pairs_and_searches)
+{
+    try_operator(GRED_COSINE);
+    try_operator(GRED_SEARCH);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(groups_of_reductions),
-        cmocka_unit_test(groups_of_softmax),
-        cmocka_unit_test(selections),
-        cmocka_unit_test(histograms),
+        cmocka_unit_test(groups_of_reductions), cmocka_unit_test(groups_of_softmax),
+        cmocka_unit_test(selections),           cmocka_unit_test(histograms),
+        cmocka_unit_test(pairs_and_searches),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -52,6 +52,7 @@ TEST(every_byte_of_a_job_is_in_a_table)
 
     memset(known, true, offsetof(gred_job, x)); /* size, operator and axes */
     memset(known + offsetof(gred_job, reserved), true, sizeof(int32_t));
+    memset(known + offsetof(gred_job, reserved_2), true, sizeof(int32_t));
     for (int number = 0; gred_role_describe(number); number++)
         memset(known + gred_role_describe(number)->member, true, sizeof(void *));
     for (int number = 0; (option = gred_option_describe(number)); number++)
@@ -91,14 +92,17 @@ TEST(operands_fit_their_slots_and_their_arithmetic)
         for (int slot = 0; slot < GRED_SLOTS; slot++) {
             if (!op->operands[slot])
                 continue;
-            assert_int_equal(op->operands[slot]->reach, reaches[slot]);
+            assert_int_equal(op->operands[slot]->reach,
+                             slot == GRED_Y && op->info.last_stage == GRED_MATCH ? GRED_EACH_QUERY
+                                                                                 : reaches[slot]);
             assert_int_equal(op->operands[slot]->is_output, gred_slot_is_output(slot));
         }
 
         const gred_role_info *y = op->operands[GRED_Y];
         unsigned groups = op->info.option_groups;
 
-        assert_int_equal(y && !y->is_optional, gred_row_operators[op->row].inputs == 2);
+        assert_int_equal(y && !y->is_optional,
+                         op->pairs || gred_row_operators[op->row].inputs == 2);
         assert_int_equal(op->info.inputs != NULL,
                          (y && !y->is_optional) || op->operands[GRED_PER_ROW]);
         assert_int_equal(y && y->is_optional, (groups & GRED_TAKES_WEIGHTS) != 0);

@@ -81,6 +81,10 @@ TEST(options_agree)
          {[GRED_VALUES] = "values",
           [GRED_PROBABILITIES] = "probabilities",
           [GRED_LOG_PROBABILITIES] = "log-probabilities"}},
+        {&gred__metric__descriptor,
+         {[GRED_METRIC_DOT] = "metric-dot",
+          [GRED_METRIC_COSINE] = "metric-cosine",
+          [GRED_METRIC_L2] = "metric-l2"}},
     };
 
     for (size_t i = 0; i < COUNT(options); i++) {
