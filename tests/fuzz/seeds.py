@@ -11,6 +11,7 @@ from service.wire import SHARE, STATUS, copy, frame, inline, job, ones, pb, view
 SHARED, RESIDENT, OPENED = 1, 2, 3  # handles, which these targets count from 1
 EMPTY = pb.Empty()
 MATRIX = np.arange(12, dtype="f4").reshape(3, 4)
+PAIRED = [pb.VECDOT, pb.SQUARED_DISTANCE, pb.COSINE]
 
 
 def framed(*requests):
@@ -24,9 +25,8 @@ def logprob(x, targets, **fields):
 
 
 def jobs():
-    for op in sorted(
-        {*pb.Operator.values()[1:]} - {pb.TOPK, pb.LOGPROB, pb.QUANTILE, pb.HISTOGRAM}
-    ):
+    needy = {pb.TOPK, pb.LOGPROB, pb.QUANTILE, pb.HISTOGRAM, pb.SEARCH, *PAIRED}
+    for op in sorted({*pb.Operator.values()[1:]} - needy):
         backward = "BACKWARD" in pb.Operator.Name(op)
         yield job(op, inline(MATRIX), dy=inline(MATRIX) if backward else None, axes=[1])
     for dtype in pb.DataType.values()[1:]:
@@ -54,6 +54,7 @@ def jobs():
     yield job(pb.STATS, view(SHARED, 2, 200), out_dtype=pb.SUMMARY_STATE, whole_shape=[4, 300])
     yield job(pb.STATS, summary_states, state_source=pb.F64)
     yield from jobs_that_choose()
+    yield from jobs_with_two_inputs()
 
 
 def jobs_that_choose():
@@ -78,6 +79,22 @@ def jobs_that_choose():
     yield job(pb.QUANTILE, long, q=inline(np.float64(0.25)))
     yield job(pb.HISTOGRAM, x, axes=[0], edges=edges, where=mask, outliers=True)
     yield job(pb.HISTOGRAM, long, edges=edges)
+
+
+def jobs_with_two_inputs():
+    x, row, mask = inline(MATRIX), inline(MATRIX[1]), view(SHARED, 1, dtype=pb.BOOL)
+    narrow, scores = view(SHARED, 40, 20, dtype=pb.I8), view(SHARED, 2, 5, offset=4096)
+    places = view(SHARED, 2, 5, dtype=pb.I32, offset=8192)
+    for op, metric in zip(PAIRED, [pb.METRIC_DOT, pb.METRIC_L2, pb.METRIC_COSINE], strict=True):
+        yield job(op, row, y=x, where=mask, nan=pb.NAN_OMIT)
+        yield job(op, narrow, y=view(SHARED, 40, 1, dtype=pb.U8), axes=[0])
+        yield job(op, ones(2, 4200), y=view(SHARED, 4200, dtype=pb.F16), out_dtype=pb.STATE)
+        yield job(op, view(SHARED, 3, dtype=pb.STATE), state_source=pb.I8)
+        yield job(pb.SEARCH, x, queries=row, k=4, metric=metric, where=mask, index_offset=7)
+        yield job(
+            pb.SEARCH, narrow, scores, queries=ones(2, 20), indices=places, k=5, metric=metric
+        )
+    yield job(pb.SEARCH, view(SHARED, 300, 4, strides=[1, 300]), queries=x, k=100)
 
 
 def conversations():

@@ -9,8 +9,8 @@ target_compile_definitions(latency PRIVATE DAEMON_PATH="$<TARGET_FILE:gpureduced
 add_dependencies(latency gpureduced)
 
 set(generator coverage.c generate_choice.c generate_data.c generate_job.c generate_layout.c
-    generate_lists.c generate_trial.c group_chosen.c group_random.c grouping.c tensor.c trial.c
-    types.c)
+    generate_lists.c generate_pairs.c generate_trial.c group_chosen.c group_pairs.c group_random.c
+    group_search.c grouping.c tensor.c trial.c types.c)
 list(TRANSFORM generator PREPEND ../conformance/)
 add_executable(soak soak.c soak_catalogue.c soak_client.c soak_search.c ${generator})
 target_link_libraries(soak PRIVATE load_support m)

@@ -9,6 +9,7 @@
 #define SMALL_ELEMENTS 40000
 #define MOST_ELEMENTS (1 << 22)
 #define GROUPS 1000
+#define QUERIES 8
 
 static const gred_dtype types[] = {GRED_F32, GRED_F64, GRED_I32};
 
@@ -32,7 +33,7 @@ struct neighbour {
 
     char name[64]; /* of the job */
     gred_job job;
-    gred_tensor x, dy, target, out, level_list, label_list;
+    gred_tensor x, second, target, out, level_list, label_list;
 
     pthread_t thread;
     atomic_bool stopping;
@@ -47,7 +48,7 @@ static gred_buffer *buffer_of(struct neighbour *neighbour, size_t item)
     return buffer;
 }
 
-/* The inputs ascend, so that every element displaces one of topk's winners. */
+/* The inputs ascend, so that every element displaces one of the winners of topk or search. */
 static void neighbour_open(struct neighbour *neighbour, const struct daemon *daemon)
 {
     *neighbour = (struct neighbour){
@@ -84,12 +85,12 @@ static const gred_tensor *list(gred_tensor *tensor, gred_dtype dtype, int64_t le
     return tensor;
 }
 
-static bool takes_labels(gred_op op)
+static bool takes(gred_op op, gred_role wanted)
 {
     const gred_role_info *role;
 
     for (int i = 0; (role = gred_op_operand(op, i)); i++)
-        if (role == gred_role_describe(GRED_ROLE_LABELS))
+        if (role == gred_role_describe(wanted))
             return true;
     return false;
 }
@@ -108,6 +109,32 @@ static void add_levels(struct neighbour *neighbour, int64_t length)
         neighbour->job.edges = list(levels, GRED_F64, count + 1, neighbour->levels);
 }
 
+static int64_t depth_of(const struct neighbour *neighbour, const struct form *form)
+{
+    int64_t length = form->length ? form->length : neighbour->elements;
+
+    return form->axis ? length : neighbour->elements / length;
+}
+
+/* Turns x into a table, whose first rows are also the queries. */
+static void make_search(struct neighbour *neighbour, int axis)
+{
+    gred_tensor was = neighbour->x, *table = &neighbour->x, *queries = &neighbour->second;
+    gred_job *job = &neighbour->job;
+
+    table->shape[0] = was.shape[!axis];
+    table->shape[1] = was.shape[axis];
+    table->strides[0] = was.strides[!axis];
+    table->strides[1] = was.strides[axis];
+    *queries = *table;
+    queries->shape[0] = gred_min(table->shape[0], QUERIES);
+    neighbour->out =
+        matrix(GRED_F64, (int64_t[]){queries->shape[0], GRED_MAX_K}, neighbour->output);
+    *job = gred_job_of(GRED_SEARCH, table, &neighbour->out);
+    job->queries = queries;
+    job->k = GRED_MAX_K;
+}
+
 /* Sets up the job, with the options that make its operator slowest. */
 static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
                        const struct form *form)
@@ -121,7 +148,7 @@ static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
                               : GRED_F64;
     gred_job *job = &neighbour->job;
 
-    neighbour->x = neighbour->dy = matrix(types[type], shape, neighbour->inputs[type]);
+    neighbour->x = neighbour->second = matrix(types[type], shape, neighbour->inputs[type]);
     *job = gred_job_along(op, &neighbour->x, form->axis, &neighbour->out);
     if (!is_backward && op != GRED_STATS && op != GRED_HISTOGRAM)
         job->nan = GRED_NAN_OMIT;
@@ -139,10 +166,13 @@ static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
         out_shape[form->axis] = gred_max(job->k + job->groups, 1);
     neighbour->out = matrix(out_type, out_shape, neighbour->output);
     neighbour->target = matrix(GRED_I32, out_shape, neighbour->targets);
-    job->dy = is_backward ? &neighbour->dy : NULL;
+    job->dy = is_backward ? &neighbour->second : NULL;
+    job->y = takes(op, GRED_ROLE_Y) ? &neighbour->second : NULL;
     job->targets = op == GRED_LOGPROB ? &neighbour->target : NULL;
     if (op == GRED_QUANTILE || op == GRED_HISTOGRAM)
         add_levels(neighbour, shape[form->axis]);
+    if (op == GRED_SEARCH)
+        make_search(neighbour, form->axis);
     snprintf(neighbour->name, sizeof neighbour->name, "%s, %s, %s", gred_op_name(op),
              gred_dtype_name(types[type]), form->name);
 }
@@ -158,7 +188,9 @@ static void choose_slowest_job(struct neighbour *neighbour, gred_op op)
         for (const struct form *form = forms; form < forms + GRED_COUNT(forms); form++) {
             gred_report report = {.size = sizeof report};
 
-            if (form->has_labels && !takes_labels(op))
+            if (form->has_labels && !takes(op, GRED_ROLE_LABELS))
+                continue;
+            if (op == GRED_SEARCH && depth_of(neighbour, form) > GRED_MAX_DEPTH)
                 continue;
             choose_job(neighbour, op, type, form);
             check(neighbour->client, gred_run(neighbour->client, &neighbour->job, &report));

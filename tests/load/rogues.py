@@ -185,11 +185,17 @@ class Operands:
             case 2:
                 array[:] = np.frombuffer(self.generator.bytes(array.nbytes), array.dtype)
 
+    def part(self, name, *shape):
+        whole = self.views[name]
+        return view(whole.buffer, *shape, dtype=whole.dtype, offset=whole.offset)
+
     def jobs(self, device):
         def job_with(op, *names, **fields):
             fields |= {name: self.views[name] for name in ("x", *names)}
             return job(op, device=device, groups=self.groups * ("labels" in names), **fields)
 
+        rows = len(self.valid["x"]) // 16
+        table, chosen = self.part("x", rows, 16), self.part("where", rows)
         return [
             job_with(pb.SUM, "labels", "where"),
             job_with(pb.ARGMAX, "offsets"),
@@ -199,6 +205,10 @@ class Operands:
             job_with(pb.QUANTILE, "q", "labels"),
             job_with(pb.MEDIAN, "offsets"),
             job_with(pb.HISTOGRAM, "edges", "where"),
+            job_with(pb.COSINE, "where", y=self.views["labels"]),
+            job(
+                pb.SEARCH, table, queries=self.part("x", 3, 16), where=chosen, k=100, device=device
+            ),
         ]
 
 

@@ -73,8 +73,8 @@ void catalogue_make(struct catalogue *catalogue, uint64_t seed, int random_jobs,
 {
     static const gred_op ops[] = {GRED_SUM, GRED_SOFTMAX};
     static const struct group *const choosers[] = {
-        &masks_group,     &groups_group,     &weights_group, &groups_group,
-        &quantiles_group, &histograms_group, &groups_group};
+        &masks_group,      &groups_group, &weights_group, &groups_group,   &quantiles_group,
+        &histograms_group, &groups_group, &pairs_group,   &searches_group, &searches_group};
     struct collector collector = {.suite.random = {seed}, .catalogue = catalogue};
     struct random *random = &collector.suite.random;
 
