@@ -19,6 +19,8 @@ static void partition_anyhow(__attribute__((unused)) const struct gred_partition
                              struct gred_pass *pass)
 {
     pass->work.chunk = pass->row ? GRED_ROW_CHUNK << random_in(0, 1) : 1 << random_in(1, 9);
+    if (pass->kind == GRED_PASS_PAIRS)
+        pass->work.chunk = GRED_PAIR_BLOCK;
     if (pass->work.k)
         pass->work.chunk = gred_pow2_ceil(4 * pass->work.k) << random_in(0, 2);
     pass->slice_rows = random_in(1, 40);
@@ -109,7 +111,7 @@ static gred_job random_job(gred_tensor *x, gred_tensor *out)
     static const char *const layouts[] = {"abc",   "cba",     "bac",       "aBc4b",
                                           "Cab8c", "ABc2a4b", "aBC2b4c2b", "Acb16a"};
     static const gred_op ops[] = {GRED_SUM,     GRED_ARGMAX, GRED_LOGSUMEXP, GRED_VAR,
-                                  GRED_SOFTMAX, GRED_STATS,  GRED_TOPK};
+                                  GRED_SOFTMAX, GRED_STATS,  GRED_TOPK,      GRED_COSINE};
     int64_t shape[] = {random_in(1, 9), random_in(1, 9), random_in(1, 9)};
     gred_job job = gred_job_of(ops[random_in(0, COUNT(ops) - 1)], x, NULL);
     struct gred_error error;
@@ -123,6 +125,11 @@ static gred_job random_job(gred_tensor *x, gred_tensor *out)
             job.axes[job.axis_count++] = axis;
     if (job.op == GRED_TOPK)
         job.k = job.axis_count ? (int32_t)random_in(1, gred_min(shape[job.axes[0]], 20)) : 1;
+    if (job.op == GRED_COSINE) {
+        x->layout = layouts[random_in(0, 2)]; /* those without blocks */
+        job.y = x;
+        job.axis_count = 1;
+    }
     assert_int_equal(gred_default_output(&job, GRED_DTYPE_DEFAULT, true, out, &error), GRED_OK);
     out->layout = layouts[random_in(0, COUNT(layouts) - 1)];
     job.out = out;
