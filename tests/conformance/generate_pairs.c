@@ -65,7 +65,7 @@ struct trial plain_search(struct suite *suite, gred_metric metric, struct type_p
 void add_pair_outputs(struct trial *trial, gred_dtype dtype)
 {
     trial_dense_output(trial, dtype ? dtype : trial_pair_output(trial));
-    if (has_trait(trial->job.op, SEARCHES))
+    if (has_trait(trial->job.op, QUERIED))
         trial_set_output(trial, INDICES, tensor_dense(GRED_I64, trial->tensors[OUT].shape));
 }
 
@@ -73,7 +73,7 @@ void add_pair_mask(struct suite *suite, struct trial *trial, bool tidy)
 {
     struct tensor *tensors = trial->tensors;
 
-    if (has_trait(trial->job.op, SEARCHES)) {
+    if (has_trait(trial->job.op, QUERIED)) {
         struct shape shape = trial_element_shape(trial);
         struct trial scores =
             trial_of(GRED_TOPK, tensor_dense(GRED_F32, shape), 1u << (shape.rank - 1));
@@ -130,7 +130,7 @@ void fill_pairs(struct suite *suite, struct trial *trial)
 {
     struct random *random = &suite->random;
     bool at_limits = one_in(random, 5), tiny = one_in(random, 2);
-    bool searches = has_trait(trial->job.op, SEARCHES);
+    bool searches = has_trait(trial->job.op, QUERIED);
 
     for (enum role role = X; role <= Y; role += Y - X) {
         struct tensor *tensor = &trial->tensors[role];

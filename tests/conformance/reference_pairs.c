@@ -31,8 +31,7 @@ struct pairing pairing_of(const struct trial *trial)
 {
     const struct tensor *x = &trial->tensors[X], *y = &trial->tensors[Y];
     struct tensor mask = trial_broadcast(trial, WHERE);
-    unsigned along =
-        has_trait(trial->job.op, SEARCHES) ? 1u << (y->shape.rank - 1) : trial->reduced;
+    unsigned along = has_trait(trial->job.op, QUERIED) ? 1u << (y->shape.rank - 1) : trial->reduced;
     gred_dtype arithmetic = trial_arithmetic(trial);
 
     return (struct pairing){trial,

@@ -32,7 +32,7 @@ const struct operator_info operators[LAST_OPERATOR + 1] = {
     [GRED_VECDOT] = {"vecdot", PAIRS},
     [GRED_SQUARED_DISTANCE] = {"squared-distance", PAIRS},
     [GRED_COSINE] = {"cosine", PAIRS},
-    [GRED_SEARCH] = {"search", SEARCHES},
+    [GRED_SEARCH] = {"search", QUERIED},
 };
 
 const char *const role_names[ROLES] = {"x",       "dy",      "out",    "indices",      "where",
@@ -94,7 +94,7 @@ struct shape trial_element_shape(const struct trial *trial)
 {
     const struct shape *x = &trial->tensors[X].shape;
 
-    return has_trait(trial->job.op, SEARCHES) ? shape_by_query(trial, x->extents[0]) : *x;
+    return has_trait(trial->job.op, QUERIED) ? shape_by_query(trial, x->extents[0]) : *x;
 }
 
 struct shape trial_result_shape(const struct trial *trial, bool keepdims)
@@ -105,7 +105,7 @@ struct shape trial_result_shape(const struct trial *trial, bool keepdims)
 
     if (has_trait(trial->job.op, NORMALIZES))
         return trial->tensors[X].shape;
-    if (has_trait(trial->job.op, SEARCHES))
+    if (has_trait(trial->job.op, QUERIED))
         return shape_by_query(trial, trial->job.k);
     if (has_trait(trial->job.op, TALLIES))
         result.extents[result.rank++] = levels->extents[0] - 1 + (trial->job.outliers ? 3 : 0);
@@ -212,7 +212,7 @@ gred_job trial_job(const struct trial *trial, unsigned char *const memory[ROLES]
         [LABELS] = &job.labels,
         [TEMPERATURES] = &job.temperatures,
         [LEVELS] = has_trait(job.op, TALLIES) ? &job.edges : &job.q,
-        [Y] = has_trait(job.op, SEARCHES) ? &job.queries : &job.y,
+        [Y] = has_trait(job.op, QUERIED) ? &job.queries : &job.y,
     };
 
     for (int role = 0; role < ROLES; role++) {

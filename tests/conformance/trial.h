@@ -27,7 +27,7 @@ enum trait {
     ORDERS = 1 << 12,   /* gives quantiles */
     TALLIES = 1 << 13,
     PAIRS = 1 << 14,                          /* takes y, which a trial has in the shape of x */
-    SEARCHES = 1 << 15,                       /* takes queries, in the role Y */
+    QUERIED = 1 << 15,                        /* takes queries, in the role Y */
     LAST_AXIS = NORMALIZES | RANKS | TEMPERED /* by default */
 };
 

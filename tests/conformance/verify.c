@@ -272,7 +272,7 @@ static void compare_with_pairs(struct inspection *inspection)
         int64_t start = walk_start(&out, number);
 
         inspection->row = number;
-        if (has_trait(trial->job.op, SEARCHES)) {
+        if (has_trait(trial->job.op, QUERIED)) {
             best_rows(&pairing, number, results);
         } else {
             struct expected ordered = ordered_pairs(&pairing, number);
@@ -366,7 +366,7 @@ struct verdict verify(const struct trial *trial)
     if (has_results && trial->answers)
         compare_with_answers(&inspection);
     if (has_results && !trial->answers_suffice)
-        (has_trait(trial->job.op, PAIRS | SEARCHES) ? compare_with_pairs
-                                                    : compare_with_reference)(&inspection);
+        (has_trait(trial->job.op, PAIRS | QUERIED) ? compare_with_pairs
+                                                   : compare_with_reference)(&inspection);
     return inspection.verdict;
 }
