@@ -15,7 +15,7 @@
 #define LONGEST_LIFE_SECONDS 0.2 /* of a victim, once it has connected */
 #define REPORT_SECONDS 10
 
-enum number { CLIENTS, JOBS, USERS, RANDOM, LARGE, SEARCHES, SEED, NUMBERS };
+enum number { CLIENTS, JOBS, USERS, RANDOM, LARGE, SEARCHING, SEED, NUMBERS };
 
 static struct {
     const char *name, *meaning;
@@ -26,7 +26,7 @@ static struct {
     [USERS] = {"users", "among whom they are divided, if run by root", 4, 1},
     [RANDOM] = {"random", "kinds of job taken from the conformance suite", 1000, 0},
     [LARGE] = {"large", "elements in a large job", 1 << 21, 64},
-    [SEARCHES] = {"searches", "1 if they also search a published table, or 0", 1, 0},
+    [SEARCHING] = {"searches", "1 if they also search a published table, or 0", 1, 0},
     [SEED] = {"seed", "for the jobs, and for each client's choices", 1, 0},
 };
 
@@ -115,7 +115,7 @@ int main(int argc, char **argv)
     const char *socket = parse_options(argc, argv);
     struct region shared = region_make(2 * sizeof(struct tallies));
     struct tallies *tallies = shared.data;
-    bool searches = numbers[SEARCHES].value;
+    bool searches = numbers[SEARCHING].value;
     static struct catalogue catalogue;
 
     die_with_parent();

@@ -195,7 +195,7 @@ static void plan(struct job *job, const gred_job *wish, int64_t slice_elements)
 
 static void push(struct job *job, int user, int connection)
 {
-    job->visits = calloc(1, (size_t)task_slices(&job->task, 0));
+    job->visits = calloc(1, (size_t)gred_max(task_slices(&job->task, 0), 1));
     job->task.client_queue = &connections[user][connection];
     queue_push(&queue, &job->task);
 }
