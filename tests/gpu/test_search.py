@@ -9,7 +9,17 @@ import pytest
 
 from gpu.two_inputs import Tensors, random, run, search_fields
 from harness import Daemon
-from service.wire import MIB, Client, assert_refused, paused, pb, publish, succeeded, view
+from service.wire import (
+    MIB,
+    Client,
+    assert_refused,
+    eventually,
+    paused,
+    pb,
+    publish,
+    succeeded,
+    view,
+)
 
 pytestmark = pytest.mark.plain_build
 
@@ -108,6 +118,10 @@ def test_a_row_that_cannot_be_staged_is_refused(sliced):
 TABLE = random((1100, 64))
 
 
+def opened(client):
+    return view(succeeded(client.ask(pb.Request(open=pb.Name(name="table")))).buffer, *TABLE.shape)
+
+
 class Watched(NamedTuple):
     daemon: Daemon
     client: Client
@@ -132,6 +146,8 @@ def watched(tmp_path_factory):
         table = view(client.allocate(TABLE.nbytes), *TABLE.shape)
         allocation = len(re.findall(r"^call hipMalloc$", log.read_text(), re.M))
         client.write(table.buffer, TABLE)
+        succeeded(client.ask(publish("table", table)))
+        table = opened(client)
         yield Watched(daemon, client, table, allocation, log)
 
 
@@ -147,3 +163,72 @@ def test_a_batch_reads_the_table_once_in_two_launches(queries, watched, cpu):
     assert watched.loads_of_table(text) == (TABLE.nbytes, TABLE.nbytes, TABLE.nbytes // SECTOR)
     assert re.findall(r"^launch .*PASS_(\w+)=", text, re.M) == ["SEARCH", "SELECT"]
     assert len(re.findall(r"^wait ", text, re.M)) == 1
+
+
+QUESTIONS = [
+    search_fields(TABLE, random(64), 10),
+    search_fields(TABLE, random((2, 64)), 96, where=random((2, len(TABLE)), "?"), **L2),
+    search_fields(TABLE, random((3, 64)), 1, "f8", index_offset=5, **COSINE),
+    search_fields(TABLE, random((4, 64)), 30, where=random(len(TABLE), "?")),
+]
+
+
+class Crowd(ExitStack):
+    """A client for each question. The host decides whether their jobs meet, so tests retry."""
+
+    def __init__(self, daemon, cpu):
+        super().__init__()
+        self.daemon, self.members = daemon, []
+        for fields in QUESTIONS:
+            client = self.enter_context(Client(daemon))
+            tensors = self.enter_context(Tensors(client, ALL_BUT_THE_TABLE))
+            request = tensors.request(pb.SEARCH, **fields | {"x": opened(client)})
+            self.members.append((tensors, request, run(cpu, pb.SEARCH, **fields)))
+
+    def play_round(self, meanwhile=lambda routes: None):
+        """Checks the answers of the jobs that succeed, and returns all the replies."""
+        for tensors, request, _ in self.members:
+            tensors.spoil_results(request)
+        with paused(self.daemon):
+            routes = [tensors.client.send(request) for tensors, request, _ in self.members]
+        meanwhile(routes)
+        replies = []
+        for (tensors, request, expected), route in zip(self.members, routes, strict=True):
+            replies.append(tensors.client.wait(route))
+            assert replies[-1].status != pb.OK or tensors.results(request) == expected
+        return replies
+
+
+def test_one_launch_reads_the_table_for_several_clients(watched, cpu):
+    def all_share():
+        start = watched.log.stat().st_size
+        sharers = {succeeded(reply).report.sharers for reply in crowd.play_round()}
+        texts.append(watched.since(start))
+        return sharers == {len(QUESTIONS)}
+
+    texts = []
+    with Crowd(watched.daemon, cpu) as crowd:
+        eventually(all_share)
+    assert watched.loads_of_table(texts[-1])[0] == TABLE.nbytes
+    assert len(re.findall(r"^launch .*PASS_SEARCH", texts[-1], re.M)) == 1
+
+
+def test_cancelling_one_of_them_leaves_the_others_right(cpu):
+    def cancel_second(routes):
+        eventually(lambda: owner.counters()["launches"] > launches)
+        crowd.members[1][0].client.ask(pb.Request(cancel=int.from_bytes(routes[1][-4:])))
+
+    def ended_while_sharing():
+        nonlocal launches
+        launches = owner.counters()["launches"]
+        first, cancelled, *others = crowd.play_round(cancel_second)
+        sharers = {succeeded(reply).report.sharers for reply in [first, *others]}
+        return cancelled.status == pb.CANCELLED and sharers == {len(QUESTIONS)}
+
+    launches = 0
+    with Daemon(simulator="hip64", gpu_slice_elements=4096) as daemon, Client(daemon) as owner:
+        table = view(owner.allocate(TABLE.nbytes), *TABLE.shape)
+        owner.write(table.buffer, TABLE)
+        succeeded(owner.ask(publish("table", table)))
+        with Crowd(daemon, cpu) as crowd:
+            eventually(ended_while_sharing)

@@ -1,5 +1,6 @@
 """Jobs with two inputs whose tensors lie where a test wants them, and their results as bytes."""
 
+import math
 from contextlib import ExitStack
 
 import numpy as np
@@ -14,6 +15,14 @@ def random(shape, dtype="f4", seed=0):
     if np.dtype(dtype).kind == "f":
         return generator.standard_normal(shape).astype(dtype)
     return generator.integers(0, 2 if dtype == "?" else 256, shape).astype(dtype)
+
+
+def outputs_of(request):
+    """The buffer of each, and its length in words of four bytes."""
+    for operand in request.job.operands:
+        if operand.role in (pb.OUT, pb.INDICES):
+            tensor = operand.tensor
+            yield tensor.buffer, math.prod(tensor.shape) * (1 if tensor.dtype == pb.F32 else 2)
 
 
 class Tensors(ExitStack):
@@ -47,13 +56,11 @@ class Tensors(ExitStack):
 
     def results(self, request):
         """The bytes of the outputs of a job that has run."""
-        return [
-            self.client.read(tensor.buffer, np.prod(tensor.shape, dtype=int) * words).tobytes()
-            for operand in request.job.operands
-            if operand.role in (pb.OUT, pb.INDICES)
-            for tensor in [operand.tensor]
-            for words in [1 if tensor.dtype in (pb.F32, pb.I32) else 2]
-        ]
+        return [self.client.read(*output).tobytes() for output in outputs_of(request)]
+
+    def spoil_results(self, request):
+        for handle, words in outputs_of(request):
+            self.client.write(handle, np.full(words, 7, "f4"))
 
 
 def run(client, op, on_host=(), **fields):

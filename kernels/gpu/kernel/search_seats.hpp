@@ -12,7 +12,7 @@
 enum { SEATS = BLOCK_ROWS, BENCH = GPU_BENCH(SEATS) };
 
 struct seat {
-    uint64_t query, where, best, finds; /* addresses; `where` is 0 without a mask */
+    uint64_t query, where, best, finds; /* addresses; each is 0 if there is no such thing */
     int64_t query_step, where_step;
     candidate bar; /* the kth best so far */
     real bound, squares;
@@ -23,9 +23,22 @@ struct seat {
     bool rounds_to_f32; /* its scores are reported as f32 */
 };
 
+/* A block's chunk of the table. */
+struct table_chunk {
+    uint64_t address;
+    int64_t pitch, step, first_row;
+    int rows, depth;
+    bool is_whole;    /* every row consists of aligned packets */
+    bool goes_across; /* neighbouring rows lie closer together than a row's elements */
+};
+
+/* What a block's threads have in common. It is in shared memory, to leave the registers to sums. */
 struct seating {
     seat seats[SEATS];
-    int64_t end;         /* of the block's chunk */
+    table_chunk table;
+    int tile; /* its first row, within the chunk */
+    real row_squares[GPU_SEARCH_TILE];
+    uint32_t has_cosines, has_loose_queries;
     uint32_t is_crowded; /* some seat may have no room for the finds of another tile */
 };
 
@@ -58,7 +71,7 @@ GRED_INLINE void set_bar(const seating &all, seat &s, candidate bar)
 
     if (s.metric == GRED_METRIC_COSINE) {
         bound = is_moderate(s.squares) ? (score - margin) * root(s.squares) : not_a_number();
-    } else if (index_in_row(bar) >= all.end) {
+    } else if (index_in_row(bar) >= all.table.first_row + all.table.rows) {
         bound -= LIBM(fabs)(bound) * margin + (real)0x1p-126;
         bound = bound > -infinity() ? bound : not_a_number();
     }

@@ -18,9 +18,9 @@ enum {
     TILE_ROWS = BENCH_THREADS / CHAIN_LANES * THREAD_ROWS,
 
     /* With few queries, 16 KiB of the table should be in flight. With many, registers are short. */
-    PIECE = SEATS == GPU_MANY_QUERIES    ? 16 * CHAINS
-            : X_SIZE <= 2 && CHAINS == 4 ? 128
-                                         : 64
+    PIECE = SEATS == GPU_MANY_QUERIES                   ? 16 * CHAINS
+            : X_SIZE <= 2 && Y_SIZE <= 4 && CHAINS == 4 ? 128
+                                                        : 64
 };
 
 static_assert(TILE_ROWS <= GPU_SEARCH_TILE, "a shortlist would have no room for a tile's finds");
@@ -34,11 +34,17 @@ struct pieces {
     chain_packet rows[TILE_ROWS][PIECE / CHAINS + CHAIN_LANES], queries[SEATS][PIECE / CHAINS];
 };
 
-/* A row or a query, from some place on. */
+/* What follows from this is computed anew each time, instead of being kept in registers. */
+GRED_INLINE uint32_t own_thread()
+{
+    return (uint32_t)opaque(threadIdx.x) % BLOCK;
+}
+
+/* A row or a query. */
 struct line {
     uint64_t address;
     int64_t step;
-    int left;
+    bool exists;
 };
 
 /* A thread's share of a piece of LINES lines, on its way to shared memory. */
@@ -50,37 +56,54 @@ template <int TYPE, int SIZE, int LINES> struct transit {
     };
 
     packet<SIZE, LENGTH> packets[COUNT];
-    bool goes_across; /* neighbouring lines lie closer together than a line's elements */
 
-    /* Calls visit(n, line, column) for each of the thread's packets. */
-    template <class Visit> METHOD void each(const Visit &visit) const
+    static METHOD bool is_whole(uint64_t address, int64_t step, int depth)
     {
-        UNROLL
-        for (int n = 0; n < COUNT; n++) {
-            uint32_t number = n * BLOCK + opaque_int(threadIdx.x) % (uint32_t)BLOCK;
-
-            if (number < LINES * PER_LINE)
-                visit(n, goes_across ? number % LINES : number / PER_LINE,
-                      (goes_across ? number / LINES : number % PER_LINE) * LENGTH);
-        }
+        return address % 16 == 0 && step == SIZE && depth % LENGTH == 0;
     }
 
-    template <class LineAt> METHOD void load(const LineAt &line_at)
+    /* Calls visit(n, line, column) for each of the thread's packets. */
+    template <class Visit> static METHOD void each(bool goes_across, const Visit &visit)
     {
-        each([&](int n, int number, int column) INLINED {
-            line from = line_at(number, column);
+        uint32_t thread = own_thread();
 
+        UNROLL
+        for (int n = 0; n < COUNT; n++)
+            if (n * BLOCK + thread < LINES * PER_LINE)
+                visit(n, goes_across ? thread % LINES : thread / PER_LINE + n * (BLOCK / PER_LINE),
+                      (goes_across ? thread / LINES + n * (BLOCK / LINES) : thread % PER_LINE) *
+                          LENGTH);
+    }
+
+    /* The piece begins `at` elements into lines of `depth`. */
+    template <class LineAt>
+    METHOD void load(bool whole, bool goes_across, int at, int depth, const LineAt &line_at)
+    {
+        UNROLL
+        for (int n = 0; n < COUNT; n++)
             packets[n] = packet<SIZE, LENGTH>();
-            if (from.left >= LENGTH && from.step == SIZE && from.address % 16 == 0)
-                packets[n].load(from.address);
-            else if (from.left > 0)
-                packets[n] = gather<SIZE, LENGTH>(from.address, opaque(from.step), from.left);
+        if (whole) {
+            each(false, [&](int n, int number, int column) INLINED {
+                line from = line_at(number);
+
+                if (from.exists && at + column < depth)
+                    packets[n].load(from.address + (uint32_t)(at + column) * SIZE);
+            });
+            return;
+        }
+        each(goes_across, [&](int n, int number, int column) INLINED {
+            line from = line_at(number);
+
+            if (from.exists)
+                packets[n] = gather<SIZE, LENGTH>(from.address + (at + column) * from.step,
+                                                  opaque(from.step), depth - at - column);
         });
     }
 
-    template <int PITCH> METHOD void store(chain_packet (&lines)[LINES][PITCH]) const
+    template <int PITCH>
+    METHOD void store(bool goes_across, chain_packet (&lines)[LINES][PITCH]) const
     {
-        each([&](int n, int number, int column) INLINED {
+        each(goes_across, [&](int n, int number, int column) INLINED {
             UNROLL
             for (int part = 0; part < LENGTH / CHAINS; part++) {
                 chain_packet terms;
@@ -93,6 +116,9 @@ template <int TYPE, int SIZE, int LINES> struct transit {
         });
     }
 };
+
+typedef transit<X_TYPE, X_SIZE, TILE_ROWS> row_transit;
+typedef transit<Y_TYPE, Y_SIZE, SEATS> query_transit;
 
 GRED_INLINE term term_of_neighbour(term x, int distance)
 {
@@ -147,7 +173,7 @@ struct tile_place {
 
     METHOD tile_place()
     {
-        uint32_t thread = threadIdx.x % BLOCK, on_bench = thread % BENCH_THREADS;
+        uint32_t thread = own_thread(), on_bench = thread % BENCH_THREADS;
 
         lane = thread % CHAIN_LANES;
         first_row = on_bench / 32 * (THREAD_ROWS * ROWS_APART) + thread % 32 / CHAIN_LANES;
@@ -162,10 +188,27 @@ struct tile_place {
 };
 
 struct tile_chains {
-    term xy[BENCH][THREAD_ROWS][CHAINS], xx[THREAD_ROWS][CHAINS];
+    term xy[BENCH][THREAD_ROWS][CHAINS];
+    term xx[CHAINS]; /* of the row whose number is the thread's, divided by CHAIN_LANES */
 
-    template <int METRIC> METHOD void take(const pieces &piece, tile_place me, int steps)
+    METHOD void take_squares(const pieces &piece, int steps)
     {
+        uint32_t thread = own_thread();
+
+        NO_UNROLL
+        for (int at = thread % CHAIN_LANES; at < steps * CHAIN_LANES; at += CHAIN_LANES) {
+            chain_packet x = piece.rows[thread / CHAIN_LANES][at];
+
+            UNROLL
+            for (int c = 0; c < CHAINS; c++)
+                xx[c] = add_product(xx[c], x.at[c], x.at[c]);
+        }
+    }
+
+    template <bool IS_DISTANCE> METHOD void take(const pieces &piece, int steps)
+    {
+        tile_place me;
+
         NO_UNROLL
         for (int at = me.lane; at < steps * CHAIN_LANES; at += CHAIN_LANES) {
             chain_packet x[THREAD_ROWS];
@@ -182,9 +225,7 @@ struct tile_chains {
                     int r = i / CHAINS, c = i % CHAINS;
                     term a = x[r].at[c], b = y.at[c];
 
-                    if (METRIC == GRED_METRIC_COSINE && q == 0)
-                        xx[r][c] = add_product(xx[r][c], a, a);
-                    if (METRIC == GRED_METRIC_L2)
+                    if (IS_DISTANCE)
                         a = b = a - b;
                     xy[q][r][c] = add_product(xy[q][r][c], a, b);
                 }
