@@ -120,7 +120,7 @@ def test_partial_states_give_the_bits_of_one_piece(gpureduce, name):
         x, y = values(2, 7000).astype(x_type), (values(7000, seed=1) * 5).astype(y_type)
 
         # Which of the two spans more memory changes from piece to piece.
-        spread = np.repeat(y, 8)[::8]
+        spread = gpureduce.resident(np.repeat(y, 16))[::16]
         states = [
             operator(x[:, at : at + 2048], each[at : at + 2048], dtype=gpureduce.STATE)
             for at, each in zip(range(0, 7000, 2048), (y, spread, y, y), strict=True)

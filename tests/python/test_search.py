@@ -130,7 +130,7 @@ def test_a_query_on_a_published_table_takes_the_shortcut(gpureduce, monkeypatch)
     (_, indices), report = gpureduce.search.with_report(published, query, k=3, metric="cosine")
     assert (indices[0], report.version, published.shape) == (50, 2, (51, 8))
 
-    # Only the general way can fit a call to another shape.
+    # Only the general way can fit a call to a table of another width.
     monkeypatch.undo()
     gpureduce.publish("shortcut", table[:, :4], replace=True)
     assert_same_answer(

@@ -80,3 +80,15 @@ def test_the_samples_in_the_manual_of_the_release(release, today, daemon):
     for package in release, today:
         printed = run(sys.executable, "-c", source, env=package.environment(daemon))
         assert printed.splitlines() == promised
+
+
+def test_a_daemon_of_the_release_refuses_a_search_as_unsupported(today, released_daemon):
+    source = """
+import gpureduce
+try:
+    gpureduce.search(gpureduce.publish("table", [[1.0]]), [1.0], 1)
+except gpureduce.UnsupportedError:
+    print(gpureduce.sum(gpureduce.open_published("table")))
+gpureduce.unpublish("table")
+"""
+    assert run(sys.executable, "-c", source, env=today.environment(released_daemon)) == "1.0\n"

@@ -49,7 +49,7 @@ bool shortcut_prepare(void)
 
 PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *given[3], *old[] = {idle, common, futures};
+    PyObject *given[3], *old[3] = {idle, common, futures};
 
     if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyList_Type, &given[0], &PyList_Type, &given[1],
                           &PyDict_Type, &given[2]))
@@ -57,7 +57,7 @@ PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
     idle = Py_NewRef(given[0]);
     common = Py_NewRef(given[1]);
     futures = Py_NewRef(given[2]);
-    for (size_t i = 0; i < COUNT(old); i++)
+    for (int i = 0; i < 3; i++)
         Py_XDECREF(old[i]);
     return Py_NewRef(Py_None);
 }
