@@ -220,7 +220,14 @@ def test_the_samples_of_the_manual(gpureduce, served):
     gpureduce.unpublish("table")
 
 
-@pytest.mark.parametrize(("simulator", "clients", "replacements", "rows"), [(None, 16, 100, 4000)])
+@pytest.mark.parametrize(
+    ("simulator", "clients", "replacements", "rows"),
+    [
+        (None, 16, 100, 4000),
+        pytest.param("hip64", 6, 20, 100, marks=pytest.mark.plain_build),
+        pytest.param("cuda", 16, 100, 100, marks=pytest.mark.slow),
+    ],
+)
 def test_clients_search_without_a_pause_through_replacements(
     gpureduce, simulator, clients, replacements, rows
 ):
