@@ -253,7 +253,7 @@ class Collector:
     def abandon(self, future: Future[Any]) -> bool:
         if abandoned := self.connection.abandon(future):
             self._pending.pop(future, None)
-            future._end(Cancellation(), ("", 0, 0, 0, 0, 0))
+            future._end(Cancellation(), ("", 0, 0, 0, 0, 0, 0))
         return abandoned
 
     def is_current(self) -> bool:
