@@ -152,6 +152,7 @@ def test_it_passes_on_the_simulator_and_says_that_it_is_one(folder, tmp_path):
     assert len(re.findall(r"of the floor.*over PyTorch", figures)) == 26
     assert len(re.findall(r"over torch.compile \d", figures)) == 7
     assert re.search(r"^quantile-columns .* GB/s of input", figures, re.M)
+    assert len(re.findall(r"^search-.*matmul and topk", figures, re.M)) == 3
     assert "gpu-wait=spin: mean" in figures and "thread-elements=64: mean" in figures
 
 

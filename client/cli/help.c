@@ -335,7 +335,7 @@ const char bench_help[] =
     "These rows have further operands or two inputs, and run only by name:\n"
     "  mean-masked softmax-masked softmax-temperatures var-weighted mean-labels\n"
     "  sum-segments median-all quantile-columns histogram-all\n"
-    "  vecdot-rows cosine-rows search-one search-batch\n"
+    "  vecdot-rows cosine-rows search-one search-f16 search-few search-batch\n"
     "\n"
     "  --bytes N              grow or shrink each row to about N bytes\n"
     "  --repeat N             report the best of N runs of each row\n"

@@ -26,7 +26,6 @@ static const struct sample {
     int64_t segments, labels; /* the number of groups, if the job has offsets or labels */
     int64_t levels;           /* the length of q, or of the edges */
     unsigned y;               /* as for a mask */
-    gred_dtype y_type;        /* of y or the queries, if not that of x */
     int64_t queries;
 } samples[] = {
     {GRED_SUM, GRED_F32, 0, {1, 64, 1 << 20}, .axes = ROWS},
@@ -112,27 +111,10 @@ static const struct sample {
     {GRED_HISTOGRAM, GRED_F32, 0, {1, 1, 1 << 25}, .axes = ROWS, .levels = 257},
     {GRED_HISTOGRAM, GRED_U8, 0, {1, 500, 640}, .axes = COLUMNS, .levels = 11, .mask = COLUMNS},
     /* Pairs, and searches with both numbers of seats. */
-    {GRED_VECDOT, GRED_F32, 0, {1, 65536, 768}, .axes = ROWS, .y = COLUMNS | ROWS},
-    {GRED_COSINE,
-     GRED_F16,
-     0,
-     {1, 3, 200000},
-     .axes = ROWS,
-     .y = ROWS,
-     .mask = ROWS,
-     .nan = GRED_NAN_OMIT},
-    {GRED_SQUARED_DISTANCE, GRED_I8, 0, {1, 8192, 8192}, .axes = COLUMNS, .y = COLUMNS},
+    {GRED_COSINE, GRED_F16, 0, {1, 262144, 384}, .axes = ROWS, .y = ROWS, .mask = ROWS},
+    {GRED_VECDOT, GRED_F32, 0, {1, 1000, 8192}, .axes = COLUMNS, .y = COLUMNS | ROWS},
     {GRED_SEARCH, GRED_F32, 0, {1000000, 384}, .axes = COLUMNS, .queries = 1, .k = 10},
     {GRED_SEARCH, GRED_F32, 0, {1000000, 384}, .axes = COLUMNS, .queries = 64, .k = 10},
-    {GRED_SEARCH,
-     GRED_F16,
-     0,
-     {1000000, 384},
-     .axes = COLUMNS,
-     .queries = 1,
-     .k = 10,
-     .y_type = GRED_F32},
-    {GRED_SEARCH, GRED_F64, 0, {1000000, 384}, .axes = COLUMNS, .queries = 64, .k = 10},
 };
 
 static unsigned folds, rows, kinds, strategies, addressings;
@@ -150,10 +132,9 @@ static gred_status plan_sample(const struct sample *sample, struct gred_plan *pl
                                struct gred_error *error)
 {
     gred_tensor x = gred_dense(sample->in, sample->queries ? 2 : 3, sample->shape, NULL), out;
-    gred_dtype y_type = sample->y_type ? sample->y_type : sample->in;
-    gred_tensor y = broadcast_tensor(sample, y_type, sample->y);
+    gred_tensor y = broadcast_tensor(sample, sample->in, sample->y);
     gred_tensor queries =
-        gred_dense(y_type, 2, (int64_t[]){sample->queries, sample->shape[1]}, NULL);
+        gred_dense(sample->in, 2, (int64_t[]){sample->queries, sample->shape[1]}, NULL);
     gred_tensor targets = gred_dense(GRED_I64, 2, sample->shape, NULL);
     gred_tensor mask = broadcast_tensor(sample, GRED_BOOL, sample->mask);
     gred_tensor weights = broadcast_tensor(

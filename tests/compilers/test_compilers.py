@@ -37,6 +37,11 @@ PINNED = {("sum-batch", 1): 24.2, ("sum-batch", 8): 28.1, ("log-softmax-vocab", 
 # What another patch release of the compiler may change.
 PIN_SLACK = 0.3
 
+# The number and the size of some types; and those of tables and queries, with the bits of a word.
+TYPES = {"f16": (1, 2), "bf16": (2, 2), "f32": (3, 4), "f64": (4, 8), "i8": (5, 1)}
+SEARCHED = [(table, "f32", 32) for table in ("f32", "f16", "bf16", "i8")]
+SEARCHED += [("f16", "f16", 32), ("i8", "i8", 64), ("f64", "f64", 64)]
+
 
 def compile_kernel(vendor, architecture, defines, env=None, library=None):
     """Runs the daemon's compiler child. Returns its exit code, its code and its messages."""
@@ -137,6 +142,32 @@ def test_the_benchmarks_kernels_are_lean(vendor, architecture, benchmark_passes)
             flaw for flaws_of_one in pool.map(inspect, benchmark_passes) for flaw in flaws_of_one
         ]
     assert not found, "\n".join(found)
+
+
+def with_types(defines, table, queries, word_bits):
+    changes = {"WORD_BITS": word_bits}
+    for name, (number, size) in {"X": TYPES[table], "Y": TYPES[queries]}.items():
+        changes |= {f"{name}_TYPE": number, f"{name}_SIZE": size}
+    return re.sub(
+        r"-D(\w+)=(\w+)", lambda old: f"-D{old[1]}={changes.get(old[1], old[2])}", defines
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
+def test_searches_of_the_usual_types_stay_in_registers(vendor, architecture, families):
+    """With `pytest -s`, this prints what each uses."""
+
+    def inspect(defines, types):
+        usage = usage_of(architecture, code_of(vendor, architecture, with_types(defines, *types)))
+        seats = 256 // int(re.search(r"THREADS_PER_ROW=(\d+)", defines)[1])
+        print(f"{architecture} {types} {seats} seats: {usage.registers} registers")
+        return usage.scratch_bytes + usage.spilled_scalars, bool(usage.count(WIDE_LOAD[vendor]))
+
+    kernels = [(one, types) for one in families if "PASS_SEARCH" in one for types in SEARCHED]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = list(pool.map(lambda kernel: inspect(*kernel), kernels))
+    assert found == [(0, True)] * 2 * len(SEARCHED)
 
 
 @pytest.mark.parametrize(("vendor", "architecture"), TARGETS[1:])

@@ -96,7 +96,7 @@ static const struct pair_stop {
     bool masked;
 } pair_stops[] = {
     {GRED_METRIC_DOT, {GRED_F32, GRED_F32}, 90, 384, "ab", .rows_of_y = 1},
-    {GRED_METRIC_L2, {GRED_I8, GRED_U8}, 64, 1100, "ba", 64, .masked = true},
+    {GRED_METRIC_L2, {GRED_I8, GRED_U8}, 4096, 1030, "ba", 4096, .masked = true},
     {GRED_METRIC_COSINE, {GRED_F16, GRED_F32}, 2, 50257, "ab", .rows_of_y = 2},
     {GRED_METRIC_DOT, {GRED_F16, GRED_F32}, 3000, 128, "ab", 1, .k = 10},
     {GRED_METRIC_COSINE, {GRED_F32, GRED_F32}, 700, 100, "ab", 20, 100, true},
@@ -164,7 +164,7 @@ static bool covers_all_kernels(const struct coverage *coverage, gred_device devi
         missing += count_missing(coverage, "strategy ", gpu_strategy_names[strategy]);
     missing += count_missing(coverage, "strategy ",
                              "sort-series select-digits count-digit find-digit "
-                             "shared-counts global-counts clear-counts");
+                             "shared-counts global-counts clear-counts few-queries many-queries");
     return covers_all_strategies(coverage, device) && missing == 0;
 }
 

@@ -20,6 +20,8 @@ PAIRING = (
     "pairs,pair-shapes,pair-examples,pair-states,pair-accuracy,"
     "searches,search-shapes,search-examples,search-tables,search-alone"
 )
+# Those of them that draw types and options at random, and so need many kernels on a GPU.
+RANDOM_PAIRING = "pairs,pair-states,searches"
 
 
 def conformance(*arguments, program=(BIN / "conformance",), timeout=1200):

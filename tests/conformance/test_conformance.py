@@ -5,7 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from conformance.suite import CHOOSING, OTHER_CHOOSING, PAIRING, UNAVAILABLE, conformance, conforms
+from conformance.suite import (
+    CHOOSING,
+    OTHER_CHOOSING,
+    PAIRING,
+    RANDOM_PAIRING,
+    UNAVAILABLE,
+    conformance,
+    conforms,
+)
 from harness import Daemon
 from python.support import cmake_setting
 
@@ -71,8 +79,10 @@ def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements)
 @pytest.mark.parametrize(
     ("simulator", "flags"),
     [
-        ("hip64", ["--without", OTHER_CHOOSING]),
-        pytest.param("hip64", ["--group", OTHER_CHOOSING], marks=pytest.mark.slow),
+        ("hip64", ["--without", f"{OTHER_CHOOSING},{RANDOM_PAIRING}"]),
+        pytest.param(
+            "hip64", ["--group", f"{OTHER_CHOOSING},{RANDOM_PAIRING}"], marks=pytest.mark.slow
+        ),
         # The kernels differ between the vendors in one line, and take long to compile again.
         ("cuda", ["--group", "examples,strategies"]),
         pytest.param("cuda", [], marks=pytest.mark.slow),
@@ -92,7 +102,7 @@ def test_simulated_gpu_that_takes_its_data_in_pieces():
         simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096, env=memory
     ) as daemon:
         small = ["--socket", daemon.socket, "--device", "gpu", "--size", "small"]
-        conforms(*small, "--without", f"random-answers,answer-numeric,{CHOOSING}")
+        conforms(*small, "--without", f"random-answers,answer-numeric,{CHOOSING},{RANDOM_PAIRING}")
         long_columns = conformance(*small, "--group", "strategies", "--case", 14).stdout
     assert int(re.search(r"1 jobs ran in (\d+) slices", long_columns)[1]) >= 8200 * 33 // 4096
 
@@ -100,9 +110,8 @@ def test_simulated_gpu_that_takes_its_data_in_pieces():
 @pytest.mark.slow
 def test_simulated_gpu_that_chooses_elements_in_pieces():
     with Daemon(simulator="hip32", gpu_piece_bytes="1M", gpu_slice_elements=4096) as daemon:
-        conforms(
-            "--socket", daemon.socket, "--device", "gpu", "--size", "small", "--group", CHOOSING
-        )
+        small = ["--socket", daemon.socket, "--device", "gpu", "--size", "small"]
+        conforms(*small, "--group", f"{CHOOSING},{RANDOM_PAIRING}")
 
 
 def test_cpu_of_a_daemon_that_has_a_gpu():

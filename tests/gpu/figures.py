@@ -7,6 +7,7 @@ figures.py BYTES sweep FILE            compares the settings in FILE with the fi
 figures.py BYTES sides                 rows with a mask or weights against the same rows without
 figures.py BYTES groups                jobs with groups against the same jobs without
 figures.py BYTES order                 the rates of quantiles and of a histogram
+figures.py BYTES search [DEVICE]       pairs and searches; DEVICE is PyTorch's
 figures.py BYTES transfer              host data against a pinned copy
 figures.py BYTES crowd RUNTIME FREE [DEVICE]   FREE is the device's memory without the daemon
 """
@@ -29,6 +30,9 @@ PINNED_SHARE = 0.8
 PLAIN_SHARE = 0.75
 GROUPED_SHARES, UNEVEN_COST = {"monthly-means": 0.7, "even-segments": 0.7}, 2
 MEMBERS, CROWD_SPEED_UP, CROWD_MEMORY_SHARE = 16, 5, 0.1
+PAIR_ROWS = ["vecdot-rows", "cosine-rows"]
+SEARCH_FLOOR_SHARE, SEARCH_SPEED_UP, SEARCH_K = 0.85, 1, 10
+SEARCH_QUERIES = {"search-one": 1, "search-few": 16, "search-batch": 64}
 
 FULL_SIZE = 1 << 30
 
@@ -142,6 +146,29 @@ def order(size):
         print(f"{row['name']:22}{row['gb_per_second']:6.0f} GB/s of input")
 
 
+def search(size, pytorch_device=None):
+    """The benchmark checks the results too."""
+    repeats = 12 if size >= FULL_SIZE else 1
+    options = ["--json", "--bytes", size]
+    floor = json.loads(output_of("bench", "--gpu", *options, "--repeats", repeats, "sum-rows"))
+    command = ["gpureduce", "bench", "--device=gpu", *options, "--repeat", repeats]
+    table = json.loads(output_of(*command, *PAIR_ROWS, "search-f16", *SEARCH_QUERIES))
+    rows = {row["name"]: row for row in table["rows"]}
+    targets = {name: FLOOR_SHARE[rows[name]["dtype"]] for name in PAIR_ROWS}
+    targets |= dict.fromkeys(["search-one", "search-f16"], SEARCH_FLOOR_SHARE)
+    for name, target in targets.items():
+        share = judged(rows[name]["gb_per_second"] / floor["copy_gb_per_second"], target, ".0%")
+        print(f"{name:22}{rows[name]['gb_per_second']:6.0f} GB/s, of the floor{share}")
+    if not pytorch_device:
+        print("Search over PyTorch: not measured")
+        return
+    peer = [sys.executable, Path(__file__).with_name("search_peer.py"), pytorch_device, repeats]
+    times = output_of(*peer, *rows["search-one"]["shape"], SEARCH_K, *SEARCH_QUERIES.values())
+    for name, seconds in zip(SEARCH_QUERIES, times.split(), strict=True):
+        speed_up = judged(float(seconds) / rows[name]["seconds"], SEARCH_SPEED_UP, ".2f")
+        print(f"{name:22}over PyTorch's matmul and topk{speed_up}")
+
+
 def transfer(size):
     ours, pinned = map(float, output_of("gpu_probe", "transfer", size).split())
     share = judged(ours / pinned, PINNED_SHARE, ".0%")
@@ -173,6 +200,7 @@ def small_jobs(size, runtime, free_without_daemon, pytorch_device=None):
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     commands = {
-        one.__name__: one for one in (rows, beside, tuned, sweep, sides, groups, order, transfer)
+        one.__name__: one
+        for one in (rows, beside, tuned, sweep, sides, groups, order, search, transfer)
     }
     (commands | {"crowd": small_jobs})[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])

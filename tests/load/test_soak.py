@@ -24,7 +24,7 @@ SHORT = {
     ),
     "gpu": (
         {"simulator": "hip64", "threads": 2, "gpu_slice_elements": "8K", "gpu_streams": 3},
-        {"clients": 16, "jobs": 1000, "random": 0, "large": 1 << 18, "searches": 0},
+        {"clients": 16, "jobs": 1000, "random": 0, "large": 1 << 18},
     ),
 }
 
@@ -91,7 +91,7 @@ def test_short_soak(device):
     settings, options = SHORT[device]
     with Daemon(**settings) as daemon:
         done = soak(daemon, 600, **options)
-    assert never_done(done) == ({"on_gpu"} if device == "cpu" else {"searched"})
+    assert never_done(done) == ({"on_gpu"} if device == "cpu" else set())
 
 
 def test_the_soak_notices_a_flipped_bit():
@@ -132,7 +132,5 @@ def test_a_million_jobs():
 def test_longer_soak_on_the_simulator(simulator):
     settings, options = SHORT["gpu"]
     with Daemon(**settings | {"simulator": simulator}) as daemon:
-        done = soak(
-            daemon, 3600, **options | {"clients": 64, "jobs": 10000, "random": 21, "searches": 1}
-        )
+        done = soak(daemon, 3600, **options | {"clients": 64, "jobs": 10000, "random": 21})
     assert not never_done(done)

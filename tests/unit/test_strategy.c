@@ -1,5 +1,6 @@
 /* Every GPU geometry that any shape selects must be one that the kernel and the hardware accept. */
 #include "kernels/gpu/order.h"
+#include "kernels/gpu/search.h"
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 #include "unit.h"
@@ -47,8 +48,9 @@ static void check_tile(const struct gred_pass *pass, const struct gpu_spec *spec
 {
     assert_in_range(spec->steps * spec->run * spec->width, spec->packet, 64);
     assert_in_range(shared_bytes(spec), 0, SHARED_BYTES);
-    /* Eight are left only where two inputs of eight tiles would not fit the least piece. */
-    if (pass->kind == GRED_PASS_MERGE)
+    /* Eight are left only where two inputs of eight tiles would not fit the least piece.
+     * The kernels for pairs never take several tiles. */
+    if (pass->kind == GRED_PASS_MERGE && !pass->pairs)
         assert_in_range(pass->work.positions, 8, INT64_MAX);
     if (pass->row && gred_pass_chunks(pass) > 1)
         assert_int_equal(pass->work.chunk, GRED_ROW_CHUNK);
@@ -75,6 +77,27 @@ static void check_order(const struct gred_pass *pass, const struct gpu_spec *spe
     }
 }
 
+/* The threads of a row must follow every chain of its chunk, which must fit the least piece. */
+static void check_pairs(const struct gred_pass *pass, const struct gpu_spec *spec)
+{
+    int64_t positions = gred_min(pass->work.positions, pass->work.chunk);
+
+    assert_int_equal(pass->work.chunk % GRED_PAIR_BLOCK, 0);
+    assert_in_range(positions, 0, gpu_tile_positions(spec));
+    assert_in_range(shared_bytes(spec), 0, SHARED_BYTES);
+    assert_in_range(spec->width * gred_pass_bytes(pass, 1, positions), 1, GRED_MIB - 4 * GRED_KIB);
+}
+
+/* A shortlist must have room for the finds of a tile, and a block must be able to sort it. */
+static void check_search(const struct gred_pass *pass)
+{
+    assert_in_range(pass->work.own[GPU_SEARCH_FINDS], GPU_SEARCH_TILE,
+                    GPU_SEARCH_SORTED - pass->work.k);
+    assert_in_range(pass->work.chunk, 1, INT32_MAX - GPU_SEARCH_TILE);
+    assert_in_range(pass->slice_chunks, 1, gred_pass_chunks(pass));
+    assert_int_equal(pass->slice_rows, pass->work.rows);
+}
+
 static void check_pass(const struct gred_pass *pass)
 {
     struct gpu_spec spec = gpu_spec_of(pass);
@@ -86,6 +109,10 @@ static void check_pass(const struct gred_pass *pass)
     assert_in_range(spec.block, spec.columns * spec.threads_per_row, 1024);
     if (pass->kind == GRED_PASS_ORDER || pass->kind == GRED_PASS_TALLY)
         check_order(pass, &spec);
+    else if (pass->kind == GRED_PASS_PAIRS)
+        check_pairs(pass, &spec);
+    else if (pass->kind == GRED_PASS_SEARCH)
+        check_search(pass);
     else
         (pass->kind == GRED_PASS_SELECT ? check_shortlists : check_tile)(pass, &spec);
     assert_true(spec.width > 1 ? spec.packet == spec.width : spec.run % spec.packet == 0);
@@ -98,20 +125,44 @@ static void check_pass(const struct gred_pass *pass)
     assert_in_range(blocks * (uint64_t)spec.block, 1, UINT32_MAX);
 }
 
+/* Returns the bytes of the workspace. */
+static int64_t check_plan(gred_job job)
+{
+    gred_tensor out;
+    struct gred_problem problem;
+    struct gred_plan plan;
+    struct gred_error error;
+
+    assert_int_equal(gred_default_output(&job, 0, false, &out, &error), GRED_OK);
+    job.out = &out;
+    assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
+
+    /* The largest slices that the settings allow. */
+    struct gpu_partitioner partitioner = gpu_partitioner(&problem, GPU_MOST_SLICE_ELEMENTS, 0);
+
+    assert_int_equal(gred_plan_make(&plan, &problem, &partitioner.base, &error), GRED_OK);
+    for (int i = 0; i < plan.count; i++)
+        check_pass(&plan.passes[i]);
+
+    int64_t bytes = plan.workspace_bytes;
+
+    gred_plan_free(&plan);
+    return bytes;
+}
+
 static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
 {
-    gred_tensor x = gred_dense(dtype, 3, shape, NULL), out;
+    gred_tensor x = gred_dense(dtype, 3, shape, NULL);
     gred_tensor targets = gred_dense(GRED_I64, 2, (int64_t[]){shape[0], shape[2]}, NULL);
     gred_tensor temperatures = gred_dense(GRED_F32, 2, targets.shape, NULL);
     gred_tensor mask = gred_dense(GRED_BOOL, 3, shape, NULL);
     gred_tensor weights = gred_dense((gred_dtype)random_in(GRED_F16, GRED_F64), 3, shape, NULL);
     int64_t count = random_in(2, job.op == GRED_QUANTILE ? 64 : 2 << random_in(0, 15));
     gred_tensor levels = gred_dense(GRED_F64, 1, &count, NULL);
-    struct gred_problem problem;
-    struct gred_plan plan;
-    struct gred_error error;
+    gred_tensor y = gred_dense((gred_dtype)random_in(GRED_F16, GRED_F8E5M2), 3, shape, NULL);
 
     job.x = &x;
+    job.y = gred_operator(job.op)->pairs ? &y : NULL;
     if (gred_row_operators[gred_operator(job.op)->row].inputs == 2)
         gred_job_set_tensor(&job, GRED_Y, &x);
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
@@ -130,17 +181,7 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
         job.weights = &weights;
     if (gred_operator_of(&job)->info.option_groups & GRED_TAKES_TEMPERATURE && random_in(0, 1))
         job.temperatures = &temperatures;
-    assert_int_equal(gred_default_output(&job, 0, false, &out, &error), GRED_OK);
-    job.out = &out;
-    assert_int_equal(gred_problem_make(&problem, &job, &error), GRED_OK);
-
-    /* The largest slices that the settings allow. */
-    struct gpu_partitioner partitioner = gpu_partitioner(&problem, GPU_MOST_SLICE_ELEMENTS, 0);
-
-    assert_int_equal(gred_plan_make(&plan, &problem, &partitioner.base, &error), GRED_OK);
-    for (int i = 0; i < plan.count; i++)
-        check_pass(&plan.passes[i]);
-    gred_plan_free(&plan);
+    (void)check_plan(job);
 }
 
 TEST(every_geometry_is_possible)
@@ -148,7 +189,7 @@ TEST(every_geometry_is_possible)
     static const int64_t side_by_side[] = {1, 2, 3, 8, 17, 32, 33, 36, 4096};
 
     for (gred_op op = GRED_SUM; gred_operator(op); op++) {
-        for (gred_dtype dtype = GRED_F16; dtype < GRED_STATE; dtype++) {
+        for (gred_dtype dtype = GRED_F16; dtype < GRED_STATE && op != GRED_SEARCH; dtype++) {
             for (int shape = 0; shape < 18 * (int)COUNT(side_by_side); shape++) {
                 int64_t length = (INT64_C(1) << shape % 18) + random_in(0, 1);
                 int64_t inner = side_by_side[shape / 18];
@@ -167,9 +208,48 @@ TEST(every_geometry_is_possible)
     }
 }
 
+static int64_t check_search_job(int64_t rows, int64_t depth, int64_t count, int32_t k)
+{
+    gred_tensor table = gred_dense(GRED_F32, 2, (int64_t[]){rows, depth}, NULL);
+    gred_tensor queries = gred_dense(GRED_F32, 2, (int64_t[]){count, depth}, NULL);
+    gred_job job = gred_job_of(GRED_SEARCH, &table, NULL);
+
+    job.queries = &queries;
+    job.k = k;
+    return check_plan(job);
+}
+
+static int64_t random_size(int most_bits)
+{
+    return random_in(1, INT64_C(1) << random_in(0, most_bits));
+}
+
+TEST(every_search_is_possible)
+{
+    for (int i = 0; i < 3000; i++)
+        (void)check_search_job(random_size(20) - 1, random_size(20), random_size(18),
+                               (int32_t)random_size(10));
+    (void)check_search_job(GRED_MAX_ELEMENTS, 1, 1, GRED_MAX_K);
+}
+
+/* Slices are made equal, which moves their number of chunks by a few. */
+TEST(the_workspace_of_a_search_does_not_grow_with_a_large_table)
+{
+    for (int i = 0; i < 300; i++) {
+        int64_t depth = random_size(10), count = random_size(8);
+        int32_t k = (int32_t)random_size(10);
+        int64_t usual = check_search_job(1 << 22, depth, count, k);
+
+        assert_in_range(check_search_job(1 << 30, depth, count, k), 1, usual * 5 / 4);
+        assert_in_range(usual, 1, 300 * GRED_MIB);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_geometry_is_possible)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_geometry_is_possible), cmocka_unit_test(every_search_is_possible),
+        cmocka_unit_test(the_workspace_of_a_search_does_not_grow_with_a_large_table)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

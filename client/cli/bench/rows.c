@@ -81,6 +81,8 @@ const struct bench_extra_row bench_extra_rows[] = {
     {{"cosine-rows", GRED_COSINE, GRED_F16, {262144, 384}, "1"}, .y = "1"},
     /* all-MiniLM-L6-v2's embeddings */
     {{"search-one", GRED_SEARCH, GRED_F32, {262144, 384}, "1"}, .queries = 1, .k = 10},
+    {{"search-f16", GRED_SEARCH, GRED_F16, {262144, 384}, "1"}, .queries = 1, .k = 10},
+    {{"search-few", GRED_SEARCH, GRED_F32, {262144, 384}, "1"}, .queries = 16, .k = 10},
     {{"search-batch", GRED_SEARCH, GRED_F32, {262144, 384}, "1"}, .queries = 64, .k = 10},
 };
 
