@@ -55,10 +55,17 @@ char *gpusim_format(const char *format, ...)
     return text;
 }
 
+/*
+ * ThreadSanitizer sees neither mkostemp() open a descriptor nor libuv close one. With mkostemp(),
+ * it would take the write for a race with whoever had the descriptor's number before.
+ */
 char *gpusim_write_new_file(const char *directory, const void *bytes, size_t size)
 {
-    char *path = gpusim_format("%s/gpusim-XXXXXX", directory ?: getenv("TMPDIR") ?: "/tmp");
-    int fd = mkostemp(path, O_CLOEXEC);
+    unsigned long long name;
+    if (getentropy(&name, sizeof name))
+        gpusim_die("cannot name a file: %s", strerror(errno));
+    char *path = gpusim_format("%s/gpusim-%016llx", directory ?: getenv("TMPDIR") ?: "/tmp", name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || write(fd, bytes, size) != (ssize_t)size || close(fd))
         gpusim_die("cannot write %s: %s", path, strerror(errno));
     return path;
