@@ -17,6 +17,7 @@ def test_many_at_once(gpureduce):
     for future in concurrent.futures.as_completed(futures, PATIENCE_SECONDS):
         sums[futures[future]] = future.result()
         assert future.report.device == "cpu" and future.report.slices == 1
+        assert future.report.sharers == 1
     assert_same(sums, gpureduce.sum(x, 1))
 
 
