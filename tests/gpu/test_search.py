@@ -59,6 +59,9 @@ CASES = {
     "f16": search_fields(random((200, 264), "f2"), random((5, 264)), 10),
     "f64 ranked as f32": search_fields(1 + 1e-8 * random((300, 70), "f8"), random(70, "f8"), 9),
     "exact": search_fields(random((70, 1100), "u1"), random((2, 1100), "i1"), 9, "i8", **L2),
+    "the greatest exact sums": search_fields(
+        np.full((2, 2047), 255, "u1"), np.full(2047, -128, "i1"), 2, "i8", **L2
+    ),
 }
 SLOW_CASES = {
     "many in f64": search_fields(

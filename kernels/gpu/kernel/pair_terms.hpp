@@ -11,14 +11,19 @@ GRED_INLINE constexpr bool is_small_integer(int type)
 
 enum { EXACT = is_small_integer(X_TYPE) && is_small_integer(Y_TYPE) };
 
-/* What a chain is summed in. For 8-bit integers, the sum of a whole block fits an int. */
-template <bool INTEGERS> struct term_of {
-    typedef real type;
+/*
+ * What a chain is summed in, and then the chains of a block. For 8-bit integers a chain stays below
+ * 64 * 383^2, which is exact in f32, and a block fits an int.
+ */
+template <bool INTEGERS> struct pair_types {
+    typedef real term, subtotal;
 };
-template <> struct term_of<true> {
-    typedef int type;
+template <> struct pair_types<true> {
+    typedef float term;
+    typedef int subtotal;
 };
-typedef term_of<EXACT>::type term;
+typedef pair_types<EXACT>::term term;
+typedef pair_types<EXACT>::subtotal subtotal;
 
 GRED_INLINE term decode_term(int type, uint64_t bits)
 {
@@ -30,17 +35,17 @@ GRED_INLINE term decode_term(int type, uint64_t bits)
 
 GRED_INLINE term add_product(term chain, term a, term b)
 {
-    if constexpr (EXACT)
-        return chain + a * b;
+    if constexpr (sizeof(term) == 4)
+        return fmaf((float)a, (float)b, (float)chain);
     else
-        return (term)fused((real)a, (real)b, (real)chain);
+        return (term)fma((double)a, (double)b, (double)chain);
 }
 
 /* The tree over COUNT neighbouring chains. */
-template <int COUNT> GRED_INLINE term sum_of_chains(const term *chains)
+template <int COUNT> GRED_INLINE subtotal sum_of_chains(const term *chains)
 {
     if constexpr (COUNT == 1)
-        return chains[0];
+        return (subtotal)chains[0];
     else
         return sum_of_chains<COUNT / 2>(chains) + sum_of_chains<COUNT / 2>(chains + COUNT / 2);
 }

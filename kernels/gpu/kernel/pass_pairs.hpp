@@ -71,7 +71,7 @@ struct pair_chains {
 
         UNROLL
         for (int f = 0; f < Fold::fields; f++) {
-            term sum = sum_of_chains<RUN>(sums[f] + w);
+            subtotal sum = sum_of_chains<RUN>(sums[f] + w);
 
             s.field[f] = Fold::traits & GRED_READS_INTEGERS ? real_of((word)sum) : (real)sum + 0;
         }

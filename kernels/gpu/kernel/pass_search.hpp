@@ -38,10 +38,10 @@ GRED_INLINE void find_squares(seating &all, int depth)
             }
         }
 
-        term sum = sum_of_chains<4>(chains);
+        subtotal sum = sum_of_chains<4>(chains);
 
-        sum += term_of_neighbour(sum, 1);
-        sum += term_of_neighbour(sum, 2);
+        sum += sum_of_neighbour(sum, 1);
+        sum += sum_of_neighbour(sum, 2);
         if (is_wanted && lane == 0)
             s.squares = with_earlier_blocks((real)sum, s, 0, block, block == blocks - 1);
     }
@@ -171,11 +171,11 @@ GRED_INLINE int sum_block(tile_chains &chains, const seating &all, pieces &piece
 GRED_INLINE void end_squares(const tile_chains &chains, seating &all, int block, bool is_last)
 {
     uint32_t row = own_thread() / CHAIN_LANES;
-    term sum = sum_of_chains<CHAINS>(chains.xx);
+    subtotal sum = sum_of_chains<CHAINS>(chains.xx);
 
     UNROLL
     for (int distance = 1; distance < CHAIN_LANES; distance *= 2)
-        sum += term_of_neighbour(sum, distance);
+        sum += sum_of_neighbour(sum, distance);
     if (row < TILE_ROWS && threadIdx.x % CHAIN_LANES == 0)
         all.row_squares[row] =
             with_earlier_blocks((real)sum, all.seats[0], GPU_SEARCH_TILE + row, block, is_last);

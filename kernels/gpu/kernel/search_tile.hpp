@@ -120,33 +120,33 @@ template <int TYPE, int SIZE, int LINES> struct transit {
 typedef transit<X_TYPE, X_SIZE, TILE_ROWS> row_transit;
 typedef transit<Y_TYPE, Y_SIZE, SEATS> query_transit;
 
-GRED_INLINE term term_of_neighbour(term x, int distance)
+GRED_INLINE subtotal sum_of_neighbour(subtotal x, int distance)
 {
     if constexpr (EXACT)
-        return (term)shuffle_xor((int)x, distance);
+        return (subtotal)shuffle_xor((int)x, distance);
     else
-        return (term)from_neighbour((real)x, distance);
+        return (subtotal)from_neighbour((real)x, distance);
 }
 
 /* Two neighbouring lanes add up two sums, and each gets one of them. */
-GRED_INLINE term split_between_lanes(term first, term second, int distance)
+GRED_INLINE subtotal split_between_lanes(subtotal first, subtotal second, int distance)
 {
     bool later = threadIdx.x & distance;
 
-    return (later ? second : first) + term_of_neighbour(later ? first : second, distance);
+    return (later ? second : first) + sum_of_neighbour(later ? first : second, distance);
 }
 
 /* Ends a block of pairs. A lane gets the sum of the row whose number is the lane's, modulo 4. */
 GRED_INLINE real total_of(const term (&chains)[THREAD_ROWS][CHAINS])
 {
-    term low =
+    subtotal low =
         split_between_lanes(sum_of_chains<CHAINS>(chains[0]), sum_of_chains<CHAINS>(chains[1]), 1);
-    term high =
+    subtotal high =
         split_between_lanes(sum_of_chains<CHAINS>(chains[2]), sum_of_chains<CHAINS>(chains[3]), 1);
-    term sum = split_between_lanes(low, high, 2);
+    subtotal sum = split_between_lanes(low, high, 2);
 
     if constexpr (CHAIN_LANES > THREAD_ROWS)
-        sum += term_of_neighbour(sum, 4);
+        sum += sum_of_neighbour(sum, 4);
     return (real)sum + 0;
 }
 
