@@ -204,6 +204,19 @@ def test_explain(cli):
     assert "queries    f32 64x384" in text and "indices    i64 64x10" in text
 
 
+@pytest.mark.plain_build
+def test_a_warmed_search_compiles_nothing(tmp_path):
+    line = "job op=search x=f16/40,6/6,1 queries=f32/6/1 k=3 indices=i64/3/1"
+    with Daemon(simulator="hip64") as daemon:
+        cli = Cli(daemon, tmp_path)
+        cli("cache", "warm", "-", input=line)
+        compiled = daemon.status()["counters"]["kernels_compiled"]
+        cli("tensors", "put", "table", TABLE.astype("f2"))
+        assert found(cli, "@table", QUERIES[0], "-k", 3) == best(TABLE, QUERIES[0], 3)
+        counters = daemon.status()["counters"]
+    assert counters["kernels_compiled"] == compiled > 0 and counters["gpu_jobs"] == 1
+
+
 def test_a_table_that_is_larger_than_the_quota(tmp_path):
     table = RANDOM.integers(-100, 100, (1 << 18, 32)).astype("f8")  # 64 MiB
     queries, mask = table[[5, 200_000]], RANDOM.random((2, len(table))) < 0.5

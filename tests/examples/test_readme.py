@@ -29,6 +29,8 @@ def shell(tmp_path):
     logits = np.linspace(-3, 3, 40, dtype="f4").reshape(4, 10)
     weights = {"w": ("F32", logits.shape, logits.tobytes())}
     np.save(tmp_path / "logits.npy", logits)
+    np.save(tmp_path / "table.npy", logits)
+    np.save(tmp_path / "queries.npy", np.eye(10, dtype="f4")[-2:])
     (tmp_path / "sales.csv").write_text("region,price\nsouth,1\nnorth,2\nsouth,4\n")
     (tmp_path / "model.safetensors").write_bytes(safetensors_bytes(weights))
 
@@ -59,6 +61,7 @@ def test_the_commands_and_samples(shell, tmp_path):
     commands = [line.partition("#")[0].strip() for line in samples("sh").splitlines()]
     printed = shell("\n".join(command for command in commands if command not in ELSEWHERE))
     assert re.search(r"^w +f32 +4x10 +-3 +3 ", printed, re.M)
+    assert re.search(r"^1 +0 +3 +3$", printed, re.M)
     assert re.search(r"^south +2\.5$", printed, re.M)
     np.testing.assert_allclose(np.load(tmp_path / "probabilities.npy").sum(axis=1), 1, rtol=1e-6)
 

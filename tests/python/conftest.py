@@ -1,13 +1,14 @@
 """The package is imported from the build tree. In a sanitized build only test_sanitized.py is
 collected; it runs the rest again in a Python that has the sanitizer's runtime."""
 
+import importlib.util
 import os
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, require
+from harness import BUILD, ROOT, require
 from python.support import PACKAGE_PATH, PRELOAD, is_sanitized
 
 if is_sanitized() and not PRELOAD:
@@ -46,3 +47,19 @@ def ml_dtypes():
     except ImportError:
         require(False, "ml_dtypes is not installed")
     return ml_dtypes
+
+
+@pytest.fixture(scope="session")
+def text_search():
+    """The example of that name, as a module."""
+    for module in ("gpureduce", "gunicorn", "torch", "transformers"):
+        require(importlib.util.find_spec(module), f"{module} is not installed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "client/examples")
+        return importlib.import_module("text_search")
+
+
+@pytest.fixture(scope="session")
+def embed(text_search):
+    """Its model, which pools through whichever daemon the package is connected to."""
+    return text_search.Embedder(text_search.MODEL)

@@ -1,12 +1,13 @@
 """search."""
 
 import asyncio
+import re
 
 import numpy as np
 import pytest
 
-from harness import Daemon
-from python.support import assert_same, every_way, values
+from harness import ROOT, Daemon
+from python.support import assert_same, every_way, output_of, values
 
 SCORED_BY = {"dot": "vecdot", "cosine": "cosine", "l2": "squared_distance"}
 
@@ -185,3 +186,12 @@ def test_mistakes_are_named(gpureduce):
                 gpureduce.search(each, *arguments, **keywords)
     with pytest.raises(invalid, match="must have two axes"):
         gpureduce.search(query, query, 1)
+
+
+def test_the_samples_of_the_guide(gpureduce, served):
+    source = "".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/search.md").read_text(), re.S)
+    )
+    promised = re.findall(r"print\(.*\)  # (.*)", source)
+    assert promised and output_of(source, served).splitlines() == promised
+    gpureduce.unpublish("items")
