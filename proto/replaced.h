@@ -11,8 +11,8 @@
 static inline gred_status gred_part_replaced(struct gred_error *error)
 {
     return gred_fail(error, GRED_ERR_LOST,
-                     "a published tensor has been replaced since this part of it was taken; "
-                     "refresh the tensor");
+                     "this is a part of a version of a published tensor that has been replaced; "
+                     "refresh the tensor, or take parts of a snapshot");
 }
 
 /* The type decides the arithmetic, and the rank what the axes mean, so those two must stay. */

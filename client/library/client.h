@@ -268,6 +268,9 @@ void *gred_client_lend_list(gred_client *client, size_t count, size_t item_bytes
 /* Copies a struct whose first member is its size to a caller who may know a shorter one. */
 void gred_give_sized(void *to, const void *from);
 
+/* Whether a caller's struct leaves at 0 all the members that a later release has added. */
+bool gred_has_only_known(const void *given, size_t bytes, size_t known_bytes);
+
 /* ---- jobs.c ---- */
 
 /* Validates a job, and where its tensors lie. */

@@ -87,10 +87,13 @@ gred_status gred_buffer_read(gred_buffer *buffer, uint64_t offset, void *to, uin
     GRED_TRY(gred_client_begin(buffer->client));
     if (bytes <= COPY_PIECE_BYTES || !gred_buffer_follows(buffer))
         return copy(buffer, offset, to, bytes, false);
-    GRED_TRY(gred_buffer_snapshot(buffer, &snapshot));
 
-    gred_status status = copy(snapshot, offset, to, bytes, false);
+    gred_status status = gred_buffer_snapshot(buffer, &snapshot);
 
+    /* Without a spare handle, a replacement in the middle of the read makes it fail. */
+    if (status)
+        return status == GRED_ERR_LIMIT ? copy(buffer, offset, to, bytes, false) : status;
+    status = copy(snapshot, offset, to, bytes, false);
     gred_buffer_free(snapshot);
     return status;
 }

@@ -2,15 +2,20 @@
 
 /* Where the first gred_job ended. Every later member has 0 as its default. */
 #define LEAST_JOB_BYTES offsetof(gred_job, deadline_us)
-#define MOST_JOB_BYTES 4096
+#define MOST_STRUCT_BYTES 4096
+
+bool gred_has_only_known(const void *given, size_t bytes, size_t known_bytes)
+{
+    bool known = bytes <= MOST_STRUCT_BYTES;
+
+    for (size_t i = known_bytes; known && i < bytes; i++)
+        known = ((const char *)given)[i] == 0;
+    return known;
+}
 
 gred_status gred_job_adopt(gred_client *client, gred_job *to, const gred_job *from)
 {
-    bool known = from->size >= LEAST_JOB_BYTES && from->size <= MOST_JOB_BYTES;
-
-    for (size_t i = sizeof *to; known && i < from->size; i++)
-        known = ((const char *)from)[i] == 0;
-    if (!known)
+    if (from->size < LEAST_JOB_BYTES || !gred_has_only_known(from, from->size, sizeof *to))
         return gred_fail(&client->error, GRED_ERR_UNSUPPORTED,
                          "the gred_job has %zu bytes, but this release knows one of %zu",
                          from->size, sizeof *to);

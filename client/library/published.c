@@ -213,6 +213,9 @@ gred_status gred_publish_with(gred_client *client, const char *name, const gred_
     GRED_TRY(gred_client_begin(client));
     if (options->size < offsetof(gred_publishing, opened) + sizeof(void *))
         return gred_invalid(&client->error, "the size of the gred_publishing has not been set");
+    if (!gred_has_only_known(options, options->size, sizeof known))
+        return gred_fail(&client->error, GRED_ERR_UNSUPPORTED,
+                         "the gred_publishing has an option that this release does not know");
     gred_give_sized(&known, options);
     GRED_TRY(gred_view_make(&view, tensor, "the tensor", &client->error));
     if (!tensor->buffer)

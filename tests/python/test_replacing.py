@@ -235,3 +235,15 @@ def test_clients_search_without_a_pause_through_replacements(
     with Daemon(simulator=simulator) as daemon:
         printed = output_of(source, {"GPUREDUCE_SOCKET": daemon.socket}, cwd=ROOT / "tests")
     assert printed == f"{replacements + 1} versions answered on {'gpu' if simulator else 'cpu'}\n"
+
+
+@pytest.mark.parametrize("length", [6, 9 << 20])
+def test_reading_needs_no_spare_handle(gpureduce, length):
+    x, opened = np.arange(length, dtype=np.float32), []
+    with Daemon(buffers_per_connection=8) as daemon:
+        gpureduce.connect(daemon.socket)
+        table = gpureduce.publish("t", x)
+        with pytest.raises(gpureduce.LimitError):
+            opened.extend(gpureduce.open_published("t") for _ in range(9))
+        opened.pop()  # which leaves a handle for the staging area
+        assert_same(table.numpy(), x)

@@ -200,6 +200,14 @@ TEST(a_restart_begins_another_series)
                          gred_published_of(before.buffer)->series);
     assert_fails(gred_publish_with(session.client, "t", &before, &(gred_publishing){0}, NULL),
                  GRED_ERR_INVALID, "size");
+
+    struct {
+        gred_publishing known;
+        int64_t unknown;
+    } later = {{.size = sizeof later}, 1};
+
+    assert_fails(gred_publish_with(session.client, "t", &before, &later.known, NULL),
+                 GRED_ERR_UNSUPPORTED, "does not know");
 }
 
 int main(void)

@@ -1,5 +1,5 @@
 /*
- * libgpureduce: tensor reductions and softmax, computed by the gpureduce daemon.
+ * libgpureduce: tensor reductions, softmax and search, computed by the gpureduce daemon.
  *
  *     float x[6] = {1, 2, 3, 4, 5, 6}, sums[2];
  *     gred_tensor in = gred_dense(GRED_F32, 2, (int64_t[]){2, 3}, x);

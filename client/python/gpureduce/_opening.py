@@ -55,7 +55,7 @@ class Opening:
         is_replacement = other.series == self.series and other.version != self.version
         if is_replacement or other.geometry != self.geometry:
             self.is_outdated = True
-            raise LostError(f"{self._name} has been replaced since this part of it was taken")
+            raise LostError(f"this is a part of a version of {self._name} that has been replaced")
 
     def _in_child(self) -> "Opening":
         """After a restart of the daemon, a child takes the same shape for the same tensor."""

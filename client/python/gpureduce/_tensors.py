@@ -23,7 +23,7 @@ from ._arrays import (
     values_of,
 )
 from ._dtypes import DType, dtype_of, supported
-from ._errors import Error, InvalidError
+from ._errors import Error, InvalidError, LimitError
 from ._geometry import Geometry, Index
 from ._opening import Opening
 from ._session import Session, call
@@ -186,7 +186,10 @@ class Tensor:
 
     def numpy(self) -> Array:
         """A row-major copy in this process."""
-        source = self._steady()
+        try:
+            source = self._steady()
+        except LimitError:  # without a spare handle, a replacement makes the read fail
+            source = self._view(lambda geometry: geometry)
         array = np.empty(source.shape, source.dtype)
         call(source._copy, array, writes=False)
         return array
