@@ -44,18 +44,19 @@ int64_t gred_pass_most_slice_work(const struct gred_pass *pass)
            gred_min(pass->slice_rows, pass->work.rows) * pass->overrun * pass->weight;
 }
 
+static bool walk_alike(const struct gred_pass *a, const struct gred_pass *b, int dim)
+{
+    return a->work.dims[dim].extent == b->work.dims[dim].extent &&
+           a->work.dims[dim].stride[GRED_X] == b->work.dims[dim].stride[GRED_X];
+}
+
 bool gred_passes_read_alike(const struct gred_pass *a, const struct gred_pass *b)
 {
-    bool alike = a->is_shareable && b->is_shareable && a->work.chunk == b->work.chunk &&
-                 a->slice_chunks == b->slice_chunks &&
-                 a->work.dtype[GRED_X] == b->work.dtype[GRED_X] &&
-                 a->operands[GRED_X].memory == GRED_X && b->operands[GRED_X].memory == GRED_X &&
-                 a->operands[GRED_X].offset == b->operands[GRED_X].offset;
-
-    for (int d = GRED_TABLE_DIM; alike && d <= GRED_DEPTH_DIM; d += GRED_DEPTH_DIM - GRED_TABLE_DIM)
-        alike = a->work.dims[d].extent == b->work.dims[d].extent &&
-                a->work.dims[d].stride[GRED_X] == b->work.dims[d].stride[GRED_X];
-    return alike;
+    return a->is_shareable && b->is_shareable && a->work.chunk == b->work.chunk &&
+           a->slice_chunks == b->slice_chunks && a->work.dtype[GRED_X] == b->work.dtype[GRED_X] &&
+           a->operands[GRED_X].memory == GRED_X && b->operands[GRED_X].memory == GRED_X &&
+           a->operands[GRED_X].offset == b->operands[GRED_X].offset &&
+           walk_alike(a, b, GRED_TABLE_DIM) && walk_alike(a, b, GRED_DEPTH_DIM);
 }
 
 bool gred_pass_is_exact(const struct gred_pass *pass)

@@ -285,8 +285,7 @@ gred_status gred_problem_make(struct gred_problem *problem, const gred_job *job,
     *recipe = gred_recipe_for(job, source_type(problem, job), count, last_index, partial);
     problem->indexed = needs_indices(problem);
 
-    /* A state of cosine keeps the sums of x and y apart, so every piece must agree which is which.
-     */
+    /* A state of cosine keeps the sums of x and y apart, so pieces must agree which is which. */
     problem->swaps_inputs &= !partial || recipe->fold != GRED_FOLD_cosine;
 
     gred_dtype second = job->state_weights ? job->state_weights : problem->views[GRED_Y].dtype;

@@ -281,7 +281,7 @@ gred_status gpu_finish_plan(struct gred_planner *planner)
     struct gred_plan *plan = planner->plan;
     struct gred_pass fetch = copy_of(GPU_COPY_BYTES, plan->verdicts, sizeof(int64_t));
 
-    if (!plan->verdicts)
+    if (!plan->needs_zeros)
         return GRED_OK;
     GRED_TRY(gpu_plan_clear(planner, 0, plan->workspace_bytes));
 
@@ -289,6 +289,8 @@ gred_status gpu_finish_plan(struct gred_planner *planner)
 
     memmove(plan->passes + 1, plan->passes, (size_t)(plan->count - 1) * sizeof clear);
     plan->passes[0] = clear;
+    if (!plan->verdicts)
+        return GRED_OK;
 
     gred_pass_use_workspace(&fetch, GRED_X, 0, GRED_I64, sizeof(int64_t));
     gred_pass_use_workspace(&fetch, GRED_OUT, 0, GRED_I64, sizeof(int64_t));

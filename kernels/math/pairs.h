@@ -3,9 +3,9 @@
  * the sums, which must keep to this order:
  *
  *   1. A row is cut into blocks of GRED_PAIR_BLOCK pairs.
- *   2. In a block, chain j of GRED_CHAINS starts at +0, and takes the pairs j, j + 16, ... in turn.
- * A step is fma(x, y, chain), or for a distance fma(x - y, x - y, chain). A cosine has three sets
- * of chains, for x y, x x and y y.
+ *   2. In a block, chain j of GRED_CHAINS starts at +0, and takes the pairs j, j + 16, ...
+ *      A step is fma(x, y, chain), or for a distance fma(x - y, x - y, chain). A cosine has
+ *      three sets of chains, for x y, x x and y y.
  *   3. Neighbouring chains are added, then neighbouring sums, and so on. Then +0 is added.
  *   4. The sums of the blocks are states of the operator's fold, and merge in the usual order.
  *

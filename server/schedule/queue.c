@@ -189,7 +189,7 @@ int64_t claim_bytes(const struct claim *claim)
     if (task->kind != TASK_JOB)
         return gred_min(task->slice_bytes, task->bytes - claim->slice * task->slice_bytes);
 
-    const struct gred_pass *pass = &task->plan.passes[claim->stage];
+    const struct gred_pass *pass = claim_pass(claim);
     const struct gred_work *work = &pass->work;
     struct gred_slice slice = gred_pass_slice(pass, claim->slice);
     int64_t positions = gred_min(slice.chunks * work->chunk, work->positions);
@@ -201,8 +201,7 @@ int64_t claim_work(const struct claim *claim)
 {
     const struct task *task = claim->task;
 
-    return claim_bytes(claim) *
-           (task->kind == TASK_JOB ? task->plan.passes[claim->stage].weight : 1);
+    return claim_bytes(claim) * (task->kind == TASK_JOB ? claim_pass(claim)->weight : 1);
 }
 
 static void begin_slice(const struct batch *batch, const struct claim *claim)

@@ -32,6 +32,11 @@ struct claim {
     uint64_t stake; /* the claims of a batch split its surcharge in proportion to these */
 };
 
+static inline const struct gred_pass *claim_pass(const struct claim *claim)
+{
+    return &claim->task->plan.passes[claim->stage];
+}
+
 /* The slices that a worker runs in one go. */
 struct batch {
     struct claim *claims;

@@ -70,13 +70,13 @@ static int64_t first_stop_lacked(const struct route *route)
     return (route->origin + (step < end ? step : route->reached)) % stops;
 }
 
-/* These two follow the numbering of gred_pass_slice(). */
+/* These two follow the numbering of gred_pass_slice(). A shareable pass is never outer. */
 static int64_t slice_at(const struct task *task, int64_t stop)
 {
     const struct progress *progress = &task->progress;
     int64_t stops = progress->route.scan->stops, band = progress->claimed / stops;
 
-    return pass_of(task)->is_outer ? stop * (progress->slices / stops) + band : band * stops + stop;
+    return band * stops + stop;
 }
 
 static int64_t stop_of(const struct claim *claim)

@@ -68,8 +68,7 @@ struct cpu_lines cpu_copy_lines(const struct cpu_run *run, int number, char *to,
     return copy;
 }
 
-/* ---- The sums of blocks. They form a stack, in which subtrees of equal size merge at once. ----
- */
+/* ---- The sums of blocks: a stack, in which subtrees of equal size merge at once ---- */
 
 struct cpu_totals cpu_begin_totals(struct cpu_run *run, const struct cpu_arithmetic *arithmetic,
                                    int64_t count, int64_t blocks)

@@ -18,9 +18,9 @@ enum {
     TILE_ROWS = BENCH_THREADS / CHAIN_LANES * THREAD_ROWS,
 
     /* With few queries, 16 KiB of the table should be in flight. With many, registers are short. */
-    PIECE = SEATS == GPU_MANY_QUERIES                   ? 16 * CHAINS
-            : X_SIZE <= 2 && Y_SIZE <= 4 && CHAINS == 4 ? 128
-                                                        : 64
+    PIECE = SEATS == GPU_MANY_QUERIES                              ? 16 * CHAINS
+            : (X_SIZE == 2 || EXACT) && Y_SIZE <= 4 && CHAINS == 4 ? 128
+                                                                   : 64
 };
 
 static_assert(TILE_ROWS <= GPU_SEARCH_TILE, "a shortlist would have no room for a tile's finds");

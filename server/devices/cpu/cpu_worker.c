@@ -33,11 +33,6 @@ struct level {
     uint64_t counted_ns; /* of the thread's own time, up to which the batch's cost is counted */
 };
 
-static const struct gred_pass *pass_of(const struct claim *claim)
-{
-    return &claim->task->plan.passes[claim->stage];
-}
-
 static void point_at_memory(const struct task *task, char *memory[GRED_MEMORIES])
 {
     for (int i = 0; i < GRED_MEMORIES; i++)
@@ -52,7 +47,7 @@ void cpu_run_claim(const struct cpu_device *cpu, const struct claim *claim, void
 
     point_at_memory(task, memory);
     if (task->kind == TASK_JOB) {
-        const struct gred_pass *pass = pass_of(claim);
+        const struct gred_pass *pass = claim_pass(claim);
 
         cpu_run_slice(cpu->variant, pass, gred_pass_slice(pass, claim->slice), memory, scratch,
                       pause);
@@ -73,8 +68,8 @@ static void run_sharers(const struct cpu_device *cpu, const struct batch *batch,
         const struct claim *claim = &batch->claims[i];
 
         point_at_memory(claim->task, memory[i]);
-        shares[i] = (struct cpu_share){pass_of(claim),
-                                       gred_pass_slice(pass_of(claim), claim->slice), memory[i]};
+        shares[i] = (struct cpu_share){claim_pass(claim),
+                                       gred_pass_slice(claim_pass(claim), claim->slice), memory[i]};
     }
     cpu_run_shared(cpu->variant, shares, batch->sharers, scratch, pause);
 }
@@ -83,7 +78,7 @@ static void run_sharers(const struct cpu_device *cpu, const struct batch *batch,
 
 static bool is_long(const struct claim *claim)
 {
-    return claim->task->kind == TASK_JOB && pass_of(claim)->is_long;
+    return claim->task->kind == TASK_JOB && claim_pass(claim)->is_long;
 }
 
 static bool can_pause(const struct level *level)
@@ -114,7 +109,7 @@ static bool fits_a_pause(struct batch *batch, const struct claim *claim)
         return false;
     if (!is_long(claim))
         return true;
-    return can_pause(level) && gred_pass_most_slice_work(pass_of(claim)) <=
+    return can_pause(level) && gred_pass_most_slice_work(claim_pass(claim)) <=
                                    2 * level->worker->cpu->partitioner.slice_elements;
 }
 
@@ -122,9 +117,9 @@ static bool can_share(struct batch *batch, const struct claim *claim)
 {
     struct level *level = GRED_OWNER(batch, struct level, batch);
     int64_t rows = (batch->count ? level->shared_rows : 0) +
-                   gred_pass_slice(pass_of(claim), claim->slice).rows;
+                   gred_pass_slice(claim_pass(claim), claim->slice).rows;
 
-    if (!can_pause(level) || !cpu_can_share(pass_of(claim), rows))
+    if (!can_pause(level) || !cpu_can_share(claim_pass(claim), rows))
         return false;
     level->shared_rows = rows;
     return true;

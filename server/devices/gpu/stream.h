@@ -73,11 +73,6 @@ void stream_close(struct stream *stream);
 #define STREAM_CALL(stream, error, ...) \
     RUNTIME_CALL((stream)->runtime, error, __VA_ARGS__, (stream)->handle)
 
-static inline const struct gred_pass *claim_pass(const struct claim *claim)
-{
-    return &claim->task->plan.passes[claim->stage];
-}
-
 /* Sets room aside for a slice that joins the batch, if there is enough. */
 bool stream_reserve(struct stream *stream, const struct claim *claim);
 
