@@ -22,14 +22,14 @@
 
 static const char introduction[] =
     "       gpureduce COMMAND ...\n"
-    "Reduces a tensor, or takes its softmax, through the gpureduce daemon. If none is\n"
-    "running, it starts one for this command. FILE is .npy, .npz, .safetensors, a\n"
-    "sharded checkpoint's index or folder, CSV or TSV, or raw bytes, of any size.\n"
+    "Reduces or searches a tensor, or takes its softmax, through the gpureduce daemon.\n"
+    "If none is running, it starts one. FILE is .npy, .npz, .safetensors, a sharded\n"
+    "checkpoint's index or folder, CSV or TSV, or raw bytes, of any size.\n"
     "- is standard input, and @NAME or @USER/NAME a tensor published in the daemon.\n"
     "A mask, weights or groups may also be a column or tensor of FILE, by its name,\n"
     "or a list such as 1,0,1. Masks and weights broadcast as in NumPy, as do X and Y.\n"
     "search finds the best k rows of a TABLE, N x D, for each of the QUERIES, Q x D\n"
-    "or D. Its mask has N values, or Q x N.\n"
+    "or D. It needs -k, and takes no --axis. Its mask has N values, or Q x N.\n"
     "\n"
     "Examples:\n"
     "  gpureduce stats model.safetensors\n"

@@ -1,7 +1,7 @@
 """A web service that finds the passages of your text files that best answer a question.
 
     pip install ./client/python torch transformers "gunicorn>=25.1"
-    gpureduced &
+    gpureduced &    # docs/install.md says how to install it
     python client/examples/text_search.py index README.md docs
     python client/examples/text_search.py serve &
     curl -G localhost:8000 --data-urlencode 'q=Why is my GPU not used?' -d k=3

@@ -2,7 +2,7 @@ gpureduced(8) "gpureduce"
 
 # NAME
 
-gpureduced - run tensor reductions and softmax for other processes
+gpureduced - run tensor reductions, softmax and search for other processes
 
 # SYNOPSIS
 

@@ -94,7 +94,7 @@ static const struct setting table[] = {
 
 static const char usage[] =
     "Usage: gpureduced [OPTION]...\n"
-    "Runs tensor reductions and softmax for other processes, on a GPU or the CPU.\n"
+    "Runs tensor reductions, softmax and search for other processes, on a GPU or CPU.\n"
     "\n"
     "  --socket PATH       listen here (default: $GPUREDUCE_SOCKET, else\n"
     "                      $XDG_RUNTIME_DIR/gpureduce/socket, else /run/gpureduce/socket)\n"
