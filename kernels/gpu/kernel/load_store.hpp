@@ -156,6 +156,11 @@ template <int SLOT, int TYPE, int SIZE, bool INTEGERS, filling FILLING> struct i
         return REPLACES_NAN && is_nan(x) ? (real)p->nan_value : x;
     }
 
+    METHOD element bits(int e) const
+    {
+        return (element)packets[e / PACKET].get(e % PACKET);
+    }
+
     METHOD real get(params p, int e) const
     {
         return decode(p, packets[e / PACKET].get(e % PACKET));

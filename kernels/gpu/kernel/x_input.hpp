@@ -88,6 +88,13 @@ GRED_INLINE void fold_input(params p, const thread_context &self, const Input &x
         for (int w = 0; w < WIDTH; w++)
             rows[w] = running_max_of(p, x, w);
         fold_threads<Fold, WARPS>(p, self, rows);
+    } else if constexpr (suits_packed_keys<Fold>()) {
+        UNROLL
+        for (int w = 0; w < WIDTH; w++)
+            rows[w] = X_IS_SIGNED && p->step == GRED_STEP_ABS
+                          ? greatest_packed_key<Fold, true>(p, x, w)
+                          : greatest_packed_key<Fold, false>(p, x, w);
+        fold_threads<Fold, WARPS>(p, self, rows);
     } else if constexpr (Fold::traits & GRED_WEIGHS) {
         fold_rows<Fold, WARPS>(
             p, self, [](int) INLINED { return true; },
