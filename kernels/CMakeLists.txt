@@ -22,9 +22,10 @@ gred_read_table(NARROW_FOLDS)
 gred_read_table(WIDE_FOLDS)
 gred_read_table(ROW_OPERATORS)
 
-add_library(gred_cpu STATIC cpu/buckets.c cpu/check.c cpu/choice.c cpu/cost.c cpu/cpu.c cpu/fold.c
-    cpu/group_plan.c cpu/groups.c cpu/labels.c cpu/members.c cpu/partition.c cpu/rows.c
-    cpu/segments.c cpu/select.c cpu/states.c cpu/targets.c cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
+add_library(gred_cpu STATIC cpu/buckets.c cpu/check.c cpu/choice.c cpu/cost.c cpu/cpu.c
+    cpu/extremes.c cpu/fold.c cpu/group_plan.c cpu/groups.c cpu/labels.c cpu/members.c
+    cpu/partition.c cpu/ranks.c cpu/rows.c cpu/segments.c cpu/select.c cpu/states.c cpu/targets.c
+    cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
 target_sources(gred_cpu PRIVATE cpu/order/histogram.c cpu/order/plan.c cpu/order/quantiles.c
     cpu/order/reading.c cpu/order/results.c cpu/order/search.c cpu/simd/order/tables.c)
 target_sources(gred_cpu PRIVATE cpu/pairs/blocks.c cpu/pairs/columns.c cpu/pairs/rows.c
@@ -55,12 +56,12 @@ function(gred_add_simd variant bits source name)
     target_sources(gred_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-file(GLOB fast_paths CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cpu/simd/fast_*.h)
+file(GLOB fast_paths CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cpu/simd/fast/*.h)
 function(gred_add_folds variant bits table)
     foreach(fold ${${table}})
         set(defines FOLD=${fold} FOLD_TRAITS=${${table}_${fold}})
-        if(kernels/cpu/simd/fast_${fold}.h IN_LIST fast_paths)
-            list(APPEND defines FAST_PATHS="kernels/cpu/simd/fast_${fold}.h")
+        if(kernels/cpu/simd/fast/${fold}.h IN_LIST fast_paths)
+            list(APPEND defines FAST_PATHS="kernels/cpu/simd/fast/${fold}.h")
         endif()
         if(NOT defines MATCHES GRED_IS_SUMMARY)
             gred_add_simd(${variant} ${bits} fold _${fold} ${defines})
@@ -80,6 +81,9 @@ function(gred_add_variant variant)
         endforeach()
     endforeach()
     gred_add_folds(${variant} 64 WIDE_FOLDS)
+    foreach(bits 8 16 32 64)
+        gred_add_simd(${variant} 64 extremes/extremes _${bits} KEY_BITS=${bits})
+    endforeach()
     gred_add_simd(${variant} 64 summary "")
     gred_add_simd(${variant} 64 order/binning "")
     gred_add_simd(${variant} 32 min_max "")

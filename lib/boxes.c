@@ -398,6 +398,8 @@ gred_status gred_visit_data(const struct gred_problem *problem, struct gred_box_
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         if (operand_in(problem, slot) >= 0)
             bind(&splitter.pass, slot, problem, operand_in(problem, slot));
+    splitter.pass.ends_in_states = splitter.pass.work.dtype[GRED_OUT] == GRED_STATE;
+    splitter.pass.ends_in_indices = splitter.pass.work.dtype[GRED_INDICES] != 0;
     describe_lists(&splitter.pass.work, problem);
 
     for (int i = 0; i < count; i++) {

@@ -43,7 +43,8 @@ struct gred_pass {
     enum gred_row_operator row;
     bool pairs;
     int word;
-    bool is_outer;     /* an outer reduction: rows lie closer together than a row's positions */
+    bool is_outer; /* an outer reduction: rows lie closer together than a row's positions */
+    bool ends_in_states, ends_in_indices; /* what the job's outputs have, after any later passes */
     bool keeps_chunks; /* a row operator's fold must leave a state for each GRED_ROW_CHUNK */
     struct {
         int memory;

@@ -70,7 +70,7 @@
     F(abs_sum,      1,     1,    0,      0,     GRED_ADDS)                                     \
     F(square_sum,   1,     1,    0,      0,     GRED_ADDS)                                     \
     F(power_sum,    2,     2,    7,      12,    0)                                             \
-    F(product,      2,     2,    1,      2,     0)                                             \
+    F(product,      2,     2,    0.2,    2,     0)                                             \
     F(nonzero,      1,     0,    0,      0,     GRED_ANY_ORDER | GRED_YIELDS_INTEGERS)         \
     F(int_sum,      1,     0,    0,      0,     GRED_ON_INTEGERS)                              \
     F(int_product,  1,     0,    0,      0,     GRED_ON_INTEGERS)                              \

@@ -6,9 +6,6 @@
 
 #include "kernels/cpu/run.h"
 
-/* An element of a job that goes at about the speed of memory. It has the weight 1. */
-#define PLAIN_NS 0.4
-
 /* Beyond a cache line, each element is a miss of its own; beyond a page, perhaps a page fault. */
 #define LINE_BYTES 64
 #define PAGE_BYTES 4096
@@ -22,6 +19,9 @@
 /* The cost of a group in a lane of its own, and of gathering one of its members. */
 #define GROUP_NS 10
 #define MEMBER_NS 3
+
+/* With p = 2, the fold power_sum needs no logarithm. */
+#define SQUARES_NS 0.8
 
 /* In random order, about k (1 + ln(n / k)) of n elements enter a heap of k. */
 static double selecting_ns(const struct gred_work *work)
@@ -37,8 +37,12 @@ static double arithmetic_ns(const struct gred_pass *pass)
 
     if (pass->kind == GRED_PASS_MERGE)
         return 4 * ns * gred_folds[pass->fold].fields;
+    if (cpu_ranks_in_lanes(pass))
+        return 0.4 + 0.04 * pass->word * pass->work.k;
     if (pass->kind == GRED_PASS_SELECT)
         return 0.2 + selecting_ns(&pass->work);
+    if (pass->fold == GRED_FOLD_power_sum && pass->work.params.p == 2)
+        return SQUARES_NS;
     if (pass->row)
         ns *= pass->word == 8 ? 5 : 1;
     if (gred_pass_maps_elements(pass) && pass->work.params.scaled)
@@ -82,5 +86,5 @@ int64_t cpu_weight_of(const struct gred_pass *pass)
         ns += MEMBER_NS;
     for (int slot = 0; slot < GRED_SLOTS; slot++)
         ns += distance_ns(pass, slot);
-    return gred_max((int64_t)(ns / PLAIN_NS + 0.5), 1);
+    return gred_max((int64_t)(ns / CPU_PLAIN_NS + 0.5), 1);
 }

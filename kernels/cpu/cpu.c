@@ -128,6 +128,7 @@ void cpu_for_each_band(struct cpu_run *run, struct gred_slice slice, cpu_band_st
         struct gred_place place = next;
         int64_t rows = gred_min(place.run, end - row);
 
+        run->first_row = row;
         run->lanes = cpu_band_lanes(run, rows);
         run->continues = run->lanes < rows;
         if (row + run->lanes < work->rows)
@@ -163,11 +164,12 @@ void cpu_set_pass(struct cpu_run *run, const struct gred_pass *pass)
     run->large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
                        (double)LARGE_INPUT_BYTES;
     run->bypasses_cache =
-        results * (work->size[GRED_OUT] + work->size[GRED_INDICES]) >= LARGE_OUTPUT_BYTES;
+        results * (work->size[GRED_OUT] + work->size[GRED_INDICES]) >= LARGE_OUTPUT_BYTES &&
+        cpu_gains_by_streaming();
     memcpy(run->lane_stride, work->dims[0].stride, sizeof run->lane_stride);
 }
 
-static void run_bands(struct cpu_run *run, struct gred_slice slice)
+static void run_tiled(struct cpu_run *run, struct gred_slice slice)
 {
     cpu_choose_tiling(run, slice.rows);
 
@@ -176,6 +178,29 @@ static void run_bands(struct cpu_run *run, struct gred_slice slice)
     slice.first_row += done;
     slice.rows -= done;
     cpu_for_each_band(run, slice, run_band);
+}
+
+static void find_or_fold(struct cpu_run *run, int64_t chunk)
+{
+    if (cpu_find_extremes(run, chunk))
+        return;
+
+    struct cpu_run general = *run;
+
+    run_tiled(&general, (struct gred_slice){run->first_row, run->lanes, chunk, 1});
+    run->is_abandoned = general.is_abandoned;
+}
+
+static void run_bands(struct cpu_run *run, struct gred_slice slice)
+{
+    if (cpu_finds_extremes(run->pass)) {
+        run->most_lanes = cpu_extremes_band(run->pass);
+        cpu_for_each_band(run, slice, find_or_fold);
+    } else if (cpu_ranks_in_lanes(run->pass)) {
+        cpu_rank_in_lanes(run, slice);
+    } else {
+        run_tiled(run, slice);
+    }
 }
 
 /* Whether an earlier pass has found a bad entry in a list, so that the job will fail. */

@@ -8,6 +8,9 @@
 /* The scratch memory that one thread needs, aligned to 64. Most jobs touch little of it. */
 #define CPU_SCRATCH_BYTES (16 << 20)
 
+/* An element of a job that goes at about the speed of memory. It has the weight 1. */
+#define CPU_PLAIN_NS 0.4
+
 struct cpu_partitioner {
     struct gred_partitioner base;
     int threads;

@@ -46,6 +46,16 @@ static void read_inputs(struct cpu_run *run, int64_t first, struct cpu_chunk *st
         strip->y = strip->x;
 }
 
+static void read_inputs_of_terms(struct cpu_run *run, int64_t first, struct cpu_chunk *strip)
+{
+    if (info_of(run)->traits & GRED_TERMS_IGNORE_X) {
+        cpu_read_tile(run, GRED_Y, first, strip->terms.count, &strip->y);
+        strip->x = strip->y;
+    } else {
+        read_inputs(run, first, strip);
+    }
+}
+
 /* What the mask leaves out is read as -inf, whose term is not 0 if that is the maximum. */
 static bool has_false_terms(const struct cpu_run *run, const struct cpu_chunk *strip)
 {
@@ -110,7 +120,7 @@ static void fold_strips(struct cpu_run *run, strip_step *step, enum gred_fold fo
         struct cpu_chunk strip;
 
         open_strip(run, first, saved, &strip);
-        read_inputs(run, first, &strip);
+        read_inputs_of_terms(run, first, &strip);
         step(run, &strip, out);
     } else {
         fold_strips(run, step, fold, saved, first, half, out);
@@ -163,10 +173,12 @@ void cpu_fold_chunk(struct cpu_run *run, int64_t first, struct cpu_panel out)
         struct cpu_chunk whole;
 
         open_strip(run, first, saved, &whole);
-        read_inputs(run, first, &whole);
+        read_inputs_of_terms(run, first, &whole);
 
         bool is_single = run->is_inner && run->lanes == 1 && run->row->fold_single_row;
 
+        if (run->fetches_by_band) /* which it does while it writes the outputs */
+            whole.x.ahead = whole.y.ahead = (struct cpu_prefetch){.first = (uintptr_t)whole.y.data};
         if (is_single)
             run->row->fold_single_row(run->params, &whole, out);
         if (!is_single || has_false_terms(run, &whole)) {
@@ -203,6 +215,28 @@ static void mend_outputs(struct cpu_run *run, int64_t first, struct cpu_panel ro
     run->kernels->fill(out, out, &mask, values, true);
 }
 
+/* If the output holds words in lines like the strip's, they need not go through scratch memory. */
+static bool write_in_place(struct cpu_run *run, const struct cpu_chunk *strip,
+                           struct cpu_panel factors)
+{
+    if (run->work->dtype[GRED_OUT] != run->yields || run->params->scaled || run->bypasses_cache ||
+        run->transposed || run->fills)
+        return false;
+
+    struct gred_place place = gred_locate_position(run->work, strip->first);
+    int64_t step = gred_reduced_dims(run->work)->stride[GRED_OUT];
+    int64_t lane_stride = run->lane_stride[GRED_OUT], word = run->pass->word;
+
+    if ((run->is_inner ? step : lane_stride) != word ||
+        !cpu_is_regular(run, GRED_OUT, &place, strip->terms.count))
+        return false;
+    cpu_offer_pause(run, run->lanes * strip->terms.count);
+    run->row->final_output(run->params, strip, factors,
+                           run->band[GRED_OUT] + place.offset[GRED_OUT],
+                           (run->is_inner ? lane_stride : step) / word);
+    return true;
+}
+
 /*
  * Writes the outputs of one chunk. It computes again whichever of the chunk's maxima and terms were
  * not `saved`.
@@ -232,6 +266,8 @@ static void write_outputs(struct cpu_run *run, int64_t first, const struct cpu_s
             run->row->factors(run->params, rows, own.maxima, factors, run->lanes);
         if (needs_terms && !own.terms)
             make_terms(run, &strip);
+        if (write_in_place(run, &strip, factors))
+            continue;
 
         /* The results replace the terms, if those are in the cache and each is read first. */
         struct cpu_tile out = strip.terms;
@@ -260,6 +296,8 @@ void cpu_normalize(struct cpu_run *run)
             saved[c].terms = cpu_take_words(
                 run, run->lanes * count_from(run, c * GRED_ROW_CHUNK, GRED_ROW_CHUNK));
     }
+    run->fetches_by_band = run->strip == GRED_ROW_CHUNK && !(info_of(run)->traits & GRED_EXP_TERMS) &&
+                           positions * run->work->size[GRED_X] <= CPU_FETCHED_BYTES;
     run->saved = saved;
     cpu_fold_range(run, 0, run->work->chunk, rows);
     run->saved = NULL;

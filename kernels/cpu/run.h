@@ -6,6 +6,8 @@
  *   fold.c     walks the pairwise tree over a band's positions
  *   rows.c     runs row operators, with targets.c for a fold that gathers one element
  *   select.c   keeps the k best elements of each row
+ *   ranks.c    does that for many short rows at once
+ *   extremes.c finds extrema, and decides any and all, without a state for each element
  *   tiles.c    moves tiles between the job's memory and the kernels in simd/
  *   states.c   does the same for states, and writes their results
  *   choice.c   reads the mask and the weights of a tile
@@ -94,12 +96,13 @@ struct cpu_run {
     int64_t short_line; /* the bytes of a line, if these are best read in CPU_PARTS parts; or 0 */
 
     /* The band: `lanes` rows that are neighbours on the innermost kept dimension. */
-    int64_t lanes;
+    int64_t first_row, lanes;
     bool continues; /* the slice has another row at the same stride */
     char *band[GRED_SLOTS];
     int64_t band_step[GRED_SLOTS];                /* bytes to the next band */
     int64_t lane_stride[GRED_SLOTS], lane_weight; /* fold.c may make pieces of one row the lanes */
     const int64_t *parts;    /* if set, the lanes are those of CPU_PARTS bands at these offsets */
+    bool fetches_by_band;    /* a tile prefetches its own place in the next band */
     int64_t tiles_read;      /* gives each tile its turn in a group that prefetches together */
     struct cpu_saved *saved; /* the band's chunks, while a row operator needs them again */
 };
@@ -303,6 +306,21 @@ void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out
 /* ---- select.c ---- */
 
 void cpu_select(struct cpu_run *run, int64_t chunk);
+
+/* ---- ranks.c ---- */
+
+bool cpu_ranks_in_lanes(const struct gred_pass *pass);
+void cpu_rank_in_lanes(struct cpu_run *run, struct gred_slice slice);
+
+/* ---- extremes.c ---- */
+
+bool cpu_finds_extremes(const struct gred_pass *pass);
+
+/* The most rows in a band of such a pass. */
+int64_t cpu_extremes_band(const struct gred_pass *pass);
+
+/* Writes the results or states of a chunk of the band. If it returns false, a fold must do that. */
+bool cpu_find_extremes(struct cpu_run *run, int64_t chunk);
 
 /* ---- choice.c. A side is valid until the scratch stack is popped. ---- */
 

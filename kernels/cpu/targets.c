@@ -13,10 +13,9 @@ static int64_t read_target(const struct cpu_run *run, int64_t lane)
     return *(const volatile int64_t *)target;
 }
 
-static const char *element_at(const struct cpu_run *run, int slot, int64_t lane,
-                              const struct gred_place *place)
+static const char *element_at(const struct cpu_run *run, int slot, int64_t lane, int64_t offset)
 {
-    return run->band[slot] + lane * run->lane_stride[slot] + place->offset[slot];
+    return run->band[slot] + lane * run->lane_stride[slot] + offset;
 }
 
 static bool is_plus_infinity(const void *word, int64_t bytes)
@@ -24,34 +23,60 @@ static bool is_plus_infinity(const void *word, int64_t bytes)
     return bytes == 4 ? *(const float *)word == INFINITY : *(const double *)word == INFINITY;
 }
 
-void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
+/* Returns whether the chunk has the target. Most rows are one axis, which needs no division. */
+static bool locate_target(const struct cpu_run *run, int64_t target, int64_t first,
+                          int64_t *x_offset, int64_t *mask_offset)
 {
-    static const float nan = NAN, left_out = INFINITY; /* see kernels/math/operators/logprob.h */
-    int64_t word = run->pass->word;
+    const struct gred_dim *dim = gred_reduced_dims(run->work);
+    bool is_plain = run->work->reduced_rank == 1 && dim->weight == 1;
 
-    run->io->load(run->reads, out.data, GRED_F32, &nan, 0, run->lanes);
-    for (int64_t lane = 0; lane < run->lanes; lane++) {
-        int64_t target = read_target(run, lane);
+    if (target < 0 || target >= run->params->count)
+        return false;
 
-        if (target < 0 || target >= run->params->count)
-            continue;
+    int64_t position = is_plain ? target : gred_position_of(run->work, target);
 
-        int64_t position = gred_position_of(run->work, target);
-
-        if (position < first || position >= first + GRED_ROW_CHUNK)
-            continue;
-
+    *x_offset = position * dim->stride[GRED_X];
+    *mask_offset = position * dim->stride[GRED_WHERE];
+    if (!is_plain) {
         struct gred_place place = gred_locate_position(run->work, position);
 
-        if (run->fills && !*element_at(run, GRED_WHERE, lane, &place)) {
-            run->io->load(run->reads, out.data + lane * word, GRED_F32, &left_out, 0, 1);
-            continue;
-        }
-        run->io->load(run->reads, run->scratch, run->work->dtype[GRED_X],
-                      element_at(run, GRED_X, lane, &place), 0, 1);
-        if (run->params->replace_nan)
-            run->kernels->replace_nan(run->scratch, 1, run->params->nan_value);
-        if (!is_plus_infinity(run->scratch, word))
-            memcpy(out.data + lane * word, run->scratch, (size_t)word);
+        *x_offset = place.offset[GRED_X];
+        *mask_offset = place.offset[GRED_WHERE];
     }
+    return position >= first && position < first + GRED_ROW_CHUNK;
+}
+
+static void put_real(void *words, int64_t word, int64_t lane, float value)
+{
+    if (word == 4)
+        ((float *)words)[lane] = value;
+    else
+        ((double *)words)[lane] = value;
+}
+
+/* The elements are collected as they are, so that one call converts them all. */
+void cpu_gather_targets(struct cpu_run *run, int64_t first, struct cpu_panel out)
+{
+    enum { ABSENT, LEFT_OUT, PRESENT };
+    int64_t word = run->pass->word, size = run->work->size[GRED_X], x_offset, mask_offset;
+    char *mark = run->scratch, *states = cpu_take_bytes(run, run->lanes);
+    char *elements = memset(cpu_take_bytes(run, run->lanes * size), 0, (size_t)(run->lanes * size));
+
+    for (int64_t lane = 0; lane < run->lanes; lane++) {
+        states[lane] = ABSENT;
+        if (!locate_target(run, read_target(run, lane), first, &x_offset, &mask_offset))
+            continue;
+        states[lane] =
+            run->fills && !*element_at(run, GRED_WHERE, lane, mask_offset) ? LEFT_OUT : PRESENT;
+        memcpy(elements + lane * size, element_at(run, GRED_X, lane, x_offset), (size_t)size);
+    }
+    run->io->load(run->reads, out.data, run->work->dtype[GRED_X], elements, size, run->lanes);
+    if (run->params->replace_nan)
+        run->kernels->replace_nan(out.data, run->lanes, run->params->nan_value);
+
+    /* See kernels/math/operators/logprob.h. */
+    for (int64_t lane = 0; lane < run->lanes; lane++)
+        if (states[lane] != PRESENT || is_plus_infinity(out.data + lane * word, word))
+            put_real(out.data, word, lane, states[lane] == LEFT_OUT ? INFINITY : NAN);
+    run->scratch = mark;
 }

@@ -188,7 +188,9 @@ static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place
     int64_t lines = tile->is_inner ? tile->lanes : tile->count;
     int64_t line_bytes = (tile->is_inner ? tile->count : tile->lanes) * size;
     int64_t bytes = lines * line_bytes;
-    int64_t distance = distance_to_next(run, slot, place, first, tile->count);
+    int64_t distance = run->fetches_by_band
+                           ? run->band_step[slot]
+                           : distance_to_next(run, slot, place, first, tile->count);
     bool one_range = lines == 1 || pitch == line_bytes;
     bool adjoins = one_range && distance == bytes;
 

@@ -146,19 +146,30 @@ typedef struct {
     real fraction, exponent;
 } wide_real;
 
-/* |fraction| in [1, 2). Zero, infinity and NaN stay as they are, with the exponent 0. */
+/* The exponent of a normal number plus ROUNDER and EXPONENT_BIAS. That spares a conversion. */
+GRED_INLINE real biased_exponent(word bits)
+{
+    return real_of((word)((uword)(bits & INFINITY_BITS) >> FRACTION_BITS) |
+                   bits_of(splat(ROUNDER)));
+}
+
+/* |fraction| in [1, 2), for a normal number. */
+GRED_INLINE wide_real split_normal(real x)
+{
+    wide_real result = {real_of((bits_of(x) & ~INFINITY_BITS) | bits_of(splat(1))),
+                        biased_exponent(bits_of(x)) - splat(ROUNDER + EXPONENT_BIAS)};
+
+    return result;
+}
+
+/* The same for any x. Zero, infinity and NaN stay as they are, with the exponent 0. */
 GRED_INLINE wide_real split(real x)
 {
     mask ordinary = (magnitude(x) > splat(0)) & (magnitude(x) < infinity());
     mask subnormal = (bits_of(x) & INFINITY_BITS) == 0;
-    word bits = bits_of(pick(subnormal, x * splat(FRACTION_UNIT), x));
-    real fraction = real_of((bits & ~INFINITY_BITS) | bits_of(splat(1)));
-    /* The biased exponent as the low bits of a real, which spares a conversion. */
-    real biased =
-        real_of((word)((uword)(bits & INFINITY_BITS) >> FRACTION_BITS) | bits_of(splat(ROUNDER)));
-    real exponent =
-        biased - splat(ROUNDER + EXPONENT_BIAS) - pick(subnormal, splat(FRACTION_BITS), splat(0));
-    wide_real result = {pick(ordinary, fraction, x), pick(ordinary, exponent, splat(0))};
+    wide_real parts = split_normal(pick(subnormal, x * splat(FRACTION_UNIT), x));
+    real exponent = parts.exponent - pick(subnormal, splat(FRACTION_BITS), splat(0));
+    wide_real result = {pick(ordinary, parts.fraction, x), pick(ordinary, exponent, splat(0))};
 
     return result;
 }

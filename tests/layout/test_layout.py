@@ -42,6 +42,8 @@ LAYERS = [
     "kernels/cpu/order",
     "kernels/cpu/pairs",
     "kernels/cpu",
+    "kernels/cpu/simd/extremes",
+    "kernels/cpu/simd/fast",
     "kernels/cpu/simd/order",
     "kernels/cpu/simd/pairs",
     "kernels/cpu/simd",

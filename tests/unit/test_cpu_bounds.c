@@ -64,6 +64,16 @@ TEST(nothing_outside_a_tensor_is_touched)
             run_in_all_shapes((struct fenced_wish){ops[i], .dtype = dtype});
 }
 
+TEST(nor_by_the_kernels_that_keep_elements_narrow)
+{
+    static const gred_op ops[] = {GRED_MAX, GRED_ARGMIN, GRED_ALL, GRED_TOPK, GRED_PROD};
+    static const gred_dtype dtypes[] = {GRED_U8, GRED_I16, GRED_F16, GRED_F32, GRED_I64};
+
+    for (size_t i = 0; i < COUNT(ops); i++)
+        for (size_t j = 0; j < COUNT(dtypes); j++)
+            run_in_all_shapes((struct fenced_wish){ops[i], .dtype = dtypes[j]});
+}
+
 TEST(nor_outside_a_mask_or_weights)
 {
     static const gred_op ops[] = {GRED_MEAN,    GRED_MAX,  GRED_VAR,      GRED_STATS,
@@ -126,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_outside_a_tensor_is_touched),
+        cmocka_unit_test(nor_by_the_kernels_that_keep_elements_narrow),
         cmocka_unit_test(nor_outside_a_mask_or_weights),
         cmocka_unit_test(nor_outside_a_list),
         cmocka_unit_test(nor_outside_a_second_input),

@@ -97,6 +97,10 @@ static void second_terms_kernel(params options, const struct cpu_chunk *given, v
 
 #endif
 
+#if FOLD_TRAITS & GRED_TRACKS_INDEX
+#include "kernels/cpu/simd/ranking.h"
+#endif
+
 /* ---- States ---- */
 
 static void clear_kernel(struct cpu_panel states, int64_t lanes)
@@ -153,6 +157,9 @@ const struct cpu_fold_kernels CPU_FOLD_TABLE(FOLD) = {
 #endif
 #if FOLD_TRAITS & GRED_SUMS_SECOND_TERM
     .second_terms = second_terms_kernel,
+#endif
+#if FOLD_TRAITS & GRED_TRACKS_INDEX
+    .rank = rank_kernel,
 #endif
     .clear = clear_kernel,
     .merge = merge_kernel,

@@ -13,6 +13,12 @@ GRED_INLINE state fold_block(params p, real x[LANES], int64_t count)
 {
     state v[LANES];
 
+#ifdef NEUTRAL
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        x[i] = count < LANES ? pick(first_lanes(count), x[i], splat(NEUTRAL)) : x[i];
+    count = LANES;
+#endif
 #ifdef FAST_BLOCK
     if (count == LANES && FAST_BLOCK(p, x, &v[0]))
         return v[0];

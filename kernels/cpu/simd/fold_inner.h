@@ -15,6 +15,33 @@ GRED_INLINE state block_at(params p, enum cpu_source source, const char *const r
     return fold_block(p, x, count);
 }
 
+/*
+ * Folds BLOCK_LANES blocks, reading each row's vectors one after another. An unaligned vector
+ * shares its cache lines with its neighbours, and rows that lie whole pages apart would evict them.
+ */
+GRED_INLINE state blocks_by_rows(params p, const char *const row[LANES], int64_t at)
+{
+    state v[BLOCK_LANES];
+
+    UNROLL
+    for (int turn = 0; turn < BLOCK_LANES; turn++) {
+        real x[LANES];
+
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            x[i] = load(row[i - i % BLOCK_LANES + turn] +
+                        (at + i % BLOCK_LANES * LANES) * size_of(CPU_WORDS));
+        v[turn] = fold_block(p, x, LANES);
+    }
+    UNROLL
+    for (int level = 0; level < __builtin_ctz(BLOCK_LANES); level++) {
+        UNROLL
+        for (int i = 0; i < BLOCK_LANES / 2 >> level; i++)
+            v[i] = merge_neighbours(p, v[2 * i], v[2 * i + 1], level);
+    }
+    return v[0];
+}
+
 /* `blocks` is a constant. */
 GRED_INLINE state blocks_at(params p, enum cpu_source source, const char *const row[LANES],
                             int64_t at, int blocks)
@@ -25,6 +52,12 @@ GRED_INLINE state blocks_at(params p, enum cpu_source source, const char *const 
     if (__builtin_expect(FAST_RUN(p, source, row, at, &v[0]), true))
         return v[0];
 #endif
+    if (FIELDS == 1 && source == CPU_WORDS && VECTOR_BYTES == 64) {
+        UNROLL
+        for (int i = 0; i < blocks / BLOCK_LANES; i++)
+            v[i] = blocks_by_rows(p, row, at + i * BLOCK_LANES * LANES);
+        return merge_all(p, v, blocks / BLOCK_LANES);
+    }
 #ifdef HAS_LOAD_COLUMNS
     if (source != CPU_WORDS) {
         UNROLL

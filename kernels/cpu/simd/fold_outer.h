@@ -29,6 +29,14 @@ GRED_INLINE state fold_lines(params p, enum cpu_source source, struct cpu_tile *
 GRED_INLINE state fold_few(params p, enum cpu_source source, const char *from, int64_t pitch,
                            int64_t count, uword index, unsigned_integer step)
 {
+#ifdef NEUTRAL
+    real x[8];
+
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        x[i] = i < count ? load_vector(source, from + i * pitch) : splat(NEUTRAL);
+    return fold_vectors(p, source, x, index, step);
+#else
     state s = fold_identity(), v[4];
 
     UNROLL
@@ -44,6 +52,7 @@ GRED_INLINE state fold_few(params p, enum cpu_source source, const char *from, i
         s = fold_merge(p, merge_all(p, v, lines), s);
     }
     return s;
+#endif
 }
 
 /* The vectors in a step of a sweep. Where they are cheap, several share the cost of the loop. */

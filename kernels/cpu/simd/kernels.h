@@ -109,6 +109,12 @@ struct cpu_panel {
     int64_t pitch; /* bytes from field to field */
 };
 
+/* The states of one rank, in a panel that has two fields for each. */
+static inline struct cpu_panel cpu_rank_of(struct cpu_panel ranks, int64_t rank)
+{
+    return (struct cpu_panel){ranks.data + 2 * rank * ranks.pitch, ranks.pitch};
+}
+
 /* One chunk of a row operator. The tiles are alike but for data and pitch. */
 struct cpu_chunk {
     struct cpu_tile x, y, terms;
@@ -147,6 +153,9 @@ struct cpu_fold_kernels {
     unsigned chosen_sources;
     /* With GRED_SUMS_SECOND_TERM: writes those of a chunk to `out`, laid out like its terms. */
     void (*second_terms)(const struct gred_params *, const struct cpu_chunk *, void *out);
+    /* With GRED_TRACKS_INDEX: adds an outer tile to the k best of the `earlier` positions. */
+    void (*rank)(const struct gred_params *, const struct cpu_tile *, int64_t earlier, int k,
+                 struct cpu_panel ranks);
     void (*clear)(struct cpu_panel to_identity, int64_t lanes);
     void (*merge)(const struct gred_params *, struct cpu_panel into, struct cpu_panel later,
                   int64_t lanes);
@@ -171,6 +180,9 @@ struct cpu_row_kernels {
     /* `out` is laid out like the terms. */
     void (*output)(const struct gred_params *, const struct cpu_chunk *, struct cpu_panel factors,
                    void *out);
+    /* The same into the job's own output, whose lines of words lie `pitch` words apart. */
+    void (*final_output)(const struct gred_params *, const struct cpu_chunk *,
+                         struct cpu_panel factors, void *out, int64_t pitch);
     /* Writes the result of each row's unchosen elements, or without `rows` of those in no group. */
     void (*left_out)(const struct gred_params *, const struct cpu_panel *rows, void *out,
                      int64_t lanes);
@@ -211,10 +223,14 @@ struct cpu_variant {
     const char *name;
     const struct cpu_word_kernels *narrow, *wide;
     const struct cpu_io_kernels *io;
+    const struct cpu_extreme_kernels *extremes[4]; /* of 1 to 8 bytes; see extremes/kernels.h */
 };
 
 /* The variants that this processor can run, best first; NULL past the last. */
 const struct cpu_variant *cpu_variant_at(int number);
+
+/* Whether stores that bypass the caches are the quicker ones for a large output. */
+bool cpu_gains_by_streaming(void);
 
 /* NULL if this processor cannot run it. */
 const struct cpu_variant *cpu_variant_named(const char *name);

@@ -223,6 +223,17 @@ GRED_INLINE real load_first(const scalar *from, int64_t count)
 #endif
 }
 
+/* Writes `count` <= LANES words and no more. */
+GRED_INLINE void store_first(scalar *to, real x, int64_t count)
+{
+#if defined(X86) && VECTOR_BYTES == 64
+    X86(mask_storeu)(to, (1u << count) - 1, x);
+#else
+    for (int lane = 0; lane < count; lane++)
+        to[lane] = x[lane];
+#endif
+}
+
 /* Moves each lane down by `count`. What comes in at the top is unspecified. */
 GRED_INLINE real slide_down(real x, int64_t count)
 {

@@ -123,9 +123,14 @@ GRED_INLINE __m256i encode_bf16(const float *from)
     return _mm256_permute4x64_epi64(_mm256_add_epi16(high, carry), 0xd8);
 }
 
-/* 32 bytes of `dtype`. */
+/* 32 bytes of `dtype`, from floats; or for f64, from doubles. */
 GRED_INLINE __m256i encode_vector(int dtype, const float *from)
 {
+    if (dtype == GRED_F64) {
+        __m256d x = _mm256_loadu_pd((const double *)(const void *)from);
+
+        return (__m256i)_mm256_blendv_pd(x, _mm256_set1_pd(NAN), _mm256_cmp_pd(x, x, _CMP_UNORD_Q));
+    }
     if (dtype == GRED_F32)
         return (__m256i)load_tidy(from);
     if (dtype == GRED_BF16)
@@ -137,14 +142,14 @@ GRED_INLINE __m256i encode_vector(int dtype, const float *from)
 GRED_INLINE int64_t store_floats_as(const float *from, int dtype, __m256i *to, int64_t count,
                                     bool streaming)
 {
-    int64_t step = dtype == GRED_F32 ? 8 : 16, done = 0;
+    int64_t step = dtype == GRED_F64 ? 4 : dtype == GRED_F32 ? 8 : 16, done = 0;
 
 #pragma GCC unroll 2
-    for (; done + step <= count; done += step, to++)
+    for (; done + step <= count; done += step, to++, from += gred_max(step, 8))
         if (streaming)
-            _mm256_stream_si256(to, encode_vector(dtype, from + done));
+            _mm256_stream_si256(to, encode_vector(dtype, from));
         else
-            _mm256_storeu_si256(to, encode_vector(dtype, from + done));
+            _mm256_storeu_si256(to, encode_vector(dtype, from));
     return done;
 }
 
@@ -156,6 +161,8 @@ GRED_INLINE int64_t store_floats(int number, const void *from, int dtype, void *
 #ifdef __AVX2__
     if (number == GRED_F32 && dtype == GRED_F32)
         return store_floats_as(from, GRED_F32, to, count, streaming);
+    if (number == GRED_F64 && dtype == GRED_F64 && streaming)
+        return store_floats_as(from, GRED_F64, to, count, true);
     if (number == GRED_F32 && dtype == GRED_BF16)
         return store_floats_as(from, GRED_BF16, to, count, streaming);
     if (number == GRED_F32 && dtype == GRED_F16)

@@ -119,18 +119,27 @@ GRED_INLINE factors factors_of_rows(struct cpu_panel panel, int64_t first)
     return factors_of(both.field[0], both.field[1]);
 }
 
+/* A final output is the job's own: it has only one NaN, and no room past the end of a line. */
 GRED_INLINE void output_at(params p, const struct cpu_chunk *chunk, factors f,
-                           const struct cpu_tile *out, int64_t line, int64_t at, int64_t count)
+                           const struct cpu_tile *out, bool is_final, int64_t line, int64_t at,
+                           int64_t count)
 {
+    real value =
+        row_output(p, load_from(&chunk->x, line, at, count), load_from(&chunk->y, line, at, count),
+                   load(word_in(&chunk->terms, line, at)), f);
+
     if (!HAS_EXP_TERMS)
         prefetch_inputs(chunk, line, at);
-    store(word_in(out, line, at), row_output(p, load_from(&chunk->x, line, at, count),
-                                             load_from(&chunk->y, line, at, count),
-                                             load(word_in(&chunk->terms, line, at)), f));
+    if (is_final)
+        value = pick(is_nan(value), not_a_number(), value);
+    if (is_final && count < LANES)
+        store_first(word_in(out, line, at), value, count);
+    else
+        store(word_in(out, line, at), value);
 }
 
 GRED_INLINE void store_outputs(params p, const struct cpu_chunk *chunk, struct cpu_panel by_lane,
-                               const struct cpu_tile *out, enum lie lie)
+                               const struct cpu_tile *out, bool is_final, enum lie lie)
 {
     bool is_inner = lie != OUTER;
 
@@ -141,10 +150,25 @@ GRED_INLINE void store_outputs(params p, const struct cpu_chunk *chunk, struct c
 
 #pragma GCC unroll 2
         for (; at + LANES <= end; at += LANES)
-            output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, line, at, LANES);
+            output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, is_final, line,
+                      at, LANES);
         if (rest)
-            output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, line, at, rest);
+            output_at(p, chunk, is_inner ? f : factors_of_rows(by_lane, at), out, is_final, line,
+                      at, rest);
     }
+}
+
+static void final_output_kernel(params options, const struct cpu_chunk *given,
+                                struct cpu_panel by_lane, void *results, int64_t pitch)
+{
+    const struct gred_params p = *options;
+    const struct cpu_chunk chunk = *given;
+    const struct cpu_tile out = {.data = results, .pitch = pitch};
+
+    if (chunk.x.is_inner)
+        store_outputs(&p, &chunk, by_lane, &out, true, INNER);
+    else
+        store_outputs(&p, &chunk, by_lane, &out, true, OUTER);
 }
 
 static void output_kernel(params options, const struct cpu_chunk *given, struct cpu_panel by_lane,
@@ -155,11 +179,11 @@ static void output_kernel(params options, const struct cpu_chunk *given, struct 
     const struct cpu_tile out = {.data = results, .pitch = chunk.terms.pitch};
 
     if (HAS_EXP_TERMS && chunk.starts)
-        store_outputs(&p, &chunk, by_lane, &out, SEGMENTS);
+        store_outputs(&p, &chunk, by_lane, &out, false, SEGMENTS);
     else if (chunk.x.is_inner)
-        store_outputs(&p, &chunk, by_lane, &out, INNER);
+        store_outputs(&p, &chunk, by_lane, &out, false, INNER);
     else
-        store_outputs(&p, &chunk, by_lane, &out, OUTER);
+        store_outputs(&p, &chunk, by_lane, &out, false, OUTER);
 }
 
 #endif
@@ -185,6 +209,7 @@ const struct cpu_row_kernels CPU_ROW_TABLE(ROW) = {
 #if ROW_TRAITS & GRED_HAS_OUTPUT
     .factors = factors_kernel,
     .output = output_kernel,
+    .final_output = final_output_kernel,
 #endif
 #if (ROW_TRAITS & GRED_EXP_OUTPUT) == GRED_EXP_OUTPUT
     .left_out = left_out_kernel,

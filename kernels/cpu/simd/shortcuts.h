@@ -1,9 +1,10 @@
 /*
  * Includes the fast paths of the fold FOLD. A fold needs nothing in this folder. One that is used
- * much may have a file fast_NAME.h, which the build passes as FAST_PATHS, and which defines any of
+ * much may have a file fast/NAME.h, which the build passes as FAST_PATHS, and which defines any of
  * these:
  *
  *   SOURCES       the narrower floats that it reads in place, each with a copy of the kernel
+ *   NEUTRAL       an element that enters as the identity, to fill up a block for the paths below
  *   IDEMPOTENT    1 if an element may enter twice, so that the last loads of a row can overlap
  *
  * It may also name functions that get the same bits as enter and merge would, but sooner. Each
@@ -37,7 +38,11 @@
 #endif
 
 /* Only a fold that can keep up with memory is worth more unrolled code. */
+#ifdef NEUTRAL
+enum { IS_MEMORY_BOUND = true };
+#else
 enum { IS_MEMORY_BOUND = FIELDS == 1 || SOURCES != 0 };
+#endif
 
 /* Completes the states that a tile's kernel has written. */
 GRED_INLINE void clear_carries(struct cpu_panel states, int64_t lanes)

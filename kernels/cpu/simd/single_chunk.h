@@ -29,8 +29,13 @@ static void add_single_row(params options, const struct cpu_chunk *given, struct
         real terms[LANES];
 
         UNROLL
-        for (int i = 0; i < LANES; i++, at += LANES)
+        for (int i = 0; i < LANES; i++, at += LANES) {
+            if (i * LANES % CACHE_LINE_WORDS == 0 && chunk.y.ahead.item) {
+                prefetch(chunk.x.ahead, 0, at);
+                prefetch(chunk.y.ahead, 0, at);
+            }
             terms[i] = term_at(&p, &chunk, true, splat(0), 0, at, LANES);
+        }
         row.blocks[block][0] = fold_block(&p, terms, LANES).field[0];
     }
     NO_UNROLL

@@ -4,12 +4,17 @@
 #include "lib/util.h"
 #include "variants.h" /* generated: VARIANTS(V) lists those that are built, from the best down */
 
+#define EXTREMES(prefix, name)                                                                  \
+    prefix cpu_extremes_8_##name, prefix cpu_extremes_16_##name, prefix cpu_extremes_32_##name, \
+        prefix cpu_extremes_64_##name
 #define DECLARE(name)                                                            \
     extern const struct cpu_word_kernels cpu_words32_##name, cpu_words64_##name; \
-    extern const struct cpu_io_kernels cpu_io_##name;
+    extern const struct cpu_io_kernels cpu_io_##name;                            \
+    extern const struct cpu_extreme_kernels EXTREMES(, name);
 VARIANTS(DECLARE)
 
-#define ROW(name) {#name, &cpu_words32_##name, &cpu_words64_##name, &cpu_io_##name},
+#define ROW(name) \
+    {#name, &cpu_words32_##name, &cpu_words64_##name, &cpu_io_##name, {EXTREMES(&, name)}},
 static const struct cpu_variant variants[] = {VARIANTS(ROW)};
 
 static bool can_run(const struct cpu_variant *variant)
@@ -42,4 +47,15 @@ const struct cpu_variant *cpu_variant_named(const char *name)
         if (strcmp(variant->name, name) == 0)
             break;
     return variant;
+}
+
+/* On the Xeons of the Skylake family, one core writes more slowly with them than without. */
+bool cpu_gains_by_streaming(void)
+{
+#if defined(__x86_64__)
+    return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
+           !__builtin_cpu_is("cooperlake");
+#else
+    return true;
+#endif
 }

@@ -1,6 +1,5 @@
 /* The table of all kernels for the instruction set VARIANT and words of WORD_BITS. */
 #include "kernels/cpu/simd/filling.h"
-#include "kernels/cpu/simd/pairs/kernels.h"
 #include "kernels/cpu/simd/panels.h"
 #include "kernels/cpu/simd/threshold.h"
 #include "kernels/cpu/simd/transpose.h"

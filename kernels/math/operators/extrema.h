@@ -44,12 +44,17 @@ GRED_INLINE state extremum_enter(params p, real x, word index)
     return state_of_2(real_of(key), real_of(doubled(index ^ order) - sign));
 }
 
-GRED_INLINE state extremum_merge(params p, state a, state b)
+GRED_INLINE mask extremum_beats(state a, state b)
 {
     word a_key = bits_of(a.field[EXTREMUM_KEY]), b_key = bits_of(b.field[EXTREMUM_KEY]);
-    mask outranks = bits_of(b.field[EXTREMUM_RANK]) > bits_of(a.field[EXTREMUM_RANK]);
+    mask outranks = bits_of(a.field[EXTREMUM_RANK]) > bits_of(b.field[EXTREMUM_RANK]);
 
-    return pick_state((b_key > a_key) | ((b_key == a_key) & outranks), b, a);
+    return (a_key > b_key) | ((a_key == b_key) & outranks);
+}
+
+GRED_INLINE state extremum_merge(params p, state a, state b)
+{
+    return pick_state(extremum_beats(b, a), b, a);
 }
 
 /* An index that was inverted to make the first one win is the only kind that is negative. */

@@ -1,4 +1,4 @@
-/* The fast paths of the fold split_sum; shortcuts.h says what each is. */
+/* The fast paths of the fold split_sum; ../shortcuts.h says what each is. */
 #ifndef GRED_CPU_FAST_SPLIT_SUM_H
 #define GRED_CPU_FAST_SPLIT_SUM_H
 

@@ -1,4 +1,4 @@
-/* The fast paths of the fold weighted_moments; shortcuts.h says what each is. */
+/* The fast paths of the fold weighted_moments; ../shortcuts.h says what each is. */
 #ifndef GRED_CPU_FAST_WEIGHTED_MOMENTS_H
 #define GRED_CPU_FAST_WEIGHTED_MOMENTS_H
 

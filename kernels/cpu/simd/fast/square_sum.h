@@ -1,4 +1,4 @@
-/* The fast paths of the fold square_sum; shortcuts.h says what each is. */
+/* The fast paths of the fold square_sum; ../shortcuts.h says what each is. */
 #ifndef GRED_CPU_FAST_SQUARE_SUM_H
 #define GRED_CPU_FAST_SQUARE_SUM_H
 
