@@ -90,10 +90,11 @@ gred_status gred_buffer_read(gred_buffer *buffer, uint64_t offset, void *to, uin
 
     gred_status status = gred_buffer_snapshot(buffer, &snapshot);
 
+    if (!status) {
+        status = copy(snapshot, offset, to, bytes, false);
+        gred_buffer_free(snapshot);
+    }
+
     /* Without a spare handle, a replacement in the middle of the read makes it fail. */
-    if (status)
-        return status == GRED_ERR_LIMIT ? copy(buffer, offset, to, bytes, false) : status;
-    status = copy(snapshot, offset, to, bytes, false);
-    gred_buffer_free(snapshot);
-    return status;
+    return status == GRED_ERR_LIMIT ? copy(buffer, offset, to, bytes, false) : status;
 }

@@ -157,10 +157,6 @@ class Tensor:
         if isinstance(storage, Opening) and series == storage.series and version > storage.version:
             storage.is_outdated = True
 
-    def _steady(self) -> "Tensor":
-        """For work that takes several requests."""
-        return self.snapshot() if isinstance(self._storage, Opening) else self
-
     # ---- Views ----
 
     def _view(self, change: Callable[[Geometry], Geometry]) -> Self:
@@ -186,12 +182,14 @@ class Tensor:
 
     def numpy(self) -> Array:
         """A row-major copy in this process."""
-        try:
-            source = self._steady()
-        except LimitError:  # without a spare handle, a replacement makes the read fail
-            source = self._view(lambda geometry: geometry)
-        array = np.empty(source.shape, source.dtype)
-        call(source._copy, array, writes=False)
+        if isinstance(self._storage, Opening):
+            with contextlib.suppress(LimitError):  # a snapshot needs a spare handle
+                return self.snapshot()._read()
+        return self._view(lambda geometry: geometry)._read()
+
+    def _read(self) -> Array:
+        array = np.empty(self.shape, self.dtype)
+        call(self._copy, array, writes=False)
         return array
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
