@@ -18,10 +18,10 @@ target_include_directories(gred_hosted PUBLIC ../library/include)
 set_target_properties(gred_hosted PROPERTIES LINKER_LANGUAGE C)
 
 add_library(gred_python MODULE
-    native/connection.c native/dlpack.c native/job.c native/memory.c native/module.c
-    native/queries.c native/shortcut.c native/visit.c)
+    native/connection.c native/crew.c native/dlpack.c native/helpers.c native/job.c native/local.c
+    native/memory.c native/module.c native/queries.c native/shortcut.c native/visit.c)
 target_compile_definitions(gred_python PRIVATE Py_LIMITED_API=0x030b0000)
-target_link_libraries(gred_python PRIVATE gred_hosted Python::Module Threads::Threads)
+target_link_libraries(gred_python PRIVATE gred_hosted gred_cpu Python::Module Threads::Threads)
 target_link_options(gred_python PRIVATE LINKER:--exclude-libs=ALL)
 set_target_properties(gred_python PROPERTIES
     PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -1,5 +1,7 @@
 add_executable(conformance
-    backend_direct.c coverage.c generate_choice.c generate_data.c generate_job.c generate_layout.c
+    backend_direct.c backend_local.c ${PROJECT_SOURCE_DIR}/client/python/native/crew.c
+    ${PROJECT_SOURCE_DIR}/client/python/native/helpers.c
+    coverage.c generate_choice.c generate_data.c generate_job.c generate_layout.c
     generate_lists.c generate_pairs.c generate_trial.c grouping.c main.c order.c reference.c
     reference_chosen.c reference_pairs.c reference_sorted.c suite.c tensor.c trial.c types.c verify.c
     group_accuracy.c group_agreement.c group_alone.c group_answer_numeric.c group_bad_lists.c

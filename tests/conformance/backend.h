@@ -26,6 +26,7 @@ struct backend {
 
 /* These say why on stderr if they return NULL. The variant "best" is always there. */
 struct backend *direct_open(const char *name);
+struct backend *local_open(void);
 struct backend *daemon_open(const char *socket, gred_device device);
 
 #endif

@@ -9,7 +9,7 @@
 
 static const char usage[] =
     "usage: conformance --socket PATH [--device cpu|gpu] [OPTION...]\n"
-    "       conformance --direct avx512|avx2|neon|baseline|best [OPTION...]\n"
+    "       conformance --direct avx512|avx2|neon|baseline|best|local [OPTION...]\n"
     "\n"
     "  --size small|normal|huge  small suits the GPU simulator; huge needs 13 GiB (normal)\n"
     "  --group NAME[,NAME...]    only these groups\n"
@@ -175,7 +175,8 @@ static void run_group(struct suite *suite, const struct options *options, const 
 static struct backend *open_backend(const struct options *options)
 {
     if (options->variant)
-        return direct_open(options->variant);
+        return strcmp(options->variant, "local") == 0 ? local_open()
+                                                      : direct_open(options->variant);
 #ifdef GRED_KERNELS_ONLY
     fputs("conformance: this build has only the direct back end\n", stderr);
     return NULL;

@@ -63,6 +63,11 @@ def test_cpu_variant_pairs_and_searches_in_slices_of_every_size_and_order(varian
     conforms("--direct", variant, "--group", PAIRING, "--hash-only")
 
 
+@pytest.mark.plain_build
+def test_in_the_callers_process():
+    conforms("--direct", "local", "--hash-only")
+
+
 @pytest.mark.parametrize(("threads", "slice_elements"), [(1, 16), (3, 1000), (16, 4096)])
 def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements):
     with (

@@ -21,6 +21,12 @@ if PRELOAD:
     del os.environ["LD_PRELOAD"], os.environ["ASAN_OPTIONS"]
 
 
+@pytest.fixture(autouse=True)
+def through_the_daemon(monkeypatch):
+    """Most tests are about the way there. test_local.py and every_way() cover the other one."""
+    monkeypatch.setenv("GPUREDUCE_LOCAL_THREADS", "0")
+
+
 @pytest.fixture
 def gpureduce(daemon):
     """The package, connected to the daemon of this file."""

@@ -55,6 +55,7 @@ def measure(daemon, rounds):
     assert library.gred_connect(daemon.socket.encode(), ctypes.byref(client)) == 0
     assert library.gred_shared_alloc(client, ctypes.c_uint64(4096), ctypes.byref(buffer)) == 0
     gpureduce.connect(daemon.socket)
+    gpureduce.set_local_threads(0)
 
     plain = np.random.default_rng(0).standard_normal(1024, np.float32)
     shared = gpureduce.empty(1024, np.float32)
@@ -71,6 +72,7 @@ def measure(daemon, rounds):
     yield "search, published table", *times
     gpureduce.unpublish("table")
     gpureduce.disconnect()
+    gpureduce.set_local_threads(None)
     library.gred_disconnect(client)
 
 

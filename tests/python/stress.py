@@ -6,6 +6,7 @@ Each round is a process of its own, which leaves by the interpreter's usual exit
 daemon is stopped, drained, killed and started again, and may be left in any of these states. A
 round fails if it hangs, gets a wrong result or an unexpected exception, or has an array written
 after it has given up on the job. The seed fixes what each thread does, but not their timing.
+With an odd seed, some of the jobs run in the process itself.
 """
 
 import asyncio
@@ -67,6 +68,9 @@ class Caller:
     def seconds(self):
         return self.random.choice([0.001, 0.01, 0.05])
 
+    def device(self):
+        return self.random.choice(["auto", "local"]) if g.local_threads() else "auto"
+
     def operand(self):
         """An input of ones, and their number."""
         x = self.random.choice(
@@ -93,7 +97,7 @@ class Caller:
     def call(self):
         x, size = self.operand()
         with self.output(size) as out:
-            g.sum(x, out=out, deadline=self.seconds())
+            g.sum(x, out=out, device=self.device(), deadline=self.seconds())
 
     def futures(self):
         operands = [self.operand() for _ in range(self.random.randrange(1, 6))]
@@ -108,7 +112,7 @@ class Caller:
     def cancel(self):
         x, size = self.operand()
         with self.output(size) as out:
-            job = g.sum.submit(x, out=out)
+            job = g.sum.submit(x, out=out, device=self.device())
             try:
                 job.exception(self.seconds())
             except TimeoutError:
@@ -118,7 +122,7 @@ class Caller:
     def event_loop(self):
         async def one(x, size, seconds):
             with contextlib.suppress(*EXPECTED), self.output(size) as out:
-                await asyncio.wait_for(g.sum.submit(x, out=out), seconds)
+                await asyncio.wait_for(g.sum.submit(x, out=out, device=self.device()), seconds)
 
         async def several():
             await asyncio.gather(*(one(*self.operand(), self.seconds()) for _ in range(4)))
@@ -138,7 +142,7 @@ class Caller:
     def patient_call(self):
         x, size = self.operand()
         with self.output(size) as out:
-            g.sum(x, out=out)
+            g.sum(x, out=out, device=self.device())
 
     def patient_future(self):
         assert g.sum.submit(ONES[:50000]).result() == 50000
@@ -193,6 +197,7 @@ class Caller:
 
 def play(seed, socket):
     os.environ["GPUREDUCE_SOCKET"] = socket
+    g.set_local_threads(seed % 2 * 3)
     warnings.simplefilter("ignore", DeprecationWarning)  # of fork() beside threads
     logging.getLogger("gpureduce").disabled = True  # it tells of sys.exit() in callbacks
     faulthandler.register(signal.SIGUSR1)

@@ -42,9 +42,17 @@ def assert_same(got, expected):
 
 
 def every_way(operator, *arguments, **keywords):
-    """The result, which the shortcut in C, the general way and a future must agree on."""
+    """The result, which the shortcut in C, the general way and a future must agree on.
+
+    Unless it names a device or has a resident tensor, the job also runs in this process.
+    """
     result = operator(*arguments, **keywords)
-    for other in operator._call(*arguments, **keywords), operator.submit(*arguments, **keywords):
+    others = [way(*arguments, **keywords) for way in (operator._call, operator.submit)]
+    given = *arguments, *keywords.values()
+    if "device" not in keywords and not any(type(each).__name__ == "Tensor" for each in given):
+        ways = operator, operator._call, operator.submit
+        others += [way(*arguments, **keywords, device="local") for way in ways]
+    for other in others:
         other = other.result() if hasattr(other, "result") else other
         assert type(other) is type(result)
         for pair in zip(other, result, strict=True) if type(result) is tuple else [(other, result)]:

@@ -214,7 +214,10 @@ def test_groups_are_counted_after_the_job_that_writes_the_labels(gpureduce):
         assert_same(sizes.result(), np.bincount(scores.argmax(1)))
 
 
-def test_small_calls_on_plain_arrays_stay_in_c(gpureduce, monkeypatch):
+@pytest.mark.parametrize("threads", ["0", "1"])
+def test_small_calls_on_plain_arrays_stay_in_c(gpureduce, monkeypatch, threads):
+    monkeypatch.setenv("GPUREDUCE_LOCAL_THREADS", threads)
+    gpureduce.sum([])  # the first call reads the settings
     monkeypatch.setattr(gpureduce.Operator, "_call", None)
     x = np.float32([[1, 2], [3, 5]])
     assert gpureduce.sum(x) == 11

@@ -4,8 +4,9 @@
     >>> gpureduce.sum([[1, 2, 3], [4, 5, 6]], axis=1)
     array([ 6, 15])
 
-Operators take NumPy arrays, DLPack tensors in host memory and `Tensor`s. The first call connects to
-the host's daemon, or starts a private one. Everything may be used from any thread, and after fork.
+Operators take NumPy arrays, DLPack tensors in host memory and `Tensor`s. A call on ordinary arrays
+runs in this process. The first that needs a daemon connects to the host's, or starts a private one.
+Everything may be used from any thread, and after fork.
 """
 
 from . import _native
@@ -68,6 +69,7 @@ from ._operators import (
     var,
     vecdot,
 )
+from ._placement import local_threads, set_local_threads
 from ._session import Status, connect, disconnect, status
 from ._tensors import (
     Published,
@@ -127,6 +129,7 @@ __all__ = [
     "entropy",
     "histogram",
     "list_published",
+    "local_threads",
     "log_softmax",
     "log_softmax_backward",
     "log_sum",
@@ -145,6 +148,7 @@ __all__ = [
     "resident",
     "resident_zeros",
     "search",
+    "set_local_threads",
     "softmax",
     "softmax_backward",
     "squared_distance",

@@ -9,10 +9,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from ._errors import Cancellation, ForkedError, LostError
-from ._native import Buffer, Connection, region_of
+from ._native import Buffer, region_of
 from ._threads import start_thread
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ def report_of(given: "_Report") -> Report:
     report.version, report.series, report.sharers = given[4:]
     return report
 
+
+NO_REPORT: "_Report" = ("", 0, 0, 0, 0, 0, 0)
 
 Finish: TypeAlias = Callable[["_Report"], T]
 Retry: TypeAlias = Callable[[], tuple["_Request", Finish[T]] | None]
@@ -112,7 +114,7 @@ class Future(concurrent.futures.Future[T]):
     """Set when the job has succeeded."""
 
     def __init__(
-        self, collector: "Collector", finish: Finish[T], retry: Retry[T] | None = None
+        self, collector: "Collector[Any]", finish: Finish[T], retry: Retry[T] | None = None
     ) -> None:
         super().__init__()
         self._monitor = _Monitor()
@@ -215,8 +217,13 @@ class Future(concurrent.futures.Future[T]):
                 self.set_result(result)
 
 
-Pending: TypeAlias = dict[Future[Any], set[object]]
-"""The futures that have not ended, each with its `memories_of`."""
+class Sent(NamedTuple):
+    request: "_Request"
+    memories: set[object]
+
+
+Pending: TypeAlias = dict[Future[Any], Sent]
+"""The futures that have not ended."""
 
 
 def memories_of(request: "_Request") -> set[object]:
@@ -226,10 +233,22 @@ def memories_of(request: "_Request") -> set[object]:
     return {each for each in found if each}
 
 
-class Collector:
+class Runner(Protocol):
+    """A connection, or the queue of the jobs that run in this process."""
+
+    def submit(self, request: "_Request", tag: object, may_wait: bool, /) -> None: ...
+    def stop(self, tag: object, /) -> None: ...
+    def abandon(self, tag: object, /) -> bool: ...
+    def finished(self, briefly: bool, /) -> "tuple[Any, BaseException | None, _Report] | None": ...
+
+
+R = TypeVar("R", bound=Runner)
+
+
+class Collector(Generic[R]):
     """Completes the futures of one connection, on a thread that exists only while there are any."""
 
-    def __init__(self, connection: Connection, pending: Pending) -> None:
+    def __init__(self, connection: R, pending: Pending) -> None:
         self.connection = connection
         self.owner = os.getpid()
         self._pending = pending
@@ -239,7 +258,7 @@ class Collector:
     def submit(self, request: "_Request", finish: Finish[T], retry: Retry[T] | None) -> Future[T]:
         future = Future(self, finish, retry)
         try:
-            self._pending[future] = memories_of(request)
+            self._pending[future] = Sent(request, memories_of(request))
             self.connection.submit(request, future, not in_event_loop())
             if not self._on_duty.locked():
                 start_thread(self._work)
@@ -253,20 +272,19 @@ class Collector:
     def abandon(self, future: Future[Any]) -> bool:
         if abandoned := self.connection.abandon(future):
             self._pending.pop(future, None)
-            future._end(Cancellation(), ("", 0, 0, 0, 0, 0, 0))
+            future._end(Cancellation(), NO_REPORT)
         return abandoned
 
     def is_current(self) -> bool:
         return threading.get_ident() == self._thread
 
     def uses_any(self, memories: set[object]) -> bool:
-        return any(used & memories for used in self._pending.copy().values())
+        return any(sent.memories & memories for sent in self._pending.copy().values())
 
     def collect_one(self, briefly: bool = False) -> bool:
         """False if there has been no job for a while, or with `briefly` if none ends soon."""
         if not (ended := self.connection.finished(briefly)):
             return False
-        error: BaseException | None
         future, error, report = ended
         if isinstance(error, LostError) and future._retry:
             try:

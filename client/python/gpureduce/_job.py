@@ -17,12 +17,11 @@ from typing import (
 
 import numpy as np
 
-from . import _native
+from . import _native, _placement
 from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_usable
 from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, real_type, supported
 from ._errors import InvalidError, LostError
 from ._futures import Finish, Future, Report, in_event_loop, memories_of, report_of
-from ._session import Session, call
 from ._tensors import Tensor
 from ._versions import MAY_BE_OUTDATED, follows, is_published, may_retry, with_snapshots
 
@@ -128,14 +127,14 @@ class Job:
         return stand_in
 
     def run(self) -> Result:
-        return self.finish(call(Session.run, self.request))
+        return self.finish(_placement.run(self.request))
 
     def run_with_report(self) -> tuple[Result, Report]:
-        report = call(Session.run, self.request)
+        report = _placement.run(self.request)
         return self.finish(report), report_of(report)
 
     def explain(self) -> "Explanation":
-        return Explanation(*call(lambda session: session.common.explain(self.request)))
+        return Explanation(*_placement.explain(self.request))
 
     def can_run_later(self) -> bool:
         """Whether it follows no other job, and none can write its operands or read its outputs."""
@@ -169,7 +168,7 @@ def _present(result: Any, ours: bool) -> Any:
 
 
 class Explanation(NamedTuple):
-    """How the daemon would run a job."""
+    """How a job would run."""
 
     device: str
     passes: int
@@ -237,7 +236,7 @@ class Operator(_native.Shortcut, Generic[P]):
                 return (again.request, again.finish) if job.can_run_later() else None
 
             second = retry if any(map(is_published, job.inputs.values())) else None
-            return call(lambda session: session.collector.submit(job.request, job.finish, second))
+            return _placement.submit(job.request, job.finish, second)
 
         return self._attempt(send, args, kwargs, may_wait=not in_event_loop())
 

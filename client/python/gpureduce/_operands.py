@@ -11,6 +11,7 @@ from ._arrays import Array, Shape, as_input, values_of
 from ._dtypes import SUMMARY, DType, real_type
 from ._errors import InvalidError, LimitError, UnsupportedError
 from ._job import Job
+from ._placement import is_local
 from ._tensors import Tensor
 from ._versions import need_one_version
 
@@ -75,7 +76,8 @@ def _as_labels(given: Any) -> Operand:
 def _find(name: str, job: Job, dtype: DType, **inputs: Operand) -> Any:
     """Reduces all axes now, for the sake of `job`. Earlier jobs may have to write the inputs."""
     need_one_version(job.inputs.values())
-    inherited = {key: job.options[key] for key in ("deadline", "follows") if key in job.options}
+    keys = ["deadline", "follows", *["device"] * is_local(job.request)]
+    inherited = {key: job.options[key] for key in keys if key in job.options}
     inquiry = Job(_native.OPERATORS[name][0], None, inherited)
     for role, operand in inputs.items():
         inquiry.input(role, operand)

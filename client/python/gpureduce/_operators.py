@@ -24,7 +24,7 @@ Metric: TypeAlias = Literal["dot", "cosine", "l2"]
 
 
 class RunOptions(TypedDict, total=False):
-    device: Literal["auto", "cpu", "gpu"]
+    device: Literal["auto", "cpu", "gpu", "local"]
     deadline: float | None
     follows: bool
 

@@ -53,12 +53,13 @@ class Session:
     def __init__(self, socket: bytes | None, private: bool) -> None:
         self.private = private
         self.socket = socket
+        self.cpu_threads = 0  # until it is asked for
         self._all = [_native.Connection(socket)]
         self._idle = self._all.copy()
-        self._pending: Pending = {}
-        self._collector: Collector | None = None
+        self.pending: Pending = {}
+        self._collector: Collector[_native.Connection] | None = None
         self._common: list[_native.Connection] = []  # the collector's, for the shortcut
-        _native.shortcut_use(self._idle, self._common, self._pending)
+        _native.shortcut_use(self._idle, self._common, self.pending)
 
     def _borrow(self) -> _native.Connection:
         try:
@@ -70,10 +71,10 @@ class Session:
         return connection
 
     @property
-    def collector(self) -> Collector:
+    def collector(self) -> Collector[_native.Connection]:
         if not self._collector:
             with _lock:
-                self._collector = self._collector or Collector(self._borrow(), self._pending)
+                self._collector = self._collector or Collector(self._borrow(), self.pending)
                 self._common[:] = [self._collector.connection]
         return self._collector
 
@@ -88,7 +89,7 @@ class Session:
                 return True
         if options.get("follows"):
             return True
-        return bool(self._pending and self.collector.uses_any(memories_of(request)))
+        return bool(self.pending and self.collector.uses_any(memories_of(request)))
 
     def _on_idle(
         self,
@@ -138,13 +139,19 @@ def _warn_of_gpu(session: Session) -> None:
             )
 
 
-def _current() -> Session:
+def _without_starting() -> Session | None:
     global _session
     with _lock:
         if not _session and not _private_daemon.in_use:  # by our parent, or by an earlier session
             with contextlib.suppress(NoDaemonError):
                 _session = Session(_named_socket, private=False)
-        if session := _session:
+        return _session
+
+
+def _current() -> Session:
+    global _session
+    with _lock:
+        if session := _without_starting():
             return session
         is_new = not _private_daemon.in_use
         session = _session = Session(_private_daemon.start(), private=True)
@@ -159,6 +166,7 @@ def _close() -> None:
     global _session
     session, _session = _session, None
     _native.shortcut_use([], [], {})
+    _native.local_allow_auto(None)
     if session:
         session.close()
 
@@ -180,6 +188,25 @@ def call(action: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: 
         if not session.private:
             raise
     return action(_revive(session), *args, **kwargs)
+
+
+def connect_if_named() -> None:
+    """A mistake in a socket's name must show, even if no job needs the daemon."""
+    if not _session and (_named_socket or os.environ.get("GPUREDUCE_SOCKET")):
+        _without_starting()
+
+
+def daemon_threads() -> int:
+    """Of a daemon that is running already; or 0."""
+    with contextlib.suppress(Error):
+        if session := _without_starting():
+            session.cpu_threads = session.cpu_threads or session.status().cpu_threads
+            return session.cpu_threads
+    return 0
+
+
+def pending() -> Pending:
+    return session.pending if (session := _session) else {}
 
 
 def connect(socket: str | os.PathLike[str] | None = None) -> None:

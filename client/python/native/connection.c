@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "client/python/native/crew.h"
+
 /* A blocking call copies an array of more than this in windows. Up to it, one piece is quicker. */
 #define LARGE_BYTES (32L << 20)
 
@@ -287,6 +289,7 @@ PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
         each->ending = (struct outcome){GRED_ERR_FORKED, INHERITED};
         each->inherited = true;
     }
+    crew_after_fork();
     return Py_NewRef(Py_None);
 }
 

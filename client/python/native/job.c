@@ -121,9 +121,11 @@ static bool (*const takers[])(const gred_option_info *, PyObject *value, void *m
 /* From each keyword to its option's number. */
 static PyObject *option_numbers;
 
+static const char *const devices[] = {"auto", "cpu", "gpu", [LOCAL_DEVICE] = "local", NULL};
+
 const char *device_name(gred_device device)
 {
-    return device == GRED_DEVICE_GPU ? "gpu" : "cpu";
+    return devices[device == GRED_DEVICE_GPU || device == LOCAL_DEVICE ? device : GRED_DEVICE_CPU];
 }
 
 PyObject *give_options(void)
@@ -153,12 +155,26 @@ const gred_option_info *find_option(PyObject *name)
     return number ? gred_option_describe((int)PyLong_AsLong(number)) : NULL;
 }
 
-bool take_option(gred_job *job, const gred_option_info *option, PyObject *value)
+static bool take_device(struct job *job, gred_option_info option, PyObject *value)
 {
-    return takers[option->type](option, value, gred_option_member(option, job));
+    gred_device device = GRED_DEVICE_AUTO;
+
+    option.words = devices;
+    if (!take_word(&option, value, &device))
+        return false;
+    job->asks_for_local = device == LOCAL_DEVICE;
+    job->job.device = job->asks_for_local ? GRED_DEVICE_AUTO : device;
+    return true;
 }
 
-static bool take_options(gred_job *job, PyObject *options)
+bool take_option(struct job *job, const gred_option_info *option, PyObject *value)
+{
+    if (option->member == offsetof(gred_job, device))
+        return take_device(job, *option, value);
+    return takers[option->type](option, value, gred_option_member(option, &job->job));
+}
+
+static bool take_options(struct job *job, PyObject *options)
 {
     PyObject *name, *value;
 
@@ -230,8 +246,7 @@ static gred_tensor *add_tensor(struct job *job, int slot)
 }
 
 /* No format is asked for, as NumPy has none to give for bf16 and fp8. */
-static bool borrow(struct connection *connection, struct job *job, int slot, PyObject *array,
-                   int flags)
+static bool borrow(struct job *job, int slot, PyObject *array, int flags)
 {
     Py_buffer *view = &job->views[slot];
 
@@ -239,17 +254,24 @@ static bool borrow(struct connection *connection, struct job *job, int slot, PyO
         0)
         return false;
     job->tensors[slot].data = view->buf;
-    return !connection || share_region_at(connection, view->buf);
+    job->is_shared |= is_in_a_region(view->buf);
+    return true;
 }
 
-bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
-                   PyObject *type)
+bool job_share(struct connection *connection, const struct job *job)
+{
+    for (int slot = 0; job->is_shared && slot < GRED_SLOTS; slot++)
+        if (!share_region_at(connection, job->views[slot].buf))
+            return false;
+    return true;
+}
+
+bool job_add_array(struct job *job, int slot, PyObject *array, PyObject *type)
 {
     gred_tensor *tensor = add_tensor(job, slot);
     const Py_buffer *view = &job->views[slot];
 
-    if (!take_type(NULL, type, &tensor->dtype) ||
-        !borrow(connection, job, slot, array, PyBUF_STRIDES))
+    if (!take_type(NULL, type, &tensor->dtype) || !borrow(job, slot, array, PyBUF_STRIDES))
         return false;
 
     Py_ssize_t item = (Py_ssize_t)gred_dtype_size(tensor->dtype);
@@ -288,9 +310,10 @@ bool job_add_placed(struct connection *connection, struct job *job, int slot, Py
 
     PyObject *storage = PyTuple_GetItem(description, 0);
 
+    job->is_resident |= Py_IS_TYPE(storage, buffer_type);
     if (Py_IS_TYPE(storage, buffer_type))
         return !connection || place_in_buffer(connection, tensor, description);
-    if (!borrow(connection, job, slot, storage, PyBUF_SIMPLE))
+    if (!borrow(job, slot, storage, PyBUF_SIMPLE))
         return false;
     if (!tensor->layout || gred_tensor_bytes(tensor) > job->views[slot].len)
         return raise_status(GRED_ERR_INVALID, "the array does not hold the whole layout");
@@ -320,7 +343,7 @@ static bool add_operand(struct connection *connection, struct job *job, PyObject
     }
     if (length != 2)
         return length >= 0 && job_add_placed(connection, job, slot, description);
-    return job_add_array(connection, job, slot, PyTuple_GetItem(description, 0),
+    return job_add_array(job, slot, PyTuple_GetItem(description, 0),
                          PyTuple_GetItem(description, 1));
 }
 
@@ -348,11 +371,11 @@ struct job *job_make(struct connection *connection, PyObject *request)
         return (struct job *)PyErr_Format(PyExc_ValueError, "there is no operator %d", op);
 
     struct job *job = job_new((gred_op)op);
-    bool good = job && take_axes(&job->job, axes) && take_options(&job->job, chosen);
+    bool good = job && take_axes(&job->job, axes) && take_options(job, chosen);
 
     for (Py_ssize_t at = 0; good && PyDict_Next(operands, &at, &name, &value);)
         good = add_operand(connection, job, name, value);
-    if (good)
+    if (good && (!connection || job_share(connection, job)))
         return job;
     job_free(job);
     return NULL;

@@ -124,6 +124,11 @@ static struct region *region_at(const void *address)
     return region;
 }
 
+bool is_in_a_region(const void *address)
+{
+    return region_at(address) != NULL;
+}
+
 PyObject *region_of(PyObject *Py_UNUSED(module), PyObject *array)
 {
     Py_buffer view;

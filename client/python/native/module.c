@@ -1,5 +1,7 @@
 #include "client/python/native/native.h"
 
+#include "client/python/native/crew.h"
+
 PyTypeObject *connection_type, *buffer_type;
 
 PyObject *error_from(gred_status status, const char *message)
@@ -117,7 +119,12 @@ static PyMethodDef functions[] = {
     {"default_output", default_output, METH_VARARGS, NULL},
     {"equal_bins", equal_bins, METH_VARARGS, NULL},
     {"inspect_dlpack", inspect_dlpack, METH_O, NULL},
+    {"local_allow_auto", local_allow_auto, METH_O, NULL},
+    {"local_explain", local_explain, METH_O, NULL},
+    {"local_limit", local_limit, METH_O, NULL},
+    {"local_run", local_run, METH_VARARGS, NULL},
     {"region_of", region_of, METH_O, NULL},
+    {"shortcut_await", shortcut_await, METH_O, NULL},
     {"shortcut_use", shortcut_use, METH_VARARGS, NULL},
     {"span", span, METH_O, NULL},
     {0},
@@ -140,6 +147,7 @@ PyMODINIT_FUNC PyInit__native(void)
         add_table(module, "OPTIONS", give_options()) &&
         PyModule_AddIntConstant(module, "MAX_BINS", GRED_MAX_BINS) == 0 &&
         PyModule_AddIntConstant(module, "MAX_GROUPS", GRED_MAX_GROUPS) == 0 &&
+        PyModule_AddIntConstant(module, "MOST_THREADS", MOST_THREADS) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", gred_version()) == 0)
         return module;
     Py_XDECREF(module);

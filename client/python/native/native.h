@@ -4,6 +4,7 @@
  *   visit.c        makes a client safe for threads and signals; it has the locking rules
  *   connection.c   connects, and runs jobs
  *   job.c          turns Python's description of a job into a gred_job
+ *   local.c        runs a job in this process, by crew.c and the threads of helpers.c
  *   memory.c       shared regions and resident buffers
  *   queries.c      published tensors, plans and the daemon's status
  *   shortcut.c     the quick way to the commonest jobs
@@ -35,6 +36,9 @@
     "this belongs to the parent process; of the daemon's memory, only published " \
     "tensors can be used after fork()"
 
+/* The library has no such device. */
+#define LOCAL_DEVICE ((gred_device)(GRED_DEVICE_GPU + 1))
+
 struct outcome {
     gred_status status;
     char message[512];
@@ -46,6 +50,8 @@ struct job {
     gred_tensor tensors[GRED_SLOTS];
     Py_buffer views[GRED_SLOTS];
     PyObject *operands[GRED_SLOTS]; /* those that are not arrays */
+    bool asks_for_local;            /* job.device is then GRED_DEVICE_AUTO */
+    bool is_resident, is_shared;    /* of any operand */
 
     /* Of a submitted job, under the connection's mutex. */
     TAILQ_ENTRY(job) link;
@@ -142,7 +148,7 @@ PyObject *give_options(void);
 
 /*
  * From (operator, axes, operands, options); NULL with an exception set. Without a connection, the
- * job can be looked at but not run.
+ * job can be looked at or run locally, but not sent.
  */
 struct job *job_make(struct connection *connection, PyObject *request);
 void job_free(struct job *job);
@@ -154,9 +160,11 @@ PyObject *default_output(PyObject *module, PyObject *arguments);
 struct job *job_new(gred_op op);
 bool take_axes(gred_job *job, PyObject *axes);
 const gred_option_info *find_option(PyObject *name); /* NULL without an exception */
-bool take_option(gred_job *job, const gred_option_info *option, PyObject *value);
-bool job_add_array(struct connection *connection, struct job *job, int slot, PyObject *array,
-                   PyObject *type);
+bool take_option(struct job *job, const gred_option_info *option, PyObject *value);
+bool job_add_array(struct job *job, int slot, PyObject *array, PyObject *type);
+
+/* Makes sure that the connection knows the regions that the operands lie in. */
+bool job_share(struct connection *connection, const struct job *job);
 
 /* A view of a resident buffer, or a contiguous array that holds a blocked layout. */
 bool job_add_placed(struct connection *connection, struct job *job, int slot,
@@ -174,11 +182,28 @@ PyObject *give_geometry(const gred_tensor *tensor);
 PyObject *give_numbers(const int64_t *numbers, int count);
 const char *device_name(gred_device device);
 
+/* ---- local.c ---- */
+
+/* False until the package has made the settings that run_locally() needs for this job. */
+bool place_is_known(const struct job *job);
+
+/*
+ * Returns 1 if the job has run, 0 if it is for the daemon, and -1 with an exception. `is_cancelled`
+ * is a function, or NULL.
+ */
+int run_locally(const struct job *job, PyObject *is_cancelled, gred_report *report);
+
+PyObject *local_limit(PyObject *module, PyObject *threads);
+PyObject *local_allow_auto(PyObject *module, PyObject *given);
+PyObject *local_run(PyObject *module, PyObject *arguments);
+PyObject *local_explain(PyObject *module, PyObject *request);
+
 /* ---- memory.c ---- */
 
 extern PyType_Spec region_spec, buffer_spec;
 
 PyObject *region_of(PyObject *module, PyObject *array);
+bool is_in_a_region(const void *address);
 
 /* If `address` lies in a region, makes sure that the connection knows that region. */
 bool share_region_at(struct connection *connection, const void *address);
@@ -209,6 +234,7 @@ extern PyType_Spec shortcut_spec;
 
 bool shortcut_prepare(void);
 PyObject *shortcut_use(PyObject *module, PyObject *arguments);
+PyObject *shortcut_await(PyObject *module, PyObject *pending);
 
 /* ---- dlpack.c ---- */
 

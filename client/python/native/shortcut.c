@@ -33,6 +33,9 @@ static PyObject *ndarray, *generic, *empty, *dtype_name, *operand_name, *no_inde
  */
 static PyObject *idle, *common, *futures;
 
+/* The pending futures of jobs that run in this process. */
+static PyObject *local_futures;
+
 bool shortcut_prepare(void)
 {
     PyObject *numpy = PyImport_ImportModule("numpy");
@@ -59,6 +62,13 @@ PyObject *shortcut_use(PyObject *Py_UNUSED(module), PyObject *arguments)
     futures = Py_NewRef(given[2]);
     for (int i = 0; i < 3; i++)
         Py_XDECREF(old[i]);
+    return Py_NewRef(Py_None);
+}
+
+PyObject *shortcut_await(PyObject *Py_UNUSED(module), PyObject *pending)
+{
+    Py_XDECREF(local_futures);
+    local_futures = Py_NewRef(pending);
     return Py_NewRef(Py_None);
 }
 
@@ -101,8 +111,10 @@ static bool is_scalar(PyObject *value)
            PyObject_TypeCheck(value, (PyTypeObject *)generic);
 }
 
-static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sorted, gred_job *job)
+static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sorted,
+                         struct job *whole)
 {
+    const gred_job *job = &whole->job;
     gred_stage stage = gred_op_describe(job->op)->last_stage;
     const gred_option_info *option;
 
@@ -118,7 +130,7 @@ static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sort
     else if (option->member == offsetof(gred_job, temperature) && !is_scalar(value))
         return value != Py_None && take_input(GRED_TEMPERATURES, value, sorted, job);
     else
-        return option->type != GRED_OPTION_DTYPE && take_option(job, option, value);
+        return option->type != GRED_OPTION_DTYPE && take_option(whole, option, value);
     return true;
 }
 
@@ -131,8 +143,9 @@ static bool take_k(PyObject *value, PyObject *keywords, gred_job *job)
 }
 
 static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional,
-                           PyObject *keywords, struct arguments *sorted, gred_job *job)
+                           PyObject *keywords, struct arguments *sorted, struct job *whole)
 {
+    gred_job *job = &whole->job;
     Py_ssize_t count = PyTuple_Size(positional), used = 0;
     PyObject *name, *value;
 
@@ -150,7 +163,7 @@ static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional
     if (used < count && gred_op_describe(job->op)->last_stage != GRED_MATCH)
         sorted->axis = PyTuple_GetItem(positional, used++);
     for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);)
-        if (!take_keyword(name, value, sorted, job))
+        if (!take_keyword(name, value, sorted, whole))
             return false;
     return used == count && !job->follows && (sorted->out || job->beta == 0) &&
            (job->k || !takes_k(job->op));
@@ -168,15 +181,14 @@ static bool take_axis(gred_job *job, PyObject *axis)
     return job->axes[0] == number && !PyErr_Occurred();
 }
 
-static bool add_array(const struct shortcut *shortcut, struct connection *connection,
-                      struct job *job, int slot, PyObject *array)
+static bool add_array(const struct shortcut *shortcut, struct job *job, int slot, PyObject *array)
 {
     PyObject *dtype =
         (PyObject *)Py_TYPE(array) == ndarray ? PyObject_GetAttr(array, dtype_name) : NULL;
     PyObject *number = dtype ? PyDict_GetItem(shortcut->numbers, dtype) : NULL;
 
     Py_XDECREF(dtype);
-    return number && job_add_array(connection, job, slot, array, number) &&
+    return number && job_add_array(job, slot, array, number) &&
            (uintptr_t)job->views[slot].buf % (uintptr_t)job->views[slot].itemsize == 0;
 }
 
@@ -185,7 +197,7 @@ static bool add_input(const struct shortcut *shortcut, struct connection *connec
 {
     if ((PyObject *)Py_TYPE(input) != shortcut->tensor_type ||
         gred_job_role(&job->job, slot)->is_optional)
-        return add_array(shortcut, connection, job, slot, input);
+        return add_array(shortcut, job, slot, input);
 
     PyObject *description = PyObject_CallMethodObjArgs(input, operand_name, NULL);
     bool added = description && Py_IS_TYPE(PyTuple_GetItem(description, 0), buffer_type) &&
@@ -196,8 +208,8 @@ static bool add_input(const struct shortcut *shortcut, struct connection *connec
 }
 
 /* Adds `given`, or else a new array like `form`. Returns that output. */
-static PyObject *add_output(const struct shortcut *shortcut, struct connection *connection,
-                            struct job *job, int slot, PyObject *given, const gred_tensor *form)
+static PyObject *add_output(const struct shortcut *shortcut, struct job *job, int slot,
+                            PyObject *given, const gred_tensor *form)
 {
     PyObject *array = Py_XNewRef(given);
 
@@ -210,14 +222,14 @@ static PyObject *add_output(const struct shortcut *shortcut, struct connection *
         Py_XDECREF(number);
         Py_XDECREF(shape);
     }
-    if (array && !add_array(shortcut, connection, job, slot, array))
+    if (array && !add_array(shortcut, job, slot, array))
         Py_CLEAR(array);
     return array;
 }
 
 /* Returns the output, or it and the indices. */
-static PyObject *add_outputs(const struct shortcut *shortcut, struct connection *connection,
-                             struct job *job, const struct arguments *sorted)
+static PyObject *add_outputs(const struct shortcut *shortcut, struct job *job,
+                             const struct arguments *sorted)
 {
     struct gred_error unused;
     gred_tensor form;
@@ -227,13 +239,13 @@ static PyObject *add_outputs(const struct shortcut *shortcut, struct connection 
                             &unused))
         return NULL;
 
-    PyObject *out = add_output(shortcut, connection, job, GRED_OUT, sorted->out, &form);
+    PyObject *out = add_output(shortcut, job, GRED_OUT, sorted->out, &form);
 
     if (!out || !job->job.k)
         return out;
     form.dtype = GRED_I64;
 
-    PyObject *indices = add_output(shortcut, connection, job, GRED_INDICES, NULL, &form);
+    PyObject *indices = add_output(shortcut, job, GRED_INDICES, NULL, &form);
     PyObject *both = indices ? PyTuple_Pack(2, out, indices) : NULL;
 
     Py_DECREF(out);
@@ -267,7 +279,7 @@ static PyObject *describe(const struct shortcut *shortcut, struct connection *co
         return NULL;
     if (sorted->has_optional_inputs && !needs_no_help(&job->job))
         return NULL;
-    return add_outputs(shortcut, connection, job, sorted);
+    return add_outputs(shortcut, job, sorted);
 }
 
 /* Tells the tensors among the inputs which version of a published one the job has read. */
@@ -291,61 +303,97 @@ static bool notice_version(const struct shortcut *shortcut, const struct argumen
     return true;
 }
 
-/* Takes over the job. Returns NULL without an exception if _call() should take over. */
-static PyObject *try_on(const struct shortcut *shortcut, struct connection *connection,
-                        struct job *job, const struct arguments *sorted, gred_report *report)
+/* The last of a list of connections, or NULL. */
+static struct connection *last_of(PyObject *list)
 {
-    PyObject *out = describe(shortcut, connection, job, sorted);
+    Py_ssize_t count = list ? PyList_Size(list) : 0;
+    PyObject *last = count ? PyList_GetItem(list, count - 1) : NULL;
 
-    if (!out) {
+    return last && Py_IS_TYPE(last, connection_type) ? (struct connection *)Py_NewRef(last) : NULL;
+}
+
+/* These three take over the job. They fail without an exception if _call() should take over. */
+static bool send_on(struct connection *connection, struct job *job, gred_report *report)
+{
+    bool is_resident = job->is_resident;
+
+    if (!job_share(connection, job)) {
         give_way(job);
-        return NULL;
+        return false;
     }
 
-    bool scalar = !sorted->out && job->job.out->rank == 0;
     gred_status status = run_job(connection, job, report);
-    PyObject *result = status ? NULL : scalar ? PyObject_GetItem(out, no_index) : Py_NewRef(out);
 
     /* After a replacement, the general way describes the job again for the tensor's new shape. */
     if (status == GRED_ERR_CONNECT ||
-        (sorted->has_tensors && (status == GRED_ERR_LOST || status == GRED_ERR_INVALID)))
+        (is_resident && (status == GRED_ERR_LOST || status == GRED_ERR_INVALID)))
         PyErr_Clear();
-    if (result && report->version && !notice_version(shortcut, sorted, report))
-        Py_CLEAR(result);
-    Py_DECREF(out);
-    return result;
+    return !status;
 }
 
-/* The last of a list of connections, or NULL. */
-static PyObject *last_of(PyObject *list)
+static bool send_on_idle(struct job *job, gred_report *report)
 {
-    Py_ssize_t count = PyList_Size(list);
-    PyObject *last = count ? PyList_GetItem(list, count - 1) : NULL;
+    struct connection *connection = last_of(idle);
 
-    return last && Py_IS_TYPE(last, connection_type) ? Py_NewRef(last) : NULL;
+    if (!connection) {
+        give_way(job);
+        return false;
+    }
+
+    PyObject *pool = Py_NewRef(idle);
+    bool done = false;
+
+    if (PyList_SetSlice(pool, PyList_Size(pool) - 1, PY_SSIZE_T_MAX, NULL) < 0) {
+        give_way(job);
+    } else {
+        done = send_on(connection, job, report);
+        done &= PyList_Append(pool, &connection->base) == 0;
+    }
+    Py_DECREF(&connection->base);
+    Py_DECREF(pool);
+    return done;
 }
 
-/* Chooses a connection as Session.run() does. */
+/* Chooses a place as _placement.run() does, and a connection as Session.run() does. */
+static bool run_anywhere(struct connection *common_one, struct job *job, gred_report *report)
+{
+    int ran = place_is_known(job) ? run_locally(job, NULL, report) : -1;
+
+    if (!ran)
+        return common_one ? send_on(common_one, job, report) : send_on_idle(job, report);
+    job_free(job);
+    return ran > 0;
+}
+
+static bool are_pending(PyObject *pending)
+{
+    return pending && PyDict_Size(pending);
+}
+
+/* Returns NULL without an exception if _call() should take over. */
 static PyObject *try_shortcut(const struct shortcut *shortcut, PyObject *positional,
                               PyObject *keywords, gred_report *report)
 {
-    struct job *job = shortcut->numbers && idle ? job_new(shortcut->op) : NULL;
+    struct job *job = shortcut->numbers ? job_new(shortcut->op) : NULL;
     struct arguments sorted = {0};
-    bool suits = job && sort_arguments(shortcut, positional, keywords, &sorted, &job->job) &&
-                 (sorted.has_tensors || !PyDict_Size(futures));
-    PyObject *connection = suits ? last_of(sorted.has_tensors ? common : idle) : NULL;
-    PyObject *pool = connection && !sorted.has_tensors ? Py_NewRef(idle) : NULL, *result = NULL;
+    bool suits = job && sort_arguments(shortcut, positional, keywords, &sorted, job) &&
+                 !are_pending(local_futures);
+    struct connection *connection = suits && sorted.has_tensors ? last_of(common) : NULL;
+    PyObject *out = NULL, *result = NULL;
 
-    if (connection &&
-        (!pool || PyList_SetSlice(pool, PyList_Size(pool) - 1, PY_SSIZE_T_MAX, NULL) == 0)) {
-        result = try_on(shortcut, (struct connection *)connection, job, &sorted, report);
-        if (pool && PyList_Append(pool, connection) < 0)
-            Py_CLEAR(result);
-    } else {
+    if (suits && (sorted.has_tensors ? connection != NULL : !are_pending(futures)))
+        out = describe(shortcut, connection, job, &sorted);
+
+    bool scalar = out && !sorted.out && job->job.out->rank == 0;
+
+    if (!out)
         give_way(job);
-    }
-    Py_XDECREF(connection);
-    Py_XDECREF(pool);
+    else if (run_anywhere(connection, job, report))
+        result = scalar ? PyObject_GetItem(out, no_index) : Py_NewRef(out);
+    if (result && report->version && !notice_version(shortcut, &sorted, report))
+        Py_CLEAR(result);
+    Py_XDECREF((PyObject *)connection);
+    Py_XDECREF(out);
     return result;
 }
 

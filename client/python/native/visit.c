@@ -14,15 +14,14 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "client/python/native/helpers.h"
+
 /* A signal normally ends poll() at once, but it can come just before, or go to another thread. */
 #define NAP_MS 50
 
 static int64_t now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(now_ns() / 1000000);
 }
 
 static void record(struct outcome *outcome, gred_status status, const char *message)
