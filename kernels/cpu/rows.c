@@ -296,7 +296,8 @@ void cpu_normalize(struct cpu_run *run)
             saved[c].terms = cpu_take_words(
                 run, run->lanes * count_from(run, c * GRED_ROW_CHUNK, GRED_ROW_CHUNK));
     }
-    run->fetches_by_band = run->strip == GRED_ROW_CHUNK && !(info_of(run)->traits & GRED_EXP_TERMS) &&
+    run->fetches_by_band = run->strip == GRED_ROW_CHUNK &&
+                           !(info_of(run)->traits & GRED_EXP_TERMS) &&
                            positions * run->work->size[GRED_X] <= CPU_FETCHED_BYTES;
     run->saved = saved;
     cpu_fold_range(run, 0, run->work->chunk, rows);
