@@ -16,6 +16,7 @@ static const char usage[] =
     "  --gpu                on resident buffers and the GPU, rather than shared ones and the CPU\n"
     "  --bytes N            grow or shrink each input to about this size\n"
     "  --repeats N          the best of this many runs counts\n"
+    "  --medians            the median of the runs counts instead\n"
     "  --peer NAME=COMMAND  also time this shell command's answer to each row; see peers.py\n"
     "  --json               the table as JSON\n"
     "Instead of the table:\n"
@@ -59,17 +60,13 @@ static int run(int argc, char **argv, struct bench *bench, struct bench_peer *pe
     static int (*const modes[])(struct bench *) = {table_with_floor, list_rows, sweep_cliffs,
                                                    sweep_scaling, sweep_logits};
     int mode = 0, flag;
-    const struct option flags[] = {{"socket", required_argument, NULL, 's'},
-                                   {"gpu", no_argument, NULL, 'g'},
-                                   {"bytes", required_argument, NULL, 'b'},
-                                   {"repeats", required_argument, NULL, 'r'},
-                                   {"peer", required_argument, NULL, 'p'},
-                                   {"json", no_argument, NULL, 'j'},
-                                   {"list", no_argument, &mode, 1},
-                                   {"cliffs", no_argument, &mode, 2},
-                                   {"scaling", no_argument, &mode, 3},
-                                   {"logits", no_argument, &mode, 4},
-                                   {NULL, 0, NULL, 0}};
+    const struct option flags[] = {
+        {"socket", required_argument, NULL, 's'}, {"gpu", no_argument, NULL, 'g'},
+        {"bytes", required_argument, NULL, 'b'},  {"repeats", required_argument, NULL, 'r'},
+        {"medians", no_argument, NULL, 'm'},      {"peer", required_argument, NULL, 'p'},
+        {"json", no_argument, NULL, 'j'},         {"list", no_argument, &mode, 1},
+        {"cliffs", no_argument, &mode, 2},        {"scaling", no_argument, &mode, 3},
+        {"logits", no_argument, &mode, 4},        {NULL, 0, NULL, 0}};
     const char *socket = NULL;
 
     while ((flag = getopt_long(argc, argv, "", flags, NULL)) != -1 && flag != '?') {
@@ -81,6 +78,8 @@ static int run(int argc, char **argv, struct bench *bench, struct bench_peer *pe
             bench->bytes = strtoll(optarg, NULL, 10);
         else if (flag == 'r')
             bench->repeats = (int)strtol(optarg, NULL, 10);
+        else if (flag == 'm')
+            bench->by_medians = true;
         else if (flag == 'j')
             bench->json = true;
         else if (flag == 'p' && bench->peer_count == BENCH_MAX_PEERS)

@@ -66,17 +66,6 @@ static int time_point(struct bench *bench, struct bench_row row, int64_t element
     return 0;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, ascending);
-    return values[count / 2];
-}
-
 /* The two lengths are timed in turn, so that each pair of times meets the host in one mood. */
 static int measure_step(struct bench *bench, const struct bench_row *row, int64_t elements,
                         struct point *point)
@@ -92,7 +81,7 @@ static int measure_step(struct bench *bench, const struct bench_row *row, int64_
             }
             ratios[look] = pair[1].per_element / pair[0].per_element;
         }
-        ratio = median(ratios, SECOND_LOOKS);
+        ratio = bench_median(ratios, SECOND_LOOKS);
     }
     point->step = fmax(ratio, 1 / ratio);
     return 0;
@@ -211,7 +200,7 @@ static int scale_row(struct bench *bench, const struct bench_row *row, int pid)
     double input = (double)bench_input_bytes(&large);
 
     printf("%-20s %9.0f %9.1fx %9.2f%%\n", row->name, input / (1 << 20),
-           median(ratios, SCALING_ROUNDS),
+           bench_median(ratios, SCALING_ROUNDS),
            100 * ((double)trial.workspace_bytes + private_bytes(pid)) / input);
     return 0;
 }

@@ -40,6 +40,13 @@ def test_every_row_is_compared_with_its_fastest_peer(daemon):
     assert daemon.status()["counters"]["cpu_jobs"] == 2 * len(logs)
 
 
+@pytest.mark.parametrize("options, expected", [(["12"], 1), (["3", "--medians"], 5)])
+def test_the_best_round_counts_or_the_median(daemon, options, expected):
+    peer = "peer=for seconds in 9 1 5; do read -r row; echo $seconds; done"
+    run = bench(daemon, *SMALL[:-1], *options, "--peer", peer, "--json", "sum-all")
+    assert json.loads(run.stdout)["rows"][0]["peer_seconds"] == {"peer": expected}
+
+
 def test_numpy_is_a_peer_and_the_table_becomes_a_chart(daemon):
     rows = ["sum-two-axes", "argmin-classes", "softmax-short", "log-softmax-backward"]
     peer = f"NumPy={sys.executable} {HERE / 'peers.py'} numpy"

@@ -88,6 +88,7 @@ struct bench {
     const struct bench_peer *peers;
     struct bench_rates gpu_rates; /* which a client cannot measure; without them, no floor */
     bool json, with_extra_rows;
+    bool by_medians; /* rather than by the best times */
 
     /* Set by bench_open(). */
     int threads;
@@ -141,6 +142,9 @@ int bench_time(struct bench_trial *trial, int repeats, double *seconds);
 
 /* The same for anything else that returns 0 or an exit code. */
 int bench_best_time(int (*run)(void *), void *context, int repeats, double *seconds);
+
+/* Also sorts the values. */
+double bench_median(double *values, size_t count);
 
 /* The bits of element `index` of x or, if `gradient`, of dy. */
 uint32_t bench_input_bits(gred_dtype dtype, bool gradient, int64_t index);

@@ -1,6 +1,6 @@
 /*
  * A shared host changes speed from one second to the next. So the rows, the peers and the memory
- * floor take turns, in several rounds, and the best of each counts.
+ * floor take turns, in several rounds, and the best time of each counts, or the median.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -61,26 +61,54 @@ int bench_choose_rows(const struct bench *bench, struct bench_row *rows, int *co
 
 /* ---- Measuring ---- */
 
-static int measure_line(struct bench *bench, struct line *line, int repeats)
+/* Our time in a round, and then each peer's, go to every `stride`th place in `times`. */
+static int measure_line(struct bench *bench, struct line *line, int repeats, bool checks,
+                        double *times, ptrdiff_t stride)
 {
     struct bench_trial trial;
-    bool first_round = isnan(line->seconds);
 
+    times[0] = NAN;
     TRY(bench_prepare(bench, line->row, &trial));
-    TRY(bench_time(&trial, repeats, &line->seconds));
-    if (first_round)
+    TRY(bench_time(&trial, repeats, times));
+    if (checks)
         TRY(bench_check(&trial));
     line->traffic = bench_traffic(&trial);
     for (int i = 0; i < bench->peer_count; i++)
-        line->peer_seconds[i] =
-            fmin(line->peer_seconds[i],
-                 bench->peers[i].time(&bench->peers[i], bench, line->row, repeats));
+        times[(1 + i) * stride] = bench->peers[i].time(&bench->peers[i], bench, line->row, repeats);
+    return 0;
+}
+
+/* `times` has room for every round of every library on every line. */
+static int measure_rounds(struct bench *bench, struct table *table, int repeats, int rounds,
+                          double *times)
+{
+    ptrdiff_t per_line = (ptrdiff_t)(1 + bench->peer_count) * rounds;
+
+    for (int round = 0; round < rounds; round++) {
+        int now = repeats / (rounds - round);
+
+        if (bench->device == GRED_DEVICE_CPU)
+            TRY(bench_host_rates(bench, &table->rates));
+        for (int i = 0; i < table->count; i++)
+            TRY(measure_line(bench, &table->lines[i], now, round == 0, times + i * per_line + round,
+                             rounds));
+        repeats -= now;
+    }
+    for (struct line *line = table->lines; line < table->lines + table->count; line++) {
+        for (int library = 0; library <= bench->peer_count; library++, times += rounds) {
+            double median = bench_median(times, (size_t)rounds);
+
+            *(library ? &line->peer_seconds[library - 1] : &line->seconds) =
+                bench->by_medians ? median : times[0];
+        }
+    }
     return 0;
 }
 
 static int measure_table(struct bench *bench, struct table *table)
 {
     int repeats = bench->repeats ? bench->repeats : USUAL_REPEATS;
+    int rounds = bench->by_medians ? repeats : (repeats - 1) / REPEATS_IN_A_ROUND + 1;
     int64_t capacity = 0;
 
     for (int i = 0; i < table->count; i++)
@@ -88,14 +116,12 @@ static int measure_table(struct bench *bench, struct table *table)
             capacity = bench_input_bytes(table->lines[i].row);
     TRY(bench_open(bench, capacity));
     table->rates = bench->gpu_rates;
-    for (int rounds = (repeats - 1) / REPEATS_IN_A_ROUND + 1; rounds > 0; rounds--) {
-        if (bench->device == GRED_DEVICE_CPU)
-            TRY(bench_host_rates(bench, &table->rates));
-        for (int i = 0; i < table->count; i++)
-            TRY(measure_line(bench, &table->lines[i], repeats / rounds));
-        repeats -= repeats / rounds;
-    }
-    return 0;
+
+    double *times = calloc((size_t)rounds, sizeof *times * (1 + BENCH_MAX_PEERS) * table->count);
+    int code = times ? measure_rounds(bench, table, repeats, rounds, times) : fail_no_memory();
+
+    free(times);
+    return code;
 }
 
 static void compare(const struct bench *bench, struct table *table)
@@ -203,11 +229,8 @@ static int print_table_json(const struct bench *bench, const struct table *table
 static int run_table(struct bench *bench, struct table *table, struct bench_row *rows)
 {
     TRY(bench_choose_rows(bench, rows, &table->count));
-    for (int i = 0; i < table->count; i++) {
-        table->lines[i] = (struct line){.row = &rows[i], .seconds = NAN};
-        for (int peer = 0; peer < BENCH_MAX_PEERS; peer++)
-            table->lines[i].peer_seconds[peer] = NAN;
-    }
+    for (int i = 0; i < table->count; i++)
+        table->lines[i].row = &rows[i];
     TRY(measure_table(bench, table));
     compare(bench, table);
     if (bench->json)

@@ -181,3 +181,14 @@ int bench_time(struct bench_trial *trial, int repeats, double *seconds)
 {
     return bench_best_time(run_trial, trial, repeats, seconds);
 }
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double bench_median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
