@@ -14,7 +14,10 @@
 gred_status gred_planner_append(struct gred_planner *planner, const struct gred_pass *pass)
 {
     struct gred_plan *plan = planner->plan;
-    struct gred_pass *passes = realloc(plan->passes, (size_t)(plan->count + 1) * sizeof *pass);
+    int64_t room = gred_pow2_ceil(plan->count + 1); /* a search can have thousands of passes */
+    bool is_full = !plan->count || room > gred_pow2_ceil(plan->count);
+    struct gred_pass *passes =
+        is_full ? realloc(plan->passes, (size_t)room * sizeof *pass) : plan->passes;
 
     if (!passes)
         return gred_no_memory(planner->visitor.error);

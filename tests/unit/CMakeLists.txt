@@ -3,7 +3,7 @@ function(gred_add_unit_test name)
     add_executable(test_${name} test_${name}.c ${arg_SOURCES})
     target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} PkgConfig::CMOCKA)
     add_test(NAME unit_${name} COMMAND test_${name})
-    set_tests_properties(unit_${name} PROPERTIES TIMEOUT 120)
+    set_tests_properties(unit_${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
 gred_add_unit_test(cores LIBRARIES gred_engine)

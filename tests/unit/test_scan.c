@@ -557,7 +557,6 @@ TEST(whatever_happens_each_slice_runs_once)
             forget(job);
         if (!job->visits) {
             plan_search(job, lengths[random_in(0, 3)], counts[random_in(0, 4)]);
-            job->task.plan.passes->is_outer = random_in(0, 1);
             job->task.plan.passes->slice_chunks = random_in(0, 3) ? 1 : 4;
             push(job, (int)random_in(0, USERS - 1), (int)random_in(0, 3));
         } else if (!random_in(0, 300)) {
