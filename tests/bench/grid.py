@@ -28,9 +28,11 @@ from harness import Daemon
 SPIN_SECONDS = 0.01
 
 # A call is not repeated once its runs have taken this long. A peer that takes half as long for one
-# of these shares of the rows is not given them all, and its time is scaled up.
+# of these shares of the rows is not given them all, and its time is scaled up. A share must still
+# have so many rows that the cost of starting on a line of them does not count.
 PATIENCE_SECONDS = 0.2
 SHARES = 512, 8
+LEAST_ROWS = 2000
 
 
 class Data:
@@ -61,12 +63,11 @@ def our_call(case, data):
 
 def peer_call(peer, case, data):
     """Returns a call, and the factor from its time to that of the whole case."""
-    for share in (*(share for share in SHARES if case.rows >= 2 * share), 1):
+    for share in (*(share for share in SHARES if case.rows >= LEAST_ROWS * share), 1):
         part = case._replace(rows=case.rows // share)
         call = cases.peer_call(peer, part, *data.inputs(part, data.own))
-        began = time.perf_counter()
         result = call()
-        if time.perf_counter() - began > PATIENCE_SECONDS / 2:
+        if share > 1 and timeit.timeit(call, number=1) > PATIENCE_SECONDS / 2:
             break
     if cases.abilities(peer, case)[1]:
         call = functools.partial(call, out=result)
@@ -99,14 +100,19 @@ def speed_up(times, statistic):
 
 
 def print_summary(results):
-    print(f"\n{len(results)} cases{'geometric mean':>24}{'median':>10}{'0.9 or more':>14}", end="")
-    print(f"{'under 0.6':>12}{'least':>8}")
-    for name, statistic in ("by medians", statistics.median), ("by best times", min):
-        ratios = np.array([speed_up(times, statistic) for times in results.values()])
-        print(
-            f"{name:16}{statistics.geometric_mean(ratios):17.2f}{np.median(ratios):10.2f}", end=""
-        )
-        print(f"{(ratios >= 0.9).mean():14.1%}{(ratios < 0.6).sum():12}{ratios.min():8.2f}")
+    print(f"\n{'':28}{'cases':>6}{'geometric mean':>16}{'median':>8}{'0.9 or more':>13}", end="")
+    print(f"{'under 0.6':>11}{'least':>7}")
+    for name, statistic, counts in (
+        ("by medians", statistics.median, lambda case: True),
+        ("by best times", min, lambda case: True),
+        ("none decided early", statistics.median, lambda case: not case.is_decided_early),
+        ("only f32", statistics.median, lambda case: case.dtype == "f32"),
+    ):
+        ratios = np.array([speed_up(results[case], statistic) for case in filter(counts, results)])
+        if ratios.size:
+            print(f"{name:28}{ratios.size:6}{statistics.geometric_mean(ratios):16.2f}", end="")
+            print(f"{np.median(ratios):8.2f}{(ratios >= 0.9).mean():13.1%}", end="")
+            print(f"{(ratios < 0.6).sum():11}{ratios.min():7.2f}")
 
 
 def run(arguments):

@@ -40,6 +40,13 @@ class Case(NamedTuple):
     def axis(self):
         return int(self.is_inner)
 
+    @property
+    def is_decided_early(self):
+        """Whether the first elements of a row settle its result, so that the rest need no read."""
+        if self.dtype == "bool" and self.op.endswith(("min", "max")):
+            return True
+        return self.op == "any" or (self.op == "all" and self.dtype not in FLOATS)
+
     def __str__(self):
         name = self.op + f" k={self.k}" * (self.op == "topk") + " omit" * self.omits
         return f"{name} {self.dtype} {self.shape[0]}x{self.shape[1]} axis {self.axis}"
@@ -182,11 +189,14 @@ def abilities(peer, case):
     small = tiny(case)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        agrees = False
         try:
             call = peer_call(peer, *small)
-            result, ours = call(), our_call(*small, device="local")()
-            agrees = np.allclose(sizes_in(result), sizes_in(ours), rtol=0.05, atol=0.05)
+            result = call()
+        except REFUSALS:
+            return False, False
+        ours = our_call(*small, device="local")()
+        agrees = np.allclose(sizes_in(result), sizes_in(ours), rtol=0.05, atol=0.05)
+        try:
             call(out=result)
         except REFUSALS:
             return agrees, False

@@ -29,7 +29,7 @@ def test_the_seed_draws_the_cases_and_the_summary_is_theirs(tmp_path):
         printed = run("grid.py", "--seed", seed, "--cases", "40", "--elements", "3000", *files)
         rows = json.loads((tmp_path / "times").read_text())
         ratios = [row["seconds"]["NumPy"][0] / row.pop("seconds")["gpureduce"][0] for row in rows]
-        mean = float(printed.partition("by medians")[2].split()[0])
+        mean = float(printed.partition("by medians")[2].split()[1])
         assert mean == pytest.approx(statistics.geometric_mean(ratios), abs=0.006)
         return rows
 
