@@ -88,6 +88,25 @@ def test_a_daemon_with_many_more_threads_gets_the_heavy_jobs(gpureduce):
     gpureduce.disconnect()
 
 
+def test_heavy_jobs_come_back_when_that_daemon_has_gone(gpureduce):
+    x = values(1 << 21)
+    gpureduce.set_local_threads(1)
+    with Daemon(threads=8) as daemon:
+        gpureduce.connect(daemon.socket)
+        expected, report = gpureduce.norm.with_report(x, p=3)
+    assert report.device == "cpu"
+    time.sleep(0.01)  # a client looks for a closed socket only once a millisecond
+    assert_same(gpureduce.norm(x, p=3), expected)
+    assert place(gpureduce.norm, x, p=3) == "local"
+    gpureduce.disconnect()
+
+
+def test_the_range_of_a_histogram_is_found_on_its_device(gpureduce, daemon):
+    before = daemon.status()["counters"]["cpu_jobs"]
+    gpureduce.histogram(values(100), device="cpu")
+    assert daemon.status()["counters"]["cpu_jobs"] == before + 2
+
+
 def test_a_program_of_such_calls_starts_no_daemon():
     source = """
         x = np.random.default_rng(0).random(1 << 21)
@@ -183,14 +202,16 @@ def test_the_callers_floating_point_modes_change_no_bit(gpureduce):
 @pytest.mark.parametrize(
     ("environment", "expected"),
     [
-        ({}, len(os.sched_getaffinity(0))),
+        ({}, None),
         ({"OMP_NUM_THREADS": "5,2"}, 5),
-        ({"OMP_NUM_THREADS": "lots"}, len(os.sched_getaffinity(0))),
+        ({"OMP_NUM_THREADS": "lots"}, None),
         ({"OMP_NUM_THREADS": "1"}, 1),
         ({"OMP_NUM_THREADS": "1", "GPUREDUCE_LOCAL_THREADS": "4"}, 4),
     ],
 )
-def test_the_limit_on_threads_and_ctrl_c(tmp_path, environment, expected):
+def test_the_limit_on_threads_and_ctrl_c(gpureduce, tmp_path, environment, expected):
+    cores = min(len(os.sched_getaffinity(0)), gpureduce._local_threads.cgroup_cores())
+    expected = expected or cores
     source = """
         def threads():
             return len(os.listdir("/proc/self/task"))
@@ -211,6 +232,21 @@ def test_the_limit_on_threads_and_ctrl_c(tmp_path, environment, expected):
         assert (limit, thread_count(process.pid)) == (expected, before + expected - 1)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=PATIENCE_SECONDS) == ("3\n", "")
+
+
+def test_a_control_group_limits_the_threads(gpureduce, tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    for folder, quota in ("", "800000"), ("a", "250000"), ("a/b", "max"):
+        (tmp_path / folder / "cpu.max").write_text(f"{quota} 100000\n")
+    (tmp_path / "own").write_text("1:name=systemd:/other\n0::/a/b\n")
+    assert gpureduce._local_threads.cgroup_cores(tmp_path, tmp_path / "own") == 3
+
+
+def test_a_limit_that_is_no_number_is_refused(gpureduce, monkeypatch):
+    gpureduce.set_local_threads(None)
+    with monkeypatch.context() as changed, pytest.raises(gpureduce.InvalidError, match="'off'"):
+        changed.setenv("GPUREDUCE_LOCAL_THREADS", "off")
+        gpureduce.sum([1, 2])
 
 
 def test_callers_share_the_limit_and_release_the_gil(gpureduce):
@@ -297,6 +333,45 @@ def test_the_daemon_waits_for_a_pending_local_job(gpureduce):
         gpureduce.sum(out, deadline=0.05)
     threading.Timer(0.1, first.cancel).start()
     assert gpureduce.sum.submit(out).result() == gpureduce.sum(out) == 6
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda gpureduce, out: gpureduce.resident(out).numpy(),
+        lambda gpureduce, out: gpureduce.blocked(out, (2,), "a").numpy(),
+        lambda gpureduce, out: gpureduce.quantile([0, 1], out),
+        lambda gpureduce, out: [len(gpureduce.sum([5, 6], labels=out)) - 1] * 2,
+    ],
+)
+def test_copies_and_conversions_wait_for_a_pending_local_job(gpureduce, read):
+    out = gpureduce.empty(2, "i4")
+    out[:] = 0
+    first = gpureduce.sum.submit(ENDLESS, device="local")
+    gpureduce.max.submit(np.ones((2, 3), "i4"), axis=1, out=out, device="local")
+    threading.Timer(0.1, first.cancel).start()
+    assert list(read(gpureduce, out)) == [1, 1]
+
+
+def test_an_input_that_has_been_copied_can_be_written_at_once(gpureduce, daemon):
+    x = np.ones(1000, "f4")
+    gpureduce.sum.submit(x).result()
+    with stopped(daemon):
+        future = gpureduce.sum.submit(x)
+        gpureduce.softmax(x, out=x, deadline=PATIENCE_SECONDS)
+    assert future.result() == 1000
+
+
+def test_a_callback_can_wait_for_a_local_job_that_waits_for_the_daemon(gpureduce, daemon):
+    x, out, found = np.ones((2, 3), "f4"), np.zeros(2, "f4"), []
+    gpureduce.sum.submit(x).result()
+    with stopped(daemon):
+        first = gpureduce.sum.submit(x)
+        gpureduce.sum.submit(x, axis=1, out=out)
+        local = gpureduce.sum.submit(out, device="local")
+        first.add_done_callback(lambda _: found.append(local.result(PATIENCE_SECONDS)))
+    eventually(lambda: found)
+    assert found == [6]
 
 
 def test_submitted_jobs_can_be_cancelled_awaited_and_followed(gpureduce):

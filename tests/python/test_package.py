@@ -15,19 +15,22 @@ from python.support import eventually, output_of, without_daemon
 
 FIRST_PROGRAM = """
 import gpureduce, importlib.resources, ml_dtypes, numpy as np
-print(gpureduce.sum(np.float32([[1, 2, 3], [4, 5, 6]]).astype(ml_dtypes.bfloat16), axis=1))
+x = np.float32([[1, 2, 3], [4, 5, 6]]).astype(ml_dtypes.bfloat16)
+print(gpureduce.sum(x, axis=1), gpureduce.sum(x, axis=1, device="cpu"))
 print(importlib.resources.files(gpureduce).joinpath("py.typed").is_file())
 """
 
 
-def test_the_samples_of_the_manual(gpureduce, ml_dtypes, daemon):
+@pytest.mark.parametrize("threads", ["", "0"])
+def test_the_samples_of_the_manual(gpureduce, ml_dtypes, daemon, threads):
     """They run as one program. A comment after a print() says what it prints."""
     source = "".join(
         re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
     )
     promised = re.findall(r"print\(.*\)  # (.*)", source)
     assert len(promised) == source.count("print(") > 10
-    assert output_of(source, {"GPUREDUCE_SOCKET": daemon.socket}).splitlines() == promised
+    environment = {"GPUREDUCE_SOCKET": daemon.socket, "GPUREDUCE_LOCAL_THREADS": threads}
+    assert output_of(source, environment).splitlines() == promised
 
 
 def test_the_manual_names_everything(gpureduce):
@@ -74,7 +77,7 @@ def test_pip_install_works_with_no_daemon(source, tmp_path):
     with tempfile.TemporaryDirectory(prefix="gred-") as folder:
         output = run(python, "-c", FIRST_PROGRAM, cwd=tmp_path, env=without_daemon(folder))
         eventually(lambda: not list(Path(folder).glob("gpureduce-*")))
-    assert output == "[6 15]\nTrue\n"
+    assert output == "[6 15] [6 15]\nTrue\n"
 
 
 @pytest.mark.slow

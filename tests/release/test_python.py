@@ -17,9 +17,11 @@ REQUIRED = "<class 'inspect._empty'>"
 POSITIONAL = "POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD"
 
 
-def ask(version, daemon, question):
+def ask(version, daemon, question, local_threads="0"):
+    """With no local threads, today's package sends every job to the daemon, as the release did."""
+    environment = version.environment(daemon) | {"GPUREDUCE_LOCAL_THREADS": local_threads}
     command = sys.executable, "-m", "release.python_client", question
-    answer = json.loads(run(*command, env=version.environment(daemon), cwd=ROOT / "tests"))
+    answer = json.loads(run(*command, env=environment, cwd=ROOT / "tests"))
     assert answer["package"].startswith(str(version.build / "python"))
     return answer["report"]
 
@@ -33,11 +35,16 @@ def test_every_job_gives_the_same_bits(released_results, pairing):
     assert_same_results(ask(*pairing, "jobs"), released_results)
 
 
+def test_so_does_every_job_in_the_callers_process(released_results, today, daemon):
+    assert_same_results(ask(today, daemon, "jobs", local_threads=""), released_results)
+
+
 def test_mistakes_raise_the_same_exceptions(release, today, released_daemon, daemon):
     expected = ask(release, released_daemon, "failures")
     assert all(name.endswith("Error") for name in expected.values())
     assert ask(release, daemon, "failures") == expected
     assert ask(today, daemon, "failures") == expected
+    assert ask(today, daemon, "failures", local_threads="") == expected
 
 
 def accepts_the_same_calls(old, new):

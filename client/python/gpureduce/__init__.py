@@ -35,6 +35,7 @@ from ._errors import (
 )
 from ._futures import Future, Report
 from ._job import Explanation, Operator
+from ._local_threads import local_threads, set_local_threads
 from ._operators import (
     absmax,
     all,
@@ -69,7 +70,6 @@ from ._operators import (
     var,
     vecdot,
 )
-from ._placement import local_threads, set_local_threads
 from ._session import Status, connect, disconnect, status
 from ._tensors import (
     Published,

@@ -22,6 +22,10 @@ T = TypeVar("T")
 
 # What should take a moment, and is not done after this long, has been cut short by an exception.
 _MOMENT_SECONDS = 1.0
+_IDLE_SECONDS = 0.001
+
+_serving = threading.local()
+"""Has the `collector` whose thread this is."""
 
 
 def in_event_loop() -> bool:
@@ -181,12 +185,14 @@ class Future(concurrent.futures.Future[T]):
         self._check_owner()
         if self.done():
             return
-        if self._collector.is_current():  # in a callback
+        # In a callback this thread must go on collecting, since a local job may wait for that.
+        if (serving := getattr(_serving, "collector", None)) and serving.owner == os.getpid():
             began = time.monotonic()
             while not self.done():
                 if timeout is not None and time.monotonic() - began > timeout:
                     raise TimeoutError
-                self._collector.collect_one(briefly=timeout is not None)
+                if not serving.collect_one(timeout is not None or serving is not self._collector):
+                    time.sleep(_IDLE_SECONDS)
             return
         sleeper = threading.Lock()
         sleeper.acquire()
@@ -253,7 +259,6 @@ class Collector(Generic[R]):
         self.owner = os.getpid()
         self._pending = pending
         self._on_duty = threading.Lock()
-        self._thread: int | None = None
 
     def submit(self, request: "_Request", finish: Finish[T], retry: Retry[T] | None) -> Future[T]:
         future = Future(self, finish, retry)
@@ -276,7 +281,7 @@ class Collector(Generic[R]):
         return abandoned
 
     def is_current(self) -> bool:
-        return threading.get_ident() == self._thread
+        return getattr(_serving, "collector", None) is self
 
     def uses_any(self, memories: set[object]) -> bool:
         return any(sent.memories & memories for sent in self._pending.copy().values())
@@ -312,11 +317,11 @@ class Collector(Generic[R]):
         """Two threads may have been started, or a job submitted just as this one was leaving."""
         while self._on_duty.acquire(blocking=False):
             try:
-                self._thread = threading.get_ident()
+                _serving.collector = self
                 while self.owner == os.getpid() and self.collect_one():
                     pass
             finally:
-                self._thread = None
+                _serving.collector = None
                 self._on_duty.release()
             if not self._pending or self.owner != os.getpid():
                 return

@@ -167,6 +167,11 @@ def _present(result: Any, ours: bool) -> Any:
     return result[()] if ours and not result.ndim and result.dtype not in STATES else result
 
 
+def _when_readable(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Describing a job converts some of its inputs, and looks into its labels."""
+    return _placement.after_local_jobs((*args, *kwargs.values()), kwargs)
+
+
 class Explanation(NamedTuple):
     """How a job would run."""
 
@@ -217,13 +222,13 @@ class Operator(_native.Shortcut, Generic[P]):
         return describe(self._number, *args, **kwargs)
 
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
-        return self._attempt(Job.run, args, kwargs)
+        return self._attempt(Job.run, args, _when_readable(args, kwargs))
 
     def with_report(self, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
         """Runs the job, and also tells where, and on which version of a published tensor."""
         if done := self._shortcut_with_report(args, kwargs):
             return done[0], report_of(done[1])
-        return self._attempt(Job.run_with_report, args, kwargs)
+        return self._attempt(Job.run_with_report, args, _when_readable(args, kwargs))
 
     def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""

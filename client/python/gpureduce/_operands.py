@@ -11,7 +11,6 @@ from ._arrays import Array, Shape, as_input, values_of
 from ._dtypes import SUMMARY, DType, real_type
 from ._errors import InvalidError, LimitError, UnsupportedError
 from ._job import Job
-from ._placement import is_local
 from ._tensors import Tensor
 from ._versions import need_one_version
 
@@ -76,7 +75,7 @@ def _as_labels(given: Any) -> Operand:
 def _find(name: str, job: Job, dtype: DType, **inputs: Operand) -> Any:
     """Reduces all axes now, for the sake of `job`. Earlier jobs may have to write the inputs."""
     need_one_version(job.inputs.values())
-    keys = ["deadline", "follows", *["device"] * is_local(job.request)]
+    keys = "deadline", "follows", "device"
     inherited = {key: job.options[key] for key in keys if key in job.options}
     inquiry = Job(_native.OPERATORS[name][0], None, inherited)
     for role, operand in inputs.items():

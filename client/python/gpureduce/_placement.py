@@ -1,19 +1,20 @@
 """Where a job runs, and the order between jobs in this process and those in the daemon."""
 
 import contextlib
-import operator
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native, _session
-from ._errors import Cancellation, DeadlineError, InvalidError, SkippedError
+from ._errors import Cancellation, ConnectError, DeadlineError, SkippedError
 from ._futures import NO_REPORT, Collector, Finish, Future, Pending, Retry, memories_of
+from ._local_threads import local_threads
 from ._session import Session, call
 
 if TYPE_CHECKING:
@@ -24,33 +25,8 @@ T = TypeVar("T")
 _OUTPUTS = "out", "indices"
 _POLL_SECONDS = 0.05
 
-# ---- The limit on threads ----
-
-_chosen_threads: int | None = None
-
-
-def _count_in(variable: str) -> int | None:
-    """OMP_NUM_THREADS may be a list, whose first number is for the outermost level."""
-    text = os.environ.get(variable, "").partition(",")[0].strip()
-    return int(text) if text.isdecimal() else None
-
-
-def local_threads() -> int:
-    """The most threads that jobs in this process use. With 0, `auto` never chooses it."""
-    for count in _chosen_threads, _count_in("GPUREDUCE_LOCAL_THREADS"):
-        if count is not None:
-            return min(count, _native.MOST_THREADS)
-    return min(_count_in("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)), _native.MOST_THREADS)
-
-
-def set_local_threads(count: int | None) -> None:
-    """Sets that limit, or with None gives it back to the environment."""
-    global _chosen_threads
-    if count is not None and not 0 <= (count := operator.index(count)) <= _native.MOST_THREADS:
-        raise InvalidError(f"count is {count}, but must be from 0 to {_native.MOST_THREADS}")
-    _chosen_threads = count
-    _native.local_limit(local_threads())
-    _native.local_allow_auto(None)
+_Use: TypeAlias = tuple[NDArray[Any], bool]
+"""An array, and whether it is written."""
 
 
 def _configure(for_auto: bool) -> bool:
@@ -67,19 +43,28 @@ def _configure(for_auto: bool) -> bool:
 # ---- Order ----
 
 
-def _conflict(first: "_Request", second: "_Request") -> bool:
-    """Whether one of two jobs may write memory of this process that the other uses."""
-    return any(
-        (role in _OUTPUTS or other_role in _OUTPUTS) and np.may_share_memory(one[0], other[0])
-        for role, one in first[2].items()
-        for other_role, other in second[2].items()
-        if isinstance(one[0], np.ndarray) and isinstance(other[0], np.ndarray)
-    )
+def _uses(request: "_Request", copies_inputs: bool = False) -> list[_Use]:
+    """A job that has copied its ordinary inputs no longer uses them."""
+    return [
+        (array, role in _OUTPUTS)
+        for role, (array, *_) in request[2].items()
+        if isinstance(array, np.ndarray)
+        and (not copies_inputs or role in _OUTPUTS or _native.region_of(array))
+    ]
 
 
-def _in_the_way(request: "_Request", *pendings: Pending) -> list[Future[Any]]:
-    entries = [entry for pending in pendings for entry in pending.copy().items()]
-    return [future for future, sent in entries if _conflict(request, sent.request)]
+def _in_the_way(uses: list[_Use], *pendings: Pending) -> list[Future[Any]]:
+    """The futures that may write what is used, or that use what is written."""
+    return [
+        future
+        for pending in pendings
+        for future, sent in pending.copy().items()
+        if any(
+            (writes or other_writes) and np.may_share_memory(array, other)
+            for array, writes in uses
+            for other, other_writes in _uses(sent.request, pending is not _pending)
+        )
+    ]
 
 
 def _after(
@@ -110,8 +95,21 @@ def _after(
 
 
 def _after_conflicts(request: "_Request", *pendings: Pending) -> "_Request":
-    futures = _in_the_way(request, *pendings) if any(pendings) else None
+    futures = _in_the_way(_uses(request), *pendings) if any(pendings) else None
     return _after(futures, request, time.monotonic()) if futures else request
+
+
+def after_local_jobs(
+    values: Iterable[object], options: dict[str, Any], *, writes: bool = False
+) -> dict[str, Any]:
+    """Waits until the arrays among `values` can be read, or written, outside any job.
+
+    It gives the options with what is left of their deadline.
+    """
+    if not _pending:
+        return options
+    uses = [(each, writes) for each in values if isinstance(each, np.ndarray)]
+    return _after(_in_the_way(uses, _pending), (0, None, {}, options), time.monotonic())[3]
 
 
 # ---- Submitted jobs ----
@@ -135,7 +133,9 @@ class _Queue:
         self._has_failed = False
 
     def submit(self, request: "_Request", tag: Any, _may_wait: bool, /) -> None:
-        job = _Queued(tag, request, time.monotonic(), _in_the_way(request, _session.pending()))
+        job = _Queued(
+            tag, request, time.monotonic(), _in_the_way(_uses(request), _session.pending())
+        )
         with self._lock:
             self._jobs.append(job)
 
@@ -197,7 +197,7 @@ os.register_at_fork(after_in_child=_start_afresh)
 # ---- The ways in ----
 
 
-def is_local(request: "_Request") -> bool:
+def _is_local(request: "_Request") -> bool:
     device = request[3].get("device")
     return isinstance(device, str) and device == "local"
 
@@ -209,12 +209,18 @@ def _is_for_auto(request: "_Request") -> bool:
 
 
 def run(request: "_Request") -> "_Report":
-    if is_local(request) and request[3].get("follows"):
+    if _is_local(request) and request[3].get("follows"):
         return _run_in_turn(request)
-    if (is_local(request) or _is_for_auto(request)) and _configure(not is_local(request)):
+    if (_is_local(request) or _is_for_auto(request)) and _configure(not _is_local(request)):
         request = _after_conflicts(request, _pending, _session.pending())
         if report := _native.local_run(request):
             return report
+        with contextlib.suppress(ConnectError):
+            return call(Session.run, request)
+
+        # The daemon that would have been quicker has gone.
+        _session.forget_threads()
+        return _native.local_run((*request[:3], request[3] | {"device": "local"})) or NO_REPORT
     return call(Session.run, _after_conflicts(request, _pending))
 
 
@@ -227,7 +233,7 @@ def _run_in_turn(request: "_Request") -> "_Report":
 
 
 def submit(request: "_Request", finish: Finish[T], retry: Retry[T] | None) -> Future[T]:
-    if is_local(request):
+    if _is_local(request):
         _configure(for_auto=False)
         return _collector.submit(request, finish, None)
     request = _after_conflicts(request, _pending)
@@ -235,7 +241,7 @@ def submit(request: "_Request", finish: Finish[T], retry: Retry[T] | None) -> Fu
 
 
 def explain(request: "_Request") -> tuple[str, int, int, str]:
-    if is_local(request):
+    if _is_local(request):
         _configure(for_auto=False)
         return _native.local_explain(request)
     return call(lambda session: session.common.explain(request))

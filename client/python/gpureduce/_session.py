@@ -205,6 +205,11 @@ def daemon_threads() -> int:
     return 0
 
 
+def forget_threads() -> None:
+    if session := _session:
+        session.cpu_threads = 0
+
+
 def pending() -> Pending:
     return session.pending if (session := _session) else {}
 

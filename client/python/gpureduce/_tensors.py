@@ -26,6 +26,7 @@ from ._dtypes import DType, dtype_of, supported
 from ._errors import Error, InvalidError, LimitError
 from ._geometry import Geometry, Index
 from ._opening import Opening
+from ._placement import after_local_jobs
 from ._session import Session, call
 
 if TYPE_CHECKING:
@@ -189,6 +190,7 @@ class Tensor:
 
     def _read(self) -> Array:
         array = np.empty(self.shape, self.dtype)
+        after_local_jobs([self._storage], {})
         call(self._copy, array, writes=False)
         return array
 
@@ -200,6 +202,8 @@ class Tensor:
     def __setitem__(self, index: Index, values: Input) -> None:
         """Converts and broadcasts `values` as NumPy does."""
         target = self if index is Ellipsis else self[index]
+        after_local_jobs([values], {})
+        after_local_jobs([self._storage], {}, writes=True)
         array = np.asarray(values_of(values), self.dtype)
         array = np.require(np.broadcast_to(array, target.shape), requirements=["C", "ALIGNED"])
         call(target._copy, array, writes=True)
@@ -258,6 +262,7 @@ def resident_zeros(
 
 def resident(x: Input, *, layout: str | None = None, exportable: bool = False) -> Tensor:
     """A copy of `x` in the daemon's memory. See `resident_zeros`."""
+    after_local_jobs([x], {})
     array = as_input(x)
     tensor = resident_zeros(array.shape, array.dtype, layout=layout, exportable=exportable)
     tensor[...] = array
