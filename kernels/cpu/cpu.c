@@ -4,6 +4,14 @@
 #include "lib/dtype.h"
 
 #define LARGE_INPUT_BYTES (256 * GRED_KIB)
+
+/*
+ * An input of this size comes from main memory. The hardware prefetches many streams only a little
+ * way ahead, so a kernel that has more to do than add gains by asking for them itself.
+ */
+#define DISTANT_INPUT_BYTES (8 * GRED_MIB)
+#define LEAD_BYTES 1024
+
 #define LARGE_OUTPUT_BYTES (16 * GRED_MIB)
 
 static void zero_band(const struct cpu_run *run)
@@ -152,6 +160,7 @@ void cpu_set_pass(struct cpu_run *run, const struct gred_pass *pass)
     unsigned traits = gred_folds[pass->fold].traits;
     int real_type = pass->word == 4 ? GRED_F32 : GRED_F64;
     int64_t results = work->rows * (gred_pass_maps_elements(pass) ? work->positions : 1);
+    double input_bytes = (double)work->rows * (double)work->positions * work->size[GRED_X];
 
     run->pass = pass;
     run->work = work;
@@ -161,8 +170,8 @@ void cpu_set_pass(struct cpu_run *run, const struct gred_pass *pass)
     run->row = run->kernels->rows[pass->row];
     run->reads = traits & GRED_READS_INTEGERS ? GRED_I64 : real_type;
     run->yields = traits & GRED_YIELDS_INTEGERS ? GRED_I64 : real_type;
-    run->large_input = (double)work->rows * (double)work->positions * work->size[GRED_X] >=
-                       (double)LARGE_INPUT_BYTES;
+    run->large_input = input_bytes >= (double)LARGE_INPUT_BYTES;
+    run->lead = input_bytes >= (double)DISTANT_INPUT_BYTES ? LEAD_BYTES : 0;
     run->bypasses_cache =
         results * (work->size[GRED_OUT] + work->size[GRED_INDICES]) >= LARGE_OUTPUT_BYTES &&
         cpu_gains_by_streaming();

@@ -13,7 +13,8 @@ static void fold_leaf_in_parts(struct cpu_run *run, int64_t first, int64_t count
     struct cpu_tile tile = {.data = run->band[GRED_X] + place->offset[GRED_X],
                             .pitch = run->lanes / CPU_PARTS,
                             .lanes = run->lanes / CPU_PARTS,
-                            .count = count};
+                            .count = count,
+                            .lead = run->lead};
 
     /*
      * Touch the pages that the streams will jump to, so that their addresses are translated in

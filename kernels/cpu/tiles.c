@@ -203,6 +203,7 @@ static void plan_prefetch(struct cpu_run *run, int slot, const struct gred_place
         tile->ahead = prefetch_in_order(run, (uintptr_t)tile->data + CPU_TILE_BYTES);
     } else if (bytes > CPU_FETCHED_BYTES) {
         tile->uncached = true;
+        tile->lead = run->lead;
     } else if (one_range) {
         tile->ahead =
             prefetch_for_range(run, tile->data, bytes, distance,
@@ -246,6 +247,7 @@ static bool read_elements(struct cpu_run *run, int slot, int64_t first, int64_t 
     tile->data = cpu_take_words(run, lines * length);
     tile->pitch = length;
     tile->uncached = false;
+    tile->lead = 0;
     tile->places = NULL;
     if (!has_short_runs(run, slot, tile)) {
         move_tile(run, slot, first, tile, run->pass->word, read_line);

@@ -92,6 +92,12 @@ GRED_INLINE state fold_inner_in_order(params p, enum cpu_source source, struct c
         int level = __builtin_ctz((unsigned)run);
 
         prefetch_next(&tile->ahead, run * LANES * LANES, run * LANES * LANES);
+        if (tile->lead) {
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                prefetch_stream(row[i] + block * LANES * size_of(source), tile->lead,
+                                run * LANES * size_of(source));
+        }
         top = push_onto(p, stack + level, block >> level,
                         blocks_at(p, source, row, block * LANES, run));
     }
@@ -156,6 +162,8 @@ GRED_INLINE state fold_inner_any_order(params p, enum cpu_source source, struct 
                 uword own = indices + (unsigned_integer)(i * row_weight + at * tile->weight);
 
                 prefetch_next(&tile->ahead, gred_min(end - next, 8 * LANES), 8 * LANES);
+                if (tile->lead)
+                    prefetch_stream(row[i] + at * size, tile->lead, 8 * LANES * size);
                 s = fold_merge(p, s,
                                fold_eight(p, source, row[i] + at * size, LANES * size, LANES, own,
                                           weight * LANES));

@@ -69,7 +69,7 @@ GRED_INLINE void sweep_lines(params options, enum cpu_source source, struct cpu_
     int64_t size = size_of(source), pitch = tile->pitch * size, last = tile->lanes - STEP;
     unsigned_integer step = (unsigned_integer)tile->weight;
     uword index = (uword)splat_word((integer)sweep.index);
-    int64_t count = eight ? 8 : sweep.count;
+    int64_t count = eight ? 8 : sweep.count, lead = tile->lead, line_bytes = tile->lanes * size;
 
     NO_UNROLL
     for (int64_t next = 0; next < last + STEP; next += STEP) {
@@ -77,6 +77,14 @@ GRED_INLINE void sweep_lines(params options, enum cpu_source source, struct cpu_
         state s[STEP_VECTORS];
 
         prefetch_next(&ahead, count * STEP, 8 * STEP);
+        if (lead) {
+            /* Near their ends, the streams go on in the lines of the next sweep. */
+            int64_t beyond = lane * size + lead < line_bytes ? 0 : count * pitch - line_bytes;
+
+            UNROLL
+            for (int i = 0; i < count; i++)
+                prefetch_stream(sweep.from + i * pitch + lane * size, lead + beyond, STEP * size);
+        }
         UNROLL
         for (int i = 0; i < STEP_VECTORS; i++) {
             const char *from = sweep.from + (lane + i * LANES) * size;
@@ -140,8 +148,10 @@ GRED_INLINE void push_lines(params p, enum cpu_source source, const struct cpu_t
         state s[CPU_PARTS];
 
         UNROLL
-        for (int i = 0; i < CPU_PARTS; i++)
+        for (int i = 0; i < CPU_PARTS; i++) {
+            prefetch_stream(part[i] + at, tile->lead, 1);
             s[i] = fold_enter(p, load_vector(source, part[i] + at), splat_word(0));
+        }
         for (int64_t bits = line; bits & (last ? -1 : 1); bits >>= 1, level += steps * CPU_PARTS) {
             UNROLL
             for (int i = 0; i < CPU_PARTS; i++)

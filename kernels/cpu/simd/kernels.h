@@ -61,6 +61,7 @@ struct cpu_tile {
     int64_t lanes, count;
     bool is_inner;
     bool uncached; /* it lies in main memory, and nothing has fetched it */
+    int64_t lead;  /* then its kernel prefetches each line this many bytes ahead, unless it is 0 */
     enum cpu_source source;
     int64_t index, weight; /* the logical index of position 0, and its step */
     int64_t lane_weight;   /* its step from line to line, where they are pieces of one row */

@@ -250,6 +250,14 @@ GRED_INLINE void prefetch(struct cpu_prefetch ahead, int64_t line, int64_t at)
         (const void *)(ahead.first + (uintptr_t)(line * ahead.pitch + at * ahead.item)), 0, 2);
 }
 
+/* For a kernel that is reading a constant number of bytes of one of several streams. */
+GRED_INLINE void prefetch_stream(const char *from, int64_t lead, int64_t bytes)
+{
+    UNROLL
+    for (int64_t at = 0; at < bytes; at += 64)
+        __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(lead + at)), 0, 2);
+}
+
 GRED_INLINE void skip_prefetch(struct cpu_prefetch *ahead, int64_t count)
 {
     ahead->first += (uintptr_t)(count * ahead->item) / CPU_PREFETCH_LINES;

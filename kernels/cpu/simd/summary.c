@@ -56,6 +56,7 @@ static struct cpu_tile take_dense_tile(const struct cpu_tile *tile, char **scrat
     dense.pitch = line_length(tile);
     dense.source = CPU_WORDS;
     dense.uncached = false;
+    dense.lead = 0;
     dense.ahead.item = 0;
     *scratch += gred_round_up(tile->lanes * tile->count * (int64_t)sizeof(scalar), 64) + CPU_SLACK;
     return dense;
@@ -220,6 +221,7 @@ static void summary_fold_narrow(params p, const struct cpu_tile *tile, struct cp
         few.lanes = gred_min(tile->lanes - row, LANES);
         few.index += row * tile->lane_weight;
         few.uncached = false;
+        few.lead = 0;
         if (tile->lanes > LANES || tile->uncached)
             few.ahead = (struct cpu_prefetch){(uintptr_t)few.data + (uintptr_t)(LANES * pitch),
                                               LANES * pitch / CPU_PREFETCH_LINES, size};

@@ -239,6 +239,9 @@ GRED_INLINE bool search_extremes(params p, enum cpu_source source, struct cpu_ti
                 real value = best_of_eight(p, source, row[i] + at * size_of(source), &has_nan);
 
                 prefetch_next(&tile->ahead, gred_min(end - next, 8 * LANES), 8 * LANES);
+                if (tile->lead)
+                    prefetch_stream(row[i] + at * size_of(source), tile->lead,
+                                    8 * LANES * size_of(source));
                 place = pick_word((value > best) | ((value == best) & tie_last),
                                   splat_word((integer)at), place);
                 best = larger(value, best);
