@@ -53,8 +53,12 @@ def test_the_workspace_of_topk_is_a_small_share_of_its_input(simulator, k, shape
 
 @pytest.mark.parametrize(
     "costly",
-    [{"op": pb.NORM, "p": 2.5}, {"op": pb.TOPK, "k": 32}, {"op": pb.PROD}],
-    ids=["norm", "topk", "prod"],
+    [
+        {"op": pb.NORM, "p": 2.5},
+        {"op": pb.TOPK, "k": 32},
+        {"op": pb.LOGSUMEXP, "accumulate": pb.F64},
+    ],
+    ids=["norm", "topk", "logsumexp"],
 )
 def test_costly_arithmetic_gets_shorter_slices(lone_worker, costly):
     with Client(lone_worker) as client:
