@@ -28,8 +28,9 @@ add_library(gred_cpu STATIC cpu/buckets.c cpu/check.c cpu/choice.c cpu/cost.c cp
     cpu/tiles.c cpu/tiling.c cpu/simd/variants.c)
 target_sources(gred_cpu PRIVATE cpu/order/histogram.c cpu/order/plan.c cpu/order/quantiles.c
     cpu/order/reading.c cpu/order/results.c cpu/order/search.c cpu/simd/order/tables.c)
-target_sources(gred_cpu PRIVATE cpu/pairs/blocks.c cpu/pairs/columns.c cpu/pairs/rows.c
-    cpu/pairs/search.c cpu/pairs/search_plan.c cpu/pairs/seekers.c cpu/pairs/shortlist.c)
+target_sources(gred_cpu PRIVATE cpu/pairs/blocks.c cpu/pairs/columns.c cpu/pairs/contrasts.c
+    cpu/pairs/rows.c cpu/pairs/search.c cpu/pairs/search_plan.c cpu/pairs/seekers.c
+    cpu/pairs/shortlist.c)
 target_link_libraries(gred_cpu PUBLIC gred_core m)
 
 # Instrumented, the inlined folds take Clang many minutes to build; not inlined, they run slowly.

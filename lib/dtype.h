@@ -7,7 +7,10 @@
 #include "gpureduce/types.h"
 
 #define GRED_STATE_BYTES 64
-#define GRED_SUMMARY_STATE_BYTES 128
+#define GRED_LARGE_STATE_BYTES 128
+
+/* Every type's number is below this. */
+enum { GRED_DTYPES = GRED_COMPARISON_STATE + 1 };
 
 struct gred_dtype_info {
     const char *name;
@@ -15,9 +18,11 @@ struct gred_dtype_info {
     int alignment;
     bool integer; /* bool counts as one */
     bool input_only;
+    bool limited;            /* only the operators that describe or compare data read it */
     bool state;              /* a partial result */
-    bool record;             /* a state or a summary, rather than a number */
-    int64_t lowest, highest; /* of an integer type */
+    bool record;             /* a state, a summary or a comparison, rather than a number */
+    int64_t lowest, highest; /* of an integer type that is not limited */
+    int fraction_bits, least_exponent; /* of a float type; the latter is that of a normal number */
 };
 
 /* NULL for an unknown number. */
@@ -34,5 +39,11 @@ static inline bool gred_is_float(gred_dtype dtype)
  * which are summed exactly, and otherwise f32 or f64.
  */
 gred_dtype gred_joint_dtype(gred_dtype x, gred_dtype y);
+
+/*
+ * Of two known types of numbers, the one whose steps are the coarser. A float type always counts as
+ * coarser than an integer one.
+ */
+gred_dtype gred_coarser_dtype(gred_dtype x, gred_dtype y);
 
 #endif

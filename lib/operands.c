@@ -148,6 +148,24 @@ gred_status gred_check_roles(const struct gred_problem *problem, const gred_job 
     return GRED_OK;
 }
 
+gred_status gred_check_limited_types(const struct gred_problem *problem, const gred_job *job,
+                                     struct gred_error *error)
+{
+    for (int slot = problem->op->reads_any_type ? GRED_Y + 1 : GRED_X; slot < GRED_SLOTS; slot++) {
+        const gred_tensor *tensor = gred_job_tensor(job, slot);
+        gred_dtype dtype = slot == GRED_X && job->state_source ? job->state_source
+                           : tensor                            ? tensor->dtype
+                                                               : GRED_DTYPE_DEFAULT;
+
+        if (gred_dtype_info(dtype) && gred_dtype_info(dtype)->limited)
+            return gred_fail(
+                error, GRED_ERR_UNSUPPORTED,
+                "%s has the type %s, which is only for the data of stats, histogram and compare",
+                gred_operand_label(problem, slot), gred_dtype_name(dtype));
+    }
+    return GRED_OK;
+}
+
 gred_status gred_take_other_inputs(struct gred_problem *problem, const gred_job *job,
                                    struct gred_error *error)
 {

@@ -24,4 +24,8 @@ gred_status gred_result_shape(const struct gred_problem *problem, bool keepdims,
 gred_status gred_take_outputs(struct gred_problem *problem, const gred_job *job,
                               struct gred_error *error);
 
+/* Fails if a tensor has a limited type, unless it is the data of an operator that reads those. */
+gred_status gred_check_limited_types(const struct gred_problem *problem, const gred_job *job,
+                                     struct gred_error *error);
+
 #endif

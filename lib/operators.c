@@ -58,9 +58,14 @@ static const gred_role_info roles[] = {
 
 /* Most operators take alpha, beta and nan. */
 #define TAKES(groups) .info.option_groups = (GRED_TAKES_SCALING | GRED_TAKES_NAN | (groups))
+#define ON_LOGITS (GRED_TAKES_TEMPERATURE | GRED_TAKES_MASKED)
 #define INDEXES (GRED_TAKES_TIES | GRED_TAKES_INDEX_OFFSET)
 #define POSITIONS (INDEXES | GRED_TAKES_NAN_INDEX)
 #define RANKS (POSITIONS | GRED_TAKES_K | GRED_TAKES_RANKING)
+
+/* An operator that describes data reads every type. Its result may be a record. */
+#define DESCRIBES .reads_any_type = true
+#define RECORD(type) DESCRIBES, .record = GRED_##type, .record_state = GRED_##type##_STATE
 
 #define VARIES(member, table) .variants = (table), .varies_by = offsetof(gred_job, member)
 
@@ -71,9 +76,9 @@ static const gred_role_info roles[] = {
 static const struct gred_operator topk_by_scores[] = {
     [GRED_VALUES] = {TOPK, TAKES(RANKS),
         FOLD(extremum, int_extremum, PLAIN, INPUT), .omitted = NAN},
-    [GRED_PROBABILITIES] = {TOPK, TAKES(RANKS | GRED_TAKES_TEMPERATURE),
+    [GRED_PROBABILITIES] = {TOPK, TAKES(RANKS | ON_LOGITS),
         .row = GRED_ROW_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
-    [GRED_LOG_PROBABILITIES] = {TOPK, TAKES(RANKS | GRED_TAKES_TEMPERATURE),
+    [GRED_LOG_PROBABILITIES] = {TOPK, TAKES(RANKS | ON_LOGITS),
         .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
 };
 
@@ -99,8 +104,9 @@ static const struct gred_operator median_by_method[] = BY_METHOD(MEDIAN);
 #define BY_COSINE PAIRS(COSINE, cosine, cosine, REAL)
 #define BY_L2 PAIRS(L2, sum, int_sum, TOTAL)
 
-#define TWO_INPUTS(name, summary) \
-    OPERATOR(name, summary), OPERAND(Y, Y), .info.inputs = "X Y", ALONG_ROWS(FINISH), TAKES(0)
+#define WITH_Y(name, summary) OPERATOR(name, summary), OPERAND(Y, Y), .info.inputs = "X Y"
+#define TWO_INPUTS(name, summary) WITH_Y(name, summary), ALONG_ROWS(FINISH), TAKES(0)
+#define CONTRAST(fold, type) .pairs = true, FOLD(fold, fold, PLAIN, type), .omitted = NAN
 #define SEARCH \
     OPERATOR("search", "The best k rows of a table for each query, exactly."), \
     OPERAND(Y, QUERIES), OPERAND(INDICES, INDICES), .info.inputs = "TABLE QUERIES", ALONG_ROWS(MATCH), \
@@ -150,15 +156,15 @@ const struct gred_operator gred_operators[] = {
         REDUCES(GRED_TAKES_WEIGHTS | GRED_TAKES_CORRECTION), FOLD(moments, moments, ROOT, REAL), .omitted = NAN},
     [GRED_STATS] = {REDUCTION("stats", "Counts, extrema, mean, std and norm, in one read."),
         .info.option_groups = GRED_TAKES_GROUPS | INDEXES | GRED_TAKES_CORRECTION,
-        FOLD(summary, summary, ROOT, SUMMARY), .omitted = NAN},
+        FOLD(summary, summary, ROOT, OWN_TYPE), RECORD(SUMMARY), .omitted = NAN},
 
     [GRED_LOGSUMEXP] = {REDUCTION("logsumexp", "ln sum exp(x), without overflow."),
         REDUCES(0), .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_SOFTMAX] = {OPERATOR("softmax", "exp(x / T) / sum exp(x / T)."),
-        IN_GROUPS, TEMPERED, ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE | GRED_TAKES_GROUPS),
+        IN_GROUPS, TEMPERED, ALONG_ROWS(APPLY), TAKES(ON_LOGITS | GRED_TAKES_GROUPS),
         .row = GRED_ROW_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_LOG_SOFTMAX] = {OPERATOR("log-softmax", "x / T - ln sum exp(x / T)."),
-        IN_GROUPS, TEMPERED, ALONG_ROWS(APPLY), TAKES(GRED_TAKES_TEMPERATURE | GRED_TAKES_GROUPS),
+        IN_GROUPS, TEMPERED, ALONG_ROWS(APPLY), TAKES(ON_LOGITS | GRED_TAKES_GROUPS),
         .row = GRED_ROW_log_softmax, FOLD(exp_sum, exp_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_SOFTMAX_BACKWARD] = {NAMED("softmax-backward", "y * (dy - sum(dy * y))."),
         OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
@@ -167,25 +173,30 @@ const struct gred_operator gred_operators[] = {
         OPERAND(Y, DY), .info.inputs = "Y DY", ALONG_ROWS(APPLY), TAKES(0),
         .row = GRED_ROW_log_softmax_backward, FOLD(sum, sum, PLAIN, REAL)},
 
-    [GRED_TOPK] = {TOPK, TAKES(RANKS | GRED_TAKES_TEMPERATURE),
+    [GRED_TOPK] = {TOPK, TAKES(RANKS | ON_LOGITS),
         VARIES(scores, topk_by_scores)},
     [GRED_LOGPROB] = {OPERATOR("logprob", "log_softmax at one index of each row."),
-        OPERAND(PER_ROW, TARGETS), .info.inputs = "LOGITS INDICES", TEMPERED, ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
+        OPERAND(PER_ROW, TARGETS), .info.inputs = "LOGITS INDICES", TEMPERED, ALONG_ROWS(FINISH), TAKES(ON_LOGITS),
         .row = GRED_ROW_log_softmax, FOLD(target_sum, target_sum, PLAIN, REAL), .omitted = -INFINITY},
     [GRED_ENTROPY] = {OPERATOR("entropy", "The entropy of softmax(x), in nats."),
-        TEMPERED, ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE),
+        TEMPERED, ALONG_ROWS(FINISH), TAKES(ON_LOGITS),
         .row = GRED_ROW_log_softmax, FOLD(entropy_sum, entropy_sum, PLAIN, REAL), .omitted = -INFINITY},
 
     [GRED_QUANTILE] = {QUANTILE(REAL), VARIES(method, quantile_by_method)},
     [GRED_MEDIAN] = {MEDIAN(REAL), VARIES(method, median_by_method)},
     [GRED_HISTOGRAM] = {OPERATOR("histogram", "How many values lie in each of up to 65,536 bins."),
         OPERAND(LEVELS, EDGES), .info.last_stage = GRED_TALLY, .info.option_groups = GRED_TAKES_OUTLIERS,
-        FOLD(extremum, int_extremum, PLAIN, I64), .omitted = NAN},
+        FOLD(extremum, int_extremum, PLAIN, I64), DESCRIBES, .omitted = NAN},
 
     [GRED_VECDOT] = {TWO_INPUTS("vecdot", "sum x y, along one axis."), BY_DOT},
     [GRED_SQUARED_DISTANCE] = {TWO_INPUTS("squared-distance", "sum (x - y)^2, along one axis."), BY_L2},
     [GRED_COSINE] = {TWO_INPUTS("cosine", "The cosine of the angle between x and y."), BY_COSINE},
     [GRED_SEARCH] = {SEARCH, BY_DOT, VARIES(metric, search_by_metric)},
+
+    [GRED_KL] = {WITH_Y("kl", "The KL divergence of softmax(x) from softmax(y), in nats."),
+        TEMPERED, ALONG_ROWS(FINISH), TAKES(GRED_TAKES_TEMPERATURE), CONTRAST(divergence, REAL)},
+    [GRED_COMPARE] = {WITH_Y("compare", "Where and how far x differs from the reference y."),
+        .info.option_groups = INDEXES | GRED_TAKES_TOLERANCE, CONTRAST(comparison, OWN_TYPE), RECORD(COMPARISON)},
 };
 /* clang-format on */
 
@@ -229,8 +240,8 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
 
     if (op->yields == GRED_YIELDS_BOOL)
         return GRED_BOOL;
-    if (op->yields == GRED_YIELDS_SUMMARY)
-        return GRED_SUMMARY;
+    if (op->yields == GRED_YIELDS_OWN_TYPE)
+        return op->record;
     if (op->yields == GRED_YIELDS_I64)
         return GRED_I64;
     if (info->integer && op->yields != GRED_YIELDS_INPUT)
@@ -238,12 +249,12 @@ gred_dtype gred_default_out_dtype(const struct gred_operator *op, gred_dtype inp
     return info->input_only ? GRED_F32 : input;
 }
 
-/* Any operator but a reduction of one input, or of pairs, always takes a whole row. */
+/* Any operator but a reduction, or a plain sum of pairs, always takes a whole row. */
 gred_dtype gred_state_dtype(const struct gred_operator *op)
 {
-    if (op->info.last_stage != GRED_FINISH || (op->info.last_axis && !op->pairs))
+    if (op->info.last_stage != GRED_FINISH || (op->info.last_axis && !gred_sums_pairs(op)))
         return GRED_DTYPE_DEFAULT;
-    return op->yields == GRED_YIELDS_SUMMARY ? GRED_SUMMARY_STATE : GRED_STATE;
+    return op->record ? op->record_state : GRED_STATE;
 }
 
 const gred_role_info *gred_role_describe(gred_role role)

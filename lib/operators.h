@@ -12,7 +12,7 @@ enum gred_yields {
     GRED_YIELDS_REAL,  /* f64 for integers */
     GRED_YIELDS_I64,
     GRED_YIELDS_BOOL,
-    GRED_YIELDS_SUMMARY,
+    GRED_YIELDS_OWN_TYPE,
 };
 
 struct gred_operator {
@@ -23,19 +23,27 @@ struct gred_operator {
 
     /* The stages before info.last_stage. */
     enum gred_row_operator row; /* combines the inputs into terms; without it, x is folded */
-    bool pairs;                 /* or instead, x and a second input are summed in pairs, */
-    gred_metric metric;         /* which this says how to combine; see kernels/math/pairs.h */
+    bool pairs;                 /* or instead, x and a second input are taken in pairs, */
+    gred_metric metric;         /* which this combines, unless the fold is a contrast */
     enum gred_fold fold;
     enum gred_fold integer_fold; /* for integer input */
     enum gred_step step;
 
     enum gred_yields yields;
+    gred_dtype record, record_state; /* its own type of result, and that of its states */
+    bool reads_any_type;             /* the limited ones too */
     double omitted; /* the identity that stands in for an omitted NaN; NaN if the fold omits it */
 
     /* What it becomes for each value of one option, and that option's member of gred_job. */
     const struct gred_operator *variants;
     size_t varies_by;
 };
+
+/* Whether its two inputs can change places, and are summed along one axis. */
+static inline bool gred_sums_pairs(const struct gred_operator *op)
+{
+    return op->pairs && !gred_is_contrast(op->fold);
+}
 
 /* Every operator's number is below this. */
 #define GRED_MAX_OPERATORS 40

@@ -11,6 +11,7 @@
 #define WORDS(...) .words = ((const char *const[]){__VA_ARGS__, NULL})
 #define RANGE(from, to, in_words) .least = (from), .most = (to), .range = in_words
 #define FINITE RANGE(-DBL_MAX, DBL_MAX, "finite")
+#define NOT_NEGATIVE RANGE(0, DBL_MAX, "finite and not negative")
 #define HELP(value, text) .value_name = (value), .help = text
 
 /* Logs and `gpureduce replay` name a job's options in this order. */
@@ -22,7 +23,7 @@ static const gred_option_info options[] = {
      HELP("B", "add B times the old output")},
     {OPTION("p", p, REAL, 3), GRED_TAKES_NORM, .initial = 2, RANGE(1, INFINITY, "at least 1"),
      HELP("P", "in S = sum |x|^P; at least 1, or inf")},
-    {OPTION("eps", eps, REAL, 4), GRED_TAKES_NORM, RANGE(0, DBL_MAX, "finite and not negative"),
+    {OPTION("eps", eps, REAL, 4), GRED_TAKES_NORM, NOT_NEGATIVE,
      HELP("E", "keeps the norm away from zero")},
     {OPTION("correction", correction, REAL, 5), GRED_TAKES_CORRECTION, FINITE,
      HELP("C", "divide by N - C")},
@@ -49,7 +50,7 @@ static const gred_option_info options[] = {
      HELP(NULL, "leave out the root")},
     {OPTION("round", round, WORD, 15), WORDS("nearest", "trunc"),
      HELP(NULL, "how a float result becomes an integer")},
-    {OPTION("masked", masked, WORD, 16), GRED_TAKES_TEMPERATURE, WORDS("nan", "zero"),
+    {OPTION("masked", masked, WORD, 16), GRED_TAKES_MASKED, WORDS("nan", "zero"),
      HELP(NULL, "the probabilities in a row of only -inf")},
     {OPTION("whole-shape", whole_shape, SHAPE, 19), GRED_TAKES_TIES, .help = NULL},
     {OPTION("smallest", smallest, FLAG, 20), GRED_TAKES_RANKING, WORDS("no", "yes"),
@@ -65,6 +66,10 @@ static const gred_option_info options[] = {
     {OPTION("state-weights", state_weights, DTYPE, 24), GRED_TAKES_WEIGHTS, .help = NULL},
     {OPTION("metric", metric, WORD, 25), GRED_TAKES_METRIC, WORDS("dot", "cosine", "l2"),
      HELP(NULL, "what the scores are; l2 is squared, and smallest first")},
+    {OPTION("rtol", rtol, REAL, 26), GRED_TAKES_TOLERANCE, NOT_NEGATIVE,
+     HELP("R", "two numbers match if |x - y| <= A + R |y|")},
+    {OPTION("atol", atol, REAL, 27), GRED_TAKES_TOLERANCE, NOT_NEGATIVE,
+     HELP("A", "the absolute part of that tolerance")},
 
     {OPTION("device", device, WORD, 0), WORDS("auto", "cpu", "gpu"),
      HELP(NULL, "where to run; the bits of the result are the same")},

@@ -24,6 +24,8 @@ enum gred_option_group {
     GRED_TAKES_RANKING = 1 << 12,
     GRED_TAKES_METRIC = 1 << 13,
     GRED_TAKES_INDEX_OFFSET = 1 << 14,
+    GRED_TAKES_TOLERANCE = 1 << 15,
+    GRED_TAKES_MASKED = 1 << 16,
 };
 
 /* A bit for each option that is not at its default, by its number in the table. */

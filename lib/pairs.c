@@ -36,7 +36,7 @@ static gred_status broadcast_x(struct gred_problem *problem, struct gred_error *
         both.shape[both.rank - back] = of_x == 1 ? of_y : of_x;
         both.strides[both.rank - back] = of_x == 1 ? 0 : x->strides[x->rank - back] / x->item;
     }
-    problem->swaps_inputs = y->high - y->low > x->high - x->low;
+    problem->swaps_inputs = gred_sums_pairs(problem->op) && y->high - y->low > x->high - x->low;
     return gred_view_make(x, &both, "x and y together", error);
 }
 

@@ -1,4 +1,4 @@
-/* The part of validation that concerns the two inputs of an operator that sums pairs. */
+/* The part of validation that concerns the two inputs of an operator that takes pairs. */
 #ifndef GRED_PAIRS_H
 #define GRED_PAIRS_H
 

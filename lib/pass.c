@@ -63,7 +63,8 @@ bool gred_pass_is_exact(const struct gred_pass *pass)
 {
     const int32_t *dtype = pass->work.dtype;
 
-    return gred_joint_dtype((gred_dtype)dtype[GRED_X], (gred_dtype)dtype[GRED_Y]) == GRED_I8;
+    return !gred_is_contrast(pass->fold) &&
+           gred_joint_dtype((gred_dtype)dtype[GRED_X], (gred_dtype)dtype[GRED_Y]) == GRED_I8;
 }
 
 enum gred_reach gred_pass_reach(const struct gred_pass *pass, int slot)
@@ -110,7 +111,7 @@ static void print_arithmetic(const struct gred_pass *pass, FILE *stream)
 
     if (pass->kind == GRED_PASS_SEARCH)
         fprintf(stream, "; the best %d by %s", pass->work.k, metric);
-    else if (pass->kind == GRED_PASS_PAIRS)
+    else if (pass->kind == GRED_PASS_PAIRS && !gred_is_contrast(pass->fold))
         fprintf(stream, "; %s", metric);
     else if (pass->kind == GRED_PASS_ORDER)
         fprintf(stream, "; %d quantile%s", pass->work.k, pass->work.k == 1 ? "" : "s");

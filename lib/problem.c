@@ -14,6 +14,22 @@ static bool holds_states(const gred_tensor *tensor)
     return gred_dtype_info(tensor->dtype)->state;
 }
 
+/* Whether it has an operator's own type of result. */
+static bool holds_results(const gred_tensor *tensor)
+{
+    return gred_dtype_info(tensor->dtype)->record && !holds_states(tensor);
+}
+
+/* The operator that has such a type. */
+static const char *maker_of(gred_dtype record)
+{
+    gred_op op = GRED_SUM;
+
+    while (gred_operator(op)->record != record)
+        op++;
+    return gred_op_name(op);
+}
+
 static gred_status infer_axes(const gred_job *job, unsigned *reduced, struct gred_error *error)
 {
     if (gred_op_describe(job->op)->last_stage != GRED_FINISH || job->y || !job->out ||
@@ -110,9 +126,10 @@ static gred_status take_input(struct gred_problem *problem, const gred_job *job,
 
     bool merges = holds_states(job->x);
 
-    if (job->x->dtype == GRED_SUMMARY)
-        return gred_invalid(error,
-                            "summary is a type for outputs only; stats merges summary-state");
+    if (holds_results(job->x))
+        return gred_invalid(error, "%s is a type for outputs only; %s merges %s-state",
+                            gred_dtype_name(job->x->dtype), maker_of(job->x->dtype),
+                            gred_dtype_name(job->x->dtype));
     if (merges != (job->state_source != 0) ||
         (merges && gred_dtype_info(job->state_source)->record))
         return gred_invalid(error, "state-source must name a type of data when, and only when, "
@@ -126,12 +143,13 @@ static gred_status take_input(struct gred_problem *problem, const gred_job *job,
         return gred_invalid(error, "state-weights must name a float type, and is only for an "
                                    "input that holds states");
     GRED_TRY(gred_check_roles(problem, job, error));
+    GRED_TRY(gred_check_limited_types(problem, job, error));
     if (problem->op->pairs)
         GRED_TRY(gred_take_pair(problem, job, error));
     GRED_TRY(take_axes(job, &problem->reduced, error));
     if (gred_problem_searches(problem))
         GRED_TRY(gred_check_search(problem, error));
-    else if (job->y && __builtin_popcount(problem->reduced) != 1)
+    else if (job->y && gred_sums_pairs(problem->op) && __builtin_popcount(problem->reduced) != 1)
         return gred_invalid(error, "%s works along exactly one axis", problem->op->info.name);
     return gred_take_other_inputs(problem, job, error);
 }
@@ -164,8 +182,9 @@ static gred_status check_records(const struct gred_problem *problem, const gred_
         if (tensor && holds_states(tensor) && tensor->dtype != own)
             return gred_invalid(error, "the states of %s have the type %s, not %s", op->info.name,
                                 gred_dtype_name(own), gred_dtype_name(tensor->dtype));
-        if (tensor && tensor->dtype == GRED_SUMMARY && op->yields != GRED_YIELDS_SUMMARY)
-            return gred_invalid(error, "the type summary is for the output of stats");
+        if (tensor && holds_results(tensor) && tensor->dtype != op->record)
+            return gred_invalid(error, "the type %s is for the output of %s",
+                                gred_dtype_name(tensor->dtype), maker_of(tensor->dtype));
     }
     if (problem->is_grouped && (holds_states(job->x) || holds_states(job->out)))
         return gred_invalid(error, "a job with groups has no partial states");
@@ -176,9 +195,9 @@ static gred_status check_records(const struct gred_problem *problem, const gred_
     if (op->info.last_stage == GRED_TALLY && job->out->dtype != GRED_I64)
         return gred_invalid(error, "the counts of %s are i64, not %s", op->info.name,
                             gred_dtype_name(job->out->dtype));
-    if (op->yields == GRED_YIELDS_SUMMARY && !gred_dtype_info(job->out->dtype)->record)
-        return gred_invalid(error, "the output of stats has the type summary, not %s",
-                            gred_dtype_name(job->out->dtype));
+    if (op->record && !gred_dtype_info(job->out->dtype)->record)
+        return gred_invalid(error, "the output of %s has the type %s, not %s", op->info.name,
+                            gred_dtype_name(op->record), gred_dtype_name(job->out->dtype));
     if (holds_states(job->out) && (job->indices || job->alpha != 1 || job->beta != 0))
         return gred_invalid(error, "indices, alpha and beta belong to the job that turns states "
                                    "into a result");

@@ -46,6 +46,12 @@ static bool needs_wide_words(const gred_job *job, enum gred_fold fold, gred_dtyp
     return job->accumulate ? job->accumulate == GRED_F64 : input == GRED_F64;
 }
 
+/* The type in whose steps a job with two inputs measures their distance. */
+static const struct gred_dtype_info *yardstick_of(const gred_job *job)
+{
+    return gred_dtype_info(job->y ? gred_coarser_dtype(job->x->dtype, job->y->dtype) : GRED_I64);
+}
+
 struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_t count,
                                    int64_t last_index, bool partial)
 {
@@ -57,6 +63,7 @@ struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_
     bool omits = job->nan == GRED_NAN_OMIT || gred_is_summary(fold);
     bool replaces = job->nan == GRED_NAN_ZERO || (omits && !isnan(op->omitted));
     int64_t empty = step == GRED_STEP_MIN ? type->highest : type->lowest;
+    const struct gred_dtype_info *yardstick = yardstick_of(job);
 
     return (struct gred_recipe){
         .fold = fold,
@@ -70,6 +77,10 @@ struct gred_recipe gred_recipe_for(const gred_job *job, gred_dtype input, int64_
             .eps = job->eps,
             .correction = job->correction,
             .temperature = job->temperature,
+            .rtol = job->rtol,
+            .atol = job->atol,
+            .least_normal = yardstick->integer ? 0 : ldexp(1, yardstick->least_exponent),
+            .epsilon = yardstick->integer ? 0 : ldexp(1, -yardstick->fraction_bits),
             .nan_value = omits && replaces ? op->omitted : 0,
             .count = count,
             .index_offset = job->index_offset,

@@ -19,8 +19,10 @@
 #define GRED_PAIR_BLOCK 1024
 #define GRED_CHAINS 16
 
+/* A contrast has the same blocks, with this many chains; see kernels/math/contrast.h. */
+#define GRED_CONTRAST_CHAINS 32
+
 #define GRED_MAX_DIMS 18
-#define GRED_MAX_FIELDS 5
 
 /*
  * A fold is a small state, the way an element enters it, the way two states merge, and a last step
@@ -44,8 +46,13 @@
 #define GRED_IS_SUMMARY 0x200         /* it is several folds at once, with kernels of its own */
 #define GRED_WEIGHS 0x400             /* elements enter with a weight, by NAME_weigh() */
 #define GRED_CARRIES 0x800            /* its last field stays 0 up to 2^23 elements */
+#define GRED_CONTRASTS                                                        \
+    0x1000 /* it makes its states from pairs, as kernels/math/contrast.h says \
+            */
+#define GRED_YIELDS_RECORD 0x2000 /* it has a large state, and its result is a gred_comparison */
 
 #define GRED_ADDS (GRED_COMMUTES | GRED_IGNORES_MINUS_ZERO)
+#define GRED_A_CONTRAST (GRED_MERGES_ONLY | GRED_CONTRASTS)
 #define GRED_ON_INTEGERS (GRED_READS_INTEGERS | GRED_YIELDS_INTEGERS | GRED_ANY_ORDER)
 
 /* kernels/CMakeLists.txt reads the tables in this file too, and needs each row on one line. */
@@ -75,6 +82,8 @@
     F(int_sum,      1,     0,    0,      0,     GRED_ON_INTEGERS)                              \
     F(int_product,  1,     0,    0,      0,     GRED_ON_INTEGERS)                              \
     F(int_extremum, 2,     0,    0,      0,     GRED_ON_INTEGERS | GRED_TRACKS_INDEX)          \
+    F(divergence,   5,     5,    2,      10,    GRED_A_CONTRAST)                               \
+    F(comparison,   15,    9,    1.5,    25,    GRED_A_CONTRAST | GRED_YIELDS_RECORD)          \
     F(summary,      12,    5,    0.3,    25,    GRED_IS_SUMMARY)                               \
     F(wide_summary, 12,    5,    2,      25,    GRED_IS_SUMMARY)
 #define GRED_FOLDS(F) GRED_NARROW_FOLDS(F) GRED_WIDE_FOLDS(F)
@@ -128,6 +137,11 @@ static inline int gred_is_summary(enum gred_fold fold)
 {
     return (gred_folds[fold].traits & GRED_IS_SUMMARY) != 0;
 }
+
+static inline int gred_is_contrast(enum gred_fold fold)
+{
+    return (gred_folds[fold].traits & GRED_CONTRASTS) != 0;
+}
 #endif
 
 /* Which of the operators that share a fold is meant. */
@@ -146,8 +160,10 @@ enum gred_step {
 struct gred_params {
     double alpha, beta;
     double p, eps, correction, temperature;
-    double nan_value; /* what a NaN is read as, if replace_nan is set */
-    int64_t count;    /* elements per result */
+    double rtol, atol;
+    double least_normal, epsilon; /* of the type whose steps compare counts; 0 for integers */
+    double nan_value;             /* what a NaN is read as, if replace_nan is set */
+    int64_t count;                /* elements per result */
     int64_t index_offset;
     int64_t empty_extremum; /* the integer minimum or maximum of nothing */
     int32_t step;           /* enum gred_step */

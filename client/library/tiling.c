@@ -30,19 +30,20 @@ static void align_with_x(gred_tensor *tensor, int rank)
     tensor->rank = rank;
 }
 
-/* Gives x the shape of both inputs. Returns a view of the larger one in that shape. */
+/* Gives x the shape of both inputs. Returns a view in that shape of x or, if the two can change
+ * places, of the larger one. */
 static struct gred_view join_pair(struct gred_tiling *tiling)
 {
     struct gred_view both = tiling->problem->views[GRED_X];
     const struct gred_view *y = &tiling->problem->views[GRED_Y];
     gred_tensor *x = &tiling->tensors[GRED_X];
-    bool y_is_larger = y->high - y->low > both.high - both.low;
+    bool y_leads = gred_sums_pairs(tiling->problem->op) && y->high - y->low > both.high - both.low;
 
     x->rank = both.rank;
     for (int axis = 0; axis < both.rank; axis++) {
         x->shape[axis] = both.shape[axis];
         x->strides[axis] = both.strides[axis] / both.item;
-        if (y_is_larger)
+        if (y_leads)
             both.strides[axis] = tiling->tensors[GRED_Y].strides[axis];
     }
     return both;
@@ -128,9 +129,7 @@ static int64_t least_with_states(struct gred_tiling *tiling)
 {
     const struct gred_recipe *recipe = &tiling->problem->recipe;
 
-    if (tiling->job.y)
-        return GRED_PAIR_BLOCK;
-    if (gred_folds[recipe->fold].traits & GRED_ANY_ORDER)
+    if (gred_folds[recipe->fold].traits & GRED_ANY_ORDER && !tiling->job.y)
         return 1;
 
     int axes = join_reduced_axes(tiling);
@@ -139,6 +138,9 @@ static int64_t least_with_states(struct gred_tiling *tiling)
     for (int slot = 0; slot < GRED_OUT; slot++)
         if (tiling->tangled[slot] && !tiling->copied[slot])
             return 0;
+
+    if (tiling->job.y)
+        return GRED_PAIR_BLOCK;
 
     /* logsumexp counts its chunks in elements, across the ends of axes. */
     return recipe->row == GRED_ROW_NONE ? 1 : axes == 1 ? GRED_ROW_CHUNK : 0;
@@ -230,6 +232,11 @@ static int64_t least_step(const struct gred_tiling *tiling, int axis, int64_t le
 {
     if (!gred_tiling_reduces(tiling, axis))
         return 1;
+
+    /* A block of pairs goes on past the end of an axis, whose length counts as a power of two. */
+    for (const int *inner = tiling->order; tiling->job.y && *inner != axis; inner++)
+        if (gred_tiling_reduces(tiling, *inner))
+            least_reduced = gred_ceil_div(least_reduced, gred_pow2_ceil(tiling->shape[*inner]));
     return least_reduced ? gred_min(least_reduced, tiling->shape[axis]) : tiling->shape[axis];
 }
 
@@ -303,7 +310,9 @@ static void shrink(struct gred_tiling *tiling, int64_t least_reduced, int64_t wi
 {
     int64_t results = gred_max(tiling->problem->k, 1);
 
-    while (tiling->job.y && !fits(tiling, window_bytes) && halve_largest(tiling, least_reduced))
+    /* Several reduced axes must be cut in their order, or the pieces would not be subtrees. */
+    while (tiling->job.y && tiling->job.axis_count == 1 && !fits(tiling, window_bytes) &&
+           halve_largest(tiling, least_reduced))
         ;
     tiling->depth = 0;
     for (int i = tiling->count - 1; i >= 0; i--) {

@@ -16,13 +16,13 @@
 
 static void zero_band(const struct cpu_run *run)
 {
-    static const char zeros[GRED_SUMMARY_STATE_BYTES];
+    static const char zeros[GRED_LARGE_STATE_BYTES];
 
     gred_copy_run(run->band[GRED_OUT], run->work->dims[0].stride[GRED_OUT], zeros, 0, run->lanes,
                   run->work->size[GRED_OUT]);
 }
 
-static void fold_band(struct cpu_run *run, int64_t chunk)
+void cpu_fold_band(struct cpu_run *run, int64_t chunk)
 {
     struct cpu_panel states = cpu_take_states(run);
 
@@ -35,7 +35,7 @@ static void run_band(struct cpu_run *run, int64_t chunk)
     switch (run->pass->kind) {
     case GRED_PASS_FOLD:
     case GRED_PASS_MERGE:
-        fold_band(run, chunk);
+        cpu_fold_band(run, chunk);
         break;
     case GRED_PASS_NORMALIZE:
         cpu_normalize(run);
@@ -240,7 +240,10 @@ void cpu_run_slice(const struct cpu_variant *variant, const struct gred_pass *pa
     if (is_doomed(pass, (const void *)memory[GRED_WORKSPACE]))
         return;
     cpu_set_pass(&run, pass);
-    (drivers[pass->kind] ? drivers[pass->kind] : run_bands)(&run, slice);
+    if (pass->kind == GRED_PASS_PAIRS && gred_is_contrast(pass->fold))
+        cpu_run_contrast(&run, slice);
+    else
+        (drivers[pass->kind] ? drivers[pass->kind] : run_bands)(&run, slice);
     if (run.bypasses_cache)
         run.io->fence();
 }

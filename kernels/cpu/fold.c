@@ -58,6 +58,8 @@ static void fold_leaf(struct cpu_run *run, int64_t first, int64_t length, struct
         run->fold->clear(out, run->lanes);
     } else if (run->pass->kind == GRED_PASS_MERGE) {
         cpu_read_states(run, GRED_X, place.offset[GRED_X], out);
+    } else if (run->pass->kind == GRED_PASS_PAIRS) {
+        cpu_fold_contrast(run, first, length, out);
     } else if (run->row) {
         cpu_fold_chunk(run, first, out);
     } else if (run->parts) {

@@ -250,6 +250,9 @@ void cpu_set_pass(struct cpu_run *run, const struct gred_pass *pass);
 typedef void cpu_band_step(struct cpu_run *run, int64_t chunk);
 void cpu_for_each_band(struct cpu_run *run, struct gred_slice slice, cpu_band_step *step);
 
+/* Folds a chunk, and writes its states or results. */
+cpu_band_step cpu_fold_band;
+
 /* ---- check.c ---- */
 
 gred_stage_planner cpu_plan_check;
@@ -267,6 +270,10 @@ void cpu_run_histogram(struct cpu_run *run, struct gred_slice slice);
 gred_stage_planner cpu_plan_search;
 void cpu_run_pairs(struct cpu_run *run, struct gred_slice slice);
 void cpu_run_search(struct cpu_run *run, struct gred_slice slice);
+void cpu_run_contrast(struct cpu_run *run, struct gred_slice slice);
+
+/* cpu_fold_range() for a range that is no longer than a leaf. */
+void cpu_fold_contrast(struct cpu_run *run, int64_t first, int64_t length, struct cpu_panel out);
 
 /* ---- tiling.c ---- */
 

@@ -41,13 +41,14 @@ static void write_results(struct cpu_run *run, struct cpu_panel states)
     }
 }
 
-static void write_summaries(struct cpu_run *run, struct cpu_panel states)
+static void write_records(struct cpu_run *run, struct cpu_panel states)
 {
-    enum { WORD = 8, MEMBERS = sizeof(gred_summary) / WORD };
-    struct cpu_panel members = cpu_take_panel(run, MEMBERS, run->lanes);
+    enum { WORD = 8 };
+    int count = run->work->size[GRED_OUT] / WORD;
+    struct cpu_panel members = cpu_take_panel(run, count, run->lanes);
 
     run->fold->finish(run->params, states, members, run->lanes);
-    for (int64_t m = 0; m < MEMBERS; m++)
+    for (int64_t m = 0; m < count; m++)
         gred_copy_run(run->band[GRED_OUT] + m * WORD, run->lane_stride[GRED_OUT],
                       members.data + m * members.pitch, WORD, run->lanes, WORD);
 }
@@ -56,8 +57,8 @@ void cpu_write_states(struct cpu_run *run, int64_t offset, struct cpu_panel stat
 {
     if (run->work->dtype[GRED_OUT] == GRED_STATE)
         cpu_store_states(run, GRED_OUT, offset, states);
-    else if (run->work->dtype[GRED_OUT] == GRED_SUMMARY)
-        write_summaries(run, states);
+    else if (gred_folds[run->pass->fold].traits & (GRED_IS_SUMMARY | GRED_YIELDS_RECORD))
+        write_records(run, states);
     else
         write_results(run, states);
 }

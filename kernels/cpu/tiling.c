@@ -1,5 +1,6 @@
 /* How a slice is cut into bands and tiles. No choice here changes a result. */
 #include "kernels/cpu/run.h"
+#include "lib/dtype.h"
 
 /* A tile of several longer rows would not stay in the first-level cache. */
 #define LONG_ROW 1024
@@ -55,7 +56,7 @@ static void choose_direction(struct cpu_run *run)
 /* Sets `in_place` and `source`. */
 static void choose_source(struct cpu_run *run)
 {
-    static const enum cpu_source sources[GRED_STATE + 1] = {
+    static const enum cpu_source sources[GRED_DTYPES] = {
         [GRED_F16] = CPU_F16, [GRED_BF16] = CPU_BF16, [GRED_F32] = CPU_F32};
     const struct gred_dim *inner = gred_reduced_dims(run->work);
     const struct gred_dim *line = run->is_inner ? inner : run->work->dims;

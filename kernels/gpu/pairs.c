@@ -1,4 +1,4 @@
-/* The geometry of the kernels for pairs; see kernel/pass_pairs.hpp. */
+/* The geometry of the kernels for pairs; see kernel/pass_pairs.hpp and pass_contrast.hpp. */
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 
@@ -20,14 +20,17 @@ void gpu_shape_pairs(struct gpu_spec *spec, const struct gred_pass *pass)
     const struct gred_work *work = &pass->work;
     bool is_bulk = spec->alone;
     int64_t size = gred_max(work->size[GRED_X], work->size[GRED_Y]);
-    int64_t packet = gred_min(GPU_PACKET_BYTES / size, MOST_CHAINS);
-    int64_t chains = is_bulk ? gred_min(gred_pow2_ceil(work->positions), GRED_CHAINS) : GRED_CHAINS;
+    bool contrasts = gred_is_contrast(pass->fold);
+    int all = contrasts ? GRED_CONTRAST_CHAINS : GRED_CHAINS;
+    int64_t packet = contrasts ? 1 : gred_min(GPU_PACKET_BYTES / size, MOST_CHAINS);
+    int64_t chains = is_bulk ? gred_min(gred_pow2_ceil(work->positions), all) : all;
 
     spec->phase = work->params.metric;
     spec->replaces_nan =
         (work->params.replace_nan || work->params.omit_nan) && !gred_pass_is_exact(pass);
     spec->block = BLOCK;
-    spec->steps = is_bulk && work->positions <= GRED_CHAINS ? 1 : GRED_PAIR_BLOCK / GRED_CHAINS;
+    spec->steps = is_bulk && work->positions <= all ? 1 : GRED_PAIR_BLOCK / all;
+    spec->addressing = work->reduced_rank == 1 ? GPU_FLAT : GPU_GENERAL;
     if (pass->strategy == GPU_PAIR_COLUMNS) {
         int64_t side_by_side = work->dims[0].extent;
 

@@ -8,6 +8,8 @@
 #define MOST_ELEMENTS 64 /* in a thread */
 #define TOP_K_BLOCK (GRED_MAX_K / GPU_LIST_PER_THREAD)
 #define SUMMARY_ELEMENTS 16 /* stats holds them as f64 through several folds; more would spill */
+#define RECORD_STATES 2     /* in a thread; more would spill */
+#define RECORD_COLUMNS 16   /* more might not fit the shared memory */
 #define LARGE_STATE_BYTES 32
 #define MOST_ROUNDS 8
 #define MOST_TILES 32 /* one for each lane of a warp */
@@ -27,6 +29,11 @@ const char *const gpu_strategy_names[GPU_STRATEGY_COUNT] = {
 
 /* ---- What a thread and a block can hold ---- */
 
+static bool has_record_states(const struct gred_pass *pass)
+{
+    return gred_folds[pass->fold].traits & GRED_YIELDS_RECORD;
+}
+
 /*
  * In a long row of small states a thread takes more of them, so that one block can merge the row.
  */
@@ -35,6 +42,8 @@ static int states_per_thread(const struct gred_pass *pass)
     int64_t usual = gpu_tuning.thread_states;
     int64_t room = gpu_tuning.thread_bytes / (gred_folds[pass->fold].fields * pass->word);
 
+    if (has_record_states(pass))
+        return (int)gred_min(usual, RECORD_STATES);
     if (pass->work.positions <= gpu_tuning.block * usual || room <= usual)
         return (int)usual;
     return (int)gred_min(gred_pow2_floor(room), gpu_tuning.thread_elements);
@@ -328,6 +337,8 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
     spec->threads_per_row = (int)(span / loads);
     if (wide)
         columns = gred_clamp(gpu_tuning.block / spec->threads_per_row, columns, 32);
+    if (has_record_states(pass))
+        columns = gred_min(columns, RECORD_COLUMNS);
     spec->columns = (int)gred_min(columns, MOST_BLOCK / spec->threads_per_row);
 
     /* Whole lines are read either way, so consecutive positions save shuffles at no cost. */
@@ -393,7 +404,8 @@ static void take_few_tiles_whole(struct gpu_spec *spec, const struct gred_pass *
     const struct gred_work *work = &pass->work;
     int64_t tiles = gred_ceil_div(work->positions, gpu_tile_positions(spec));
 
-    if (tiles <= 1 || pass->keeps_chunks || tiles > gpu_tuning.few_states ||
+    if (tiles <= 1 || pass->keeps_chunks || has_record_states(pass) ||
+        tiles > gpu_tuning.few_states ||
         spec->width * gred_pass_bytes(pass, 1, work->positions) > MOST_FOLD_BYTES)
         return;
     if (gred_ceil_div(work->rows, gpu_block_rows(spec)) < gpu_tuning.few_blocks &&

@@ -57,6 +57,29 @@ GRED_INLINE float f32_of_f8e4m3(uint32_t byte)
     return (byte & 0x7f) == 0x7f ? f32_of_bits(F32_NAN) : value;
 }
 
+/* A float of a few bits that has no infinity, from the bits without its sign. */
+GRED_INLINE float f32_of_small(uint32_t is_negative, uint32_t size, int fraction_bits, int bias)
+{
+    float least = f32_of_bits((uint32_t)(128 - bias - fraction_bits) << 23);
+    uint32_t normal = (size << (23 - fraction_bits)) + ((uint32_t)(127 - bias) << 23);
+    uint32_t bits = size >> fraction_bits ? normal : bits_of_f32((float)(int32_t)size * least);
+
+    return f32_of_bits(bits | is_negative << 31);
+}
+
+/* What would be -0 is the only NaN. */
+GRED_INLINE float f32_of_fnuz(uint32_t byte, int fraction_bits, int bias)
+{
+    return byte == 0x80 ? f32_of_bits(F32_NAN)
+                        : f32_of_small(byte >> 7, byte & 0x7f, fraction_bits, bias);
+}
+
+/* The least one, 2^-127, is a subnormal f32. */
+GRED_INLINE float f32_of_f8e8m0(uint32_t byte)
+{
+    return f32_of_bits(byte == 0xff ? F32_NAN : byte ? byte << 23 : 1 << 22);
+}
+
 /* Rounds towards zero and sets the last bit if that lost anything. A second rounding, to a
  * narrower type, then gives what a single one would have. */
 GRED_INLINE float f32_rounded_to_odd(double value)
@@ -71,9 +94,10 @@ GRED_INLINE float f32_rounded_to_odd(double value)
 
 GRED_INLINE int is_integer_type(int dtype)
 {
-    return dtype >= GRED_I8 && dtype <= GRED_BOOL;
+    return (dtype >= GRED_I8 && dtype <= GRED_BOOL) || dtype == GRED_U64;
 }
 
+/* A u64 keeps its bits. */
 GRED_INLINE int64_t decode_i64(int dtype, uint64_t bits)
 {
     switch (dtype) {
@@ -105,6 +129,16 @@ GRED_INLINE float decode_f32(int dtype, uint64_t bits)
         return f32_of_f8e4m3((uint32_t)bits);
     case GRED_F8E5M2:
         return f32_of_f16((uint32_t)bits << 8);
+    case GRED_F8E4M3FNUZ:
+        return f32_of_fnuz((uint32_t)bits, 3, 8);
+    case GRED_F8E5M2FNUZ:
+        return f32_of_fnuz((uint32_t)bits, 2, 16);
+    case GRED_F8E8M0:
+        return f32_of_f8e8m0((uint32_t)bits);
+    case GRED_F4E2M1:
+        return f32_of_small((uint32_t)bits >> 3 & 1, (uint32_t)bits & 7, 1, 1);
+    case GRED_U64:
+        return (float)(double)bits;
     default:
         return (float)(double)decode_i64(dtype, bits);
     }
@@ -114,11 +148,29 @@ GRED_INLINE double decode_f64(int dtype, uint64_t bits)
 {
     if (dtype == GRED_F64)
         return f64_of_bits(bits);
+    if (dtype == GRED_U64)
+        return (double)bits;
     if (dtype == GRED_I64 || dtype == GRED_U32)
         return (double)decode_i64(dtype, bits);
     if (is_integer_type(dtype))
         return (int32_t)decode_i64(dtype, bits);
     return decode_f32(dtype, bits);
+}
+
+/* Whether f64 would lose the difference of two integers of these types. */
+GRED_INLINE int needs_exact_difference(int x_type, int y_type)
+{
+    return is_integer_type(x_type) && is_integer_type(y_type) &&
+           (x_type == GRED_I64 || x_type == GRED_U64 || y_type == GRED_I64 || y_type == GRED_U64);
+}
+
+/* x - y for what decode_i64() gave, rounded once. The differences of their halves are exact. */
+GRED_INLINE double exact_difference(int x_type, int64_t x, int y_type, int64_t y)
+{
+    int64_t x_high = x_type == GRED_U64 ? (int64_t)((uint64_t)x >> 32) : x >> 32;
+    int64_t y_high = y_type == GRED_U64 ? (int64_t)((uint64_t)y >> 32) : y >> 32;
+
+    return (double)(x_high - y_high) * 0x1p32 + (double)((x & 0xffffffff) - (y & 0xffffffff));
 }
 
 /* ---- Writing. Every NaN becomes the positive quiet one. ---- */

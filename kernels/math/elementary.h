@@ -68,6 +68,11 @@ GRED_INLINE real magnitude(real x)
     return real_of(bits_of(x) & WORD_MAX);
 }
 
+GRED_INLINE mask is_finite(real x)
+{
+    return magnitude(x) < infinity();
+}
+
 GRED_INLINE real clamp(real x, scalar low, scalar high)
 {
     return pick(x > high, splat(high), larger(x, splat(low)));

@@ -16,6 +16,9 @@
  *
  *   real   NAME_second_term(params, real x, real maximum, real term)
  *
+ * With GRED_YIELDS_RECORD, NAME_finish() gives a state, whose first RECORD_WORDS fields are the
+ * record. contrast.h has what a fold with GRED_CONTRASTS defines.
+ *
  * Merging the identity into a state must not change any bit of it, because a GPU merges filler
  * where a CPU skips it. A field that is an integer keeps its bits in a real.
  *
@@ -28,15 +31,24 @@
 #include "kernels/math/elementary.h"
 #include "lib/work.h"
 
+#if FOLD_TRAITS & GRED_YIELDS_RECORD
+enum { MOST_FIELDS = 15 };
+#else
+enum { MOST_FIELDS = 5 };
+#endif
+
 /* Fields that a fold does not use cost nothing once its functions are inlined. */
 typedef struct {
-    real field[GRED_MAX_FIELDS];
+    real field[MOST_FIELDS];
 } state;
 
 typedef struct {
     real value;
     word index;
 } result;
+
+/* The members of a gred_summary, and of a gred_comparison. */
+enum { RECORD_WORDS = 11 };
 
 typedef const struct gred_params *params;
 
@@ -50,7 +62,7 @@ enum { GRED_FOLDS(FOLD_CONSTANTS) };
 
 GRED_INLINE state state_of_3(real a, real b, real c)
 {
-    state s = {{a, b, c, splat(0), splat(0)}};
+    state s = {{a, b, c}};
 
     return s;
 }
@@ -74,7 +86,7 @@ GRED_INLINE state with_field(state s, int f, real value)
 GRED_INLINE state pick_state(mask which, state a, state b)
 {
     UNROLL
-    for (int f = 0; f < GRED_MAX_FIELDS; f++)
+    for (int f = 0; f < MOST_FIELDS; f++)
         a.field[f] = pick(which, a.field[f], b.field[f]);
     return a;
 }

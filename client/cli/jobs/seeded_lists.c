@@ -8,11 +8,12 @@
 /* The range of seeded elements of each integer type. That of floats is from -2 to 2. */
 static const struct {
     int64_t least, most;
-} ranges[GRED_SUMMARY_STATE + 1] = {
+} ranges[GRED_COMPARISON_STATE + 1] = {
     [GRED_I8] = {INT8_MIN, INT8_MAX},    [GRED_U8] = {0, UINT8_MAX},
     [GRED_I16] = {INT16_MIN, INT16_MAX}, [GRED_U16] = {0, UINT16_MAX},
     [GRED_I32] = {INT32_MIN, INT32_MAX}, [GRED_U32] = {0, UINT32_MAX},
     [GRED_I64] = {INT64_MIN, INT64_MAX}, [GRED_BOOL] = {0, 1},
+    [GRED_U64] = {0, INT64_MAX},
 };
 
 int64_t seeded_offset(int64_t number, int64_t count, int64_t length)

@@ -11,7 +11,7 @@ Everything may be used from any thread, and after fork.
 
 from . import _native
 from ._arrays import empty
-from ._dtypes import STATE, SUMMARY, SUMMARY_STATE
+from ._dtypes import COMPARISON, COMPARISON_STATE, STATE, SUMMARY, SUMMARY_STATE
 from ._errors import (
     CompileError,
     ConnectError,
@@ -42,10 +42,12 @@ from ._operators import (
     any,
     argmax,
     argmin,
+    compare,
     cosine,
     count_nonzero,
     entropy,
     histogram,
+    kl,
     log_softmax,
     log_softmax_backward,
     log_sum,
@@ -86,6 +88,8 @@ from ._tensors import (
 __version__ = _native.VERSION
 
 __all__ = [
+    "COMPARISON",
+    "COMPARISON_STATE",
     "STATE",
     "SUMMARY",
     "SUMMARY_STATE",
@@ -121,6 +125,7 @@ __all__ = [
     "argmax",
     "argmin",
     "blocked",
+    "compare",
     "connect",
     "cosine",
     "count_nonzero",
@@ -128,6 +133,7 @@ __all__ = [
     "empty",
     "entropy",
     "histogram",
+    "kl",
     "list_published",
     "local_threads",
     "log_softmax",

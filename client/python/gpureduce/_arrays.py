@@ -31,12 +31,15 @@ _HOST_DEVICES = (1, 3, 11)
 # (code, bits, lanes)
 _DLPACK_TYPES = {
     **{(0, bits, 1): f"i{bits}" for bits in (8, 16, 32, 64)},
-    **{(1, bits, 1): f"u{bits}" for bits in (8, 16, 32)},
+    **{(1, bits, 1): f"u{bits}" for bits in (8, 16, 32, 64)},
     **{(2, bits, 1): f"f{bits}" for bits in (16, 32, 64)},
     (4, 16, 1): "bf16",
     (6, 8, 1): "bool",
     (10, 8, 1): "f8e4m3",
+    (11, 8, 1): "f8e4m3fnuz",
     (12, 8, 1): "f8e5m2",
+    (13, 8, 1): "f8e5m2fnuz",
+    (14, 8, 1): "f8e8m0",
 }
 
 

@@ -24,7 +24,18 @@ SUMMARY: DType = np.dtype(
 SUMMARY_STATE: DType = np.dtype([("summary_state", np.uint64, (16,))], align=True)
 """The type of a partial result of `stats`: 128 opaque bytes."""
 
-STATES = STATE, SUMMARY_STATE
+COMPARISON: DType = np.dtype(
+    [(name, np.int64) for name in ("count", "mismatches", "first_mismatch", "nonfinite_mismatches")]
+    + [("max_abs", np.float64), ("argmax_abs", np.int64)]
+    + [(name, np.float64) for name in ("max_rel", "max_ulp", "rms", "relative_l2", "cosine")],
+    align=True,
+)
+"""The type of a result of `compare`. The fields from max_abs on are of the finite pairs."""
+
+COMPARISON_STATE: DType = np.dtype([("comparison_state", np.uint64, (16,))], align=True)
+"""The type of a partial result of `compare`: 128 opaque bytes."""
+
+STATES = STATE, SUMMARY_STATE, COMPARISON_STATE
 
 DTYPES = {
     TYPES[name]: np.dtype(dtype)
@@ -39,15 +50,26 @@ DTYPES = {
         "i32": "int32",
         "u32": "uint32",
         "i64": "int64",
+        "u64": "uint64",
         "bool": "bool",
     }.items()
-} | {TYPES["state"]: STATE, TYPES["summary"]: SUMMARY, TYPES["summary-state"]: SUMMARY_STATE}
+} | {
+    TYPES["state"]: STATE,
+    TYPES["summary"]: SUMMARY,
+    TYPES["summary-state"]: SUMMARY_STATE,
+    TYPES["comparison"]: COMPARISON,
+    TYPES["comparison-state"]: COMPARISON_STATE,
+}
 
 # ml_dtypes is imported only when one of its types turns up, which keeps our own import quick.
 _OF_ML_DTYPES = {
     TYPES["bf16"]: "bfloat16",
     TYPES["f8e4m3"]: "float8_e4m3fn",
     TYPES["f8e5m2"]: "float8_e5m2",
+    TYPES["f8e4m3fnuz"]: "float8_e4m3fnuz",
+    TYPES["f8e5m2fnuz"]: "float8_e5m2fnuz",
+    TYPES["f8e8m0"]: "float8_e8m0fnu",
+    TYPES["f4e2m1"]: "float4_e2m1fn",
 }
 
 NUMBERS = {dtype: number for number, dtype in DTYPES.items()}

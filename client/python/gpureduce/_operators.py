@@ -46,7 +46,7 @@ class GroupOptions(MaskOptions, total=False):
 
 
 class Options(RunOptions, total=False):
-    """What every operator but `stats`, `histogram` and `search` takes."""
+    """What every operator but `stats`, `histogram`, `search` and `compare` takes."""
 
     alpha: float
     beta: float
@@ -107,6 +107,16 @@ class TopkOptions(LogitOptions, IndexOptions, total=False):
 
 
 class PairOptions(Options, MaskOptions, total=False):
+    state_source: DTypeLike | None
+
+
+class DivergenceOptions(Options, MaskOptions, total=False):
+    temperature: Input
+
+
+class CompareOptions(MaskOptions, IndexOptions, total=False):
+    rtol: float
+    atol: float
     state_source: DTypeLike | None
 
 
@@ -403,6 +413,41 @@ def _pairs(
     return _describe(op, x, axis, dtype, out, options, keepdims, None, **others)
 
 
+def _kl(
+    op: int,
+    x: Input,
+    y: Input,
+    axis: Axis = -1,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[DivergenceOptions],
+) -> Job:
+    """sum p (ln p - ln q), where p and q are the softmaxes of the logits `x` and `y`."""
+    return _describe(op, x, axis, dtype, out, options, keepdims, y=y)
+
+
+def _compare(
+    op: int,
+    x: Input,
+    y: "Input | None" = None,
+    axis: Axis = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Output | None = None,
+    keepdims: bool = False,
+    **options: Unpack[CompareOptions],
+) -> Job:
+    """The result has the structured type COMPARISON.
+
+    Two elements match if both are NaN, if they are equal, or if both are finite and
+    |x - y| <= atol + rtol |y|. Only a call that merges partial states has no `y`.
+    """
+    others = {} if y is None else {"y": y}
+    return _describe(op, x, axis, dtype, out, options, keepdims, None, **others)
+
+
 def _search(
     op: int,
     table: Input,
@@ -457,3 +502,5 @@ vecdot = Operator("vecdot", _pairs)
 squared_distance = Operator("squared-distance", _pairs)
 cosine = Operator("cosine", _pairs)
 search = Operator("search", _search)
+kl = Operator("kl", _kl)
+compare = Operator("compare", _compare)

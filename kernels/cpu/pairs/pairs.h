@@ -4,6 +4,7 @@
  *   blocks.c       reads one block of several lines, and adds up the sums of the blocks
  *   rows.c         runs vecdot, squared-distance and cosine
  *   columns.c      does that where neighbouring rows lie side by side
+ *   contrasts.c    runs kl and compare, which have an order of their own, and need nothing here
  *   search*.c      search; see search.h
  */
 #ifndef GRED_CPU_PAIRS_H

@@ -101,6 +101,10 @@ static void second_terms_kernel(params options, const struct cpu_chunk *given, v
 #include "kernels/cpu/simd/ranking.h"
 #endif
 
+#if FOLD_TRAITS & GRED_CONTRASTS
+#include "kernels/cpu/simd/contrasting.h"
+#endif
+
 /* ---- States ---- */
 
 static void clear_kernel(struct cpu_panel states, int64_t lanes)
@@ -131,9 +135,13 @@ static void finish_kernel(params options, struct cpu_panel states, struct cpu_pa
     const struct gred_params p = *options;
 
     for (int64_t lane = 0; lane < lanes; lane += LANES) {
+#if FOLD_TRAITS & GRED_YIELDS_RECORD
+        put_state(out, lane, fold_finish(&p, get_state(states, lane, ALL_FIELDS)), RECORD_WORDS);
+#else
         result r = fold_finish(&p, get_state(states, lane, ALL_FIELDS));
 
         put_state(out, lane, state_of_2(r.value, real_of(r.index)), 2);
+#endif
     }
 }
 
@@ -160,6 +168,10 @@ const struct cpu_fold_kernels CPU_FOLD_TABLE(FOLD) = {
 #endif
 #if FOLD_TRAITS & GRED_TRACKS_INDEX
     .rank = rank_kernel,
+#endif
+#if FOLD_TRAITS & GRED_CONTRASTS
+    .follow_chains = follow_chains_kernel,
+    .merge_neighbours = merge_neighbours_kernel,
 #endif
     .clear = clear_kernel,
     .merge = merge_kernel,

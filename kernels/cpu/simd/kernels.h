@@ -135,6 +135,21 @@ struct cpu_sieve {
     struct cpu_prefetch ahead;
 };
 
+/*
+ * Chains of a contrast, side by side: lane i of line s is step s of chain i. Lines lie `lanes`
+ * words apart, which is a whole number of vectors.
+ */
+struct cpu_chains {
+    const double *x, *y;
+    int64_t lanes, steps;
+
+    /* Without `indices` all the pairs are data, and their indices are regular. */
+    const int64_t *indices; /* negative for a pair that is not data */
+    int64_t index, lane_weight, step_weight;
+    const double *differences; /* only with `indices`; NULL if x - y will do */
+    struct cpu_prefetch ahead[2];
+};
+
 struct cpu_fold_kernels {
     /*
      * Folds each row of a tile in the fixed order. It is NULL for a source that it cannot read.
@@ -157,12 +172,16 @@ struct cpu_fold_kernels {
     /* With GRED_TRACKS_INDEX: adds an outer tile to the k best of the `earlier` positions. */
     void (*rank)(const struct gred_params *, const struct cpu_tile *, int64_t earlier, int k,
                  struct cpu_panel ranks);
+    /* With GRED_CONTRASTS. The second merges each even state with the next, and closes the gaps. */
+    void (*follow_chains)(const struct gred_params *, const struct cpu_chains *,
+                          struct cpu_panel out);
+    void (*merge_neighbours)(const struct gred_params *, struct cpu_panel states, int64_t lanes);
     void (*clear)(struct cpu_panel to_identity, int64_t lanes);
     void (*merge)(const struct gred_params *, struct cpu_panel into, struct cpu_panel later,
                   int64_t lanes);
     /* Makes every NaN the same one, so that states too have the same bits everywhere. */
     void (*canonicalize_nans)(struct cpu_panel, int64_t lanes);
-    /* Writes the values as field 0 of `out` and the indices as field 1. */
+    /* Writes the values as field 0 of `out` and the indices as field 1, or else a record. */
     void (*finish)(const struct gred_params *, struct cpu_panel states, struct cpu_panel out,
                    int64_t lanes);
 };
@@ -213,6 +232,9 @@ struct cpu_io_kernels {
     void (*load)(int number, void *to, int dtype, const void *from, int64_t stride, int64_t count);
     void (*store)(int number, const void *from, int dtype, void *to, int64_t stride, int64_t count,
                   bool truncate);
+    /* See exact_difference(). */
+    void (*subtract)(double *to, int x_type, const int64_t *x, int y_type, const int64_t *y,
+                     int64_t count);
     void (*scale)(const struct gred_params *, double *values, const double *old, int64_t count);
     /* A contiguous store that bypasses the caches, and the fence that must follow the last one. */
     void (*stream)(int number, const void *from, int dtype, void *to, int64_t size, int64_t count,

@@ -21,7 +21,10 @@
     T(GRED_F16, uint16_t) T(GRED_BF16, uint16_t) T(GRED_F32, uint32_t) T(GRED_F64, uint64_t)       \
     T(GRED_I8, uint8_t)   T(GRED_U8, uint8_t)    T(GRED_I16, uint16_t) T(GRED_U16, uint16_t)       \
     T(GRED_I32, uint32_t) T(GRED_U32, uint32_t)  T(GRED_I64, uint64_t) T(GRED_BOOL, uint8_t)
-#define INPUT_TYPES(T) OUTPUT_TYPES(T) T(GRED_F8E4M3, uint8_t) T(GRED_F8E5M2, uint8_t)
+#define INPUT_TYPES(T) OUTPUT_TYPES(T)                                                             \
+    T(GRED_F8E4M3, uint8_t)     T(GRED_F8E5M2, uint8_t)     T(GRED_U64, uint64_t)                  \
+    T(GRED_F8E4M3FNUZ, uint8_t) T(GRED_F8E5M2FNUZ, uint8_t) T(GRED_F8E8M0, uint8_t)                \
+    T(GRED_F4E2M1, uint8_t)
 /* clang-format on */
 
 GRED_INLINE uint64_t read_bits(const char *from, size_t size)
@@ -218,6 +221,13 @@ static void store(int number, const void *from, int dtype, void *to, int64_t str
     }
 }
 
+static void subtract(double *to, int x_type, const int64_t *x, int y_type, const int64_t *y,
+                     int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        to[i] = exact_difference(x_type, x[i], y_type, y[i]);
+}
+
 static void scale(const struct gred_params *options, double *values, const double *old,
                   int64_t count)
 {
@@ -270,4 +280,5 @@ static void fence(void)
 #endif
 }
 
-const struct cpu_io_kernels CPU_TABLE(cpu_io, VARIANT) = {load, store, scale, stream, fence};
+const struct cpu_io_kernels CPU_TABLE(cpu_io, VARIANT) = {load,  store,  subtract,
+                                                          scale, stream, fence};

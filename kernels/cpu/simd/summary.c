@@ -286,7 +286,7 @@ static void summary_finish_kernel(params p, struct cpu_panel states, struct cpu_
     for (int64_t lane = 0; lane < lanes; lane += LANES) {
         summary_result r = summary_finish(p, get_summary(states, lane));
 
-        for (int member = 0; member < SUMMARY_WORDS; member++)
+        for (int member = 0; member < RECORD_WORDS; member++)
             store(part_of(out, member, lane).data, r.member[member]);
     }
 }

@@ -75,7 +75,7 @@ GRED_INLINE void finish_group(params p, const thread_context &self, int64_t grou
 
     r.member[ARGMIN] = real_of(index_of_member(p, self, bits_of(r.member[ARGMIN])));
     r.member[ARGMAX] = real_of(index_of_member(p, self, bits_of(r.member[ARGMAX])));
-    store_summary_result(self.row[GRED_OUT] + group * self.work->group_stride, r);
+    store_record(self.row[GRED_OUT] + group * self.work->group_stride, r.member);
 }
 
 #else

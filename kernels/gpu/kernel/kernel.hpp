@@ -22,6 +22,7 @@
 #include "kernels/gpu/kernel/pass_apply.hpp"
 #include "kernels/gpu/kernel/pass_cells.hpp"
 #include "kernels/gpu/kernel/pass_check.hpp"
+#include "kernels/gpu/kernel/pass_contrast.hpp"
 #include "kernels/gpu/kernel/pass_copy.hpp"
 #include "kernels/gpu/kernel/pass_fold.hpp"
 #include "kernels/gpu/kernel/pass_fold_terms.hpp"

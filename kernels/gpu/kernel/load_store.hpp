@@ -313,13 +313,35 @@ GRED_INLINE bool store_state_packet(const thread_context &self, const state (&ro
     return true;
 }
 
+template <class Fold>
+GRED_INLINE void store_result(params p, uint64_t out, uint64_t indices, result r)
+{
+    typedef bits_of_size<INDEX_SIZE>::type index_bits;
+
+    if (OUT_TYPE != 0)
+        *GRED_GLOBAL(out_packet::element, out) =
+            encode<(Fold::traits & GRED_YIELDS_INTEGERS) != 0>(p, r.value, out);
+    if (INDEX_SIZE != 0)
+        *GRED_GLOBAL(index_bits, indices) = (index_bits)(int64_t)r.index;
+}
+
+GRED_INLINE void store_record(uint64_t out, const real *members)
+{
+    UNROLL
+    for (int i = 0; i < RECORD_WORDS; i++)
+        *GRED_GLOBAL(word, out + i * sizeof(word)) = bits_of(members[i]);
+}
+
+template <class Fold> GRED_INLINE void store_result(params, uint64_t out, uint64_t, state record)
+{
+    store_record(out, record.field);
+}
+
 /* Ends a tile's fold. After the last tile, each row's state goes to the workspace, or its result to
  * the outputs. */
 template <class Fold>
 GRED_INLINE void store_rows(params p, const thread_context &self, state (&rows)[WIDTH])
 {
-    typedef bits_of_size<INDEX_SIZE>::type index_bits;
-
     if (!self.has_rows || self.lane || self.warp)
         return;
     merge_earlier_tiles<Fold>(p, self, rows);
@@ -344,19 +366,11 @@ GRED_INLINE void store_rows(params p, const thread_context &self, state (&rows)[
     for (int w = 0; w < WIDTH; w++) {
         uint64_t out = self.address_of_row(GRED_OUT, w);
 
-        if (OUT_TYPE == GRED_STATE) {
+        if (OUT_TYPE == GRED_STATE)
             store_state<Fold>(out + self.chunk * self.work->chunk_stride, self.work->size[GRED_OUT],
                               rows[w]);
-            continue;
-        }
-
-        result r = Fold::finish(p, rows[w]);
-
-        if (OUT_TYPE != 0)
-            *GRED_GLOBAL(out_packet::element, out) =
-                encode<(Fold::traits & GRED_YIELDS_INTEGERS) != 0>(p, r.value, out);
-        if (INDEX_SIZE != 0)
-            *GRED_GLOBAL(index_bits, self.address_of_row(GRED_INDICES, w)) =
-                (index_bits)(int64_t)r.index;
+        else
+            store_result<Fold>(p, out, self.address_of_row(GRED_INDICES, w),
+                               Fold::finish(p, rows[w]));
     }
 }

@@ -5,7 +5,7 @@
  */
 #include "kernels/gpu/kernel/pair_terms.hpp"
 
-#if defined(PASS_PAIRS)
+#if defined(PASS_PAIRS) && !(FOLD_TRAITS & GRED_CONTRASTS)
 
 enum {
     THREADS_PER_BLOCK_OF_PAIRS = GRED_CHAINS / RUN,

@@ -136,7 +136,7 @@ GRED_INLINE void store_summary(params p, const thread_context &self, uint64_t ou
         store_summary_state(out + self.chunk * self.work->chunk_stride, self.work->size[GRED_OUT],
                             s);
     else
-        store_summary_result(out, summary_finish(p, s));
+        store_record(out, summary_finish(p, s).member);
 }
 
 GRED_INLINE void run(params p, const thread_context &self)

@@ -1,4 +1,4 @@
-/* The folds that the state of a summary is made of, and how it and its result lie in memory. */
+/* The folds that the state of a summary is made of, and how it lies in memory. */
 #include "kernels/gpu/kernel/load_store.hpp"
 
 #if FOLD_TRAITS & GRED_IS_SUMMARY
@@ -28,13 +28,6 @@ GRED_INLINE void store_summary_state(uint64_t out, int size, summary_state s)
     store_state<Extremum>(out + SUMMARY_LEAST * WORD, 0, s.least);
     store_state<Extremum>(out + SUMMARY_GREATEST * WORD, 0, s.greatest);
     store_state<Counts>(out + SUMMARY_ZEROS * WORD, size - SUMMARY_ZEROS * WORD, s.counts);
-}
-
-GRED_INLINE void store_summary_result(uint64_t out, summary_result r)
-{
-    UNROLL
-    for (int i = 0; i < SUMMARY_WORDS; i++)
-        *GRED_GLOBAL(word, out + i * sizeof(word)) = bits_of(r.member[i]);
 }
 
 #endif

@@ -39,7 +39,7 @@ enum { ALL_NEED_RESULTS = false };
         {                                                                              \
             return MEMBER(name, merge)(p, a, b);                                       \
         }                                                                              \
-        static METHOD result finish(params p, state s)                                 \
+        static METHOD auto finish(params p, state s)                                   \
         {                                                                              \
             return MEMBER(name, finish)(p, s);                                         \
         }                                                                              \

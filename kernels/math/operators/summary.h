@@ -36,15 +36,9 @@ typedef struct {
 } summary_state;
 
 /* The members of a gred_summary, in its order. */
-enum { SUMMARY_WORDS = 11 };
 typedef struct {
-    real member[SUMMARY_WORDS];
+    real member[RECORD_WORDS];
 } summary_result;
-
-GRED_INLINE mask is_finite(real x)
-{
-    return magnitude(x) < infinity();
-}
 
 GRED_INLINE real finite_or_nan(real x)
 {

@@ -119,12 +119,15 @@ GRED_INLINE result split_sum_finish(params p, state s)
 
 enum { EXP_MAX, EXP_REST, EXP_ONES };
 
+GRED_INLINE real over_temperature(params p, real distance)
+{
+    return p->temperature == 1 ? distance : distance / splat((scalar)p->temperature);
+}
+
 /* (x - maximum) / T. Equal infinities give 0, so a masked chunk has a finite sum. */
 GRED_INLINE real exponent_against(params p, real x, real maximum)
 {
-    real distance = pick(x == maximum, splat(0), x - maximum);
-
-    return p->temperature == 1 ? distance : distance / splat((scalar)p->temperature);
+    return over_temperature(p, pick(x == maximum, splat(0), x - maximum));
 }
 
 GRED_INLINE state exp_sum_identity(void)

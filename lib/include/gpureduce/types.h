@@ -58,12 +58,22 @@ typedef enum gred_dtype {
     GRED_I32 = 9,
     GRED_U32 = 10,
     GRED_I64 = 11,
-    GRED_BOOL = 12,         /* one byte; anything but 0 is true */
-    GRED_F8E4M3 = 13,       /* input only; no infinities (PyTorch's float8_e4m3fn) */
-    GRED_F8E5M2 = 14,       /* input only */
-    GRED_STATE = 15,        /* 64 opaque bytes, aligned to 8: a partial result. See gred_job. */
-    GRED_SUMMARY = 16,      /* a gred_summary: the result of stats */
-    GRED_SUMMARY_STATE = 17 /* 128 opaque bytes, aligned to 8: a partial result of stats */
+    GRED_BOOL = 12,          /* one byte; anything but 0 is true */
+    GRED_F8E4M3 = 13,        /* input only; no infinities (PyTorch's float8_e4m3fn) */
+    GRED_F8E5M2 = 14,        /* input only */
+    GRED_STATE = 15,         /* 64 opaque bytes, aligned to 8: a partial result. See gred_job. */
+    GRED_SUMMARY = 16,       /* a gred_summary: the result of stats */
+    GRED_SUMMARY_STATE = 17, /* 128 opaque bytes, aligned to 8: a partial result of stats */
+
+    /* These five are only for the inputs of stats, histogram and compare. */
+    GRED_U64 = 18,
+    GRED_F8E4M3FNUZ = 19,
+    GRED_F8E5M2FNUZ = 20,
+    GRED_F8E8M0 = 21, /* a power of two, or NaN */
+    GRED_F4E2M1 = 22, /* in the low four bits of a byte of its own */
+
+    GRED_COMPARISON = 23,      /* a gred_comparison: the result of compare */
+    GRED_COMPARISON_STATE = 24 /* 128 opaque bytes, aligned to 8: a partial result of compare */
 } gred_dtype;
 
 /* What stats says of the elements that it folds, which it reads as f64. This struct never grows. */
@@ -75,6 +85,20 @@ typedef struct gred_summary {
     int64_t argmin, argmax;
     double min, max, mean, std, norm;
 } gred_summary;
+
+/* What compare says of x, against the reference y. This struct never grows. */
+typedef struct gred_comparison {
+    int64_t count, mismatches;
+    int64_t first_mismatch;       /* an index, or -1 */
+    int64_t nonfinite_mismatches; /* those in which either side is NaN or infinite */
+
+    /* The rest is of the pairs in which both are finite. If there is none: 0, and the index -1. */
+    double max_abs; /* the greatest |x - y| */
+    int64_t argmax_abs;
+    double max_rel; /* the greatest |x - y| / |y| where y is not 0 */
+    double max_ulp; /* the greatest distance in steps of the coarser type */
+    double rms, relative_l2, cosine;
+} gred_comparison;
 
 typedef enum gred_op {
     GRED_OP_NONE = 0,
@@ -109,7 +133,9 @@ typedef enum gred_op {
     GRED_VECDOT = 29,
     GRED_SQUARED_DISTANCE = 30,
     GRED_COSINE = 31,
-    GRED_SEARCH = 32
+    GRED_SEARCH = 32,
+    GRED_KL = 33,
+    GRED_COMPARE = 34
 } gred_op;
 
 /* In each of these, 0 is the default. */
@@ -174,7 +200,8 @@ typedef struct gred_tensor {
  * step. Run the same operator, with the same options, on an `x` of such states, and it merges
  * them over the given axes, into a result or into further states. The states of stats have the
  * type GRED_SUMMARY_STATE. Only reductions and stats have partial results. So do vecdot,
- * squared-distance and cosine, whose states are merged without a y.
+ * squared-distance, cosine and compare, whose states are merged without a y. Those of compare have
+ * the type GRED_COMPARISON_STATE.
  */
 typedef struct gred_job {
     size_t size;
@@ -190,7 +217,7 @@ typedef struct gred_job {
     double alpha, beta;   /* out = alpha * result + beta * out; 1 and 0 */
     double p, eps;        /* norm; 2 and 0 */
     double correction;    /* var, std and stats divide by N - correction; 0 */
-    double temperature;   /* softmax, log-softmax, topk, logprob and entropy; 1 */
+    double temperature;   /* softmax, log-softmax, topk, logprob, entropy and kl; 1 */
     int64_t index_offset; /* added to every index: where a piece begins in the whole */
 
     gred_dtype accumulate;   /* GRED_F32 or GRED_F64; by default f64 only for f64 input */
@@ -239,7 +266,7 @@ typedef struct gred_job {
     int32_t outliers;         /* histogram: append the counts of values below, above and NaN */
     gred_dtype state_weights; /* when x holds states: the type of the weights that made them */
 
-    const gred_tensor *y; /* vecdot, squared-distance and cosine: it and x broadcast together */
+    const gred_tensor *y; /* vecdot, squared-distance, cosine, kl, compare; it and x broadcast */
 
     /*
      * search finds the best k rows of the table x, of the shape (N, d), for each of the queries,
@@ -249,6 +276,8 @@ typedef struct gred_job {
     const gred_tensor *queries;
     gred_metric metric;
     int32_t reserved_2; /* 0 */
+
+    double rtol, atol; /* compare: finite elements match if |x - y| <= atol + rtol |y| */
 } gred_job;
 
 /* A row-major tensor at `data`. */
