@@ -113,6 +113,16 @@ static const struct sample {
     /* Pairs, and searches with both numbers of seats. */
     {GRED_COSINE, GRED_F16, 0, {1, 262144, 384}, .axes = ROWS, .y = ROWS, .mask = ROWS},
     {GRED_VECDOT, GRED_F32, 0, {1, 1000, 8192}, .axes = COLUMNS, .y = COLUMNS | ROWS},
+    {GRED_KL, GRED_BF16, 0, {1, 512, 50257}, .axes = ROWS, .y = COLUMNS | ROWS, .temperature = 2},
+    {GRED_COMPARE, GRED_F32, 0, {1, 4096, 4096}, .axes = COLUMNS | ROWS, .y = COLUMNS | ROWS},
+    {GRED_COMPARE,
+     GRED_F64,
+     0,
+     {1, 40000, 128},
+     .axes = COLUMNS,
+     .y = COLUMNS | ROWS,
+     .mask = COLUMNS},
+    {GRED_COMPARE, GRED_U64, 0, {40, 50, 60}, .axes = 1 | ROWS, .y = ROWS},
     {GRED_SEARCH, GRED_F32, 0, {1000000, 384}, .axes = COLUMNS, .queries = 1, .k = 10},
     {GRED_SEARCH, GRED_F32, 0, {1000000, 384}, .axes = COLUMNS, .queries = 64, .k = 10},
 };

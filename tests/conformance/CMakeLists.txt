@@ -3,13 +3,14 @@ add_executable(conformance
     ${PROJECT_SOURCE_DIR}/client/python/native/helpers.c
     coverage.c generate_choice.c generate_data.c generate_job.c generate_layout.c
     generate_lists.c generate_pairs.c generate_trial.c grouping.c main.c order.c reference.c
-    reference_chosen.c reference_pairs.c reference_sorted.c suite.c tensor.c trial.c types.c verify.c
+    reference_chosen.c reference_contrasts.c reference_pairs.c reference_sorted.c
+    suite.c tensor.c trial.c types.c verify.c
     group_accuracy.c group_agreement.c group_alone.c group_answer_numeric.c group_bad_lists.c
     group_chosen.c group_conversions.c group_examples.c group_huge.c group_invariance.c
     group_numeric.c group_order.c group_random.c group_states.c group_strategies.c group_tilings.c
     group_grouped_tour.c group_tour.c group_weighted_accuracy.c group_widths.c
     group_pair_accuracy.c group_pair_examples.c group_pairs.c group_search.c
-    group_search_alone.c group_search_tables.c)
+    group_search_alone.c group_search_tables.c group_contrasts.c)
 target_link_libraries(conformance PRIVATE gred_cpu gred_gpu m)
 
 if(GRED_KERNELS_ONLY)

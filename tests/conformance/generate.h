@@ -144,6 +144,7 @@ int64_t random_depth(struct random *random, int64_t most);
 
 /* These take over their inputs, and have no outputs yet. */
 struct trial pair_trial(gred_op op, struct tensor x, struct tensor y, int axis);
+struct trial random_pair_trial(struct suite *suite, gred_op op, struct type_pair pair);
 struct trial search_trial(gred_metric metric, struct tensor table, struct tensor queries, int k);
 
 /* Gives both inputs their memory and values, which are at times special or extreme. */
@@ -151,6 +152,9 @@ void fill_pairs(struct suite *suite, struct trial *trial);
 
 /* The same with ordinary values, which hide no difference in the order of additions. */
 void fill_plain_pairs(struct random *random, struct trial *trial);
+
+/* Makes y, which is filled, a copy of x in its own type, apart from a few changed last bits. */
+void make_alike(struct random *random, struct trial *trial);
 
 /* A search with such values, in row-major inputs. */
 struct trial plain_search(struct suite *suite, gred_metric metric, struct type_pair pair,

@@ -22,6 +22,7 @@ void random_options(struct random *random, gred_job *job, int turn)
     static const gred_dtype accumulators[] = {0, 0, 0, 0, GRED_F32, GRED_F64};
     static const double corrections[] = {0, 1, 1, 0.5, 3, -1};
     static const double temperatures[] = {1, 1, 0.7, 2, 0.05, 30};
+    static const double tolerances[] = {0, 0, 0x1p-9, 1e-5, 1};
 
     job->nan = PICK(random, nans);
     job->accumulate = PICK(random, accumulators);
@@ -48,6 +49,12 @@ void random_options(struct random *random, gred_job *job, int turn)
     if (has_trait(job->op, TEMPERED) || job->scores) {
         job->temperature = PICK(random, temperatures);
         job->masked = random_below(random, 2);
+    }
+    if (job->op == GRED_KL)
+        job->masked = GRED_MASKED_NAN;
+    if (job->op == GRED_COMPARE) {
+        job->rtol = PICK(random, tolerances);
+        job->atol = PICK(random, tolerances);
     }
     if (job->op == GRED_NORM)
         norm_options(random, job, turn);

@@ -42,6 +42,66 @@ struct trial pair_trial(gred_op op, struct tensor x, struct tensor y, int axis)
     return trial;
 }
 
+static struct shape random_joint_shape(struct suite *suite, int *axis)
+{
+    static const int64_t budgets[SIZES] = {6000, 16000, 300000};
+    static const int ranks[] = {1, 2, 2, 2, 2, 3, 3, 4};
+    struct random *random = &suite->random;
+    struct shape shape = {.rank = PICK(random, ranks)};
+    int64_t budget = budgets[suite->size];
+    int64_t length = random_depth(random, one_in(random, 2) ? budget : budget / 16);
+
+    *axis = one_in(random, 2) ? shape.rank - 1 : (int)random_below(random, shape.rank);
+    budget /= larger(length, 16);
+    for (int i = shape.rank - 1; i >= 0; i--) {
+        int64_t most = larger(budget, 3);
+
+        shape.extents[i] = i == *axis           ? length
+                           : one_in(random, 3)  ? most
+                           : one_in(random, 40) ? 0
+                                                : random_extent(random, most);
+        budget /= i == *axis ? 1 : larger(shape.extents[i], 1);
+    }
+    return shape;
+}
+
+/* An input that the job gets with the extent 1 along the axes of `repeats`, or without them. */
+static struct tensor random_input(struct random *random, gred_dtype dtype, struct shape joint,
+                                  unsigned repeats, bool may_drop)
+{
+    struct shape own = joint;
+
+    for (int axis = 0; axis < own.rank; axis++)
+        own.extents[axis] = repeats >> axis & 1 ? 1 : own.extents[axis];
+
+    struct tensor tensor = tensor_repeated(random_layout(random, dtype, own, 0, true), joint);
+
+    while (may_drop && tensor.dropped < own.rank && own.extents[tensor.dropped] == 1)
+        tensor.dropped++;
+    return tensor;
+}
+
+struct trial random_pair_trial(struct suite *suite, gred_op op, struct type_pair pair)
+{
+    struct random *random = &suite->random;
+    int axis;
+    struct shape shape = random_joint_shape(suite, &axis);
+    unsigned repeated = one_in(random, 2) ? (unsigned)random_bits(random) : 0;
+    unsigned in_x = one_in(random, 2) ? (unsigned)random_bits(random) : 0;
+    int64_t drops = random_below(random, 3);
+
+    repeated &= one_in(random, 4) ? ALL_AXES : ~(1u << axis);
+
+    struct tensor x = random_input(random, pair.x, shape, repeated & in_x, drops == 0);
+    struct tensor y = random_input(random, pair.y, shape, repeated & ~in_x, drops == 1);
+
+    if (x.repeats || y.repeats)
+        cover(&suite->coverage, "repeats %s", !x.repeats ? "y" : y.repeats ? "both" : "x");
+    if (x.dropped || y.dropped)
+        cover(&suite->coverage, "drops %s", x.dropped ? "x" : "y");
+    return pair_trial(op, x, y, axis);
+}
+
 struct trial search_trial(gred_metric metric, struct tensor table, struct tensor queries, int k)
 {
     struct trial trial = pair_trial(GRED_SEARCH, table, queries, 1);
@@ -123,7 +183,9 @@ void fill_plain_pairs(struct random *random, struct trial *trial)
 {
     for (enum role role = X; role <= Y; role += Y - X)
         fill(random, &trial->tensors[role],
-             is_integer(trial->tensors[role].dtype) ? ANY_BITS : BELL);
+             is_integer(trial->tensors[role].dtype) || is_limited(trial->tensors[role].dtype)
+                 ? ANY_BITS
+                 : BELL);
 }
 
 void fill_pairs(struct suite *suite, struct trial *trial)
@@ -145,5 +207,24 @@ void fill_pairs(struct suite *suite, struct trial *trial)
         }
         if (one_in(random, trial->job.nan ? 2 : 6))
             sprinkle(suite, tensor, searches ? 1u << (tensor->shape.rank - 1) : trial->reduced);
+    }
+}
+
+void make_alike(struct random *random, struct trial *trial)
+{
+    struct tensor *x = &trial->tensors[X], *y = &trial->tensors[Y];
+    int64_t count = shape_count(&x->shape, ALL_AXES),
+            odds = random_between(random, 1, 2 * count + 1);
+
+    if (is_limited(y->dtype) && x->dtype != y->dtype)
+        return;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = load_bits(x->dtype, x->before + x->origin + tensor_offset(x, ALL_AXES, i));
+
+        if (x->dtype != y->dtype &&
+            !(is_integer(x->dtype) && types[y->dtype].bytes == 8 && is_integer(y->dtype)))
+            bits = encode_real(y->dtype, (double)decode(x->dtype, bits), GRED_ROUND_NEAREST);
+        store_bits(y->dtype, y->before + y->origin + tensor_offset(y, ALL_AXES, i),
+                   bits ^ one_in(random, odds));
     }
 }

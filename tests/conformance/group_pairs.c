@@ -4,60 +4,13 @@
 
 /* ---- Random trials ---- */
 
-static struct shape random_joint_shape(struct suite *suite, int *axis)
-{
-    static const int64_t budgets[SIZES] = {6000, 16000, 300000};
-    static const int ranks[] = {1, 2, 2, 2, 2, 3, 3, 4};
-    struct random *random = &suite->random;
-    struct shape shape = {.rank = PICK(random, ranks)};
-    int64_t budget = budgets[suite->size];
-    int64_t length = random_depth(random, one_in(random, 2) ? budget : budget / 16);
-
-    *axis = one_in(random, 2) ? shape.rank - 1 : (int)random_below(random, shape.rank);
-    budget /= larger(length, 16);
-    for (int i = shape.rank - 1; i >= 0; i--) {
-        int64_t most = larger(budget, 3);
-
-        shape.extents[i] = i == *axis           ? length
-                           : one_in(random, 3)  ? most
-                           : one_in(random, 40) ? 0
-                                                : random_extent(random, most);
-        budget /= i == *axis ? 1 : larger(shape.extents[i], 1);
-    }
-    return shape;
-}
-
-/* An input that the job gets with the extent 1 along the axes of `repeats`, or without them. */
-static struct tensor random_input(struct random *random, gred_dtype dtype, struct shape joint,
-                                  unsigned repeats, bool may_drop)
-{
-    struct shape own = joint;
-
-    for (int axis = 0; axis < own.rank; axis++)
-        own.extents[axis] = repeats >> axis & 1 ? 1 : own.extents[axis];
-
-    struct tensor tensor = tensor_repeated(random_layout(random, dtype, own, 0, true), joint);
-
-    while (may_drop && tensor.dropped < own.rank && own.extents[tensor.dropped] == 1)
-        tensor.dropped++;
-    return tensor;
-}
-
 static void run_random(struct suite *suite, int number)
 {
     struct random *random = &suite->random;
     struct type_pair pair = nth_type_pair(suite, number);
-    int axis;
-    struct shape shape = random_joint_shape(suite, &axis);
-    unsigned repeated = one_in(random, 2) ? (unsigned)random_bits(random) : 0;
-    unsigned in_x = one_in(random, 2) ? (unsigned)random_bits(random) : 0;
-    int64_t drops = random_below(random, 3);
-
-    repeated &= one_in(random, 4) ? ALL_AXES : ~(1u << axis);
-
-    struct tensor x = random_input(random, pair.x, shape, repeated & in_x, drops == 0);
-    struct tensor y = random_input(random, pair.y, shape, repeated & ~in_x, drops == 1);
-    struct trial trial = pair_trial(nth_pair_operator(number), x, y, axis);
+    struct trial trial = random_pair_trial(suite, nth_pair_operator(number), pair);
+    struct shape shape = trial.tensors[X].shape;
+    int axis = trial.job.axes[0];
 
     if (axis == shape.rank - 1 && one_in(random, 2))
         trial.job.axis_count = GRED_AXES_DEFAULT;
@@ -76,10 +29,6 @@ static void run_random(struct suite *suite, int number)
     shape = trial_result_shape(&trial, one_in(random, 2));
     trial_set_output(&trial, OUT, random_layout(random, out, shape, block_base, false));
     random_scaling(random, &trial);
-    if (x.repeats || y.repeats)
-        cover(&suite->coverage, "repeats %s", !x.repeats ? "y" : y.repeats ? "both" : "x");
-    if (x.dropped || y.dropped)
-        cover(&suite->coverage, "drops %s", x.dropped ? "x" : "y");
     suite_finish(suite, &trial);
 }
 

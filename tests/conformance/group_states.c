@@ -19,7 +19,7 @@ struct cutting {
 /* For pairs, it is the one type that would give the same arithmetic in both inputs. */
 static gred_dtype source_of(const struct trial *whole)
 {
-    if (!trial_has(whole, Y))
+    if (!trial_has(whole, Y) || whole->job.op == GRED_COMPARE)
         return whole->tensors[X].dtype;
     return trial_arithmetic(whole) == GRED_I64 ? GRED_I8 : trial_pair_output(whole);
 }
@@ -138,13 +138,19 @@ static struct trial whole_trial(struct suite *suite, struct wish wish, struct te
     return whole;
 }
 
+static gred_dtype state_type_of(gred_op op)
+{
+    return op == GRED_STATS     ? GRED_SUMMARY_STATE
+           : op == GRED_COMPARE ? GRED_COMPARISON_STATE
+                                : GRED_STATE;
+}
+
 /* Runs a trial whole, and in pieces along its axis 1. */
 static void finish_in_pieces(struct suite *suite, struct trial *whole, int64_t piece, int levels,
                              bool even)
 {
     const struct shape *shape = &whole->tensors[X].shape;
-    struct cutting cutting = {suite, whole, 1,
-                              whole->job.op == GRED_STATS ? GRED_SUMMARY_STATE : GRED_STATE,
+    struct cutting cutting = {suite, whole, 1, state_type_of(whole->job.op),
                               shape_count(shape, whole->reduced & ~2u)};
 
     suite_run(suite, whole);
@@ -204,7 +210,7 @@ static void run_chosen(struct suite *suite, int number)
 }
 
 /* Pieces that are not whole blocks give other bits, but keep to the bound. */
-static void run_pairs(struct suite *suite, int number)
+static void run_two_inputs(struct suite *suite, gred_op op, int number)
 {
     struct random *random = &suite->random;
     struct type_pair pair = nth_type_pair(suite, number);
@@ -216,17 +222,29 @@ static void run_pairs(struct suite *suite, int number)
     const char *tag = one_in(random, 3) ? "ba" : "ab";
     struct tensor y = shares_y ? tensor_repeated(tensor_dense(pair.y, SHAPE(1, length)), shape)
                                : tensor_tagged(pair.y, shape, tag);
-    struct trial whole =
-        pair_trial(nth_pair_operator(number), tensor_tagged(pair.x, shape, tag), y, 1);
+    struct trial whole = pair_trial(op, tensor_tagged(pair.x, shape, tag), y, 1);
 
     random_options(random, &whole.job, number);
     fill_pairs(suite, &whole);
     if (one_in(random, 3))
         add_pair_mask(suite, &whole, true);
-    add_pair_outputs(&whole, one_in(random, 4) ? GRED_F64 : 0);
+    add_pair_outputs(&whole, one_in(random, 4) && op != GRED_COMPARE ? GRED_F64 : 0);
     random_scaling(random, &whole);
     finish_in_pieces(suite, &whole, piece, levels, even);
 }
+
+static void run_pairs(struct suite *suite, int number)
+{
+    run_two_inputs(suite, nth_pair_operator(number), number);
+}
+
+static void run_compare(struct suite *suite, int number)
+{
+    run_two_inputs(suite, GRED_COMPARE, number);
+}
+
+const struct group comparison_states_group = {
+    "comparison-states", {2, 30, 300}, .endless = true, .run = run_compare};
 
 const struct group pair_states_group = {
     "pair-states", {3, 78, 780}, .endless = true, .run = run_pairs};

@@ -94,12 +94,17 @@ static const struct pair_stop {
     int64_t rows_of_y; /* the queries; or as many as x has, or 1 */
     int k;
     bool masked;
+    gred_op op; /* in place of the metric's */
+    bool whole; /* both axes are reduced */
 } pair_stops[] = {
     {GRED_METRIC_DOT, {GRED_F32, GRED_F32}, 90, 384, "ab", .rows_of_y = 1},
     {GRED_METRIC_L2, {GRED_I8, GRED_U8}, 4096, 1030, "ba", 4096, .masked = true},
     {GRED_METRIC_COSINE, {GRED_F16, GRED_F32}, 2, 50257, "ab", .rows_of_y = 2},
     {GRED_METRIC_DOT, {GRED_F16, GRED_F32}, 3000, 128, "ab", 1, .k = 10},
-    {GRED_METRIC_COSINE, {GRED_F32, GRED_F32}, 700, 100, "ab", 20, 100, true},
+    {GRED_METRIC_COSINE, {GRED_F32, GRED_F32}, 700, 100, "ab", 20, .k = 100, .masked = true},
+    {.op = GRED_KL, .types = {GRED_F32, GRED_BF16}, 2, 50257, "ab", 2, .masked = true},
+    {.op = GRED_COMPARE, .types = {GRED_F32, GRED_F8E4M3FNUZ}, 30, 1000, "ab", 30, .whole = true},
+    {.op = GRED_COMPARE, .types = {GRED_U64, GRED_I64}, 9, 100, "ba", 1, .whole = true},
 };
 
 static void run_pairs(struct suite *suite, const struct pair_stop *stop)
@@ -108,10 +113,14 @@ static void run_pairs(struct suite *suite, const struct pair_stop *stop)
     struct shape of_y = SHAPE(stop->rows_of_y, stop->length);
     struct tensor y = stop->rows_of_y == 1 ? tensor_dense(stop->types.y, of_y)
                                            : tensor_tagged(stop->types.y, of_y, stop->tag);
-    struct trial trial =
-        stop->k ? search_trial(stop->metric, x, y, stop->k)
-                : pair_trial(operator_of(stop->metric), x, tensor_repeated(y, x.shape), 1);
+    struct trial trial = stop->k ? search_trial(stop->metric, x, y, stop->k)
+                                 : pair_trial(stop->op ? stop->op : operator_of(stop->metric), x,
+                                              tensor_repeated(y, x.shape), 1);
 
+    if (stop->whole) {
+        trial.job.axis_count = GRED_AXES_ALL;
+        trial.reduced = AXIS(0) | AXIS(1);
+    }
     fill_plain_pairs(&suite->random, &trial);
     if (stop->masked)
         add_pair_mask(suite, &trial, true);

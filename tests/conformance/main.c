@@ -73,6 +73,10 @@ static const struct group *const groups[] = {
     &search_examples_group,
     &search_tables_group,
     &search_alone_group,
+    &contrasts_group,
+    &contrast_shapes_group,
+    &comparison_states_group,
+    &limited_types_group,
     &tour_group,
 };
 

@@ -26,6 +26,8 @@ struct row {
     int64_t count;
     long double *x, *dy;
     int64_t target;
+    long double *y; /* of a contrast */
+    gred_dtype y_dtype;
     const struct shape *shape; /* of x */
     unsigned reduced;
 
@@ -46,6 +48,9 @@ bool accumulates_in_f64(const struct trial *trial);
  * summary. With groups it writes those of each group in turn.
  */
 void reference(const struct row *row, struct expected *results);
+
+/* The same for kl and compare. */
+void contrast_reference(const struct row *row, struct expected *results);
 
 /* A copy of a group's members, as a row without groups. */
 struct row row_of_group(const struct row *row, int64_t group);

@@ -52,6 +52,8 @@ extern const struct group masks_group, weights_group, temperatures_group, rankin
 extern const struct group pairs_group, pair_shapes_group, pair_examples_group, pair_states_group,
     pair_accuracy_group, searches_group, search_shapes_group, search_examples_group,
     search_tables_group, search_alone_group;
+extern const struct group contrasts_group, contrast_shapes_group, comparison_states_group,
+    limited_types_group;
 
 /* Runs a trial and checks all that holds for every job. Its tensors then have their `after`. */
 void suite_run(struct suite *suite, struct trial *trial);

@@ -15,13 +15,14 @@ OTHER_CHOOSING = (
 )
 CHOOSING = f"{RANDOM_CHOOSING},{OTHER_CHOOSING}"
 
-# The groups for vecdot, squared-distance, cosine and search.
+# The groups for vecdot, squared-distance, cosine, search, kl and compare.
 PAIRING = (
     "pairs,pair-shapes,pair-examples,pair-states,pair-accuracy,"
-    "searches,search-shapes,search-examples,search-tables,search-alone"
+    "searches,search-shapes,search-examples,search-tables,search-alone,"
+    "contrasts,contrast-shapes,comparison-states,limited-types"
 )
 # Those of them that draw types and options at random, and so need many kernels on a GPU.
-RANDOM_PAIRING = "pairs,pair-states,searches"
+RANDOM_PAIRING = "pairs,pair-states,searches,contrasts,comparison-states,limited-types"
 
 
 def conformance(*arguments, program=(BIN / "conformance",), timeout=1200):

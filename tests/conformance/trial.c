@@ -33,6 +33,8 @@ const struct operator_info operators[LAST_OPERATOR + 1] = {
     [GRED_SQUARED_DISTANCE] = {"squared-distance", PAIRS},
     [GRED_COSINE] = {"cosine", PAIRS},
     [GRED_SEARCH] = {"search", QUERIED},
+    [GRED_KL] = {"kl", PAIRS | CONTRASTS | TEMPERED},
+    [GRED_COMPARE] = {"compare", PAIRS | CONTRASTS | SUMMARIZES},
 };
 
 const char *const role_names[ROLES] = {"x",       "dy",      "out",    "indices",      "where",
@@ -183,7 +185,12 @@ gred_dtype trial_pair_output(const struct trial *trial)
 {
     gred_dtype usual = usual_arithmetic(trial);
 
-    return usual == GRED_I64 && trial_metric(trial) == GRED_METRIC_COSINE ? GRED_F64 : usual;
+    if (trial->job.op == GRED_COMPARE)
+        return GRED_COMPARISON;
+    return usual == GRED_I64 &&
+                   (trial->job.op == GRED_KL || trial_metric(trial) == GRED_METRIC_COSINE)
+               ? GRED_F64
+               : usual;
 }
 
 void trial_set_output(struct trial *trial, enum role role, struct tensor tensor)
@@ -262,6 +269,8 @@ void trial_options(const struct trial *trial,
         {"midpoint", job->method == GRED_MIDPOINT, 0},
         {"metric-cosine", job->metric == GRED_METRIC_COSINE, 0},
         {"metric-l2", job->metric == GRED_METRIC_L2, 0},
+        {"rtol", job->rtol, 0},
+        {"atol", job->atol, 0},
     };
 
     for (int i = 0; i < COUNT(options); i++)

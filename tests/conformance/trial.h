@@ -5,10 +5,11 @@
 #include "tensor.h"
 
 /* After the basic operators come the answers (stats, topk, logprob and entropy), and then the order
- * statistics, the operators of pairs and search. All of them have groups of their own. */
+ * statistics, the operators of pairs, search, and the contrasts kl and compare. All of them have
+ * groups of their own. */
 #define BASIC_OPERATORS GRED_LOG_SUM
 #define LAST_ANSWER GRED_ENTROPY
-#define LAST_OPERATOR GRED_SEARCH
+#define LAST_OPERATOR GRED_COMPARE
 #define ANSWER_OPERATORS (LAST_ANSWER - BASIC_OPERATORS)
 
 enum trait {
@@ -28,6 +29,7 @@ enum trait {
     TALLIES = 1 << 13,
     PAIRS = 1 << 14,                          /* takes y, which a trial has in the shape of x */
     QUERIED = 1 << 15,                        /* takes queries, in the role Y */
+    CONTRASTS = 1 << 16,                      /* with PAIRS: it has a reference of its own */
     LAST_AXIS = NORMALIZES | RANKS | TEMPERED /* by default */
 };
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-const struct type types[GRED_SUMMARY_STATE + 1] = {
+const struct type types[GRED_COMPARISON_STATE + 1] = {
     [GRED_F16] = {"f16", 2, .exponent_bits = 5, .fraction_bits = 10},
     [GRED_BF16] = {"bf16", 2, .exponent_bits = 8, .fraction_bits = 7},
     [GRED_F32] = {"f32", 4, .exponent_bits = 8, .fraction_bits = 23},
@@ -20,6 +20,13 @@ const struct type types[GRED_SUMMARY_STATE + 1] = {
     [GRED_STATE] = {"state", .bytes = 64},
     [GRED_SUMMARY] = {"summary", .bytes = 88},
     [GRED_SUMMARY_STATE] = {"summary-state", .bytes = 128},
+    [GRED_U64] = {"u64", 8, .highest = INT64_MAX},
+    [GRED_F8E4M3FNUZ] = {"f8e4m3fnuz", 1, .exponent_bits = 4, .fraction_bits = 3},
+    [GRED_F8E5M2FNUZ] = {"f8e5m2fnuz", 1, .exponent_bits = 5, .fraction_bits = 2},
+    [GRED_F8E8M0] = {"f8e8m0", 1, .exponent_bits = 8},
+    [GRED_F4E2M1] = {"f4e2m1", 1, .exponent_bits = 2, .fraction_bits = 1},
+    [GRED_COMPARISON] = {"comparison", .bytes = 88},
+    [GRED_COMPARISON_STATE] = {"comparison-state", .bytes = 128},
 };
 
 uint64_t load_bits(gred_dtype dtype, const void *from)
@@ -98,10 +105,35 @@ static double decode_narrow_float(gred_dtype dtype, uint64_t bits)
     return copysign(value, 0.5 - (double)(bits != magnitude));
 }
 
+int least_exponent(gred_dtype dtype)
+{
+    bool is_lower = dtype == GRED_F8E4M3FNUZ || dtype == GRED_F8E5M2FNUZ || dtype == GRED_F8E8M0;
+
+    return 1 - bias(&types[dtype]) - is_lower;
+}
+
+static long double decode_limited(gred_dtype dtype, uint64_t bits)
+{
+    const struct type *type = &types[dtype];
+    uint64_t sign = bit(type->exponent_bits + type->fraction_bits),
+             hidden = bit(type->fraction_bits);
+    int exponent = (int)((bits & (sign - 1)) >> type->fraction_bits);
+    double size = ldexp((double)((bits & (hidden - 1)) + (exponent ? hidden : 0)),
+                        (int)larger(exponent, 1) - 1 + least_exponent(dtype) - type->fraction_bits);
+
+    if (dtype == GRED_F8E8M0)
+        return bits == 0xff ? NAN : ldexp(1, (int)bits - 127);
+    if (dtype != GRED_F4E2M1 && bits == sign)
+        return NAN;
+    return bits & sign ? -size : size;
+}
+
 long double decode(gred_dtype dtype, uint64_t bits)
 {
     const struct type *type = &types[dtype];
 
+    if (is_limited(dtype))
+        return dtype == GRED_U64 ? (long double)bits : decode_limited(dtype, bits);
     if (dtype == GRED_F64)
         return (union pun){.bits = bits}.value;
     if (!is_integer(dtype))

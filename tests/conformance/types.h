@@ -15,7 +15,7 @@ struct type {
     int64_t lowest, highest;          /* of an integer */
 };
 
-extern const struct type types[GRED_SUMMARY_STATE + 1];
+extern const struct type types[GRED_COMPARISON_STATE + 1];
 
 static inline bool is_integer(gred_dtype dtype)
 {
@@ -24,8 +24,17 @@ static inline bool is_integer(gred_dtype dtype)
 
 static inline bool is_state(gred_dtype dtype)
 {
-    return dtype == GRED_STATE || dtype == GRED_SUMMARY_STATE;
+    return dtype == GRED_STATE || dtype == GRED_SUMMARY_STATE || dtype == GRED_COMPARISON_STATE;
 }
+
+/* These types are only read, by a few operators. Nothing here encodes them. */
+static inline bool is_limited(gred_dtype dtype)
+{
+    return dtype >= GRED_U64 && dtype <= GRED_F4E2M1;
+}
+
+/* The exponent of a float type's least normal number. */
+int least_exponent(gred_dtype dtype);
 
 uint64_t load_bits(gred_dtype dtype, const void *from);
 void store_bits(gred_dtype dtype, void *to, uint64_t bits);

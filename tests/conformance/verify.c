@@ -200,10 +200,10 @@ static void judge_row(struct inspection *inspection, const struct row *row,
         judge(inspection, out->tensor, start + out->offsets[i], row->job, &sum,
               "the order of additions");
     }
-    reference(row, results);
+    (row->y ? contrast_reference : reference)(row, results);
     for (int64_t i = 0; i < out->length; i++) {
         inspection->position = i;
-        if (out->tensor->dtype == GRED_SUMMARY)
+        if (has_trait(row->job->op, SUMMARIZES))
             judge_summary(inspection, i, start + out->offsets[i], results + i * SUMMARY_MEMBERS);
         else
             judge_result(inspection, out->tensor, start + out->offsets[i], &results[i]);
@@ -212,7 +212,7 @@ static void judge_row(struct inspection *inspection, const struct row *row,
 
 static void compare_with_reference(struct inspection *inspection)
 {
-    static const enum role inputs[] = {X, DY, WHERE, WEIGHTS, TEMPERATURES, LEVELS};
+    static const enum role inputs[] = {X, DY, WHERE, WEIGHTS, TEMPERATURES, LEVELS, Y};
     const struct trial *trial = inspection->trial, *data = trial->source ? trial->source : trial;
     const struct tensor *x = &data->tensors[X];
     bool targeted = has_trait(trial->job.op, TARGETED);
@@ -235,6 +235,8 @@ static void compare_with_reference(struct inspection *inspection)
         .count = readers[X].walk.length,
         .x = readers[X].values,
         .dy = targeted ? NULL : readers[DY].values,
+        .y = readers[Y].values,
+        .y_dtype = data->tensors[Y].dtype,
         .shape = &x->shape,
         .reduced = trial->reduced,
         .where = readers[WHERE].values,
@@ -366,7 +368,8 @@ struct verdict verify(const struct trial *trial)
     if (has_results && trial->answers)
         compare_with_answers(&inspection);
     if (has_results && !trial->answers_suffice)
-        (has_trait(trial->job.op, PAIRS | QUERIED) ? compare_with_pairs
-                                                   : compare_with_reference)(&inspection);
+        (has_trait(trial->job.op, PAIRS | QUERIED) && !has_trait(trial->job.op, CONTRASTS)
+             ? compare_with_pairs
+             : compare_with_reference)(&inspection);
     return inspection.verdict;
 }

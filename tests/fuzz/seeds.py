@@ -25,7 +25,7 @@ def logprob(x, targets, **fields):
 
 
 def jobs():
-    needy = {pb.TOPK, pb.LOGPROB, pb.QUANTILE, pb.HISTOGRAM, pb.SEARCH, *PAIRED}
+    needy = {pb.TOPK, pb.LOGPROB, pb.QUANTILE, pb.HISTOGRAM, pb.SEARCH, pb.KL, pb.COMPARE, *PAIRED}
     for op in sorted({*pb.Operator.values()[1:]} - needy):
         backward = "BACKWARD" in pb.Operator.Name(op)
         yield job(op, inline(MATRIX), dy=inline(MATRIX) if backward else None, axes=[1])
@@ -85,6 +85,10 @@ def jobs_with_two_inputs():
     x, row, mask = inline(MATRIX), inline(MATRIX[1]), view(SHARED, 1, dtype=pb.BOOL)
     narrow, scores = view(SHARED, 40, 20, dtype=pb.I8), view(SHARED, 2, 5, offset=4096)
     places = view(SHARED, 2, 5, dtype=pb.I32, offset=8192)
+    yield job(pb.KL, row, y=x, where=mask, temperature=0.5)
+    yield job(pb.COMPARE, x, y=row, where=mask, rtol=0.01, atol=1e-6)
+    yield job(pb.COMPARE, view(SHARED, 2, 1100, dtype=pb.U64), y=view(SHARED, 1100, dtype=pb.I8))
+    yield job(pb.COMPARE, view(SHARED, 3, dtype=pb.COMPARISON_STATE), state_source=pb.F32)
     for op, metric in zip(PAIRED, [pb.METRIC_DOT, pb.METRIC_L2, pb.METRIC_COSINE], strict=True):
         yield job(op, row, y=x, where=mask, nan=pb.NAN_OMIT)
         yield job(op, narrow, y=view(SHARED, 40, 1, dtype=pb.U8), axes=[0])

@@ -249,6 +249,6 @@ static void fold_band(struct cpu_run *run, int64_t chunk)
 
 void cpu_run_contrast(struct cpu_run *run, struct gred_slice slice)
 {
-    run->most_lanes = BAND;
+    run->most_lanes = run->work->dtype[GRED_TEMPERATURES] ? 1 : BAND;
     cpu_for_each_band(run, slice, fold_band);
 }

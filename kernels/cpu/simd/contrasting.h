@@ -19,25 +19,32 @@ GRED_INLINE pairing pair_at(params p, const struct cpu_chains *chains, int64_t a
     return p->omit_nan || p->replace_nan ? without_nans(p, pair) : pair;
 }
 
+/* Prefetching goes with the sweep that has more arithmetic, since a burst of it would stall. */
+enum { FETCHES_IN_SURVEY = (FOLD_TRAITS & GRED_YIELDS_RECORD) != 0 };
+
+GRED_INLINE void fetch_next(const struct cpu_chains *chains, int64_t lane, int64_t step)
+{
+    prefetch(chains->ahead[0], 0, lane * chains->steps + step * LANES);
+    prefetch(chains->ahead[1], 0, lane * chains->steps + step * LANES);
+}
+
 GRED_INLINE state follow(params p, const struct cpu_chains *chains, int64_t lane, bool is_regular)
 {
     word index = chains->index + (lane_numbers() + lane) * chains->lane_weight;
     state s = fold_identity();
 
     for (int64_t step = 0; step < chains->steps; step++, index += chains->step_weight) {
-        UNROLL
-        for (int side = 0; side < 2; side++) {
-            const struct cpu_prefetch *ahead = &chains->ahead[side];
-
-            __builtin_prefetch((const char *)ahead->first +
-                               (lane * chains->steps + step * LANES) * ahead->item);
-        }
+        if (FETCHES_IN_SURVEY)
+            fetch_next(chains, lane, step);
         s = MEMBER(FOLD, survey)(
             p, s, pair_at(p, chains, step * chains->lanes + lane, index, is_regular));
     }
-    for (int64_t step = 0; step < chains->steps; step++)
+    for (int64_t step = 0; step < chains->steps; step++) {
+        if (!FETCHES_IN_SURVEY)
+            fetch_next(chains, lane, step);
         s = MEMBER(FOLD, step)(p, s,
                                pair_at(p, chains, step * chains->lanes + lane, index, is_regular));
+    }
     return MEMBER(FOLD, end_chain)(p, s);
 }
 
