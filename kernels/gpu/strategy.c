@@ -316,7 +316,7 @@ static void shape_columns(struct gpu_spec *spec, const struct gred_pass *pass)
         int64_t room = one_state >= LARGE_STATE_BYTES ? state_bytes / 2 : state_bytes;
         int64_t most_rows = gred_pow2_floor(gred_max(room / one_state, 1));
         int64_t line_bytes = pass->row ? LINE_BYTES : gpu_tuning.line_bytes;
-        int64_t packet = gred_min(gred_min(packet_of(pass), held / 4), most_rows);
+        int64_t packet = gred_min(gred_min(packet_of(pass), gred_max(held / 4, 1)), most_rows);
         int64_t size = gred_max(pass->work.size[GRED_X], pass->row ? pass->word / 2 : 1);
 
         /* A thread has one set of options, and so one temperature. */

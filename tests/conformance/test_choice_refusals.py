@@ -30,7 +30,7 @@ def rows(op, x=X, **fields):
 MASK, OFFSETS, LABELS = zeros(pb.BOOL, 3), integers(0, 1, 3), integers(0, 1, 0)
 Q, EDGES, TEMPERATURES = reals(0.5), reals(0, 1), ones(2)
 
-PAIRED = {"VECDOT", "SQUARED_DISTANCE", "COSINE"}
+PAIRED = {"VECDOT", "SQUARED_DISTANCE", "COSINE", "KL", "COMPARE"}
 
 # What each operator needs besides x, and for each new operand the operators that take it.
 NEEDS = {
@@ -51,7 +51,7 @@ TAKERS = {
     "weights": (ones(3), {"SUM", "MEAN", "VAR", "STD"}),
     "offsets": (OFFSETS, GROUPED),
     "labels": (integers(-1, -1, -1), GROUPED),
-    "temperatures": (TEMPERATURES, {"SOFTMAX", "LOG_SOFTMAX", "TOPK", "LOGPROB", "ENTROPY"}),
+    "temperatures": (TEMPERATURES, {"SOFTMAX", "LOG_SOFTMAX", "TOPK", "LOGPROB", "ENTROPY", "KL"}),
     "q": (Q, {"QUANTILE"}),
     "edges": (EDGES, {"HISTOGRAM"}),
     "y": (X, PAIRED),

@@ -1,4 +1,4 @@
-"""What vecdot, squared-distance, cosine and search refuse, in words that name the cause."""
+"""What the operators with two inputs refuse, in words that name the cause."""
 
 import pytest
 
@@ -47,6 +47,18 @@ INVALID = {
     "vecdot has no option metric": dot(metric=pb.METRIC_L2),
     "vecdot has no option k": dot(k=1),
     "vecdot has no option index-offset": dot(index_offset=1),
+    # kl and compare.
+    "kl needs y": job(pb.KL, X),
+    "kl has no partial states": job(pb.KL, X, y=X, out_dtype=pb.STATE),
+    "kl has no option masked": job(pb.KL, X, y=X, masked=pb.MASKED_ZERO),
+    "kl has no option rtol": job(pb.KL, X, y=X, rtol=1),
+    "compare has no option nan": job(pb.COMPARE, X, y=X, nan=pb.NAN_OMIT),
+    "atol is -1, but must be finite and not negative": job(pb.COMPARE, X, y=X, atol=-1),
+    "the output of compare has the type comparison": job(pb.COMPARE, X, y=X, out_dtype=pb.F64),
+    "the type summary is for the output of stats": job(pb.COMPARE, X, y=X, out_dtype=pb.SUMMARY),
+    "comparison is for the output of compare": job(pb.STATS, X, out_dtype=pb.COMPARISON),
+    "compare merges comparison-state": job(pb.COMPARE, tensor(pb.COMPARISON, data=bytes(88))),
+    "y cannot have a blocked layout in compare": job(pb.COMPARE, X, y=BLOCKED),
     # Search.
     "search needs queries": job(pb.SEARCH, X, k=1),
     "search takes no y": job(pb.SEARCH, X, y=ROW, k=1),

@@ -1,4 +1,4 @@
-"""Each geometry of the kernels for vecdot, squared-distance and cosine gives the CPU's bits."""
+"""Each geometry of the kernels for the operators with two inputs gives the CPU's bits."""
 
 import re
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Case(NamedTuple):
     op: int
     x: np.ndarray
     y: np.ndarray
-    axis: int
+    axis: int | tuple
     define: str
     out: str = "f4"
     options: dict | None = None
@@ -50,12 +50,41 @@ CASES = {
         {"where": random((50, 1), "?"), "nan": pb.NAN_OMIT},
     ),
     "exact": Case(L2, random((5, 1, 3000), "u1"), random((3, 3000), "i1"), 2, "=int_sum ", "i8"),
+    "short kl": Case(
+        pb.KL, random((300, 5)), random(5), 1, "-DSTEPS=1 ", options={"temperature": 3}
+    ),
+    "kl down columns": Case(
+        pb.KL,
+        with_nans(random((1100, 9))),
+        random((1100, 9), "f2"),
+        0,
+        "-DCOLUMNS=8 ",
+        "f8",
+        {"nan": pb.NAN_OMIT},
+    ),
+    "compare down columns": Case(
+        pb.COMPARE, random((2100, 40)), random((2100, 1)), 0, "-DCOLUMNS=8 ", "V88"
+    ),
+    "compare two axes": Case(
+        pb.COMPARE,
+        random((700, 150))[:, 3:],
+        random((147, 700), "f8").T,
+        (0, 1),
+        "-DADDRESSING=2 ",
+        "V88",
+        {"where": random(147, "?"), "rtol": 0.5},
+    ),
 }
 
 
 def result_on(client, case, on_host=()):
     shape = np.delete(np.broadcast_shapes(case.x.shape, case.y.shape), case.axis)
-    fields = {"x": case.x, "y": case.y, "out": np.zeros(shape, case.out), "axes": [case.axis]}
+    fields = {
+        "x": case.x,
+        "y": case.y,
+        "out": np.zeros(shape, case.out),
+        "axes": np.atleast_1d(case.axis).tolist(),
+    }
     return run(client, case.op, on_host, **fields, **case.options or {})
 
 
@@ -75,6 +104,16 @@ def test_bits_are_the_cpus_on_resident_and_host_data(name, gpu, daemon):
     assert result_on(client, case) == expected
     assert case.define in re.findall(r"^launch .*PASS_PAIRS.*", log.read_text(), re.M)[-1]
     assert result_on(client, case, {"x", "y", "where", "out"}) == expected
+
+
+@pytest.mark.parametrize(("op", "out"), [(pb.KL, "f4"), (pb.COMPARE, "V88")])
+def test_the_two_sweeps_of_a_contrast_load_each_element_once(op, out, tmp_path):
+    x, y, log = random((3, 5000)), random((3, 5000), "f2"), tmp_path / "calls"
+    env = {"GPUSIM_LOG": str(log), "GPUSIM_TRAFFIC": "1"}
+    with Daemon(simulator="hip64", env=env) as daemon, Client(daemon) as client:
+        result_on(client, Case(op, x, y, 1, "", out))
+    loads = re.findall(r"^loads allocation=\d+ bytes=(\d+) ", log.read_text(), re.M)
+    assert loads[-2:] == [str(x.nbytes), str(y.nbytes)]
 
 
 @pytest.mark.slow

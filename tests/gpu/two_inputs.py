@@ -8,6 +8,8 @@ import numpy as np
 from service.wire import DTYPE_NUMBERS, job, pb, succeeded, view
 
 NUMBERS = DTYPE_NUMBERS | {np.dtype("i1"): pb.I8, np.dtype("?"): pb.BOOL}
+NUMBERS[np.dtype("V88")] = pb.COMPARISON
+WORDS = {pb.F32: 1, pb.COMPARISON: 22}
 
 
 def random(shape, dtype="f4", seed=0):
@@ -22,7 +24,7 @@ def outputs_of(request):
     for operand in request.job.operands:
         if operand.role in (pb.OUT, pb.INDICES):
             tensor = operand.tensor
-            yield tensor.buffer, math.prod(tensor.shape) * (1 if tensor.dtype == pb.F32 else 2)
+            yield tensor.buffer, math.prod(tensor.shape) * WORDS.get(tensor.dtype, 2)
 
 
 class Tensors(ExitStack):

@@ -34,7 +34,8 @@ ROWS = {
 }
 ANSWERS = "stats", "topk", "logprob", "entropy"  # tested in test_answers.py
 ORDER = "quantile", "median", "histogram"  # tested in test_order.py
-PAIRS = "vecdot", "squared_distance", "cosine", "search"  # in test_pairs.py and test_search.py
+# These are in test_pairs.py, test_search.py and test_contrasts.py.
+PAIRS = "vecdot", "squared_distance", "cosine", "search", "kl", "compare"
 AXES = [None, 0, -1, (0, 2), (-1, 1), (), [1], np.int64(1), np.array([0, 1])]
 
 

@@ -124,6 +124,16 @@ TEST(nor_outside_a_second_input)
         run_in_all_shapes((struct fenced_wish){GRED_COSINE, .where = spread});
 }
 
+TEST(nor_outside_the_inputs_of_a_contrast)
+{
+    run_in_all_shapes(
+        (struct fenced_wish){GRED_KL, GRED_F16, .y = ALONG_BOTH, .where = ALONG_BOTH});
+    run_in_all_shapes(
+        (struct fenced_wish){GRED_COMPARE, GRED_F32, .y = ALONG_BOTH, .y_dtype = GRED_F4E2M1});
+    run_in_all_shapes(
+        (struct fenced_wish){GRED_COMPARE, GRED_U64, .y = ALONG_BOTH, .y_dtype = GRED_I8});
+}
+
 TEST(nor_outside_a_table_or_its_queries)
 {
     for (size_t i = 0; i < COUNT(paired_types); i++)
@@ -140,6 +150,7 @@ int main(void)
         cmocka_unit_test(nor_outside_a_mask_or_weights),
         cmocka_unit_test(nor_outside_a_list),
         cmocka_unit_test(nor_outside_a_second_input),
+        cmocka_unit_test(nor_outside_the_inputs_of_a_contrast),
         cmocka_unit_test(nor_outside_a_table_or_its_queries),
     };
 

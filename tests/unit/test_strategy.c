@@ -168,8 +168,8 @@ static void check_job(gred_job job, gred_dtype dtype, const int64_t shape[3])
     job.targets = job.op == GRED_LOGPROB ? &targets : NULL;
     job.q = job.op == GRED_QUANTILE ? &levels : NULL;
     job.edges = job.op == GRED_HISTOGRAM ? &levels : NULL;
-    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2 || job.op == GRED_STATS ||
-        job.op == GRED_HISTOGRAM)
+    if (gred_row_operators[gred_operator(job.op)->row].inputs == 2 ||
+        !(gred_operator(job.op)->info.option_groups & GRED_TAKES_NAN))
         job.nan = GRED_NAN_PROPAGATE;
     if (job.op == GRED_TOPK) {
         job.k = (int32_t)gred_min(random_in(1, 1 << random_in(0, 10)), shape[1]);
