@@ -25,6 +25,7 @@ add_library(gred_cli STATIC
     formats/csv_operand.c formats/csv_rows.c formats/csv_values.c formats/folder.c
     formats/group_names.c formats/names.c formats/npy.c formats/npz.c formats/safetensors.c
     formats/shards.c formats/tensor_file.c
+    formats/archive.c formats/pickle.c formats/pytorch.c formats/pytorch_tensor.c
     util/array.c util/failure.c util/identity.c util/number_text.c util/output_file.c util/parse.c
     util/progress.c util/region.c util/suggest.c util/table.c util/text.c)
 target_include_directories(gred_cli PUBLIC ${PROJECT_SOURCE_DIR})

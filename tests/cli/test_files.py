@@ -230,7 +230,7 @@ def test_a_bad_index_is_named(cli, sharded):
     cli.write(INDEX, json.dumps({"weight_map": sharded | {"c": sharded["a"]}}))
     assert "puts 'c' in w-00001-of-00002.safetensors, which" in cli.refusal(65, "sum", "m:a")
     cli.write(INDEX, json.dumps({"weight_map": {"a": f"../m/{sharded['a']}"}}))
-    assert "not a .safetensors file beside it" in cli.refusal(65, "sum", "m:a")
+    assert "not a .safetensors or PyTorch file beside it" in cli.refusal(65, "sum", "m:a")
     cli.write(INDEX, '{"weight_map": {')
     assert "JSON is damaged in line 1" in cli.refusal(65, "sum", "m:a")
     cli.write("m/old.safetensors.index.json", "{}")
@@ -323,13 +323,11 @@ DAMAGED = {
     "npz bzip2": (zipped({"w.npy": saved(np.zeros(9))}, zipfile.ZIP_BZIP2), "another method"),
     "npz twice": (zipped({"a.npy": b"", "b.npy": b""}).replace(b"b.npy", b"a.npy"), "two members"),
     "npz nothing": (zipped({}), "holds no tensors"),
-    "pytorch": (zipped({"model/data.pkl": b"."}), "pickled PyTorch checkpoint"),
     "xlsx": (zipped({"[Content_Types].xml": b""}), "save the sheet as CSV"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", LFS_MESSAGE),
     "pickled": (saved(np.array([{}], object)), "pickled"),
     "structured": (saved(np.zeros(2, "f4,i4")), "structured"),
     "complex": (saved(np.zeros(2, "c8")), "'<c8' is not supported"),
-    "u64": (saved(np.zeros(2, "u8")), "'<u8' is not supported"),
     "fp8": (saved(np.zeros(2, "V1")), "which 8-bit format"),
     "version": (npy_bytes(header(), ONE_TWO_THREE, 4), "version 4"),
     "cut data": (saved(np.zeros(100, "f4"))[:-37], "cut off: 37 bytes are missing"),

@@ -185,6 +185,6 @@ def test_one_checkpoint_is_one_file_until_names_repeat(cli):
 
 
 def test_a_folder_without_tensors(cli):
-    lay_out(cli, {"a/model.pt": PICKLE})
+    lay_out(cli, {"a/model.onnx": b"\x08\x07"})
     message = cli.refusal(66, "stats", "run", "--check")
-    assert "model.pt is not read" in message and "without any .safetensors" in message
+    assert "model.onnx is not read" in message and "without any .safetensors" in message

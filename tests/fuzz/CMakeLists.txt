@@ -42,6 +42,6 @@ gred_add_fuzzer(lists fuzzed_server SOURCES ../unit/fenced.c)
 
 gred_add_fuzzed_library(fuzzed_cli gred_cli)
 target_link_libraries(fuzzed_cli PUBLIC gred_proto)
-foreach(format npy npz safetensors index csv)
+foreach(format npy npz safetensors pytorch index csv)
     gred_add_fuzzer(${format} fuzzed_cli SOURCES reading.c)
 endforeach()

@@ -1,10 +1,12 @@
 """The inputs that the targets of the file readers start from."""
 
 import io
+import itertools
 import json
 
 import numpy as np
 
+from cli import torch_files
 from cli.support import npy_bytes, safetensors_bytes, saved, zipped
 
 MATRIX = np.arange(6, dtype="f4").reshape(2, 3)
@@ -28,6 +30,29 @@ def safetensors():
     tensors = {"a": ("U8", [3], b"abc"), "b": ("F32", [2, 3], MATRIX.tobytes())}
     yield safetensors_bytes(tensors, 1)
     yield safetensors_bytes({"c": ("C64", [], bytes(8)), "e": ("F8_E4M3", [0, 9], b"")})
+    yield safetensors_bytes({"f": ("F4", [2, 3], b"abc"), "u": ("U64", [], bytes(8))})
+
+
+def pytorch():
+    storage, f4 = torch_files.Storage(MATRIX), torch_files.named("torch.float4_e2m1fn_x2")
+    plain = torch_files.view(storage, 1, (2, 2), (1, 3), {})
+    wrapped = plain.callee, torch_files.named("user.Image"), plain.arguments, {}
+    circle = [plain]
+    circle.append(circle)
+    values = [
+        plain,
+        {
+            "é": [plain, storage],
+            (1, "k"): torch_files.view(storage, 0, (3, 2), (0, 1), f4, version=3),
+        },
+        torch_files.module({"w": torch_files.parameter(MATRIX)}, other={torch_files.tensor([])}),
+        (torch_files.Call("torch._tensor._rebuild_from_type_v2", *wrapped), 2**70, 0.5, b"b"),
+        [torch_files.rebuild("sparse_tensor", plain), torch_files.instance("user.Box", x=storage)],
+        circle,
+    ]
+    for value, protocol in itertools.product(values, [0, 1, 2, 5]):
+        yield torch_files.members(value, protocol)["data.pkl"]
+    yield torch_files.torch_bytes(values[1])
 
 
 def index():
@@ -54,4 +79,4 @@ def csv():
     yield b'\x80\x6f\x00pet\ncat\n""\ndog\n'
 
 
-FILE_SEEDS = {seeds.__name__: seeds for seeds in (npy, npz, safetensors, index, csv)}
+FILE_SEEDS = {seeds.__name__: seeds for seeds in (npy, npz, safetensors, pytorch, index, csv)}

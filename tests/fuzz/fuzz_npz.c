@@ -1,9 +1,9 @@
 /* Any bytes as a .npz file. */
-#include "client/cli/formats/npz.h"
+#include "client/cli/formats/archive.h"
 #include "reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    check_reader(npz_read, "x.npz", &(struct file_options){0}, data, size);
+    check_reader(archive_read, "x.npz", &(struct file_options){0}, data, size);
     return 0;
 }

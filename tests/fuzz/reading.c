@@ -13,10 +13,13 @@ static void check_tensor(const struct tensor_file *file, const struct stored_ten
 {
     struct elements elements;
 
-    INVARIANT(tensor->name || file->count == 1);
+    INVARIANT(tensor->name || (file->count == 1 && !tensor->refusal));
     if (tensor->refusal)
         return;
     INVARIANT(gred_tensor_bytes(&tensor->view) == (int64_t)tensor->bytes);
+    INVARIANT(!tensor->region ||
+              (tensor->offset <= tensor->region->size &&
+               stored_tensor_file_bytes(tensor) <= tensor->region->size - tensor->offset));
 
     int code = tensor_file_load(file, tensor, &elements);
 

@@ -12,6 +12,7 @@ enum kind {
     SWITCH,
     TEXT,
     DTYPE,
+    INPUT_DTYPE,
     REPEATS,
     NUMBER,
     SECONDS,
@@ -61,7 +62,7 @@ static const struct flag {
     {"old-output", FOR_OPERATORS, TEXT, AT(old_output)},
 
     {"shape", FOR_FILES | FOR_REPLAY | FOR_CACHE, TEXT, AT(file.shape)},
-    {"dtype", FOR_FILES | FOR_CACHE, DTYPE, AT(file.dtype)},
+    {"dtype", FOR_FILES | FOR_CACHE, INPUT_DTYPE, AT(file.dtype)},
     {"separator", FOR_FILES, TEXT, AT(file.separator)},
     {"decimal", FOR_FILES, TEXT, AT(file.decimal)},
     {"header", FOR_FILES, TEXT, AT(file.header)},
@@ -177,6 +178,8 @@ static int take_flag(struct arguments *arguments, size_t number, const char *val
         return 0;
     case DTYPE:
         return parse_dtype(flag->name, value, member);
+    case INPUT_DTYPE:
+        return parse_input_dtype(flag->name, value, member);
     case REPEATS:
         return parse_integer(flag->name, value, 1, MAX_REPEATS, member);
     case NUMBER:
@@ -274,6 +277,9 @@ bool arguments_have_operands(const struct arguments *arguments)
 
 int arguments_check(const struct arguments *arguments, enum command_bit command)
 {
+    if (command == FOR_CACHE && dtype_is_limited(arguments->file.dtype))
+        return fail(EX_USAGE, "the common jobs cannot read %s; warm a log of jobs that do",
+                    gred_dtype_name(arguments->file.dtype));
     for (size_t i = 0; i < flag_count; i++)
         if (arguments->given[i] && !(flags[i].commands & command))
             return fail(EX_USAGE, "%s has no option --%s; try 'gpureduce %s --help'",

@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/cli/formats/archive.h"
 #include "client/cli/formats/npy.h"
+#include "client/cli/formats/pytorch.h"
 #include "client/cli/formats/safetensors.h"
 #include "client/cli/formats/shards.h"
 #include "client/cli/util/failure.h"
@@ -16,8 +18,10 @@
 #define SHARD_NAMES "*.safetensors"
 #define ARRAY_NAMES "*.np[yz]"
 #define TABLE_NAMES "*.[ct]sv"
+#define PYTORCH_NAMES "*.@(pt|pth)"
+#define TRAINER_SETTINGS "training_args.bin" /* saved by torch.save, but without tensors */
 #define FOREIGN_NAMES                                                                       \
-    "*.@(bin|pt|pth|ckpt|distcp|pkl|pickle|joblib|gguf|ggml|onnx|onnx_data|h5|hdf5|keras|"  \
+    "*.@(bin|ckpt|distcp|pkl|pickle|joblib|gguf|ggml|onnx|onnx_data|h5|hdf5|keras|"         \
     "msgpack|pb|tflite|mat|ot|nemo|pdparams|zarr|parquet|arrow|zip|tar|gz|zst|data-*-of-*|" \
     "np[yz].*|safetensors.!(*json|lock|metadata))"
 
@@ -28,23 +32,26 @@ static bool is_named(const char *name, const char *pattern)
     return fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
 }
 
-enum beginning { UNKNOWN, TENSORS, ARCHIVE };
+enum beginning { UNKNOWN, TENSORS, PYTORCH, ARCHIVE };
 
 /* Raw bytes may begin like anything, so a .safetensors header must fit, and begin with a name. */
 static enum beginning beginning_of(const char *path, uint64_t size)
 {
-    uint64_t words[2] = {0};
-    struct region start = {.data = (char *)words, .size = sizeof words};
+    uint64_t words[PYTORCH_BEGINNING_BYTES / sizeof(uint64_t)] = {0};
+    struct region start = {.data = (char *)words, .size = 2 * sizeof *words};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    bool whole = fd >= 0 && read(fd, words, sizeof words) == sizeof words;
+    ssize_t got = fd >= 0 ? read(fd, words, sizeof words) : 0;
 
     if (fd >= 0)
         close(fd);
-    if (!whole)
+    if (got < (ssize_t)start.size)
         return UNKNOWN;
     if (memcmp(words, NPY_MAGIC, strlen(NPY_MAGIC)) == 0 ||
         (safetensors_recognise(&start) && *words < size && memchr(&words[1], '"', sizeof *words)))
         return TENSORS;
+    start.size = (uint64_t)got;
+    if (pytorch_recognise(&start))
+        return PYTORCH;
     return memcmp(words, ZIP_MAGIC, strlen(ZIP_MAGIC)) == 0 ? ARCHIVE : UNKNOWN;
 }
 
@@ -60,6 +67,37 @@ static int add_fault(struct folder *folder, const char *path, const char *why)
     return add(folder->faults, failure_message());
 }
 
+static int pass_over(struct folder *folder, const char *path, const char *why)
+{
+    failure_set("%s is not read; %s", path, why);
+    return add(folder->notices, failure_message());
+}
+
+static int take_pytorch_file(struct folder *folder, const char *path, const char *name)
+{
+    folder->has_pytorch = true;
+    if (!folder->reads_pytorch)
+        return pass_over(
+            folder, path,
+            "beside other tensor files, a PyTorch file is read only where it is named");
+    if (strcmp(name, TRAINER_SETTINGS) == 0)
+        return 0;
+    folder->only_shards &= shards_are_pytorch_weights(name);
+    return add(folder->paths, path);
+}
+
+static int take_index(struct folder *folder, const char *path, const char *name, bool hidden)
+{
+    if (shards_is_pytorch_index(name)) {
+        folder->has_pytorch |= !hidden;
+        if (hidden || !folder->reads_pytorch)
+            return 0;
+    }
+    folder->only_shards &=
+        !hidden && (ends_with(name, INDEX_ENDING) || ends_with(name, PYTORCH_INDEX_ENDING));
+    return add(folder->paths, path);
+}
+
 /* Hidden files count only by their names: git and downloads keep copies and fragments there. */
 static int take_file(struct folder *folder, const char *path, const char *name,
                      const struct stat *about, bool hidden)
@@ -73,12 +111,16 @@ static int take_file(struct folder *folder, const char *path, const char *name,
         folder->only_shards &= !hidden && ends_with(name, SHARD_ENDING);
         return add(folder->paths, path);
     }
-    if (!hidden && is_named(name, TABLE_NAMES))
-        notify("%s is not read; a table is read only where it is named", path);
-    else if (!hidden && is_named(name, FOREIGN_NAMES))
-        notify("%s is not read; its format is not supported", path);
-    else if (beginning == ARCHIVE)
-        notify("%s is not read; a zip archive is read only if its name ends in .npz", path);
+    if (hidden)
+        return 0;
+    if (beginning == PYTORCH || is_named(name, PYTORCH_NAMES) || shards_are_pytorch_weights(name))
+        return take_pytorch_file(folder, path, name);
+    if (is_named(name, TABLE_NAMES))
+        return pass_over(folder, path, "a table is read only where it is named");
+    if (is_named(name, FOREIGN_NAMES))
+        return pass_over(folder, path, "its format is not supported");
+    if (beginning == ARCHIVE)
+        return pass_over(folder, path, "a zip archive is read only if its name ends in .npz");
     return 0;
 }
 
@@ -95,14 +137,12 @@ static int take_entry(struct folder *folder, const char *path, const char *name,
         return part == FILES ? add_fault(folder, path, strerror(errno)) : 0;
     if (part != (S_ISDIR(about.st_mode) ? DIRECTORIES : shards_is_index(name) ? INDICES : FILES))
         return 0;
-    if (part == INDICES) {
-        folder->only_shards &= !hidden && ends_with(name, INDEX_ENDING);
-        return add(folder->paths, path);
-    }
+    if (part == INDICES)
+        return take_index(folder, path, name, hidden);
     if (part == FILES)
         return take_file(folder, path, name, &about, hidden);
     if (!hidden && is_named(name, "*.zarr"))
-        notify("%s is not read; its format is not supported", path);
+        TRY(pass_over(folder, path, "its format is not supported"));
     TRY(walk(folder, path, hidden));
     folder->only_shards &= json_array_size(folder->paths) == before;
     return 0;
@@ -120,7 +160,8 @@ static int is_listed(const struct dirent *entry)
 static int take_entries(struct folder *folder, const char *path, struct dirent *const *entries,
                         int count, bool hidden)
 {
-    if (shards_find_gap(entries, count))
+    if (shards_find_gap(entries, count, SHARD_ENDING) ||
+        (folder->reads_pytorch && !hidden && shards_find_gap(entries, count, PYTORCH_SHARD_ENDING)))
         TRY(add_fault(folder, path, failure_message()));
     for (enum part part = 0; part < PARTS; part++) {
         for (int i = 0; i < count; i++) {
@@ -168,10 +209,26 @@ static int walk(struct folder *folder, const char *path, bool hidden)
     return code;
 }
 
+static int list(struct folder *folder, const char *path, bool reads_pytorch)
+{
+    *folder = (struct folder){json_array(), json_array(),        json_object(),
+                              json_array(), .only_shards = true, .reads_pytorch = reads_pytorch};
+    return walk(folder, path, false);
+}
+
 int folder_list(struct folder *folder, const char *path)
 {
-    *folder = (struct folder){json_array(), json_array(), json_object(), .only_shards = true};
-    return walk(folder, path, false);
+    const json_t *notice;
+    size_t i;
+
+    TRY(list(folder, path, false));
+    if (folder->has_pytorch && !json_array_size(folder->paths)) {
+        folder_close(folder);
+        TRY(list(folder, path, true));
+    }
+    json_array_foreach(folder->notices, i, notice)
+        notify("%s", json_string_value(notice));
+    return 0;
 }
 
 void folder_close(struct folder *folder)
@@ -179,4 +236,5 @@ void folder_close(struct folder *folder)
     json_decref(folder->paths);
     json_decref(folder->faults);
     json_decref(folder->visited);
+    json_decref(folder->notices);
 }

@@ -9,14 +9,14 @@
 
 #define VERSION_OFFSET 6
 #define LENGTH_OFFSET 8
-#define FOREIGN_KINDS "OSUVMmcu" /* objects, strings, records, times, complex numbers, uint64 */
+#define FOREIGN_KINDS "OSUVMmc" /* objects, strings, records, times, complex numbers */
 #define DATA_ALIGNMENT 64
 
 /* NumPy has no bf16; ml_dtypes saves it as two opaque bytes. */
 static const char *const type_codes[] = {
-    [GRED_F16] = "f2", [GRED_BF16] = "V2", [GRED_F32] = "f4", [GRED_F64] = "f8",
-    [GRED_I8] = "i1",  [GRED_U8] = "u1",   [GRED_I16] = "i2", [GRED_U16] = "u2",
-    [GRED_I32] = "i4", [GRED_U32] = "u4",  [GRED_I64] = "i8", [GRED_BOOL] = "b1",
+    [GRED_F16] = "f2", [GRED_BF16] = "V2", [GRED_F32] = "f4", [GRED_F64] = "f8", [GRED_I8] = "i1",
+    [GRED_U8] = "u1",  [GRED_I16] = "i2",  [GRED_U16] = "u2", [GRED_I32] = "i4", [GRED_U32] = "u4",
+    [GRED_I64] = "i8", [GRED_BOOL] = "b1", [GRED_U64] = "u8",
 };
 
 struct header {
@@ -137,7 +137,7 @@ static int find_dtype(const char *descr, gred_dtype *dtype)
     const char *code = descr + (*descr && strchr("<>|=", *descr));
 
     for (*dtype = 1; *dtype < COUNT(type_codes); ++*dtype)
-        if (strcmp(type_codes[*dtype], code) == 0)
+        if (type_codes[*dtype] && strcmp(type_codes[*dtype], code) == 0)
             return 0;
     if (*code == 'O')
         return fail(EX_DATAERR, "it holds pickled Python objects, which are never loaded; save an "
@@ -149,7 +149,7 @@ static int find_dtype(const char *descr, gred_dtype *dtype)
                     descr);
     return fail(EX_DATAERR,
                 "its type '%.40s' is not supported; float16 to float64, bfloat16, bool and the "
-                "integers other than uint64 are",
+                "integers are",
                 descr);
 }
 

@@ -7,7 +7,6 @@
 #include "client/cli/formats/tensor_file.h"
 
 #define NPY_MAGIC "\x93NUMPY"
-#define ZIP_MAGIC "PK\3\4"
 #define NPY_PREAMBLE_BYTES 12
 
 format_reader npy_read;

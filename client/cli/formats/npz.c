@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <zip.h>
 
+#include "client/cli/formats/archive.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/text.h"
@@ -11,25 +12,21 @@
 #define EXTENSION ".npy"
 #define MOST_INFLATION 1032 /* deflate's best: 258 bytes from 2 bits */
 
-static int damaged(const char *why)
-{
-    return fail(EX_DATAERR, "its zip archive is damaged: %s", why);
-}
-
 int npz_take(struct zip_file *member, void *to, uint64_t bytes)
 {
     zip_int64_t got = zip_fread(member, to, bytes);
 
     if (got == (zip_int64_t)bytes)
         return 0;
-    return damaged(zip_error_code_zip(zip_file_get_error(member)) ? zip_file_strerror(member)
-                                                                  : "an array ends early");
+    return archive_damaged(zip_error_code_zip(zip_file_get_error(member))
+                               ? zip_file_strerror(member)
+                               : "an array ends early");
 }
 
 static int open_member(const struct tensor_file *file, uint64_t number, struct zip_file **member)
 {
     *member = zip_fopen_index(file->archive, number, 0);
-    return *member ? 0 : damaged(zip_strerror(file->archive));
+    return *member ? 0 : archive_damaged(zip_strerror(file->archive));
 }
 
 int npz_begin(const struct tensor_file *file, const struct stored_tensor *tensor,
@@ -56,7 +53,8 @@ int npz_end(struct zip_file *member, int code)
     zip_int64_t got = code ? 0 : zip_fread(member, &beyond, 1);
 
     if (got)
-        code = damaged(got < 0 ? zip_file_strerror(member) : "an array is longer than it declares");
+        code = archive_damaged(got < 0 ? zip_file_strerror(member)
+                                       : "an array is longer than it declares");
     zip_fclose(member);
     return code;
 }
@@ -114,16 +112,9 @@ static int take_member(struct tensor_file *file, uint64_t number)
     zip_stat_t about;
 
     if (zip_stat_index(file->archive, number, 0, &about) != 0)
-        return damaged(zip_strerror(file->archive));
-    if (ends_with(about.name, "data.pkl"))
-        return fail(EX_DATAERR, "it is a pickled PyTorch checkpoint, which is never loaded; save "
-                                "it as .safetensors");
-    if (strcmp(about.name, "[Content_Types].xml") == 0 || strcmp(about.name, "mimetype") == 0)
-        return fail(EX_DATAERR, "it is a workbook or another document; save the sheet as CSV");
+        return archive_damaged(zip_strerror(file->archive));
     if (ends_with(about.name, "/"))
         return 0;
-    if (zip_name_locate(file->archive, about.name, 0) != (zip_int64_t)number)
-        return fail(EX_DATAERR, "its zip archive has two members named '%.200s'", about.name);
 
     struct stored_tensor *tensor = &file->tensors[file->count++];
     size_t length = strlen(about.name) - (ends_with(about.name, EXTENSION) ? strlen(EXTENSION) : 0);
@@ -138,43 +129,12 @@ static int take_member(struct tensor_file *file, uint64_t number)
     return code == EX_DATAERR ? stored_tensor_refuse(tensor) : code;
 }
 
-static int open_archive(struct tensor_file *file)
-{
-    zip_error_t error;
-    int code = 0;
-
-    zip_error_init(&error);
-
-    zip_source_t *source =
-        zip_source_buffer_create(file->contents.data, file->contents.size, 0, &error);
-
-    if (!source || !(file->archive = zip_open_from_source(source, ZIP_RDONLY, &error))) {
-        zip_source_free(source);
-        code = zip_error_code_zip(&error) == ZIP_ER_NOZIP
-                   ? fail(EX_DATAERR,
-                          "its zip archive is cut off: the directory at its end is missing, after "
-                          "%" PRIu64 " bytes",
-                          file->contents.size)
-                   : damaged(zip_error_strerror(&error));
-    }
-    zip_error_fini(&error);
-    return code;
-}
-
 int npz_read(struct tensor_file *file)
 {
-    TRY(open_archive(file));
-
     uint64_t count = (uint64_t)zip_get_num_entries(file->archive, 0);
 
     TRY(tensor_file_reserve(file, count));
     for (uint64_t number = 0; number < count; number++)
         TRY(take_member(file, number));
     return 0;
-}
-
-void npz_close(struct tensor_file *file)
-{
-    if (file->archive)
-        zip_discard(file->archive);
 }

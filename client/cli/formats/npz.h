@@ -6,7 +6,8 @@
 
 struct zip_file;
 
-format_reader npz_read;
+/* Reads the file's open archive. */
+int npz_read(struct tensor_file *file);
 
 /* Opens a tensor's member at its first element. Call npz_end() even if this fails. */
 int npz_begin(const struct tensor_file *file, const struct stored_tensor *tensor,
@@ -16,7 +17,5 @@ int npz_take(struct zip_file *member, void *to, uint64_t bytes);
 
 /* Closes the member, if any. Returns `code`, or if that is 0 the verdict of its checksum. */
 int npz_end(struct zip_file *member, int code);
-
-void npz_close(struct tensor_file *file);
 
 #endif

@@ -13,10 +13,25 @@
 #define DATA_ALIGNMENT 8
 
 static const char *const type_names[] = {
-    [GRED_F16] = "F16",        [GRED_BF16] = "BF16",      [GRED_F32] = "F32", [GRED_F64] = "F64",
-    [GRED_I8] = "I8",          [GRED_U8] = "U8",          [GRED_I16] = "I16", [GRED_U16] = "U16",
-    [GRED_I32] = "I32",        [GRED_U32] = "U32",        [GRED_I64] = "I64", [GRED_BOOL] = "BOOL",
-    [GRED_F8E4M3] = "F8_E4M3", [GRED_F8E5M2] = "F8_E5M2",
+    [GRED_F16] = "F16",
+    [GRED_BF16] = "BF16",
+    [GRED_F32] = "F32",
+    [GRED_F64] = "F64",
+    [GRED_I8] = "I8",
+    [GRED_U8] = "U8",
+    [GRED_I16] = "I16",
+    [GRED_U16] = "U16",
+    [GRED_I32] = "I32",
+    [GRED_U32] = "U32",
+    [GRED_I64] = "I64",
+    [GRED_BOOL] = "BOOL",
+    [GRED_F8E4M3] = "F8_E4M3",
+    [GRED_F8E5M2] = "F8_E5M2",
+    [GRED_U64] = "U64",
+    [GRED_F8E4M3FNUZ] = "F8_E4M3FNUZ",
+    [GRED_F8E5M2FNUZ] = "F8_E5M2FNUZ",
+    [GRED_F8E8M0] = "F8_E8M0",
+    [GRED_F4E2M1] = "F4",
 };
 
 static int take_view(struct stored_tensor *tensor, const char *type, const json_t *extents)
@@ -24,7 +39,7 @@ static int take_view(struct stored_tensor *tensor, const char *type, const json_
     int64_t shape[GRED_MAX_RANK] = {0};
     gred_dtype dtype = 1;
 
-    while (strcmp(type_names[dtype], type) != 0)
+    while (!type_names[dtype] || strcmp(type_names[dtype], type) != 0)
         if (++dtype == COUNT(type_names))
             return fail(EX_DATAERR, "its type %.40s is not supported", type);
     for (size_t axis = 0; axis < GRED_MAX_RANK; axis++)
@@ -79,13 +94,18 @@ static int take_tensor(struct stored_tensor *tensor, const char *name, json_t *e
     return take_view(tensor, type, shape) ? stored_tensor_refuse(tensor) : 0;
 }
 
+static uint64_t end_of(const struct stored_tensor *tensor)
+{
+    return tensor->offset + stored_tensor_file_bytes(tensor);
+}
+
 static int by_place(const void *left, const void *right)
 {
     const struct stored_tensor *a = left, *b = right;
 
     if (a->offset != b->offset)
         return a->offset > b->offset ? 1 : -1;
-    return (a->bytes > b->bytes) - (a->bytes < b->bytes);
+    return (end_of(a) > end_of(b)) - (end_of(a) < end_of(b));
 }
 
 /* Each byte after the header must belong to exactly one tensor. */
@@ -95,8 +115,8 @@ static int check_places(struct tensor_file *file, uint64_t end)
 
     qsort(file->tensors, file->count, sizeof *tensor, by_place);
     if (file->count)
-        TRY(require_data(file->contents.size, past[-1].offset + past[-1].bytes));
-    for (; tensor < past; end += tensor++->bytes)
+        TRY(require_data(file->contents.size, end_of(past - 1)));
+    for (; tensor < past; end = end_of(tensor++))
         if (tensor->offset != end)
             return fail(EX_DATAERR, "the tensor '%.200s' %s", tensor->name,
                         tensor->offset < end ? "overlaps another"
@@ -185,6 +205,8 @@ int safetensors_read(struct tensor_file *file)
         return fail(EX_DATAERR, "it is not a .safetensors file");
     }
     memcpy(&length, contents->data, LENGTH_BYTES);
+    if (length > MAX_HEADER_BYTES) /* as the beginning of a GGUF file of 123 tensors says */
+        TRY(tensor_file_refuse_others(file));
     TRY(require_header(contents->size, LENGTH_BYTES, length));
 
     char *text = malloc(length + 1);

@@ -9,6 +9,8 @@
 #include "client/cli/util/failure.h"
 #include "client/cli/util/text.h"
 
+#define PYTORCH_ENDINGS "*.@(bin|pt|pth|ckpt)"
+
 /* What is being put together. The JSON objects serve as ordered hash tables. */
 struct checkpoint {
     struct tensor_file *file;
@@ -17,6 +19,11 @@ struct checkpoint {
     json_t *shards; /* null by name */
     json_t *found;  /* a shard's name by tensor */
 };
+
+static bool matches(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
 
 static const char *json_start(const struct region *contents, size_t *length)
 {
@@ -72,8 +79,10 @@ static int take_index(struct checkpoint *checkpoint, const struct region *conten
         const char *shard_name = json_string_value(shard);
 
         /* An index is not trusted to lead out of its folder. */
-        if (!shard_name || strchr(shard_name, '/') || !ends_with(shard_name, SHARD_ENDING))
-            return fail(EX_DATAERR, "the shard of '%.200s' is not a .safetensors file beside it",
+        if (!shard_name || strchr(shard_name, '/') ||
+            !(ends_with(shard_name, SHARD_ENDING) || matches(shard_name, PYTORCH_ENDINGS)))
+            return fail(EX_DATAERR,
+                        "the shard of '%.200s' is not a .safetensors or PyTorch file beside it",
                         name);
         TRY(add_shard(checkpoint, shard_name));
     }
@@ -87,6 +96,10 @@ static int move_tensors(struct checkpoint *checkpoint, struct tensor_file *shard
 
     for (size_t i = 0; i < shard->count; i++) {
         struct stored_tensor *tensor = &shard->tensors[i];
+
+        if (!tensor->name && !(tensor->name = strdup(name)))
+            return fail_no_memory();
+
         const char *chosen = json_string_value(json_object_get(checkpoint->map, tensor->name));
         const char *other = json_string_value(json_object_get(checkpoint->found, tensor->name));
 
@@ -101,13 +114,20 @@ static int move_tensors(struct checkpoint *checkpoint, struct tensor_file *shard
         if (other)
             return fail(EX_DATAERR, "both %s and %s hold '%.200s'; name one of the files", other,
                         name, tensor->name);
-        if (json_object_set_new(checkpoint->found, tensor->name, json_string_nocheck(name)))
+        if (json_object_set_new_nocheck(checkpoint->found, tensor->name, json_string_nocheck(name)))
             return fail_no_memory();
         tensor->shard = shard->path;
         file->tensors[file->count++] = *tensor;
         *tensor = (struct stored_tensor){0};
     }
     return 0;
+}
+
+/* A .npz archive cannot be a shard, as its tensors cannot be read apart from it. */
+static int read_pytorch_shard(struct tensor_file *shard)
+{
+    TRY(tensor_file_read_binary(shard));
+    return shard->archive ? fail(EX_DATAERR, "it is a zip archive, but not PyTorch's") : 0;
 }
 
 static int open_shards(struct checkpoint *checkpoint)
@@ -122,7 +142,9 @@ static int open_shards(struct checkpoint *checkpoint)
     json_object_foreach(checkpoint->shards, name, value) {
         struct tensor_file *shard = &file->shards[file->shard_count++];
 
-        TRY(tensor_file_open_as(shard, path_in(checkpoint, name), safetensors_read));
+        TRY(tensor_file_open_as(shard, path_in(checkpoint, name),
+                                ends_with(name, SHARD_ENDING) ? safetensors_read
+                                                              : read_pytorch_shard));
         total += shard->count;
     }
     TRY(tensor_file_reserve(file, total));
@@ -169,7 +191,17 @@ int shards_read_index(struct tensor_file *file)
 /* A variant, such as fp16, stands before the last dot. */
 bool shards_is_index(const char *name)
 {
-    return fnmatch("*" SHARD_ENDING ".index?(.*).json", name, FNM_EXTMATCH) == 0;
+    return matches(name, "*" SHARD_ENDING ".index?(.*).json") || shards_is_pytorch_index(name);
+}
+
+bool shards_is_pytorch_index(const char *name)
+{
+    return matches(name, "*" PYTORCH_SHARD_ENDING ".index?(.*).json");
+}
+
+bool shards_are_pytorch_weights(const char *name)
+{
+    return matches(name, "@(?(diffusion_)pytorch|adapter)_model*" PYTORCH_SHARD_ENDING);
 }
 
 static int is_part(const struct dirent *entry)
@@ -177,6 +209,27 @@ static int is_part(const struct dirent *entry)
     return *entry->d_name != '.' &&
            (ends_with(entry->d_name, SHARD_ENDING) || ends_with(entry->d_name, INDEX_ENDING));
 }
+
+static int is_pytorch_part(const struct dirent *entry)
+{
+    return *entry->d_name != '.' && (shards_are_pytorch_weights(entry->d_name) ||
+                                     ends_with(entry->d_name, PYTORCH_INDEX_ENDING));
+}
+
+static int is_other_pytorch_file(const struct dirent *entry)
+{
+    return matches(entry->d_name, "[!.]*.@(pt|pth|ckpt)");
+}
+
+/* A folder is read as the first of these that it has. */
+static const struct family {
+    int (*is_member)(const struct dirent *entry);
+    const char *shard_ending;
+} families[] = {
+    {is_part, SHARD_ENDING},
+    {is_pytorch_part, PYTORCH_SHARD_ENDING},
+    {is_other_pytorch_file, ".pt"},
+};
 
 static int check_index(struct tensor_file *index)
 {
@@ -195,14 +248,14 @@ static int follow_index(struct checkpoint *checkpoint, const char *name)
     return code;
 }
 
-int shards_find_gap(struct dirent *const *entries, int count)
+int shards_find_gap(struct dirent *const *entries, int count, const char *ending)
 {
     const char *counted = "";
 
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name, *tail = strstr(name, "-of-");
 
-        if (fnmatch("*[0-9]-of-[0-9]*" SHARD_ENDING, name, FNM_PERIOD) != 0 ||
+        if (fnmatch("*[0-9]-of-[0-9]*", name, FNM_PERIOD) != 0 || !ends_with(name, ending) ||
             strcmp(tail, counted) == 0)
             continue;
         counted = tail;
@@ -218,14 +271,13 @@ int shards_find_gap(struct dirent *const *entries, int count)
     return 0;
 }
 
-static int choose_parts(struct checkpoint *checkpoint, struct dirent *const *entries, int count)
+static int choose_parts(struct checkpoint *checkpoint, struct dirent *const *entries, int count,
+                        const char *shard_ending)
 {
     int index = -1;
 
-    if (count == 0)
-        return fail(EX_NOINPUT, "it is a directory without any .safetensors file");
     for (int i = 0; i < count; i++) {
-        if (!ends_with(entries[i]->d_name, INDEX_ENDING))
+        if (!ends_with(entries[i]->d_name, ".json"))
             continue;
         if (index >= 0)
             return fail(EX_USAGE, "it has two indices, %s and %s; name one of them",
@@ -233,7 +285,7 @@ static int choose_parts(struct checkpoint *checkpoint, struct dirent *const *ent
         index = i;
     }
     TRY(index >= 0 ? follow_index(checkpoint, entries[index]->d_name)
-                   : shards_find_gap(entries, count));
+                   : shards_find_gap(entries, count, shard_ending));
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
 
@@ -250,18 +302,22 @@ static int choose_parts(struct checkpoint *checkpoint, struct dirent *const *ent
 
 static int find_in_folder(struct checkpoint *checkpoint)
 {
-    struct dirent **entries;
-    int count = scandir(checkpoint->folder, &entries, is_part, versionsort);
+    for (const struct family *family = families; family < families + COUNT(families); family++) {
+        struct dirent **entries;
+        int count = scandir(checkpoint->folder, &entries, family->is_member, versionsort);
 
-    if (count < 0)
-        return fail(EX_NOINPUT, "%s", strerror(errno));
+        if (count < 0)
+            return fail(EX_NOINPUT, "%s", strerror(errno));
 
-    int code = choose_parts(checkpoint, entries, count);
+        int code = choose_parts(checkpoint, entries, count, family->shard_ending);
 
-    while (count > 0)
-        free(entries[--count]);
-    free(entries);
-    return code;
+        for (int i = 0; i < count; i++)
+            free(entries[i]);
+        free(entries);
+        if (count)
+            return code;
+    }
+    return fail(EX_NOINPUT, "it is a directory without any .safetensors file or PyTorch weights");
 }
 
 int shards_read_folder(struct tensor_file *file)

@@ -10,9 +10,11 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "client/cli/formats/archive.h"
 #include "client/cli/formats/csv.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/npz.h"
+#include "client/cli/formats/pytorch.h"
 #include "client/cli/formats/safetensors.h"
 #include "client/cli/formats/shards.h"
 #include "client/cli/util/failure.h"
@@ -55,15 +57,26 @@ int stored_tensor_shape(struct stored_tensor *tensor, gred_dtype dtype, size_t r
 {
     if (rank > GRED_MAX_RANK)
         return fail(EX_DATAERR, "it has rank %zu; the limit is %d", rank, GRED_MAX_RANK);
-    tensor->view = gred_dense(dtype, (int)rank, shape, NULL);
 
-    int64_t bytes = gred_tensor_bytes(&tensor->view);
+    gred_tensor view = gred_dense(dtype, (int)rank, shape, NULL);
+    int64_t bytes = gred_tensor_bytes(&view);
 
     if (bytes < 0)
         return fail(EX_DATAERR, "the shape %s overflows the limit of 2^40 elements",
-                    shape_phrase(&tensor->view).text);
+                    shape_phrase(&view).text);
+    tensor->view = view;
     tensor->bytes = (uint64_t)bytes;
     return 0;
+}
+
+static bool is_packed(const struct stored_tensor *tensor)
+{
+    return tensor->view.dtype == GRED_F4E2M1;
+}
+
+uint64_t stored_tensor_file_bytes(const struct stored_tensor *tensor)
+{
+    return is_packed(tensor) ? (tensor->bytes + 1) / 2 : tensor->bytes;
 }
 
 int stored_tensor_refuse(struct stored_tensor *tensor)
@@ -104,6 +117,21 @@ static bool is_list(const struct region *contents)
     return *contents->data == '[' && contents->data[end - 1] == ']';
 }
 
+/* A version of 32 bits follows the letters, which text could begin with too. */
+static bool is_gguf(const struct tensor_file *file)
+{
+    return begins_with(file, "GGUF") && memchr(file->contents.data, 0, MIN(file->contents.size, 8));
+}
+
+/* It begins with the number of its protocol, and ends with a full stop. */
+static bool is_pickle(const struct region *contents)
+{
+    const char *data = contents->data;
+
+    return contents->size > 2 && *data == '\x80' && data[1] >= 2 && data[1] <= 5 &&
+           data[contents->size - 1] == '.';
+}
+
 int tensor_file_refuse_others(const struct tensor_file *file)
 {
     static const char utf16[] = "UTF-16 text; pipe it through 'iconv -f UTF-16 -t UTF-8'";
@@ -118,7 +146,6 @@ int tensor_file_refuse_others(const struct tensor_file *file)
         {"<!doctype", page},
         {"<html", page},
         {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
-        {"\x80\x02\x8a\x0a", "a pickled PyTorch checkpoint; save it as .safetensors"},
         {"\x89HDF", "an HDF5 file; save its arrays as .npz"},
     };
 
@@ -126,6 +153,15 @@ int tensor_file_refuse_others(const struct tensor_file *file)
         return fail(EX_DATAERR, "the file is empty");
     if (begins_with(file, "version https://git-lfs"))
         return refuse_lfs_pointer(&file->contents);
+    if (pytorch_is_legacy(&file->contents))
+        return fail(EX_DATAERR, "it is a checkpoint in the format of PyTorch before 1.6; load it "
+                                "with torch.load(weights_only=True), and save it again");
+    if (is_gguf(file))
+        return fail(EX_DATAERR, "it is a GGUF file; dequantise its tensors with Python's gguf "
+                                "package, and save them as .safetensors");
+    if (is_pickle(&file->contents))
+        return fail(EX_DATAERR, "it is a plain Python pickle; save its tensors with torch.save, "
+                                "or its arrays with numpy.savez");
     if (is_list(&file->contents))
         return fail(EX_DATAERR, "it is a list in brackets; save it as .npy or CSV");
     for (size_t i = 0; i < COUNT(others); i++)
@@ -141,6 +177,7 @@ static int count_rows(struct stored_tensor *tensor, uint64_t size)
     uint64_t row_bytes =
         view.rank > 1 && view.shape[0] ? tensor->bytes / (uint64_t)view.shape[0] : 0;
 
+    size *= is_packed(tensor) ? 2 : 1;
     if (!row_bytes || size % row_bytes)
         return 0;
     view.shape[0] = (int64_t)(size / row_bytes);
@@ -165,46 +202,46 @@ static int read_raw(struct tensor_file *file)
     tensor->region = &file->contents;
     file->count = 1;
     file->is_raw = true;
-    if (tensor->bytes == file->contents.size)
+
+    uint64_t bytes = stored_tensor_file_bytes(tensor);
+    bool too_short = bytes > file->contents.size;
+
+    if (bytes == file->contents.size)
         return 0;
-
-    bool too_short = tensor->bytes > file->contents.size;
-
     return fail(EX_DATAERR,
                 "it has %" PRIu64 " bytes, but %s of shape %s takes %" PRIu64 ": %" PRIu64
                 " are %s; check --dtype and --shape",
                 file->contents.size, gred_dtype_name(file->options.dtype),
-                shape_phrase(&tensor->view).text, tensor->bytes,
-                too_short ? tensor->bytes - file->contents.size
-                          : file->contents.size - tensor->bytes,
+                shape_phrase(&tensor->view).text, bytes,
+                too_short ? bytes - file->contents.size : file->contents.size - bytes,
                 too_short ? "missing" : "left over");
 }
 
 static int read_unknown(struct tensor_file *file)
 {
     return fail(EX_DATAERR,
-                "it is not .npy, .npz, .safetensors or text without NUL bytes%s; for raw bytes, "
-                "give --dtype and "
-                "--shape",
+                "it is not .npy, .npz, .safetensors, a PyTorch file or text without NUL bytes%s; "
+                "for raw bytes, give --dtype and --shape",
                 file->contents.size < 10 ? ", or is cut off in its first bytes" : "");
 }
 
-static format_reader *numpy_reader(const struct tensor_file *file)
+static format_reader *reader_by_magic(const struct tensor_file *file)
 {
     if (begins_with(file, NPY_MAGIC))
         return npy_read;
-    return begins_with(file, ZIP_MAGIC) || begins_with(file, "PK\5\6") ? npz_read : NULL;
+    return begins_with(file, ZIP_MAGIC) || begins_with(file, EMPTY_ZIP_MAGIC) ? archive_read : NULL;
 }
 
 int tensor_file_read_binary(struct tensor_file *file)
 {
-    format_reader *read = numpy_reader(file);
+    format_reader *read = reader_by_magic(file);
 
     if (read || safetensors_recognise(&file->contents))
         return read ? read(file) : safetensors_read(file);
     TRY(tensor_file_refuse_others(file));
-    return fail(EX_DATAERR,
-                "it is not .npy, .npz or .safetensors, or is cut off in its first bytes");
+    return fail(
+        EX_DATAERR,
+        "it is not .npy, .npz, .safetensors or a PyTorch file, or is cut off in its first bytes");
 }
 
 /* A few numbers in binary often pass for text, but hardly ever for UTF-8. */
@@ -221,7 +258,7 @@ static bool describes_itself(const struct region *contents)
 int tensor_file_read(struct tensor_file *file)
 {
     struct file_options *options = &file->options;
-    format_reader *read = numpy_reader(file);
+    format_reader *read = reader_by_magic(file);
 
     /* Raw bytes may begin like anything but those two, unless another file may be the raw one. */
     if (!read && options->shape && !(options->is_paired && describes_itself(&file->contents))) {
@@ -348,7 +385,7 @@ void tensor_file_close(struct tensor_file *file)
         region_close(&file->sides[i].numbers);
     free(file->sides);
     names_close(&file->groups);
-    npz_close(file);
+    archive_close(file);
     region_close(&file->numbers);
     region_close(&file->contents);
     free(file->shards);
@@ -423,6 +460,13 @@ static void swap_bytes(void *memory, uint64_t bytes, size_t item)
         doubles[i] = __builtin_bswap64(doubles[i]);
 }
 
+/* The first of two values is in the low bits. */
+static void unpack(unsigned char *values, const char *pairs, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++)
+        values[i] = (unsigned char)pairs[i / 2] >> i % 2 * 4 & 0xf;
+}
+
 /* The copy grows with what really arrives, whatever an archive declares. */
 static int copy_pieces(const struct tensor_file *file, const struct stored_tensor *tensor,
                        struct zip_file *member, struct region *copy)
@@ -432,10 +476,12 @@ static int copy_pieces(const struct tensor_file *file, const struct stored_tenso
     for (uint64_t done = 0; done < tensor->bytes; done += PIECE_BYTES) {
         uint64_t bytes = tensor->bytes - done < PIECE_BYTES ? tensor->bytes - done : PIECE_BYTES;
 
-        if (tensor->region)
-            memcpy(piece, tensor->region->data + tensor->offset + done, bytes);
-        else
+        if (!tensor->region)
             TRY(npz_take(member, piece, bytes));
+        else if (is_packed(tensor))
+            unpack((unsigned char *)piece, tensor->region->data + tensor->offset + done / 2, bytes);
+        else
+            memcpy(piece, tensor->region->data + tensor->offset + done, bytes);
         if (tensor->big_endian)
             swap_bytes(piece, bytes, gred_dtype_size(tensor->view.dtype));
         TRY(region_append(copy, piece, bytes));
@@ -460,7 +506,7 @@ int tensor_file_load(const struct tensor_file *file, const struct stored_tensor 
                      struct elements *elements)
 {
     *elements = (struct elements){.region = tensor->region};
-    if (tensor->region && !tensor->big_endian) {
+    if (tensor->region && !tensor->big_endian && !is_packed(tensor)) {
         elements->data = tensor->region->data + tensor->offset;
         return 0;
     }

@@ -48,12 +48,13 @@ struct stored_tensor {
     char *name;       /* NULL in a format without names */
     char *refusal;    /* why this one cannot be computed on, though the file is sound; or NULL */
     gred_tensor view; /* without memory */
-    const struct region *region; /* NULL in an archive */
+    const struct region *region; /* NULL in a .npz archive */
     uint64_t member;             /* of the archive */
-    uint64_t offset, bytes;      /* in the one or the other */
+    uint64_t offset;             /* in the one or the other */
+    uint64_t bytes;              /* that the view spans once it is loaded */
     const char *shard;           /* the path of the one that holds it, or NULL */
     bool big_endian;
-    bool is_foreign; /* an array that is refused only for its type, such as strings */
+    bool is_foreign; /* it is refused for being no array of real numbers, as strings are */
 };
 
 enum { ROWS, COLUMNS, TABLE_RANK };
@@ -73,6 +74,7 @@ struct tensor_file {
     size_t count;
 
     struct zip *archive;            /* .npz */
+    struct zip_source *source;      /* the archive's */
     struct tensor_file *shards;     /* an index or a folder; their tensors have moved here */
     size_t shard_count;             /* that have been opened */
     struct region numbers;          /* a table's */
@@ -98,7 +100,8 @@ int tensor_file_lacks(const struct tensor_file *file, const char *name);
 
 void tensor_file_close(struct tensor_file *file);
 
-/* A tensor's elements, in this machine's byte order. All zeros when closed. */
+/* A tensor's elements, in this machine's byte order and with a byte for each f4. All zeros when
+ * closed. */
 struct elements {
     void *data;
     const struct region *region; /* that holds them: the file's, or `copy` */
@@ -119,7 +122,7 @@ typedef int format_reader(struct tensor_file *file);
 /* Tells the format of `contents`, and reads it. */
 format_reader tensor_file_read;
 
-/* The same for .npy, .npz and .safetensors alone. */
+/* The same for .npy, .npz, .safetensors and PyTorch's files alone. */
 format_reader tensor_file_read_binary;
 
 /* Opens a path, which `file` takes over, with a given reader. Its failures name the file. */
@@ -139,6 +142,9 @@ int require_data(uint64_t size, uint64_t end);
 /* Sets `view`, row-major, and `bytes`. `shape` is not read if the rank is past the limit. */
 int stored_tensor_shape(struct stored_tensor *tensor, gred_dtype dtype, size_t rank,
                         const int64_t *shape);
+
+/* What it spans in its file, where f4 is packed two to a byte. */
+uint64_t stored_tensor_file_bytes(const struct stored_tensor *tensor);
 
 /* Keeps the latest failure as the tensor's refusal: one is no reason to refuse the others. */
 int stored_tensor_refuse(struct stored_tensor *tensor);

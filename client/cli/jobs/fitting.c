@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/cli/util/failure.h"
+#include "client/cli/util/parse.h"
 
 void fitting_expect_rows(const struct problem *problem, const gred_role_info *role,
                          struct file_options *options)
@@ -15,6 +16,23 @@ void fitting_expect_rows(const struct problem *problem, const gred_role_info *ro
         options->matrix_rows = like.shape[like.rank > 1 ? like.rank - 2 : 0];
         options->list_rows = role->broadcasts ? like.shape[like.rank - 1] : element_count(&like);
     }
+}
+
+int fitting_check_type(const struct input *input, gred_op op, gred_role role, gred_dtype dtype)
+{
+    bool reads_any = op == GRED_STATS || op == GRED_HISTOGRAM || op == GRED_COMPARE;
+
+    if (!dtype_is_limited(dtype) || (reads_any && (role == GRED_ROLE_X || role == GRED_ROLE_Y)))
+        return 0;
+
+    /* The fault is the command's if --dtype gave the type, and otherwise the data's. */
+    return fail(
+        input->is_sketch || input->file.is_raw ? EX_USAGE : EX_DATAERR,
+        "%s has the type %s, which is only for the data of stats, histogram, compare and diff",
+        input->specification ? input->specification
+        : input->name        ? input->name
+                             : "the input",
+        gred_dtype_name(dtype));
 }
 
 static bool is_integer(gred_dtype dtype)
@@ -106,6 +124,7 @@ int fitting_place(const struct inputs *inputs, struct problem *problem, const gr
     int64_t count = element_count(&input->view);
 
     *tensor = input->view;
+    TRY(fitting_check_type(input, problem->job.op, role->role, tensor->dtype));
     TRY(fit_type(role, tensor));
     if (op_searches(problem->job.op)) {
         /* A list in a mask is about the table's rows, even if there are as many queries. */

@@ -1,5 +1,6 @@
 #include "client/cli/jobs/inputs.h"
 
+#include "client/cli/jobs/fitting.h"
 #include "client/cli/util/failure.h"
 
 /* A command asks several things of a tensor, and may name it twice. All see one version. */
@@ -95,7 +96,10 @@ int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,
 {
     TRY(input_open(inputs, role, specification, options));
     problem->tensors[role] = inputs->roles[role].view;
-    return 0;
+    if (role != GRED_ROLE_OUT)
+        return 0;
+    return fitting_check_type(&inputs->roles[role], problem->job.op, role,
+                              problem->tensors[role].dtype);
 }
 
 const struct names *inputs_group_names(const struct inputs *inputs)

@@ -356,9 +356,13 @@ int operands_open(struct inputs *inputs, struct problem *problem, char *const *w
 
     x->file.options.sides = NULL;
     TRY(code);
+    TRY(fitting_check_type(x, op, GRED_ROLE_X, x->view.dtype));
     problem->tensors[GRED_ROLE_X] = x->view;
     if (paired) {
+        const struct input *other = &inputs->roles[paired->role];
+
         TRY(open_operand(inputs, problem, &operands.paired));
+        TRY(fitting_check_type(other, op, paired->role, other->view.dtype));
         TRY(pairs_place(inputs, problem, paired));
         return open_operands(inputs, problem, &operands);
     }
@@ -382,6 +386,8 @@ int operands_sketch(struct inputs *inputs, struct problem *problem, const char *
     struct operands operands;
 
     inputs->roles[GRED_ROLE_X].is_sketch = true;
+    TRY(fitting_check_type(&inputs->roles[GRED_ROLE_X], problem->job.op, GRED_ROLE_X,
+                           tensors[GRED_ROLE_X].dtype));
     problem_add_sample_inputs(problem);
     if (paired_shape)
         TRY(parse_shape("the second shape", paired_shape, "x", tensors[GRED_ROLE_X].dtype,

@@ -163,17 +163,37 @@ int parse_axes(const char *what, const char *text, gred_job *job)
     return 0;
 }
 
+bool dtype_is_limited(gred_dtype dtype)
+{
+    return dtype >= GRED_U64 && dtype <= GRED_F4E2M1;
+}
+
+/* States and records are not data, and no file holds them. */
+static int parse_dtype_to(const char *what, const char *text, gred_dtype last, gred_dtype *dtype)
+{
+    const char *names[GRED_F4E2M1 + 1] = {NULL};
+    gred_dtype dtypes[GRED_F4E2M1];
+    int count = 0, index;
+
+    for (gred_dtype each = 1; each <= last; each++) {
+        if (each < GRED_STATE || dtype_is_limited(each)) {
+            dtypes[count] = each;
+            names[count++] = gred_dtype_name(each);
+        }
+    }
+    TRY(parse_word(what, text, names, &index));
+    *dtype = dtypes[index];
+    return 0;
+}
+
 int parse_dtype(const char *what, const char *text, gred_dtype *dtype)
 {
-    const char *names[GRED_STATE] = {NULL};
-    int index;
+    return parse_dtype_to(what, text, GRED_F8E5M2, dtype);
+}
 
-    /* States are not data, and no file holds them. */
-    for (gred_dtype each = 1; each < GRED_STATE; each++)
-        names[each - 1] = gred_dtype_name(each);
-    TRY(parse_word(what, text, names, &index));
-    *dtype = (gred_dtype)(index + 1);
-    return 0;
+int parse_input_dtype(const char *what, const char *text, gred_dtype *dtype)
+{
+    return parse_dtype_to(what, text, GRED_F4E2M1, dtype);
 }
 
 gred_op find_op(const char *name)

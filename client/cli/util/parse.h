@@ -41,7 +41,12 @@ int parse_shape(const char *what, const char *text, const char *separators, gred
 /* "0,-1", "all", or "none" or nothing. */
 int parse_axes(const char *what, const char *text, gred_job *job);
 
+/* Whether only stats, histogram and compare read it. */
+bool dtype_is_limited(gred_dtype dtype);
+
+/* Only the second takes the limited types. */
 int parse_dtype(const char *what, const char *text, gred_dtype *dtype);
+int parse_input_dtype(const char *what, const char *text, gred_dtype *dtype);
 
 /* GRED_OP_NONE if there is no such operator. */
 gred_op find_op(const char *name);
