@@ -92,6 +92,11 @@ def nested(value, depth, width=1, key=None):
     return value
 
 
+def test_repeats_without_tensors_are_walked_once(cli):
+    cli.write("m", torch_bytes({"repeats": nested(Call("user.make"), 60, 9), "w": tensor([4])}))
+    assert cli.values("sum", "m") == 4
+
+
 def of_pickle(content):
     return archive({"data.pkl": content})
 
@@ -109,7 +114,10 @@ REFUSED = {
     "deep": (torch_bytes(nested(tensor([1]), 65)), "more than 64 deep"),
     "very deep": (of_pickle(b")" + b"\x85" * 200000 + b"."), "more than 64 deep"),
     "many names": (torch_bytes(nested(tensor([]), 40, 2)), "more names to tensors than the limit"),
-    "many steps": (torch_bytes(nested([0] * 9999, 40, 2)), "unfolds to more than 16000000 values"),
+    "many steps": (
+        torch_bytes(nested([0] * 9999 + [tensor([])], 40, 2)),
+        "unfolds to more than 16000000 values",
+    ),
     "many values": (of_pickle(b"N" + b"2" * 4000000 + b"."), "more than 4000000 values"),
     "long name": (torch_bytes(nested(tensor([1]), 9, key="k" * 200)), "limit of 1024 bytes"),
     "long text": (of_pickle(b"\x8d" + b"\xff" * 8 + b"."), "pickle is cut off"),
@@ -152,3 +160,11 @@ def test_a_pickle_that_is_cut_off_anywhere(cli, protocol):
     ]
     errors = strict_json(cli("stats", *paths, "--json", check=False).stdout)["errors"]
     assert errors == [f"{n}.pt: its pickle is cut off after {n} bytes" for n in range(len(whole))]
+
+
+def test_what_is_passed_over_does_not_hide_damage_in_a_folder(cli):
+    (cli.folder / "run").mkdir()
+    meta = rebuild("meta_tensor_no_storage")
+    cli.write("run/a.pt", torch_bytes({"meta": meta, "deep": nested(1, 70)}))
+    done = cli("stats", "run", "--check", check=False)
+    assert done.returncode == 65 and "more than 64 deep" in done.stderr

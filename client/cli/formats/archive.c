@@ -9,6 +9,8 @@
 #include "client/cli/util/failure.h"
 #include "client/cli/util/text.h"
 
+#define RELEASE_INTERVAL 8 /* in members: touching one maps up to 2 MiB around it */
+
 int archive_damaged(const char *why)
 {
     return fail(EX_DATAERR, "its zip archive is damaged: %s", why);
@@ -107,7 +109,8 @@ static int find_offset(const struct tensor_file *file, uint64_t number, struct e
                                                      zip_source_tell(file->source) == past + 1));
 
     zip_fclose(member);
-    region_release(&file->contents);
+    if (number % RELEASE_INTERVAL == 0)
+        region_release(&file->contents);
     extent->offset = (uint64_t)past - 1;
     return found && extent->bytes <= file->contents.size - extent->offset
                ? 0

@@ -387,30 +387,30 @@ static int recall(struct machine *machine)
 static const struct instruction instructions[256] = {
     [0x80] = {check_protocol, .width = 1}, /* PROTO */
     [0x95] = {ignore, .width = 8},         /* FRAME */
-    [0x98] = {ignore},                     /* READONLY_BUFFER */
-    ['('] = {mark},                        /* MARK */
-    ['0'] = {drop},                        /* POP */
+    [0x98] = {ignore, .takes = 0},         /* READONLY_BUFFER */
+    ['('] = {mark, .takes = 0},            /* MARK */
+    ['0'] = {drop, .takes = 0},            /* POP */
     ['1'] = {ignore, .takes = MARKED},     /* POP_MARK */
-    ['2'] = {repeat},                      /* DUP */
+    ['2'] = {repeat, .takes = 0},          /* DUP */
 
     ['p'] = {remember, .form = LINE}, /* PUT */
     ['q'] = {remember, .width = 1},   /* BINPUT */
     ['r'] = {remember, .width = 4},   /* LONG_BINPUT */
-    [0x94] = {remember},              /* MEMOIZE */
+    [0x94] = {remember, .takes = 0},  /* MEMOIZE */
     ['g'] = {recall, .form = LINE},   /* GET */
     ['h'] = {recall, .width = 1},     /* BINGET */
     ['j'] = {recall, .width = 4},     /* LONG_BINGET */
 
-    ['N'] = {gather},               /* NONE */
+    ['N'] = {gather, .takes = 0},   /* NONE */
     ['F'] = {gather, .form = LINE}, /* FLOAT */
     ['G'] = {gather, .width = 8},   /* BINFLOAT */
     [0x82] = {gather, .width = 1},  /* EXT1 */
     [0x83] = {gather, .width = 2},  /* EXT2 */
     [0x84] = {gather, .width = 4},  /* EXT4 */
-    [0x97] = {gather},              /* NEXT_BUFFER */
+    [0x97] = {gather, .takes = 0},  /* NEXT_BUFFER */
 
-    [0x88] = {push_true},                                 /* NEWTRUE */
-    [0x89] = {gather, PICKLE_INTEGER},                    /* NEWFALSE */
+    [0x88] = {push_true, .takes = 0},                     /* NEWTRUE */
+    [0x89] = {gather, PICKLE_INTEGER, .takes = 0},        /* NEWFALSE */
     ['I'] = {push_integer, .form = LINE},                 /* INT */
     ['L'] = {push_integer, .form = LINE},                 /* LONG */
     ['K'] = {push_integer, .width = 1},                   /* BININT1 */
@@ -431,33 +431,33 @@ static const struct instruction instructions[256] = {
     [0x8e] = {push_text, .form = COUNTED, .width = 8}, /* BINBYTES8 */
     [0x96] = {push_text, .form = COUNTED, .width = 8}, /* BYTEARRAY8 */
 
-    [')'] = {gather, PICKLE_TUPLE},         /* EMPTY_TUPLE */
-    [0x85] = {gather, PICKLE_TUPLE, 1},     /* TUPLE1 */
-    [0x86] = {gather, PICKLE_TUPLE, 2},     /* TUPLE2 */
-    [0x87] = {gather, PICKLE_TUPLE, 3},     /* TUPLE3 */
-    ['t'] = {gather, PICKLE_TUPLE, MARKED}, /* TUPLE */
-    [']'] = {gather, PICKLE_LIST},          /* EMPTY_LIST */
-    ['l'] = {gather, PICKLE_LIST, MARKED},  /* LIST */
-    ['a'] = {extend, PICKLE_LIST, 1},       /* APPEND */
-    ['e'] = {extend, PICKLE_LIST, MARKED},  /* APPENDS */
-    ['}'] = {gather, PICKLE_DICT},          /* EMPTY_DICT */
-    ['d'] = {gather, PICKLE_DICT, MARKED},  /* DICT */
-    ['s'] = {extend, PICKLE_DICT, 2},       /* SETITEM */
-    ['u'] = {extend, PICKLE_DICT, MARKED},  /* SETITEMS */
-    [0x8f] = {gather, PICKLE_SET},          /* EMPTY_SET */
-    [0x91] = {gather, PICKLE_SET, MARKED},  /* FROZENSET */
-    [0x90] = {extend, PICKLE_SET, MARKED},  /* ADDITEMS */
+    [')'] = {gather, PICKLE_TUPLE, .takes = 0},      /* EMPTY_TUPLE */
+    [0x85] = {gather, PICKLE_TUPLE, .takes = 1},     /* TUPLE1 */
+    [0x86] = {gather, PICKLE_TUPLE, .takes = 2},     /* TUPLE2 */
+    [0x87] = {gather, PICKLE_TUPLE, .takes = 3},     /* TUPLE3 */
+    ['t'] = {gather, PICKLE_TUPLE, .takes = MARKED}, /* TUPLE */
+    [']'] = {gather, PICKLE_LIST, .takes = 0},       /* EMPTY_LIST */
+    ['l'] = {gather, PICKLE_LIST, .takes = MARKED},  /* LIST */
+    ['a'] = {extend, PICKLE_LIST, .takes = 1},       /* APPEND */
+    ['e'] = {extend, PICKLE_LIST, .takes = MARKED},  /* APPENDS */
+    ['}'] = {gather, PICKLE_DICT, .takes = 0},       /* EMPTY_DICT */
+    ['d'] = {gather, PICKLE_DICT, .takes = MARKED},  /* DICT */
+    ['s'] = {extend, PICKLE_DICT, .takes = 2},       /* SETITEM */
+    ['u'] = {extend, PICKLE_DICT, .takes = MARKED},  /* SETITEMS */
+    [0x8f] = {gather, PICKLE_SET, .takes = 0},       /* EMPTY_SET */
+    [0x91] = {gather, PICKLE_SET, .takes = MARKED},  /* FROZENSET */
+    [0x90] = {extend, PICKLE_SET, .takes = MARKED},  /* ADDITEMS */
 
-    ['c'] = {push_lines, PICKLE_GLOBAL, .form = LINE},     /* GLOBAL */
-    [0x93] = {gather, PICKLE_GLOBAL, 2},                   /* STACK_GLOBAL */
-    ['P'] = {push_lines, PICKLE_PERSISTENT, .form = LINE}, /* PERSID */
-    ['Q'] = {gather, PICKLE_PERSISTENT, 1},                /* BINPERSID */
-    ['R'] = {record_call, PICKLE_CALL, 2},                 /* REDUCE */
-    [0x81] = {record_call, PICKLE_OBJECT, 2},              /* NEWOBJ */
-    [0x92] = {record_call, PICKLE_OBJECT, 3},              /* NEWOBJ_EX */
-    ['i'] = {record_instance, PICKLE_CALL, MARKED, LINE},  /* INST */
-    ['o'] = {record_instance, PICKLE_CALL, MARKED},        /* OBJ */
-    ['b'] = {set_state, .takes = 1},                       /* BUILD */
+    ['c'] = {push_lines, PICKLE_GLOBAL, .form = LINE},                     /* GLOBAL */
+    [0x93] = {gather, PICKLE_GLOBAL, .takes = 2},                          /* STACK_GLOBAL */
+    ['P'] = {push_lines, PICKLE_PERSISTENT, .form = LINE},                 /* PERSID */
+    ['Q'] = {gather, PICKLE_PERSISTENT, .takes = 1},                       /* BINPERSID */
+    ['R'] = {record_call, PICKLE_CALL, .takes = 2},                        /* REDUCE */
+    [0x81] = {record_call, PICKLE_OBJECT, .takes = 2},                     /* NEWOBJ */
+    [0x92] = {record_call, PICKLE_OBJECT, .takes = 3},                     /* NEWOBJ_EX */
+    ['i'] = {record_instance, PICKLE_CALL, .takes = MARKED, .form = LINE}, /* INST */
+    ['o'] = {record_instance, PICKLE_CALL, .takes = MARKED},               /* OBJ */
+    ['b'] = {set_state, .takes = 1},                                       /* BUILD */
 };
 
 static int run(struct machine *machine)

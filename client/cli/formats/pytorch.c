@@ -21,7 +21,13 @@
 #define FREE_ELEMENTS (INT64_C(1) << 30) /* and so many more for each byte of the file: */
 #define ELEMENTS_PER_BYTE 64
 
-enum { IS_OPEN = 1, IS_WALKED = 2, IS_SEARCHED = 4 };
+enum marks {
+    IS_OPEN = 1,     /* the walk is inside it */
+    IS_WALKED = 2,   /* the first walk has reached it */
+    IS_BARREN = 4,   /* and found no tensor in it, so that it need not look again */
+    IS_NOTED = 8,    /* the second walk has been through it */
+    IS_SEARCHED = 16 /* by hides_tensors() */
+};
 
 /* The keys that lead to a value, from the last back. The pickle's root has no path. */
 struct path {
@@ -35,7 +41,7 @@ struct walk {
     struct storages storages;
     json_t *numbers;          /* of the tensors, by name */
     struct pickled **pending; /* room for all values */
-    size_t capacity, most_tensors, name_bytes, steps;
+    size_t capacity, names_left, name_bytes, steps;
     int depth;
     int64_t elements_left;
     bool finds_omissions; /* the second walk does, as it knows what the first has reached */
@@ -124,7 +130,7 @@ static int add_tensor(struct walk *walk, const struct path *path, struct stored_
     if (name.length > MOST_NAME_BYTES)
         return fail(EX_DATAERR, "the name '%.80s...' is past the limit of %d bytes", name.text,
                     MOST_NAME_BYTES);
-    if (!walk->most_tensors-- || (walk->name_bytes += name.length) > MOST_BYTES_OF_NAMES)
+    if (!walk->names_left-- || (walk->name_bytes += name.length) > MOST_BYTES_OF_NAMES)
         return fail(EX_DATAERR,
                     "its pickle gives more names to tensors than the limit for its size");
     if (earlier) {
@@ -306,11 +312,15 @@ static int visit_object(struct walk *walk, const struct pickled *value, const st
 
 static int visit(struct walk *walk, struct pickled *value, const struct path *path)
 {
-    if (!pickled_has_items(value) || !value->count)
+    size_t before = walk->names_left;
+
+    if (!pickled_has_items(value) || value->marks & (walk->finds_omissions ? IS_NOTED : IS_BARREN))
         return 0;
     value->marks |= IS_WALKED;
-    if (pytorch_is_tensor(value))
+    if (pytorch_is_tensor(value)) {
+        value->marks |= IS_NOTED;
         return walk->finds_omissions ? 0 : take_tensor(walk, value, path);
+    }
     if (value->marks & IS_OPEN)
         return fail(EX_DATAERR, "its pickle refers to itself: '%.200s' is a value that it lies in",
                     name_of(path).text);
@@ -321,7 +331,12 @@ static int visit(struct walk *walk, struct pickled *value, const struct path *pa
     TRY(pickled_is_call(value) ? visit_object(walk, value, path) : visit_items(walk, value, path));
     value->marks &= ~(unsigned)IS_OPEN;
     walk->depth--;
-    return walk->finds_omissions ? note_omission(walk, value, path) : 0;
+    if (!walk->finds_omissions) {
+        value->marks |= walk->names_left == before ? IS_BARREN : 0;
+        return 0;
+    }
+    value->marks |= IS_NOTED;
+    return note_omission(walk, value, path);
 }
 
 static int walk_twice(struct walk *walk, const struct pickle *pickle)
@@ -376,7 +391,7 @@ int pytorch_read(struct tensor_file *file, const char *member)
         file,
         {file, folder, false},
         json_object(),
-        .most_tensors = MIN(MOST_TENSORS, FREE_TENSORS + extent.bytes / BYTES_PER_TENSOR),
+        .names_left = MIN(MOST_TENSORS, FREE_TENSORS + extent.bytes / BYTES_PER_TENSOR),
         .elements_left = FREE_ELEMENTS + ELEMENTS_PER_BYTE * (int64_t)file->contents.size,
     };
     int code = folder && walk.numbers ? read_byte_order(&walk.storages) : fail_no_memory();
@@ -385,6 +400,10 @@ int pytorch_read(struct tensor_file *file, const char *member)
         code = pickle_read(&pickle, file->contents.data + extent.offset, extent.bytes);
     if (!code)
         code = walk_twice(&walk, &pickle);
+
+    /* Only a bare tensor's type excuses a file that fails. */
+    if (code && file->count && file->tensors->name)
+        file->tensors->is_foreign = false;
     pickle_close(&pickle);
     json_decref(walk.numbers);
     free(walk.pending);
