@@ -62,6 +62,9 @@ static int choose_places(struct destination *places, const struct arguments *arg
     TRY(choose_own_file(&places[TO_INDICES_OUTPUT], arguments->indices_output, "indices", values));
     TRY(choose_own_file(&places[TO_EDGES_OUTPUT], arguments->edges_output, "edges", values));
     TRY(format_of_output(arguments, FORMAT_NPY, &format));
+    if (op == GRED_COMPARE && format_is_binary(format))
+        return fail(EX_USAGE, "compare writes a table, JSON, CSV or TSV; name a .txt, .json, .csv "
+                              "or .tsv file, or give --format");
     if (values || format_is_binary(format)) {
         places[TO_OUTPUT].path = values ? values : "-";
         places[TO_OUTPUT].format = format;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/cli/output/bins.h"
+#include "client/cli/output/fields.h"
 #include "client/cli/output/screen.h"
 #include "client/cli/output/walk.h"
 #include "client/cli/util/failure.h"
@@ -260,10 +261,42 @@ static void lay_out_bins(struct grid *grid, const struct result *result)
     }
 }
 
+/* A line for each comparison: where it is, and its fields. */
+static void lay_out_comparisons(struct grid *grid, const struct result *result)
+{
+    struct walk walk = walk_of(result);
+
+    add_axis_headings(grid, &walk, walk.tensor->rank);
+    for (const struct field *field = comparison_fields; field->name; field++)
+        add_cell(grid, field->name, HEADING);
+    end_row(grid);
+    for (; walk_goes_on(&walk, grid->stream); walk_advance(&walk)) {
+        const gred_comparison *comparison = walk_comparison(walk.tensor, &walk);
+
+        add_positions(grid, &walk, walk.tensor->rank);
+        for (const struct field *field = comparison_fields; field->name; field++)
+            add_cell(grid, field_text(field, comparison, NOTATION_PLAIN).text, NUMBER);
+        end_row(grid);
+    }
+}
+
+/* A line for each field of the only comparison, which would be too wide for a terminal. */
+static void lay_out_fields(struct grid *grid, const struct result *result)
+{
+    for (const struct field *field = comparison_fields; field->name; field++) {
+        add_cell(grid, field->name, LABEL);
+        add_cell(grid, field_text(field, result->values->data, NOTATION_PLAIN).text, LABEL);
+        end_row(grid);
+    }
+}
+
 typedef void layout(struct grid *grid, const struct result *result);
 
-static layout *choose_layout(const struct result *result)
+static layout *choose_layout(const struct result *result, enum format format)
 {
+    if (result_has_comparisons(result))
+        return format == FORMAT_TABLE && !result->values->rank ? lay_out_fields
+                                                               : lay_out_comparisons;
     if (result_lists_matches(result))
         return lay_out_matches;
     if (result->values && result->edges)
@@ -277,7 +310,7 @@ static layout *choose_layout(const struct result *result)
 int print_grid(const struct result *result, enum format format, FILE *stream)
 {
     const gred_tensor *tensor = walk_of(result).tensor;
-    layout *lay_out = choose_layout(result);
+    layout *lay_out = choose_layout(result, format);
     struct grid grid = {stream, format, .measuring = format == FORMAT_TABLE};
 
     if (grid.measuring) {
@@ -286,7 +319,7 @@ int print_grid(const struct result *result, enum format format, FILE *stream)
 
         if (lay_out == lay_out_bins && stream == stdout && isatty(STDOUT_FILENO))
             grid.bars = bars_for(result->edges, screen_size().columns);
-        if (!(grid.widths = calloc(across + GRED_MAX_RANK + 3, sizeof *grid.widths)))
+        if (!(grid.widths = calloc(across + GRED_MAX_RANK + MOST_FIELDS, sizeof *grid.widths)))
             return fail_no_memory();
         lay_out(&grid, result);
         grid.measuring = false;

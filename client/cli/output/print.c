@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "client/cli/output/fields.h"
 #include "client/cli/output/grid.h"
 #include "client/cli/output/walk.h"
 #include "client/cli/util/failure.h"
@@ -35,6 +36,19 @@ static void repeat(char c, int times, FILE *stream)
         fputc(c, stream);
 }
 
+static void print_element(const gred_tensor *tensor, const struct walk *walk, FILE *stream)
+{
+    const gred_comparison *comparison = walk_comparison(tensor, walk);
+
+    if (comparison) {
+        fputc('{', stream);
+        fields_put_json(comparison_fields, comparison, stream);
+        fputc('}', stream);
+    } else {
+        fputs(walk_text(tensor, walk, NOTATION_JSON).text, stream);
+    }
+}
+
 static void print_array(const struct result *result, const char *key, const gred_tensor *tensor,
                         FILE *stream)
 {
@@ -46,7 +60,7 @@ static void print_array(const struct result *result, const char *key, const gred
     fprintf(stream, ", \"%s\": %s", key, walk.count ? "" : "[]");
     for (int depth = tensor->rank; walk_goes_on(&walk, stream);) {
         repeat('[', depth, stream);
-        fputs(walk_text(tensor, &walk, NOTATION_JSON).text, stream);
+        print_element(tensor, &walk, stream);
         depth = walk_advance(&walk);
         repeat(']', depth, stream);
         if (walk.number < walk.count)
@@ -103,7 +117,7 @@ int print_result(const struct result *result, enum format format, FILE *stream)
     if (!result->values && !result->indices && !result->edges)
         return 0;
     if (format != FORMAT_TABLE || result->has_names || (result->values && result->edges) ||
-        result_lists_matches(result))
+        result_lists_matches(result) || result_has_comparisons(result))
         return print_grid(result, format, stream);
     print_bare(result, stream);
     return 0;

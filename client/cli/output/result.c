@@ -72,6 +72,11 @@ bool result_lists_matches(const struct result *result)
            (result->values || result->has_names);
 }
 
+bool result_has_comparisons(const struct result *result)
+{
+    return result->values && result->values->dtype == GRED_COMPARISON;
+}
+
 const gred_tensor *result_indices(const struct result *result)
 {
     return gred_op_describe(result->problem->job.op)->yields_indices ? result->values

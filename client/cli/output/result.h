@@ -42,6 +42,8 @@ const struct names *result_names(const struct result *result, int input_axis);
 /* Whether it is printed with a line for each match of a search, rather than as one matrix. */
 bool result_lists_matches(const struct result *result);
 
+bool result_has_comparisons(const struct result *result);
+
 /* The tensor that holds indices: the values of argmin and argmax too. NULL if there is none. */
 const gred_tensor *result_indices(const struct result *result);
 

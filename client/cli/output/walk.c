@@ -14,6 +14,12 @@ bool walk_goes_on(const struct walk *walk, FILE *stream)
     return walk->number < walk->count && !ferror(stream);
 }
 
+const gred_comparison *walk_comparison(const gred_tensor *tensor, const struct walk *walk)
+{
+    return tensor->dtype == GRED_COMPARISON ? (const gred_comparison *)tensor->data + walk->number
+                                            : NULL;
+}
+
 struct number_text walk_text(const gred_tensor *tensor, const struct walk *walk,
                              enum notation notation)
 {

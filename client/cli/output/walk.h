@@ -18,6 +18,9 @@ struct walk walk_of(const struct result *result);
 /* It also ends at an error of the stream. */
 bool walk_goes_on(const struct walk *walk, FILE *stream);
 
+/* The present element of a tensor of comparisons; NULL for any other type. */
+const gred_comparison *walk_comparison(const gred_tensor *tensor, const struct walk *walk);
+
 /* The present element of any tensor that has the walk's shape. */
 struct number_text walk_text(const gred_tensor *tensor, const struct walk *walk,
                              enum notation notation);
