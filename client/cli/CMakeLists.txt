@@ -8,19 +8,19 @@ find_library(CSV_LIBRARY csv REQUIRED) # libcsv has no pkg-config file
 # All but main(), so that the benchmark can add its peers to the same code.
 add_library(gred_cli STATIC
     help.c
-    commands/activity.c commands/bench.c commands/cache.c commands/compute.c
+    commands/activity.c commands/bench.c commands/cache.c commands/compute.c commands/diff.c
     commands/doctor.c commands/explain.c commands/metrics.c commands/replay.c commands/stats.c
     commands/status.c commands/tensors.c commands/top.c commands/watch.c
     bench/check.c bench/floor.c bench/operands.c bench/pairs.c bench/rows.c bench/table.c
     bench/trial.c
     doctor/bit_check.c doctor/causes.c doctor/credentials.c doctor/findings.c doctor/host.c
-    output/bins.c output/destination.c output/fields.c output/format.c
-    output/grid.c output/levels.c output/print.c output/result.c output/screen.c
+    output/bins.c output/destination.c output/differences.c output/fields.c output/format.c
+    output/grid.c output/levels.c output/print.c output/report.c output/result.c output/screen.c
     output/summaries.c output/walk.c
     logs/daemon_line.c logs/miopen_line.c logs/problem_log.c
-    jobs/defaults.c jobs/fitting.c jobs/inputs.c jobs/measure.c
-    jobs/operands.c jobs/pairs.c jobs/problem.c jobs/seeded.c jobs/seeded_lists.c
-    jobs/streamed.c jobs/windowed.c
+    jobs/catalogue.c jobs/closer_look.c jobs/defaults.c jobs/fitting.c jobs/inputs.c jobs/measure.c
+    jobs/operands.c jobs/pairing.c jobs/pairs.c jobs/problem.c jobs/seeded.c jobs/seeded_lists.c
+    jobs/streamed.c jobs/survey.c jobs/tiles.c jobs/windowed.c
     session/private_daemon.c session/session.c session/subscription.c
     arguments/arguments.c arguments/job_options.c arguments/operand_flags.c
     formats/csv.c formats/csv_cell.c formats/csv_columns.c formats/csv_layout.c

@@ -20,6 +20,12 @@
     "  --missing LIST         more spellings of NaN, as in '?,-'; '' keeps empty rows\n" \
     "  --columns LIST         take only these, by name or as in 2-5\n"
 
+#define REPORT_HELP                                                 \
+    "  -o, --output FILE      write there, as its extension says\n" \
+    "  --format table|json|csv|tsv\n" FILES_HELP "The daemon:\n"    \
+    "  --device auto|cpu|gpu  where to run\n"                       \
+    "  --deadline SECONDS     for each tensor\n" SOCKET_HELP
+
 static const char introduction[] =
     "       gpureduce COMMAND ...\n"
     "Reduces or searches a tensor, or takes its softmax, through the gpureduce daemon.\n"
@@ -33,6 +39,7 @@ static const char introduction[] =
     "\n"
     "Examples:\n"
     "  gpureduce stats model.safetensors\n"
+    "  gpureduce diff converted.safetensors model.safetensors\n"
     "  gpureduce sum x.npy --axis 0\n"
     "  gpureduce mean sales.csv --axis 0 -o means.csv\n"
     "  gpureduce mean sales.csv --by region --weights units\n"
@@ -45,11 +52,14 @@ static const char introduction[] =
     "  gpureduce topk logits.npy -k 5 --scores probabilities\n"
     "  gpureduce logprob logits.npy tokens.npy\n"
     "  gpureduce cosine before.npy after.npy\n"
+    "  gpureduce kl logits.npy quantised-logits.npy\n"
+    "  gpureduce compare ours.npy reference.npy --rtol 1e-5 --axis 1\n"
     "  gpureduce search @embeddings queries.npy -k 10 --metric cosine\n"
     "  zcat x.bin.gz | gpureduce argmax - --dtype bf16 --shape 8x50257\n"
     "\n"
     "Commands, each with its own --help:\n"
     "  stats     sum up each tensor of some files, and mark NaN and infinity\n"
+    "  diff      show which tensors of two files or folders differ, and by how much\n"
     "  explain   show a job's output, device and plan without running it\n"
     "  replay    run and time the jobs of a log\n"
     "  bench     measure this machine on a table of common shapes\n"
@@ -265,12 +275,17 @@ const char stats_help[] =
     "\n"
     "Examples:\n"
     "  gpureduce stats model.safetensors --match 'h.0.*'\n"
+    "  gpureduce stats run/ --trouble --sort nans\n"
     "  gpureduce stats sales.csv --by region\n"
     "  gpureduce stats checkpoint-*/ --check > report.txt || echo 'do not ship it'\n"
     "  gpureduce stats model.safetensors --json | jq '.tensors | max_by(.max).name'\n"
     "\n"
     "  --match GLOB           only the tensors whose names fit; so does FILE:GLOB\n"
     "  --check                exit with 1 if there is any NaN or infinity\n"
+    "  --trouble              show only those with NaN, infinity or nothing but zeros\n"
+    "  --sort name|count|min|max|mean|std|norm|nans|infinities|zeros\n"
+    "                         the greatest first, but the least min\n"
+    "  --histogram            draw each one's finite values, in 16 bins from min to max\n"
     "  --axis A[,B...]        fold only these, with a line for each part that is left\n"
     "  --where FILE           a mask: leave out the elements where it is false\n"
     "  --by COLUMN            a line for each group of a table's rows\n"
@@ -279,11 +294,27 @@ const char stats_help[] =
     "  --offsets FILE         the same by where each group begins\n"
     "  --correction C         divide the variance by N - C (default: 0)\n"
     "  --tie first|last       which of equal extremes argmin and argmax name\n"
-    "  --json                 print JSON, with every digit, argmin and argmax\n"
-    "  -o, --output FILE      write there, as its extension says\n"
-    "  --format table|json|csv|tsv\n" FILES_HELP "The daemon:\n"
-    "  --device auto|cpu|gpu  where to run\n"
-    "  --deadline SECONDS     for each tensor\n" SOCKET_HELP;
+    "  --json                 print JSON, with every digit, argmin and argmax\n" REPORT_HELP;
+
+const char diff_help[] =
+    "Usage: gpureduce diff FILE[:TENSOR] REFERENCE[:TENSOR] [OPTION]...\n"
+    "Pairs the tensors of two files or folders, A and B, by name. It prints those\n"
+    "whose values differ, worst first, and the names and shapes that do not pair.\n"
+    "Formats and types may differ, and two lone tensors pair whatever their names.\n"
+    "It exits with 0 if all is the same, and with 1 if anything differs.\n"
+    "\n"
+    "Examples:\n"
+    "  gpureduce diff checkpoint-200/ checkpoint-100/\n"
+    "  gpureduce diff half.safetensors model.safetensors --rtol 0.004\n"
+    "  gpureduce diff trained.pt model.safetensors --strip-prefix module.\n"
+    "  gpureduce diff ours.npy reference.npz:logits --json\n"
+    "\n"
+    "  --rtol R               a and b match if |a - b| <= A + R |b| (default: 0)\n"
+    "  --atol A               the absolute part of that tolerance (default: 0)\n"
+    "  --strip-prefix TEXT    take this off the names of both sides; may be repeated\n"
+    "  --match GLOB           only the tensors whose names fit; so does FILE:GLOB\n"
+    "  --all                  print a line for the tensors that match, too\n"
+    "  --json                 print JSON, with every tensor and every digit\n" REPORT_HELP;
 
 const char explain_help[] =
     "Usage: gpureduce explain OP FILE[:TENSOR]... [OPTION]...\n"

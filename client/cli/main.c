@@ -15,6 +15,7 @@ static const struct entry {
     const char *help;
 } commands[] = {
     {"stats", FOR_STATS, stats_command, stats_help},
+    {"diff", FOR_DIFF, diff_command, diff_help},
     {"explain", FOR_EXPLAIN, explain_command, explain_help},
     {"replay", FOR_REPLAY, replay_command, replay_help},
     {"bench", FOR_BENCH, bench_command, bench_help},

@@ -9,7 +9,7 @@ gpureduce - reduce or search a tensor, take its softmax, and look into the daemo
 *gpureduce* _OP_ _FILE_[:_TENSOR_] [_OPTION_]...++
 *gpureduce* *softmax-backward*|*log-softmax-backward* _Y_ _DY_ [_OPTION_]...++
 *gpureduce* *logprob* _LOGITS_ _INDICES_ [_OPTION_]...++
-*gpureduce* *vecdot*|*squared-distance*|*cosine* _X_ _Y_ [_OPTION_]...++
+*gpureduce* *vecdot*|*squared-distance*|*cosine*|*kl*|*compare* _X_ _Y_ [_OPTION_]...++
 *gpureduce* *search* _TABLE_ _QUERIES_ *-k* _K_ [_OPTION_]...++
 *gpureduce* _COMMAND_ [_ARGUMENT_]... [_OPTION_]...
 
@@ -31,16 +31,20 @@ These operators reduce all axes, unless *--axis* names some:
 
 	*sum*, *mean*, *prod*, *prod-nonzero*, *min*, *max*, *absmax*, *argmin*,
 	*argmax*, *any*, *all*, *count-nonzero*, *norm*, *var*, *std*, *logsumexp*,
-	*log-sum*, *quantile*, *median*, *histogram*
+	*log-sum*, *quantile*, *median*, *histogram*, *compare*
 
 These work along the last axis, unless *--axis* names others:
 
 	*softmax*, *log-softmax*, *softmax-backward*, *log-softmax-backward*, *topk*,
-	*logprob*, *entropy*, *vecdot*, *squared-distance*, *cosine*
+	*logprob*, *entropy*, *vecdot*, *squared-distance*, *cosine*, *kl*
 
-The last three take two inputs, which broadcast against each other as in NumPy.
-The second may also be a list of numbers, or :_NAME_ for a column or tensor of the
-first one's file.
+The last four and *compare* take two inputs, which broadcast against each other as
+in NumPy. The second may also be a list of numbers, or :_NAME_ for a column or
+tensor of the first one's file.
+
+*kl* gives the KL divergence of the softmax of _X_ from that of _Y_, in nats.
+*compare* says where and how far _X_ differs from the reference _Y_. Its result is
+a record, which can be written as a table, JSON, CSV or TSV.
 
 *search* finds the best rows of a _TABLE_, N x D, for each of the _QUERIES_, Q x D
 or D. It prints a line for each match, with the query, the rank, the row's index
@@ -86,7 +90,7 @@ and the score. Where there are too few rows, the index is -1.
 *--round* *nearest*|*trunc*
 	How a float result is rounded for an integer output.
 
-*histogram* and *search* take no *--alpha*, *--beta* or *--nan*.
+*histogram*, *search* and *compare* take no *--alpha*, *--beta* or *--nan*.
 
 ## Masks, weights and groups
 
@@ -168,6 +172,13 @@ has a value for each row of the table, or a row of those for each query.
 *--metric* *dot*|*cosine*|*l2*
 	How a row is scored. *l2* is the squared distance, and puts the smallest first.
 
+## Options of compare
+
+It also takes *--tie* and *--index-offset*.
+
+*--rtol* _R_, *--atol* _A_
+	Two finite numbers match if |x - y| <= _A_ + _R_ |y|. Both defaults are 0.
+
 ## Options of quantile and median
 
 *--q* _LIST_|_FILE_
@@ -193,13 +204,13 @@ The counts lie along a new last axis. On a terminal, each has a bar.
 *--edges-output* _FILE_
 	Write the edges to _FILE_. Every output format but .npy has them too.
 
-## Options of softmax, log-softmax, topk, logprob and entropy
+## Options of softmax, log-softmax, topk, logprob, entropy and kl
 
 *--temperature* _T_|_FILE_
 	Divide the logits by _T_. The default is 1. A file has one for each row.
 
 *--masked* *nan*|*zero*
-	Whether a row of only -inf has the probabilities NaN or 0.
+	Whether a row of only -inf has the probabilities NaN or 0. *kl* does not take it.
 
 # INPUT FILES
 
@@ -212,8 +223,8 @@ being read.
 *--dtype* _T_, *--shape* _AxBx..._
 	The type and shape of a file of raw bytes. A table is read as f64, unless you
 	give the type f32 or i64. Of the two inputs of *vecdot*, *squared-distance*,
-	*cosine* and *search*, these options describe the one that needs them. If both
-	are raw, the second has as many rows as it holds.
+	*cosine*, *kl*, *compare* and *search*, these options describe the one that
+	needs them. If both are raw, the second has as many rows as it holds.
 
 If a table can be read in two ways, the command's message names the option that
 settles it:
@@ -244,6 +255,23 @@ settles it:
 	it and its subfolders. It fails if a file is damaged, and prints a notice for
 	a tensor file of another format. It takes a mask and groups as the operators
 	do.
+
+	A line with a NaN or an infinity has the coordinates of the first. *--trouble*
+	shows only such lines, and those of tensors that are all zeros. *--sort*
+	_COLUMN_ sorts by *name* or by a figure, with the greatest first, or the least
+	*min*. *--histogram* draws each line's finite values in 16 bins. A member that
+	is not numeric gets a notice, and does not fail *--check*.
+
+*diff* _A_[:_TENSOR_] _B_[:_TENSOR_]
+	Pair the tensors of two files or folders by name, with _B_ as the reference.
+	Print those whose values differ, worst first, with the place of the largest
+	difference, and list the names and shapes that do not pair. Formats and types
+	may differ, and two lone tensors pair whatever their names are. The command
+	exits with 0 if all is the same, and with 1 if anything differs.
+
+	*--rtol* _R_ and *--atol* _A_ are as for *compare*. *--strip-prefix* _TEXT_
+	takes a prefix off the names of both sides, and may be repeated. *--match*
+	_GLOB_ selects tensors by name. *--all* prints the tensors that match, too.
 
 *explain* _OP_ [_FILE_[:_TENSOR_]]...
 	Show a job's output, device, plan and workspace without running it. It takes
@@ -333,7 +361,7 @@ Apart from 0 and 1, the codes are those of _sysexits.h_.
 	The command succeeded.
 
 *1*
-	*stats --check* found a NaN or an infinity.
+	*stats --check* found a NaN or an infinity, or *diff* found a difference.
 
 *64*
 	An option, axis or tensor name is wrong.
@@ -372,6 +400,7 @@ Apart from 0 and 1, the codes are those of _sysexits.h_.
 
 ```
 gpureduce stats model.safetensors --check
+gpureduce diff half.safetensors model.safetensors --rtol 0.004
 gpureduce sum x.npy --axis 0
 gpureduce mean sales.csv --by region --weights units
 gpureduce histogram times.npy --bins 20

@@ -119,6 +119,33 @@ def assert_summary(line, x):
         assert abs(line[key] - value) <= 1e-9 * abs(value), (key, value, line)
 
 
+def assert_comparison(found, x, y, rtol=0, atol=0):
+    """Checks a record of `compare` or `diff` against NumPy. `x` and `y` are float64."""
+    x, y = x.ravel(), y.ravel()
+    finite = np.isfinite(x) & np.isfinite(y)
+    differs = ~np.isclose(x, y, rtol, atol, equal_nan=True)
+    a, b = x[finite], y[finite]
+    gaps = abs(a - b)
+    exact = {
+        "count": x.size,
+        "mismatches": differs.sum(),
+        "first_mismatch": differs.argmax() if differs.any() else -1,
+        "nonfinite_mismatches": (differs & ~finite).sum(),
+        "max_abs": gaps.max(),
+        "argmax_abs": np.flatnonzero(finite)[gaps.argmax()],
+        "max_rel": (gaps[b != 0] / abs(b[b != 0])).max(initial=0),
+    }
+    norm = np.linalg.norm
+    close = {
+        "rms": norm(gaps) / np.sqrt(gaps.size),
+        "relative_l2": norm(gaps) / norm(b),
+        "cosine": a @ b / norm(a) / norm(b),
+    }
+    assert {key: found[key] for key in exact} == exact, found
+    for key, value in close.items():
+        assert abs(found[key] - value) <= 1e-9 * abs(value), (key, value, found)
+
+
 def strict_json(text):
     """Python would take a bare NaN, which is not JSON."""
 

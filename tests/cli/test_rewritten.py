@@ -82,8 +82,9 @@ def test_each_format(cli, form, command):
         ["softmax-backward", OLD, "x.npy"],
         ["softmax", OLD, "--beta", 1, "--old-output", "x.npy"],
         ["stats", "."],
+        ["diff", OLD, "x.npy"],
     ],
-    ids=["second input", "old output", "folder"],
+    ids=["second input", "old output", "folder", "reference"],
 )
 def test_each_role_even_if_the_time_is_put_back(cli, words):
     path = cli.folder / cli.write("x.npy", saved(OLD))

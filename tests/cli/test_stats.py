@@ -11,10 +11,12 @@ from cli.support import (
     HOSTILE_NAME_SHOWN,
     assert_summary,
     narrow,
+    run,
     safetensors_bytes,
     strict_json,
     widen,
 )
+from harness import BIN
 
 NORMAL = np.random.default_rng(1).normal(3, 2, (6, 50))
 ARRAYS = {
@@ -62,7 +64,7 @@ def test_the_table_marks_trouble(cli, model):
     assert lines[1:2] + lines[3:] == [
         "h.0.bias f32 3 0 0 0 0 0 0 0 3 <- all zeros",
         "h.1.mask bool 3 0 1 0.66667 0.4714 1.4142 0 0 1",
-        "h.1.weight f16 2x2 1 4 2.5 1.5 4.1231 1 1 0 <- NaN, infinity",
+        "h.1.weight f16 2x2 1 4 2.5 1.5 4.1231 1 1 0 <- NaN, infinity, first at [0,1]",
         "nothing f32 0 nan nan nan nan 0 0 0 0",
         "steps i64 scalar 1234567 1234567 1234567 0 1234567 0 0 0",
         "",
@@ -75,6 +77,79 @@ def test_check(cli, model):
     assert done.returncode == 1 and "first in h.1.weight" in done.stderr and "<- NaN" in done.stdout
     assert cli("stats", "m", "--check", "--match", "h.0.*").stderr == ""
     assert cli("stats", np.float32([np.inf]), "--check", check=False).returncode == 1
+
+
+def test_only_trouble_and_sorting(cli, model):
+    assert names(cli, "m", "--trouble") == ["h.0.bias", "h.1.weight"]
+    assert names(cli, "m", "--trouble", "--sort", "NAN") == ["h.1.weight", "h.0.bias"]
+    by_max = ["steps", "h.0.weight", "h.1.weight", "h.1.mask", "h.0.bias", "nothing"]
+    assert names(cli, "m", "--sort", "max") == by_max
+    assert names(cli, "m", "--sort", "min")[::5] == ["h.0.weight", "nothing"]
+    assert names(cli, "m:steps", "m:nothing", "--sort", "name") == ["nothing", "steps"]
+    assert cli("stats", "m:steps", "--trouble").stdout == "1 elements; NaN or infinity in 0 of 1\n"
+    assert "must be name, count, min," in cli.refusal(64, "stats", "m", "--sort", "size")
+    assert "no daemon at absent" in cli.refusal(69, "stats", "m", "--so", "absent")
+
+
+def test_the_place_of_the_first_nan_or_infinity(cli):
+    x = np.ones((3, 4, 5), "f8", "F") * np.finfo("f8").max
+    x[1, 2, 3], x[1, 3, 0], x[2, 0, 0] = -np.inf, np.nan, np.nan
+
+    def places(*arguments):
+        return [line["first_non_finite"] for line in cli.json("stats", x, *arguments)["tensors"]]
+
+    assert places() == [[1, 2, 3]]
+    assert places("--axis", "1,2") == [None, [1, 2, 3], [2, 0, 0]]
+    assert places("--axis", "0,2") == [[2, 0, 0], None, [1, 2, 3], [1, 3, 0]]
+    assert places("--where", "1,1,1,0,1") == [[1, 3, 0]]
+
+    (cli.folder / "d").mkdir()
+    for name, array in {"u": x[0], "v": x[1]}.items():
+        cli.write(
+            f"d/{name}.safetensors", safetensors_bytes({name: ("F64", [4, 5], array.tobytes())})
+        )
+    done = cli("stats", "d", "--check", check=False)
+    assert "first at [2,3] in v.safetensors\n" in done.stdout
+    assert done.stderr.endswith("first in v at [2,3], in d/v.safetensors\n")
+    assert cli.json("stats", "d")["tensors"][1]["shard"] == "d/v.safetensors"
+
+
+def test_small_histograms(cli, model):
+    def counts(*arguments):
+        return [
+            line["histogram"] for line in cli.json("stats", *arguments, "--histogram")["tensors"]
+        ]
+
+    def wanted(*arrays):
+        return [np.histogram(x[np.isfinite(x)], 16)[0].tolist() for x in arrays]
+
+    assert counts("m") == wanted(*(widen(model[name]) for name in sorted(model)))
+    assert counts(NORMAL, "--axis", 0) == wanted(*NORMAL.T)
+    mask = NORMAL[0] > 2
+    assert counts(NORMAL, "--axis", 1, "--where", mask) == wanted(*NORMAL[:, mask])
+    assert [sum(line) for line in counts(np.array([1, 1 + 2**-52]), np.array([-1e308, 1e308]))] == [
+        2,
+        2,
+    ]
+
+    x = np.float32([0] * 8 + [1] * 4 + [16])
+    for locale, bars in {
+        "C": "|#=             .|",
+        "C.UTF-8": "|\u2588\u2584             \u2581|",
+    }.items():
+        command = [BIN / "gpureduce", *cli.words(["stats", x, "--histogram"])]
+        assert bars in run(command, cli.env | {"LC_ALL": locale}, cwd=cli.folder).stdout
+    (row,) = csv.DictReader(cli("stats", x, "--histogram", "--format", "csv").stdout.splitlines())
+    assert (row["bin0"], row["bin15"]) == ("8", "1")
+    assert "does not go with" in cli.refusal(64, "stats", x, "--histogram", "--offsets", "0,3")
+
+
+def test_what_is_not_numeric_is_a_notice(cli):
+    np.savez(cli.folder / "x", w=NORMAL, note=np.array("text"))
+    done = cli("stats", "x.npz", "--check")
+    assert "x.npz:note is not read" in done.stderr and "\nw " in done.stdout
+    assert "x.npz:note" in cli.refusal(65, "stats", "x.npz:note")
+    assert "no numeric tensor" in cli.refusal(65, "stats", "x.npz:n*", "--check")
 
 
 def test_choosing_tensors(cli, model):

@@ -11,6 +11,7 @@
 enum kind {
     SWITCH,
     TEXT,
+    TEXTS,
     DTYPE,
     INPUT_DTYPE,
     REPEATS,
@@ -25,7 +26,8 @@ enum kind {
 
 #define AT(member) offsetof(struct arguments, member)
 #define FOR_JOBS (FOR_OPERATORS | FOR_EXPLAIN)
-#define FOR_FILES (FOR_JOBS | FOR_STATS | FOR_TENSORS)
+#define FOR_REPORTS (FOR_STATS | FOR_DIFF)
+#define FOR_FILES (FOR_JOBS | FOR_REPORTS | FOR_TENSORS)
 #define FOR_ALL (~0u)
 #define MAX_REPEATS 10000
 
@@ -40,8 +42,8 @@ static const struct flag {
     {"version", FOR_ALL, SWITCH, AT(version)},
     {"json", FOR_ALL & ~FOR_METRICS, SWITCH, AT(json)},
     {"socket", FOR_ALL, TEXT, AT(socket)},
-    {"device", FOR_JOBS | FOR_STATS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
-    {"deadline", FOR_JOBS | FOR_STATS, JOB_OPTION, AT(job)},
+    {"device", FOR_JOBS | FOR_REPORTS | FOR_REPLAY | FOR_BENCH, JOB_OPTION, AT(job)},
+    {"deadline", FOR_JOBS | FOR_REPORTS, JOB_OPTION, AT(job)},
 
     {"axis", FOR_JOBS | FOR_STATS, AXES, AT(job)},
     {"keepdims", FOR_JOBS, SWITCH, AT(keepdims)},
@@ -53,10 +55,17 @@ static const struct flag {
     {"largest", FOR_JOBS, LARGEST, AT(job.smallest)},
     {"range", FOR_JOBS, TEXT, AT(range)},
     {"check", FOR_STATS, SWITCH, AT(check)},
-    {"match", FOR_STATS, TEXT, AT(match)},
+    {"match", FOR_REPORTS, TEXT, AT(match)},
+    {"trouble", FOR_STATS, SWITCH, AT(trouble)},
+    {"sort", FOR_STATS, TEXT, AT(sort)},
+    {"histogram", FOR_STATS, SWITCH, AT(histogram)},
+    {"rtol", FOR_JOBS | FOR_DIFF, JOB_OPTION, AT(job)},
+    {"atol", FOR_JOBS | FOR_DIFF, JOB_OPTION, AT(job)},
+    {"strip-prefix", FOR_DIFF, TEXTS, AT(prefixes)},
+    {"all", FOR_DIFF, SWITCH, AT(all)},
 
-    {"output", FOR_OPERATORS | FOR_STATS, TEXT, AT(output)},
-    {"format", FOR_OPERATORS | FOR_STATS, TEXT, AT(format)},
+    {"output", FOR_OPERATORS | FOR_REPORTS, TEXT, AT(output)},
+    {"format", FOR_OPERATORS | FOR_REPORTS, TEXT, AT(format)},
     {"indices-output", FOR_OPERATORS, TEXT, AT(indices_output)},
     {"edges-output", FOR_OPERATORS, TEXT, AT(edges_output)},
     {"old-output", FOR_OPERATORS, TEXT, AT(old_output)},
@@ -86,9 +95,9 @@ static const struct flag {
 /* A flag may be shortened to any prefix that fits no other. These did so before newer flags came.
  */
 static const char *const prefixes[][2] = {
-    {"l", "layout"},         {"la", "layout"},         {"re", "repeat"},
-    {"rep", "repeat"},       {"me", "method"},         {"met", "method"},
-    {"inde", "index-dtype"}, {"index", "index-dtype"}, {"index-", "index-dtype"}};
+    {"l", "layout"},           {"la", "layout"},  {"re", "repeat"},        {"rep", "repeat"},
+    {"me", "method"},          {"met", "method"}, {"inde", "index-dtype"}, {"index", "index-dtype"},
+    {"index-", "index-dtype"}, {"so", "socket"},  {"al", "alpha"}};
 
 _Static_assert(COUNT(own_flags) + GRED_MAX_OPTIONS + GRED_MAX_ROLES <= MAX_FLAGS,
                "raise MAX_FLAGS");
@@ -160,6 +169,16 @@ static int take_job_option(gred_job *job, const char *name, const char *value)
                : code;
 }
 
+static int take_text(struct texts *texts, const char *name, const char *value)
+{
+    if (!*value)
+        return fail(EX_USAGE, "--%s is empty", name);
+    if (texts->count == MAX_TEXTS)
+        return fail(EX_USAGE, "--%s is given more than %d times", name, MAX_TEXTS);
+    texts->list[texts->count++] = value;
+    return 0;
+}
+
 static int take_flag(struct arguments *arguments, size_t number, const char *value)
 {
     const struct flag *flag = &flags[number];
@@ -176,6 +195,8 @@ static int take_flag(struct arguments *arguments, size_t number, const char *val
     case TEXT:
         *(const char **)member = value;
         return 0;
+    case TEXTS:
+        return take_text(member, flag->name, value);
     case DTYPE:
         return parse_dtype(flag->name, value, member);
     case INPUT_DTYPE:

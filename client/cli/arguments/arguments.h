@@ -8,6 +8,7 @@
 #include "client/cli/formats/tensor_file.h"
 
 #define MAX_FLAGS 144
+#define MAX_TEXTS 32
 
 enum command_bit {
     FOR_OPERATORS = 1 << 0,
@@ -22,6 +23,13 @@ enum command_bit {
     FOR_CACHE = 1 << 9,
     FOR_DOCTOR = 1 << 10,
     FOR_STATS = 1 << 11,
+    FOR_DIFF = 1 << 12,
+};
+
+/* The values of a flag that may be repeated. None is empty. */
+struct texts {
+    const char *list[MAX_TEXTS];
+    int count;
 };
 
 /* What was not given is 0, or in `job` the library's default. */
@@ -32,10 +40,11 @@ struct arguments {
 
     gred_job job;             /* its axes and options */
     struct file_options file; /* explain, replay and cache have their own use for shape and type */
-    bool help, version, json, keepdims, indices, everyone, replace, check;
+    bool help, version, json, keepdims, indices, everyone, replace, check, trouble, histogram, all;
     const char *socket, *output, *indices_output, *old_output, *format, *match;
-    const char *layout, *out_layout, *root, *by, *range, *edges_output;
+    const char *layout, *out_layout, *root, *by, *range, *edges_output, *sort;
     const char *operands[GRED_MAX_ROLES]; /* by role; see operand_flags.h */
+    struct texts prefixes;
     gred_dtype out_dtype, index_dtype;
     int64_t repeat, count, bytes, as_version;
     uint64_t interval_us;

@@ -7,8 +7,8 @@
 
 typedef int command(const struct arguments *arguments, struct session *session);
 
-command compute_command, stats_command, explain_command, replay_command, bench_command,
-    tensors_command;
+command compute_command, stats_command, diff_command, explain_command, replay_command,
+    bench_command, tensors_command;
 command status_command, top_command, watch_command, metrics_command, cache_command, doctor_command;
 
 #endif

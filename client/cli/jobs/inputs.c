@@ -76,19 +76,27 @@ bool inputs_begin_with_table(const struct inputs *inputs)
            inputs->roles[GRED_ROLE_QUERIES].file.is_table;
 }
 
-int inputs_check_table_options(const struct inputs *inputs)
+int refuse_table_options(const struct file_options *options, const char *specification)
 {
-    const struct input *x = &inputs->roles[GRED_ROLE_X];
-    const struct file_options *options = &inputs->arguments->file;
-
-    if (inputs_begin_with_table(inputs) ||
-        !(options->separator || options->decimal || options->header || options->skip ||
+    if (!(options->separator || options->decimal || options->header || options->skip ||
           options->columns || options->missing))
         return 0;
     return fail(EX_USAGE,
                 "%s is not a table, so --separator, --decimal, --header, --skip, --columns "
                 "and --missing do not apply",
-                x->specification);
+                specification);
+}
+
+int inputs_check_table_options(const struct inputs *inputs)
+{
+    if (inputs_begin_with_table(inputs))
+        return 0;
+    return refuse_table_options(&inputs->arguments->file, inputs->roles[GRED_ROLE_X].specification);
+}
+
+bool is_standard_input(const char *specification)
+{
+    return strcmp(specification, "-") == 0 || starts_with(specification, "-:");
 }
 
 int inputs_add(struct inputs *inputs, struct problem *problem, gred_role role,

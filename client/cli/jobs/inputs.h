@@ -48,6 +48,11 @@ bool inputs_begin_with_table(const struct inputs *inputs);
 /* Fails if there are options for tables, and neither of those is one. */
 int inputs_check_table_options(const struct inputs *inputs);
 
+/* The same for an input that is known not to be a table. */
+int refuse_table_options(const struct file_options *options, const char *specification);
+
+bool is_standard_input(const char *specification);
+
 /* By label; NULL unless the labels were names. */
 const struct names *inputs_group_names(const struct inputs *inputs);
 

@@ -139,11 +139,6 @@ static int list_operands(struct operands *operands, const struct arguments *argu
     return 0;
 }
 
-static bool is_standard_input(const char *word)
-{
-    return strcmp(word, "-") == 0 || starts_with(word, "-:");
-}
-
 /* Unlike a flag's value, it opens the input's file again, so that it gets the names in it. */
 static int list_paired(struct operands *operands, const gred_role_info *role, char *const *words,
                        const struct file_options *options)

@@ -12,17 +12,6 @@ int pairs_open_file(struct inputs *inputs, const gred_role_info *role, const cha
     return input_open(inputs, role->role, specification, &options);
 }
 
-static int check_file_options(const struct inputs *inputs, const struct input *second)
-{
-    const struct file_options *options = &inputs->arguments->file;
-    bool has_raw = inputs->roles[GRED_ROLE_X].file.is_raw || second->file.is_raw;
-
-    if (options->shape ? has_raw : !options->dtype || inputs_begin_with_table(inputs))
-        return 0;
-    return fail(EX_USAGE, "both inputs have a type and shape of their own; --dtype and --shape are "
-                          "for raw bytes, and --out-dtype is for the result");
-}
-
 /* Names may well differ, as x1,x2 and y1,y2 do. One that has moved is more likely a mistake. */
 static void compare_columns(const struct tensor_file *first, const struct tensor_file *second)
 {
@@ -44,6 +33,17 @@ static void compare_columns(const struct tensor_file *first, const struct tensor
     }
 }
 
+int pairs_check_files(const struct file_options *options, const struct tensor_file *first,
+                      const struct tensor_file *second)
+{
+    if (options->shape ? !first->is_raw && !second->is_raw
+                       : options->dtype && !first->is_table && !second->is_table)
+        return fail(EX_USAGE, "both inputs have a type and shape of their own; --dtype and --shape "
+                              "are for raw bytes, and --out-dtype is for the result");
+    compare_columns(first, second);
+    return 0;
+}
+
 static bool is_column(const struct input *input)
 {
     return input->source && input->source->is_table && input->view.shape[COLUMNS] == 1;
@@ -61,8 +61,7 @@ int pairs_place(const struct inputs *inputs, struct problem *problem, const gred
     const struct input *x = &inputs->roles[GRED_ROLE_X], *second = &inputs->roles[role->role];
     gred_tensor *tensors = problem->tensors;
 
-    TRY(check_file_options(inputs, second));
-    compare_columns(&x->file, &second->file);
+    TRY(pairs_check_files(&inputs->arguments->file, &x->file, &second->file));
     if (op_searches(problem->job.op)) {
         tensors[role->role] = x->view.shape[COLUMNS] == 1 ? second->view : as_vector(second);
     } else if (problem->job.axis_count == GRED_AXES_DEFAULT) {

@@ -13,4 +13,8 @@ int pairs_place(const struct inputs *inputs, struct problem *problem, const gred
 /* The names by axis that a job's result inherits, from x or else from y; or NULL. */
 const struct names *pairs_names(const struct inputs *inputs, const struct problem *problem);
 
+/* Fails if --dtype or --shape is meant for neither file. Gives a notice if columns have moved. */
+int pairs_check_files(const struct file_options *options, const struct tensor_file *first,
+                      const struct tensor_file *second);
+
 #endif

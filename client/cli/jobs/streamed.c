@@ -2,52 +2,72 @@
 
 #include <stdlib.h>
 
+#include "client/cli/jobs/tiles.h"
 #include "client/cli/util/failure.h"
 #include "client/cli/util/progress.h"
 
-/* A power of two, for the bits of one piece, and small enough to stay in the cache. */
-#define PIECE_BYTES (INT64_C(1) << 20)
 #define IN_FLIGHT 4
 
-bool streamed_suits(const gred_job *job, const struct region *region)
-{
-    const gred_tensor *x = job->x;
-    gred_tensor dense = gred_dense(x->dtype, x->rank, x->shape, NULL);
+struct stream {
+    gred_client *client;
+    const gred_job *whole;
+    const struct windowed *source;
+    struct tiles tiles;
+    char *ring;         /* has a tile of each input for each job in flight */
+    gred_tensor states; /* one for each tile */
+};
 
-    return region && region->has_fd && !job->deadline_us && gred_tensor_bytes(x) > PIECE_BYTES &&
-           memcmp(dense.strides, x->strides, sizeof dense.strides) == 0;
+static bool suits(struct stream *stream)
+{
+    const gred_job *job = stream->whole;
+
+    if (job->out->rank || job->where || job->deadline_us || !tiles_plan(&stream->tiles, job))
+        return false;
+    for (int i = 0; i < stream->tiles.input_count; i++)
+        if (!stream->source->regions[i] || !stream->source->regions[i]->has_fd)
+            return false;
+    return true;
 }
 
-/* Folds each piece into one of `states`. Nothing is in flight afterwards. */
-static int fold_pieces(gred_client *client, const gred_job *whole, const struct windowed *source,
-                       char *ring, const gred_tensor *states)
+static int send_tile(const struct stream *stream, int64_t number, gred_ticket *ticket)
 {
-    const struct region *region = source->regions[0];
-    int64_t item = (int64_t)gred_dtype_size(whole->x->dtype), total = gred_tensor_bytes(whole->x);
-    int64_t start = (char *)whole->x->data - region->data, sent = 0, landed = 0;
+    const struct tiles *tiles = &stream->tiles;
+    gred_dtype dtype = stream->states.dtype;
+    gred_tensor state =
+        gred_dense(dtype, 0, NULL, (char *)stream->states.data + number * gred_dtype_size(dtype));
+    char *room = stream->ring + number % IN_FLIGHT * tiles->input_count * TILE_BYTES;
+    struct tile tile = tiles_at(tiles, number);
+    gred_tensor copies[MOST_TILED_INPUTS];
+    gred_job job = *stream->whole;
+
+    for (int i = 0; i < tiles->input_count; i++)
+        TRY(tile_read(&tile, &tiles->inputs[i], stream->source->regions[i], room + i * TILE_BYTES,
+                      &copies[i]));
+    job.x = &copies[0];
+    job.y = job.y ? &copies[1] : NULL;
+    job.out = &state;
+    job.axis_count = GRED_AXES_ALL;
+    job.index_offset = tile.first;
+    if (tiles->inputs->rank > 1)
+        memcpy(job.whole_shape, tiles->inputs->shape, sizeof job.whole_shape);
+    return check(stream->client, gred_submit(stream->client, &job, ticket));
+}
+
+/* Folds each tile into one of the states. Nothing is in flight afterwards. */
+static int fold_tiles(const struct stream *stream)
+{
+    const struct windowed *source = stream->source;
+    gred_client *client = stream->client;
+    int64_t count = stream->tiles.count, sent = 0, landed = 0;
     gred_ticket tickets[IN_FLIGHT];
     int code = 0;
 
-    while (sent < states->shape[0] && !code) {
-        int64_t done = sent * PIECE_BYTES;
-        int64_t count = (total - done < PIECE_BYTES ? total - done : PIECE_BYTES) / item;
-        gred_tensor x =
-            gred_dense(whole->x->dtype, 1, &count, ring + sent % IN_FLIGHT * PIECE_BYTES);
-        gred_tensor state = gred_dense(
-            states->dtype, 0, NULL, (char *)states->data + sent * gred_dtype_size(states->dtype));
-        gred_job job = *whole;
-
-        job.x = &x;
-        job.out = &state;
-        job.axis_count = GRED_AXES_ALL;
-        job.index_offset = done / item;
-        if ((code =
-                 region_read(region, (uint64_t)(start + done), x.data, (uint64_t)(count * item))) ||
-            (code = check(client, gred_submit(client, &job, &tickets[sent % IN_FLIGHT]))))
+    while (sent < count && !code) {
+        if ((code = send_tile(stream, sent, &tickets[sent % IN_FLIGHT])))
             break;
         if (++sent - landed == IN_FLIGHT)
             code = check(client, gred_wait(client, tickets[landed++ % IN_FLIGHT], -1, NULL));
-        progress_show(source->done_before + (uint64_t)done);
+        progress_show(source->done_before + source->bytes / (uint64_t)count * (uint64_t)landed);
     }
     while (landed < sent) {
         gred_status status = gred_wait(client, tickets[landed++ % IN_FLIGHT], -1, NULL);
@@ -57,25 +77,33 @@ static int fold_pieces(gred_client *client, const gred_job *whole, const struct 
     return code;
 }
 
-int streamed_run(gred_client *client, const gred_job *job, const struct windowed *source,
+int streamed_run(gred_client *client, const gred_job *job, struct windowed *source,
                  gred_buffer **ring)
 {
-    int64_t pieces = (gred_tensor_bytes(job->x) + PIECE_BYTES - 1) / PIECE_BYTES;
-    gred_tensor states = gred_dense(GRED_SUMMARY_STATE, 1, &pieces, NULL);
+    struct stream stream = {client, job, .source = source};
     gred_job merge = *job;
 
+    if (!suits(&stream))
+        return windowed_run(client, job, source, NULL);
+
+    uint64_t ring_bytes = (uint64_t)(IN_FLIGHT * TILE_BYTES * stream.tiles.input_count);
+
     if (!*ring)
-        TRY(check(client, gred_shared_alloc(client, IN_FLIGHT * PIECE_BYTES, ring)));
-    if (!(states.data = malloc((size_t)gred_tensor_bytes(&states))))
+        TRY(check(client, gred_shared_alloc(client, ring_bytes, ring)));
+    stream.ring = gred_buffer_data(*ring);
+    stream.states = gred_dense(job->y ? GRED_COMPARISON_STATE : GRED_SUMMARY_STATE, 1,
+                               &stream.tiles.count, NULL);
+    if (!(stream.states.data = malloc((size_t)gred_tensor_bytes(&stream.states))))
         return fail_no_memory();
-    merge.x = &states;
+    merge.x = &stream.states;
+    merge.y = NULL;
     merge.axis_count = GRED_AXES_ALL;
     merge.state_source = job->x->dtype;
 
-    int code = fold_pieces(client, job, source, gred_buffer_data(*ring), &states);
+    int code = fold_tiles(&stream);
 
     if (!code)
         code = check(client, gred_run(client, &merge, NULL));
-    free(states.data);
+    free(stream.states.data);
     return code;
 }

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/util/text.h"
-
 #define LEAST_DIGITS 6
 #define LEAST_ROOM 10
 #define EIGHTHS 8
@@ -58,14 +56,19 @@ static int digits_for(const gred_tensor *tensor)
     return digits;
 }
 
-struct bars bars_for(const gred_tensor *edges, size_t columns)
+bool bars_may_use_unicode(void)
 {
     locale_t own = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
     bool in_unicode = own && strcmp(nl_langinfo_l(CODESET, own), "UTF-8") == 0;
 
     if (own)
         freelocale(own);
-    return (struct bars){columns, digits_for(edges), in_unicode, 0};
+    return in_unicode;
+}
+
+struct bars bars_for(const gred_tensor *edges, size_t columns)
+{
+    return (struct bars){columns, digits_for(edges), bars_may_use_unicode(), 0};
 }
 
 /* The last column stays free, since some terminals wrap when it is written. */
@@ -85,4 +88,23 @@ void bars_draw(const struct bars *bars, int64_t count, size_t used, FILE *stream
     for (; length >= steps; length -= steps)
         fputs(bars->in_unicode ? blocks[EIGHTHS] : "#", stream);
     fputs(blocks[length], stream);
+}
+
+struct phrase bars_in_a_line(const int64_t *counts, int bins, bool in_unicode)
+{
+    static const char *const blocks[EIGHTHS + 1] = {
+        " ", "\u2581", "\u2582", "\u2583", "\u2584", "\u2585", "\u2586", "\u2587", "\u2588"};
+    static const char shades[] = " .:-=+*%#";
+    struct phrase line = {"|"};
+    int64_t tallest = 1;
+
+    for (int bin = 0; bin < bins; bin++)
+        tallest = counts[bin] > tallest ? counts[bin] : tallest;
+    for (int bin = 0; bin < bins; bin++) {
+        int64_t height = (counts[bin] * EIGHTHS + tallest - 1) / tallest;
+
+        phrase_append(&line, "%s", in_unicode ? blocks[height] : (char[]){shades[height], '\0'});
+    }
+    phrase_append(&line, "|");
+    return line;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "client/cli/util/number_text.h"
+#include "client/cli/util/text.h"
 
 struct bin {
     struct number_text from, to;
@@ -24,9 +25,14 @@ struct bars {
     int64_t tallest; /* the caller finds it */
 };
 
+bool bars_may_use_unicode(void);
+
 struct bars bars_for(const gred_tensor *edges, size_t columns);
 
 /* Draws on a line of which `used` columns are taken. Only a count of 0 has no bar at all. */
 void bars_draw(const struct bars *bars, int64_t count, size_t used, FILE *stream);
+
+/* A character for each bin, between two rules. Only a count of 0 is blank. */
+struct phrase bars_in_a_line(const int64_t *counts, int bins, bool in_unicode);
 
 #endif

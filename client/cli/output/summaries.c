@@ -4,26 +4,51 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "client/cli/jobs/closer_look.h"
+#include "client/cli/output/bins.h"
+#include "client/cli/output/fields.h"
 #include "client/cli/util/array.h"
 #include "client/cli/util/failure.h"
-#include "client/cli/util/number_text.h"
-#include "client/cli/util/table.h"
 
-#define AT(member) offsetof(gred_summary, member)
-
-static const struct field {
-    const char *name;
-    size_t offset;
-    gred_dtype dtype;
-    bool in_table;
-} fields[] = {
-    {"count", AT(count), GRED_I64, false},   {"min", AT(min), GRED_F64, true},
-    {"max", AT(max), GRED_F64, true},        {"mean", AT(mean), GRED_F64, true},
-    {"std", AT(std), GRED_F64, true},        {"norm", AT(norm), GRED_F64, true},
-    {"nans", AT(nans), GRED_I64, true},      {"infinities", AT(infinities), GRED_I64, true},
-    {"zeros", AT(zeros), GRED_I64, true},    {"argmin", AT(argmin), GRED_I64, false},
-    {"argmax", AT(argmax), GRED_I64, false},
+/* The lines that are shown, in their order. */
+struct shown {
+    const struct summary_line **lines;
+    size_t count;
 };
+
+int summaries_begin(struct summaries *summaries, const struct arguments *arguments)
+{
+    const char *column = arguments->sort;
+    struct phrase known = {"name"};
+
+    summaries->only_trouble = arguments->trouble;
+    summaries->with_histograms = arguments->histogram;
+    summaries->by_name = column && strcasecmp(column, "name") == 0;
+    if (!column || summaries->by_name)
+        return 0;
+    for (const struct field *field = summary_fields; field->name; field++) {
+        if (strcasecmp(column, field->name) == 0 ||
+            (field->heading && strcasecmp(column, field->heading) == 0))
+            summaries->by_field = field;
+        phrase_append(&known, "%s%s", field[1].name ? ", " : " or ", field->name);
+    }
+    return summaries->by_field ? 0
+                               : fail(EX_USAGE, "sort is '%s', but must be %s", column, known.text);
+}
+
+static const char *trouble_of(const gred_summary *summary)
+{
+    if (summary->nans)
+        return summary->infinities ? "<- NaN, infinity" : "<- NaN";
+    if (summary->infinities)
+        return "<- infinity";
+    return summary->count > 1 && summary->zeros == summary->count ? "<- all zeros" : "";
+}
+
+bool summaries_show(const struct summaries *summaries, const struct summary_line *line)
+{
+    return !summaries->only_trouble || *trouble_of(&line->summary);
+}
 
 const char *summaries_keep_path(struct summaries *summaries, const char *path)
 {
@@ -71,146 +96,218 @@ static gred_tensor view_of(const struct summary_line *line)
     return gred_dense(line->dtype, line->rank, line->shape, NULL);
 }
 
-static const void *field_of(const struct summary_line *line, const struct field *field)
+/* The extreme comes first: the least minimum, and the greatest of all else. NaN comes last. */
+static double rank_of(const struct field *field, const struct summary_line *line)
 {
-    return (const char *)&line->summary + field->offset;
+    double value = field_value(field, &line->summary);
+
+    return isnan(value) ? INFINITY : field->offset == offsetof(gred_summary, min) ? value : -value;
+}
+
+static int in_order(const void *left, const void *right, void *context)
+{
+    const struct summaries *summaries = context;
+    const struct summary_line *a = *(const struct summary_line *const *)left,
+                              *b = *(const struct summary_line *const *)right;
+    int order = summaries->by_name ? strverscmp(a->name, b->name) : 0;
+
+    if (summaries->by_field) {
+        double first = rank_of(summaries->by_field, a), second = rank_of(summaries->by_field, b);
+
+        order = (first > second) - (first < second);
+    }
+    return order ? order : (a > b) - (a < b);
 }
 
 /* ---- For programs: every field, with all its digits ---- */
 
-static int print_as_json(const struct summaries *summaries, FILE *stream)
+static void put_counts(const int64_t *counts, const char *between, FILE *stream)
+{
+    for (int bin = 0; counts && bin < SMALL_HISTOGRAM_BINS; bin++)
+        fprintf(stream, "%s%" PRId64, bin ? between : "", counts[bin]);
+}
+
+static int put_object(const struct summary_line *line, FILE *stream)
+{
+    gred_tensor view = view_of(line);
+
+    TRY(put_json_members(json_pack("{s:o, s:o, s:o*, s:s, s:o}", "file", name_json(line->file),
+                                   "name", name_json(line->name), "group", name_json(line->group),
+                                   "dtype", gred_dtype_name(line->dtype), "shape",
+                                   shape_json(&view)),
+                         stream));
+    fputs(", ", stream);
+    fields_put_json(summary_fields, &line->summary, stream);
+    fprintf(stream, ", \"first_non_finite\": %s, \"shard\": ",
+            line->first_fault ? line->first_fault : "null");
+    TRY(put_json(line->shard ? name_json(line->shard) : json_null(), stream));
+    if (line->histogram) {
+        fputs(", \"histogram\": [", stream);
+        put_counts(line->histogram, ", ", stream);
+        fputc(']', stream);
+    }
+    return 0;
+}
+
+static int print_as_json(const struct summaries *summaries, const struct shown *shown,
+                         json_t *errors, FILE *stream)
 {
     fputs("{\"tensors\": [", stream);
-    for (size_t i = 0; i < summaries->count; i++) {
-        const struct summary_line *line = &summaries->lines[i];
-        gred_tensor view = view_of(line);
-
+    for (size_t i = 0; i < shown->count; i++) {
         fputs(i ? ",\n  {" : "\n  {", stream);
-        TRY(put_json_members(json_pack("{s:o, s:o, s:o*, s:s, s:o}", "file", name_json(line->file),
-                                       "name", name_json(line->name), "group",
-                                       name_json(line->group), "dtype",
-                                       gred_dtype_name(line->dtype), "shape", shape_json(&view)),
-                             stream));
-        for (const struct field *field = fields; field < fields + COUNT(fields); field++)
-            fprintf(stream, ", \"%s\": %s", field->name,
-                    number_text(field->dtype, field_of(line, field), NOTATION_JSON).text);
+        TRY(put_object(shown->lines[i], stream));
         fputc('}', stream);
     }
     fprintf(stream, "\n], \"non_finite\": %zu, \"errors\": ", summaries->non_finite);
-    TRY(put_json(summaries->errors ? json_incref(summaries->errors) : json_array(), stream));
+    TRY(put_json(errors ? json_incref(errors) : json_array(), stream));
     fputs("}\n", stream);
     return 0;
 }
 
-static void print_separated(const struct summaries *summaries, char separator, FILE *stream)
+static void put_row(const struct summary_line *line, char separator, FILE *stream)
+{
+    gred_tensor view = view_of(line);
+
+    format_put_cell(line->file, stream);
+    fputc(separator, stream);
+    format_put_cell(line->name, stream);
+    if (line->group) {
+        fputc(separator, stream);
+        if (line->group_is_number)
+            fputs(line->group, stream);
+        else
+            format_put_cell(line->group, stream);
+    }
+    fprintf(stream, "%c%s%c%s", separator, gred_dtype_name(line->dtype), separator,
+            shape_phrase(&view).text);
+    fields_put_cells(summary_fields, &line->summary, separator, stream);
+    fputc(separator, stream);
+    format_put_cell(line->first_fault ? line->first_fault : "", stream);
+    fputc(separator, stream);
+    format_put_cell(line->shard ? line->shard : "", stream);
+    if (line->histogram) {
+        fputc(separator, stream);
+        put_counts(line->histogram, (char[]){separator, '\0'}, stream);
+    }
+    fputc('\n', stream);
+}
+
+static void print_separated(const struct summaries *summaries, const struct shown *shown,
+                            char separator, FILE *stream)
 {
     fprintf(stream, "file%cname", separator);
     if (summaries->lines->group)
         fprintf(stream, "%cgroup", separator);
     fprintf(stream, "%cdtype%cshape", separator, separator);
-    for (const struct field *field = fields; field < fields + COUNT(fields); field++)
-        fprintf(stream, "%c%s", separator, field->name);
+    fields_put_names(summary_fields, separator, stream);
+    fprintf(stream, "%cfirst_non_finite%cshard", separator, separator);
+    for (int bin = 0; summaries->with_histograms && bin < SMALL_HISTOGRAM_BINS; bin++)
+        fprintf(stream, "%cbin%d", separator, bin);
     fputc('\n', stream);
-    for (size_t i = 0; i < summaries->count; i++) {
-        const struct summary_line *line = &summaries->lines[i];
-        gred_tensor view = view_of(line);
-
-        format_put_cell(line->file, stream);
-        fputc(separator, stream);
-        format_put_cell(line->name, stream);
-        if (line->group) {
-            fputc(separator, stream);
-            if (line->group_is_number)
-                fputs(line->group, stream);
-            else
-                format_put_cell(line->group, stream);
-        }
-        fprintf(stream, "%c%s%c%s", separator, gred_dtype_name(line->dtype), separator,
-                shape_phrase(&view).text);
-        for (const struct field *field = fields; field < fields + COUNT(fields); field++)
-            fprintf(stream, "%c%s", separator,
-                    number_text(field->dtype, field_of(line, field), NOTATION_PLAIN).text);
-        fputc('\n', stream);
-    }
+    for (size_t i = 0; i < shown->count; i++)
+        put_row(shown->lines[i], separator, stream);
 }
 
 /* ---- For people ---- */
 
-static const char *trouble_of(const gred_summary *summary)
+static size_t list_columns(const struct summaries *summaries, struct column *columns)
 {
-    if (summary->nans)
-        return summary->infinities ? "<- NaN, infinity" : "<- NaN";
-    if (summary->infinities)
-        return "<- infinity";
-    return summary->count > 1 && summary->zeros == summary->count ? "<- all zeros" : "";
+    struct column *next = columns;
+
+    if (summaries->lines->group)
+        *next++ = (struct column){.heading = "GROUP"};
+    *next++ = (struct column){.heading = "NAME"};
+    *next++ = (struct column){.heading = "TYPE"};
+    *next++ = (struct column){.heading = "SHAPE"};
+    for (const struct field *field = summary_fields; field->name; field++)
+        if (field->heading)
+            *next++ = (struct column){field->heading, .alignment = RIGHT};
+    if (summaries->with_histograms)
+        *next++ = (struct column){.heading = "HISTOGRAM"};
+    *next++ = (struct column){.heading = ""};
+    return (size_t)(next - columns);
 }
 
-static void add_figure(struct table *table, const struct summary_line *line,
-                       const struct field *field)
+/* The mark names a shard, unless the line does. */
+static void add_mark(struct table *table, const struct summary_line *line)
 {
-    if (field->dtype == GRED_I64) {
-        table_add(table, "%" PRId64, *(const int64_t *)field_of(line, field));
-        return;
+    const char *trouble = trouble_of(&line->summary);
+    bool with_shard = line->shard && line->shard != line->file;
+
+    if (line->first_fault)
+        table_add(table, "%s, first at %s%s%s", trouble, line->first_fault,
+                  with_shard ? " in " : "", with_shard ? basename(line->shard) : "");
+    else
+        table_add(table, "%s", trouble);
+}
+
+static void add_row(struct table *table, const struct summaries *summaries,
+                    const struct summary_line *line, bool in_unicode)
+{
+    bool with_file = summaries_need_file(summaries, line);
+    gred_tensor view = view_of(line);
+
+    if (line->group)
+        table_add(table, "%s", line->group);
+    table_add(table, "%s%s%s", with_file ? line->file : "", with_file ? ":" : "", line->name);
+    table_add(table, "%s", gred_dtype_name(line->dtype));
+    table_add(table, "%s", shape_phrase(&view).text);
+    for (const struct field *field = summary_fields; field->name; field++) {
+        if (field->heading && field->dtype == GRED_I64)
+            table_add(table, "%s", field_text(field, &line->summary, NOTATION_PLAIN).text);
+        else if (field->heading)
+            table_add_figure(table, field_value(field, &line->summary));
     }
-
-    double value = *(const double *)field_of(line, field);
-
-    table_add(table, fabs(value) < 1e9 && value == rint(value) ? "%.0f" : "%.5g", value);
+    if (summaries->with_histograms)
+        table_add(table, "%s",
+                  line->histogram
+                      ? bars_in_a_line(line->histogram, SMALL_HISTOGRAM_BINS, in_unicode).text
+                      : "");
+    add_mark(table, line);
 }
 
-static int print_as_table(const struct summaries *summaries, FILE *stream)
+static int print_as_table(const struct summaries *summaries, const struct shown *shown,
+                          FILE *stream)
 {
-    static const struct column columns[] = {
-        {.heading = "GROUP"},
-        {.heading = "NAME"},
-        {.heading = "TYPE"},
-        {.heading = "SHAPE"},
-        {"MIN", .alignment = RIGHT},
-        {"MAX", .alignment = RIGHT},
-        {"MEAN", .alignment = RIGHT},
-        {"STD", .alignment = RIGHT},
-        {"NORM", .alignment = RIGHT},
-        {"NAN", .alignment = RIGHT},
-        {"INF", .alignment = RIGHT},
-        {"ZEROS", .alignment = RIGHT},
-        {.heading = ""},
-    };
-    const struct summary_line *lines = summaries->lines, *end = lines + summaries->count;
-    struct table table = table_of(columns + !lines->group, COUNT(columns) - !lines->group);
+    struct column columns[TABLE_MAX_COLUMNS];
     int64_t elements = 0;
 
-    for (const struct summary_line *line = lines; line < end; line++) {
-        bool with_file = summaries_need_file(summaries, line);
-        gred_tensor view = view_of(line);
+    if (shown->count) {
+        struct table table = table_of(columns, list_columns(summaries, columns));
+        bool in_unicode = bars_may_use_unicode();
 
-        if (line->group)
-            table_add(&table, "%s", line->group);
-        table_add(&table, "%s%s%s", with_file ? line->file : "", with_file ? ":" : "", line->name);
-        table_add(&table, "%s", gred_dtype_name(line->dtype));
-        table_add(&table, "%s", shape_phrase(&view).text);
-        for (const struct field *field = fields; field < fields + COUNT(fields); field++)
-            if (field->in_table)
-                add_figure(&table, line, field);
-        table_add(&table, "%s", trouble_of(&line->summary));
-        elements += line->summary.count;
+        for (size_t i = 0; i < shown->count; i++)
+            add_row(&table, summaries, shown->lines[i], in_unicode);
+        TRY(table_finish(&table, stream, TABLE_ANY_WIDTH));
     }
-    TRY(table_finish(&table, stream, TABLE_ANY_WIDTH));
-    if (summaries->count > 1)
-        fprintf(stream, "\n%" PRId64 " elements; NaN or infinity in %zu of %zu\n", elements,
-                summaries->non_finite, summaries->count);
+    for (size_t i = 0; i < summaries->count; i++)
+        elements += summaries->lines[i].summary.count;
+    if (summaries->count > 1 || !shown->count)
+        fprintf(stream, "%s%" PRId64 " elements; NaN or infinity in %zu of %zu\n",
+                shown->count ? "\n" : "", elements, summaries->non_finite, summaries->count);
     return 0;
 }
 
-int summaries_print(const struct summaries *summaries, enum format format, FILE *stream)
+int summaries_print(const struct summaries *summaries, json_t *errors, enum format format,
+                    FILE *stream)
 {
+    struct shown shown = {calloc(summaries->count + 1, sizeof(struct summary_line *)), 0};
+    int code = 0;
+
+    if (!shown.lines)
+        return fail_no_memory();
+    for (size_t i = 0; i < summaries->count; i++)
+        if (summaries_show(summaries, &summaries->lines[i]))
+            shown.lines[shown.count++] = &summaries->lines[i];
+    qsort_r(shown.lines, shown.count, sizeof(struct summary_line *), in_order, (void *)summaries);
     if (format == FORMAT_JSON)
-        return print_as_json(summaries, stream);
-    if (!summaries->count)
-        return 0;
-    if (format == FORMAT_TABLE)
-        return print_as_table(summaries, stream);
-    print_separated(summaries, format_separator(format), stream);
-    return 0;
+        code = print_as_json(summaries, &shown, errors, stream);
+    else if (summaries->count && format == FORMAT_TABLE)
+        code = print_as_table(summaries, &shown, stream);
+    else if (summaries->count)
+        print_separated(summaries, &shown, format_separator(format), stream);
+    free(shown.lines);
+    return code;
 }
 
 void summaries_free(struct summaries *summaries)
@@ -218,8 +315,9 @@ void summaries_free(struct summaries *summaries)
     for (size_t i = 0; i < summaries->count; i++) {
         free(summaries->lines[i].name);
         free(summaries->lines[i].group);
+        free(summaries->lines[i].first_fault);
+        free(summaries->lines[i].histogram);
     }
     free(summaries->lines);
-    json_decref(summaries->errors);
     json_decref(summaries->paths);
 }
