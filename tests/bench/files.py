@@ -60,6 +60,15 @@ def pytorch_stats(path, dtype):
     return lines
 
 
+def largest_difference(printed, lines):
+    """Relative, between a command's JSON and a script's figures for each tensor."""
+    return max(
+        abs(value - line[key]) / (abs(value) or 1)
+        for line in json.loads(printed)["tensors"]
+        for key, value in lines[line["name"]].items()
+    )
+
+
 def checkpoint():
     import torch
     from huggingface_hub import hf_hub_download
@@ -71,36 +80,48 @@ def checkpoint():
     ours, done = best.pop("ours")
     print(f"gpureduce stats: {ours:.3f} s")
     for dtype, (theirs, lines) in best.items():
-        error = max(
-            abs(value - line[key]) / (abs(value) or 1)
-            for line in json.loads(done.stdout)["tensors"]
-            for key, value in lines[line["name"]].items()
-        )
+        error = largest_difference(done.stdout, lines)
         print(
             f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {dtype}: "
             f"{theirs:.3f} s, {theirs / ours:.1f} times as long; differs by {error:.1g}"
         )
 
 
-def measured(folder, *arguments):
+def measure(folder, *arguments, code=0):
     """
     Adds up the peak resident sizes of the command and of a new daemon. Those include the mapped
     pages of files, and count each shared buffer twice.
     """
     with Daemon() as daemon:
         # A child of this process would inherit its peak.
-        command = ["time", "--format=%e %M", BIN / "gpureduce", *arguments, "-o", "out.npy"]
+        command = ["time", "--quiet", "--format=%e %M", BIN / "gpureduce", *arguments]
         env = os.environ | {"GPUREDUCE_SOCKET": daemon.socket}
-        done = subprocess.run(command, cwd=folder, env=env, stderr=subprocess.PIPE, check=True)
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=False)
+        assert done.returncode == code, done.stderr
         status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    seconds, ours = map(float, done.stderr.split())
+    seconds, ours = map(float, done.stderr.split()[-2:])
     theirs = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
     print(
-        f"{' '.join(arguments):22} {seconds:6.2f} s  command {ours / 1024:4.0f} MiB  "
+        f"{' '.join(arguments):34} {seconds:6.2f} s  command {ours / 1024:4.0f} MiB  "
         f"daemon {theirs / 1024:4.0f} MiB  together {(ours + theirs) / 1024:4.0f} MiB",
         flush=True,
     )
+    return done.stdout
+
+
+def measured(folder, *arguments):
+    measure(folder, *arguments, "-o", "out.npy")
     return np.load(folder / "out.npy", mmap_mode="r")
+
+
+def write_square(path, blocks, fortran_order=False):
+    """A matrix of SIDE x SIDE f32 values, from blocks that have BLOCK of its rows or columns."""
+    with open(path, "wb") as file:
+        header = {"descr": "<f4", "fortran_order": fortran_order, "shape": (SIDE, SIDE)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            block.tofile(file)
+        os.fsync(file.fileno())
 
 
 def large(parent="/var/tmp"):
@@ -108,12 +129,7 @@ def large(parent="/var/tmp"):
     scales = 1 + np.arange(SIDE // BLOCK) / 64  # their products are exact
     with tempfile.TemporaryDirectory(dir=parent) as name:
         folder = Path(name)
-        with open(folder / "x.npy", "wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (SIDE, SIDE)}
-            np.lib.format.write_array_header_1_0(file, header)
-            for scale in scales:
-                (block * np.float32(scale)).tofile(file)
-            os.fsync(file.fileno())
+        write_square(folder / "x.npy", (block * np.float32(scale) for scale in scales))
 
         rows = np.outer(scales, block.sum(1, "f8")).ravel()
         sums = {"0": block.sum(0, "f8") * scales.sum(), "1": rows, "all": rows.sum()}
