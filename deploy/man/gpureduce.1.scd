@@ -214,7 +214,8 @@ The counts lie along a new last axis. On a terminal, each has a bar.
 
 # INPUT FILES
 
-An input can be .npy, .npz, .safetensors, the index or folder of a sharded
+An input can be .npy, .npz, .safetensors, a file of PyTorch's (whose pickle is read
+as data, and never run), the index or folder of a sharded
 checkpoint, CSV, TSV or raw bytes. *-* means standard input. The input need not
 fit in memory. If it cannot be mapped as it is, it goes through a temporary file
 in $TMPDIR or _/var/tmp_. The command fails if a file is written to while it is
@@ -252,9 +253,9 @@ settles it:
 	deviation and norm of the finite values. *--match* _GLOB_ selects tensors by
 	name. With *--check*, the command exits with 1 if there is a NaN or an
 	infinity. Given a folder, it reads every .safetensors, .npy and .npz file in
-	it and its subfolders. It fails if a file is damaged, and prints a notice for
-	a tensor file of another format. It takes a mask and groups as the operators
-	do.
+	it and its subfolders, or if there is none, every PyTorch file. It fails if a
+	file is damaged, and prints a notice for a tensor file that it does not read.
+	It takes a mask and groups as the operators do.
 
 	A line with a NaN or an infinity has the coordinates of the first. *--trouble*
 	shows only such lines, and those of tensors that are all zeros. *--sort*

@@ -6,6 +6,7 @@ import resource
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose
 
 from cli.support import (
@@ -19,6 +20,7 @@ from cli.support import (
     strict_json,
     widen,
 )
+from cli.torch_files import Storage, torch_bytes, view
 from harness import Daemon
 
 RANDOM = np.random.default_rng(1)
@@ -167,6 +169,37 @@ def test_large_tensors(cli, shape, dtype, order):
         assert cli.values("compare", x, y).items() < diff(cli, 1, x, y)["tensors"][0].items()
 
 
+def test_views_of_one_storage(cli):
+    numbers = np.arange(600_000, dtype="f4")
+    layouts = {
+        "tail": (7, (500, 1000), (1000, 1)),
+        "turned": (0, (1000, 600), (1, 1000)),
+        "stepped": (1, (299_999,), (2,)),
+        "repeated": (5, (3, 4), (0, 1)),
+    }
+    storage = Storage(numbers)
+    cli.write("m.pt", torch_bytes({name: view(storage, *how) for name, how in layouts.items()}))
+    arrays = {
+        name: as_strided(numbers[offset:], shape, 4 * np.array(strides)).copy()
+        for name, (offset, shape, strides) in layouts.items()
+    }
+    diff(cli, 0, "m.pt", write(cli, "same", **arrays))
+    arrays["tail"][499, 998] = arrays["turned"][998, 5] = -1
+    lines = diff(cli, 1, write(cli, "other.npz", **arrays), "m.pt")["tensors"]
+    assert [line["max_abs_at"] for line in lines] == [[499, 998], [998, 5], None, None]
+
+
+def test_types_that_only_some_operators_take(cli):
+    cli.write(
+        "m", safetensors_bytes({"f4": ("F4", [4], b"\x21\xf7"), "e": ("F8_E8M0", [1], b"\x80")})
+    )
+    diff(cli, 0, "m", write(cli, "n", f4=np.float32([0.5, 1, 6, -6]), e=2 * ONE))
+    (line,) = diff(cli, 1, np.uint64([2**64 - 1]), np.uint64([2**64 - 2]))["tensors"]
+    assert line["max_abs"] == 1
+    (line,) = cli.json("stats", "m:f4", "--histogram")["tensors"]
+    assert sum(line["histogram"]) == 4
+
+
 def test_prefixes(cli):
     write(cli, "a", **{"module._orig_mod.w": W, "module._orig_mod.b": ONE})
     write(cli, "b", w=W, b=ONE)
@@ -213,9 +246,12 @@ def test_more_files_than_may_be_open(cli):
 
 def test_what_is_not_numeric_is_a_notice(cli):
     write(cli, "a.npz", w=W, note=np.array("text"))
-    assert diff(cli, 0, "a.npz", "a.npz")["passed_over"] == ["a.npz:note"] * 2
-    assert "a.npz:note" in cli("diff", "a.npz:note", W, check=False).stderr
-    assert cli("diff", "a.npz:note", W, check=False).returncode == 65
+    (notice,) = diff(cli, 0, "a.npz", W)["passed_over"]
+    assert notice.startswith("a.npz:note is not read")
+    assert "a.npz:note" in diff(cli, 65, "a.npz:note", W)["errors"][0]
+    write(cli, "d/a.npz", w=W)
+    cli.write("d/model.onnx", b"\x08\x07")
+    assert cli("diff", "d", W).stdout.endswith("; 1 passed over\n")
     write(cli, "text.npz", note=np.array("text"))
     assert "holds no numeric tensors" in cli.refusal(65, "diff", "text.npz", "text.npz")
 

@@ -42,11 +42,17 @@ static int add_text(json_t **list, const char *text)
     return json_array_append_new(*list, plain_json(text)) ? fail_no_memory() : 0;
 }
 
+/* Of the latest failure. */
+static int give_notice(struct survey *survey)
+{
+    notify("%s", failure_message());
+    return add_text(&survey->passed_over, failure_message());
+}
+
 int survey_pass_over(struct survey *survey, const char *path, const struct stored_tensor *tensor)
 {
-    notify("%s:%s is not read; %s", path, tensor->name, tensor->refusal);
-    failure_set("%s:%s", path, tensor->name);
-    return add_text(&survey->passed_over, failure_message());
+    failure_set("%s:%s is not read; %s", path, tensor->name, tensor->refusal);
+    return give_notice(survey);
 }
 
 int survey_go_on_after(struct survey *survey, int code)
@@ -128,8 +134,8 @@ static int visit_member(struct survey *survey, const char *folder, const char *p
     if (!code) {
         code = visit_file(survey, &file, folder);
     } else if (code == EX_DATAERR && file->count == 1 && file->tensors->is_foreign) {
-        notify("%s, so it is not read", failure_message());
-        code = add_text(&survey->passed_over, path);
+        failure_set("%s, so it is not read", failure_message());
+        code = give_notice(survey);
     }
     survey_drop(file);
     return survey_go_on_after(survey, code);
@@ -151,7 +157,8 @@ static int visit_members(struct survey *survey, const struct folder *folder, con
     if (code || survey->chosen > chosen || json_array_size(survey->errors) > errors)
         return code;
     if (!json_array_size(folder->paths))
-        return fail(EX_NOINPUT, "%s: it is a directory without any .safetensors, .npy or .npz file",
+        return fail(EX_NOINPUT,
+                    "%s: it is a directory without any .safetensors, .npy, .npz or PyTorch file",
                     path);
     if (wanted)
         return fail(EX_USAGE, "%s: it has no tensor '%s'", path, wanted);
@@ -164,7 +171,11 @@ static int visit_folder(struct survey *survey, const char *word, const char *pat
 {
     struct folder folder;
     int code = folder_list(&folder, path);
+    const json_t *notice;
+    size_t i;
 
+    json_array_foreach(folder.notices, i, notice)
+        code = code ? code : add_text(&survey->passed_over, json_string_value(notice));
     if (!code && folder.only_shards &&
         !tensor_file_open(*file, word, &(struct file_options){.whole_folder = true}) &&
         (*file)->count) {

@@ -24,7 +24,7 @@ struct survey {
 
     size_t chosen;  /* tensors so far */
     json_t *errors; /* a message for each file or tensor that could not be read; NULL if none */
-    json_t *passed_over; /* a name for each tensor that is not numeric; likewise */
+    json_t *passed_over; /* the same for each that got a notice instead */
     int first_failure;
 };
 
