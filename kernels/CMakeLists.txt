@@ -113,8 +113,8 @@ endforeach()
 file(CONFIGURE OUTPUT variants.h CONTENT "#define VARIANTS(V)${listed}\n")
 target_include_directories(gred_cpu PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/groups.h gpu/launch.h gpu/order.h
-    gpu/search.h math/*.h math/operators/*.h)
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/kernel/*.hpp gpu/passes/*.hpp gpu/groups.h
+    gpu/launch.h gpu/order.h gpu/search.h math/*.h math/operators/*.h)
 add_custom_command(
     OUTPUT gpu_source.c
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=gpu_source.c

@@ -30,7 +30,7 @@ function(expand path result)
     set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
-expand(kernels/gpu/kernel/kernel.hpp source)
+expand(kernels/gpu/passes/kernel.hpp source)
 string(HEX "${source}" bytes)
 string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
 file(WRITE ${OUTPUT} "const char gpu_kernel_source[] = {${bytes}0};\n")

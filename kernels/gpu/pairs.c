@@ -1,4 +1,4 @@
-/* The geometry of the kernels for pairs; see kernel/pass_pairs.hpp and pass_contrast.hpp. */
+/* The geometry of the kernels for pairs; see passes/pass_pairs.hpp and pass_contrast.hpp. */
 #include "kernels/gpu/strategy.h"
 #include "lib/util.h"
 

@@ -256,6 +256,15 @@ def test_what_is_not_numeric_is_a_notice(cli):
     assert "holds no numeric tensors" in cli.refusal(65, "diff", "text.npz", "text.npz")
 
 
+def test_numbers_that_cannot_be_read_never_pass(cli):
+    write(cli, "a.npz", w=W, z=np.complex64([1]))
+    write(cli, "d/w.npz", w=W)
+    np.save(cli.folder / "d/z.npy", np.complex64([1]))
+    assert "a.npz:z" in diff(cli, 65, "a.npz", "a.npz")["errors"][0]
+    assert "z.npy" in diff(cli, 65, "d", "d")["errors"][0]
+    assert cli("stats", "a.npz", "--check", check=False).returncode == 65
+
+
 def test_it_goes_on_after_what_it_cannot_read_and_fails(cli):
     for side in "ab":
         write(cli, f"{side}/m.safetensors", c=np.complex64([1]), w=W)

@@ -37,6 +37,7 @@ LAYERS = [
     "server/schedule",
     "server/memory",
     "server/base",
+    "kernels/gpu/passes",
     "kernels/gpu/kernel",
     "kernels/gpu",
     "kernels/cpu/order",

@@ -211,7 +211,7 @@ int diff_command(const struct arguments *arguments, struct session *session)
 {
     struct diff diff = {arguments, session,
                         .published = {.arguments = arguments, .session = session},
-                        .survey.options = arguments->file};
+                        .survey = {.options = arguments->file, .needs_all_numbers = true}};
     int code = run(&diff);
 
     report_close(&diff.report);

@@ -164,6 +164,7 @@ static int describe(struct stored_tensor *tensor, char *text)
     TRY(code);
     if ((code = find_dtype(header.descr, &dtype))) {
         tensor->is_foreign = strpbrk(header.descr, FOREIGN_KINDS);
+        tensor->is_complex = strchr(header.descr, 'c');
         return code;
     }
     TRY(stored_tensor_shape(tensor, dtype, header.rank, header.shape));

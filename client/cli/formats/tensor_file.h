@@ -55,6 +55,7 @@ struct stored_tensor {
     const char *shard;           /* the path of the one that holds it, or NULL */
     bool big_endian;
     bool is_foreign; /* it is refused for being no array of real numbers, as strings are */
+    bool is_complex; /* then it does hold numbers, and a check must not pass without them */
 };
 
 enum { ROWS, COLUMNS, TABLE_RANK };

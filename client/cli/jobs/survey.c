@@ -32,7 +32,8 @@ bool survey_chooses(const struct survey *survey, const struct tensor_file *file,
 
 bool is_only_a_notice(const struct tensor_file *file, const struct stored_tensor *tensor)
 {
-    return tensor->is_foreign && !(file->wanted && strcmp(file->wanted, tensor->name) == 0);
+    return tensor->is_foreign && !tensor->is_complex &&
+           !(file->wanted && strcmp(file->wanted, tensor->name) == 0);
 }
 
 static int add_text(json_t **list, const char *text)
@@ -133,7 +134,8 @@ static int visit_member(struct survey *survey, const char *folder, const char *p
             code = fail_no_memory();
     if (!code) {
         code = visit_file(survey, &file, folder);
-    } else if (code == EX_DATAERR && file->count == 1 && file->tensors->is_foreign) {
+    } else if (code == EX_DATAERR && file->count == 1 && file->tensors->is_foreign &&
+               !(survey->needs_all_numbers && file->tensors->is_complex)) {
         failure_set("%s, so it is not read", failure_message());
         code = give_notice(survey);
     }

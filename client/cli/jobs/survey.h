@@ -15,12 +15,13 @@
  */
 typedef int survey_visitor(void *context, struct tensor_file **file, const char *folder);
 
-/* Set the first four members, and the rest to zeros. */
+/* Set the first five members, and the rest to zeros. */
 struct survey {
     survey_visitor *visit;
     void *context;
     struct file_options options;
-    const char *match; /* a pattern for the names of tensors, or NULL */
+    const char *match;      /* a pattern for the names of tensors, or NULL */
+    bool needs_all_numbers; /* a complex array is a failure even in a folder */
 
     size_t chosen;  /* tensors so far */
     json_t *errors; /* a message for each file or tensor that could not be read; NULL if none */
