@@ -59,7 +59,7 @@ def test_tests_and_help_cover_the_operators_of_the_header(cli):
     body = re.search(r"enum gred_op \{(.*?)\}", header, re.DOTALL)[1]
     names = {name.lower().replace("_", "-") for name in re.findall(r"GRED_(\w+) = [1-9]", body)}
     elsewhere = {"stats", "topk", "logprob", "entropy", "quantile", "median", "histogram"}
-    elsewhere |= {"vecdot", "squared-distance", "cosine", "search"}
+    elsewhere |= {"vecdot", "squared-distance", "cosine", "search", "kl", "compare"}
     assert names == {*REDUCTIONS, *FORWARD, *BACKWARD, *elsewhere}
     assert names <= set(cli("--help").stdout.split())
 

@@ -164,8 +164,10 @@ def test_every_member_of_a_job_is_an_option_and_is_tried(gpureduce):
     unused = {"reserved", "reserved_2", "gred_job"}
     assert members - named_arguments - named_otherwise - unused == typed
     assert typed - {name for _, _, options, _ in OPTIONS for name in options} == {
+        "atol",
         "beta",
         "outliers",
+        "rtol",
         "scores",
         "state_source",
         "state_weights",

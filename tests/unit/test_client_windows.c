@@ -197,10 +197,14 @@ static int64_t choose_pair(struct trial *trial, gred_op op)
 {
     int rank = (int)random_in(1, 3), axis = (int)random_in(0, rank - 1);
     int64_t shape[GRED_MAX_RANK], length = random_in(0, 3) ? random_in(1000, 9000) : 70;
+    bool takes_all_axes = op == GRED_COMPARE && random_in(0, 2);
     gred_dtype x, y;
 
+    length = takes_all_axes && rank > 1 ? random_in(70, 1500) : length;
     for (int other = 0; other < rank; other++)
-        shape[other] = other == axis ? length : random_in(1, length > 70 ? 4 : 20);
+        shape[other] = other == axis
+                           ? length
+                           : random_in(1, length > 1500 || (length > 300 && rank > 2) ? 4 : 20);
 
     gred_tensor both = gred_dense(GRED_BOOL, rank, shape, NULL);
 
@@ -218,9 +222,9 @@ static int64_t choose_pair(struct trial *trial, gred_op op)
                                            : trial->second.shape[trial->second.rank - back];
     if (both.rank < rank - axis)
         return choose_pair(trial, op);
-    trial->job.axis_count = 1;
-    trial->job.axes[0] = axis - rank;
-    trial->job.nan = (gred_nan)random_in(0, 2);
+    trial->job.axis_count = takes_all_axes ? GRED_AXES_ALL : 1;
+    trial->job.axes[0] = takes_all_axes ? 0 : axis - rank;
+    trial->job.nan = op == GRED_COMPARE ? GRED_NAN_PROPAGATE : (gred_nan)random_in(0, 2);
     trial->job.accumulate = random_in(0, 4) ? GRED_DTYPE_DEFAULT : GRED_F64;
     if (random_in(0, 1))
         trial->job.where = choose_broadcast(&trial->where, &both, GRED_BOOL, coins);
@@ -284,7 +288,7 @@ static void choose_job(struct trial *trial, gred_op op)
         scatter(&trial->second, inputs[1], true);
         *(const gred_tensor **)((char *)job + gred_op_operand(op, 1)->member) = &trial->second;
     }
-    if (gives_indices || has_indices || op == GRED_STATS) {
+    if (gives_indices || has_indices || op == GRED_STATS || op == GRED_COMPARE) {
         job->tie = (gred_pick)random_in(0, 1);
         job->index_offset = random_in(0, 1) * 1000;
     }
@@ -308,7 +312,7 @@ static void choose_job(struct trial *trial, gred_op op)
         job->indices = &trial->indices;
     }
     if (!gives_indices && op != GRED_STATS && op != GRED_HISTOGRAM && op != GRED_SEARCH &&
-        random_in(0, 3) == 0) {
+        op != GRED_COMPARE && random_in(0, 3) == 0) {
         job->alpha = 2;
         job->beta = 0.5;
     }

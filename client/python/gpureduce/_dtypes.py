@@ -87,7 +87,7 @@ def dtype_of(number: int) -> DType:
     return dtype
 
 
-# To NumPy, "i8" and "u8" are of 8 bytes rather than bits, and they keep that meaning.
+# To NumPy, "i8" and "u8" are of 8 bytes rather than bits. The first keeps that meaning.
 _BY_NAME = {name.replace("-", "_"): TYPES[name] for name in TYPES.keys() - {"i8", "u8"}}
 
 
@@ -95,6 +95,8 @@ def supported(given: DTypeLike) -> DType:
     """The type in this machine's byte order. It is in NUMBERS from now on."""
     if isinstance(given, str) and (number := _BY_NAME.get(given.replace("-", "_"))):
         return dtype_of(number)
+    if isinstance(given, str) and given == "u8":
+        raise UnsupportedError("to NumPy, 'u8' is uint64; for bytes, write 'uint8'")
     dtype: DType = np.dtype(given)
     if dtype in NUMBERS:
         return dtype
@@ -103,8 +105,7 @@ def supported(given: DTypeLike) -> DType:
             return dtype_of(number)
     if not dtype.isnative:
         return supported(dtype.newbyteorder("="))
-    hint = "; for bytes, write 'uint8'" if isinstance(given, str) and given == "u8" else ""
-    raise UnsupportedError(f"gpureduce has no type {dtype}{hint}")
+    raise UnsupportedError(f"gpureduce has no type {dtype}")
 
 
 def real_type(dtype: DType) -> DType:
