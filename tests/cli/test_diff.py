@@ -256,13 +256,19 @@ def test_what_is_not_numeric_is_a_notice(cli):
     assert "holds no numeric tensors" in cli.refusal(65, "diff", "text.npz", "text.npz")
 
 
-def test_numbers_that_cannot_be_read_never_pass(cli):
-    write(cli, "a.npz", w=W, z=np.complex64([1]))
+@pytest.mark.parametrize("dtype", ["c8", "V1", [("loss", "f4")]], ids=str)
+def test_numbers_that_cannot_be_read_never_pass(cli, dtype):
+    write(cli, "a.npz", w=W, z=np.zeros(1, dtype))
     write(cli, "d/w.npz", w=W)
-    np.save(cli.folder / "d/z.npy", np.complex64([1]))
+    np.save(cli.folder / "d/z.npy", np.zeros(1, dtype))
     assert "a.npz:z" in diff(cli, 65, "a.npz", "a.npz")["errors"][0]
     assert "z.npy" in diff(cli, 65, "d", "d")["errors"][0]
     assert cli("stats", "a.npz", "--check", check=False).returncode == 65
+
+
+def test_lone_tensors_with_other_names_get_a_notice(cli):
+    done = cli("diff", write(cli, "a.npz", weight=W), write(cli, "b.npz", bias=W))
+    assert "weight is compared with bias" in done.stderr
 
 
 def test_it_goes_on_after_what_it_cannot_read_and_fails(cli):

@@ -225,7 +225,40 @@ def test_safetensors_come_before_their_copies(cli, sharded):
     (cli.folder / "m" / SHARDS["w2"]).unlink()
     assert cli.values("sum", "m:w1") == 7
     assert files_and_names(cli, "m") == [("m", "w1")]
-    assert f"{SHARDS['w1']} is not read; beside other" in cli("stats", "m").stderr
+    assert f"{SHARDS['w1']} is not read; it is taken to be a copy" in cli("stats", "m").stderr
+
+
+def test_other_files_of_a_tree_hide_no_weights(cli):
+    for side, value in ("a", 1), ("b", np.nan):
+        (cli.folder / side / "vae").mkdir(parents=True)
+        np.save(cli.folder / side / "mean.npy", [1.0])
+        cli.write(f"{side}/model.pt", torch_bytes({"w": tensor([value])}))
+        cli.write(f"{side}/vae/model.safetensors", safetensors_bytes({"v": ("U8", [], b"\7")}))
+        cli.write(f"{side}/vae/ema.pt", torch_bytes({"e": tensor([value])}))
+    done = cli("stats", "b", "--check", check=False)
+    assert done.returncode == 1 and "first in b/model.pt:w" in done.stderr
+    cli.write("b/model.safetensors", safetensors_bytes({"u": ("U8", [], b"\7")}))
+    assert cli("stats", "b", "--check").stderr.count("read only where it is named") == 2
+    (cli.folder / "b/model.safetensors").unlink()
+    assert "differences in 2 of 4 tensors" in cli("diff", "a", "b", check=False).stdout
+
+
+def test_numbers_among_attributes_get_a_notice(cli):
+    scaled = rebuild("parameter_with_state", tensor([1]), True, {}, {"scale": tensor([2])})
+    settings = instance("argparse.Namespace", mean=np.ones(2))
+    cli.write("m.pt", torch_bytes({"w": scaled, "tied": scaled, "settings": settings}))
+    notices = cli("stats", "m.pt").stderr
+    assert "m.pt:w.__dict__ is not read" in notices and "m.pt:settings is not read" in notices
+    assert "attributes are not read" in cli("stats", cli.write("w.pt", torch_bytes(scaled))).stderr
+
+
+def test_the_gaps_of_a_view_count_if_they_are_copied(cli):
+    size = 1 << 20
+    storage = Storage(np.zeros(size, "u1"), untyped=True)
+    gapped = view(storage, 0, (2, 1), (size - 1, 1), named("torch.float4_e2m1fn_x2"), version=3)
+    cli.write("m.pt", torch_bytes([gapped] * 1000))
+    assert cli.json("stats", "m.pt:0")["tensors"][0]["count"] == 4
+    assert "repeat their storages" in cli.refusal(65, "stats", "m.pt:999")
 
 
 def test_a_folder_of_other_pytorch_files(cli):

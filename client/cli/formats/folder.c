@@ -73,13 +73,19 @@ static int pass_over(struct folder *folder, const char *path, const char *why)
     return add(folder->notices, failure_message());
 }
 
+static bool leaves_pytorch(const struct folder *folder)
+{
+    return folder->under_shards && !folder->reads_all;
+}
+
 static int take_pytorch_file(struct folder *folder, const char *path, const char *name)
 {
-    folder->has_pytorch = true;
-    if (!folder->reads_pytorch)
+    if (folder->beside_shards && shards_are_pytorch_weights(name))
+        return pass_over(folder, path, "it is taken to be a copy of the .safetensors beside it");
+    if (leaves_pytorch(folder))
         return pass_over(
             folder, path,
-            "beside other tensor files, a PyTorch file is read only where it is named");
+            "beside or below .safetensors, a PyTorch file is read only where it is named");
     if (strcmp(name, TRAINER_SETTINGS) == 0)
         return 0;
     folder->only_shards &= shards_are_pytorch_weights(name);
@@ -88,11 +94,9 @@ static int take_pytorch_file(struct folder *folder, const char *path, const char
 
 static int take_index(struct folder *folder, const char *path, const char *name, bool hidden)
 {
-    if (shards_is_pytorch_index(name)) {
-        folder->has_pytorch |= !hidden;
-        if (hidden || !folder->reads_pytorch)
-            return 0;
-    }
+    if (shards_is_pytorch_index(name) &&
+        (hidden || folder->beside_shards || leaves_pytorch(folder)))
+        return 0;
     folder->only_shards &=
         !hidden && (ends_with(name, INDEX_ENDING) || ends_with(name, PYTORCH_INDEX_ENDING));
     return add(folder->paths, path);
@@ -160,8 +164,15 @@ static int is_listed(const struct dirent *entry)
 static int take_entries(struct folder *folder, const char *path, struct dirent *const *entries,
                         int count, bool hidden)
 {
+    bool was_under_shards = folder->under_shards;
+
+    folder->beside_shards = false; /* subfolders come last, and so cannot disturb this */
+    for (int i = 0; i < count; i++)
+        folder->beside_shards |= is_named(entries[i]->d_name, SHARD_NAMES);
+    folder->under_shards |= folder->beside_shards;
     if (shards_find_gap(entries, count, SHARD_ENDING) ||
-        (folder->reads_pytorch && !hidden && shards_find_gap(entries, count, PYTORCH_SHARD_ENDING)))
+        (!folder->beside_shards && !leaves_pytorch(folder) && !hidden &&
+         shards_find_gap(entries, count, PYTORCH_SHARD_ENDING)))
         TRY(add_fault(folder, path, failure_message()));
     for (enum part part = 0; part < PARTS; part++) {
         for (int i = 0; i < count; i++) {
@@ -177,6 +188,7 @@ static int take_entries(struct folder *folder, const char *path, struct dirent *
             TRY(code);
         }
     }
+    folder->under_shards = was_under_shards;
     return 0;
 }
 
@@ -209,23 +221,14 @@ static int walk(struct folder *folder, const char *path, bool hidden)
     return code;
 }
 
-static int list(struct folder *folder, const char *path, bool reads_pytorch)
-{
-    *folder = (struct folder){json_array(), json_array(),        json_object(),
-                              json_array(), .only_shards = true, .reads_pytorch = reads_pytorch};
-    return walk(folder, path, false);
-}
-
-int folder_list(struct folder *folder, const char *path)
+int folder_list(struct folder *folder, const char *path, bool reads_all)
 {
     const json_t *notice;
     size_t i;
 
-    TRY(list(folder, path, false));
-    if (folder->has_pytorch && !json_array_size(folder->paths)) {
-        folder_close(folder);
-        TRY(list(folder, path, true));
-    }
+    *folder = (struct folder){json_array(), json_array(),        json_object(),
+                              json_array(), .only_shards = true, .reads_all = reads_all};
+    TRY(walk(folder, path, false));
     json_array_foreach(folder->notices, i, notice)
         notify("%s", json_string_value(notice));
     return 0;

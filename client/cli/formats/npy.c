@@ -10,6 +10,7 @@
 #define VERSION_OFFSET 6
 #define LENGTH_OFFSET 8
 #define FOREIGN_KINDS "OSUVMmc" /* objects, strings, records, times, complex numbers */
+#define KINDS_WITH_NUMBERS "Vc" /* ml_dtypes saves its fp8 types as records */
 #define DATA_ALIGNMENT 64
 
 /* NumPy has no bf16; ml_dtypes saves it as two opaque bytes. */
@@ -160,11 +161,11 @@ static int describe(struct stored_tensor *tensor, char *text)
     int64_t stride = 1;
     int code = take_dictionary(&header);
 
-    tensor->is_foreign = header.is_structured;
+    tensor->is_foreign = tensor->holds_numbers = header.is_structured;
     TRY(code);
     if ((code = find_dtype(header.descr, &dtype))) {
         tensor->is_foreign = strpbrk(header.descr, FOREIGN_KINDS);
-        tensor->is_complex = strchr(header.descr, 'c');
+        tensor->holds_numbers = strpbrk(header.descr, KINDS_WITH_NUMBERS);
         return code;
     }
     TRY(stored_tensor_shape(tensor, dtype, header.rank, header.shape));

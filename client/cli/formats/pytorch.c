@@ -149,10 +149,12 @@ static int add_tensor(struct walk *walk, const struct path *path, struct stored_
     return ((*added)->name = strdup(name.text)) ? 0 : fail_no_memory();
 }
 
-static int count_elements(struct walk *walk, const gred_tensor *view)
+/* A view that must be unpacked or swapped is copied with all the gaps between its elements. */
+static int count_elements(struct walk *walk, const struct stored_tensor *tensor)
 {
-    gred_tensor bytes = gred_dense(GRED_U8, view->rank, view->shape, NULL);
-    int64_t count = gred_tensor_bytes(&bytes);
+    gred_tensor bytes = gred_dense(GRED_U8, tensor->view.rank, tensor->view.shape, NULL);
+    bool is_copied = tensor->big_endian || tensor->view.dtype == GRED_F4E2M1;
+    int64_t count = MAX(gred_tensor_bytes(&bytes), is_copied ? (int64_t)tensor->bytes : 0);
 
     if (count > walk->elements_left)
         return fail(EX_DATAERR,
@@ -174,7 +176,7 @@ static int take_tensor(struct walk *walk, const struct pickled *value, const str
     int code = pytorch_describe(tensor, value, &walk->storages);
 
     if (!code)
-        code = count_elements(walk, &tensor->view);
+        code = count_elements(walk, tensor);
     if (path)
         return code == EX_DATAERR ? stored_tensor_refuse(tensor) : code;
 
@@ -194,7 +196,7 @@ static bool is_numpy_array(const struct pickled *value)
            (ends_with(callee.text, "._reconstruct") || ends_with(callee.text, "._frombuffer"));
 }
 
-/* Whether it leads to a storage that has no name. No value is searched twice. */
+/* Whether it leads to a storage or an array that has no name. No value is searched twice. */
 static bool hides_tensors(struct walk *walk, struct pickled *value)
 {
     size_t count = 0;
@@ -205,7 +207,7 @@ static bool hides_tensors(struct walk *walk, struct pickled *value)
     value->marks |= IS_SEARCHED;
     for (walk->pending[count++] = value; count;) {
         value = walk->pending[--count];
-        found |= value->kind == PICKLE_PERSISTENT;
+        found |= value->kind == PICKLE_PERSISTENT || is_numpy_array(value);
         for (size_t i = 0; i < value->count; i++) {
             struct pickled *item = value->items[i];
 
@@ -247,6 +249,24 @@ static int note_omission(struct walk *walk, struct pickled *value, const struct 
                     *class.text ? class.text : "container");
     tensor->is_foreign = true;
     return stored_tensor_refuse(tensor);
+}
+
+/* The calls that give a tensor attributes take them as their fourth argument. */
+static int note_attributes(struct walk *walk, const struct pickled *tensor,
+                           const struct path *outer)
+{
+    static const struct pickled key = {PICKLE_TEXT, .count = sizeof "__dict__" - 1,
+                                       .text = "__dict__"};
+    struct pickled *attributes =
+        pickled_is_call(tensor) ? pickled_item(tensor->items[ARGUMENTS], 3) : NULL;
+
+    if (!attributes || !pickled_has_items(attributes))
+        return 0;
+    if (outer)
+        return note_omission(walk, attributes, &(struct path){outer, &key, 0});
+    if (hides_tensors(walk, attributes))
+        notify("%s: the tensors among its attributes are not read", walk->file->path);
+    return 0;
 }
 
 /* ---- Walking ---- */
@@ -318,8 +338,8 @@ static int visit(struct walk *walk, struct pickled *value, const struct path *pa
         return 0;
     value->marks |= IS_WALKED;
     if (pytorch_is_tensor(value)) {
-        value->marks |= IS_NOTED;
-        return walk->finds_omissions ? 0 : take_tensor(walk, value, path);
+        value->marks |= walk->finds_omissions ? IS_NOTED : 0;
+        return (walk->finds_omissions ? note_attributes : take_tensor)(walk, value, path);
     }
     if (value->marks & IS_OPEN)
         return fail(EX_DATAERR, "its pickle refers to itself: '%.200s' is a value that it lies in",

@@ -214,7 +214,7 @@ static int take_plain(struct stored_tensor *tensor, const struct pickled *argume
     TRY(take_storage(pickled_item(arguments, STORAGE), &storage));
     if (has_dtype)
         storage.type = pickled_phrase(pickled_item(arguments, METADATA));
-    tensor->is_foreign = starts_with(storage.type.text, "torch.bits");
+    tensor->is_foreign = tensor->holds_numbers = starts_with(storage.type.text, "torch.bits");
     TRY(find_dtype(storage.type.text, &dtype));
     TRY(check_metadata(pickled_item(arguments, METADATA + has_dtype)));
     if (!is_count(pickled_item(arguments, OFFSET)))

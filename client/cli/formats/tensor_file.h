@@ -54,8 +54,8 @@ struct stored_tensor {
     uint64_t bytes;              /* that the view spans once it is loaded */
     const char *shard;           /* the path of the one that holds it, or NULL */
     bool big_endian;
-    bool is_foreign; /* it is refused for being no array of real numbers, as strings are */
-    bool is_complex; /* then it does hold numbers, and a check must not pass without them */
+    bool is_foreign;    /* it is refused for being no array of real numbers, as strings are */
+    bool holds_numbers; /* yet it does, as complex arrays and records do, and a check needs them */
 };
 
 enum { ROWS, COLUMNS, TABLE_RANK };

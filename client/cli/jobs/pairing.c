@@ -200,6 +200,9 @@ static int pair_lone_items(struct pairer *pairer)
 {
     const struct item *a = pairer->sides[SIDE_A].items, *b = pairer->sides[SIDE_B].items;
 
+    if (a->own_name && b->own_name &&
+        strcmp(stripped(pairer->prefixes, a->name), stripped(pairer->prefixes, b->name)) != 0)
+        notify("%s is compared with %s, since each side has only one tensor", a->name, b->name);
     TRY(add_pair(pairer->pairing,
                  label_with(pairer, !a->own_name && b->own_name ? b : a, NO_FILE)));
     pairer->pairing->pairs->items[SIDE_A] = a;

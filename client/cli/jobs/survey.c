@@ -32,7 +32,7 @@ bool survey_chooses(const struct survey *survey, const struct tensor_file *file,
 
 bool is_only_a_notice(const struct tensor_file *file, const struct stored_tensor *tensor)
 {
-    return tensor->is_foreign && !tensor->is_complex &&
+    return tensor->is_foreign && !tensor->holds_numbers &&
            !(file->wanted && strcmp(file->wanted, tensor->name) == 0);
 }
 
@@ -135,7 +135,7 @@ static int visit_member(struct survey *survey, const char *folder, const char *p
     if (!code) {
         code = visit_file(survey, &file, folder);
     } else if (code == EX_DATAERR && file->count == 1 && file->tensors->is_foreign &&
-               !(survey->needs_all_numbers && file->tensors->is_complex)) {
+               !(survey->needs_all_numbers && file->tensors->holds_numbers)) {
         failure_set("%s, so it is not read", failure_message());
         code = give_notice(survey);
     }
@@ -172,7 +172,7 @@ static int visit_folder(struct survey *survey, const char *word, const char *pat
                         struct tensor_file **file)
 {
     struct folder folder;
-    int code = folder_list(&folder, path);
+    int code = folder_list(&folder, path, survey->needs_all_numbers);
     const json_t *notice;
     size_t i;
 

@@ -21,7 +21,7 @@ struct survey {
     void *context;
     struct file_options options;
     const char *match;      /* a pattern for the names of tensors, or NULL */
-    bool needs_all_numbers; /* a complex array is a failure even in a folder */
+    bool needs_all_numbers; /* a folder's numbers must be read, or else be a failure */
 
     size_t chosen;  /* tensors so far */
     json_t *errors; /* a message for each file or tensor that could not be read; NULL if none */
