@@ -47,7 +47,7 @@ LAYOUTS = {
         "text_encoder/model.safetensors": ["w0"],
         "vae/diffusion_pytorch_model.safetensors": ["w0"],
         "vae/diffusion_pytorch_model.fp16.safetensors": ["w0"],
-        "v1.onnx": PICKLE,
+        "v1.onnx": b"\x08\x07",
     },
     "training run": sharded("checkpoint-1000/")
     | {

@@ -1,6 +1,7 @@
 """gpureduce stats, and the commands that answer questions about logits."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -142,6 +143,13 @@ def test_small_histograms(cli, model):
     (row,) = csv.DictReader(cli("stats", x, "--histogram", "--format", "csv").stdout.splitlines())
     assert (row["bin0"], row["bin15"]) == ("8", "1")
     assert "does not go with" in cli.refusal(64, "stats", x, "--histogram", "--offsets", "0,3")
+
+
+def test_csv_has_the_place_of_a_fault_only_on_request(cli):
+    x = np.float32([[1, 2], [np.nan, 3]])
+    (row,) = csv.DictReader(cli("stats", x, "--trouble", "--format", "csv").stdout.splitlines())
+    assert json.loads(row["first_non_finite"]) == [1, 0]
+    assert "first_non_finite" not in cli("stats", x, "--format", "csv").stdout
 
 
 def test_what_is_not_numeric_is_a_notice(cli):

@@ -76,6 +76,13 @@ static struct tensor random_input(struct random *random, gred_dtype dtype, struc
 
     struct tensor tensor = tensor_repeated(random_layout(random, dtype, own, 0, true), joint);
 
+    /* An empty tensor has no memory, so the job must get it as empty too. */
+    for (int axis = 0; axis < own.rank; axis++) {
+        if (!joint.extents[axis]) {
+            own.extents[axis] = 0;
+            tensor.repeats &= ~(1u << axis);
+        }
+    }
     while (may_drop && tensor.dropped < own.rank && own.extents[tensor.dropped] == 1)
         tensor.dropped++;
     return tensor;

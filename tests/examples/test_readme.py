@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from cli.support import safetensors_bytes
+from cli.torch_files import tensor, torch_bytes
 from harness import BUILD, ROOT, Daemon, require
 from python.support import PACKAGE_PATH, cmake_setting, is_sanitized
 
@@ -33,6 +34,7 @@ def shell(tmp_path):
     np.save(tmp_path / "queries.npy", np.eye(10, dtype="f4")[-2:])
     (tmp_path / "sales.csv").write_text("region,price\nsouth,1\nnorth,2\nsouth,4\n")
     (tmp_path / "model.safetensors").write_bytes(safetensors_bytes(weights))
+    (tmp_path / "original.pt").write_bytes(torch_bytes({"w": tensor(logits * 1.001)}))
 
     with Daemon(simulator="hip64") as daemon:
         environment = os.environ | {
@@ -62,6 +64,7 @@ def test_the_commands_and_samples(shell, tmp_path):
     printed = shell("\n".join(command for command in commands if command not in ELSEWHERE))
     assert re.search(r"^w +f32 +4x10 +-3 +3 ", printed, re.M)
     assert re.search(r"^1 +0 +3 +3$", printed, re.M)
+    assert "differences in 0 of 1 tensor" in printed
     assert re.search(r"^south +2\.5$", printed, re.M)
     np.testing.assert_allclose(np.load(tmp_path / "probabilities.npy").sum(axis=1), 1, rtol=1e-6)
 

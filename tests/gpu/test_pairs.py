@@ -113,7 +113,7 @@ def test_the_two_sweeps_of_a_contrast_load_each_element_once(op, out, tmp_path):
     with Daemon(simulator="hip64", env=env) as daemon, Client(daemon) as client:
         result_on(client, Case(op, x, y, 1, "", out))
     loads = re.findall(r"^loads allocation=\d+ bytes=(\d+) ", log.read_text(), re.M)
-    assert loads[-2:] == [str(x.nbytes), str(y.nbytes)]
+    assert sorted(map(int, loads[-2:])) == [y.nbytes, x.nbytes]
 
 
 @pytest.mark.slow

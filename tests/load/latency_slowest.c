@@ -142,7 +142,8 @@ static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
     int64_t length = form->length ? form->length : neighbour->elements;
     int64_t shape[2] = {neighbour->elements / length, length}, out_shape[2] = {shape[0], shape[1]};
     bool is_backward = op == GRED_SOFTMAX_BACKWARD || op == GRED_LOG_SOFTMAX_BACKWARD;
-    gred_dtype out_type = op == GRED_STATS ? GRED_SUMMARY
+    gred_dtype out_type = op == GRED_STATS     ? GRED_SUMMARY
+                          : op == GRED_COMPARE ? GRED_COMPARISON
                           : op == GRED_ARGMIN || op == GRED_ARGMAX || op == GRED_HISTOGRAM
                               ? GRED_I64
                               : GRED_F64;
@@ -150,7 +151,7 @@ static void choose_job(struct neighbour *neighbour, gred_op op, size_t type,
 
     neighbour->x = neighbour->second = matrix(types[type], shape, neighbour->inputs[type]);
     *job = gred_job_along(op, &neighbour->x, form->axis, &neighbour->out);
-    if (!is_backward && op != GRED_STATS && op != GRED_HISTOGRAM)
+    if (!is_backward && op != GRED_STATS && op != GRED_HISTOGRAM && op != GRED_COMPARE)
         job->nan = GRED_NAN_OMIT;
     if (op == GRED_NORM)
         job->p = 2.5;

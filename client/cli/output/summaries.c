@@ -164,7 +164,7 @@ static int print_as_json(const struct summaries *summaries, const struct shown *
     return 0;
 }
 
-static void put_row(const struct summary_line *line, char separator, FILE *stream)
+static void put_row(const struct summary_line *line, bool with_places, char separator, FILE *stream)
 {
     gred_tensor view = view_of(line);
 
@@ -181,10 +181,12 @@ static void put_row(const struct summary_line *line, char separator, FILE *strea
     fprintf(stream, "%c%s%c%s", separator, gred_dtype_name(line->dtype), separator,
             shape_phrase(&view).text);
     fields_put_cells(summary_fields, &line->summary, separator, stream);
-    fputc(separator, stream);
-    format_put_cell(line->first_fault ? line->first_fault : "", stream);
-    fputc(separator, stream);
-    format_put_cell(line->shard ? line->shard : "", stream);
+    if (with_places) {
+        fputc(separator, stream);
+        format_put_cell(line->first_fault ? line->first_fault : "", stream);
+        fputc(separator, stream);
+        format_put_cell(line->shard ? line->shard : "", stream);
+    }
     if (line->histogram) {
         fputc(separator, stream);
         put_counts(line->histogram, (char[]){separator, '\0'}, stream);
@@ -200,12 +202,13 @@ static void print_separated(const struct summaries *summaries, const struct show
         fprintf(stream, "%cgroup", separator);
     fprintf(stream, "%cdtype%cshape", separator, separator);
     fields_put_names(summary_fields, separator, stream);
-    fprintf(stream, "%cfirst_non_finite%cshard", separator, separator);
+    if (summaries->only_trouble) /* programs count on the columns that they get without it */
+        fprintf(stream, "%cfirst_non_finite%cshard", separator, separator);
     for (int bin = 0; summaries->with_histograms && bin < SMALL_HISTOGRAM_BINS; bin++)
         fprintf(stream, "%cbin%d", separator, bin);
     fputc('\n', stream);
     for (size_t i = 0; i < shown->count; i++)
-        put_row(shown->lines[i], separator, stream);
+        put_row(shown->lines[i], summaries->only_trouble, separator, stream);
 }
 
 /* ---- For people ---- */
