@@ -55,7 +55,7 @@ def test_every_figure(cli, model):
     cli("stats", "m", "-o", "out.csv")
     rows = csv.DictReader((cli.folder / "out.csv").read_text().splitlines())
     for row, line in zip(rows, result["tensors"], strict=True):
-        assert list(row) == list(line)
+        assert [*row, "first_non_finite", "shard"] == list(line)
         assert_array_equal(float(row["std"]), float(line["std"]))
 
 

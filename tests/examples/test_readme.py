@@ -64,7 +64,7 @@ def test_the_commands_and_samples(shell, tmp_path):
     printed = shell("\n".join(command for command in commands if command not in ELSEWHERE))
     assert re.search(r"^w +f32 +4x10 +-3 +3 ", printed, re.M)
     assert re.search(r"^1 +0 +3 +3$", printed, re.M)
-    assert "differences in 0 of 1 tensor" in printed
+    assert "of 1 tensor, 0 of 40 elements" in printed
     assert re.search(r"^south +2\.5$", printed, re.M)
     np.testing.assert_allclose(np.load(tmp_path / "probabilities.npy").sum(axis=1), 1, rtol=1e-6)
 

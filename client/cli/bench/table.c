@@ -117,7 +117,8 @@ static int measure_table(struct bench *bench, struct table *table)
     TRY(bench_open(bench, capacity));
     table->rates = bench->gpu_rates;
 
-    double *times = calloc((size_t)rounds, sizeof *times * (1 + BENCH_MAX_PEERS) * table->count);
+    double *times =
+        calloc((size_t)rounds * table->count + 1, sizeof *times * (1 + BENCH_MAX_PEERS));
     int code = times ? measure_rounds(bench, table, repeats, rounds, times) : fail_no_memory();
 
     free(times);
