@@ -41,32 +41,34 @@ struct gred_pass {
     enum gred_pass_kind kind;
     enum gred_fold fold;
     enum gred_row_operator row;
-    bool pairs;
     int word;
-    bool is_outer; /* an outer reduction: rows lie closer together than a row's positions */
-    bool ends_in_states, ends_in_indices; /* what the job's outputs have, after any later passes */
-    bool keeps_chunks; /* a row operator's fold must leave a state for each GRED_ROW_CHUNK */
     struct {
         int memory;
         int64_t offset; /* from element 0 of that memory */
     } operands[GRED_SLOTS];
     struct gred_work work;
     int verdicts; /* how many of these, from earlier CHECK passes, the workspace begins with */
+    bool pairs;
+    bool is_outer; /* an outer reduction: rows lie closer together than a row's positions */
+    bool ends_in_states, ends_in_indices; /* what the job's outputs have, after any later passes */
+    bool keeps_chunks; /* a row operator's fold must leave a state for each GRED_ROW_CHUNK */
 
     /* The device's choices, besides work.chunk. */
-    int strategy;
-    int64_t slice_rows, slice_chunks;
-    int64_t weight; /* an element's work, where 1 is that of a job at the speed of memory */
-    bool is_long;   /* a slice cannot be cut short, or its work depends on the data */
-
-    /* The positions beyond its own that a long slice may have to take, depending on the groups. */
-    int64_t overrun;
+    bool is_long; /* a slice cannot be cut short, or its work depends on the data */
 
     /*
      * Its chunks may run in any order, and each together with the same chunk of other jobs, so that
      * their common input is read once. See gred_passes_read_alike().
      */
     bool is_shareable;
+
+    int strategy;
+    int64_t slice_rows, slice_chunks;
+    int64_t weight; /* an element's work, where 1 is that of a job at the speed of memory */
+
+    /* The positions beyond its own that a long slice may have to take, depending on the groups. */
+    int64_t overrun;
+
     int64_t rider_weight; /* what is left of the weight if another job does the reading */
 };
 

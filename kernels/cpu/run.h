@@ -75,8 +75,8 @@ struct cpu_run {
     int reads;           /* GRED_F32, GRED_F64 or GRED_I64: what elements become */
     int yields;          /* likewise, what results are */
     bool large_input;    /* too large to be in a nearby cache, and so worth prefetching */
-    int64_t lead;        /* of a tile's streams; see struct cpu_tile */
     bool bypasses_cache; /* the output is too large to be worth caching */
+    int64_t lead;        /* of a tile's streams; see struct cpu_tile */
 
     /* If set, position i stands for position members[i] of the memory. */
     const int32_t *members;

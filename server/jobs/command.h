@@ -21,12 +21,13 @@ struct command {
     void (*finished)(struct command *command);
 
     /* The caller may set these two before it submits a job. */
-    bool follows;         /* it is skipped if the job before it fails */
     uint64_t deadline_us; /* from `arrived_ns`; 0 for none */
+    bool follows;         /* it is skipped if the job before it fails */
 
     bool submitted;
     bool depends;                      /* on an earlier command, when last it tried to start */
     bool admitted;                     /* to its device */
+    unsigned followed;                 /* a bit for each slot that job_follow() has changed */
     struct gred_list link;             /* in the session's `waiting` or `running` */
     struct command *leader, *follower; /* while the job that it follows is unfinished */
     uint64_t arrived_ns;
@@ -34,7 +35,6 @@ struct command {
 
     int64_t plan_charge, workspace_charge; /* on the user's account */
     struct workload workload;              /* of a job */
-    unsigned followed;                     /* a bit for each slot that job_follow() has changed */
     uint64_t version, series;              /* of a job's first input that was opened by name */
     uint64_t new_buffer;                   /* the handle that an allocation has made */
     struct task task;                      /* it comes last, for the sake of its `error` */

@@ -10,6 +10,7 @@
 #define ROWS (1 << 2)
 #define COLUMNS (1 << 1)
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the columns are in reading order */
 static const struct sample {
     gred_op op;
     gred_dtype in, out;

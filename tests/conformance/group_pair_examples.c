@@ -153,6 +153,7 @@ const struct group pair_examples_group = {
 #define MOST_K 6
 
 /* clang-format off */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the columns are in reading order */
 static const struct search {
     gred_metric metric;
     gred_dtype dtype;

@@ -86,6 +86,7 @@ static const struct stop {
 };
 
 /* With a k it is a search, and otherwise the metric's own operator along the last axis of x. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the columns are in reading order */
 static const struct pair_stop {
     gred_metric metric;
     struct type_pair types;

@@ -68,7 +68,10 @@ def test_in_the_callers_process():
     conforms("--direct", "local", "--hash-only")
 
 
-@pytest.mark.parametrize(("threads", "slice_elements"), [(1, 16), (3, 1000), (16, 4096)])
+@pytest.mark.parametrize(
+    ("threads", "slice_elements"),
+    [pytest.param(1, 16, marks=pytest.mark.plain_build), (3, 1000), (16, 4096)],
+)
 def test_threads_slices_and_other_clients_change_no_bit(threads, slice_elements):
     with (
         Daemon(threads=threads, cpu_slice_elements=slice_elements) as daemon,

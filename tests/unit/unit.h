@@ -18,6 +18,8 @@
 /* From `low` to `high`, both included. Unseeded, lrand48() gives the same sequence on each run. */
 static inline int64_t random_in(int64_t low, int64_t high)
 {
+    if (high < low)
+        abort();
     return low + (lrand48() >> 4) % (high - low + 1);
 }
 

@@ -125,12 +125,10 @@ static void form_teams(struct search *search, const struct cpu_share *shares, in
         team->seekers = cpu_take_bytes(search->run, team->count * (int64_t)sizeof *team->seekers);
         team->words = cpu_take_bytes(search->run, team->count * team->pitch);
         team->count = 0;
-    }
-    for (const struct cpu_share *share = shares; share < shares + count; share++) {
-        struct team *team = team_for(search, share->pass);
-
-        for (int64_t row = 0; row < share->slice.rows; row++)
-            enlist(search, team, share, share->slice.first_row + row);
+        for (const struct cpu_share *share = shares; share < shares + count; share++)
+            if (team_for(search, share->pass) == team)
+                for (int64_t row = 0; row < share->slice.rows; row++)
+                    enlist(search, team, share, share->slice.first_row + row);
     }
 }
 

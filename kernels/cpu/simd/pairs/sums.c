@@ -174,12 +174,12 @@ static void leave_out(const struct gred_params *p, void *x, void *y, const char 
 
     for (int64_t at = 0; at < count; at += LANES) {
         real a = load((scalar *)x + at), b = load((scalar *)y + at);
-        mask out = omits & ((a != a) | (b != b));
+        mask out = omits & (is_nan(a) | is_nan(b));
 
         if (chosen)
             out |= ~load_mask(chosen + at);
-        store((scalar *)x + at, pick(out | (replaces & (a != a)), splat(0), a));
-        store((scalar *)y + at, pick(out | (replaces & (b != b)), splat(0), b));
+        store((scalar *)x + at, pick(out | (replaces & is_nan(a)), splat(0), a));
+        store((scalar *)y + at, pick(out | (replaces & is_nan(b)), splat(0), b));
     }
 }
 
