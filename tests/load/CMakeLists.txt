@@ -16,3 +16,9 @@ add_executable(soak soak.c soak_catalogue.c soak_client.c soak_search.c ${genera
 target_link_libraries(soak PRIVATE load_support m)
 
 add_library(heap_probe MODULE heap_probe.c)
+
+add_library(tsan_openat OBJECT tsan_openat.c)
+if(GRED_SANITIZE STREQUAL thread)
+    target_sources(gpureduced PRIVATE $<TARGET_OBJECTS:tsan_openat>)
+    target_link_options(gpureduced PRIVATE -Wl,--wrap=openat)
+endif()
