@@ -1,5 +1,6 @@
 /* The kernels of pairs, for the instruction set VARIANT and words of WORD_BITS. */
 #include "kernels/cpu/simd/pairs/chains.h"
+#include "kernels/math/elementary.h"
 
 /* Prefetching is spread over this many sweeps at most, which leaves the others without it. */
 #define FETCHING_SWEEPS 8
