@@ -1,7 +1,7 @@
 /*
- * ThreadSanitizer 14 does not see openat(), nor the raw system call by which libuv closes a
- * descriptor. When a file gets the number of a closed pipe, it takes them for one object and reports
- * a race. A daemon that is built for it therefore opens files by open(), which it does see.
+ * ThreadSanitizer 14 sees neither openat() nor the raw system call by which libuv closes a
+ * descriptor. When a file gets the number of a closed pipe, it takes them for one object and
+ * reports a race. A daemon that is built for it therefore opens files by open(), which it sees.
  */
 #include <fcntl.h>
 #include <limits.h>
