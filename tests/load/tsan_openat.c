@@ -8,6 +8,8 @@
 #include <stdio.h>
 
 /* The linker sends calls of openat() here. The daemon's are all of a name in an open directory. */
+int __wrap_openat(int directory, const char *name, int flags, mode_t mode);
+
 int __wrap_openat(int directory, const char *name, int flags, mode_t mode)
 {
     char path[PATH_MAX];
