@@ -114,8 +114,11 @@ def benchmark_passes():
 
 
 @pytest.mark.parametrize(("vendor", "architecture"), INSPECTED)
-def test_every_family_compiles_without_scratch_memory(vendor, architecture, families):
-    assert scratch_users(vendor, architecture, families) == {}
+@pytest.mark.parametrize("half", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_every_family_compiles_without_scratch_memory(vendor, architecture, half, families):
+    """The vendors begin with different halves, so that the quick tests compile every family."""
+    first = (half + INSPECTED.index((vendor, architecture))) % 2
+    assert scratch_users(vendor, architecture, families[first::2]) == {}
 
 
 @pytest.mark.parametrize("step", [4, pytest.param(1, marks=pytest.mark.slow)], ids=["some", "all"])

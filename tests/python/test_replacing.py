@@ -144,9 +144,9 @@ def test_a_snapshot_stays(gpureduce, put):
     assert_same(table.numpy(), new)
     assert_same(kept[1].numpy(), old[1])
     assert (kept.refresh().version, gpureduce.sum.with_report(kept)[1].version) == (2, 2)
-    assert held(gpureduce) == old.nbytes + new.nbytes
+    eventually(lambda: held(gpureduce) == old.nbytes + new.nbytes)
     del kept
-    assert held(gpureduce) == new.nbytes
+    eventually(lambda: held(gpureduce) == new.nbytes)
     with pytest.raises(gpureduce.InvalidError, match="by name"):
         gpureduce.resident([1]).snapshot()
 
