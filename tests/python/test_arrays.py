@@ -144,7 +144,8 @@ def test_empty_is_not_copied_and_is_given_back(gpureduce):
     del x
     assert gpureduce.sum(view) == 1
     del view
-    assert gone() is None and shared_bytes(gpureduce) == 0
+    assert gone() is None
+    eventually(lambda: shared_bytes(gpureduce) == 0)
     assert open_memfds() == descriptors
 
 

@@ -26,6 +26,7 @@ def put(gpureduce):
 
 
 def held(gpureduce):
+    """Another connection may ask, and overtake the release of a tensor that was just dropped."""
     return gpureduce.status().counters["your_resident_bytes"]
 
 

@@ -96,7 +96,7 @@ def test_memory_goes_with_the_last_view(gpureduce):
     view = gpureduce.resident_zeros(1 << 17)[5:]
     assert resident_bytes() == 1 << 20 and gpureduce.any(view) == np.False_
     del view
-    assert resident_bytes() == 0
+    eventually(lambda: resident_bytes() == 0)
 
 
 def test_publishing(gpureduce, daemon):
