@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.files import BLOCK, SIDE, best_times, largest_difference, measure, write_square
+from bench.files import BLOCK, SIDE, best_times, measure, race, write_square
 from harness import ROOT, Daemon
 
 MODEL = "distilbert/distilgpt2"
@@ -77,19 +77,10 @@ def diff():
             copy = f"{folder}/copy.safetensors"
             save_file({name: tensor.to(kind) for name, tensor in load_file(path).items()}, copy)
             os.sync()
-            works = {"ours": partial(daemon.cli, "diff", copy, path, "--json", check=False)}
-            for dtype in (torch.float64, torch.float32):
-                works[dtype] = partial(pytorch_diff, copy, path, dtype)
-            best = best_times(works)
-            ours, done = best.pop("ours")
+            command = partial(daemon.cli, "diff", copy, path, "--json", check=False)
+            title = f"gpureduce diff of the copy in {kind}"
+            done = race(title, command, partial(pytorch_diff, copy, path))
             assert done.returncode == (kind != torch.float32), done.stderr
-            print(f"gpureduce diff of the copy in {kind}: {ours:.3f} s")
-            for dtype, (theirs, lines) in best.items():
-                error = largest_difference(done.stdout, lines)
-                print(
-                    f"  the script in {dtype}: {theirs:.3f} s, {theirs / ours:.1f} times as long; "
-                    f"differs by {error:.1g}"
-                )
 
 
 def logits_of_both_models():

@@ -69,22 +69,32 @@ def largest_difference(printed, lines):
     )
 
 
+def race(title, command, script):
+    """Times a command beside a script that takes the type in which to compute."""
+    import torch
+
+    scripts = {dtype: partial(script, dtype) for dtype in (torch.float64, torch.float32)}
+    best = best_times({"ours": command} | scripts)
+    ours, done = best.pop("ours")
+    print(f"{title}: {ours:.3f} s")
+    for dtype, (theirs, lines) in best.items():
+        error = largest_difference(done.stdout, lines)
+        print(
+            f"  the script in {dtype}: {theirs:.3f} s, {theirs / ours:.1f} times as long; "
+            f"differs by {error:.1g}"
+        )
+    return done
+
+
 def checkpoint():
     import torch
     from huggingface_hub import hf_hub_download
 
     path = hf_hub_download("openai-community/gpt2", "model.safetensors")
-    peers = {dtype: partial(pytorch_stats, path, dtype) for dtype in (torch.float64, torch.float32)}
+    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
     with Daemon() as daemon:
-        best = best_times({"ours": partial(daemon.cli, "stats", path, "--json")} | peers)
-    ours, done = best.pop("ours")
-    print(f"gpureduce stats: {ours:.3f} s")
-    for dtype, (theirs, lines) in best.items():
-        error = largest_difference(done.stdout, lines)
-        print(
-            f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {dtype}: "
-            f"{theirs:.3f} s, {theirs / ours:.1f} times as long; differs by {error:.1g}"
-        )
+        command = partial(daemon.cli, "stats", path, "--json")
+        race("gpureduce stats", command, partial(pytorch_stats, path))
 
 
 def measure(folder, *arguments, code=0):
