@@ -27,12 +27,15 @@ set_target_properties(gred_python PROPERTIES
     PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(gred_python gpureduced)
 
-file(GLOB sources CONFIGURE_DEPENDS gpureduce/*.py gpureduce/*.pyi gpureduce/py.typed)
-file(MAKE_DIRECTORY ${package})
-foreach(file ${sources} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gpureduced)
-    cmake_path(GET file FILENAME name)
-    file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+set(source ${CMAKE_CURRENT_SOURCE_DIR}/gpureduce)
+file(GLOB_RECURSE names RELATIVE ${source} CONFIGURE_DEPENDS
+    ${source}/*.py ${source}/*.pyi ${source}/py.typed)
+foreach(name ${names})
+    cmake_path(GET name PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${package}/${folder})
+    file(CREATE_LINK ${source}/${name} ${package}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gpureduced ${package}/gpureduced SYMBOLIC)
 
 if(SKBUILD)
     set_target_properties(gred_python gpureduced PROPERTIES INSTALL_RPATH "")

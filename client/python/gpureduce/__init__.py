@@ -7,14 +7,21 @@
 Operators take NumPy arrays, DLPack tensors in host memory and `Tensor`s. A call on ordinary arrays
 runs in this process. The first that needs a daemon connects to the host's, or starts a private one.
 Everything may be used from any thread, and after fork.
+
+The modules `gpureduce.numpy`, `gpureduce.torch` and `gpureduce.dask` have the same operators with
+the conventions of those libraries.
 """
 
-from . import _native
+import importlib as _importlib
+import typing as _typing
+
+from . import _misuse, _native
 from ._arrays import empty
 from ._dtypes import COMPARISON, COMPARISON_STATE, STATE, SUMMARY, SUMMARY_STATE
 from ._errors import (
     CompileError,
     ConnectError,
+    CopyWarning,
     DeadlineError,
     DeniedError,
     DeviceError,
@@ -95,6 +102,7 @@ __all__ = [
     "SUMMARY_STATE",
     "CompileError",
     "ConnectError",
+    "CopyWarning",
     "DeadlineError",
     "DeniedError",
     "DeviceError",
@@ -172,3 +180,10 @@ __all__ = [
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__
+
+if not _typing.TYPE_CHECKING:  # which would take every name for one that exists
+
+    def __getattr__(name: str) -> object:
+        if name in ("numpy", "torch", "dask"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise _misuse.missing_name(__name__, name)

@@ -28,6 +28,12 @@ _NESTS = list, tuple, deque, UserList
 # kDLCPU, and the pinned host memory of CUDA and ROCm.
 _HOST_DEVICES = (1, 3, 11)
 
+HOW_TO_SHARE = (
+    "The daemon can use only GPU memory that it has allocated itself. To share some, make it with "
+    "gpureduce.resident_zeros(shape, dtype, exportable=True), and map its ipc_handle. Otherwise "
+    "copy the tensor to the host, as x.cpu() does."
+)
+
 # (code, bits, lanes)
 _DLPACK_TYPES = {
     **{(0, bits, 1): f"i{bits}" for bits in (8, 16, 32, 64)},
@@ -81,7 +87,7 @@ def _from_dlpack(tensor: Any) -> Array:
     if _is_negated(tensor):
         raise UnsupportedError("the tensor's memory holds its negation; pass x.resolve_neg()")
     if tensor.__dlpack_device__()[0] not in _HOST_DEVICES:
-        raise UnsupportedError("the tensor is not in host memory; the daemon cannot see a GPU's")
+        raise UnsupportedError(f"the tensor is not in host memory. {HOW_TO_SHARE}")
     try:
         capsule = tensor.__dlpack__(max_version=(1, 0))
     except TypeError:  # as the protocol says, for a producer from before DLPack 1.0

@@ -124,6 +124,10 @@ class Cancellation(Error):
     status = "cancelled"
 
 
+class CopyWarning(RuntimeWarning):
+    """NumPy has read a large resident tensor into this process."""
+
+
 _KINDS: list[type[Error]] = [*Error.__subclasses__(), NoDaemonError]
 _BY_STATUS = {kind.status: kind for kind in _KINDS}
 

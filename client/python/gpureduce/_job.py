@@ -1,5 +1,6 @@
 """The way from a call of an operator to a request, and back to its results."""
 
+import functools
 import inspect
 import textwrap
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_
 from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, real_type, supported
 from ._errors import InvalidError, LostError
 from ._futures import Finish, Future, Report, in_event_loop, memories_of, report_of
+from ._misuse import check_call
+from ._table import TRAITS
 from ._tensors import Tensor
 from ._versions import MAY_BE_OUTDATED, follows, is_published, may_retry, with_snapshots
 
@@ -100,7 +103,7 @@ class Job:
     def row_shape(self, keepdims: bool) -> Shape:
         """That of a tensor with a value for each row, as a sum has."""
         x = {"x": self._operands["x"]}
-        request: _Request = (_native.OPERATORS["sum"][0], self.request[1], x, {})
+        request: _Request = (TRAITS["sum"].number, self.request[1], x, {})
         found = _native.default_output(request, keepdims)
         return found[1] if found else ()
 
@@ -185,19 +188,19 @@ class Operator(_native.Shortcut, Generic[P]):
     """A function that can also be submitted without waiting, or explained without running."""
 
     def __init__(self, name: str, describe: Callable[Concatenate[int, P], Job]) -> None:
-        self._number, summary = _native.OPERATORS[name]
-        self._describe = describe
-        self.__name__ = self.__qualname__ = name.replace("-", "_")
+        self._number, self._describe = TRAITS[name].number, describe
+        self.__name__ = self.__qualname__ = name
         self.__module__ = "gpureduce"
         (typed,) = get_args(describe.__annotations__["options"])
         options = ", ".join(name for name in _KEYWORDS if name in typed.__optional_keys__)
-        paragraphs = summary, inspect.getdoc(describe), textwrap.fill(f"Options: {options}.", 96)
+        listed = textwrap.fill(f"Options: {options}.", 96)
+        paragraphs = TRAITS[name].summary, inspect.getdoc(describe), listed
         self.__doc__ = "\n\n".join(filter(None, paragraphs))
         self._enable_shortcut(self._number, NUMBERS, DTYPES, Tensor)
 
     if TYPE_CHECKING:
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Result: ...
 
     def _attempt(
         self,
@@ -207,30 +210,46 @@ class Operator(_native.Shortcut, Generic[P]):
         may_wait: bool = True,
     ) -> T:
         """See _versions.py. With `follows`, a failed first attempt would skip the second."""
-        describe: Callable[..., Job] = self._describe
         if not (may_wait and kwargs.get("follows")):
             try:
-                return action(describe(self._number, *args, **kwargs))
+                return action(self._job(args, kwargs))
             except MAY_BE_OUTDATED as failure:
                 if not may_retry(type(failure), (*args, *kwargs.values())):
                     raise
         return action(self._on_snapshots(args, kwargs))
 
-    def _on_snapshots(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
+    def _job(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
         describe: Callable[..., Job] = self._describe
-        args, kwargs = with_snapshots(args, kwargs)
-        return describe(self._number, *args, **kwargs)
+        try:
+            return describe(self._number, *args, **kwargs)
+        except TypeError:
+            self._check_call(args, kwargs)
+            raise
 
-    def _call(self, *args: P.args, **kwargs: P.kwargs) -> Result:
+    def _check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        check_call(self.__name__, self.__signature__, _KEYWORDS, args, kwargs)
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Every argument of a call, with the defaults of those that are not options."""
+        self._check_call(args, kwargs)
+        bound = self.__signature__.bind(*args, **kwargs)
+        bound.apply_defaults()
+        options: dict[str, Any] = bound.arguments.pop("options")
+        return bound.arguments | options
+
+    def _on_snapshots(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
+        return self._job(*with_snapshots(args, kwargs))
+
+    def _call(self, /, *args: P.args, **kwargs: P.kwargs) -> Result:
         return self._attempt(Job.run, args, _when_readable(args, kwargs))
 
-    def with_report(self, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
+    def with_report(self, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
         """Runs the job, and also tells where, and on which version of a published tensor."""
         if done := self._shortcut_with_report(args, kwargs):
             return done[0], report_of(done[1])
         return self._attempt(Job.run_with_report, args, _when_readable(args, kwargs))
 
-    def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
+    def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""
 
         def send(job: Job) -> Future[Result]:
@@ -245,11 +264,11 @@ class Operator(_native.Shortcut, Generic[P]):
 
         return self._attempt(send, args, kwargs, may_wait=not in_event_loop())
 
-    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Checks and plans the job without running it."""
         return self._attempt(Job.explain, args, kwargs)
 
-    @property
+    @functools.cached_property
     def __signature__(self) -> inspect.Signature:
         parameters = list(inspect.signature(self._describe).parameters.values())
         return inspect.Signature([each.replace(annotation=each.empty) for each in parameters[1:]])

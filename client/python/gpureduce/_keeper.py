@@ -1,17 +1,20 @@
-"""A program that keeps a private daemon while a process, or any child that it forks, lives.
+"""A program that keeps a private daemon while a process, or any child that shares it, lives.
 
-    python -I -S _keeper.py GPUREDUCED [OPTION]...
+    python -I -S _keeper.py NAME GPUREDUCED [OPTION]...
 
-Its standard input is a socket whose other end only those processes hold, so it ends with the last
-of them, however that dies. A parent-death signal would not do, since it follows a thread. Each
-message brings a pipe, which gets the path of a daemon that is running, or "!" and why none is.
+Its standard input is a socket whose other end only the process and its forked children hold. Other
+workers connect to the abstract socket NAME. The keeper ends with the last of them all, however that
+dies. A parent-death signal would not do, since it follows a thread. Each message brings a pipe,
+which gets the path of a daemon that is running, or "!" and why none is.
 """
 
 import contextlib
 import ctypes
 import os
+import selectors
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -69,12 +72,51 @@ class _Daemon:
             self.process.wait()
 
 
+def is_same_user(peer: socket.socket) -> bool:
+    credentials = struct.Struct("iII")
+    found = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, credentials.size)
+    user: int = credentials.unpack(found)[1]
+    return user == os.geteuid()
+
+
+def _answer(user: socket.socket, daemon: _Daemon) -> bool:
+    """Returns whether the other end is still open."""
+    if pipes := socket.recv_fds(user, 1, 1)[1]:
+        with contextlib.suppress(BrokenPipeError), open(pipes[0], "wb") as pipe:
+            pipe.write(daemon.answer())
+    return bool(pipes)
+
+
+def _serve(name: str, daemon: _Daemon) -> None:
+    first = socket.socket(fileno=0)
+    door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with door, selectors.DefaultSelector() as sockets:
+        with contextlib.suppress(OSError):  # if the name is taken, only forked children share
+            door.bind(f"\0{name}")
+            door.listen(socket.SOMAXCONN)
+            sockets.register(door, selectors.EVENT_READ, door)
+        sockets.register(first, selectors.EVENT_READ, first)
+        users = 1
+        while users:
+            ready = {key.data for key, _ in sockets.select()}
+            for user in ready - {door}:
+                if not _answer(user, daemon):
+                    sockets.unregister(user).data.close()
+                    users -= 1
+            if users and door in ready:  # the last user's disconnect() is final
+                if is_same_user(worker := door.accept()[0]):
+                    sockets.register(worker, selectors.EVENT_READ, worker)
+                    users += 1
+                else:
+                    worker.close()
+
+
 def _leave(_signal: int, _frame: object) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.exit()
 
 
-def main(command: list[str]) -> None:
+def main(name: str, command: list[str]) -> None:
     # The caller is left with no child to reap, and nobody waits for our end of its pipes.
     if os.fork():
         os._exit(0)
@@ -82,7 +124,6 @@ def main(command: list[str]) -> None:
     signal.signal(signal.SIGTERM, _leave)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    requests = socket.socket(fileno=0)
     parent = tempfile.gettempdir()
     if len(os.fsencode(parent)) > _LONGEST_TMPDIR:
         parent = "/tmp"
@@ -90,12 +131,10 @@ def main(command: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="gpureduce-", dir=parent) as directory:
         daemon = _Daemon(command, directory)
         try:
-            while pipes := socket.recv_fds(requests, 1, 1)[1]:
-                with contextlib.suppress(BrokenPipeError), open(pipes[0], "wb") as pipe:
-                    pipe.write(daemon.answer())
+            _serve(name, daemon)
         finally:
             daemon.stop()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1], sys.argv[2:])

@@ -19,8 +19,12 @@ _Report: TypeAlias = tuple[str, int, int, int, int, int, int]
 VERSION: str
 MAX_BINS: int
 MAX_GROUPS: int
+MAX_K: int
+MAX_QUANTILES: int
+MAX_RANK: int
 MOST_THREADS: int
-OPERATORS: dict[str, tuple[int, str]]  # (number, summary)
+NUMERICS_VERSION: int
+OPERATORS: dict[str, tuple[int, str, int, int, int, bool]]  # see _table.py
 OPTIONS: dict[str, bool]  # whether its value is a type
 TYPES: dict[str, int]
 

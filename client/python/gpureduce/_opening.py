@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 class Opening:
-    """A buffer that was opened by name, which a forked child opens again for itself."""
+    """A buffer that was opened by name, which another process opens again for itself.
+
+    It does so at the first use, whether it has inherited this object or unpickled it. A pool of
+    workers would hang on an exception while it unpickles.
+    """
 
     def __init__(self, name: str, opened: "_Opened", is_snapshot: bool = False) -> None:
         self._name = name
@@ -27,6 +31,9 @@ class Opening:
     @classmethod
     def of(cls, name: str) -> "Opening":
         return cls(name, call(lambda session: session.common.open(name)))
+
+    def __getstate__(self) -> object:
+        return vars(self) | {"_buffer": None, "_owner": 0}
 
     @property
     def is_inherited(self) -> bool:

@@ -11,6 +11,7 @@ from ._arrays import Array, Shape, as_input, values_of
 from ._dtypes import SUMMARY, DType, real_type
 from ._errors import InvalidError, LimitError, UnsupportedError
 from ._job import Job
+from ._table import TRAITS
 from ._tensors import Tensor
 from ._versions import need_one_version
 
@@ -77,7 +78,7 @@ def _find(name: str, job: Job, dtype: DType, **inputs: Operand) -> Any:
     need_one_version(job.inputs.values())
     keys = "deadline", "follows", "device"
     inherited = {key: job.options[key] for key in keys if key in job.options}
-    inquiry = Job(_native.OPERATORS[name][0], None, inherited)
+    inquiry = Job(TRAITS[name].number, None, inherited)
     for role, operand in inputs.items():
         inquiry.input(role, operand)
     inquiry.output("out", None, (), dtype)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, TypeVar
 from . import _native
 from ._errors import ConnectError, Error, LimitError, NoDaemonError
 from ._futures import Collector, Pending, in_event_loop, memories_of
-from ._private import PrivateDaemon
+from ._private import PrivateDaemon, is_importing_main
 from ._threads import start_thread
 
 if TYPE_CHECKING:
@@ -155,6 +155,7 @@ def _current() -> Session:
             return session
         is_new = not _private_daemon.in_use
         session = _session = Session(_private_daemon.start(), private=True)
+        is_new &= not _private_daemon.is_joined
     if is_new and in_event_loop():
         start_thread(lambda: _warn_of_gpu(session))
     elif is_new:
@@ -203,6 +204,11 @@ def daemon_threads() -> int:
             session.cpu_threads = session.cpu_threads or session.status().cpu_threads
             return session.cpu_threads
     return 0
+
+
+def repeats_its_parent() -> bool:
+    """Whether this is a worker that runs the main module again, on its parent's private daemon."""
+    return is_importing_main() and _current().private and _private_daemon.is_joined
 
 
 def forget_threads() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
@@ -23,11 +24,12 @@ from ._arrays import (
     values_of,
 )
 from ._dtypes import DType, dtype_of, supported
-from ._errors import Error, InvalidError, LimitError
+from ._errors import CopyWarning, Error, InvalidError, LimitError, NotFoundError, UnsupportedError
 from ._geometry import Geometry, Index
 from ._opening import Opening
 from ._placement import after_local_jobs
-from ._session import Session, call
+from ._session import Session, call, repeats_its_parent
+from ._table import TRAITS
 
 if TYPE_CHECKING:
     from ._native import _Operand, _Placed, _Whole
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 Input: TypeAlias = "ArrayLike | SupportsDLPack | Tensor"
 
 _WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "i64"}
+_LARGE_BYTES = 1 << 20
 
 
 class Tensor:
@@ -44,7 +47,7 @@ class Tensor:
     NumPy. The memory is freed with the last view.
 
     A tensor that was opened by name follows that name when it is replaced. Its views do not, and
-    raise `LostError` from then on.
+    raise `LostError` from then on. Both are pickled as that name, without their data.
     """
 
     def __init__(
@@ -110,6 +113,19 @@ class Tensor:
     def __repr__(self) -> str:
         layout = f" {self.layout}" if self.layout else ""
         return f"<gpureduce.Tensor {self.dtype} {self.shape}{layout}>"
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> object:
+        if isinstance(self._storage, _native.Buffer):
+            raise UnsupportedError(
+                "a resident tensor belongs to one process, and cannot be pickled; publish it, and "
+                "pickle what gpureduce.publish returns"
+            )
+        return vars(self)
 
     # ---- Versions of a published tensor ----
 
@@ -197,6 +213,15 @@ class Tensor:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise InvalidError("a Tensor becomes an array only by a copy")
+        size = self.size * self.dtype.itemsize
+        if size >= _LARGE_BYTES and not isinstance(self._storage, np.ndarray):
+            warnings.warn(
+                f"NumPy is copying all {size / 2**20:.0f} MiB of a resident tensor out of the "
+                "daemon. Operators such as gpureduce.vecdot and gpureduce.search read it where it "
+                "is. If you want the copy, call its numpy().",
+                CopyWarning,
+                stacklevel=2,
+            )
         return np.asarray(self.numpy(), dtype)
 
     def __setitem__(self, index: Index, values: Input) -> None:
@@ -204,7 +229,7 @@ class Tensor:
         target = self if index is Ellipsis else self[index]
         after_local_jobs([values], {})
         after_local_jobs([self._storage], {}, writes=True)
-        array = np.asarray(values_of(values), self.dtype)
+        array = np.asarray(values_of(_read_if_tensor(values)), self.dtype)
         array = np.require(np.broadcast_to(array, target.shape), requirements=["C", "ALIGNED"])
         call(target._copy, array, writes=True)
 
@@ -239,7 +264,12 @@ class Tensor:
         operands: dict[str, _Operand] = (
             {"x": ours, "out": theirs} if writes else {"x": theirs, "out": ours}
         )
-        session.run((_native.OPERATORS["max"][0], (), operands, {}))
+        session.run((TRAITS["max"].number, (), operands, {}))
+
+
+def _read_if_tensor(given: Input) -> Input:
+    """For a copy that was asked for, and so needs no warning."""
+    return given.numpy() if isinstance(given, Tensor) else given
 
 
 def resident_zeros(
@@ -263,7 +293,7 @@ def resident_zeros(
 def resident(x: Input, *, layout: str | None = None, exportable: bool = False) -> Tensor:
     """A copy of `x` in the daemon's memory. See `resident_zeros`."""
     after_local_jobs([x], {})
-    array = as_input(x)
+    array = as_input(_read_if_tensor(x))
     tensor = resident_zeros(array.shape, array.dtype, layout=layout, exportable=exportable)
     tensor[...] = array
     return tensor
@@ -325,6 +355,9 @@ def publish(
     """
     if version is not None and not 0 < operator.index(version) < 1 << 63:
         raise InvalidError(f"version is {version}, but must be from 1 to 2^63 - 1")
+    if repeats_its_parent():  # which has made this very call
+        with contextlib.suppress(NotFoundError):
+            return open_published(name)
     if not isinstance(x, Tensor) or isinstance(x._storage, np.ndarray):
         x = resident(x, layout=x.layout if isinstance(x, Tensor) else None)
     placed, number = x._placed(), version or 0

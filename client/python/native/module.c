@@ -62,9 +62,20 @@ static PyObject *equal_bins(PyObject *Py_UNUSED(module), PyObject *arguments)
     return edges;
 }
 
+/* Merged states have the bits of one job if each stands for a power of two of at least this. */
+static int shortest_piece(const struct gred_operator *op)
+{
+    return op->pairs ? GRED_PAIR_BLOCK : op->row != GRED_ROW_NONE ? GRED_ROW_CHUNK : 1;
+}
+
+/* In the order of the fields of Traits, in _table.py. */
 static PyObject *operator_row(int number)
 {
-    return Py_BuildValue("is", number, gred_op_describe((gred_op)number)->summary);
+    const struct gred_operator *op = gred_operator((gred_op)number);
+
+    return Py_BuildValue("isiiiN", number, op->info.summary, (int)op->info.last_stage,
+                         (int)gred_state_dtype(op), shortest_piece(op),
+                         PyBool_FromLong(op->info.option_groups & GRED_TAKES_INDEX_OFFSET));
 }
 
 static PyObject *type_row(int number)
@@ -147,6 +158,10 @@ PyMODINIT_FUNC PyInit__native(void)
         add_table(module, "OPTIONS", give_options()) &&
         PyModule_AddIntConstant(module, "MAX_BINS", GRED_MAX_BINS) == 0 &&
         PyModule_AddIntConstant(module, "MAX_GROUPS", GRED_MAX_GROUPS) == 0 &&
+        PyModule_AddIntConstant(module, "MAX_K", GRED_MAX_K) == 0 &&
+        PyModule_AddIntConstant(module, "MAX_QUANTILES", GRED_MAX_QUANTILES) == 0 &&
+        PyModule_AddIntConstant(module, "MAX_RANK", GRED_MAX_RANK) == 0 &&
+        PyModule_AddIntConstant(module, "NUMERICS_VERSION", GRED_NUMERICS_VERSION) == 0 &&
         PyModule_AddIntConstant(module, "MOST_THREADS", MOST_THREADS) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", gred_version()) == 0)
         return module;

@@ -1,0 +1,161 @@
+"""Reductions over an axis that is cut anywhere, with the bits of one job over all of it.
+
+One job combines a row in a binary tree, whose nodes are the stretches that begin at a multiple of
+their length, a power of two. So a chunk makes a partial state of each largest node that it holds,
+and two states are merged only if they are siblings. For example, in an axis of 1000 elements:
+
+    chunk 0:500      states of 0:256, 256:384, 384:448, 448:480    data of 480:500
+    chunk 500:1000   data of 500:512                               a state of 512:1000
+
+The ends that are shorter than the smallest node travel as data, until they meet their other part.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _operators
+from .._arrays import Array, Shape
+from .._dtypes import STATE
+from ._call import Call
+from ._plan import Blocks, Plan, Results
+
+# Only the last job has these, and only those on data have the others.
+_OF_THE_RESULT = dict.fromkeys(["alpha", "indices"])
+_OF_THE_DATA = dict.fromkeys(["index_offset", "y"])
+
+
+class _Piece(NamedTuple):
+    """A stretch of the axis: its data, its state, or if it is the whole axis its results."""
+
+    start: int
+    stop: int
+    data: Blocks | None
+    results: Results = ()
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+class States(Plan):
+    """Several axes count as one if they are neighbours and only the first of them is cut.
+
+    Otherwise each chunk is a leaf of the tree, so the bits depend on the chunks.
+    """
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.state, self.counts_indices = call.traits.state, call.traits.counts_indices
+        self.sources = self._sources()
+        later = self.axes[1:]
+        self.is_one_axis = all(len(self.chunks[a]) == 1 and a - 1 in self.axes for a in later)
+        if self.is_one_axis:
+            self.length = math.prod(self.shape[axis] for axis in self.axes)
+            # A state for fewer elements than this would be hardly smaller than they are.
+            worthwhile = max(2 * STATE.itemsize // self.dtypes["x"].itemsize, 1)
+            self.smallest = max(call.traits.shortest_piece, worthwhile)
+        else:
+            self.length = math.prod(len(self.chunks[axis]) for axis in self.axes)
+
+    def _sources(self) -> dict[str, Any]:
+        """The options that tell a merging job what its states were made of."""
+        if self.options.get("state_source"):
+            self.counts_indices = False
+            return {}
+        source = self.dtypes["x"]
+        if "y" in self.dtypes and self.state == STATE:
+            pair = (np.zeros(1, self.dtypes[role]) for role in "xy")
+            source = np.asarray(_operators.vecdot(next(pair), next(pair), device="local")).dtype
+            source = np.dtype(np.int8) if source.kind == "i" else source
+        return {"state_source": source, "state_weights": self.dtypes.get("weights")}
+
+    def whole_axes(self) -> tuple[int, ...]:
+        return () if 0 not in self.shape else self.axes
+
+    def _reduce(self, start: int, stop: int, blocks: Blocks, **changes: Any) -> _Piece:
+        if stop - start < self.length:
+            changes |= _OF_THE_RESULT | {"dtype": self.state}
+        else:
+            changes["dtype"] = self.samples[0].dtype
+        return _Piece(start, stop, None, self.run(blocks, **changes))
+
+    def _reduce_data(self, start: int, stop: int, blocks: Blocks) -> _Piece:
+        offset = start + self.options.get("index_offset", 0) if self.counts_indices else None
+        return self._reduce(start, stop, blocks, index_offset=offset)
+
+    # ---- One chunk ----
+
+    def begin(self, blocks: Blocks, place: Shape) -> tuple[_Piece, ...]:
+        if not self.is_one_axis:
+            grid = [len(self.chunks[axis]) for axis in self.axes]
+            leaf = int(np.ravel_multi_index([place[axis] for axis in self.axes], grid))
+            positions = self.positions(blocks, place) if self.counts_indices else {}
+            return (self._reduce(leaf, leaf + 1, blocks, **positions),)
+
+        axis, inner = self.axes[0], math.prod(self.shape[each] for each in self.axes[1:])
+        first, end = (inner * self.starts[axis][place[axis] + step] for step in (0, 1))
+        blocks = {role: self._as_one_axis(each, place) for role, each in blocks.items()}
+        pieces, start = [], first
+        while start < end:
+            stop, is_node = self._next_stretch(start, end)
+            index = (*[slice(None)] * axis, slice(start - first, stop - first))
+            part = {role: each[index] for role, each in blocks.items()}
+            if is_node:
+                pieces.append(self._reduce_data(start, stop, part))
+            else:  # a copy, so that the chunk can be freed
+                pieces.append(_Piece(start, stop, {role: part[role].copy() for role in part}))
+            start = stop
+        return tuple(pieces)
+
+    def _as_one_axis(self, block: Array, place: Shape) -> Array:
+        """A view with all its reduced elements along the first of the axes, if it can be one."""
+        full, flat = list(block.shape), list(block.shape)
+        for axis in self.axes:
+            full[axis], flat[axis] = self.chunks[axis][place[axis]], 1
+        flat[self.axes[0]] = math.prod(full[axis] for axis in self.axes)
+        return np.broadcast_to(block, full).reshape(flat)
+
+    def _next_stretch(self, start: int, end: int) -> tuple[int, bool]:
+        """The end of the largest node from `start` that `end` allows, or else of the data."""
+        size = start & -start or self.smallest << self.length.bit_length()
+        while size >= self.smallest:
+            if (stop := min(start + size, self.length)) <= end:
+                return stop, True
+            size //= 2
+        return min(start - start % self.smallest + self.smallest, end), False
+
+    # ---- Several chunks ----
+
+    def join(self, partials: list[tuple[_Piece, ...]]) -> tuple[_Piece, ...]:
+        stack: list[_Piece] = []
+        for piece in sorted((each for own in partials for each in own), key=lambda p: p.start):
+            while stack and (parent := self._combine(stack[-1], piece)):
+                stack.pop()
+                piece = parent
+            stack.append(piece)
+        return tuple(stack)
+
+    def _combine(self, left: _Piece, right: _Piece) -> _Piece | None:
+        start, stop = left.start, right.stop
+        if left.stop != right.start:
+            return None
+        if left.data and right.data and right.start % self.smallest:
+            data = {
+                role: np.concatenate([each, right.data[role]], self.axes[0])
+                for role, each in left.data.items()
+            }
+            is_node = self._next_stretch(start, stop)[1]
+            return self._reduce_data(start, stop, data) if is_node else _Piece(start, stop, data)
+        are_siblings = start % (2 * left.length) == 0 and (
+            right.length == left.length or (right.length < left.length and stop == self.length)
+        )
+        if left.data or right.data or not are_siblings:
+            return None
+        states = np.concatenate([left.results[0], right.results[0]], self.axes[0])
+        return self._reduce(start, stop, {"x": states}, **_OF_THE_DATA, **self.sources)
+
+    def end(self, partial: tuple[_Piece, ...]) -> Results:
+        (whole,) = partial
+        return whole.results
