@@ -14,9 +14,14 @@ void cpu_read_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_p
 void cpu_store_states(struct cpu_run *run, int slot, int64_t offset, struct cpu_panel states)
 {
     int64_t word = run->pass->word, fields = gred_folds[run->pass->fold].fields, zero = 0;
+    int64_t size = run->work->size[slot];
+    bool are_dense = run->lane_stride[slot] == size;
 
+    /* Most of a state is padding, which one fill writes far sooner than a pass for each word. */
+    if (are_dense)
+        memset(run->band[slot] + offset, 0, (size_t)(run->lanes * size));
     run->fold->canonicalize_nans(states, run->lanes);
-    for (int64_t f = 0; f < run->work->size[slot] / word; f++)
+    for (int64_t f = 0; f < (are_dense ? fields : size / word); f++)
         gred_copy_run(run->band[slot] + offset + f * word, run->lane_stride[slot],
                       f < fields ? states.data + f * states.pitch : (char *)&zero,
                       f < fields ? word : 0, run->lanes, word);

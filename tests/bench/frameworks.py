@@ -62,7 +62,7 @@ def dask_cases(field, days):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--shape", type=int, nargs=3, default=[3650, 90, 180])
+    parser.add_argument("--shape", type=int, nargs=3, default=[3650, 180, 360])
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--days", type=int, default=365, help="the length of a chunk")
     parser.add_argument("--repeats", type=int, default=7)

@@ -76,8 +76,8 @@ def random_options(rng, name, shape):
 def test_one_axis_has_the_bits_of_one_machine(name):
     rng = np.random.default_rng(list(name.encode()))
     for _ in range(12):
-        shape, axis = [2, 3], int(rng.integers(2))
-        shape[axis] = int(rng.choice([1, 33, 256, 1000, 8192, 21_001]))
+        shape, axis = [int(rng.choice([2, 40]))] * 2, int(rng.integers(2))
+        shape[axis] = int(rng.choice([1, 33, 256, 1000, 8192, 21_001][: 6 if shape[0] == 2 else 4]))
         inputs = [data(rng, shape, TYPES[rng.integers(len(TYPES))]) for _ in "xy"]
         options = random_options(rng, name, shape)
         check(rng, name, *inputs[: 1 + (name in PAIRS)], axis=axis, **options)
@@ -85,9 +85,9 @@ def test_one_axis_has_the_bits_of_one_machine(name):
 
 @pytest.mark.parametrize("size", [1, 7, 32, 100])
 def test_many_small_chunks(size):
-    x = values(300, 2)
+    x = values(300, 40)
     for name in "sum", "var", "argmax", "logsumexp":
-        lazy = getattr(gd, name)(da.from_array(x, (size, 2)), 0)
+        lazy = getattr(gd, name)(da.from_array(x, (size, 40)), 0)
         assert_computes(lazy, getattr(gpureduce, name)(x, 0))
 
 
@@ -185,7 +185,10 @@ def test_search(metric):
     rng = np.random.default_rng(6)
     for _ in range(20):
         dtype = [np.float32, np.int8][rng.integers(2)]
-        table, queries = data(rng, (50, 3), dtype), data(rng, [(4, 3), (3,)][rng.integers(2)], dtype)
+        table, queries = (
+            data(rng, (50, 3), dtype),
+            data(rng, [(4, 3), (3,)][rng.integers(2)], dtype),
+        )
         masks = None, rng.random(50) < 0.2, rng.random((*queries.shape[:-1], 50)) < 0.5
         options = {"where": masks[rng.integers(3)], "index_offset": int(rng.integers(2)) * 70}
         check(rng, "search", table, queries, int(rng.choice([1, 12, 60])), metric=metric, **options)
@@ -209,7 +212,9 @@ def test_a_chunk_hands_on_little(name):
             sizes.append(sizeof(result))
 
     with dask.callbacks.Callback(posttask=measure):
-        dask.compute(getattr(gd, name)(x, *arguments), scheduler="synchronous", optimize_graph=False)
+        dask.compute(
+            getattr(gd, name)(x, *arguments), scheduler="synchronous", optimize_graph=False
+        )
     assert len(sizes) >= 4 and max(sizes) < (70_000 if name == "logsumexp" else 20_000)
 
 
@@ -268,7 +273,7 @@ def test_mistakes_are_raised_at_once(call, message):
 def test_a_chunk_that_is_not_what_dask_says():
     x = da.arange(100, chunks=7, dtype=np.float32)
     assert gd.sum(x.map_blocks(np.copy, meta=np.empty(0))).compute() == 4950
-    with pytest.raises(TypeError, match="float32.*int8"):
+    with pytest.raises(TypeError, match=r"float32.*int8"):
         gd.sum(x.map_blocks(np.copy, meta=np.empty(0, np.int8))).compute()
     with pytest.raises(gpureduce.UnsupportedError, match="mask"):
         gd.sum(x.map_blocks(np.ma.masked_equal, 3, meta=x._meta)).compute()

@@ -18,8 +18,7 @@ from ecosystem.support import assert_computes
 from python.support import assert_same, values
 
 SPECIAL = "softmax", "log_softmax", "logsumexp"
-NUMPYS = [name for name in ours.__all__ if name not in SPECIAL]
-TYPES = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 >f4".split()
+TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">f4"]
 
 
 def theirs(name):
@@ -113,6 +112,9 @@ def test_results_types_and_warnings(name, on_the_kernels):
             got = outcome(getattr(ours, name), x, **keywords)
             expected = outcome(theirs(name), plainly(x, keywords.get("b")), **keywords)
             print(repr(x), keywords, got, expected)
+            if name.endswith("ile") and expected[1]:  # a first row of NaN changes NumPy's type
+                usual = theirs(name)(np.ones(x.shape, x.dtype.name), **keywords).dtype
+                expected = expected[0].astype(usual), expected[1]
             assert_close(got[0], expected[0], x.dtype)
             assert got[1] == expected[1]
 
@@ -149,7 +151,22 @@ def test_the_bits_are_those_of_the_operators(on_the_kernels):
     assert_same(ours.softmax(x[8:]), gpureduce.softmax(x[8:], None))
 
 
-MASKED = "sum prod mean var std min max ptp argmin argmax any all median average".split()
+MASKED = [
+    "sum",
+    "prod",
+    "mean",
+    "var",
+    "std",
+    "min",
+    "max",
+    "ptp",
+    "argmin",
+    "argmax",
+    "any",
+    "all",
+    "median",
+    "average",
+]
 
 
 @pytest.mark.parametrize("name", MASKED)
@@ -162,7 +179,8 @@ def test_masked_arrays(name, dtype, on_the_kernels):
         got = getattr(ours, name)(x, axis)
         assert_close(got, getattr(np.ma, name)(x, axis), x.dtype)
         lazy = getattr(ours, name)(da.from_array(x, 2, asarray=False), axis)
-        assert np.ma.allequal(computed := lazy.compute(), got) and lazy.dtype == got.dtype
+        computed = lazy.compute()
+        assert np.ma.allequal(computed, got) and lazy.dtype == got.dtype
         assert_same(np.ma.getmaskarray(computed), np.ma.getmaskarray(got))
     assert "arg" in name or getattr(ours, name)(x[1]) is np.ma.masked
 
@@ -284,7 +302,9 @@ def test_resident_tensors_are_not_read(connected, on_the_kernels):
     x = values(600, 600)
     x[5] = np.nan
     for name in "nanmean", "nanstd", "sum", "argmax", "nanmedian":
-        got, expected = (outcome(getattr(ours, name), each, 1) for each in (gpureduce.resident(x), x))
+        got, expected = (
+            outcome(getattr(ours, name), each, 1) for each in (gpureduce.resident(x), x)
+        )
         assert_same(got[0], expected[0])
         assert got[1] == expected[1]
 
@@ -297,4 +317,6 @@ def test_xarray(on_the_kernels):
     xr.testing.assert_allclose(eager, array.std("time", ddof=1))
     lazy = array.chunk(time=37, lat=2).reduce(ours.nanstd, "time", ddof=1)
     assert_computes(lazy.data, eager.data)
-    xr.testing.assert_allclose(array.rolling(time=3).reduce(ours.sum), array.rolling(time=3).sum(), atol=1e-5)
+    xr.testing.assert_allclose(
+        array.rolling(time=3).reduce(ours.sum), array.rolling(time=3).sum(), atol=1e-5
+    )

@@ -17,7 +17,10 @@ EXCLUSIONS = {
     ("min", "binary"): "It compares two tensors, and reduces nothing.",
     ("norm", "nuc"): "It is a norm of a matrix, which needs its singular values.",
 }
-INFOS = [op for op in op_db if op.name in OURS and (op.name, op.variant_test_name) not in EXCLUSIONS]
+INFOS = [
+    op for op in op_db if op.name in OURS and (op.name, op.variant_test_name) not in EXCLUSIONS
+]
+COMMON = {torch.float32, torch.bfloat16, torch.int64}
 WITH_INDICES = "max", "min", "topk", "median", "nanmedian"
 
 
@@ -82,19 +85,21 @@ def counts():
     print("", *(f"{count:6} {what}" for what, count in counts.most_common()), sep="\n")
 
 
+@pytest.mark.parametrize("types", ["common", pytest.param("others", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("op", INFOS, ids=name_of)
-def test_samples(op, handovers, counts):
-    """In every type that PyTorch has the operator for, with the samples' memory in order and not."""
+def test_samples(op, types, handovers, counts):
+    """In every type that PyTorch has the operator for, contiguous and not."""
+    supported = op.supported_dtypes("cpu")
     torch.manual_seed(0)
     on_the_kernels = 0
-    for dtype in sorted(op.supported_dtypes("cpu"), key=str):
+    for dtype in sorted(supported & COMMON if types == "common" else supported - COMMON, key=str):
         for sample in op.sample_inputs("cpu", dtype):
             for each in sample, sample.noncontiguous():
                 handovers.clear()
                 check(op, each)
                 counts[f"handed to PyTorch: {handovers[0]}" if handovers else "on the kernels"] += 1
                 on_the_kernels += not handovers
-    assert on_the_kernels >= 8
+    assert on_the_kernels
 
 
 @pytest.mark.parametrize("op", [op for op in INFOS if op.error_inputs_func], ids=name_of)

@@ -51,17 +51,17 @@ def test_types_that_pytorch_cannot_reduce(dtype, on_the_kernels):
 def test_nothing_is_copied(dtype, on_the_kernels):
     """NumPy tells tracemalloc of its memory, and PyTorch tells its profiler."""
     x = logits(1000, 1000, dtype=dtype).T
-    tracemalloc.start()
-    try:
-        with torch.profiler.profile(profile_memory=True) as profile:
+    with torch.profiler.profile(profile_memory=True) as profile:
+        tracemalloc.start()
+        try:
             ours.sum(x, 0, dtype=torch.float64)
             assert tracemalloc.get_traced_memory()[1] < x.nbytes / 10
             y = ours.softmax(x, 1)
             assert x.nbytes <= tracemalloc.get_traced_memory()[1] < 1.2 * x.nbytes
             ours.log_softmax(x, 1, out=y)
             assert tracemalloc.get_traced_memory()[1] < 1.2 * x.nbytes
-    finally:
-        tracemalloc.stop()
+        finally:
+            tracemalloc.stop()
     assert sum(max(event.cpu_memory_usage, 0) for event in profile.events()) < x.nbytes / 10
     assert torch.equal(y, ours.log_softmax(x, 1))
 

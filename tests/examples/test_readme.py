@@ -1,4 +1,7 @@
-"""Every command and sample of the README runs, and every link of the manual leads somewhere."""
+"""The README's commands and its C run, and every link of the manual leads somewhere.
+
+ecosystem/test_manual.py runs its Python.
+"""
 
 import os
 import re
@@ -9,8 +12,8 @@ import pytest
 
 from cli.support import safetensors_bytes
 from cli.torch_files import tensor, torch_bytes
-from harness import BUILD, ROOT, Daemon, require
-from python.support import PACKAGE_PATH, cmake_setting, is_sanitized
+from harness import BUILD, ROOT, Daemon
+from python.support import cmake_setting, is_sanitized
 
 README = (ROOT / "README.md").read_text()
 
@@ -77,12 +80,6 @@ def test_the_commands_and_samples(shell, tmp_path):
         input=source,
     )
     assert printed.splitlines() == re.findall(r"/\* (.*) \*/", source)
-
-    # A sanitized extension needs a Python of its own; see python/test_sanitized.py.
-    if not is_sanitized():
-        require(any(PACKAGE_PATH.glob("gpureduce/_native*")), "there were no Python headers")
-        printed = shell(f"PYTHONPATH={PACKAGE_PATH} /usr/bin/python3", input=samples("python"))
-        assert printed.splitlines() == re.findall(r"  # (.*)", samples("python"))
 
 
 def anchors(page):

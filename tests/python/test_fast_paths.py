@@ -130,3 +130,17 @@ def test_products_and_norms_do_not_depend_on_the_range(gpureduce):
         for exponent in -900, -520, -200, 199, 600:
             scaled = gpureduce.norm(np.ldexp(x, exponent), axis)
             assert_same(scaled, np.ldexp(gpureduce.norm(x, axis), exponent))
+
+
+def test_variances_do_not_depend_on_the_range(gpureduce):
+    """The quick range ends at 2^150 either way, so some of these lie on both sides of it."""
+    random = np.random.default_rng(6)
+    for shape, gap, axis in layouts(random, 20):
+        usual = [*random.standard_normal(30) * 2.0 ** random.integers(-20, 20), 0, -0.0]
+        x = planted(random, shape, gap, axis, "f4", usual + [np.nan] * random.integers(9), [np.nan])
+        options = {"nan": str(random.choice(["omit", "propagate"])), "dtype": "f8"}
+        options["where"] = random.random(shape) < 0.8 if random.integers(2) else None
+        expected = gpureduce.std(x, axis, **options)
+        for exponent in -800, -150, 0, 150, 800:
+            scaled = gpureduce.std(np.ldexp(x.astype("f8"), exponent), axis, **options)
+            assert_same(scaled, np.ldexp(expected, exponent))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from compilers.hosts import bare_environment, in_namespace
-from harness import ROOT
-from python.support import eventually, output_of, without_daemon
+from ecosystem.manual import RECIPES, check_samples
+from harness import ROOT, require
+from python.support import PACKAGE_PATH, eventually, output_of, without_daemon
 
 FIRST_PROGRAM = """
 import gpureduce, importlib.resources, ml_dtypes, numpy as np
@@ -31,6 +33,19 @@ def test_the_samples_of_the_manual(gpureduce, ml_dtypes, daemon, threads):
     assert len(promised) == source.count("print(") > 10
     environment = {"GPUREDUCE_SOCKET": daemon.socket, "GPUREDUCE_LOCAL_THREADS": threads}
     assert output_of(source, environment).splitlines() == promised
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("page, title", [("python", "Workers"), ("search", "From many processes")])
+def test_the_samples_with_workers_under_each_start_method(gpureduce, page, title, method):
+    """Each follows the first sample of its page, without what that prints."""
+    text = (ROOT / f"docs/{page}.md").read_text()
+    first = re.sub(r"print\(.*\n", "", re.search(r"```python\n.*?```", text, re.S)[0])
+    choice = f"import multiprocessing\nmultiprocessing.set_start_method({method!r}, force=True)"
+    section = re.search(rf"^#+ {title}\n.*?(?=^##)", text, re.S | re.M)[0]
+    samples = f"```python\n{choice}\n```{first}{section}"
+    check_samples(samples, sys.executable, {"PYTHONPATH": str(PACKAGE_PATH)})
 
 
 def test_the_manual_names_everything(gpureduce):
@@ -70,14 +85,38 @@ def from_wheel_by_way_of_an_sdist(python, scratch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", [from_folder, from_git, from_wheel_by_way_of_an_sdist])
-def test_pip_install_works_with_no_daemon(source, tmp_path):
+def test_pip_install_works_with_no_daemon_and_runs_the_recipes(source, tmp_path):
     python = tmp_path / "venv/bin/python"
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run("/usr/bin/python3", "-m", "venv", tmp_path / "venv")
     run(python, "-m", "pip", "install", source(python, tmp_path), cwd=tmp_path)
     with tempfile.TemporaryDirectory(prefix="gred-") as folder:
         output = run(python, "-c", FIRST_PROGRAM, cwd=tmp_path, env=without_daemon(folder))
         eventually(lambda: not list(Path(folder).glob("gpureduce-*")))
     assert output == "[6 15] [6 15]\nTrue\n"
+
+    if source is not from_folder:
+        run(ROOT / "tests/ecosystem/install", tmp_path / "venv")
+        for recipe in RECIPES.values():
+            check_samples(recipe, python, {"PYTHONPATH": ""})
+        shutil.rmtree(tmp_path / "venv")
+
+
+@pytest.mark.slow
+def test_free_threaded_python_is_refused(tmp_path):
+    require(shutil.which("micromamba"), "there is no micromamba to install such a Python with")
+    run(
+        "micromamba",
+        "create",
+        "-qy",
+        "-p",
+        tmp_path / "env",
+        "-c",
+        "conda-forge",
+        "python-freethreading",
+        "pip",
+    )
+    with pytest.raises(AssertionError, match="does not work on a free-threaded build"):
+        run(tmp_path / "env/bin/python", "-m", "pip", "install", ROOT / "client/python")
 
 
 @pytest.mark.slow

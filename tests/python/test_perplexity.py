@@ -6,7 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from harness import ROOT, require
+from ecosystem.manual import RECIPES
+from harness import require
 
 pytestmark = pytest.mark.slow
 
@@ -16,9 +17,7 @@ def test_the_recipe_of_the_manual(gpureduce):
         require(importlib.util.find_spec(module), f"{module} is not installed")
     import torch
 
-    manual = (ROOT / "docs/python.md").read_text()
-    section = re.search(r"^### Perplexity.*?(?=^##)", manual, re.S | re.M)[0]
-    names = {"gpureduce": gpureduce, "np": np}
+    section, names = RECIPES["Perplexity of a padded batch"], {}
     exec("".join(re.findall(r"```py(?:thon)?\n(.*?)```", section, re.S)), names)
     model, batch, logits = names["model"], names["batch"], names["logits"]
     tokens, mask = batch.input_ids, batch.attention_mask

@@ -23,7 +23,7 @@ from ._arrays import Array, Shape, ShapeLike, as_input, as_output, integers, is_
 from ._dtypes import DTYPES, NUMBERS, STATES, DType, dtype_of, real_type, supported
 from ._errors import InvalidError, LostError
 from ._futures import Finish, Future, Report, in_event_loop, memories_of, report_of
-from ._misuse import check_call
+from ._misuse import KEYWORDS, check_call
 from ._table import TRAITS
 from ._tensors import Tensor
 from ._versions import MAY_BE_OUTDATED, follows, is_published, may_retry, with_snapshots
@@ -40,7 +40,6 @@ Result: TypeAlias = Array | Any
 
 _STATE_NUMBERS = {NUMBERS[dtype] for dtype in STATES}
 _TYPE_OPTIONS = [name for name, is_type in _native.OPTIONS.items() if is_type]
-_KEYWORDS = "where", "weights", "offsets", "labels", *_native.OPTIONS
 
 
 class Job:
@@ -192,8 +191,8 @@ class Operator(_native.Shortcut, Generic[P]):
         self.__name__ = self.__qualname__ = name
         self.__module__ = "gpureduce"
         (typed,) = get_args(describe.__annotations__["options"])
-        options = ", ".join(name for name in _KEYWORDS if name in typed.__optional_keys__)
-        listed = textwrap.fill(f"Options: {options}.", 96)
+        self._options = [name for name in KEYWORDS if name in typed.__optional_keys__]
+        listed = textwrap.fill(f"Options: {', '.join(self._options)}.", 96)
         paragraphs = TRAITS[name].summary, inspect.getdoc(describe), listed
         self.__doc__ = "\n\n".join(filter(None, paragraphs))
         self._enable_shortcut(self._number, NUMBERS, DTYPES, Tensor)
@@ -227,7 +226,7 @@ class Operator(_native.Shortcut, Generic[P]):
             raise
 
     def _check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        check_call(self.__name__, self.__signature__, _KEYWORDS, args, kwargs)
+        check_call(self.__name__, self.__signature__, self._options, args, kwargs)
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Every argument of a call, with the defaults of those that are not options."""

@@ -5,6 +5,11 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
+from . import _native
+
+KEYWORDS = "where", "weights", "offsets", "labels", *_native.OPTIONS
+"""Those of any operator. The library refuses one that is another operator's."""
+
 # Another library's keyword: ours, and the module that takes it as it is.
 _SPELLINGS = {
     "dim": ("axis", "gpureduce.torch"),
@@ -46,7 +51,7 @@ def check_call(
     named = [each.name for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
     known = [*named, *options]
     for keyword in kwargs:
-        if keyword not in known:
+        if keyword not in known and keyword not in KEYWORDS:
             advice = _advice(keyword, known)
             raise TypeError(f"gpureduce.{name}() has no argument {keyword!r}{advice}") from None
     try:

@@ -4,7 +4,7 @@
  * calls,
  *
  *     operator(x[, other inputs][, k][, axis], axis=, keepdims=, out=, optional inputs, and any
- *              option that is not a type)
+ *              option, with a type given as a NumPy dtype)
  *
  * are described here, if the operands are plain arrays. The inputs that an operator needs may also
  * be resident or published. Whatever else comes, every mistake included, goes to the method
@@ -111,8 +111,18 @@ static bool is_scalar(PyObject *value)
            PyObject_TypeCheck(value, (PyTypeObject *)generic);
 }
 
-static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sorted,
-                         struct job *whole)
+/* The general way also knows names of types, and converts that of integer weights. */
+static bool take_type_option(const struct shortcut *shortcut, const gred_option_info *option,
+                             PyObject *dtype, struct job *job)
+{
+    PyObject *number = PyDict_GetItem(shortcut->numbers, dtype);
+
+    return number && option->member != offsetof(gred_job, state_weights) &&
+           take_option(job, option, number);
+}
+
+static bool take_keyword(const struct shortcut *shortcut, PyObject *name, PyObject *value,
+                         struct arguments *sorted, struct job *whole)
 {
     const gred_job *job = &whole->job;
     gred_stage stage = gred_op_describe(job->op)->last_stage;
@@ -129,8 +139,10 @@ static bool take_keyword(PyObject *name, PyObject *value, struct arguments *sort
         return take_named_input(name, value, sorted, job);
     else if (option->member == offsetof(gred_job, temperature) && !is_scalar(value))
         return value != Py_None && take_input(GRED_TEMPERATURES, value, sorted, job);
+    else if (option->type == GRED_OPTION_DTYPE)
+        return take_type_option(shortcut, option, value, whole);
     else
-        return option->type != GRED_OPTION_DTYPE && take_option(whole, option, value);
+        return take_option(whole, option, value);
     return true;
 }
 
@@ -163,7 +175,7 @@ static bool sort_arguments(const struct shortcut *shortcut, PyObject *positional
     if (used < count && gred_op_describe(job->op)->last_stage != GRED_MATCH)
         sorted->axis = PyTuple_GetItem(positional, used++);
     for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);)
-        if (!take_keyword(name, value, sorted, whole))
+        if (!take_keyword(shortcut, name, value, sorted, whole))
             return false;
     return used == count && !job->follows && (sorted->out || job->beta == 0) &&
            (job->k || !takes_k(job->op));

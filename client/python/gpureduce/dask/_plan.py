@@ -24,7 +24,7 @@ Results: TypeAlias = tuple[Array, ...]
 """What one job gives, with the reduced axes kept."""
 
 # This many chunks' results go into one task. It affects no bit.
-_FAN_IN = 8
+_FAN_IN = 16
 
 
 class Plan:
@@ -41,6 +41,7 @@ class Plan:
         self.dtypes = {role: array.dtype for role, array in call.arrays.items()}
         self.samples = self.try_out(call)
         self.chunks = call.cut(self.whole_axes())
+        self.split_axes = [axis for axis in self.axes if len(self.chunks[axis]) > 1]
         self.starts = [[0, *itertools.accumulate(each)] for each in self.chunks]
 
     def whole_axes(self) -> tuple[int, ...]:
@@ -66,7 +67,7 @@ class Plan:
         plan = cls(call)
         meta = np.empty((0,) * len(call.shape), object)
         blocks = da.map_blocks(plan.on_chunk, *call.arrays.values(), chunks=plan.chunks, meta=meta)
-        if plan.is_split:
+        if plan.split_axes:
             blocks = da.reduction(
                 blocks,
                 _unchanged,
@@ -74,7 +75,7 @@ class Plan:
                 plan.axes,
                 keepdims=True,
                 dtype=object,
-                split_every=_FAN_IN,
+                split_every=plan.fan_in(),
                 combine=plan.on_branch,
                 name=f"gpureduce-{plan.name}",
                 concatenate=False,
@@ -83,9 +84,10 @@ class Plan:
         results = plan.unpack(call, blocks)
         return results[0] if len(results) == 1 else results
 
-    @property
-    def is_split(self) -> bool:
-        return any(len(self.chunks[axis]) > 1 for axis in self.axes)
+    def fan_in(self) -> dict[int, int]:
+        """For each reduced axis. Dask would give a share even to those that are whole."""
+        each = max(round(_FAN_IN ** (1 / len(self.split_axes))), 2)
+        return dict.fromkeys(self.axes, each)
 
     def extents(self, call: Call) -> dict[int, int]:
         """Those of the result along the reduced axes, where something takes their place."""
@@ -130,7 +132,8 @@ class Plan:
             k: v for k, v in (self.options | changes).items() if v is not None or k == "axis"
         }
         arrays = {role: each.ravel() if role in LISTS else each for role, each in blocks.items()}
-        results, report = getattr(_operators, self.name).with_report(**arrays, **options)
+        inputs = [arrays.pop(role) for role in "xy" if role in arrays]
+        results, report = getattr(_operators, self.name).with_report(*inputs, **arrays, **options)
         is_local = report.device == "local"
         found = _native.NUMERICS_VERSION if is_local else status().numerics_version
         if found != self.numerics_version:
@@ -148,7 +151,7 @@ class Plan:
             role: as_input(array).astype(dtype, order, casting="safe", copy=False)
             for (role, dtype), array in zip(self.dtypes.items(), arrays, strict=True)
         }
-        return self.begin(blocks, block_id) if self.is_split else self.run(blocks)
+        return self.begin(blocks, block_id) if self.split_axes else self.run(blocks)
 
     def on_branch(self, partials: Any, **_: object) -> Any:
         return self.join(list(flatten([partials])))

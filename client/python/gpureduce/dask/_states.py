@@ -21,6 +21,8 @@ from .._dtypes import STATE
 from ._call import Call
 from ._plan import Blocks, Plan, Results
 
+_LEAST_JOB_BYTES = 4096
+
 # Only the last job has these, and only those on data have the others.
 _OF_THE_RESULT = dict.fromkeys(["alpha", "indices"])
 _OF_THE_DATA = dict.fromkeys(["index_offset", "y"])
@@ -50,14 +52,18 @@ class States(Plan):
         self.state, self.counts_indices = call.traits.state, call.traits.counts_indices
         self.sources = self._sources()
         later = self.axes[1:]
-        self.is_one_axis = all(len(self.chunks[a]) == 1 and a - 1 in self.axes for a in later)
+        self.is_one_axis = all(a not in self.split_axes and a - 1 in self.axes for a in later)
         if self.is_one_axis:
             self.length = math.prod(self.shape[axis] for axis in self.axes)
-            # A state for fewer elements than this would be hardly smaller than they are.
-            worthwhile = max(2 * STATE.itemsize // self.dtypes["x"].itemsize, 1)
-            self.smallest = max(call.traits.shortest_piece, worthwhile)
+            self.smallest = max(call.traits.shortest_piece, self._worth_a_state())
         else:
             self.length = math.prod(len(self.chunks[axis]) for axis in self.axes)
+
+    def _worth_a_state(self) -> int:
+        """Fewer elements are hardly larger than their state, or too few for a job of their own."""
+        rows = math.prod(max(own) for axis, own in enumerate(self.chunks) if axis not in self.axes)
+        size = max(2 * STATE.itemsize, _LEAST_JOB_BYTES // max(rows, 1))
+        return 1 << max((size // self.dtypes["x"].itemsize).bit_length() - 1, 0)
 
     def _sources(self) -> dict[str, Any]:
         """The options that tell a merging job what its states were made of."""
@@ -76,7 +82,10 @@ class States(Plan):
 
     def _reduce(self, start: int, stop: int, blocks: Blocks, **changes: Any) -> _Piece:
         if stop - start < self.length:
-            changes |= _OF_THE_RESULT | {"dtype": self.state}
+            shape = np.broadcast(*blocks.values()).shape
+            shape = tuple(1 if axis in self.axes else n for axis, n in enumerate(shape))
+            # With `out` for `dtype`, these many small jobs take the operators' fast path.
+            changes |= _OF_THE_RESULT | {"dtype": None, "out": np.empty(shape, self.state)}
         else:
             changes["dtype"] = self.samples[0].dtype
         return _Piece(start, stop, None, self.run(blocks, **changes))
@@ -153,7 +162,9 @@ class States(Plan):
         )
         if left.data or right.data or not are_siblings:
             return None
-        states = np.concatenate([left.results[0], right.results[0]], self.axes[0])
+        # NumPy copies bytes four times as fast as records.
+        both = [each.results[0].view(f"V{each.results[0].itemsize}") for each in (left, right)]
+        states = np.concatenate(both, self.axes[0]).view(left.results[0].dtype)
         return self._reduce(start, stop, {"x": states}, **_OF_THE_DATA, **self.sources)
 
     def end(self, partial: tuple[_Piece, ...]) -> Results:

@@ -29,13 +29,14 @@ static __attribute__((noinline)) void fold_copies(params p, real *x, int count, 
 GRED_INLINE state fold_out_of_range(params p, const real *x, int count, bool is_block)
 {
     real copies[8];
-    state s;
+    state s, whole = fold_identity();
 
     UNROLL
     for (int i = 0; i < count; i++)
         copies[i] = x[i];
     fold_copies(p, copies, count, is_block, &s);
-    return state_of_2(s.field[0], s.field[1]);
+    set_state(&whole, s);
+    return whole;
 }
 
 #endif
