@@ -78,6 +78,10 @@ def main():
         ours, theirs = medians(calls, arguments.repeats)
         print(f"{name:28}{ours * 1e3:10.1f}{theirs * 1e3:10.1f}{theirs / ours:10.1f}")
 
+    x = np.ones(1000, np.float32)
+    times = medians([lambda: gpureduce.numpy.sum(x), lambda: np.sum(x)], arguments.repeats)
+    print("sum of 1,000: {:.1f} us; NumPy {:.1f} us".format(*np.multiply(times, 1e6)))
+
 
 if __name__ == "__main__":
     main()

@@ -236,7 +236,7 @@ MISTAKES = [
     ("sum", {"out": np.broadcast_to(np.float32(0), ())}, "InvalidError", "read-only"),
     ("sum", {"axis": 0, "out": X[0]}, "InvalidError", "overlaps"),
     ("sum", {"device": "gpu"}, "NoDeviceError", "GPU"),
-    ("softmax", {"keepdims": True}, TypeError, "no option 'keepdims'"),
+    ("softmax", {"keepdims": True}, TypeError, "no argument 'keepdims'"),
     ("softmax", {"temperature": -1}, "InvalidError", "finite and positive"),
     ("argmax", {"whole_shape": [2, 3]}, TypeError, "must be a tuple"),
     ("topk", {"k": -1}, "InvalidError", "from 1 to 1024"),

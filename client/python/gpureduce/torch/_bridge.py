@@ -84,6 +84,8 @@ def deliver(result: Any, out: Any = None, named: Any = None) -> Any:
     """One result as a tensor, or several as the tuple `named`. They are copied to any `out`."""
     if isinstance(result, tuple):
         outs = [None] * len(result) if out is None else out
+        if out is not None and (len(out) != len(result) or out[0] is out[1]):
+            raise Handover("out does not suit the result")
         return (named or tuple)([deliver(*pair) for pair in zip(result, outs, strict=True)])
     tensor = as_tensor(result)
     if out is None:

@@ -27,7 +27,8 @@ _RESTORED = {theirs: ours for ours, theirs in ALIASES.items()}
 
 @functools.cache
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    kind: Any = collections.namedtuple(name, fields, module=MODULE)
+    make: Function = collections.namedtuple
+    kind = make(name, fields, module=MODULE)
     kind.__reduce__ = lambda self: (_named, (name, fields, tuple(self)))
     return kind
 
