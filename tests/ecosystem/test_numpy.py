@@ -194,6 +194,13 @@ def test_masks_that_numpy_would_ignore(on_the_kernels):
     assert ours.average([1, 2, 6], weights=np.ma.masked_equal([1, 9, 3], 9)) == 4.75
 
 
+def test_a_masked_array_without_a_mask(on_the_kernels):
+    x = np.ma.array(np.float32([[1, 2, 4]]))
+    for name in "mean", "var", "sum", "argmax":
+        assert_close(getattr(ours, name)(x, 1), theirs(name)(x, 1))
+    assert ours.average([1, 4], np.array([0]), np.ma.array([2, 1])) == 2
+
+
 def test_uint64_is_exact(on_the_kernels):
     x = np.array([2**64 - 1, 2**63 + 1, 3, 2**64 - 2, 2**63], np.uint64)
     for name in "sum", "prod", "min", "max", "argmin", "argmax", "ptp", "mean", "count_nonzero":
@@ -240,6 +247,8 @@ def test_a_known_mean(on_the_kernels):
     for name in "var", "nanstd":
         keywords = {"axis": 1, "mean": np.array([[1.0], [7]]), "correction": 1}
         assert_close(getattr(ours, name)(x, **keywords), theirs(name)(x, **keywords))
+    assert ours.var(np.uint8([1, 2, 3]), mean=np.uint8(2)) == 2 / 3
+    assert np.isnan(outcome(ours.nanvar, [1.0, 2], mean=np.nan)[0])
 
 
 def test_infinities_in_logsumexp(on_the_kernels):
@@ -258,6 +267,32 @@ def test_out(on_the_kernels):
     assert_same(out, x.max(1, keepdims=True))
     with pytest.raises(gpureduce.UnsupportedError, match="Dask array"):
         ours.sum(da.from_array(x), out=np.zeros(()))
+
+
+@pytest.mark.parametrize(
+    "name, x, dtype",
+    [
+        ("sum", np.float16([60000] * 4), "f4"),
+        ("prod", [100_000] * 5, "f4"),
+        ("sum", [2**62] * 4, "f4"),
+        ("mean", np.float16([1, 1, 1.001]), "f4"),
+        ("ptp", np.int8([-100, 100]), int),
+        ("max", np.ma.masked_all((1, 2)), float),
+    ],
+)
+def test_an_out_of_another_type(name, x, dtype):
+    axis, shape = (1, (1,)) if np.ndim(x) == 2 else (None, ())
+    functions = getattr(ours, name), theirs(name)
+    assert_close(*(each(x, axis, out=np.zeros(shape, dtype)) for each in functions))
+
+
+def test_initial_is_checked(on_the_kernels):
+    with pytest.raises(OverflowError):
+        ours.min([1, 2], initial=np.float64("inf"))
+    with pytest.raises(OverflowError):
+        ours.max(np.int8([1]), initial=np.int64(300))
+    with pytest.raises(ValueError):
+        ours.sum([[1.0, 2]], 0, initial=[1, 2])
 
 
 def test_a_warning_names_the_callers_line_and_the_first_nan_need_not_be_its_cause():
@@ -287,11 +322,19 @@ def test_a_lazy_row_of_nans_has_no_argmax():
         ("quantile", [[1, 2, 9], 0.3, None, None, False, "hazen"]),
         ("sum", [[[1, 2]], 0, None, np.zeros(3)]),
         ("logsumexp", [[1j, 2]]),
+        ("std", [[1, 5], None, int]),
     ],
 )
 def test_the_rest_is_handed_over(name, arguments, handovers):
     assert_close(outcome(getattr(ours, name), *arguments)[0], outcome(theirs(name), *arguments)[0])
     assert len(handovers) == 1
+
+
+def test_so_are_chunks_of_unknown_sizes_and_the_log_says_why(caplog):
+    x = da.arange(6, chunks=2)
+    with caplog.at_level("DEBUG", "gpureduce"):
+        assert ours.sum(x[x > 2]).compute() == 12
+    assert caplog.messages == ["gpureduce.numpy.sum hands a call over: chunks of unknown sizes"]
 
 
 def test_every_other_name_is_numpys():
@@ -307,6 +350,15 @@ def test_resident_tensors_are_not_read(connected, on_the_kernels):
         )
         assert_same(got[0], expected[0])
         assert got[1] == expected[1]
+
+
+def test_resident_tensors_at_the_edges(connected, on_the_kernels):
+    weights = gpureduce.resident([1.0, 0])
+    assert ours.logsumexp([0, 1000.0], b=weights) == 0
+    assert np.isnan(ours.average([1, np.nan], weights=weights))
+    blocked = gpureduce.resident(np.full((1, 3, 2, 2), np.nan), layout="nChw8c")
+    assert outcome(ours.nanmean, blocked)[1] == {"Mean of empty slice"}
+    assert outcome(ours.nanpercentile, np.nan, [20, 50])[1] == {"All-NaN slice encountered"}
 
 
 def test_xarray(on_the_kernels):

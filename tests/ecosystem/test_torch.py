@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from python.support import assert_same, values
 
@@ -117,10 +118,38 @@ def test_a_model_learns():
     assert loss < 0.3
 
 
-def test_functional_gradients():
+def test_tracers_and_transforms_get_pytorchs_own_functions():
+    def picked(x, module=ours):
+        return module.softmax(x, 0)[module.argmax(x, 0, True)] * module.sum(x)
+
     x = logits(5)
-    got, expected = (torch.func.grad(lambda x, f=f: f.softmax(x, 0)[1])(x) for f in (ours, torch))
-    torch.testing.assert_close(got, expected)
+    expected = picked(x * 2, torch)
+    assert torch.equal(make_fx(lambda x: picked(x))(x)(x * 2), expected)
+    assert torch.equal(torch.vmap(ours.sum)(x[:, None]), x)
+    assert torch.equal(torch.func.jacrev(picked)(x), torch.func.jacrev(picked)(x, torch))
+    with pytest.raises(gpureduce.UnsupportedError, match="cannot be traced"):
+        make_fx(lambda x: ours.entropy(x))(x)
+
+
+def test_compiled_code_calls_the_kernels(on_the_kernels):
+    def both(x):
+        return ours.sum(x * 2, 0) + ours.entropy(x, 0) + ours.softmax(x, 0)[0]
+
+    compiled = torch.compile(both, backend="eager")
+    for x in logits(3000, 2), logits(3000, 2) * 3:
+        assert torch.equal(compiled(x), both(x))
+
+
+def test_arguments_in_other_spellings(on_the_kernels):
+    x = logits(2, 3)
+    assert ours.any(x, dim=np.int64(1)).tolist() == [True, True]
+    assert ours.sum(x, dtype=float).dtype == torch.float64
+    with torch.no_grad():
+        assert torch.equal(ours.amax(x, 0, out=torch.zeros(3, requires_grad=True)), x.amax(0))
+    with pytest.raises(TypeError, match=r"torch.search\(\) has no argument 'dim'$"):
+        ours.search(x, x, k=1, dim=1)
+    with pytest.raises(TypeError, match="'axis'; write dim="):
+        ours.absmax(x, dim=1, axis=0)
 
 
 def test_anything_else_that_needs_a_gradient_says_so():

@@ -223,7 +223,7 @@ MISTAKES = [
     ("sum", {"axis": 1.0}, TypeError, "integer"),
     ("sum", {"nan": "skip"}, "InvalidError", "nan must be 'propagate', 'omit' or 'zero'"),
     ("sum", {"p": 3}, "InvalidError", "sum has no option p"),
-    ("sum", {"ddof": 1}, TypeError, "no argument 'ddof'; write correction="),
+    ("sum", {"ddof": 1}, TypeError, "no argument 'ddof'"),
     ("sum", {"alpha": "2"}, TypeError, "real number"),
     ("sum", {"accumulate": 3}, TypeError, "data type"),
     ("sum", {"accumulate": "f2"}, "InvalidError", "must be f32 or f64"),

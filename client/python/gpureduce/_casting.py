@@ -53,40 +53,42 @@ def _flipped(x: Any) -> Any:
     return _as(_as(x, _U64) ^ _SIGN, _I64 if x.dtype == _U64 else _U64)
 
 
+def _readable(name: str, x: Any, picks: bool) -> Any:
+    """`x` in a type that the operator reads. One that `picks` elements needs only their order."""
+    if x.dtype == _U64 and (picks or name in ("argmin", "argmax")):
+        return _flipped(x)
+    if x.dtype == _U64:
+        return _as(x, _I64 if name in (*_WRAPPING, "any", "all", "count_nonzero") else _F64)
+    return _as(x, _F32) if _is_tiny_float(x.dtype) and x.dtype.name not in _READ_BY_ALL else x
+
+
 def run(
     operators: ModuleType,
     name: str,
     x: Any,
-    converted: DType | None = None,
-    result: DType | None = None,
+    *,
+    cast: DType | None = None,
+    dtype: DType | None = None,
     **options: Any,
 ) -> Any:
-    """The operator on `x.astype(converted)`, with a result of the type `result`.
-
-    Without `result`, it has the operator's default type.
-    """
-    if converted is not None and not _needs_no_copy(name, x.dtype, converted):
-        x = _as(x, converted)
-    if result is not None and result == _F64 != x.dtype and is_float(x.dtype):
-        options["accumulate"] = _F64
-
+    """The operator on `x.astype(cast)`. Its result has the type `dtype`, or else its default."""
+    if cast is not None and not _needs_no_copy(name, x.dtype, cast):
+        x = _as(x, cast)
     picks = name in _PICKING or options.get("method") in _PICKING_METHODS
-    is_flipped = x.dtype == _U64 and picks
-    if is_flipped or (x.dtype == _U64 and name in ("argmin", "argmax")):
-        x = _flipped(x)
-    elif x.dtype == _U64:
-        x = _as(x, _I64 if name in (*_WRAPPING, "any", "all", "count_nonzero") else _F64)
-    elif _is_tiny_float(x.dtype) and x.dtype.name not in _READ_BY_ALL:
-        x = _as(x, _F32)
+    is_flipped = picks and x.dtype == _U64
+    x = _readable(name, x, picks)
 
     # The kernels would saturate an integer, and they write no float of one byte.
-    is_written = result is not None and is_float(result) and not _is_tiny_float(result)
-    if is_written and not is_flipped and (result != x.dtype or "y" in options):
-        options["dtype"] = result
+    is_written = dtype is not None and is_float(dtype) and not _is_tiny_float(dtype)
+    if is_written and not is_flipped and (dtype != x.dtype or "y" in options):
+        options["dtype"] = dtype
+        if dtype == _F64 and is_float(x.dtype):
+            options["accumulate"] = _F64
+
     found = _in_batches(getattr(operators, name), x, options)
     values, *indices = found if isinstance(found, tuple) else [found]
     values = _flipped(values) if is_flipped else values
-    values = values if result is None else _as(values, result)
+    values = values if dtype is None else _as(values, dtype)
     return (values, *indices) if indices else values
 
 

@@ -6,6 +6,8 @@ compute; and mistakes, which then raise the very exception that the caller knows
 
 import functools
 import inspect
+import logging
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec
 
@@ -17,6 +19,8 @@ from ._dtypes import DType, supported
 from ._errors import UnsupportedError
 
 P = ParamSpec("P")
+
+_LOG = logging.getLogger("gpureduce")
 
 
 class Handover(Exception):
@@ -40,8 +44,8 @@ def stand_in(
                 kwargs[keyword] = kwargs.pop(alias)
         try:
             return ours(*args, **kwargs)
-        except Handover:
-            pass  # so that their exception does not show this one as its context
+        except Handover as reason:
+            _LOG.debug("%s.%s hands a call over: %s", module, name, reason)
         return theirs(*args, **kwargs)
 
     signature = inspect.signature(ours)
@@ -65,6 +69,8 @@ def reduced_axes(shape: Shape, axes: Iterable[Any] | None) -> Shape:
     rank = len(shape)
     if 0 in shape:
         raise Handover("no elements")
+    if math.isnan(sum(shape)):
+        raise Handover("chunks of unknown sizes")
     if rank > _native.MAX_RANK:
         raise Handover("too many axes")
     if axes is None:

@@ -1,6 +1,7 @@
 """Messages for calls that are spelled as another library would have them."""
 
 import difflib
+import importlib
 import inspect
 from collections.abc import Collection
 from typing import Any
@@ -10,33 +11,36 @@ from . import _native
 KEYWORDS = "where", "weights", "offsets", "labels", *_native.OPTIONS
 """Those of any operator. The library refuses one that is another operator's."""
 
-# Another library's keyword: ours, and the module that takes it as it is.
+# From another library's keyword to ours. The last two are for gpureduce.torch.
 _SPELLINGS = {
-    "dim": ("axis", "gpureduce.torch"),
-    "keepdim": ("keepdims", "gpureduce.torch"),
-    "input": ("x", "gpureduce.torch"),
-    "unbiased": ("correction", "gpureduce.torch"),
-    "interpolation": ("method", "gpureduce.torch"),
-    "a": ("x", "gpureduce.numpy"),
-    "ddof": ("correction", "gpureduce.numpy"),
-    "initial": (None, "gpureduce.numpy"),
-    "skipna": ("nan", None),
-    "mask": ("where", None),
-    "ord": ("p", None),
+    "dim": "axis",
+    "keepdim": "keepdims",
+    "input": "x",
+    "a": "x",
+    "ddof": "correction",
+    "unbiased": "correction",
+    "interpolation": "method",
+    "skipna": "nan",
+    "mask": "where",
+    "ord": "p",
+    "axis": "dim",
+    "keepdims": "keepdim",
 }
 
-_NAN_VARIANTS = "sum prod mean var std min max argmin argmax median quantile percentile"
-_IN_NUMPY = {"average", "percentile", "ptp", "amin", "amax"}
-_IN_NUMPY |= {f"nan{name}" for name in _NAN_VARIANTS.split()}
+
+def _numpy_parameters(name: str) -> Collection[str]:
+    """Of that function of gpureduce.numpy, if there is one."""
+    module = importlib.import_module("gpureduce.numpy")
+    return inspect.signature(getattr(module, name)).parameters if name in module.__all__ else ()
 
 
-def _advice(keyword: str, known: Collection[str]) -> str:
-    ours, module = _SPELLINGS.get(keyword, (None, None))
-    if ours and ours not in known:
-        return ""
-    if not ours and not module:
-        ours = next(iter(difflib.get_close_matches(keyword, known, 1, 0.8)), None)
-    ways = [f"write {ours}="] * bool(ours) + [f"use {module}"] * bool(module)
+def _advice(name: str, keyword: str, known: Collection[str]) -> str:
+    ours = _SPELLINGS.get(keyword) or "".join(difflib.get_close_matches(keyword, known, 1, 0.8))
+    ways = [f"write {ours}="] if ours in known else []
+    if keyword in _numpy_parameters(name):
+        ways.append(f"use gpureduce.numpy.{name}")
+    elif ways and keyword in ("dim", "keepdim") and name != "histogram":  # which is PyTorch's there
+        ways.append(f"use gpureduce.torch.{name}")
     return "; " + ", or ".join(ways) if ways else ""
 
 
@@ -52,7 +56,7 @@ def check_call(
     known = [*named, *options]
     for keyword in kwargs:
         if keyword not in known and keyword not in KEYWORDS:
-            advice = _advice(keyword, known)
+            advice = _advice(name, keyword, known)
             raise TypeError(f"gpureduce.{name}() has no argument {keyword!r}{advice}") from None
     try:
         signature.bind(*args, **kwargs)
@@ -61,5 +65,6 @@ def check_call(
 
 
 def missing_name(module: str, name: str) -> AttributeError:
-    advice = f"; it is gpureduce.numpy.{name}" if name in _IN_NUMPY else ""
+    is_in_numpy = not name.startswith("_") and _numpy_parameters(name)
+    advice = f"; it is gpureduce.numpy.{name}" if is_in_numpy else ""
     return AttributeError(f"module {module!r} has no attribute {name!r}{advice}")

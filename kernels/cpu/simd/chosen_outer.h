@@ -167,7 +167,7 @@ static void fold_chosen_outer(params options, const struct cpu_tile *given_tile,
         stack_sweep(&sweep, first / 8, first + 8 >= tile.count, tile.lanes, FIELDS, scratch);
         find_lines(&tile, &choice, first, &lines);
         number_lines(&tile, TRACKS_INDEX ? choice.members : NULL, first, &lines);
-        if (SOURCES && by_line && lines.present && (!WEIGHS || !p.omit_nan))
+        if (SOURCES != 0 && by_line && lines.present && (!WEIGHS || !p.omit_nan))
             sweep_chosen(&p, &tile, &choice, &lines, &sweep, &ahead, true);
         else
             sweep_chosen(&p, &tile, &choice, &lines, &sweep, &ahead, false);

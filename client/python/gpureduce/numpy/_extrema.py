@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._handover import Handover
-from ._rows import UNSET, Function, Rows, like_numpy, warn
+from ._rows import UNSET, Function, Rows, as_initial, like_numpy, warn
 
 _ALL_NAN = "All-NaN slice encountered"
 
@@ -23,9 +23,9 @@ def _extremum(name: str, operator: str, combine: np.ufunc) -> Function:
         if where is not UNSET and where is not True and not has_initial:
             raise Handover("where needs initial")
         rows = Rows(a, axis, keepdims, where, omit=name.startswith("nan"))
-        result = rows.reduce(operator, None, rows.dtype)
+        result = rows.reduce(operator, dtype=rows.dtype)
         if has_initial:
-            result = combine(result, np.array(initial, rows.dtype))
+            result = combine(result, as_initial(initial, combine, rows.dtype))
         if rows.omit and not rows.is_lazy and not rows.is_masked and np.isnan(result).any():
             warn(_ALL_NAN)
         return rows.deliver(result, out)
@@ -58,7 +58,9 @@ def _position(name: str, operator: str) -> Function:
 
 def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = UNSET) -> Any:
     rows = Rows(a, axis, keepdims)
-    greatest, least = (rows.reduce(each, None, rows.dtype) for each in ("max", "min"))
+    greatest, least = (rows.reduce(each, dtype=rows.dtype) for each in ("max", "min"))
+    if isinstance(out, np.ndarray):
+        greatest = greatest.astype(np.result_type(rows.dtype, out.dtype))
     with np.errstate(invalid="ignore"):
         return rows.deliver(np.subtract(greatest, least), out)
 

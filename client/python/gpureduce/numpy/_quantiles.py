@@ -11,7 +11,7 @@ from ._rows import NUMPY, Function, Rows, like_numpy
 
 
 def _rows(name: str, a: Any, axis: Any, keepdims: bool) -> Rows:
-    axis = tuple(axis) if isinstance(axis, list | np.ndarray) and np.ndim(axis) else axis
+    axis = tuple(axis) if np.ndim(axis) else axis
     return Rows(a, axis, keepdims, omit=name.startswith("nan"))
 
 
@@ -41,7 +41,7 @@ def _median(name: str) -> Function:
         dtype = rows.dtype if is_float(rows.dtype) else np.dtype(np.float64)
         if rows.dtype == np.float64:
             return _deliver(rows, _mean_of_the_middle(rows), out)
-        return _deliver(rows, rows.reduce("median", None, dtype), out)
+        return _deliver(rows, rows.reduce("median", dtype=dtype), out)
 
     return like_numpy(name, median)
 
@@ -73,7 +73,7 @@ def _quantile(name: str, whole: int) -> Function:
             method = "lower"
 
         shares = np.asarray(q, np.float64).ravel() / whole
-        result = rows.reduce("quantile", None, dtype, q=shares, method=method)
+        result = rows.reduce("quantile", dtype=dtype, q=shares, method=method)
         return _deliver(rows, result.reshape(sample.shape + result.shape[1:]), out)
 
     return like_numpy(name, quantile)

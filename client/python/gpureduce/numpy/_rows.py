@@ -45,9 +45,12 @@ def _dask_array() -> Any:
 
 
 def data_and_mask(given: Any) -> tuple[Any, Any]:
-    """The mask is true where an element is hidden, and None unless this is a masked array."""
+    """The mask is true where an element is hidden, and None unless this is a masked array.
+
+    That of a masked array which has never had an element masked is a single False.
+    """
     if isinstance(given, np.ma.MaskedArray) and type(given) in _PLAIN:
-        data, mask = data_and_mask(given.data)[0], np.ma.getmaskarray(given)
+        data, mask = data_and_mask(given.data)[0], np.asarray(np.ma.getmask(given))
     elif is_lazy(given) and isinstance(given._meta, np.ma.MaskedArray):
         data, mask = _dask_array().ma.getdata(given), _dask_array().ma.getmaskarray(given)
     elif isinstance(given, Tensor) or (is_lazy(given) and type(given._meta) in _PLAIN):
@@ -62,8 +65,21 @@ def data_and_mask(given: Any) -> tuple[Any, Any]:
 
 
 def _values(given: Any) -> Any:
-    """A list is read as NumPy reads it. A tensor is refused if it is on a GPU."""
-    return values_of(given) if hasattr(given, "__dlpack__") else given
+    """A list is read as NumPy reads it, and a tensor as the operators do."""
+    try:
+        return values_of(given) if hasattr(given, "__dlpack__") else given
+    except UnsupportedError as error:
+        raise Handover(str(error)) from None
+
+
+def side_input(given: Any) -> tuple[Any, Any]:
+    """`data_and_mask` of weights and the like. We compute with those, so a resident one is read."""
+    return data_and_mask(np.asarray(given) if isinstance(given, Tensor) else given)
+
+
+def as_initial(given: Any, combine: np.ufunc, dtype: DType) -> Any:
+    """Converted, or refused, as NumPy does it."""
+    return combine.reduce(np.empty(0, dtype), dtype=dtype, initial=given)
 
 
 @functools.cache
@@ -87,6 +103,7 @@ class Rows:
         self.omit = omit and _casting.is_float(self.dtype)
         self.is_lazy = is_lazy(self.x)
         self.is_masked = False
+        self._has_full_mask = hidden is not None and hidden.shape == self.shape
         self.where: Any = None
         if where is not UNSET and where is not True:
             self.choose(self._as_mask(where))
@@ -94,7 +111,7 @@ class Rows:
 
     def _as_mask(self, given: Any) -> Any:
         is_array = hasattr(given, "dtype")
-        mask = data_and_mask(given if is_array else np.asarray(given, bool))[0]
+        mask = side_input(given if is_array else np.asarray(given, bool))[0]
         with contextlib.suppress(ValueError):
             if mask.dtype == bool and np.broadcast_shapes(mask.shape, self.shape) == self.shape:
                 return mask
@@ -111,20 +128,20 @@ class Rows:
 
     def result_type(self, name: str, asked: DType | None = None) -> DType:
         """Whatever the installed NumPy gives."""
-        return _result_type(name, self.dtype, self.is_masked, asked)
+        return _result_type(name, self.dtype, self._has_full_mask, asked)
 
-    def apply(self, name: str, x: Any, *types: DType | None, **options: Any) -> Any:
-        """Runs an operator on any array. The types are those of `_casting.run`."""
+    def apply(self, name: str, x: Any, **options: Any) -> Any:
+        """Runs an operator on any array, with the options of `_casting.run`."""
         operators = importlib.import_module("..dask", MODULE) if self.is_lazy else _operators
         if "softmax" not in name:
             options["keepdims"] = True
         options.setdefault("axis", self.axes)
-        return _casting.run(operators, name, x, *types, **options)
+        return _casting.run(operators, name, x, **options)
 
-    def reduce(self, name: str, *types: DType | None, **options: Any) -> Any:
+    def reduce(self, name: str, **options: Any) -> Any:
         if self.omit:
             options["nan"] = "omit"
-        return self.apply(name, self.x, *types, **{"where": self.where} | options)
+        return self.apply(name, self.x, **{"where": self.where} | options)
 
     # ---- Rows with too few elements ----
 
@@ -147,14 +164,18 @@ class Rows:
         """If a row has at most so many elements. Its result is then not finite."""
         if self.is_lazy or self.is_masked or (finite := np.isfinite(result)).all():
             return
+        if self._is_short(np.argmin(finite), most) or np.any(self.counts() <= most):
+            warn(message)
 
-        # Counting takes longer than the job did, so first try the likeliest row.
-        place = np.unravel_index(np.argmin(finite), finite.shape)[-len(self.shape) or None :]
+    def _is_short(self, number: Any, most: float) -> bool:
+        """Of the row of one result. Counting all rows would take longer than the job did."""
+        if not isinstance(self.x, np.ndarray) or not self.shape:
+            return False
+        kept = [1 if axis in self.axes else extent for axis, extent in enumerate(self.shape)]
+        place = np.unravel_index(number % math.prod(kept), kept)
         index = tuple(slice(None) if a in self.axes else at for a, at in enumerate(place))
         where = UNSET if self.where is None else np.broadcast_to(self.where, self.shape)[index]
-        first = Rows(self.x[index], None, False, where, omit=self.omit)
-        if np.any(first.counts() <= most) or np.any(self.counts() <= most):
-            warn(message)
+        return bool(Rows(self.x[index], None, False, where, omit=self.omit).counts() <= most)
 
     # ---- The result ----
 
@@ -177,7 +198,8 @@ class Rows:
     def _write(self, result: Any, out: Any) -> Any:
         if self.is_lazy:
             raise UnsupportedError("the result is a Dask array, so it cannot be written to out")
-        fits = isinstance(out, np.ndarray) and out.shape == result.shape
+        kind = np.ma.MaskedArray if np.ma.is_masked(result) else np.ndarray
+        fits = isinstance(out, kind) and out.shape == result.shape
         if not fits or not np.can_cast(result.dtype, number_type(out.dtype), "same_kind"):
             raise Handover("out does not suit the result")
         out[...] = result

@@ -1,6 +1,6 @@
 """The functions that SciPy has in `scipy.special`."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from .._casting import is_float
 from .._dtypes import DType
+from .._errors import InvalidError
 from .._handover import stand_in
-from ._rows import MODULE, Function, Rows, data_and_mask, is_lazy
+from ._rows import MODULE, Function, Rows, is_lazy, side_input
 
 P = ParamSpec("P")
 
@@ -18,6 +19,11 @@ _F64 = np.dtype(np.float64)
 
 def _like_scipy(name: str, ours: Callable[P, Any]) -> Callable[P, Any]:
     def theirs(*args: Any, **kwargs: Any) -> Any:
+        if not importlib.util.find_spec("scipy"):
+            raise InvalidError(
+                f"{name} needs valid axes, and an array of real numbers that is not empty; "
+                "any other call goes to SciPy, which is not installed"
+            )
         return getattr(importlib.import_module("scipy.special"), name)(*args, **kwargs)
 
     ours.__doc__ = f"As `scipy.special.{name}`, with the same bits on every machine."
@@ -28,7 +34,7 @@ def _softmax(name: str) -> Function:
     def softmax(x: Any, axis: Any = None) -> Any:
         rows = Rows(x, axis, keepdims=True)
         dtype = rows.dtype if is_float(rows.dtype) else np.result_type(rows.dtype, np.float16)
-        result = rows.reduce(name, None, dtype)
+        result = rows.reduce(name, dtype=dtype)
         return rows.masked(result, ~rows.where) if rows.is_masked else result
 
     return _like_scipy(name, softmax)
@@ -45,12 +51,12 @@ def _scaled(rows: Rows, scales: Any, dtype: DType) -> tuple[Any, Any]:
     factors = rows.apply("sum", shares, weights=scales, where=where)
     logarithms = rows.apply("log_sum", abs(factors), axis=())
     with np.errstate(invalid="ignore"):
-        result = rows.reduce("logsumexp", _F64, _F64, where=where) + logarithms
+        result = rows.reduce("logsumexp", dtype=_F64, where=where) + logarithms
     return result.astype(dtype), np.sign(factors).astype(dtype)
 
 
 def _with_scales(a: Any, b: Any, axis: Any, keepdims: bool) -> tuple[Rows, Any, DType]:
-    (x, hidden), (scales, hidden_scales) = data_and_mask(a), data_and_mask(b)
+    (x, hidden), (scales, hidden_scales) = side_input(a), side_input(b)
     dtype = np.result_type(x.dtype, b if type(b) in (int, float) else scales.dtype)
     shape = np.broadcast_shapes(x.shape, scales.shape, (1,))
     rows = Rows(np.broadcast_to(x, shape), axis, keepdims)
@@ -65,7 +71,7 @@ def _logsumexp(
 ) -> Any:
     if b is None:
         rows = Rows(a if np.ndim(a) else np.atleast_1d(a), axis, keepdims)
-        result = rows.reduce("logsumexp", None, rows.dtype if is_float(rows.dtype) else _F64)
+        result = rows.reduce("logsumexp", dtype=rows.dtype if is_float(rows.dtype) else _F64)
         signs = (result > -np.inf).astype(result.dtype) if return_sign else None
     else:
         rows, scales, dtype = _with_scales(a, b, axis, keepdims)

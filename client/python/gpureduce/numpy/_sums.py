@@ -8,22 +8,22 @@ from numpy.typing import DTypeLike
 from .._casting import is_float
 from .._dtypes import DType
 from .._handover import Handover, number_type
-from ._rows import NUMPY, UNSET, Function, Rows, data_and_mask, is_lazy, like_numpy
+from .._tensors import Tensor
+from ._rows import NUMPY, UNSET, Function, Rows, as_initial, is_lazy, like_numpy, side_input
 
 
-def _types(rows: Rows, name: str, dtype: Any, out: Any) -> tuple[DType | None, DType]:
-    """That which the input is converted to, and that of the result. A wide `out` widens both."""
-    asked = None if dtype is None else number_type(np.dtype(dtype))
-    if asked is None and isinstance(out, np.ndarray) and out.dtype == np.float64:
-        asked = out.dtype
-    return asked, rows.result_type(name, asked)
+def _asked_type(rows: Rows, dtype: Any, out: Any) -> DType | None:
+    """That which the input is converted to. Without `dtype`, an `out` of floats can widen it."""
+    if dtype is None and isinstance(out, np.ndarray) and out.dtype.kind == "f":
+        dtype = np.result_type(rows.dtype, out.dtype)
+    return None if dtype is None else number_type(np.dtype(dtype))
 
 
-def _real_types(rows: Rows, name: str, dtype: Any, out: Any) -> tuple[DType | None, DType]:
-    asked, result = _types(rows, name, dtype, out)
-    if not is_float(result):
+def _asked_float(rows: Rows, dtype: Any, out: Any) -> DType | None:
+    asked = _asked_type(rows, dtype, out)
+    if asked is not None and not is_float(asked):
         raise Handover("arithmetic in integers")
-    return asked, result
+    return asked
 
 
 def _total(name: str, operator: str, combine: np.ufunc) -> Function:
@@ -37,12 +37,11 @@ def _total(name: str, operator: str, combine: np.ufunc) -> Function:
         where: Any = UNSET,
     ) -> Any:
         rows = Rows(a, axis, keepdims, where, omit=name != operator)
-        asked, result_type = _types(rows, name, dtype, out)
-        if rows.omit and not is_float(result_type):
-            raise Handover("arithmetic in integers")
-        result = rows.reduce(operator, asked, result_type)
+        asked = (_asked_float if rows.omit else _asked_type)(rows, dtype, out)
+        result_type = rows.result_type(name, asked)
+        result = rows.reduce(operator, cast=asked, dtype=result_type)
         if initial is not UNSET and initial is not None:
-            result = combine(result, np.array(initial, result_type))
+            result = combine(result, as_initial(initial, combine, result_type))
         return rows.deliver(result, out)
 
     return like_numpy(name, total)
@@ -59,7 +58,8 @@ def _mean(name: str) -> Function:
         where: Any = UNSET,
     ) -> Any:
         rows = Rows(a, axis, keepdims, where, omit=name != "mean")
-        result = rows.reduce("mean", *_real_types(rows, name, dtype, out))
+        asked = _asked_float(rows, dtype, out)
+        result = rows.reduce("mean", cast=asked, dtype=rows.result_type(name, asked))
         if rows.omit or rows.where is not None:
             rows.warn_if_short(result, 0, "Mean of empty slice")
         return rows.deliver(result, out)
@@ -69,13 +69,13 @@ def _mean(name: str) -> Function:
 
 def _about(rows: Rows, operator: str, centre: Any, ddof: float, dtype: DType) -> Any:
     """The variance, or its root, about a mean that the caller knows."""
-    omit = {"nan": "omit"} if rows.omit else {}
-    deviations = data_and_mask(rows.x - data_and_mask(centre)[0])[0]
+    x = np.asarray(rows.x) if isinstance(rows.x, Tensor) else rows.x
+    deviations = x - side_input(centre)[0].astype(np.float64)
     if deviations.shape != rows.shape:
         raise Handover("not a mean of this array")
-    squares = rows.apply(
-        "norm", deviations, None, np.dtype(float), where=rows.where, no_root=True, **omit
-    )
+    if rows.omit:
+        deviations = np.where(np.isnan(x), 0, deviations)
+    squares = rows.apply("norm", deviations, dtype=np.dtype(float), where=rows.where, no_root=True)
     with np.errstate(divide="ignore", invalid="ignore"):
         result = squares / np.maximum(rows.counts() - ddof, 0)
     return (np.sqrt(result) if operator == "std" else result).astype(dtype)
@@ -98,9 +98,9 @@ def _spread(name: str, operator: str) -> Function:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = ddof if correction is UNSET else correction
         rows = Rows(a, axis, keepdims, where, omit=name != operator)
-        result_type = _real_types(rows, name, dtype, out)[1]
+        result_type = rows.result_type(name, _asked_float(rows, dtype, out))
         if mean is UNSET or mean is None:
-            result = rows.reduce(operator, None, result_type, correction=ddof)
+            result = rows.reduce(operator, dtype=result_type, correction=ddof)
         else:
             result = _about(rows, operator, mean, ddof, result_type)
         rows.warn_if_short(result, ddof, "Degrees of freedom <= 0 for slice.")
@@ -123,17 +123,17 @@ def _along_axes(weights: Any, rows: Rows, axis: Any) -> Any:
 
 
 def _weighted_mean(rows: Rows, given: Any, axis: Any) -> tuple[Any, Any]:
-    weights, hidden = data_and_mask(given)
+    weights, hidden = side_input(given)
     weights = _along_axes(weights, rows, axis)
-    rows.hide(None if hidden is None else _along_axes(hidden, rows, axis))
+    rows.hide(_along_axes(hidden, rows, axis) if np.ndim(hidden) else hidden)
     rows.is_lazy |= is_lazy(weights)
     dtype = NUMPY["average"](np.ones(1, rows.dtype), weights=np.ones(1, weights.dtype)).dtype
 
     spread_out = weights if rows.where is None else np.broadcast_to(weights, rows.shape)
-    totals = rows.apply("sum", spread_out, dtype, dtype, where=rows.where)
+    totals = rows.apply("sum", spread_out, cast=dtype, dtype=dtype, where=rows.where)
     if not rows.is_lazy and not rows.is_masked and not totals.all():
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    result = rows.reduce("mean", dtype, dtype, weights=weights)
+    result = rows.reduce("mean", dtype=dtype, weights=weights)
 
     # To NumPy, a weight of 0 does not hide a NaN or an infinity.
     if is_float(rows.dtype) and (is_lazy(weights) or not rows.apply("all", weights).all()):
@@ -151,9 +151,9 @@ def _average(
     *,
     keepdims: bool = UNSET,
 ) -> Any:
-    rows = Rows(a, tuple(axis) if isinstance(axis, list) else axis, keepdims)
+    rows = Rows(a, tuple(axis) if np.ndim(axis) else axis, keepdims)
     if weights is None:
-        result, totals = rows.reduce("mean", None, rows.result_type("mean")), rows.chosen()
+        result, totals = rows.reduce("mean", dtype=rows.result_type("mean")), rows.chosen()
     else:
         result, totals = _weighted_mean(rows, weights, axis)
     if not returned:

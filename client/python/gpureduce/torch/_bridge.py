@@ -32,7 +32,24 @@ def like_torch(name: str, ours: Callable[P, Any], home: str = "") -> Callable[P,
     path = f".{home}" if home else ""
     ours.__doc__ = f"As `torch{path}.{name}`, with the same bits on every machine."
     theirs = getattr(getattr(torch, home) if home else torch, name)
-    return stand_in(MODULE + path, name, ours, theirs, ALIASES)
+    return outside_graphs(stand_in(MODULE + path, name, ours, theirs, ALIASES))
+
+
+def outside_graphs(function: Callable[P, Any]) -> Callable[P, Any]:
+    """`torch.compile` cannot follow the function. Saying so at once would import the compiler."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> Any:
+        chosen = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return chosen(*args, **kwargs)
+
+    return guarded
+
+
+def is_traced() -> bool:
+    """A tracer, or a transform of `torch.func`, would take our result for a constant."""
+    has_modes = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
+    return bool(has_modes or torch._C._is_tracing())
 
 
 def check_on_host(tensor: torch.Tensor) -> None:
@@ -51,6 +68,8 @@ def check_no_gradient(name: str, tensor: torch.Tensor) -> None:
 
 
 def numpy_type(dtype: torch.dtype) -> DType:
+    if not isinstance(dtype, torch.dtype):  # it can be one of Python's, such as float
+        dtype = torch.empty(0, dtype=dtype).dtype
     return number_type(str(dtype).removeprefix("torch."))
 
 
@@ -64,13 +83,19 @@ def _number_type(tensor: Any) -> DType:
     is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     if not is_plain or tensor.is_meta or tensor.is_nested or tensor.layout != torch.strided:
         raise Handover("not a dense tensor in memory")
+    if is_traced():
+        raise Handover("PyTorch is tracing")
     return numpy_type(tensor.dtype)
 
 
 def as_array(tensor: Any) -> Any:
     """A resident tensor stays what it is."""
-    _number_type(tensor)
-    return tensor if isinstance(tensor, Tensor) else as_input(tensor.detach())
+    dtype = _number_type(tensor)
+    if isinstance(tensor, Tensor):
+        return tensor
+    if dtype.itemsize == 1 and not tensor.is_neg():  # older releases export no fp8
+        return as_input(tensor.detach().view(torch.uint8)).view(dtype)
+    return as_input(tensor.detach())
 
 
 def as_tensor(result: Any) -> torch.Tensor:
@@ -92,7 +117,9 @@ def deliver(result: Any, out: Any = None, named: Any = None) -> Any:
         return tensor
     if not isinstance(out, torch.Tensor) or out.dtype != tensor.dtype or out.device.type != "cpu":
         raise Handover("out does not suit the result")
-    return out.resize_(tensor.shape).copy_(tensor)
+    if out.requires_grad and torch.is_grad_enabled():
+        raise Handover("out needs a gradient")
+    return (out if out.shape == tensor.shape else out.resize_(tensor.shape)).copy_(tensor)
 
 
 class Rows:
@@ -101,7 +128,6 @@ class Rows:
     def __init__(
         self, name: str, given: Any, dim: Dim, keepdim: bool, *, has_gradient: bool = True
     ) -> None:
-        self._given = given
         self.dtype = _number_type(given)
         if has_gradient and isinstance(given, torch.Tensor):
             check_no_gradient(name, given)
@@ -111,19 +137,15 @@ class Rows:
         dims = dim if isinstance(dim, Sequence | None) else [dim]
         is_scalar = not self.shape and list(dims or [0]) in ([0], [-1])
         self.axes = reduced_axes(self.shape, None if is_scalar else dims or None)
-
-    @functools.cached_property
-    def x(self) -> Any:
-        """Under `torch.func`, a tensor has memory only inside an autograd function."""
-        return as_array(self._given)
+        self.x = as_array(given)
 
     def need_floats(self, dtype: DType | None = None) -> None:
         if not (self.is_float if dtype is None else _casting.is_float(dtype)):
             raise Handover("PyTorch refuses integers")
 
-    def reduce(self, name: str, *types: DType | None, **options: Any) -> Any:
+    def reduce(self, name: str, **options: Any) -> Any:
         options = {"axis": self.axes, "keepdims": self.keepdim, **options}
-        return _casting.run(_operators, name, self.x, *types, **options)
+        return _casting.run(_operators, name, self.x, **options)
 
 
 def one_dim(dim: Any) -> int | None:

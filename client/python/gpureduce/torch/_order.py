@@ -1,5 +1,6 @@
 """Extrema, top-k, medians, quantiles, and the tests for values that are not zero."""
 
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -24,7 +25,7 @@ def _extremum(name: str) -> Function:
             raise Handover("not a reduction")
         dim = one_dim(dim)
         rows = Rows(name, input, dim, keepdim)
-        result = rows.reduce(name, None, rows.dtype, indices=dim is not None)
+        result = rows.reduce(name, dtype=rows.dtype, indices=dim is not None)
         return deliver(result, out, getattr(torch.return_types, name))
 
     return like_torch(name, extremum)
@@ -39,7 +40,7 @@ def _extreme_value(name: str) -> Function:
         out: torch.Tensor | None = None,
     ) -> Any:
         rows = Rows(name, input, dim, keepdim)
-        return deliver(rows.reduce(name[1:], None, rows.dtype), out)
+        return deliver(rows.reduce(name[1:], dtype=rows.dtype), out)
 
     return like_torch(name, extreme_value)
 
@@ -48,7 +49,7 @@ def _aminmax(
     input: torch.Tensor, *, dim: int | None = None, keepdim: bool = False, out: Any = None
 ) -> Any:
     rows = Rows("aminmax", input, one_dim(dim), keepdim)
-    both = tuple(rows.reduce(name, None, rows.dtype) for name in ("min", "max"))
+    both = tuple(rows.reduce(name, dtype=rows.dtype) for name in ("min", "max"))
     return deliver(both, out, torch.return_types.aminmax)
 
 
@@ -78,7 +79,7 @@ def _topk(
     rows = Rows("topk", input, one_dim(dim), True)
     if len(rows.axes) != 1 or not 0 < k <= _native.MAX_K or k > rows.shape[rows.axes[0]]:
         raise Handover("no kernel for this k")
-    result = rows.reduce("topk", None, rows.dtype, k=k, largest=largest)
+    result = rows.reduce("topk", dtype=rows.dtype, k=k, largest=largest)
     return deliver(result, out, torch.return_types.topk)
 
 
@@ -96,7 +97,7 @@ def _median(name: str, nan: str) -> Function:
         input: torch.Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None
     ) -> Any:
         rows = Rows(name, input, one_dim(dim), keepdim)
-        values = rows.reduce("median", None, rows.dtype, method="lower", nan=nan)
+        values = rows.reduce("median", dtype=rows.dtype, method="lower", nan=nan)
         result = values if dim is None else (values, _first_place_of(rows, values))
         return deliver(result, out, getattr(torch.return_types, name))
 
@@ -135,9 +136,9 @@ def _truth(name: str) -> Function:
         out: torch.Tensor | None = None,
     ) -> Any:
         rows = Rows(name, input, dim, keepdim, has_gradient=False)
-        axes = () if dim in ((), []) else rows.axes  # unlike in the other reductions
+        axes = () if isinstance(dim, Sequence) and not dim else rows.axes  # unlike the others
         dtype = rows.dtype if rows.dtype == np.uint8 else None
-        return deliver(rows.reduce(name, None, dtype, axis=axes), out)
+        return deliver(rows.reduce(name, dtype=dtype, axis=axes), out)
 
     return like_torch(name, truth)
 

@@ -12,6 +12,7 @@ from .. import _operators
 from .._errors import UnsupportedError
 from .._handover import Handover
 from .._job import Operator
+from .._misuse import check_call
 from ._bridge import (
     ALIASES,
     MODULE,
@@ -19,7 +20,9 @@ from ._bridge import (
     as_tensor,
     check_no_gradient,
     check_on_host,
+    is_traced,
     numpy_type,
+    outside_graphs,
 )
 
 _RESTORED = {theirs: ours for ours, theirs in ALIASES.items()}
@@ -67,13 +70,17 @@ def _result(name: str, result: Any) -> Any:
 def with_tensors(name: str) -> Function:
     operator: Operator[...] = getattr(_operators, name)
 
+    parameters = operator.__signature__.parameters.items()
+    signature = inspect.Signature([each.replace(name=ALIASES.get(n, n)) for n, each in parameters])
+
     def function(*args: Any, **kwargs: Any) -> Any:
+        check_call(f"torch.{name}", signature, operator._options, args, kwargs)
+        if is_traced():
+            raise UnsupportedError(f"{MODULE}.{name} cannot be traced, or used under torch.func")
         named = {_RESTORED.get(key, key): _argument(name, each) for key, each in kwargs.items()}
         return _result(name, operator(*(_argument(name, each) for each in args), **named))
 
-    parameters = operator.__signature__.parameters.items()
-    renamed = [each.replace(name=ALIASES.get(key, key)) for key, each in parameters]
-    function.__signature__ = inspect.Signature(renamed)  # type: ignore[attr-defined]
+    function.__signature__ = signature  # type: ignore[attr-defined]
     function.__module__, function.__name__, function.__qualname__ = MODULE, name, name
     function.__doc__ = operator.__doc__
-    return function
+    return outside_graphs(function)

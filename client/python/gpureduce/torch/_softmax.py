@@ -23,7 +23,7 @@ from ._bridge import (
 
 
 def _forward(name: str, x: Any, axes: Shape, dtype: DType | None, **options: Any) -> Any:
-    return _casting.run(_operators, name, x, dtype, dtype, axis=axes, **options)
+    return _casting.run(_operators, name, x, cast=dtype, dtype=dtype, axis=axes, **options)
 
 
 def _suits(out: Any, rows: Rows, asked: DType | None) -> TypeGuard[torch.Tensor]:

@@ -31,7 +31,9 @@ def _total(name: str, operator: str) -> Function:
         omits = name != operator and rows.is_float
         if operator == "mean" or omits:
             rows.need_floats(asked)
-        return deliver(rows.reduce(operator, asked, asked, **_OMIT if omits else {}), out)
+        return deliver(
+            rows.reduce(operator, cast=asked, dtype=asked, **_OMIT if omits else {}), out
+        )
 
     return like_torch(name, total)
 
@@ -65,7 +67,7 @@ def _logsumexp(
 ) -> Any:
     rows = Rows("logsumexp", input, dim, keepdim)
     dtype = None if rows.is_float else numpy_type(torch.get_default_dtype())
-    return deliver(rows.reduce("logsumexp", None, dtype), out)
+    return deliver(rows.reduce("logsumexp", dtype=dtype), out)
 
 
 def vector_norm(rows: Rows, order: Any, dtype: torch.dtype | None) -> Any:
@@ -75,7 +77,7 @@ def vector_norm(rows: Rows, order: Any, dtype: torch.dtype | None) -> Any:
         raise Handover("dtype narrows the input")
     if not isinstance(order, int | float) or not order >= 1:
         raise Handover("no kernel for the order")
-    return rows.reduce("norm", None, asked, p=order)
+    return rows.reduce("norm", dtype=asked, p=order)
 
 
 def _norm(

@@ -35,7 +35,7 @@ def _vecdot(
     if rows.dtype != others.dtype or len(rows.axes) != 1:
         raise Handover("PyTorch refuses these")
     dtype = rows.dtype if rows.dtype.itemsize > 1 else None
-    return deliver(rows.reduce("vecdot", None, dtype, y=others.x), out)
+    return deliver(rows.reduce("vecdot", dtype=dtype, y=others.x), out)
 
 
 vector_norm = like_torch("vector_norm", _vector_norm, "linalg")

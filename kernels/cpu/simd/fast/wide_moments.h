@@ -5,6 +5,9 @@
 #include "kernels/cpu/simd/fast/moment_pairs.h"
 #include "kernels/cpu/simd/fast/out_of_range.h"
 
+/* With two lanes a block would be a lone pair, and for SSE2 these branches crash GCC 12. */
+#if LANES >= 4
+
 #define SOURCES (1 << CPU_F32)
 #define FAST_EIGHT wide_moments_of_eight
 #define FAST_CHOSEN wide_moments_of_chosen
@@ -64,7 +67,8 @@ GRED_INLINE state wide_moments_of(params p, const real *x, int count, bool may_b
     if (__builtin_expect(
             !are_ordinary(x, count, may_be_tiny, &largest) || (leaves_out && !p->omit_nan), false))
         return fold_out_of_range(p, x, count, false);
-    if (!leaves_out && count >= 4)
+
+    if (!leaves_out)
         return in_units_of_largest(moments_of_pairs(p, x, count), largest);
     UNROLL
     for (int i = 0; i < count; i++)
@@ -124,4 +128,5 @@ GRED_INLINE bool wide_moments_of_chosen_block(params p, real x[LANES], const int
     return wide_moments_of_some(p, x, chosen, LANES, s);
 }
 
+#endif
 #endif
