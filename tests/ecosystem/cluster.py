@@ -30,6 +30,7 @@ CHUNKINGS = {
     "uneven": ((1, 4094, 200_000, 3, 95_905, *[50_000] * 14), (8,)),
 }
 HOSTS = 1, 2, 3
+NUMERICS = gpureduce._native.NUMERICS_VERSION
 READS = collections.Counter()
 
 
@@ -141,15 +142,16 @@ def test_the_bits_of_one_machine(client, hosts, chunking):
     assert all(host.jobs() > jobs for host, jobs in zip(hosts, before, strict=True))
 
 
-def test_little_crosses_the_network(client):
+def test_little_crosses_the_network(client, hosts):
     x = lazily((333_333, 8))
-    before = bytes_received(client)
+    before, jobs = bytes_received(client), [host.jobs() for host in hosts]
     for name in "sum", "var", "logsumexp":
         getattr(gpureduce.dask, name)(x, 0).compute()
     dask.compute(gpureduce.dask.search(x, np.ones(8, np.float32), 20))
     share = (bytes_received(client) - before) / (4 * x.nbytes)
     print(f"the workers received {share:.2%} of the bytes that they reduced")
     assert share < 0.02
+    assert all(host.jobs() > earlier for host, earlier in zip(hosts, jobs, strict=True))
 
 
 @pytest.mark.parametrize("victim, chunking", list(enumerate(CHUNKINGS)))
@@ -175,7 +177,7 @@ def pretend(what, version):
     """Runs on a worker. No release has another numerics version yet."""
     plan = sys.modules["gpureduce.dask._plan"]
     gpureduce.set_local_threads(1 if what == "package" else None)
-    gpureduce._native.NUMERICS_VERSION = version if what == "package" else 1
+    gpureduce._native.NUMERICS_VERSION = version if what == "package" else NUMERICS
     plan.status = lambda: gpureduce.status()._replace(numerics_version=version)
 
 
@@ -183,8 +185,8 @@ def pretend(what, version):
 def test_mixed_numerics_versions_are_refused(client, what):
     odd = list(client.nthreads())[:1]
     total = gpureduce.dask.sum(lazily(CHUNKINGS["powers of two"]), 0)
-    client.run(pretend, what, 2, workers=odd)
-    with pytest.raises(gpureduce.UnsupportedError, match=f"{what} on .* numerics version 2, but"):
+    client.run(pretend, what, 99, workers=odd)
+    with pytest.raises(gpureduce.UnsupportedError, match=f"{what} on .* numerics version 99, but"):
         total.compute()
-    client.run(pretend, what, 1, workers=odd)
+    client.run(pretend, what, NUMERICS, workers=odd)
     assert_same(gpureduce.dask.sum(lazily((99_999, 8)), 0).compute(), gpureduce.sum(whole(), 0))

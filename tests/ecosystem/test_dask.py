@@ -1,7 +1,6 @@
 """gpureduce.dask against one job on the whole array, bit for bit. test_cluster.py has a cluster."""
 
-import pickle
-
+import cloudpickle
 import dask
 import dask.array as da
 import gpureduce
@@ -9,6 +8,7 @@ import gpureduce.dask as gd
 import ml_dtypes
 import numpy as np
 import pytest
+import xarray as xr
 from dask.sizeof import sizeof
 from gpureduce._table import TRAITS
 
@@ -194,10 +194,32 @@ def test_search(metric):
         check(rng, "search", table, queries, int(rng.choice([1, 12, 60])), metric=metric, **options)
 
 
-def test_searching_a_published_table(connected):
-    table, queries = values(100, 8), values(9, 8, seed=1)
-    lazy = gd.search(gpureduce.publish("table", table), da.from_array(queries, 4), 3)
-    assert_computes(pickle.loads(pickle.dumps(lazy)), gpureduce.search(table, queries, 3))
+def test_a_task_does_not_grow_with_the_number_of_chunks():
+    def task_bytes(chunks):
+        graph = gd.sum(da.ones(chunks * 7, chunks=7)).__dask_graph__()
+        return max(len(cloudpickle.dumps(task)) for task in dict(graph).values())
+
+    assert task_bytes(1000) < task_bytes(100) + 200
+
+
+def test_the_largest_array_decides_the_chunks():
+    small, large = da.ones((1, 500), chunks=10), da.ones((20_000, 500), chunks=(2000, 500))
+    assert len(gd.vecdot(small, large).dask) == len(gd.vecdot(large, small).dask) < 200
+
+
+def test_a_broadcast_is_not_expanded():
+    x, weights = da.ones((10**6, 10**6), chunks=10**5), np.broadcast_to(2.0, (10**6, 10**6))
+    assert gd.mean(x, 0, weights=weights).shape == (10**6,)
+
+
+def test_arguments_of_other_kinds():
+    rng, x, q = np.random.default_rng(7), values(6, 4), [0.1]
+    lazy = gd.quantile(da.from_array(x, 2), q, 0)
+    q[0] = 0.9
+    assert_computes(lazy, gpureduce.quantile(x, [0.1], 0))
+    assert_computes(gd.sum([da.from_array(x, 2)] * 2, 0), x * 2)
+    check(rng, "sum", x, axis=0, labels=xr.DataArray(np.arange(6) % 2))
+    check(rng, "sum", x, axis=0, labels=[-1] * 6)
 
 
 @pytest.mark.parametrize("name", ["sum", "var", "logsumexp", "topk", "search"])
@@ -263,6 +285,9 @@ X = da.ones((4, 6), chunks=2)
         (lambda: gd.topk(X, 0), "from 1 to 1024"),
         (lambda: gd.search(X, np.ones(5), 1), r"\(4, 6\) and the queries \(5,\)"),
         (lambda: gd.histogram(X), "needs range="),
+        (lambda: gd.histogram(X, 3, (X.min(), X.max())), "range must be known"),
+        (lambda: gd.sum(X, 0, labels=[0] * 4, groups=-1), "groups is -1"),
+        (lambda: gd.logprob(X, np.zeros((4, 6), int)), r"'targets': \(4, 6\)"),
     ],
 )
 def test_mistakes_are_raised_at_once(call, message):
@@ -273,7 +298,11 @@ def test_mistakes_are_raised_at_once(call, message):
 def test_a_chunk_that_is_not_what_dask_says():
     x = da.arange(100, chunks=7, dtype=np.float32)
     assert gd.sum(x.map_blocks(np.copy, meta=np.empty(0))).compute() == 4950
-    with pytest.raises(TypeError, match=r"float32.*int8"):
+    with pytest.raises(
+        ValueError, match=r"is float32 \(1,\), but its Dask array says float32 \(\d,\)"
+    ):
+        gd.sum(x.map_blocks(lambda chunk: chunk[:1])).compute()
+    with pytest.raises(ValueError, match=r"float32.*int8"):
         gd.sum(x.map_blocks(np.copy, meta=np.empty(0, np.int8))).compute()
     with pytest.raises(gpureduce.UnsupportedError, match="mask"):
         gd.sum(x.map_blocks(np.ma.masked_equal, 3, meta=x._meta)).compute()

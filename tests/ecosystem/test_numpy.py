@@ -122,7 +122,7 @@ def test_results_types_and_warnings(name, on_the_kernels):
 @pytest.mark.parametrize("name", ours.__all__)
 def test_dask_arrays_stay_lazy_and_give_the_same_bits(name, on_the_kernels):
     rng = np.random.default_rng(list(name.encode()))
-    for dtype in "u8", "i1", "f4", "f4", "f8", "f8":
+    for dtype in "u8", "i1", "f4", ">f4", "f8", "f8":
         x, keywords = random_call(rng, name, dtype)
         expected = outcome(getattr(ours, name), x, **keywords)[0]
         if not isinstance(expected, type):
@@ -300,6 +300,11 @@ def test_a_warning_names_the_callers_line_and_the_first_nan_need_not_be_its_caus
         ours.nanmean([[np.inf, -np.inf], [np.nan, np.nan]], 1)
     assert [each.filename for each in caught] == [__file__]
     assert outcome(ours.nanmean, [[np.inf, -np.inf], [1, np.nan]], 1)[1] == set()
+
+
+def test_a_lazy_quantile_takes_no_weights():
+    with pytest.raises(gpureduce.UnsupportedError, match="no weights"):
+        ours.nanquantile(da.ones(2), 0.5, 0, weights=[9, 1], method="inverted_cdf")
 
 
 def test_a_lazy_row_of_nans_has_no_argmax():

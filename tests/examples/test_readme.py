@@ -19,7 +19,12 @@ README = (ROOT / "README.md").read_text()
 
 # These build or install. CI runs tests/run, and the others have tests of their own in
 # cli/test_deploy.py, deploy/test_package.py and python/test_package.py.
-ELSEWHERE = {"tests/run", "deploy/try", "deploy/build-deb", "pip install ./client/python"}
+ELSEWHERE = {
+    "tests/run",
+    "deploy/try",
+    "deploy/build-deb",
+    "pip install ./client/python",
+}
 
 
 def samples(language):

@@ -74,8 +74,10 @@ class TestAPrivateDaemon:
         assert run(source, method) == "True\n3\n"
 
     def test_a_main_module_that_publishes_without_a_guard(self, run, method):
-        """Its workers run that line again."""
+        """Its workers run those lines again."""
         source = """
+            gpureduce.publish("t", [0])
+            gpureduce.unpublish("t")
             table = gpureduce.publish("t", [os.getpid()])
 
             def work(_):
@@ -83,7 +85,7 @@ class TestAPrivateDaemon:
 
             if __name__ == "__main__":
                 with context.Pool(2) as pool:
-                    print(set(pool.map(work, range(4))) == {os.getpid()})
+                    print(set(pool.map(work, range(4))) == {os.getpid()} == {work(0)})
         """
         assert run(source, method) == "True\n"
 
@@ -149,6 +151,14 @@ def test_a_published_tensor_is_pickled_as_its_name(gpureduce):
     gone = pickle.loads(pickles[0])
     with pytest.raises(gpureduce.NotFoundError):
         gpureduce.sum(gone)
+
+    gpureduce.publish("pickled", -x)
+    assert_same(gpureduce.sum(gone, 1), gpureduce.sum(-x, 1))
+    for outdated in map(pickle.loads, pickles[1:]):
+        for use in gpureduce.sum, gpureduce.Tensor.numpy:
+            with pytest.raises(gpureduce.LostError, match="another tensor"):
+                use(outdated)
+    gpureduce.unpublish("pickled")
 
 
 def test_what_pickle_does_with_other_memory(gpureduce):

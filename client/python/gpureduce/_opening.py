@@ -11,6 +11,8 @@ from ._session import call
 if TYPE_CHECKING:
     from ._native import _Opened
 
+_UNPICKLED = 0  # no process has this id
+
 
 class Opening:
     """A buffer that was opened by name, which another process opens again for itself.
@@ -33,7 +35,7 @@ class Opening:
         return cls(name, call(lambda session: session.common.open(name)))
 
     def __getstate__(self) -> object:
-        return vars(self) | {"_buffer": None, "_owner": 0}
+        return vars(self) | {"_buffer": None, "_owner": _UNPICKLED}
 
     @property
     def is_inherited(self) -> bool:
@@ -59,6 +61,8 @@ class Opening:
         return self._buffer
 
     def check_parts_fit(self, other: "Opening") -> None:
+        if self._owner == _UNPICKLED and other.series != self.series:
+            raise LostError(f"this is a part of another tensor that was named {self._name}")
         is_replacement = other.series == self.series and other.version != self.version
         if is_replacement or other.geometry != self.geometry:
             self.is_outdated = True

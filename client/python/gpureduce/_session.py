@@ -234,9 +234,10 @@ def connect(socket: str | os.PathLike[str] | None = None) -> None:
 
 
 def disconnect() -> None:
-    """Ends the connection, and a private daemon. Pending jobs fail and resident tensors are lost.
+    """Ends the connection, and a private daemon unless workers still use it.
 
-    The next job connects again, to the same socket if one was named.
+    Pending jobs fail and resident tensors are lost. The next job connects again, to the same socket
+    if one was named.
     """
     with _lock:
         _close()

@@ -372,7 +372,8 @@ def open_published(name: str) -> Tensor:
 
 def unpublish(name: str) -> None:
     """Removes a name. Jobs already submitted finish; tensors that were opened by it are lost."""
-    call(lambda session: session.common.remove(name))
+    if not repeats_its_parent():
+        call(lambda session: session.common.remove(name))
 
 
 def list_published() -> list[Published]:

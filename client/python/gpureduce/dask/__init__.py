@@ -16,6 +16,7 @@ from .._misuse import missing_name
 from .._table import TRAITS, Stage
 from ._call import Call
 from ._candidates import Search, Topk
+from ._graph import build
 from ._plan import Counts, Plan
 from ._states import States
 
@@ -46,7 +47,7 @@ class LazyOperator:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         call = Call(self._operator, args, kwargs)
-        return _plan_for(call).build(call)
+        return build(call, _plan_for(call)(call))
 
     def __reduce__(self) -> str:
         return self.__name__

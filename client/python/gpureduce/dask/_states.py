@@ -4,8 +4,8 @@ One job combines a row in a binary tree, whose nodes are the stretches that begi
 their length, a power of two. So a chunk makes a partial state of each largest node that it holds,
 and two states are merged only if they are siblings. For example, in an axis of 1000 elements:
 
-    chunk 0:500      states of 0:256, 256:384, 384:448, 448:480    data of 480:500
-    chunk 500:1000   data of 500:512                               a state of 512:1000
+    the chunk 0:500 gives      states of 0:256, 256:384, 384:448 and 448:480, and the data 480:500
+    the chunk 500:1000 gives   the data 500:512, and a state of 512:1000
 
 The ends that are shorter than the smallest node travel as data, until they meet their other part.
 """
@@ -16,16 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _operators
-from .._arrays import Array, Shape
+from .._arrays import Array
 from .._dtypes import STATE
 from ._call import Call
-from ._plan import Blocks, Plan, Results
+from ._plan import Blocks, Place, Results, SplitPlan
 
 _LEAST_JOB_BYTES = 4096
-
-# Only the last job has these, and only those on data have the others.
-_OF_THE_RESULT = dict.fromkeys(["alpha", "indices"])
-_OF_THE_DATA = dict.fromkeys(["index_offset", "y"])
 
 
 class _Piece(NamedTuple):
@@ -41,7 +37,7 @@ class _Piece(NamedTuple):
         return self.stop - self.start
 
 
-class States(Plan):
+class States(SplitPlan):
     """Several axes count as one if they are neighbours and only the first of them is cut.
 
     Otherwise each chunk is a leaf of the tree, so the bits depend on the chunks.
@@ -49,43 +45,40 @@ class States(Plan):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.state, self.counts_indices = call.traits.state, call.traits.counts_indices
-        self.sources = self._sources()
+        reads_states = bool(self.options.get("state_source"))
+        self.state = call.traits.state
+        self.counts_indices = call.traits.counts_indices and not reads_states
+        self.sources = {} if reads_states else self._sources()
         later = self.axes[1:]
         self.is_one_axis = all(a not in self.split_axes and a - 1 in self.axes for a in later)
         if self.is_one_axis:
             self.length = math.prod(self.shape[axis] for axis in self.axes)
-            self.smallest = max(call.traits.shortest_piece, self._worth_a_state())
+            self.smallest = max(call.traits.shortest_piece, self._worth_a_state(call))
         else:
-            self.length = math.prod(len(self.chunks[axis]) for axis in self.axes)
+            self.length = math.prod(self.grid[axis] for axis in self.axes)
 
-    def _worth_a_state(self) -> int:
+    def _worth_a_state(self, call: Call) -> int:
         """Fewer elements are hardly larger than their state, or too few for a job of their own."""
-        rows = math.prod(max(own) for axis, own in enumerate(self.chunks) if axis not in self.axes)
+        rows = math.prod(max(own) for axis, own in enumerate(call.chunks) if axis not in self.axes)
         size = max(2 * STATE.itemsize, _LEAST_JOB_BYTES // max(rows, 1))
         return 1 << max((size // self.dtypes["x"].itemsize).bit_length() - 1, 0)
 
     def _sources(self) -> dict[str, Any]:
         """The options that tell a merging job what its states were made of."""
-        if self.options.get("state_source"):
-            self.counts_indices = False
-            return {}
         source = self.dtypes["x"]
         if "y" in self.dtypes and self.state == STATE:
-            pair = (np.zeros(1, self.dtypes[role]) for role in "xy")
-            source = np.asarray(_operators.vecdot(next(pair), next(pair), device="local")).dtype
+            x, y = (np.zeros(1, self.dtypes[role]) for role in "xy")
+            source = _operators.vecdot(x, y, device="local").dtype  # names their arithmetic
             source = np.dtype(np.int8) if source.kind == "i" else source
         return {"state_source": source, "state_weights": self.dtypes.get("weights")}
-
-    def whole_axes(self) -> tuple[int, ...]:
-        return () if 0 not in self.shape else self.axes
 
     def _reduce(self, start: int, stop: int, blocks: Blocks, **changes: Any) -> _Piece:
         if stop - start < self.length:
             shape = np.broadcast(*blocks.values()).shape
             shape = tuple(1 if axis in self.axes else n for axis, n in enumerate(shape))
             # With `out` for `dtype`, these many small jobs take the operators' fast path.
-            changes |= _OF_THE_RESULT | {"dtype": None, "out": np.empty(shape, self.state)}
+            changes |= {"dtype": None, "out": np.empty(shape, self.state)}
+            changes |= {"alpha": None, "indices": None}  # which only the last job has
         else:
             changes["dtype"] = self.samples[0].dtype
         return _Piece(start, stop, None, self.run(blocks, **changes))
@@ -96,15 +89,16 @@ class States(Plan):
 
     # ---- One chunk ----
 
-    def begin(self, blocks: Blocks, place: Shape) -> tuple[_Piece, ...]:
+    def begin(self, blocks: Blocks, place: Place) -> tuple[_Piece, ...]:
         if not self.is_one_axis:
-            grid = [len(self.chunks[axis]) for axis in self.axes]
-            leaf = int(np.ravel_multi_index([place[axis] for axis in self.axes], grid))
-            positions = self.positions(blocks, place) if self.counts_indices else {}
+            grid = [self.grid[axis] for axis in self.axes]
+            leaf = int(np.ravel_multi_index([place.numbers[axis] for axis in self.axes], grid))
+            positions = self.positions(place) if self.counts_indices else {}
             return (self._reduce(leaf, leaf + 1, blocks, **positions),)
 
         axis, inner = self.axes[0], math.prod(self.shape[each] for each in self.axes[1:])
-        first, end = (inner * self.starts[axis][place[axis] + step] for step in (0, 1))
+        first = inner * place.starts[axis]
+        end = first + inner * place.extents[axis]
         blocks = {role: self._as_one_axis(each, place) for role, each in blocks.items()}
         pieces, start = [], first
         while start < end:
@@ -118,11 +112,11 @@ class States(Plan):
             start = stop
         return tuple(pieces)
 
-    def _as_one_axis(self, block: Array, place: Shape) -> Array:
+    def _as_one_axis(self, block: Array, place: Place) -> Array:
         """A view with all its reduced elements along the first of the axes, if it can be one."""
         full, flat = list(block.shape), list(block.shape)
         for axis in self.axes:
-            full[axis], flat[axis] = self.chunks[axis][place[axis]], 1
+            full[axis], flat[axis] = place.extents[axis], 1
         flat[self.axes[0]] = math.prod(full[axis] for axis in self.axes)
         return np.broadcast_to(block, full).reshape(flat)
 
@@ -165,7 +159,7 @@ class States(Plan):
         # NumPy copies bytes four times as fast as records.
         both = [each.results[0].view(f"V{each.results[0].itemsize}") for each in (left, right)]
         states = np.concatenate(both, self.axes[0]).view(left.results[0].dtype)
-        return self._reduce(start, stop, {"x": states}, **_OF_THE_DATA, **self.sources)
+        return self._reduce(start, stop, {"x": states}, index_offset=None, **self.sources)
 
     def end(self, partial: tuple[_Piece, ...]) -> Results:
         (whole,) = partial

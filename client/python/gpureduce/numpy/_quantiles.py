@@ -5,9 +5,10 @@ from typing import Any, get_args
 import numpy as np
 
 from .._casting import is_float
+from .._errors import UnsupportedError
 from .._handover import Handover, number_type
 from .._operators import Method
-from ._rows import NUMPY, Function, Rows, like_numpy
+from ._rows import NUMPY, Function, Rows, is_lazy, like_numpy
 
 
 def _rows(name: str, a: Any, axis: Any, keepdims: bool) -> Rows:
@@ -60,6 +61,8 @@ def _quantile(name: str, whole: int) -> Function:
         *,
         weights: Any = None,
     ) -> Any:
+        if weights is not None and is_lazy(a):  # Dask's own nanquantile would ignore them
+            raise UnsupportedError("a quantile of a Dask array takes no weights")
         if weights is not None or method not in get_args(Method):
             raise Handover("no kernel for the method")
         rows = _rows(name, a, axis, keepdims)

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeAlias
 import numpy as np
 
 from .. import _casting, _operators
-from .._arrays import Shape, as_input, values_of
+from .._arrays import Shape, values_of
 from .._dtypes import DType
 from .._errors import UnsupportedError
 from .._handover import Handover, number_type, reduced_axes, stand_in
@@ -59,9 +59,8 @@ def data_and_mask(given: Any) -> tuple[Any, Any]:
         raise Handover("a class with rules of its own")
     else:
         data, mask = np.asarray(given if type(given) in _PLAIN else _values(given)), None
-    if number_type(data.dtype) != data.dtype and isinstance(data, np.ndarray):
-        data = as_input(data)
-    return data, mask
+    native = number_type(data.dtype)
+    return data if native == data.dtype else data.astype(native), mask
 
 
 def _values(given: Any) -> Any:
