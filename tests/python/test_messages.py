@@ -25,7 +25,6 @@ X = np.ones((2, 3), np.float32)
         ("softmax", "keepdim", ""),
         ("sum", "ddof", ""),
         ("sum", "op", ""),
-        ("sum", "self", ""),
     ],
 )
 def test_another_librarys_keyword(gpureduce, name, keyword, advice):
@@ -51,6 +50,7 @@ def test_no_message_names_anything_private(gpureduce):
     functions += [getattr(tensor, name) for name in dir(tensor) if not name.startswith("_")]
     functions += [getattr(gpureduce.numpy, name) for name in gpureduce.numpy.__all__]
     mistakes = [((), {}), ((X,) * 9, {}), ((X,), {"x": X}), ((X, 0), {"axis": 0}), ((object,), {})]
+    mistakes += [((X,), {"self": X})]
     mistakes += [((X, object()), {}), ((X,), {"y": X, "dy": X, "q": X, "others": 1})]
     mistakes += [((X,), {name: object()}) for name in ("out", "dtype", "where", "alpha", "nan")]
     messages = set()

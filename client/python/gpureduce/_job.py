@@ -199,7 +199,7 @@ class Operator(_native.Shortcut, Generic[P]):
 
     if TYPE_CHECKING:
 
-        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Result: ...
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result: ...
 
     def _attempt(
         self,
@@ -242,13 +242,13 @@ class Operator(_native.Shortcut, Generic[P]):
     def _call(self, /, *args: P.args, **kwargs: P.kwargs) -> Result:
         return self._attempt(Job.run, args, _when_readable(args, kwargs))
 
-    def with_report(self, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
+    def with_report(self, *args: P.args, **kwargs: P.kwargs) -> tuple[Result, Report]:
         """Runs the job, and also tells where, and on which version of a published tensor."""
         if done := self._shortcut_with_report(args, kwargs):
             return done[0], report_of(done[1])
         return self._attempt(Job.run_with_report, args, _when_readable(args, kwargs))
 
-    def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
+    def submit(self, *args: P.args, **kwargs: P.kwargs) -> Future[Result]:
         """Sends the job and does not wait. Leave its operands alone until it has ended."""
 
         def send(job: Job) -> Future[Result]:
@@ -263,7 +263,7 @@ class Operator(_native.Shortcut, Generic[P]):
 
         return self._attempt(send, args, kwargs, may_wait=not in_event_loop())
 
-    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Checks and plans the job without running it."""
         return self._attempt(Job.explain, args, kwargs)
 
