@@ -218,6 +218,11 @@ struct tile_chains {
                 x[r] = piece.rows[me.first_row + r * ROWS_APART][at];
             UNROLL
             for (int q = 0; q < BENCH; q++) {
+#ifdef __GFX11__
+                /* ROCm 6 would find the differences for all the queries first, and spill them. */
+                if (IS_DISTANCE)
+                    __builtin_amdgcn_sched_barrier(0);
+#endif
                 chain_packet y = piece.queries[me.first_seat + q][at];
 
                 UNROLL
