@@ -145,6 +145,11 @@ def as_output(given: object) -> Array:
     return array
 
 
+def without_repeats(array: Array) -> Array:
+    """A view in which each axis that is broadcast has the extent 1."""
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+
+
 def integers(given: ShapeLike) -> Shape:
     """One integer, or several, as a tuple."""
     if isinstance(given, Sequence) or np.ndim(given):  # type: ignore[arg-type]

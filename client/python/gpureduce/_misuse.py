@@ -1,6 +1,5 @@
 """Messages for calls that are spelled as another library would have them."""
 
-import difflib
 import importlib
 import inspect
 from collections.abc import Collection
@@ -35,6 +34,8 @@ def _numpy_parameters(name: str) -> Collection[str]:
 
 
 def _advice(name: str, keyword: str, known: Collection[str]) -> str:
+    import difflib  # only a mistake needs it
+
     ours = _SPELLINGS.get(keyword) or "".join(difflib.get_close_matches(keyword, known, 1, 0.8))
     ways = [f"write {ours}="] if ours in known else []
     if keyword in _numpy_parameters(name):

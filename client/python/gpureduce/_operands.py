@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, Shape, as_input, values_of
+from ._arrays import Array, Shape, as_input, values_of, without_repeats
 from ._dtypes import SUMMARY, DType, real_type
 from ._errors import InvalidError, LimitError, UnsupportedError
 from ._job import Job
@@ -28,8 +28,7 @@ def _converted(array: Array, dtype: DType) -> Array:
     """Unlike `astype`, this converts each element of a broadcast only once."""
     if array.dtype == dtype and array.flags.aligned:
         return array
-    own = tuple(slice(None) if stride else slice(1) for stride in array.strides)
-    copy = array[(*own, ...)].astype(dtype)
+    copy = without_repeats(array).astype(dtype)
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
 
 

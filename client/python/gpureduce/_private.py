@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ._errors import ConnectError
-from ._keeper import is_same_user
 
 _HERE = Path(__file__).absolute().parent
 
@@ -58,6 +57,8 @@ def _keeper_names() -> Iterator[str]:
 
 def _reach(name: str) -> socket.socket | None:
     """Any user can take a name that is not in the file system."""
+    from ._keeper import is_same_user  # whose own imports would slow down that of the package
+
     keeper = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     keeper.setblocking(False)
     if keeper.connect_ex(f"\0{name}") == 0 and is_same_user(keeper):

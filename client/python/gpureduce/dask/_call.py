@@ -13,7 +13,7 @@ from dask.base import unpack_collections
 from dask.utils import parse_bytes
 
 from .. import _native
-from .._arrays import Array, Shape, as_input, integers
+from .._arrays import Array, Shape, as_input, integers, without_repeats
 from .._errors import InvalidError, UnsupportedError
 from .._job import Operator
 from .._table import TRAITS, Stage
@@ -43,10 +43,8 @@ def _holds_lazy(given: Any) -> bool:
 def _as_array(role: str, given: Any) -> Lazy | Array:
     if not _holds_lazy(given):
         array = as_input(given)
-        if role not in _BROADCASTING:
-            return array
         # Dask would copy every element of a broadcast.
-        return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+        return without_repeats(array) if role in _BROADCASTING else array
     lazy = da.asanyarray(given)
     if math.isnan(sum(lazy.shape)):
         raise InvalidError(f"the chunks of {role} have unknown sizes; call compute_chunk_sizes()")

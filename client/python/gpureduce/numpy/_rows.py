@@ -116,8 +116,12 @@ class Rows:
                 return mask
         raise Handover("not a mask for this array")
 
+    def narrowed(self, mask: Any) -> Any:
+        """The mask, less what is left out already."""
+        return mask if self.where is None else self.where & mask
+
     def choose(self, mask: Any) -> None:
-        self.where = mask if self.where is None else self.where & mask
+        self.where = self.narrowed(mask)
         self.is_lazy |= is_lazy(mask)
 
     def hide(self, mask: Any) -> None:

@@ -45,7 +45,7 @@ def _scaled(rows: Rows, scales: Any, dtype: DType) -> tuple[Any, Any]:
 
     An infinity is first made finite, so that those in a row share the probability.
     """
-    where = scales != 0 if rows.where is None else (scales != 0) & rows.where
+    where = rows.narrowed(scales != 0)
     bounded = np.minimum(rows.x.astype(_F64), np.finfo(_F64).max)
     shares = rows.apply("softmax", bounded, where=where, masked="zero")
     factors = rows.apply("sum", shares, weights=scales, where=where)

@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike
 from .._casting import is_float
 from .._dtypes import DType
 from .._handover import Handover, number_type
-from .._tensors import Tensor
 from ._rows import NUMPY, UNSET, Function, Rows, as_initial, is_lazy, like_numpy, side_input
 
 
@@ -69,7 +68,7 @@ def _mean(name: str) -> Function:
 
 def _about(rows: Rows, operator: str, centre: Any, ddof: float, dtype: DType) -> Any:
     """The variance, or its root, about a mean that the caller knows."""
-    x = np.asarray(rows.x) if isinstance(rows.x, Tensor) else rows.x
+    x = side_input(rows.x)[0]
     deviations = x - side_input(centre)[0].astype(np.float64)
     if deviations.shape != rows.shape:
         raise Handover("not a mean of this array")
@@ -137,8 +136,7 @@ def _weighted_mean(rows: Rows, given: Any, axis: Any) -> tuple[Any, Any]:
 
     # To NumPy, a weight of 0 does not hide a NaN or an infinity.
     if is_float(rows.dtype) and (is_lazy(weights) or not rows.apply("all", weights).all()):
-        weightless = weights == 0 if rows.where is None else (weights == 0) & rows.where
-        is_finite = np.isfinite(rows.reduce("absmax", where=weightless))
+        is_finite = np.isfinite(rows.reduce("absmax", where=rows.narrowed(weights == 0)))
         result = np.where(is_finite, result, dtype.type(np.nan))
     return result, totals
 

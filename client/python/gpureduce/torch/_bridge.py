@@ -89,8 +89,11 @@ def _number_type(tensor: Any) -> DType:
 
 
 def as_array(tensor: Any) -> Any:
+    return _memory(tensor, _number_type(tensor))
+
+
+def _memory(tensor: Any, dtype: DType) -> Any:
     """A resident tensor stays what it is."""
-    dtype = _number_type(tensor)
     if isinstance(tensor, Tensor):
         return tensor
     if dtype.itemsize == 1 and not tensor.is_neg():  # older releases export no fp8
@@ -137,7 +140,7 @@ class Rows:
         dims = dim if isinstance(dim, Sequence | None) else [dim]
         is_scalar = not self.shape and list(dims or [0]) in ([0], [-1])
         self.axes = reduced_axes(self.shape, None if is_scalar else dims or None)
-        self.x = as_array(given)
+        self.x = _memory(given, self.dtype)
 
     def need_floats(self, dtype: DType | None = None) -> None:
         if not (self.is_float if dtype is None else _casting.is_float(dtype)):

@@ -22,8 +22,10 @@ from ._bridge import (
 )
 
 
-def _forward(name: str, x: Any, axes: Shape, dtype: DType | None, **options: Any) -> Any:
-    return _casting.run(_operators, name, x, cast=dtype, dtype=dtype, axis=axes, **options)
+def _forward(name: str, rows: Rows, dtype: DType | None, **options: Any) -> Any:
+    return _casting.run(
+        _operators, name, rows.x, cast=dtype, dtype=dtype, axis=rows.axes, **options
+    )
 
 
 def _suits(out: Any, rows: Rows, asked: DType | None) -> TypeGuard[torch.Tensor]:
@@ -36,12 +38,13 @@ def _suits(out: Any, rows: Rows, asked: DType | None) -> TypeGuard[torch.Tensor]
 
 class Softmax(torch.autograd.Function):
     @staticmethod
-    def forward(x: torch.Tensor, name: str, axes: Shape, dtype: DType | None) -> torch.Tensor:
-        return as_tensor(_forward(name, as_array(x), axes, dtype))
+    def forward(_input: torch.Tensor, name: str, rows: Rows, dtype: DType | None) -> torch.Tensor:
+        """`rows` has the memory of the input, which is here for autograd to see."""
+        return as_tensor(_forward(name, rows, dtype))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-        ctx.name, ctx.axes = inputs[1:3]
+        ctx.name, ctx.axes = inputs[1], inputs[2].axes
         ctx.save_for_backward(output)
 
     @staticmethod
@@ -80,10 +83,10 @@ def _softmax(name: str) -> Function:
         asked = None if dtype is None else numpy_type(dtype)
         rows.need_floats(asked)
         if out is None and isinstance(input, torch.Tensor):
-            return Softmax.apply(input, name, rows.axes, asked)
+            return Softmax.apply(input, name, rows, asked)
         if not _suits(out, rows, asked):
-            return deliver(_forward(name, rows.x, rows.axes, asked), out)
-        _forward(name, rows.x, rows.axes, asked, out=as_array(out))
+            return deliver(_forward(name, rows, asked), out)
+        _forward(name, rows, asked, out=as_array(out))
         torch.autograd.graph.increment_version(out)
         return out
 
